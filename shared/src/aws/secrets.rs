@@ -1,0 +1,43 @@
+//! Secrets from AWS Secrets Manager, read once at start.
+
+use std::time::Duration;
+
+use aws_sdk_secretsmanager::config::Builder;
+use aws_smithy_types::retry::RetryConfig;
+use aws_smithy_types::timeout::TimeoutConfig;
+use serde_json::{Map, Value};
+
+use super::Aws;
+use crate::backend::CallError;
+use crate::config::Variables;
+
+pub const SECRET_VARIABLES: [&str; 4] =
+    ["SLACK_SIGNING_SECRET", "LINEAR_WEBHOOK_SECRET", "SLACK_BOT_TOKEN", "LINEAR_ACCESS_TOKEN"];
+
+/// Fills the secret variables that are unset from the JSON object that `SECRET_ID` names.
+pub async fn add_stored_secrets(aws: &Aws, variables: &mut Variables) -> Result<(), String> {
+    let Some(id) = variables.get("SECRET_ID").map(str::to_owned) else { return Ok(()) };
+    // A plain read, so the SDK's retries will do. Lambda allows a start ten seconds.
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(2));
+    let patient = Builder::new()
+        .retry_config(RetryConfig::standard().with_initial_backoff(Duration::from_millis(50)))
+        .timeout_config(timeouts.build());
+    let request = aws.secrets_manager().get_secret_value().secret_id(&id);
+    let reply = request.customize().config_override(patient).send().await;
+    let reply =
+        reply.map_err(|it| format!("SECRET_ID: cannot read {id}: {}", CallError::from(it)))?;
+
+    let stored: Map<String, Value> =
+        serde_json::from_str(reply.secret_string().unwrap_or_default())
+            .map_err(|_| format!("SECRET_ID: {id} is not a JSON object of names and secrets"))?;
+    for (name, value) in stored {
+        let name = name.trim().to_ascii_uppercase();
+        match value {
+            _ if !SECRET_VARIABLES.contains(&name.as_str()) => {}
+            Value::String(secret) => variables.set_if_unset(&name, secret),
+            Value::Null => {}
+            _ => return Err(format!("SECRET_ID: {name} in {id} is not a string")),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Everything outside the process, and the one policy for calling it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+use crate::clock::{Clock, Timestamp};
+use crate::queue::{Outgoing, Queue, Queues};
+use crate::random::Random;
+use crate::table::Table;
+
+/// Some sixty times DynamoDB's usual 99th percentile: past it, a new request is the better bet.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Backend {
+    pub counters: Arc<dyn Table>,
+    pub events: Arc<dyn Table>,
+    pub queues: Arc<dyn Queues>,
+    pub clock: Arc<dyn Clock>,
+    pub random: Arc<dyn Random>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CallError {
+    /// Not applied.
+    #[error("throttled: {0}")]
+    Throttled(String),
+    /// Not applied, and sending it again will not help.
+    #[error("{0}")]
+    Failed(String),
+    /// It may have been applied, or may yet be.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl Backend {
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// Repeats an idempotent call until it has a result or `deadline` comes. The SDK's own
+    /// retries are off: they know no deadline, and the simulation could not see them.
+    pub async fn persist<T, Call: Future<Output = Result<T, CallError>>>(
+        &self,
+        deadline: Timestamp,
+        call: impl Fn() -> Call,
+    ) -> Result<T, CallError> {
+        self.resend_while(deadline, |error| !matches!(error, CallError::Failed(_)), call).await
+    }
+
+    /// The error is `Unknown` if that was true of any attempt.
+    pub async fn resend_while<T, Call: Future<Output = Result<T, CallError>>>(
+        &self,
+        deadline: Timestamp,
+        worth_resending: fn(&CallError) -> bool,
+        call: impl Fn() -> Call,
+    ) -> Result<T, CallError> {
+        if self.now() >= deadline {
+            return Err(CallError::Failed("no time was left to ask".into()));
+        }
+        let mut pauses = None;
+        let mut in_doubt = false;
+        loop {
+            let attempt = self.clock.until(deadline.min(self.now() + ATTEMPT_TIMEOUT), call());
+            let error = match attempt.await {
+                Some(Ok(result)) => return Ok(result),
+                Some(Err(error)) => error,
+                None => CallError::Unknown("no reply in time".into()),
+            };
+            in_doubt |= matches!(error, CallError::Unknown(_));
+            match pauses.get_or_insert_with(|| self.pauses()).next() {
+                Some(pause) if worth_resending(&error) && self.now() + pause < deadline => {
+                    self.clock.sleep(pause).await;
+                }
+                _ if in_doubt => return Err(CallError::Unknown(error.to_string())),
+                _ => return Err(error),
+            }
+        }
+    }
+
+    pub async fn send(
+        &self,
+        queue: Queue,
+        message: &Outgoing,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        self.persist(deadline, || self.queues.send(queue, message)).await
+    }
+
+    fn pauses(&self) -> impl Iterator<Item = Duration> + use<> {
+        ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(15))
+            .with_max_delay(Duration::from_secs(1))
+            .without_max_times()
+            .with_jitter()
+            .with_jitter_seed(self.random.bits() as u64)
+            .build()
+    }
+}

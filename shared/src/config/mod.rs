@@ -1,0 +1,158 @@
+//! Settings, checked once at start. `docs/settings.md` describes each.
+
+mod limits;
+mod platform;
+mod reader;
+mod selectors;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use humantime::format_duration;
+pub use limits::{Admission, LARGEST_LIMIT, Limits};
+pub use platform::{PlatformSettings, Target, secret_variable};
+use reader::{Reader, choice, duration_up_to, items, number};
+pub use reader::{SettingsError, Variables, parse_duration};
+pub use selectors::Selectors;
+use strum::VariantArray;
+
+use crate::platform::{Shape, Summary};
+use crate::queue::Queue;
+use crate::tenant::Adapter;
+
+/// The longest that SQS hides a message, and so the longest that work can be put off.
+const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
+
+/// Well under the work queues' `maxReceiveCount`, which throttling also uses up.
+pub const MOST_ATTEMPTS: u32 = 25;
+
+/// Which secrets must be there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Ingress,
+    Worker,
+    /// The sweeper and the CLI, which are given none.
+    Upkeep,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::Display,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Dispatch {
+    Deferred,
+    Sync,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub dispatch: Dispatch,
+    pub limits: Limits,
+    pub detach_timeout: Duration,
+    pub expiry_grace: Duration,
+    pub handler_timeout: Duration,
+    pub worker_timeout: Duration,
+    pub max_attempts: u32,
+    pub retry_backoff: Duration,
+    pub worker_concurrency: u32,
+    pub slack: PlatformSettings,
+    pub linear: PlatformSettings,
+    pub linear_app_user_ids: Vec<String>,
+    pub message_bytes: usize,
+}
+
+/// Where the stack's state is.
+#[derive(Clone, Debug)]
+pub struct Resources {
+    pub counters_table: String,
+    pub events_table: String,
+    pub queue_urls: BTreeMap<Queue, String>,
+}
+
+pub fn load(
+    variables: &Variables,
+    purpose: Purpose,
+) -> Result<(Settings, Resources), SettingsError> {
+    let mut reader = Reader::new(variables);
+    let settings = Settings::read(&mut reader, purpose);
+    let resources = Resources {
+        counters_table: reader.required("COUNTERS_TABLE"),
+        events_table: reader.required("EVENTS_TABLE"),
+        queue_urls: Queue::VARIANTS
+            .iter()
+            .map(|it| (*it, reader.required(it.variable())))
+            .collect(),
+    };
+    reader.finish((settings, resources))
+}
+
+impl Settings {
+    pub fn parse(variables: &Variables, purpose: Purpose) -> Result<Self, SettingsError> {
+        let mut reader = Reader::new(variables);
+        let settings = Self::read(&mut reader, purpose);
+        reader.finish(settings)
+    }
+
+    fn read(reader: &mut Reader<'_>, purpose: Purpose) -> Self {
+        let wait = duration_up_to(LONGEST_WAIT);
+        let dispatch = reader.or("DISPATCH", "deferred", choice);
+        let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
+        let app_users = reader.variables.get("LINEAR_APP_USER_IDS").unwrap_or_default();
+        let settings = Self {
+            dispatch,
+            limits: Limits::read(reader, dispatch),
+            detach_timeout: reader.or("DETACH_TIMEOUT", "30m", &wait),
+            expiry_grace: reader.or("EXPIRY_GRACE", "60s", &wait),
+            handler_timeout,
+            worker_timeout: reader
+                .optional("WORKER_TIMEOUT", &wait)
+                .unwrap_or(handler_timeout + Duration::from_secs(2)),
+            max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=MOST_ATTEMPTS)),
+            retry_backoff: reader.or("RETRY_BACKOFF", "5s", &wait),
+            worker_concurrency: reader.or("WORKER_CONCURRENCY", "50", number(1..=1000)),
+            slack: PlatformSettings::read(reader, Adapter::Slack, purpose),
+            linear: PlatformSettings::read(reader, Adapter::Linear, purpose),
+            linear_app_user_ids: items(app_users).map(str::to_owned).collect(),
+            message_bytes: reader.or("QUEUE_MESSAGE_BYTES", "1048576", number(128 << 10..=1 << 20))
+                as usize,
+        };
+        settings.check_together(reader, purpose);
+        settings
+    }
+
+    fn check_together(&self, reader: &mut Reader<'_>, purpose: Purpose) {
+        let bounds =
+            [("WORKER_TIMEOUT", self.worker_timeout), ("DETACH_TIMEOUT", self.detach_timeout)];
+        for (name, bound) in bounds {
+            if self.handler_timeout > bound {
+                let (handler, bound) =
+                    (format_duration(self.handler_timeout), format_duration(bound));
+                let why =
+                    format!("{handler} exceeds {name} ({bound}), which would cut the run short");
+                reader.mistake("HANDLER_TIMEOUT", why);
+            }
+        }
+        if purpose == Purpose::Ingress
+            && self.slack.secrets.is_none()
+            && self.linear.secrets.is_none()
+        {
+            let why = "set this or LINEAR_WEBHOOK_SECRET; with neither, no webhook can be taken";
+            reader.mistake("SLACK_SIGNING_SECRET", why);
+        }
+    }
+
+    pub fn platform(&self, adapter: Adapter) -> &PlatformSettings {
+        match adapter {
+            Adapter::Slack => &self.slack,
+            Adapter::Linear => &self.linear,
+        }
+    }
+
+    /// A stop is never filtered out: the work it cancels was not.
+    pub fn filters_out(&self, event: &Summary) -> bool {
+        let wanted = self.platform(event.tenant.adapter()).events.as_ref();
+        event.shape == Shape::Event
+            && !event.is_stop()
+            && wanted.is_some_and(|it| !it.matches(event))
+    }
+}

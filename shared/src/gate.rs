@@ -1,0 +1,158 @@
+//! Admission: take the slots, then queue the event or give them back.
+//!
+//! The gate never marks an event as seen. That is the worker's job, so that no crash can leave
+//! a mark with no message.
+
+use std::sync::Arc;
+
+use crate::backend::{Backend, CallError};
+use crate::budget::Budget;
+use crate::config::{Admission, Limits, Settings};
+use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope};
+use crate::envelope::{Envelope, PackedBody};
+use crate::ledger::{Ledger, Revocation};
+use crate::name;
+use crate::platform::Summary;
+use crate::queue::Queue;
+use crate::telemetry;
+use crate::ticket::Ticket;
+
+/// Why an event was not admitted. It never runs under this delivery, unless `Unconfirmed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Refusal {
+    GlobalLimit,
+    TenantLimit,
+    StopLimit,
+    Closed,
+    ShuttingDown,
+    StoreUnavailable,
+    QueueUnavailable,
+    /// Neither the send nor its revocation was confirmed: the slots stay held, and it may run.
+    Unconfirmed,
+}
+
+/// An event that holds its slots. If it is lost, they come back only when its ticket expires.
+#[must_use]
+pub struct Reservation(Envelope);
+
+pub struct Gate {
+    backend: Backend,
+    settings: Arc<Settings>,
+    counters: Counters,
+    ledger: Ledger,
+}
+
+impl Gate {
+    pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
+        let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
+        Self { backend, settings, counters, ledger }
+    }
+
+    pub async fn reserve(
+        &self,
+        event: Summary,
+        body: PackedBody,
+        budget: Budget,
+    ) -> Result<Reservation, Refusal> {
+        let limits = &self.settings.limits;
+        if limits.admission == Admission::Closed {
+            return Err(Refusal::Closed);
+        }
+        let scopes = scopes(&event, limits);
+        // Spares taking a tenant's slot only to give it back.
+        if scopes.len() > 1
+            && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
+        {
+            return Err(Refusal::GlobalLimit);
+        }
+
+        let now = self.backend.now();
+        let ticket = Ticket::issue(now + self.settings.detach_timeout, &*self.backend.random);
+        let mut envelope = Envelope::new(ticket, now, event, body);
+        for (scope, limit, when_full) in scopes {
+            let refusal =
+                match self.counters.acquire(&scope, limit, ticket, budget.acquire_by()).await {
+                    Ok(slot) => {
+                        envelope.slots.push(slot);
+                        continue;
+                    }
+                    Err(NoSlot::Full) => when_full,
+                    Err(NoSlot::Unavailable { cause, in_doubt }) => {
+                        telemetry::call_failed("acquire", &envelope, &cause);
+                        envelope.slots.extend(in_doubt);
+                        Refusal::StoreUnavailable
+                    }
+                };
+            self.give_back(&envelope, budget).await;
+            return Err(refusal);
+        }
+        Ok(Reservation(envelope))
+    }
+
+    pub async fn enqueue(
+        &self,
+        reservation: Reservation,
+        budget: Budget,
+    ) -> Result<Ticket, Refusal> {
+        let Reservation(envelope) = reservation;
+        let (queue, group) = self.route(&envelope.event);
+        let message = envelope.to_message(group);
+        if let Err(cause) = self.backend.send(queue, &message, budget.send_by()).await {
+            self.take_back(&envelope, &cause, budget).await?;
+        }
+        Ok(envelope.ticket)
+    }
+
+    fn route(&self, event: &Summary) -> (Queue, Option<String>) {
+        if event.is_express() {
+            return (Queue::Express, None);
+        }
+        (Queue::Main, event.conversation.as_ref().map(name::digest))
+    }
+
+    /// The message may be on the queue whatever the send said, so its slots cannot go back
+    /// until it is sure never to run. Succeeds if a worker has it already.
+    async fn take_back(
+        &self,
+        envelope: &Envelope,
+        cause: &CallError,
+        budget: Budget,
+    ) -> Result<(), Refusal> {
+        telemetry::call_failed("send", envelope, cause);
+        match self.ledger.revoke(&envelope.event, envelope.ticket, budget.revoke_by()).await {
+            Ok(Revocation::TooLate) => Ok(()),
+            Ok(Revocation::Revoked) => {
+                self.give_back(envelope, budget).await;
+                Err(Refusal::QueueUnavailable)
+            }
+            Err(cause) => {
+                telemetry::call_failed("revoke", envelope, &cause);
+                Err(Refusal::Unconfirmed)
+            }
+        }
+    }
+
+    /// All at once, so that trouble with one item does not keep the other's slot.
+    /// What this fails to free, the sweeper will.
+    async fn give_back(&self, envelope: &Envelope, budget: Budget) {
+        let releases = envelope.slots.chunks(1).map(|slot| async {
+            if let Err(cause) =
+                self.counters.release(slot, envelope.ticket, budget.release_by()).await
+            {
+                telemetry::call_failed("release", envelope, &cause);
+            }
+        });
+        futures::future::join_all(releases).await;
+    }
+}
+
+/// The tenant's counter comes first, so that a flooding tenant never writes to the global one.
+fn scopes(event: &Summary, limits: &Limits) -> Vec<(Scope, u32, Refusal)> {
+    if event.is_stop() {
+        return vec![(Scope::Stops, SHARD_SLOTS, Refusal::StopLimit)];
+    }
+    let ceiling = limits.ceiling(&event.tenant);
+    let tenant = ceiling.map(|it| (Scope::Tenant(event.tenant.clone()), it, Refusal::TenantLimit));
+    tenant.into_iter().chain([(Scope::Global, limits.global, Refusal::GlobalLimit)]).collect()
+}

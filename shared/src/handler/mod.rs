@@ -1,0 +1,54 @@
+//! The user's side: what a handler is given, and what it gives back.
+
+mod answer;
+mod dispatcher;
+mod event;
+mod failure;
+mod target;
+
+pub use answer::Answer;
+pub use dispatcher::Dispatcher;
+pub use event::Event;
+pub use failure::Failure;
+pub(crate) use failure::Recourse;
+use futures::future::BoxFuture;
+
+/// Handles a bot's events. Any `async fn(Event) -> Result<(), Failure>` is one.
+///
+/// Delivery is at least once: after a crash, a timeout or a retry, an event is handled again.
+/// It is never handled twice at the same time, nor again once its success is recorded.
+pub trait Handler: Send + Sync + 'static {
+    /// Handles one event. The future is dropped at [`Event::deadline`].
+    fn handle(&self, event: Event) -> impl Future<Output = Result<Answer, Failure>> + Send;
+}
+
+impl<Function, Run, Output> Handler for Function
+where
+    Function: Fn(Event) -> Run + Send + Sync + 'static,
+    Run: Future<Output = Result<Output, Failure>> + Send,
+    Output: Into<Answer>,
+{
+    async fn handle(&self, event: Event) -> Result<Answer, Failure> {
+        self(event).await.map(Into::into)
+    }
+}
+
+pub(crate) trait DynHandler: Send + Sync {
+    fn call(&self, event: Event) -> BoxFuture<'_, Result<Answer, Failure>>;
+}
+
+impl<H: Handler> DynHandler for H {
+    fn call(&self, event: Event) -> BoxFuture<'_, Result<Answer, Failure>> {
+        Box::pin(self.handle(event))
+    }
+}
+
+/// The handler of a stack that has neither a target nor a bot.
+pub(crate) struct LogOnly;
+
+impl Handler for LogOnly {
+    async fn handle(&self, event: Event) -> Result<Answer, Failure> {
+        crate::telemetry::event_seen(&event);
+        Ok(Answer::empty())
+    }
+}

@@ -1,0 +1,61 @@
+//! What was decided of a delivery, and how each shape of delivery is told.
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+use serde_json::json;
+
+use crate::gate::Refusal;
+use crate::platform::Shape;
+use crate::ticket::Ticket;
+
+pub enum Verdict {
+    Admitted(Ticket),
+    Ignored(&'static str),
+    Refused(Refusal),
+}
+
+impl Verdict {
+    pub fn into_response(self, shape: Shape) -> Response<Bytes> {
+        match (self, shape) {
+            // Linear counts only a 200 as success.
+            (Self::Admitted(_) | Self::Ignored(_), _) => Response::default(),
+            // Slack does not retry a command, and shows only a 200's text.
+            (Self::Refused(Refusal::Unconfirmed), Shape::Command) => ephemeral(
+                "Your command could not be confirmed, and may still run. \
+                 Please wait a little before you try again.",
+            ),
+            (Self::Refused(_), Shape::Command) => ephemeral(
+                "This app is at capacity, so your command was not run. Please try again shortly.",
+            ),
+            // Never a 429, which Linear may not retry, nor a 200, which closes a modal as if saved.
+            (Self::Refused(Refusal::Unconfirmed), _) => {
+                unavailable("not confirmed; it may still run")
+            }
+            (Self::Refused(_), _) => unavailable("busy; not run"),
+        }
+    }
+}
+
+pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response<Bytes> {
+    typed(status, "text/plain; charset=utf-8", body.into())
+}
+
+fn ephemeral(message: &str) -> Response<Bytes> {
+    let body = json!({ "response_type": "ephemeral", "text": message });
+    typed(StatusCode::OK, "application/json", body.to_string().into())
+}
+
+fn unavailable(why: &'static str) -> Response<Bytes> {
+    let mut response = text(StatusCode::SERVICE_UNAVAILABLE, why);
+    // Both platforms keep their own schedules, in which the next useful retry is a minute away.
+    response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(60));
+    response
+}
+
+fn typed(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

@@ -1,0 +1,27 @@
+//! For this workspace's CLI and tests, which pin the exact version. It is not public API: any
+//! release may change it.
+
+pub use crate::aws::{Aws, SECRET_VARIABLES, add_stored_secrets, behavior_version, http_client};
+pub use crate::backend::{Backend, CallError};
+pub use crate::budget::Budget;
+pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
+pub use crate::config::{
+    Admission, Dispatch, LARGEST_LIMIT, Limits, MOST_ATTEMPTS, Purpose, Resources, Settings,
+    Target, Variables, load, parse_duration, secret_variable,
+};
+pub use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard};
+pub use crate::envelope::{Death, DeathReason, Envelope, LARGEST_BODY, PackedBody};
+pub use crate::gate::{Gate, Refusal};
+pub use crate::handler::Dispatcher;
+pub use crate::ingress::Ingress;
+pub use crate::lambda::answer_gateway;
+pub use crate::ledger::{CLOCK_SKEW, Outcome, RECORD_LIFE, Record};
+pub use crate::platform::{Delivery, Invalid, Role, Secrets, Shape, Summary, sign, verify};
+pub use crate::queue::{BATCH, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
+pub use crate::random::{Random, SystemRandom};
+pub use crate::sweeper::Sweeper;
+pub use crate::table::{Batch, Item, KEY, Page, Table, Write, Written};
+pub use crate::telemetry::{install, json_lines, sweep_ended, upkeep_failed};
+pub use crate::ticket::Ticket;
+pub use crate::transport::{Transport, TransportError, Transports, causes};
+pub use crate::worker::Worker;

@@ -1,0 +1,235 @@
+//! Event records: which ticket owns an event, who is running it, and how it ended.
+
+use std::time::Duration;
+
+use crate::backend::{Backend, CallError};
+use crate::clock::Timestamp;
+use crate::envelope::Envelope;
+use crate::platform::Summary;
+use crate::table::{Item, Write, Written};
+use crate::ticket::Ticket;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Longer than the retention of the parked, work and dead-letter queues added up. If a record
+/// expired while a copy of its event was still queued, the event would run again.
+pub const RECORD_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// How far two functions' clocks may differ without two runs of an event overlapping.
+pub const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
+/// Keeps a record within one write unit.
+const LONGEST_ERROR: usize = 250;
+
+/// How an admitted delivery ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    Handled,
+    /// The target has no listener for it.
+    Unhandled,
+    Duplicate,
+    DeadLettered,
+}
+
+/// The right to run an event, until the invocation's deadline.
+#[derive(Debug)]
+pub struct Lease {
+    key: String,
+    run: Ticket,
+    /// From 1.
+    pub attempt: u32,
+    pub last_error: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Claim {
+    Granted(Lease),
+    /// The ingress answered busy, so it must not run.
+    Revoked,
+    /// This ticket's work is over; only its slots may remain.
+    Finished(Outcome),
+    Duplicate,
+    /// Another run may be alive until then.
+    Leased(Timestamp),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Revocation {
+    Revoked,
+    /// A worker has the ticket, so the send did succeed.
+    TooLate,
+}
+
+/// An event record, as read.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub owner: Option<Ticket>,
+    pub run: Option<Ticket>,
+    pub lease_until: Timestamp,
+    pub attempts: u32,
+    pub outcome: Option<Outcome>,
+    pub finished_at: Option<Timestamp>,
+    pub last_error: Option<String>,
+    pub revoked: Vec<Ticket>,
+}
+
+impl Record {
+    pub fn key(event_id: &str) -> String {
+        format!("event#{event_id}")
+    }
+
+    pub fn read(item: &Item) -> Self {
+        Self {
+            owner: item.ticket("ticket"),
+            run: item.ticket("run_id"),
+            lease_until: item.time("lease_until").unwrap_or_default(),
+            attempts: item.number("attempts").unwrap_or(0) as u32,
+            // An outcome from a later release is still an end.
+            outcome: item.text("outcome").map(|it| it.parse().unwrap_or(Outcome::Handled)),
+            finished_at: item.time("finished_at"),
+            last_error: item.text("last_error").filter(|it| !it.is_empty()).map(str::to_owned),
+            revoked: item.tickets("revoked"),
+        }
+    }
+}
+
+pub struct Ledger {
+    backend: Backend,
+}
+
+impl Ledger {
+    pub fn new(backend: Backend) -> Self {
+        Self { backend }
+    }
+
+    /// Asks to run an event. Lambda kills the process by `lease_until`, so there are no heartbeats.
+    pub async fn claim(
+        &self,
+        envelope: &Envelope,
+        lease_until: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<Claim, CallError> {
+        let run = Ticket::issue(lease_until, &*self.backend.random);
+        let claim = self.claim_write(envelope, run, "ADD attempts :one").only_if(
+            "NOT contains(revoked, :ticket) AND attribute_not_exists(outcome) \
+             AND (attribute_not_exists(ticket) \
+                  OR (ticket = :ticket AND lease_until < :lapsed AND run_id <> :run))",
+        );
+        let (Written::Applied(item) | Written::Refused(item)) =
+            self.write(&claim, deadline).await?;
+        Ok(interpret(Record::read(&item), envelope, run))
+    }
+
+    /// Makes sure that a ticket never runs, unless a worker already has it.
+    pub async fn revoke(
+        &self,
+        event: &Summary,
+        ticket: Ticket,
+        deadline: Timestamp,
+    ) -> Result<Revocation, CallError> {
+        let revoke = self
+            .record_write(event, "ADD revoked :tickets")
+            .only_if("attribute_not_exists(ticket) OR ticket <> :ticket")
+            .value(":tickets", [ticket])
+            .value(":ticket", ticket);
+        Ok(match self.write(&revoke, deadline).await? {
+            Written::Applied(_) => Revocation::Revoked,
+            Written::Refused(_) => Revocation::TooLate,
+        })
+    }
+
+    /// Records the end of an event, after `runs` calls of its handler.
+    pub async fn finish(
+        &self,
+        lease: Lease,
+        outcome: Outcome,
+        runs: u32,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let finish = self
+            .lease_write(&lease, runs, "outcome = :outcome, finished_at = :now")
+            .value(":outcome", <&str>::from(outcome))
+            .value(":now", self.backend.now());
+        self.write_as_holder(&finish, deadline).await
+    }
+
+    /// Ends a run that leaves the event unfinished. No other run starts before `lease_until`.
+    pub async fn suspend(
+        &self,
+        lease: Lease,
+        runs: u32,
+        lease_until: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let suspend = self.lease_write(&lease, runs, "lease_until = :until");
+        self.write_as_holder(&suspend.value(":until", lease_until), deadline).await
+    }
+
+    fn record_write(&self, event: &Summary, rest: &str) -> Write {
+        let update = format!("SET v = :v, expires_at = :expires, source_id = :source {rest}");
+        Write::update(&Record::key(&event.id), update)
+            .value(":v", FORMAT_VERSION)
+            .value(":expires", self.expiry())
+            .value(":source", event.source_id.as_deref().unwrap_or_default())
+    }
+
+    fn claim_write(&self, envelope: &Envelope, run: Ticket, rest: &str) -> Write {
+        let claim = format!(", ticket = :ticket, run_id = :run, lease_until = :until {rest}");
+        self.record_write(&envelope.event, &claim)
+            .value(":ticket", envelope.ticket)
+            .value(":run", run)
+            .value(":until", run.deadline())
+            .value(":lapsed", self.backend.now() - CLOCK_SKEW)
+            .value(":one", 1)
+    }
+
+    /// Conditional on the run, since a write can land long after its run was given up for dead.
+    fn lease_write(&self, lease: &Lease, runs: u32, rest: &str) -> Write {
+        let error = lease.last_error.as_deref().unwrap_or_default();
+        let update =
+            format!("SET attempts = :runs, last_error = :error, expires_at = :expires, {rest}");
+        Write::update(&lease.key, update)
+            .only_if("run_id = :run")
+            .value(":run", lease.run)
+            .value(":runs", runs)
+            .value(":error", shortened(error))
+            .value(":expires", self.expiry())
+    }
+
+    async fn write_as_holder(&self, write: &Write, deadline: Timestamp) -> Result<(), CallError> {
+        match self.write(write, deadline).await? {
+            Written::Applied(_) => Ok(()),
+            Written::Refused(_) => Err(CallError::Failed("another run has taken over".into())),
+        }
+    }
+
+    async fn write(&self, write: &Write, deadline: Timestamp) -> Result<Written, CallError> {
+        self.backend.persist(deadline, || self.backend.events.write(write)).await
+    }
+
+    fn expiry(&self) -> u64 {
+        (self.backend.now() + RECORD_LIFE).seconds()
+    }
+}
+
+pub fn shortened(error: &str) -> &str {
+    &error[..error.floor_char_boundary(LONGEST_ERROR)]
+}
+
+/// What the record says to a claim, whether that claim was applied, refused or resent.
+fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
+    if record.run == Some(run) {
+        let Record { attempts: attempt, last_error, .. } = record;
+        let key = Record::key(&envelope.event.id);
+        return Claim::Granted(Lease { key, run, attempt, last_error });
+    }
+    if record.revoked.contains(&envelope.ticket) {
+        return Claim::Revoked;
+    }
+    match (record.owner == Some(envelope.ticket), record.outcome) {
+        (true, Some(outcome)) => Claim::Finished(outcome),
+        (true, None) => Claim::Leased(record.lease_until + CLOCK_SKEW),
+        (false, _) => Claim::Duplicate,
+    }
+}

@@ -1,0 +1,121 @@
+//! Slack's JSON requests: the Events API and its housekeeping.
+
+use super::{installation, thread};
+use crate::name;
+use crate::platform::{Delivery, Invalid, Payload, Role, Shape, Summary};
+use crate::tenant::Tenant;
+
+pub(super) fn classify(payload: &Payload, body: &[u8]) -> Result<Delivery, Invalid> {
+    let outer_kind = payload.required("type")?;
+    let kind = match outer_kind {
+        "url_verification" => {
+            return Ok(Delivery::Handshake(payload.required("challenge")?.into()));
+        }
+        "event_callback" => payload.required("event.type")?,
+        other => other,
+    };
+    let app = payload.text("api_app_id").unwrap_or_default();
+    let mut event =
+        Summary::new(tenant(payload), Shape::Event, kind, payload.text("event.subtype"));
+    if outer_kind == "app_rate_limited" {
+        let minute = payload.at("minute_rate_limited").to_string();
+        return Ok(Delivery::Ignored(event.named(app, &[kind, &minute], &[]), "rate_limited"));
+    }
+
+    event.source_id = payload.text("event_id").map(name::part);
+    event.role = role(payload, kind);
+    let conversation = conversation(payload, kind);
+    let event = match (new_message(payload, kind), payload.text("event_id")) {
+        // Slack can repeat a message under new event ids.
+        (Some([channel, ts]), _) => event.named(app, &[kind, channel, ts], &conversation),
+        (None, Some(event_id)) => event.named(app, &[event_id], &conversation),
+        (None, None) => event.named(app, &[&name::digest(body)], &conversation),
+    };
+    Ok(if is_own(payload, kind) {
+        Delivery::Ignored(event, "own_message")
+    } else {
+        Delivery::Work(event)
+    })
+}
+
+/// In a Slack Connect channel the outer ids can name the other organisation.
+fn tenant(payload: &Payload) -> Tenant {
+    let org_wide = payload.flag("authorizations.0.is_enterprise_install");
+    installation(
+        payload.first(&["authorizations.0.team_id", "team_id"]),
+        payload.first(&["authorizations.0.enterprise_id", "enterprise_id"]),
+        org_wide,
+    )
+}
+
+/// The channel and `ts` of a newly posted message; not of an edit, a deletion or a notice.
+fn new_message<'a>(payload: &'a Payload, kind: &str) -> Option<[&'a str; 2]> {
+    let is_post = matches!(
+        payload.text("event.subtype"),
+        None | Some("bot_message" | "file_share" | "me_message" | "thread_broadcast")
+    );
+    let place = [payload.text("event.channel")?, payload.text("event.ts")?];
+    (matches!(kind, "message" | "app_mention") && is_post).then_some(place)
+}
+
+fn role(payload: &Payload, kind: &str) -> Role {
+    if kind == "agent_session_stopped" {
+        let outer_time = payload.at("event_time").as_u64().unwrap_or(0).saturating_mul(1_000_000);
+        return Role::Stop(payload.text("event.event_ts").and_then(micros).unwrap_or(outer_time));
+    }
+    let from_bot = payload.text("event.bot_id").is_some()
+        || payload.text("event.subtype") == Some("bot_message");
+    let time = new_message(payload, kind).and_then(|[_, ts]| micros(ts));
+    time.filter(|_| !from_bot).map_or(Role::Other, Role::Message)
+}
+
+/// A `ts` has more digits than a float can hold.
+fn micros(ts: &str) -> Option<u64> {
+    let (seconds, fraction) = ts.split_once('.').unwrap_or((ts, ""));
+    format!("{seconds}{fraction:0<6.6}").parse().ok()
+}
+
+fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
+    let channel = payload.first(&[
+        "event.channel",
+        "event.channel.id",
+        "event.item.channel",
+        "event.assistant_thread.channel_id",
+    ]);
+    let root: &[_] = match (kind, payload.text("event.subtype")) {
+        ("message", Some("message_changed" | "message_replied")) => {
+            &["event.message.thread_ts", "event.message.ts"]
+        }
+        ("message", Some("message_deleted")) => {
+            &["event.previous_message.thread_ts", "event.deleted_ts"]
+        }
+        _ => &[
+            "event.thread_ts",
+            "event.assistant_thread.thread_ts",
+            "event.item.ts",
+            "event.message_ts",
+            "event.ts",
+        ],
+    };
+    thread(channel, payload.first(root))
+}
+
+fn bot_user(payload: &Payload) -> Option<&str> {
+    payload.text("authorizations.0.user_id").filter(|_| payload.flag("authorizations.0.is_bot"))
+}
+
+/// Answering its own posts would put a bot in a loop. Like Bolt, this lets it see itself
+/// join and leave channels.
+fn is_own(payload: &Payload, kind: &str) -> bool {
+    let wrote = |path: &str| {
+        let post = payload.at(path);
+        let by_app = payload.text("api_app_id").is_some_and(|app| post["app_id"] == app);
+        bot_user(payload).is_some_and(|bot| post["user"] == bot)
+            || (by_app && post["bot_id"].is_string())
+    };
+    match kind {
+        "member_joined_channel" | "member_left_channel" => false,
+        "message" => ["event", "event.message", "event.previous_message"].into_iter().any(wrote),
+        _ => wrote("event"),
+    }
+}

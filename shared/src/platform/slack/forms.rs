@@ -1,0 +1,68 @@
+//! Slack's form requests: slash commands and interactions.
+
+use super::{installation, thread};
+use crate::name;
+use crate::platform::{Invalid, Payload, Shape, Summary};
+
+pub(super) fn command(payload: &Payload, body: &[u8]) -> Result<Summary, Invalid> {
+    let command = payload.required("command")?.trim_start_matches('/');
+    let tenant = installation(
+        payload.text("team_id"),
+        payload.text("enterprise_id"),
+        payload.flag("is_enterprise_install"),
+    );
+    let summary = Summary::new(tenant, Shape::Command, "command", Some(command));
+    let conversation = thread(payload.text("channel_id"), None);
+    Ok(named(summary, payload, &["trigger_id"], body, &conversation))
+}
+
+pub(super) fn interaction(payload: &Payload, body: &[u8]) -> Result<Summary, Invalid> {
+    let kind = match payload.required("type")? {
+        // A legacy option lookup has the same type as a legacy click.
+        "interactive_message" if payload.at("actions").is_null() => "interactive_message_options",
+        kind => kind,
+    };
+    // For a modal opened in a Slack Connect channel, `team` can name the other organisation.
+    let tenant = installation(
+        payload.first(&["view.app_installed_team_id", "team.id", "user.team_id"]),
+        payload.first(&["enterprise.id", "team.enterprise_id"]),
+        payload.flag("is_enterprise_install"),
+    );
+    let detail =
+        payload.first(&["actions.0.action_id", "action_id", "callback_id", "view.callback_id"]);
+    let identity: &[_] = match kind {
+        "view_closed" => &["type", "view.id", "view.hash"],
+        "dialog_submission" | "dialog_cancellation" => &["type", "user.id", "action_ts"],
+        _ => &["trigger_id"],
+    };
+    let summary = Summary::new(tenant, Shape::Interaction, kind, detail);
+    Ok(named(summary, payload, identity, body, &conversation(payload)))
+}
+
+fn conversation(payload: &Payload) -> Vec<&str> {
+    if let Some(view) = payload.first(&["view.root_view_id", "view.id"]) {
+        return vec![view];
+    }
+    let root = payload.first(&[
+        "container.thread_ts",
+        "message.thread_ts",
+        "container.message_ts",
+        "message.ts",
+        "message_ts",
+    ]);
+    thread(payload.first(&["container.channel_id", "channel.id"]), root)
+}
+
+fn named(
+    summary: Summary,
+    payload: &Payload,
+    identity: &[&str],
+    body: &[u8],
+    conversation: &[&str],
+) -> Summary {
+    let app = payload.text("api_app_id").unwrap_or_default();
+    match payload.all(identity) {
+        Some(values) => summary.named(app, &values, conversation),
+        None => summary.named(app, &[&name::digest(body)], conversation),
+    }
+}

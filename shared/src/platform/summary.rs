@@ -1,0 +1,76 @@
+//! All that admission needs to know of an event. It holds no message text.
+
+use serde::{Deserialize, Serialize};
+
+use crate::name;
+use crate::tenant::Tenant;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub tenant: Tenant,
+    /// The same for every delivery of the event: `<tenant>/<app>/<identifying fields>`.
+    pub id: String,
+    /// Slack's own `event_id`, for looking the event up.
+    pub source_id: Option<String>,
+    pub shape: Shape,
+    /// The platform's name for the type, such as `app_mention` or `Comment`.
+    pub kind: String,
+    /// The subtype, action, command or action id.
+    pub detail: Option<String>,
+    pub conversation: Option<String>,
+    pub role: Role,
+}
+
+/// How a delivery must be answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    /// A Slack event or a Linear webhook, which the platform retries.
+    Event,
+    Command,
+    Interaction,
+}
+
+/// An event's part in its conversation, with the platform's own time in microseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A new message from a person.
+    Message(u64),
+    /// The start of a Linear agent session. It carries the context, so no strategy skips it.
+    Opening(u64),
+    Stop(u64),
+    Other,
+}
+
+impl Summary {
+    pub(super) fn new(tenant: Tenant, shape: Shape, kind: &str, detail: Option<&str>) -> Self {
+        Self {
+            tenant,
+            id: String::new(),
+            source_id: None,
+            shape,
+            kind: name::part(kind),
+            detail: detail.map(name::part),
+            conversation: None,
+            role: Role::Other,
+        }
+    }
+
+    /// Scopes both names to the tenant and the app, which may share ids with any other.
+    pub(super) fn named(mut self, app: &str, identity: &[&str], conversation: &[&str]) -> Self {
+        let scope = name::path(&self.tenant.to_string(), &[app]);
+        self.id = name::path(&scope, identity);
+        self.conversation = (!conversation.is_empty()).then(|| name::path(&scope, conversation));
+        self
+    }
+
+    pub fn is_stop(&self) -> bool {
+        matches!(self.role, Role::Stop(_))
+    }
+
+    /// Whether someone is waiting on it, so that it must not queue behind slow handlers.
+    pub fn is_express(&self) -> bool {
+        self.shape != Shape::Event || self.is_stop()
+    }
+}

@@ -1,0 +1,73 @@
+//! The port to the four FIFO queues.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::backend::CallError;
+
+/// The most messages that SQS takes or gives in one call.
+pub const BATCH: usize = 10;
+
+/// How long a receive waits. A receive that does not wait can miss messages that are there.
+pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Queue {
+    /// Events, grouped by conversation.
+    Main,
+    /// Commands, interactions and stop signals, which must not wait behind slow handlers.
+    Express,
+    Parked,
+    DeadLetters,
+}
+
+impl Queue {
+    /// The variable that holds this queue's URL.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Main => "QUEUE_URL",
+            Self::Express => "EXPRESS_QUEUE_URL",
+            Self::Parked => "PARKED_QUEUE_URL",
+            Self::DeadLetters => "DEAD_LETTER_QUEUE_URL",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Outgoing {
+    pub group: String,
+    pub deduplication_id: String,
+    pub body: String,
+}
+
+#[derive(Clone)]
+pub struct Received {
+    pub id: String,
+    pub receipt: String,
+    pub group: String,
+    pub body: String,
+}
+
+/// Each method makes exactly one request.
+#[async_trait]
+pub trait Queues: Send + Sync {
+    async fn send(&self, queue: Queue, message: &Outgoing) -> Result<(), CallError>;
+    async fn receive(
+        &self,
+        queue: Queue,
+        most: usize,
+        hide_for: Duration,
+    ) -> Result<Vec<Received>, CallError>;
+    async fn delete(&self, queue: Queue, receipt: &str) -> Result<(), CallError>;
+    /// Makes a received message visible again after `delay`, rounded up to whole seconds.
+    async fn show_after(
+        &self,
+        queue: Queue,
+        receipt: &str,
+        delay: Duration,
+    ) -> Result<(), CallError>;
+}

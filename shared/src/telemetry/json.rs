@@ -1,0 +1,85 @@
+//! Writes each tracing event as one flat JSON line.
+
+use std::fmt;
+use std::io::Write;
+
+use serde_json::{Map, Value};
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::{Context, SubscriberExt};
+
+use crate::clock::{Clock, SystemClock};
+
+/// Logs to standard output, unless the program already has a subscriber.
+pub fn install() {
+    // A closed pipe must not take the function down.
+    let subscriber = json_lines(|line| _ = std::io::stdout().write_all(line.as_bytes()));
+    _ = tracing::subscriber::set_global_default(subscriber);
+}
+
+pub fn json_lines(sink: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
+    let wanted = filter_fn(is_wanted).with_max_level_hint(Level::INFO);
+    tracing_subscriber::registry().with(JsonLines(sink)).with(wanted)
+}
+
+fn is_wanted(metadata: &Metadata<'_>) -> bool {
+    let is_from = |crates: &[&str]| crates.iter().any(|it| metadata.target().starts_with(it));
+    let lowest = if is_from(&["dynoxide", "rustack"]) {
+        // The embedded engines warn of every false condition.
+        Level::ERROR
+    } else if is_from(&["aws_", "hyper", "lambda_", "rustls"]) {
+        // At lower levels, some of these log whole requests.
+        Level::WARN
+    } else {
+        Level::INFO
+    };
+    metadata.is_event() && *metadata.level() <= lowest
+}
+
+struct JsonLines<Sink>(Sink);
+
+impl<S: Subscriber, Sink: Fn(&str) + 'static> Layer<S> for JsonLines<Sink> {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut fields = Fields(Map::new());
+        fields.0.insert("timestamp".into(), SystemClock.now().to_string().into());
+        fields.0.insert("level".into(), event.metadata().level().as_str().into());
+        event.record(&mut fields);
+        (self.0)(&format!("{}\n", Value::Object(fields.0)));
+    }
+}
+
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    fn put(&mut self, field: &Field, value: impl Into<Value>) {
+        self.0.insert(field.name().to_owned(), value.into());
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.put(field, format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.put(field, value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.put(field, value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.put(field, value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.put(field, value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.put(field, value);
+    }
+}

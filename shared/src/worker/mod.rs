@@ -1,0 +1,122 @@
+//! One invocation of the worker: a batch of messages, under FIFO's rules.
+
+mod job;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use job::Job;
+
+use crate::backend::{Backend, CallError};
+use crate::clock::Timestamp;
+use crate::config::Settings;
+use crate::counters::Counters;
+use crate::envelope::{Envelope, Unreadable};
+use crate::handler::Dispatcher;
+use crate::ledger::Ledger;
+use crate::queue::{Outgoing, Queue, Received};
+use crate::{name, telemetry};
+
+/// How long to keep at a call whose failure costs only a redelivery.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Worker {
+    backend: Backend,
+    settings: Arc<Settings>,
+    dispatcher: Arc<Dispatcher>,
+    counters: Counters,
+    ledger: Ledger,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// The ids of the messages that must stay on the queue. Lambda deletes the rest.
+    pub kept: Vec<String>,
+    /// A handler in this process timed out. Tasks it spawned may live on, so the process must die.
+    pub tainted: bool,
+}
+
+/// What becomes of a message.
+enum Next {
+    Delete,
+    ReturnAt(Timestamp),
+    /// As `ReturnAt`, and the process is tainted.
+    Abandon(Timestamp),
+}
+
+impl Worker {
+    pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
+        let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
+        Self { backend, settings, dispatcher, counters, ledger }
+    }
+
+    /// `deadline` is when Lambda will kill the invocation.
+    pub async fn invoke(&self, queue: Queue, batch: &[Received], deadline: Timestamp) -> Report {
+        // A run started late would be cut short, and lose an attempt to no fault of its own.
+        let last_start = deadline - deadline.since(self.backend.now()) / 2;
+        let mut report = Report::default();
+        let mut waiting_groups = HashMap::new();
+        for (position, message) in batch.iter().enumerate() {
+            let now = self.backend.now();
+            let next = match waiting_groups.get(&message.group) {
+                Some(time) => Next::ReturnAt(*time),
+                None if position > 0 && (report.tainted || now > last_start) => Next::ReturnAt(now),
+                None => self.process(message, deadline).await,
+            };
+            report.tainted |= matches!(next, Next::Abandon(_));
+            if let Next::ReturnAt(time) | Next::Abandon(time) = next {
+                waiting_groups.insert(&message.group, time);
+                report.kept.push(message.id.clone());
+                self.return_at(queue, message, time, deadline).await;
+            }
+        }
+        report
+    }
+
+    async fn process(&self, message: &Received, deadline: Timestamp) -> Next {
+        let opened = Envelope::decode(&message.body).and_then(|it| Ok((it.body.unpack()?, it)));
+        let next = match opened {
+            Ok((body, envelope)) => {
+                let job = Job { worker: self, envelope: &envelope, body, deadline };
+                job.advance().await.inspect_err(|it| telemetry::call_failed("work", &envelope, it))
+            }
+            Err(why) => self.set_aside(message, &why, deadline).await,
+        };
+        next.unwrap_or_else(|_| Next::ReturnAt(self.backend.now() + self.settings.retry_backoff))
+    }
+
+    /// Moves a message to the dead-letter queue as it is, for a release that can read it.
+    async fn set_aside(
+        &self,
+        message: &Received,
+        why: &Unreadable,
+        deadline: Timestamp,
+    ) -> Result<Next, CallError> {
+        telemetry::unreadable(&message.id, why);
+        let id = name::digest(&message.body);
+        let letter =
+            Outgoing { group: id.clone(), deduplication_id: id, body: message.body.clone() };
+        self.backend.send(Queue::DeadLetters, &letter, self.briefly(deadline)).await?;
+        Ok(Next::Delete)
+    }
+
+    /// If this fails, the message returns when the queue's own visibility timeout ends.
+    async fn return_at(
+        &self,
+        queue: Queue,
+        message: &Received,
+        time: Timestamp,
+        deadline: Timestamp,
+    ) {
+        let Backend { queues, clock, .. } = &self.backend;
+        let show = || queues.show_after(queue, &message.receipt, time.since(clock.now()));
+        if let Err(cause) = self.backend.persist(self.briefly(deadline), show).await {
+            telemetry::upkeep_failed("set visibility", &cause);
+        }
+    }
+
+    fn briefly(&self, deadline: Timestamp) -> Timestamp {
+        deadline.min(self.backend.now() + PATIENCE)
+    }
+}
