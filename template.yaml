@@ -1,0 +1,368 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Tidegate, admission control for Slack and Linear bots
+
+Parameters:
+  SecretName:
+    Type: String
+    Default: tidegate
+    AllowedPattern: "[A-Za-z0-9/_+=.@-]+"
+    Description: >-
+      Name of a Secrets Manager secret in this account and region. It holds a JSON object with any of
+      SLACK_SIGNING_SECRET, LINEAR_WEBHOOK_SECRET, SLACK_BOT_TOKEN and LINEAR_ACCESS_TOKEN.
+  SecretRevision:
+    Type: String
+    Default: "1"
+    Description: Change this after changing the secret, so that every function restarts and reads it.
+  MaxDetached:
+    Type: Number
+    Default: 1024
+    MinValue: 1
+    MaxValue: 1000000
+    Description: The most events in flight, waiting or running, across the fleet.
+  MaxDetachedPerTenant:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 1000000
+    Description: The most events in flight for one tenant. 0 is no ceiling.
+  TenantLimits:
+    Type: String
+    Default: ""
+    Description: Exceptions to the tenant ceiling, as slack:T123=200,linear:abc=5.
+  Admission:
+    Type: String
+    Default: open
+    AllowedValues: [open, closed]
+    Description: When closed, new deliveries are answered busy while admitted work drains.
+  DetachTimeout:
+    Type: String
+    Default: 30m
+    Description: How long an event may hold its slots, waiting included.
+  ExpiryGrace:
+    Type: String
+    Default: 60s
+    Description: How long after that the sweeper frees them.
+  HandlerTimeout:
+    Type: String
+    Default: 5m
+    Description: The longest that one run may take.
+  WorkerTimeout:
+    Type: Number
+    Default: 330
+    MinValue: 3
+    MaxValue: 900
+    Description: The worker function's timeout in seconds. Keep it about 30 above HandlerTimeout.
+  MaxAttempts:
+    Type: Number
+    Default: 3
+    MinValue: 1
+    MaxValue: 25
+    Description: Runs per event.
+  RetryBackoff:
+    Type: String
+    Default: 5s
+    Description: The wait before the second run. It doubles after that.
+  WorkerConcurrency:
+    Type: Number
+    Default: 50
+    MinValue: 2
+    MaxValue: 1000
+    Description: Handlers running at once, for each of the two work queues.
+  SlackTarget:
+    Type: String
+    Default: ""
+    Description: URL of the app that handles Slack's events.
+  LinearTarget:
+    Type: String
+    Default: ""
+    Description: URL of the app that handles Linear's events.
+  SlackEvents:
+    Type: String
+    Default: ""
+    Description: The only Slack events to admit, as app_mention,message. Empty admits all.
+  LinearEvents:
+    Type: String
+    Default: ""
+    Description: The only Linear events to admit, as AgentSessionEvent,Comment/create. Empty admits all.
+  LinearAppUserIds:
+    Type: String
+    Default: ""
+    Description: The bot's own Linear user ids, whose actions are ignored.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+  WorkerMemory:
+    Type: Number
+    Default: 256
+    MinValue: 128
+    MaxValue: 10240
+    Description: In MB. Raise it for a Rust handler that needs more.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    Environment:
+      Variables:
+        SECRET_ID: !Ref SecretName
+        SECRET_REVISION: !Ref SecretRevision
+        MAX_DETACHED: !Ref MaxDetached
+        MAX_DETACHED_PER_TENANT: !Ref MaxDetachedPerTenant
+        TENANT_LIMITS: !Ref TenantLimits
+        ADMISSION: !Ref Admission
+        DETACH_TIMEOUT: !Ref DetachTimeout
+        EXPIRY_GRACE: !Ref ExpiryGrace
+        HANDLER_TIMEOUT: !Ref HandlerTimeout
+        WORKER_TIMEOUT: !Ref WorkerTimeout
+        MAX_ATTEMPTS: !Ref MaxAttempts
+        RETRY_BACKOFF: !Ref RetryBackoff
+        WORKER_CONCURRENCY: !Ref WorkerConcurrency
+        SLACK_TARGET: !Ref SlackTarget
+        LINEAR_TARGET: !Ref LinearTarget
+        SLACK_EVENTS: !Ref SlackEvents
+        LINEAR_EVENTS: !Ref LinearEvents
+        LINEAR_APP_USER_IDS: !Ref LinearAppUserIds
+        COUNTERS_TABLE: !Ref CountersTable
+        EVENTS_TABLE: !Ref EventsTable
+        QUEUE_URL: !Ref MainQueue
+        EXPRESS_QUEUE_URL: !Ref ExpressQueue
+        PARKED_QUEUE_URL: !Ref ParkedQueue
+        DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
+
+Resources:
+  # Functions
+
+  Api:
+    Type: AWS::Serverless::HttpApi
+
+  Ingress:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: ingress}
+    Properties:
+      CodeUri: .
+      MemorySize: 512
+      Timeout: 5
+      Role: !GetAtt IngressRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Events:
+        Slack: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /slack}}
+        SlackBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/slack/{rest+}"}}
+        Linear: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /linear}}
+        LinearBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/linear/{rest+}"}}
+        Health: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}}
+
+  Worker:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: worker}
+    Properties:
+      CodeUri: .
+      MemorySize: !Ref WorkerMemory
+      Timeout: !Ref WorkerTimeout
+      Role: !GetAtt WorkerRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Events:
+        Main:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt MainQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+        Express:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ExpressQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+
+  Sweeper:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: sweeper}
+    Properties:
+      CodeUri: .
+      MemorySize: 256
+      Timeout: 50
+      Role: !GetAtt SweeperRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      # The next sweep is the retry.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        EachMinute: {Type: Schedule, Properties: {Schedule: rate(1 minute)}}
+
+  # One group, so that one query follows an event from the ingress to its end.
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  # State
+
+  # No TTL here: a counter that vanished would forget slots that are still held.
+  CountersTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}]
+
+  EventsTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}]
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+
+  # Visibility is the worker's timeout; the usual six times that would outlast a ticket.
+  # The redrive policy is only a backstop, set high because throttling uses up receives.
+  MainQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 345600
+      VisibilityTimeout: !Ref WorkerTimeout
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
+
+  ExpressQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 345600
+      VisibilityTimeout: !Ref WorkerTimeout
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
+
+  ParkedQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 345600
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 1209600
+
+  # Permissions. The roles are written out because SAM's own allow every queue and log group.
+
+  IngressRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: ingress
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: "secretsmanager:GetSecretValue"
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretName}-??????"
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:BatchGetItem"]
+                Resource: !GetAtt CountersTable.Arn
+              - Effect: Allow
+                Action: "dynamodb:UpdateItem"
+                Resource: !GetAtt EventsTable.Arn
+              - Effect: Allow
+                Action: "sqs:SendMessage"
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
+
+  WorkerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: worker
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: "secretsmanager:GetSecretValue"
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretName}-??????"
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+                Resource: !GetAtt CountersTable.Arn
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem"]
+                Resource: !GetAtt EventsTable.Arn
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
+              - Effect: Allow
+                Action: "sqs:SendMessage"
+                Resource: !GetAtt DeadLetterQueue.Arn
+
+  SweeperRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: sweeper
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: ["dynamodb:Scan", "dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+                Resource: !GetAtt CountersTable.Arn
+
+Outputs:
+  SlackUrl:
+    Description: The request URL for Slack's events, commands and interactions.
+    Value: !Sub "${Api.ApiEndpoint}/slack"
+  LinearUrl:
+    Description: The URL for Linear's webhook.
+    Value: !Sub "${Api.ApiEndpoint}/linear"
+  IngressFunction:
+    Description: The CLI reads the deployed settings, tables and queues from this function's variables.
+    Value: !Ref Ingress
+  WorkerFunction:
+    Value: !Ref Worker
+  SweeperFunction:
+    Value: !Ref Sweeper
+  LogGroup:
+    Value: !Ref Logs
