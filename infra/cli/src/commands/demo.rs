@@ -1,0 +1,205 @@
+//! `tidegate demo`
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use indicatif::ProgressBar;
+use serde::Serialize;
+use serde_json::Value;
+use tidegate::internal::{Counters, Scope, json_lines};
+use tidegate::{Adapter, Bot, Event, Failure};
+use tokio::time::sleep;
+
+use super::status::Status;
+use crate::Stack;
+use crate::client::Webhook;
+use crate::output::{Format, progress, table};
+use crate::samples::{Draft, Sample};
+
+const LIMIT: u32 = 24;
+const TENANT_LIMIT: u32 = 16;
+const HANDLER_TIME: Duration = Duration::from_millis(500);
+/// The platforms' retries come this many times sooner than they really do.
+const SPEED_UP: u32 = 200;
+
+/// A tenant, what it sends, how many, and how many milliseconds apart.
+const TRAFFIC: [(&str, Sample, u32, u64); 2] =
+    [("TNOISY", Sample::SlackMention, 160, 10), ("quiet", Sample::LinearSession, 12, 250)];
+
+#[derive(Default, Serialize)]
+struct Report {
+    tenants: BTreeMap<String, Tally>,
+    limit: u32,
+    tenant_limit: u32,
+    peak_in_flight: u64,
+    peak_for_one_tenant: u64,
+    in_flight_at_end: u64,
+    tenant_counters_at_end: usize,
+}
+
+#[derive(Clone, Default, Serialize)]
+struct Tally {
+    events: u32,
+    admitted: u32,
+    /// Busy answers, of which an event can get several.
+    rejected: u32,
+    /// Events that were still rejected on their last retry.
+    given_up: u32,
+    handled: u32,
+}
+
+#[derive(Clone, Default)]
+struct Tallies(Arc<Mutex<BTreeMap<String, Tally>>>);
+
+impl Tallies {
+    fn count(&self, tenant: &str, field: impl FnOnce(&mut Tally) -> &mut u32) {
+        *field(self.0.lock().expect("no counting panics").entry(tenant.to_owned()).or_default()) +=
+            1;
+    }
+
+    /// What the gate did is counted from its own log.
+    fn count_logged(&self, line: &str) {
+        let line: Value = serde_json::from_str(line).unwrap_or_default();
+        let tenant = line["tenant"].as_str().unwrap_or_default();
+        match line["message"].as_str() {
+            Some("admitted") => self.count(tenant, |it| &mut it.admitted),
+            Some("admission_rejected") => self.count(tenant, |it| &mut it.rejected),
+            _ => {}
+        }
+    }
+
+    fn read(&self) -> BTreeMap<String, Tally> {
+        self.0.lock().expect("no counting panics").clone()
+    }
+}
+
+pub async fn run(format: Format) -> Result<()> {
+    let tallies = Tallies::default();
+    let logged = tallies.clone();
+    tracing::subscriber::set_global_default(json_lines(move |line| logged.count_logged(line)))?;
+    let stack = Stack::builder(slow_bot(tallies.clone()))
+        .set("MAX_DETACHED", LIMIT.to_string())
+        .set("MAX_DETACHED_PER_TENANT", TENANT_LIMIT.to_string())
+        .start()
+        .await?;
+    eprintln!(
+        "A noisy Slack tenant and a quiet Linear one share a bot that takes {HANDLER_TIME:?} an event.\n\
+         The gate holds {LIMIT} events, {TENANT_LIMIT} for one tenant. Retries come {SPEED_UP} times \
+         sooner than they really do."
+    );
+
+    let mut report = Report { limit: LIMIT, tenant_limit: TENANT_LIMIT, ..Report::default() };
+    let bar = progress("answered", TRAFFIC.iter().map(|(.., count, _)| u64::from(*count)).sum());
+    let traffic = async {
+        flood(&stack, &tallies, &bar).await?;
+        stack.drain().await
+    };
+    tokio::select! {
+        ended = traffic => ended?,
+        failed = watch(&stack, &mut report, &tallies, &bar) => failed?,
+    }
+    bar.finish_and_clear();
+
+    let shards = Counters::new(stack.deployment().backend.clone())
+        .all(stack.deployment().deadline())
+        .await?;
+    report.in_flight_at_end = shards.iter().map(|shard| shard.in_flight).sum();
+    report.tenant_counters_at_end =
+        shards.iter().filter(|it| matches!(it.scope, Scope::Tenant(_))).count();
+    report.tenants = tallies.read();
+    format.print(&report)?;
+    let is_whole = report.tenants.values().all(|it| it.handled + it.given_up == it.events);
+    ensure!(is_whole && report.in_flight_at_end == 0, "an event or a slot went missing");
+    Ok(())
+}
+
+fn slow_bot(tallies: Tallies) -> Bot {
+    Bot::new(move |event: Event| {
+        let tallies = tallies.clone();
+        async move {
+            sleep(HANDLER_TIME).await;
+            tallies.count(&event.tenant().to_string(), |it| &mut it.handled);
+            Ok::<_, Failure>(())
+        }
+    })
+}
+
+async fn flood(stack: &Stack, tallies: &Tallies, bar: &ProgressBar) -> Result<()> {
+    let start = stack.deployment().backend.now();
+    let events = TRAFFIC.into_iter().flat_map(|(id, sample, count, gap)| {
+        (0..count).map(move |number| async move {
+            let delay = Duration::from_millis(gap) * number;
+            sleep(delay).await;
+            let webhook = Draft::new(id, (start + delay).0 * 1000).build(sample);
+            let tenant = format!("{}:{id}", webhook.adapter);
+            tallies.count(&tenant, |it| &mut it.events);
+            if !deliver_with_retries(stack, &webhook).await? {
+                tallies.count(&tenant, |it| &mut it.given_up);
+            }
+            bar.inc(1);
+            anyhow::Ok(())
+        })
+    });
+    try_join_all(events).await.map(drop)
+}
+
+async fn deliver_with_retries(stack: &Stack, webhook: &Webhook) -> Result<bool> {
+    let waits =
+        if webhook.adapter == Adapter::Slack { [0, 0, 60, 300] } else { [0, 60, 3600, 21600] };
+    for (retry, seconds) in (0..).zip(waits) {
+        sleep(Duration::from_secs(seconds) / SPEED_UP).await;
+        if stack.deployment().client.deliver(&webhook.retried(retry)).await?.status() == 200 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Samples the counters until it is dropped.
+async fn watch(
+    stack: &Stack,
+    report: &mut Report,
+    tallies: &Tallies,
+    bar: &ProgressBar,
+) -> Result<()> {
+    for tick in 1.. {
+        let status = Status::read(stack.deployment()).await?;
+        let busiest = status.tenants.first().map_or(0, |tenant| tenant.in_flight);
+        report.peak_in_flight = report.peak_in_flight.max(status.in_flight);
+        report.peak_for_one_tenant = report.peak_for_one_tenant.max(busiest);
+        let handled: u32 = tallies.read().values().map(|tally| tally.handled).sum();
+        bar.set_message(format!("{} in flight, {handled} handled", status.in_flight));
+        if bar.is_hidden() && tick % 20 == 0 {
+            eprintln!("  {} answered, {}", bar.position(), bar.message());
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.tenants.iter().map(|(tenant, it)| {
+            let counts = [it.events, it.admitted, it.rejected, it.given_up, it.handled];
+            std::array::from_fn(
+                |at| if at == 0 { tenant.clone() } else { counts[at - 1].to_string() },
+            )
+        });
+        let header = ["tenant", "events", "admitted", "rejected", "given up", "handled"];
+        writeln!(f, "\n{}\n", table(header, rows))?;
+        writeln!(
+            f,
+            "Peak in flight: {} of {}, and {} of {} for one tenant.",
+            self.peak_in_flight, self.limit, self.peak_for_one_tenant, self.tenant_limit
+        )?;
+        write!(
+            f,
+            "Counters at the end: {} in flight, {} tenant items.",
+            self.in_flight_at_end, self.tenant_counters_at_end
+        )
+    }
+}

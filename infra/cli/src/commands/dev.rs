@@ -1,0 +1,64 @@
+//! `tidegate dev`
+
+use anyhow::{Result, bail};
+use tidegate::Adapter;
+use tidegate::internal::{Queue, Variables, install, secret_variable};
+
+use super::DEFAULT_PORT;
+use crate::interrupts::Interrupts;
+use crate::{Stack, StackBuilder};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The port to serve on, at 127.0.0.1. 0 picks a free one
+    #[arg(long, default_value_t = DEFAULT_PORT)]
+    port: u16,
+}
+
+/// Logs go to standard output, and words for the person to standard error.
+pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
+    install();
+    let environment = Variables::from_process();
+    for (name, value) in environment.iter().filter(|(name, _)| environment.get(name).is_some()) {
+        builder = builder.set(name, value);
+    }
+    let given = builder.variables.clone();
+    let mut interrupts = Interrupts::listen()?;
+    let stack = builder.port(options.port).start().await?;
+    greet(&stack, &given);
+
+    interrupts.next().await;
+    eprintln!("Draining: new deliveries are answered busy. Interrupt again to stop at once.");
+    tokio::select! {
+        drained = stack.drain() => drained?,
+        () = interrupts.next() => bail!("stopped with work unfinished"),
+    }
+    for queue in [Queue::Parked, Queue::DeadLetters] {
+        let left = stack.deployment().depth(queue).await?.total();
+        if left > 0 {
+            eprintln!("The {queue} queue held {left}, which end with this process.");
+        }
+    }
+    eprintln!("Drained.");
+    Ok(())
+}
+
+fn greet(stack: &Stack, given: &Variables) {
+    let url = stack.url();
+    eprintln!("Tidegate is serving. Its state is in memory, and is lost when it exits.");
+    let mut sample = "linear-session";
+    for adapter in [Adapter::Linear, Adapter::Slack] {
+        let secret = secret_variable(adapter);
+        if stack.deployment().settings.platform(adapter).secrets.is_none() {
+            eprintln!("  {adapter} is off: {secret} is not set");
+            continue;
+        }
+        let note = if given.get(secret).is_some() { "" } else { "  (with a made-up secret)" };
+        eprintln!("  {url}/{adapter}{note}");
+        if adapter == Adapter::Slack {
+            sample = "slack-mention";
+        }
+    }
+    let port = url.rsplit(':').next().unwrap_or_default();
+    eprintln!("Next: tidegate send {sample} --local {port}, then tidegate status --local {port}");
+}

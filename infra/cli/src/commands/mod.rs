@@ -1,0 +1,102 @@
+//! The command line.
+
+mod demo;
+mod dev;
+mod send;
+mod status;
+
+use std::io::ErrorKind::BrokenPipe;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use tidegate::Bot;
+
+use crate::Stack;
+use crate::deployment::Deployment;
+use crate::output::Format;
+
+/// Not 3000, where a Bolt app behind the gate is likely to be.
+const DEFAULT_PORT: u16 = 4180;
+
+/// Admission control for Slack and Linear bots
+#[derive(Parser)]
+#[command(name = "tidegate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Flood a local stack from a noisy and a quiet tenant, and report what happened
+    Demo,
+    /// Serve a local stack, with settings from the environment
+    Dev(dev::Options),
+    /// Sign and post a built-in sample or a file
+    Send(send::Options),
+    /// Show what is in flight
+    Status,
+}
+
+/// Which stack a command acts on.
+#[derive(Args)]
+#[command(next_help_heading = "Stack")]
+struct Place {
+    /// The port of a `tidegate dev` [default: 4180]
+    #[arg(long, global = true, value_name = "PORT", conflicts_with = "stack")]
+    local: Option<u16>,
+    /// The name of a CloudFormation stack
+    #[arg(long, global = true, value_name = "NAME")]
+    stack: Option<String>,
+    /// The AWS profile for --stack
+    #[arg(long, global = true)]
+    profile: Option<String>,
+    /// The AWS region for --stack
+    #[arg(long, global = true)]
+    region: Option<String>,
+}
+
+impl Place {
+    async fn find(&self) -> Result<Deployment> {
+        match &self.stack {
+            Some(name) => {
+                Deployment::on_aws(name, self.profile.as_deref(), self.region.as_deref()).await
+            }
+            None => Deployment::local(self.local.unwrap_or(DEFAULT_PORT)).await,
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, place, format } = Cli::parse();
+    run(async {
+        match command {
+            Command::Demo => demo::run(format).await,
+            Command::Dev(options) => dev::run(Stack::builder(Bot::default()), options).await,
+            Command::Send(options) => send::run(place.find().await?, options, format).await,
+            Command::Status => status::run(&place.find().await?, format).await,
+        }
+    })
+}
+
+fn run(command: impl Future<Output = Result<()>>) -> ExitCode {
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    match runtime.and_then(|runtime| runtime.block_on(command)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all it wanted, as with `| head`.
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

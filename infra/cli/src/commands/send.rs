@@ -1,0 +1,97 @@
+//! `tidegate send`
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use serde::Serialize;
+use serde_json::Value;
+use tidegate::Adapter;
+
+use crate::client::Webhook;
+use crate::deployment::Deployment;
+use crate::output::{Format, plain};
+use crate::samples::{Draft, Sample};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file that holds a request body, or a built-in sample
+    #[arg(default_value = "slack-mention", value_name = "SAMPLE|FILE", long_help = samples())]
+    what: String,
+    /// The platform that a file is from [default: linear if it has a webhookTimestamp, else slack]
+    #[arg(long, ignore_case = true)]
+    platform: Option<Platform>,
+    /// A sample's team or organization id
+    #[arg(long, default_value = "T0SAMPLE")]
+    tenant: String,
+    /// A sample's text
+    #[arg(long, default_value = "hello")]
+    text: String,
+    /// Samples with the same number share a thread or an agent session
+    #[arg(long, value_name = "N")]
+    conversation: Option<u64>,
+    /// Send it as Slack's Nth retry
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retry: u32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Platform {
+    Slack,
+    Linear,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    status: u16,
+    body: String,
+}
+
+pub async fn run(deployment: Deployment, options: Options, format: Format) -> Result<()> {
+    let deployment = deployment.with_secrets().await?;
+    let webhook = match Sample::from_str(options.what.trim(), true) {
+        Ok(sample) => {
+            // Takes a tenant as the other commands write it, too.
+            let tenant = options.tenant.rsplit(':').next().unwrap_or_default().to_owned();
+            let micros = deployment.backend.now().0 * 1000 + fastrand::u64(..1000);
+            Draft { tenant, micros, conversation: options.conversation, text: options.text }
+                .build(sample)
+        }
+        Err(_) => from_file(&options.what, options.platform)?,
+    };
+    let response = deployment.client.deliver(&webhook.retried(options.retry)).await?;
+    let body = String::from_utf8_lossy(response.body()).into_owned();
+    format.print(&Answer { status: response.status().as_u16(), body })?;
+    match response.status().as_u16() {
+        200 => Ok(()),
+        401 => bail!("the gate has another secret: set the same one here"),
+        503 => bail!("the gate is busy: `tidegate status` shows why"),
+        _ => bail!("the gate did not take it"),
+    }
+}
+
+fn from_file(path: &str, platform: Option<Platform>) -> Result<Webhook> {
+    let body =
+        std::fs::read(path).with_context(|| format!("cannot read {path:?}. {}", samples()))?;
+    let is_stamped = || {
+        serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["webhookTimestamp"].is_number())
+    };
+    let adapter = match platform {
+        Some(Platform::Linear) => Adapter::Linear,
+        None if is_stamped() => Adapter::Linear,
+        Some(Platform::Slack) | None => Adapter::Slack,
+    };
+    Ok(Webhook::new(adapter, body))
+}
+
+fn samples() -> String {
+    let values = Sample::value_variants().iter().filter_map(Sample::to_possible_value);
+    let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+    format!("Give a file that holds a request body, or one of {}", names.join(", "))
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{} {}", self.status, plain(&self.body)).trim_end())
+    }
+}

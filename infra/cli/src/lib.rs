@@ -1,0 +1,23 @@
+//! Tidegate's local stack, for running a bot on your own machine and in your own tests, and the
+//! `tidegate` command.
+
+mod client;
+mod commands;
+mod deployment;
+mod interrupts;
+mod local;
+mod output;
+mod samples;
+
+pub use local::{Stack, StackBuilder};
+
+/// For this workspace's binary and tests. It is not public API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::client::{Client, Webhook};
+    pub use crate::commands::main;
+    pub use crate::deployment::Deployment;
+    pub use crate::local::engines::{Engines, MAX_RECEIVES, queue_attributes, tables};
+    pub use crate::local::faults::{Fault, Faulty};
+    pub use crate::samples::{Draft, Sample};
+}

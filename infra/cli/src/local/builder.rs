@@ -1,0 +1,150 @@
+//! Puts a local stack together.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tidegate::internal::{
+    Backend, Dispatcher, Ingress, Purpose, Queue, Random, Secrets, Sweeper, SystemRandom,
+    Transport, Transports, Variables, Worker, load, secret_variable, upkeep_failed,
+};
+use tidegate::{Adapter, Bot};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
+use tokio_util::task::TaskTracker;
+
+use super::engines::Engines;
+use super::poller::Poller;
+use super::{Stack, gateway};
+use crate::deployment::Deployment;
+
+/// What the CLI may learn from a local stack, besides where its engines are. The port may be
+/// tunnelled to the internet, so this holds no secret and no target.
+const DESCRIBED: [&str; 12] = [
+    "ADMISSION",
+    "DETACH_TIMEOUT",
+    "DISPATCH",
+    "EXPIRY_GRACE",
+    "HANDLER_TIMEOUT",
+    "MAX_ATTEMPTS",
+    "MAX_DETACHED",
+    "MAX_DETACHED_PER_TENANT",
+    "RETRY_BACKOFF",
+    "TENANT_LIMITS",
+    "WORKER_CONCURRENCY",
+    "WORKER_TIMEOUT",
+];
+
+type Interposer = Box<dyn FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Send>;
+
+/// A local stack that has not started. It does not read the process's environment.
+#[warn(missing_docs)]
+#[must_use]
+pub struct StackBuilder {
+    bot: Bot,
+    pub(crate) variables: Variables,
+    port: u16,
+    interposer: Interposer,
+    workers: bool,
+}
+
+#[warn(missing_docs)]
+impl StackBuilder {
+    pub(super) fn new(bot: Bot) -> Self {
+        let interposer = Box::new(|transport| transport);
+        Self { bot, variables: Variables::default(), port: 0, interposer, workers: true }
+    }
+
+    /// Sets one of the variables in `docs/settings.md`. With no signing secret set, both
+    /// platforms get a random one.
+    pub fn set(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.variables.set(name, value);
+        self
+    }
+
+    /// Listens on this port of 127.0.0.1, instead of any free one.
+    pub fn port(self, port: u16) -> Self {
+        Self { port, ..self }
+    }
+
+    /// Puts something between the functions' SDK clients and the engines.
+    #[doc(hidden)]
+    pub fn interpose(
+        self,
+        interposer: impl FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + 'static,
+    ) -> Self {
+        Self { interposer: Box::new(interposer), ..self }
+    }
+
+    /// Leaves the queues and the sweeping to the caller.
+    #[doc(hidden)]
+    pub fn ingress_only(self) -> Self {
+        Self { workers: false, ..self }
+    }
+
+    /// Fails if a setting is not valid or the port is taken.
+    pub async fn start(self) -> Result<Stack> {
+        let Self { bot, mut variables, port, interposer, workers } = self;
+        let engines = Engines::start().await?;
+        let description = complete(&mut variables, &engines);
+        let (settings, resources) = load(&variables, Purpose::Ingress)?;
+        let settings = Arc::new(settings);
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+        let listener =
+            listener.with_context(|| format!("cannot listen on port {port}; try --port"))?;
+        let url = format!("http://{}", listener.local_addr()?);
+
+        let transports = Transports::new(&variables).map_err(anyhow::Error::msg)?;
+        let backend = engines.aws.through(interposer(transports.aws)).backend(&resources);
+        let dispatcher =
+            Dispatcher::new(bot, &settings, transports.outbound, backend.clock.clone());
+        let ingress = Arc::new(Ingress::new(backend.clone(), settings.clone()));
+        let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher.into()));
+        let deployment = Deployment::new(url, variables, engines.aws.clone())?;
+
+        let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
+        services.spawn(gateway::serve(listener, ingress.clone(), description, invocations.clone()));
+        if workers {
+            for queue in [Queue::Main, Queue::Express] {
+                let poller = Poller {
+                    queue,
+                    backend: deployment.backend.clone(),
+                    settings: settings.clone(),
+                    worker: worker.clone(),
+                    invocations: invocations.clone(),
+                };
+                services.spawn(poller.run());
+            }
+            services.spawn(sweep_each_second(Sweeper::new(backend.clone(), settings), backend));
+        }
+        Ok(Stack { deployment, ingress, invocations, _services: services, engines })
+    }
+}
+
+/// Adds what the template and the secret store would, and gives what the CLI may be told.
+fn complete(variables: &mut Variables, engines: &Engines) -> BTreeMap<String, String> {
+    let mut provided = engines.variables.clone();
+    let secrets = [Adapter::Slack, Adapter::Linear].map(secret_variable);
+    if !secrets.iter().any(|name| variables.get(name).and_then(Secrets::parse).is_some()) {
+        secrets
+            .iter()
+            .for_each(|name| provided.set(*name, format!("{:032x}", SystemRandom.bits())));
+    }
+    provided.iter().for_each(|(name, value)| variables.set(name, value));
+    let described = variables.iter().filter(|(name, _)| DESCRIBED.contains(name));
+    described.chain(provided.iter()).map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+async fn sweep_each_second(sweeper: Sweeper, backend: Backend) {
+    let mut ticks = tokio::time::interval(Duration::from_secs(1));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        if let Err(error) = sweeper.sweep(backend.now() + Duration::from_secs(10)).await {
+            upkeep_failed("sweep", &error);
+        }
+    }
+}

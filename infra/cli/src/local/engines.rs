@@ -1,0 +1,131 @@
+//! DynamoDB and SQS, embedded and in memory, served on 127.0.0.1.
+//!
+//! A test holds the tables and queues made here equal to those in `template.yaml`.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use aws_sdk_dynamodb::types::{
+    AttributeDefinition, BillingMode, KeySchemaElement, KeyType, ScalarAttributeType,
+};
+use aws_sdk_sqs::types::QueueAttributeName;
+use hyper_util::rt::TokioIo;
+use rustack_sqs_core::config::SqsConfig;
+use rustack_sqs_core::handler::RustackSqsHandler;
+use rustack_sqs_core::provider::RustackSqs;
+use rustack_sqs_http::service::{SqsHttpConfig, SqsHttpService};
+use serde_json::json;
+use tidegate::internal::{Aws, KEY, Queue, Transports, Variables};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub const MAX_RECEIVES: u32 = 100;
+const REGION: &str = "us-east-1";
+const ACCOUNT: &str = "000000000000";
+/// The embedded queue's limit. SQS takes four times as much.
+const MESSAGE_BYTES: usize = 256 << 10;
+
+/// Dropping it stops the engines.
+pub struct Engines {
+    /// All that a function or an SDK needs to reach the engines, and nothing else.
+    pub variables: Variables,
+    pub aws: Aws,
+    pub database: dynoxide::Database,
+    _servers: JoinSet<()>,
+}
+
+/// Each table's variable and name.
+pub fn tables() -> [(&'static str, &'static str); 2] {
+    [("COUNTERS_TABLE", "counters"), ("EVENTS_TABLE", "events")]
+}
+
+pub fn queue_attributes(queue: Queue) -> HashMap<QueueAttributeName, String> {
+    let retention_days = if queue == Queue::DeadLetters { 14 } else { 4 };
+    let mut attributes = HashMap::from([
+        (QueueAttributeName::FifoQueue, "true".to_owned()),
+        (QueueAttributeName::DeduplicationScope, "messageGroup".to_owned()),
+        (QueueAttributeName::FifoThroughputLimit, "perMessageGroupId".to_owned()),
+        (QueueAttributeName::MessageRetentionPeriod, (retention_days * 24 * 3600).to_string()),
+    ]);
+    if matches!(queue, Queue::Main | Queue::Express) {
+        let target = format!("arn:aws:sqs:{REGION}:{ACCOUNT}:{}.fifo", Queue::DeadLetters);
+        let policy = json!({ "deadLetterTargetArn": target, "maxReceiveCount": MAX_RECEIVES });
+        attributes.insert(QueueAttributeName::RedrivePolicy, policy.to_string());
+    }
+    attributes
+}
+
+impl Engines {
+    pub async fn start() -> Result<Self> {
+        let dynamodb = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let sqs = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let mut variables = Variables::from_iter([
+            ("AWS_REGION", REGION.to_owned()),
+            ("AWS_ACCESS_KEY_ID", "local".to_owned()),
+            ("AWS_SECRET_ACCESS_KEY", "local".to_owned()),
+            ("AWS_ENDPOINT_URL_DYNAMODB", format!("http://{}", dynamodb.local_addr()?)),
+            ("AWS_ENDPOINT_URL_SQS", format!("http://{}", sqs.local_addr()?)),
+            ("QUEUE_MESSAGE_BYTES", MESSAGE_BYTES.to_string()),
+        ]);
+        let database = dynoxide::Database::memory()?;
+        let mut servers = JoinSet::new();
+        servers.spawn(dynoxide::server::serve_on(dynamodb, database.clone()));
+        servers.spawn(serve_sqs(sqs.local_addr()?.port(), sqs));
+
+        let transport = Transports::new(&variables).map_err(anyhow::Error::msg)?.aws;
+        let aws = Aws::from_variables(&variables, transport).map_err(anyhow::Error::msg)?;
+        for (variable, name) in tables() {
+            create_table(&aws, name).await?;
+            variables.set(variable, name);
+        }
+        // The others' redrive policies name the dead-letter queue.
+        for queue in [Queue::DeadLetters, Queue::Main, Queue::Express, Queue::Parked] {
+            let request = aws.sqs().create_queue().queue_name(format!("{queue}.fifo"));
+            let created = request.set_attributes(Some(queue_attributes(queue))).send().await?;
+            variables.set(queue.variable(), created.queue_url.context("a queue has no URL")?);
+        }
+        Ok(Self { variables, aws, database, _servers: servers })
+    }
+}
+
+async fn create_table(aws: &Aws, name: &str) -> Result<()> {
+    let key =
+        AttributeDefinition::builder().attribute_name(KEY).attribute_type(ScalarAttributeType::S);
+    aws.dynamodb()
+        .create_table()
+        .table_name(name)
+        .billing_mode(BillingMode::PayPerRequest)
+        .attribute_definitions(key.build()?)
+        .key_schema(
+            KeySchemaElement::builder().attribute_name(KEY).key_type(KeyType::Hash).build()?,
+        )
+        .send()
+        .await?;
+    Ok(())
+}
+
+async fn serve_sqs(port: u16, listener: TcpListener) {
+    let provider = RustackSqs::new(SqsConfig {
+        skip_signature_validation: true,
+        default_region: REGION.into(),
+        account_id: ACCOUNT.into(),
+        host: Ipv4Addr::LOCALHOST.to_string(),
+        port,
+    });
+    let config = SqsHttpConfig {
+        skip_signature_validation: true,
+        region: REGION.into(),
+        credential_provider: None,
+    };
+    let service = SqsHttpService::new(Arc::new(RustackSqsHandler::new(provider.into())), config);
+    let mut listener = listener;
+    let mut connections = JoinSet::new();
+    loop {
+        let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
+        let http = hyper::server::conn::http1::Builder::new();
+        connections.spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
+        while connections.try_join_next().is_some() {}
+    }
+}

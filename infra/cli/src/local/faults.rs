@@ -1,0 +1,60 @@
+//! Faults between the functions' SDK clients and the engines, which never fail by themselves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use serde_json::json;
+use tidegate::internal::{Transport, TransportError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Not applied, and answered 500.
+    Fail,
+    Throttle,
+    /// Applied after this long, whether or not the caller still waits.
+    Delay(Duration),
+    /// Applied, and then the connection breaks.
+    LoseReply,
+}
+
+pub struct Faulty<Choose> {
+    pub engines: Arc<dyn Transport>,
+    pub choose: Choose,
+}
+
+#[async_trait]
+impl<Choose: Fn(&Request<Bytes>) -> Option<Fault> + Send + Sync> Transport for Faulty<Choose> {
+    async fn send(
+        &self,
+        request: Request<Bytes>,
+        largest_reply: usize,
+    ) -> Result<Response<Bytes>, TransportError> {
+        let broken = || TransportError::NoAnswer("injected fault".into());
+        match (self.choose)(&request) {
+            None => self.engines.send(request, largest_reply).await,
+            Some(Fault::Fail) => Ok(error(StatusCode::INTERNAL_SERVER_ERROR, "InternalFailure")),
+            Some(Fault::Throttle) => Ok(error(StatusCode::BAD_REQUEST, "ThrottlingException")),
+            Some(Fault::LoseReply) => {
+                self.engines.send(request, largest_reply).await.and(Err(broken()))
+            }
+            Some(Fault::Delay(delay)) => {
+                let engines = self.engines.clone();
+                let late = tokio::spawn(async move {
+                    tokio::time::sleep(delay).await;
+                    engines.send(request, largest_reply).await
+                });
+                late.await.unwrap_or_else(|_| Err(broken()))
+            }
+        }
+    }
+}
+
+fn error(status: StatusCode, code: &str) -> Response<Bytes> {
+    let body = json!({ "__type": code, "message": "injected fault" });
+    let mut response = Response::new(body.to_string().into());
+    *response.status_mut() = status;
+    response
+}

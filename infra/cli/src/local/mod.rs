@@ -1,0 +1,101 @@
+//! The whole stack in one process: the functions' own code, the real SDK, embedded engines.
+
+mod builder;
+pub mod engines;
+pub mod faults;
+pub mod gateway;
+mod poller;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+pub use builder::StackBuilder;
+use bytes::Bytes;
+use engines::Engines;
+use tidegate::internal::{Ingress, Queue};
+use tidegate::{Adapter, Bot};
+use tokio::task::JoinSet;
+use tokio_util::task::TaskTracker;
+
+use crate::client::Webhook;
+use crate::deployment::Deployment;
+
+/// A running local stack. Its state is in memory, and dropping it stops it.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// use tidegate::{Adapter, Bot};
+/// use tidegate_cli::Stack;
+///
+/// let stack = Stack::builder(Bot::default()).set("MAX_DETACHED", "10").start().await?;
+/// let body = r#"{"type":"event_callback","team_id":"T1","event_id":"Ev1","event":{"type":"team_join"}}"#;
+/// assert_eq!(stack.deliver(Adapter::Slack, body).await?.status(), 200);
+/// stack.settle().await?;
+/// # Ok(()) }
+/// ```
+#[warn(missing_docs)]
+pub struct Stack {
+    deployment: Deployment,
+    ingress: Arc<Ingress>,
+    invocations: TaskTracker,
+    _services: JoinSet<()>,
+    engines: Engines,
+}
+
+#[warn(missing_docs)]
+impl Stack {
+    /// Describes a stack that runs `bot`.
+    pub fn builder(bot: Bot) -> StackBuilder {
+        StackBuilder::new(bot)
+    }
+
+    /// Where the gate listens, such as `http://127.0.0.1:4180`.
+    pub fn url(&self) -> &str {
+        &self.deployment.url
+    }
+
+    /// Signs `body` as the platform would, posts it, and gives the gate's answer.
+    pub async fn deliver(
+        &self,
+        adapter: Adapter,
+        body: impl Into<Bytes>,
+    ) -> Result<http::Response<Bytes>> {
+        self.deployment.client.deliver(&Webhook::new(adapter, body)).await
+    }
+
+    /// Waits until every admitted event has reached its end.
+    pub async fn settle(&self) -> Result<()> {
+        loop {
+            if self.invocations.is_empty() {
+                let main = self.deployment.depth(Queue::Main).await?;
+                let express = self.deployment.depth(Queue::Express).await?;
+                if main.total() + express.total() == 0 && self.invocations.is_empty() {
+                    return Ok(());
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Answers new deliveries busy from now on, and waits for admitted work to end.
+    pub async fn drain(&self) -> Result<()> {
+        self.ingress.shut_down();
+        self.settle().await
+    }
+
+    #[doc(hidden)]
+    pub fn deployment(&self) -> &Deployment {
+        &self.deployment
+    }
+
+    #[doc(hidden)]
+    pub fn engines(&self) -> &Engines {
+        &self.engines
+    }
+
+    #[doc(hidden)]
+    pub fn ingress(&self) -> &Arc<Ingress> {
+        &self.ingress
+    }
+}

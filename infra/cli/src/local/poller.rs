@@ -1,0 +1,54 @@
+//! Lambda's part: polls a work queue, invokes the worker, and deletes what it finished.
+
+use std::sync::Arc;
+
+use tidegate::internal::{
+    BATCH, Backend, Queue, RECEIVE_WAIT, Received, Settings, Worker, upkeep_failed,
+};
+use tokio::task::JoinSet;
+use tokio_util::task::TaskTracker;
+
+#[derive(Clone)]
+pub struct Poller {
+    pub queue: Queue,
+    pub backend: Backend,
+    pub settings: Arc<Settings>,
+    pub worker: Arc<Worker>,
+    pub invocations: TaskTracker,
+}
+
+impl Poller {
+    pub async fn run(self) {
+        let concurrency = self.settings.worker_concurrency as usize;
+        let mut running = JoinSet::new();
+        loop {
+            while running.try_join_next().is_some() {}
+            if running.len() >= concurrency {
+                running.join_next().await;
+            }
+            // The engine gives one message of a group at a time, so each is a batch of its own.
+            let most = BATCH.min(concurrency - running.len());
+            match self.backend.queues.receive(self.queue, most, self.settings.worker_timeout).await
+            {
+                Ok(messages) => messages.into_iter().for_each(|message| {
+                    running.spawn(self.invocations.track_future(self.clone().invoke(message)));
+                }),
+                Err(error) => {
+                    upkeep_failed("receive", &error);
+                    tokio::time::sleep(RECEIVE_WAIT).await;
+                }
+            }
+        }
+    }
+
+    async fn invoke(self, message: Received) {
+        let deadline = self.backend.now() + self.settings.worker_timeout;
+        let invocation = self.worker.invoke(self.queue, std::slice::from_ref(&message), deadline);
+        let report = self.backend.clock.until(deadline, invocation).await;
+        if report.is_some_and(|report| report.kept.is_empty())
+            && let Err(error) = self.backend.queues.delete(self.queue, &message.receipt).await
+        {
+            upkeep_failed("delete", &error);
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    tidegate_cli::internal::main()
+}

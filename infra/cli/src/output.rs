@@ -1,0 +1,51 @@
+//! What commands print.
+
+use std::fmt::Display;
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Format {
+    pub fn print(self, report: &(impl Serialize + Display)) -> Result<()> {
+        if self.json { say(serde_json::to_string(report)?) } else { say(report) }
+    }
+}
+
+/// Unlike `println!`, this does not panic on a closed pipe.
+pub fn say(text: impl Display) -> Result<()> {
+    Ok(writeln!(stdout(), "{text}")?)
+}
+
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// Text from outside, with nothing left in it that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    let shown = |it: char| {
+        if "\"'\\".contains(it) { it.to_string() } else { it.escape_debug().to_string() }
+    };
+    text.chars().map(shown).collect()
+}
+
+/// On standard error, and only if that is a terminal.
+pub fn progress(label: &'static str, total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {msg}");
+    ProgressBar::new(total).with_style(style.expect("the template is valid")).with_prefix(label)
+}

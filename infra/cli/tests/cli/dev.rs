@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use tidegate_tests::app::{App, Reply, closed_port};
+use tidegate_tests::fixtures::path;
+use tidegate_tests::process::Process;
+
+use crate::{Variables, on, spawn, tidegate};
+
+async fn dev(arguments: &[&str], variables: Variables<'_>) -> (Process, String) {
+    let mut process = spawn(&[&["dev", "--port", "0"], arguments].concat(), variables);
+    let next_step = process.says("Next: tidegate send").await;
+    (process, format!("http://127.0.0.1:{}", next_step.rsplit(' ').next().unwrap()))
+}
+
+#[tokio::test]
+async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
+    let report = tidegate(&["demo", "--json"], &[]).await.json();
+    let (noisy, quiet) = (&report["tenants"]["slack:TNOISY"], &report["tenants"]["linear:quiet"]);
+    assert!(noisy["rejected"].as_u64() > Some(0), "{report}");
+    assert_eq!(quiet["handled"], quiet["events"]);
+    assert!((Some(1)..=report["limit"].as_u64()).contains(&report["peak_in_flight"].as_u64()));
+    assert!(report["peak_for_one_tenant"].as_u64() <= report["tenant_limit"].as_u64());
+    assert_eq!(
+        (&report["in_flight_at_end"], &report["tenant_counters_at_end"]),
+        (&0.into(), &0.into())
+    );
+}
+
+#[tokio::test]
+async fn dev_rejects_drains_and_exits_0_on_a_signal() {
+    for signal in ["TERM", "INT"] {
+        let app = App::replying([Reply::status(200).after(Duration::from_secs(4))]).await;
+        let (mut dev, url) =
+            dev(&[], &[("SLACK_TARGET", &app.url), ("MAX_DETACHED_PER_TENANT", "5")]).await;
+        assert!(
+            dev.output().contains("in memory") && dev.output().contains(&format!("{url}/linear"))
+        );
+        assert_eq!(on(&url, "send --tenant T7").await.stdout, "200");
+        let status = on(&url, "status --json").await.json();
+        assert_eq!(
+            (&status["limit"], &status["in_flight"], &status["dead_letters"]),
+            (&1024.into(), &1.into(), &0.into())
+        );
+        assert_eq!(
+            (&status["tenants"][0]["tenant"], &status["tenants"][0]["in_flight"]),
+            (&"slack:T7".into(), &1.into())
+        );
+
+        dev.signal(signal);
+        dev.says("Draining").await;
+        on(&url, "send").await.assert_fails_saying("busy");
+        assert!(dev.exit().await.success());
+        assert!(dev.output().contains(r#""outcome":"handled""#));
+    }
+}
+
+#[tokio::test]
+async fn send_signs_files_and_never_learns_a_secret_that_the_user_set() {
+    let secret = [("LINEAR_WEBHOOK_SECRET", "mine")];
+    let (mut dev, url) = dev(&[], &secret).await;
+    let file = path("tests/fixtures/linear-agent-created.json");
+    let send = ["send", file.to_str().unwrap(), "--local", url.rsplit(':').next().unwrap()];
+    tidegate(&send, &[]).await.assert_fails_saying("set LINEAR_WEBHOOK_SECRET");
+    tidegate(&send, &[("LINEAR_WEBHOOK_SECRET", "other")])
+        .await
+        .assert_fails_saying("another secret");
+    assert!(tidegate(&send, &secret).await.success);
+    dev.says("event_seen").await;
+    on(&url, "send no-such-sample").await.assert_fails_saying("slack-mention");
+    assert!(on(&url, "status").await.stdout.contains("stats count()"));
+}
+
+#[tokio::test]
+async fn mistakes_are_named_and_the_exit_is_not_0() {
+    let ran =
+        tidegate(&["dev", "--port", "0"], &[("MAX_DETACHED", "0"), ("MAX_ATTEMPTS", "-1")]).await;
+    ran.assert_fails_saying("MAX_DETACHED:");
+    ran.assert_fails_saying("MAX_ATTEMPTS:");
+    let (_socket, url) = closed_port();
+    on(&url, "status").await.assert_fails_saying("start one with `tidegate dev");
+}
