@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+use tidegate::internal::{Envelope, Queue, Timestamp, answer_gateway};
+use tidegate_tests::fixtures::fixture;
+use tidegate_tests::rig::Rig;
+
+/// A signed command in a gateway's envelope, with a base64 body and mixed-case headers.
+fn enveloped(rig: &Rig, mut envelope: Value) -> lambda_http::Request {
+    let request = rig.signed(&fixture("slack-command.form"), rig.now());
+    let headers = request.headers().iter();
+    let headers = headers
+        .map(|(name, value)| (name.as_str().replace("s", "S"), value.to_str().unwrap().into()));
+    envelope["headers"] = Map::from_iter(headers).into();
+    envelope["body"] = BASE64_STANDARD.encode(request.body()).into();
+    envelope["isBase64Encoded"] = true.into();
+    lambda_http::request::from_str(&envelope.to_string()).unwrap()
+}
+
+fn version_2(domain: &str, stage: &str, path: &str, time: Timestamp) -> Value {
+    json!({
+        "version": "2.0",
+        "rawPath": path,
+        "requestContext": {
+            "domainName": domain,
+            "stage": stage,
+            "timeEpoch": time,
+            "http": { "method": "POST", "path": path },
+        },
+    })
+}
+
+#[tokio::test]
+async fn every_gateways_envelope_is_admitted() {
+    let rig = Rig::ingress_only(&[]).await;
+    let rest = |stage: &str| {
+        let context =
+            json!({ "stage": stage, "httpMethod": "POST", "requestTimeEpoch": rig.now() });
+        json!({ "httpMethod": "POST", "path": "/slack/events", "requestContext": context })
+    };
+    let envelopes = [
+        rest("Prod"),
+        rest("linear"),
+        version_2("api.execute-api.localhost", "$default", "/slack", rig.now()),
+        version_2("api.execute-api.localhost", "live", "/live/slack", rig.now()),
+        version_2("function.lambda-url.localhost", "$default", "/slack", Timestamp(0)),
+    ];
+    for envelope in envelopes.clone() {
+        let response =
+            answer_gateway(rig.stack.ingress(), enveloped(&rig, envelope), rig.now()).await;
+        assert_eq!((response.status().as_u16(), &response.body()[..]), (200, &b""[..]));
+    }
+    let queued = rig.receive(Queue::Express).await;
+    assert_eq!(queued.len(), envelopes.len());
+    for message in queued {
+        let body = Envelope::decode(&message.body).unwrap().body.unpack().unwrap();
+        assert_eq!(body, fixture("slack-command.form").body);
+    }
+}
+
+#[tokio::test]
+async fn a_request_whose_time_ran_out_before_the_function_started_is_not_admitted() {
+    let rig = Rig::ingress_only(&[]).await;
+    let late = version_2("api.localhost", "$default", "/slack", rig.now() - Duration::from_secs(3));
+    let response = answer_gateway(rig.stack.ingress(), enveloped(&rig, late), rig.now()).await;
+    assert!(str::from_utf8(response.body()).unwrap().contains("not run"));
+    assert_eq!(rig.wire.steps(), [""; 0]);
+}

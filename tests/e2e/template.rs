@@ -1,0 +1,83 @@
+use serde_json::{Value, json};
+use tidegate::internal::{
+    KEY, MOST_ATTEMPTS, Purpose, Queue, RECORD_LIFE, SECRET_VARIABLES, Variables, load,
+};
+use tidegate_cli::internal::{MAX_RECEIVES, queue_attributes, tables};
+use tidegate_tests::template::{template, text};
+
+fn variables() -> Value {
+    template()["Globals"]["Function"]["Environment"]["Variables"].clone()
+}
+
+fn resource_behind(variable: &str) -> Value {
+    template()["Resources"][variables()[variable]["!Ref"].as_str().unwrap()]["Properties"].clone()
+}
+
+#[test]
+fn the_local_stacks_queues_and_tables_are_the_templates() {
+    for queue in [Queue::Main, Queue::Express, Queue::Parked, Queue::DeadLetters] {
+        let (mut deployed, local) = (resource_behind(queue.variable()), queue_attributes(queue));
+        let deployed = deployed.as_object_mut().unwrap();
+        // The poller sets visibility itself, and the engine has neither of the others.
+        for name in ["VisibilityTimeout", "SqsManagedSseEnabled", "MaximumMessageSize"] {
+            deployed.remove(name);
+        }
+        assert_eq!(deployed.len(), local.len(), "{queue}");
+        for (name, value) in local {
+            match name.as_str() {
+                "RedrivePolicy" => {
+                    assert_eq!(deployed["RedrivePolicy"]["maxReceiveCount"], MAX_RECEIVES)
+                }
+                name => assert_eq!(text(&deployed[name]), value, "{queue}"),
+            }
+        }
+    }
+    for (variable, _) in tables() {
+        let table = resource_behind(variable);
+        assert_eq!(table["KeySchema"], json!([{ "AttributeName": KEY, "KeyType": "HASH" }]));
+        assert_eq!(
+            table["AttributeDefinitions"],
+            json!([{ "AttributeName": KEY, "AttributeType": "S" }])
+        );
+    }
+    assert!(resource_behind("COUNTERS_TABLE")["TimeToLiveSpecification"].is_null());
+    assert_eq!(
+        resource_behind("EVENTS_TABLE")["TimeToLiveSpecification"]["AttributeName"],
+        "expires_at"
+    );
+}
+
+#[test]
+fn records_outlive_every_queue_that_can_hold_their_event() {
+    let retention = |queue: Queue| {
+        resource_behind(queue.variable())["MessageRetentionPeriod"].as_u64().unwrap()
+    };
+    let work = retention(Queue::Main).max(retention(Queue::Express));
+    assert!(
+        RECORD_LIFE.as_secs() > retention(Queue::Parked) + work + retention(Queue::DeadLetters)
+    );
+    const { assert!(MAX_RECEIVES >= 4 * MOST_ATTEMPTS) };
+}
+
+#[test]
+fn the_templates_defaults_are_valid_and_are_the_codes() {
+    let (template, variables) = (template(), variables());
+    let deployed = variables.as_object().unwrap().iter().map(|(name, value)| {
+        let parameter = &template["Parameters"][value["!Ref"].as_str().unwrap_or_default()];
+        (name, text(&parameter["Default"]))
+    });
+    let (deployed, _) = load(&Variables::from_iter(deployed), Purpose::Upkeep).unwrap();
+    let built_in = crate::settings::parse(&[]).unwrap();
+    let compared = |it: &tidegate::internal::Settings| {
+        let times = [it.detach_timeout, it.expiry_grace, it.handler_timeout, it.retry_backoff];
+        (it.limits.clone(), it.dispatch, times, it.max_attempts, it.worker_concurrency)
+    };
+    assert_eq!(compared(&deployed), compared(&built_in));
+}
+
+#[test]
+fn the_template_holds_no_secret_reserves_no_concurrency_and_grants_no_wildcard() {
+    assert!(SECRET_VARIABLES.iter().all(|name| variables()[name].is_null()));
+    let whole = template().to_string();
+    assert!(!whole.contains("ReservedConcurrentExecutions") && !whole.contains('*'));
+}

@@ -1,0 +1,111 @@
+//! A stand-in for any HTTP service: a target, Slack's API or Linear's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use bytes::Bytes;
+use http::{HeaderMap, Response};
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::Journal;
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Seen {
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Reply {
+    status: u16,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+    delay: Duration,
+}
+
+impl Reply {
+    pub fn status(status: u16) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    pub fn json(body: Value) -> Self {
+        Self::status(200).header("content-type", "application/json").body(body.to_string())
+    }
+
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    pub fn body(self, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+}
+
+pub struct App {
+    pub url: String,
+    pub seen: Journal<Seen>,
+    _server: JoinSet<std::io::Result<()>>,
+}
+
+impl App {
+    /// Gives these replies in turn, and the last from then on.
+    pub async fn replying(replies: impl IntoIterator<Item = Reply>) -> Self {
+        let (replies, next) = (Vec::from_iter(replies), AtomicUsize::new(0));
+        Self::start(move |_| {
+            replies[next.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone()
+        })
+        .await
+    }
+
+    pub async fn start(reply_to: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
+        let (seen, reply_to) = (Journal::default(), Arc::new(reply_to));
+        let journal = seen.clone();
+        let serve = async move |request: Request| {
+            let (head, body) = request.into_parts();
+            let body = to_bytes(body, usize::MAX).await.unwrap();
+            let request = Seen { path: head.uri.to_string(), headers: head.headers, body };
+            let reply = reply_to(&request);
+            journal.push(request);
+            tokio::time::sleep(reply.delay).await;
+            let response = Response::builder().status(reply.status);
+            let response =
+                reply.headers.iter().fold(response, |it, (name, value)| it.header(*name, value));
+            response.body(Body::from(reply.body)).unwrap()
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let mut server = JoinSet::new();
+        server.spawn(axum::serve(listener, Router::new().fallback(serve)).into_future());
+        Self { url, seen, _server: server }
+    }
+}
+
+/// A loopback address that is ours and refuses connections for as long as the socket lives.
+pub fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}

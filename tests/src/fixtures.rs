@@ -1,0 +1,46 @@
+//! Request bodies. The `response_url`s in the files look real: never let anything post to them.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde_json::Value;
+use tidegate::Adapter;
+use tidegate_cli::internal::{Draft, Sample, Webhook};
+
+/// A path from the workspace's root.
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(relative)
+}
+
+pub fn fixture(file: &str) -> Webhook {
+    let adapter = if file.starts_with("slack") { Adapter::Slack } else { Adapter::Linear };
+    Webhook::new(adapter, std::fs::read(path("tests/fixtures").join(file)).unwrap())
+}
+
+/// What `index.json` says of each fixture.
+pub fn index() -> Vec<Value> {
+    let index: Value = serde_json::from_slice(&fixture("index.json").body).unwrap();
+    index.as_object().unwrap().values().find_map(Value::as_array).unwrap().clone()
+}
+
+pub fn edited(webhook: &Webhook, edit: impl FnOnce(&mut Value)) -> Webhook {
+    let mut body = serde_json::from_slice(&webhook.body).unwrap();
+    edit(&mut body);
+    Webhook::new(webhook.adapter, body.to_string())
+}
+
+/// Later than every draft before it.
+pub fn draft(tenant: &str) -> Draft {
+    static MICROS: AtomicU64 = AtomicU64::new(1_790_000_000_000_000);
+    Draft::new(tenant, MICROS.fetch_add(1000, Ordering::SeqCst))
+}
+
+/// A new mention, in a thread of its own.
+pub fn mention(tenant: &str) -> Webhook {
+    draft(tenant).build(Sample::SlackMention)
+}
+
+/// A new mention, in the one thread that these share.
+pub fn in_thread(tenant: &str) -> Webhook {
+    draft(tenant).in_conversation(1).build(Sample::SlackMention)
+}

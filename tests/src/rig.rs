@@ -1,0 +1,146 @@
+//! A local stack with everything that a test needs to watch it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use tidegate::Bot;
+use tidegate::internal::{
+    BATCH, Backend, Counters, Envelope, Queue, Received, Scope, Shard, Timestamp,
+};
+use tidegate_cli::internal::{Deployment, Webhook};
+use tidegate_cli::{Stack, StackBuilder};
+
+use crate::logs::Logs;
+use crate::probe::Probe;
+use crate::wire::Wire;
+use crate::{LINEAR_SECRET, PATIENCE, SLACK_SECRET};
+
+pub type Settings<'a> = &'a [(&'a str, &'a str)];
+
+pub struct Rig {
+    pub stack: Stack,
+    pub probe: Probe,
+    pub wire: Wire,
+    pub logs: Logs,
+}
+
+impl Rig {
+    pub async fn start(settings: Settings<'_>) -> Self {
+        Self::build(None, settings, |builder| builder).await
+    }
+
+    /// What is admitted stays on the queue.
+    pub async fn ingress_only(settings: Settings<'_>) -> Self {
+        Self::build(None, settings, StackBuilder::ingress_only).await
+    }
+
+    pub async fn with_bot(bot: Bot, settings: Settings<'_>) -> Self {
+        Self::build(Some(bot), settings, |builder| builder).await
+    }
+
+    pub async fn build(
+        bot: Option<Bot>,
+        settings: Settings<'_>,
+        finish: impl FnOnce(StackBuilder) -> StackBuilder,
+    ) -> Self {
+        let (logs, probe, wire) = (Logs::capture(), Probe::default(), Wire::default());
+        let tap = wire.clone();
+        let builder = Stack::builder(bot.unwrap_or_else(|| Bot::new(probe.clone())))
+            .set("SLACK_SIGNING_SECRET", SLACK_SECRET)
+            .set("LINEAR_WEBHOOK_SECRET", LINEAR_SECRET)
+            .set("RETRY_BACKOFF", "100ms")
+            .interpose(move |engines| tap.around(engines));
+        let builder =
+            settings.iter().fold(builder, |builder, (name, value)| builder.set(name, *value));
+        Self { stack: finish(builder).start().await.unwrap(), probe, wire, logs }
+    }
+
+    pub fn deployment(&self) -> &Deployment {
+        self.stack.deployment()
+    }
+
+    /// Undisturbed by the wire's faults.
+    pub fn backend(&self) -> &Backend {
+        &self.deployment().backend
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.backend().now()
+    }
+
+    pub fn signed(&self, webhook: &Webhook, at: Timestamp) -> Request<Bytes> {
+        let secrets = self.deployment().client.secrets(webhook.adapter).unwrap();
+        webhook.signed(self.stack.url(), &secrets, at).unwrap()
+    }
+
+    pub async fn send(&self, request: Request<Bytes>) -> Response<Bytes> {
+        self.deployment().client.send(request).await.unwrap()
+    }
+
+    pub async fn post(&self, webhook: &Webhook) -> Response<Bytes> {
+        self.deployment().client.deliver(webhook).await.unwrap()
+    }
+
+    pub async fn status(&self, webhook: &Webhook) -> u16 {
+        self.post(webhook).await.status().as_u16()
+    }
+
+    pub async fn admit(&self, webhook: &Webhook) {
+        let response = self.post(webhook).await;
+        assert_eq!((response.status().as_u16(), response.body()), (200, &Bytes::new()));
+    }
+
+    /// Lets every handler return, waits for the queues to empty, and checks that no slot is left.
+    pub async fn settle(&self) {
+        self.probe.let_go();
+        tokio::time::timeout(PATIENCE, self.stack.settle())
+            .await
+            .expect("the queues empty")
+            .unwrap();
+        assert_eq!(self.shards().await.iter().map(|shard| shard.in_flight).sum::<u64>(), 0);
+    }
+
+    pub async fn shards(&self) -> Vec<Shard> {
+        let shards =
+            Counters::new(self.backend().clone()).all(self.deployment().deadline()).await.unwrap();
+        assert!(shards.iter().all(|shard| shard.in_flight == shard.holders.len() as u64));
+        shards
+    }
+
+    pub async fn in_flight(&self) -> u64 {
+        let shards = self.shards().await;
+        shards.iter().filter(|it| it.scope == Scope::Global).map(|it| it.in_flight).sum()
+    }
+
+    /// Every tenant that has a counter item, even an empty one.
+    pub async fn tenants(&self) -> Vec<(String, u64)> {
+        let mut tenants = BTreeMap::new();
+        for shard in self.shards().await {
+            if let Scope::Tenant(tenant) = shard.scope {
+                *tenants.entry(tenant.to_string()).or_default() += shard.in_flight;
+            }
+        }
+        tenants.into_iter().collect()
+    }
+
+    pub async fn depth(&self, queue: Queue) -> u64 {
+        self.deployment().depth(queue).await.unwrap().total()
+    }
+
+    pub async fn receive(&self, queue: Queue) -> Vec<Received> {
+        self.backend().queues.receive(queue, BATCH, Duration::from_secs(60)).await.unwrap()
+    }
+
+    pub async fn dead_letters(&self) -> Vec<Envelope> {
+        let letters = self.receive(Queue::DeadLetters).await;
+        letters.iter().map(|letter| Envelope::decode(&letter.body).unwrap()).collect()
+    }
+
+    /// The reasons of the rejections logged so far.
+    pub fn rejections(&self) -> Vec<String> {
+        let lines = self.logs.named("admission_rejected");
+        lines.iter().map(|line| line["reason"].as_str().unwrap().to_owned()).collect()
+    }
+}

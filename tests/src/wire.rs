@@ -1,0 +1,77 @@
+//! Watches, and disturbs, the calls that the functions' SDK clients make.
+
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use http::Request;
+use serde_json::Value;
+use tidegate::internal::Transport;
+use tidegate_cli::internal::{Fault, Faulty};
+
+use crate::Journal;
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The protocol's name for it, such as `acquire`; otherwise the AWS operation's.
+    pub step: String,
+    pub request: Value,
+}
+
+type Rule = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;
+
+#[derive(Clone, Default)]
+pub struct Wire {
+    pub calls: Journal<Call>,
+    rule: Arc<Mutex<Option<Rule>>>,
+}
+
+/// The protocol's name for an update expression.
+pub fn step_of(update: &str) -> &'static str {
+    let marks = [
+        ("DELETE holders", "release"),
+        ("ADD in_flight", "acquire"),
+        ("ADD revoked", "revoke"),
+        ("run_id =", "claim"),
+        ("outcome =", "finish"),
+        ("lease_until =", "suspend"),
+    ];
+    marks.into_iter().find(|(mark, _)| update.contains(mark)).map_or("update", |(_, step)| step)
+}
+
+impl Wire {
+    pub fn around(&self, engines: Arc<dyn Transport>) -> Arc<dyn Transport> {
+        let wire = self.clone();
+        let choose = move |request: &Request<Bytes>| {
+            let target = request.headers()["x-amz-target"].to_str().unwrap();
+            let request: Value = serde_json::from_slice(request.body()).unwrap();
+            let step = match request["UpdateExpression"].as_str() {
+                Some(update) => step_of(update),
+                None => target.rsplit('.').next().unwrap(),
+            };
+            let call = Call { step: step.to_owned(), request };
+            wire.calls.push(call.clone());
+            wire.rule.lock().unwrap().as_mut().and_then(|rule| rule(&call))
+        };
+        Arc::new(Faulty { engines, choose })
+    }
+
+    pub fn disturb(&self, rule: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
+        *self.rule.lock().unwrap() = Some(Box::new(rule));
+    }
+
+    pub fn always(&self, steps: &'static [&str], fault: Fault) {
+        self.disturb(move |call| steps.contains(&call.step.as_str()).then_some(fault));
+    }
+
+    pub fn heal(&self) {
+        *self.rule.lock().unwrap() = None;
+    }
+
+    pub fn steps(&self) -> Vec<String> {
+        self.calls.all().into_iter().map(|call| call.step).collect()
+    }
+
+    pub fn count(&self, step: &str) -> usize {
+        self.steps().iter().filter(|it| *it == step).count()
+    }
+}
