@@ -29,6 +29,7 @@ Parameters:
   TenantLimits:
     Type: String
     Default: ""
+    AllowedPattern: "( ?(slack|linear):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
     Description: Exceptions to the tenant ceiling, as slack:T123=200,linear:abc=5.
   Admission:
     Type: String
@@ -38,14 +39,17 @@ Parameters:
   DetachTimeout:
     Type: String
     Default: 30m
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
     Description: How long an event may hold its slots, waiting included.
   ExpiryGrace:
     Type: String
     Default: 60s
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
     Description: How long after that the sweeper frees them.
   HandlerTimeout:
     Type: String
     Default: 5m
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
     Description: The longest that one run may take.
   WorkerTimeout:
     Type: Number
@@ -62,13 +66,16 @@ Parameters:
   RetryBackoff:
     Type: String
     Default: 5s
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
     Description: The wait before the second run. It doubles after that.
   WorkerConcurrency:
     Type: Number
     Default: 50
     MinValue: 2
     MaxValue: 1000
-    Description: Handlers running at once, for each of the two work queues.
+    Description: >-
+      Handlers running at once, for each of the two work queues. Twice this must leave the ingress room
+      in the account's concurrency quota, which on a new account can be 10.
   SlackTarget:
     Type: String
     Default: ""

@@ -6,7 +6,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::clock::{Clock, Timestamp};
-use crate::queue::{Outgoing, Queue, Queues};
+use crate::queue::{BATCH, Outgoing, Queue, Queues, Received};
 use crate::random::Random;
 use crate::table::Table;
 
@@ -33,6 +33,12 @@ pub enum CallError {
     /// It may have been applied, or may yet be.
     #[error("{0}")]
     Unknown(String),
+}
+
+impl CallError {
+    fn timed_out() -> Self {
+        Self::Unknown("no reply in time".into())
+    }
 }
 
 impl Backend {
@@ -67,7 +73,7 @@ impl Backend {
             let error = match attempt.await {
                 Some(Ok(result)) => return Ok(result),
                 Some(Err(error)) => error,
-                None => CallError::Unknown("no reply in time".into()),
+                None => CallError::timed_out(),
             };
             in_doubt |= matches!(error, CallError::Unknown(_));
             match pauses.get_or_insert_with(|| self.pauses()).next() {
@@ -87,6 +93,37 @@ impl Backend {
         deadline: Timestamp,
     ) -> Result<(), CallError> {
         self.persist(deadline, || self.queues.send(queue, message)).await
+    }
+
+    /// Not resent: a receive that is given up on still hides the messages it took.
+    pub async fn receive(
+        &self,
+        queue: Queue,
+        hide_for: Duration,
+        deadline: Timestamp,
+    ) -> Result<Vec<Received>, CallError> {
+        let receive = self.clock.until(deadline, self.queues.receive(queue, BATCH, hide_for));
+        receive.await.unwrap_or_else(|| Err(CallError::timed_out()))
+    }
+
+    pub async fn delete(
+        &self,
+        queue: Queue,
+        receipt: &str,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        self.persist(deadline, || self.queues.delete(queue, receipt)).await
+    }
+
+    pub async fn show_at(
+        &self,
+        queue: Queue,
+        receipt: &str,
+        time: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        self.persist(deadline, || self.queues.show_after(queue, receipt, time.since(self.now())))
+            .await
     }
 
     fn pauses(&self) -> impl Iterator<Item = Duration> + use<> {

@@ -29,12 +29,29 @@ pub struct Envelope {
     pub ticket: Ticket,
     /// The keys of the shards that hold the ticket, in the order taken.
     pub slots: Vec<String>,
+    /// In a replay, the tickets that the event had before, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<Ticket>,
     pub admitted_at: Timestamp,
     pub event: Summary,
     pub body: PackedBody,
     /// Absent from a dead letter that the queue's own redrive policy moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub death: Option<Death>,
+}
+
+/// An event that has no ticket yet.
+#[derive(Clone)]
+pub struct Applicant {
+    pub event: Summary,
+    pub body: PackedBody,
+    pub replaces: Vec<Ticket>,
+}
+
+impl Applicant {
+    pub fn new(event: Summary, body: PackedBody) -> Self {
+        Self { event, body, replaces: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,9 +84,14 @@ pub enum Unreadable {
 }
 
 impl Envelope {
-    pub fn new(ticket: Ticket, admitted_at: Timestamp, event: Summary, body: PackedBody) -> Self {
-        let slots = Vec::new();
-        Self { v: FORMAT_VERSION, ticket, slots, admitted_at, event, body, death: None }
+    pub fn new(ticket: Ticket, admitted_at: Timestamp, applicant: Applicant) -> Self {
+        let Applicant { event, body, replaces } = applicant;
+        let (v, slots, death) = (FORMAT_VERSION, Vec::new(), None);
+        Self { v, ticket, slots, replaces, admitted_at, event, body, death }
+    }
+
+    pub fn is_replay(&self) -> bool {
+        !self.replaces.is_empty()
     }
 
     pub fn encode(&self) -> String {

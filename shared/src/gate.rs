@@ -9,7 +9,7 @@ use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
 use crate::config::{Admission, Limits, Settings};
 use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope};
-use crate::envelope::{Envelope, PackedBody};
+use crate::envelope::{Applicant, Envelope};
 use crate::ledger::{Ledger, Revocation};
 use crate::name;
 use crate::platform::Summary;
@@ -49,17 +49,20 @@ impl Gate {
         Self { backend, settings, counters, ledger }
     }
 
+    pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
+        self.enqueue(self.reserve(applicant, budget).await?, budget).await
+    }
+
     pub async fn reserve(
         &self,
-        event: Summary,
-        body: PackedBody,
+        applicant: Applicant,
         budget: Budget,
     ) -> Result<Reservation, Refusal> {
         let limits = &self.settings.limits;
         if limits.admission == Admission::Closed {
             return Err(Refusal::Closed);
         }
-        let scopes = scopes(&event, limits);
+        let scopes = scopes(&applicant.event, limits);
         // Spares taking a tenant's slot only to give it back.
         if scopes.len() > 1
             && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
@@ -69,7 +72,7 @@ impl Gate {
 
         let now = self.backend.now();
         let ticket = Ticket::issue(now + self.settings.detach_timeout, &*self.backend.random);
-        let mut envelope = Envelope::new(ticket, now, event, body);
+        let mut envelope = Envelope::new(ticket, now, applicant);
         for (scope, limit, when_full) in scopes {
             let refusal =
                 match self.counters.acquire(&scope, limit, ticket, budget.acquire_by()).await {

@@ -7,10 +7,13 @@ pub use crate::budget::Budget;
 pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
 pub use crate::config::{
     Admission, Dispatch, LARGEST_LIMIT, Limits, MOST_ATTEMPTS, Purpose, Resources, Settings,
-    Target, Variables, load, parse_duration, secret_variable,
+    Target, Variables, load, parse_duration, secret_variable, variables_read,
 };
 pub use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard};
-pub use crate::envelope::{Death, DeathReason, Envelope, LARGEST_BODY, PackedBody};
+pub use crate::dead_letters::{DeadLetters, Letter, NotReplayed};
+pub use crate::envelope::{
+    Applicant, Death, DeathReason, Envelope, LARGEST_BODY, PackedBody, Unreadable,
+};
 pub use crate::gate::{Gate, Refusal};
 pub use crate::handler::Dispatcher;
 pub use crate::ingress::Ingress;

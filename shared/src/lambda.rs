@@ -73,17 +73,14 @@ pub async fn ingress(_bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Ingress).await?;
     let ingress = Ingress::new(start.backend.clone(), start.settings.clone());
     lambda_http::run(service_fn(|request| async {
-        Ok::<_, Error>(answer_gateway(&ingress, request, start.backend.now()).await)
+        Ok::<_, Error>(answer_gateway(&ingress, request).await)
     }))
     .await
 }
 
 /// Answers an HTTP API, REST API or function URL request.
-pub async fn answer_gateway(
-    ingress: &Ingress,
-    mut request: Request,
-    now: Timestamp,
-) -> Response<Body> {
+pub async fn answer_gateway(ingress: &Ingress, mut request: Request) -> Response<Body> {
+    let now = ingress.now();
     let (time, stage) = match request.request_context_ref() {
         Some(RequestContext::ApiGatewayV1(it)) => (it.request_time_epoch, it.stage.as_deref()),
         Some(RequestContext::ApiGatewayV2(it)) => (it.time_epoch, it.stage.as_deref()),

@@ -111,14 +111,41 @@ impl Ledger {
         deadline: Timestamp,
     ) -> Result<Claim, CallError> {
         let run = Ticket::issue(lease_until, &*self.backend.random);
+        if envelope.is_replay() {
+            let record = self.write_and_read(&self.takeover(envelope, run), deadline).await?;
+            // Once a replay is the owner, its later attempts claim as any other ticket's do.
+            if record.run == Some(run) || record.owner != Some(envelope.ticket) {
+                return Ok(interpret(record, envelope, run));
+            }
+        }
         let claim = self.claim_write(envelope, run, "ADD attempts :one").only_if(
             "NOT contains(revoked, :ticket) AND attribute_not_exists(outcome) \
              AND (attribute_not_exists(ticket) \
                   OR (ticket = :ticket AND lease_until < :lapsed AND run_id <> :run))",
         );
-        let (Written::Applied(item) | Written::Refused(item)) =
-            self.write(&claim, deadline).await?;
-        Ok(interpret(Record::read(&item), envelope, run))
+        Ok(interpret(self.write_and_read(&claim, deadline).await?, envelope, run))
+    }
+
+    /// A replay's first claim. It takes the event from a ticket that it replaces, if that one is
+    /// dead or has no live run. With no owner, a revoked ticket means the platform was told busy.
+    fn takeover(&self, envelope: &Envelope, run: Ticket) -> Write {
+        let names: Vec<_> = (0..envelope.replaces.len()).map(|at| format!(":old{at}")).collect();
+        let none_revoked: String =
+            names.iter().map(|old| format!(" AND NOT contains(revoked, {old})")).collect();
+        let condition = format!(
+            "NOT contains(revoked, :ticket) AND ((attribute_not_exists(ticket){none_revoked}) \
+             OR (ticket IN ({}) AND (outcome = :dead \
+                 OR (attribute_not_exists(outcome) AND lease_until < :lapsed))))",
+            names.join(", ")
+        );
+        let write = self
+            .claim_write(envelope, run, ", attempts = :one REMOVE outcome, finished_at, last_error")
+            .only_if(condition)
+            .value(":dead", <&str>::from(Outcome::DeadLettered));
+        names
+            .iter()
+            .zip(&envelope.replaces)
+            .fold(write, |write, (name, old)| write.value(name, *old))
     }
 
     /// Makes sure that a ticket never runs, unless a worker already has it.
@@ -204,6 +231,15 @@ impl Ledger {
         }
     }
 
+    async fn write_and_read(
+        &self,
+        write: &Write,
+        deadline: Timestamp,
+    ) -> Result<Record, CallError> {
+        let (Written::Applied(item) | Written::Refused(item)) = self.write(write, deadline).await?;
+        Ok(Record::read(&item))
+    }
+
     async fn write(&self, write: &Write, deadline: Timestamp) -> Result<Written, CallError> {
         self.backend.persist(deadline, || self.backend.events.write(write)).await
     }
@@ -224,12 +260,14 @@ fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
         let key = Record::key(&envelope.event.id);
         return Claim::Granted(Lease { key, run, attempt, last_error });
     }
-    if record.revoked.contains(&envelope.ticket) {
+    let Some(owner) = record.owner.filter(|_| !record.revoked.contains(&envelope.ticket)) else {
         return Claim::Revoked;
-    }
-    match (record.owner == Some(envelope.ticket), record.outcome) {
-        (true, Some(outcome)) => Claim::Finished(outcome),
-        (true, None) => Claim::Leased(record.lease_until + CLOCK_SKEW),
-        (false, _) => Claim::Duplicate,
+    };
+    match record.outcome {
+        Some(outcome) if owner == envelope.ticket => Claim::Finished(outcome),
+        None if owner == envelope.ticket || envelope.replaces.contains(&owner) => {
+            Claim::Leased(record.lease_until + CLOCK_SKEW)
+        }
+        _ => Claim::Duplicate,
     }
 }

@@ -8,6 +8,7 @@ mod budget;
 mod clock;
 mod config;
 mod counters;
+mod dead_letters;
 mod envelope;
 mod gate;
 #[warn(missing_docs)]

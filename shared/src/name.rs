@@ -24,6 +24,12 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
 }
 
+/// A version 4 UUID in form, and always the same for one `seed`.
+pub fn uuid(seed: &str) -> String {
+    let bytes = Sha256::digest(seed)[..16].try_into().expect("a digest has 32 bytes");
+    uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
+}
+
 fn shortened(name: String, longest: usize) -> String {
     if name.len() <= longest {
         return name;

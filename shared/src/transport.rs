@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{Request, Response};
+use http::header::USER_AGENT;
+use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -100,9 +101,12 @@ struct Pool(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 impl Transport for Pool {
     async fn send(
         &self,
-        request: Request<Bytes>,
+        mut request: Request<Bytes>,
         largest_reply: usize,
     ) -> Result<Response<Bytes>, TransportError> {
+        // Firewalls refuse requests that have none.
+        let agent = HeaderValue::from_static(concat!("tidegate/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().entry(USER_AGENT).or_insert(agent);
         let response = self.0.request(request.map(Full::new)).await;
         let (head, body) =
             response.map_err(|it| TransportError::NoAnswer(causes(&it)))?.into_parts();

@@ -45,7 +45,7 @@ impl Limits {
             per_tenant: reader.or("MAX_DETACHED_PER_TENANT", "0", number(0..=LARGEST_LIMIT)),
             tenants: BTreeMap::new(),
         };
-        for entry in items(reader.variables.get("TENANT_LIMITS").unwrap_or_default()) {
+        for entry in items(reader.text("TENANT_LIMITS").unwrap_or_default()) {
             if let Err(why) = limits.add_exception(entry) {
                 reader.mistake("TENANT_LIMITS", why);
             }

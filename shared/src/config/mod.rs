@@ -5,7 +5,7 @@ mod platform;
 mod reader;
 mod selectors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use humantime::format_duration;
@@ -86,6 +86,14 @@ pub fn load(
     reader.finish((settings, resources))
 }
 
+/// The name of every setting.
+pub fn variables_read() -> BTreeSet<String> {
+    let none = Variables::default();
+    let mut reader = Reader::new(&none);
+    Settings::read(&mut reader, Purpose::Upkeep);
+    reader.names_read
+}
+
 impl Settings {
     pub fn parse(variables: &Variables, purpose: Purpose) -> Result<Self, SettingsError> {
         let mut reader = Reader::new(variables);
@@ -97,7 +105,7 @@ impl Settings {
         let wait = duration_up_to(LONGEST_WAIT);
         let dispatch = reader.or("DISPATCH", "deferred", choice);
         let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
-        let app_users = reader.variables.get("LINEAR_APP_USER_IDS").unwrap_or_default();
+        let app_users = reader.text("LINEAR_APP_USER_IDS").unwrap_or_default();
         let settings = Self {
             dispatch,
             limits: Limits::read(reader, dispatch),
@@ -124,7 +132,9 @@ impl Settings {
         let bounds =
             [("WORKER_TIMEOUT", self.worker_timeout), ("DETACH_TIMEOUT", self.detach_timeout)];
         for (name, bound) in bounds {
-            if self.handler_timeout > bound {
+            let are_as_given =
+                !reader.has_mistake_in("HANDLER_TIMEOUT") && !reader.has_mistake_in(name);
+            if are_as_given && self.handler_timeout > bound {
                 let (handler, bound) =
                     (format_duration(self.handler_timeout), format_duration(bound));
                 let why =

@@ -37,9 +37,9 @@ impl PlatformSettings {
         };
         let secret = secret_variable(adapter);
         let settings = Self {
-            secrets: reader.variables.get(secret).and_then(Secrets::parse),
+            secrets: reader.text(secret).and_then(Secrets::parse),
             target: reader.optional(target, |text| web_url(text).map(Target::Url)),
-            events: reader.optional(events, Selectors::parse),
+            events: reader.optional(events, Selectors::parse).filter(|it| !it.is_empty()),
         };
         if purpose != Purpose::Upkeep && settings.target.is_some() && settings.secrets.is_none() {
             reader.mistake(target, format!("needs {secret}, to sign what is forwarded"));

@@ -1,6 +1,6 @@
 //! Reads variables one by one, and keeps every mistake for one report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -57,13 +57,19 @@ impl Display for SettingsError {
 }
 
 pub struct Reader<'a> {
-    pub variables: &'a Variables,
+    variables: &'a Variables,
+    pub names_read: BTreeSet<String>,
     mistakes: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
-        Self { variables, mistakes: Vec::new() }
+        Self { variables, names_read: BTreeSet::new(), mistakes: Vec::new() }
+    }
+
+    pub fn text(&mut self, name: &str) -> Option<&'a str> {
+        self.names_read.insert(name.to_owned());
+        self.variables.get(name)
     }
 
     pub fn optional<T>(
@@ -71,7 +77,7 @@ impl<'a> Reader<'a> {
         name: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        parse(self.variables.get(name)?).map_err(|why| self.mistake(name, why)).ok()
+        parse(self.text(name)?).map_err(|why| self.mistake(name, why)).ok()
     }
 
     /// `default` is written as a user would write it, and stands in for a mistaken value.
@@ -85,7 +91,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn required(&mut self, name: &str) -> String {
-        let value = self.variables.get(name);
+        let value = self.text(name);
         if value.is_none() {
             self.mistake(name, "must be set");
         }
@@ -94,6 +100,10 @@ impl<'a> Reader<'a> {
 
     pub fn mistake(&mut self, name: &str, why: impl Display) {
         self.mistakes.push(format!("{name}: {why}"));
+    }
+
+    pub fn has_mistake_in(&self, name: &str) -> bool {
+        self.mistakes.iter().any(|mistake| mistake.starts_with(&format!("{name}: \"")))
     }
 
     pub fn finish<T>(self, value: T) -> Result<T, SettingsError> {

@@ -27,9 +27,19 @@ impl Selectors {
                     "{entry:?} is not a type or type/detail; separate with commas"
                 ));
             }
+            // Slack's manifest names subscriptions this way, but no event has such a type.
+            if kind.to_ascii_lowercase().starts_with("message.") {
+                return Err(format!(
+                    "{entry:?} is a subscription; its events' type is \"message\""
+                ));
+            }
             Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part) })
         });
         selectors.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn matches(&self, event: &Summary) -> bool {

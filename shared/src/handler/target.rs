@@ -61,13 +61,20 @@ impl Forwarder {
         event: &Event,
     ) -> Result<Result<Response<Bytes>, TransportError>, Failure> {
         let adapter = event.tenant().adapter();
-        let (mut headers, body) =
-            platform::sign(adapter, event.body.clone(), &self.secrets, self.clock.now());
+        let now = self.clock.now();
+        let (mut headers, body) = platform::sign(adapter, event.body.clone(), &self.secrets, now);
         let name = |text: String| HeaderValue::try_from(text).map_err(Failure::permanent);
         headers.insert("x-tidegate-tenant", name(event.tenant().to_string())?);
         headers.insert("x-tidegate-event", name(event.id().to_owned())?);
         headers.insert("x-tidegate-attempt", event.attempt.into());
         headers.insert("x-tidegate-deadline", event.deadline.0.into());
+
+        if adapter == Adapter::Linear {
+            // Unsigned, so not kept; but apps route and deduplicate on them.
+            headers.insert("linear-event", name(event.summary.kind.clone())?);
+            headers.insert("linear-delivery", name(crate::name::uuid(event.id()))?);
+            headers.insert("linear-timestamp", now.0.into());
+        }
 
         let mut request = Request::new(body);
         *request.method_mut() = Method::POST;

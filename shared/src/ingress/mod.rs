@@ -15,7 +15,7 @@ use crate::backend::Backend;
 use crate::budget::Budget;
 use crate::clock::Timestamp;
 use crate::config::Settings;
-use crate::envelope::{LARGEST_BODY, PackedBody};
+use crate::envelope::{Applicant, LARGEST_BODY, PackedBody};
 use crate::gate::{Gate, Refusal};
 use crate::platform::{self, Delivery, Invalid, Summary, slack};
 use crate::telemetry;
@@ -47,6 +47,10 @@ impl Ingress {
     /// From now on, every delivery of work is answered busy.
     pub fn shut_down(&self) {
         self.shutting_down.store(true, Ordering::SeqCst);
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.backend.now()
     }
 
     /// `arrived` is when the gateway took the request.
@@ -104,10 +108,7 @@ impl Ingress {
         if self.shutting_down.load(Ordering::SeqCst) {
             return Verdict::Refused(Refusal::ShuttingDown);
         }
-        let admitted = match self.gate.reserve(event.clone(), body, budget).await {
-            Ok(reservation) => self.gate.enqueue(reservation, budget).await,
-            Err(refusal) => Err(refusal),
-        };
+        let admitted = self.gate.admit(Applicant::new(event.clone(), body), budget).await;
         admitted.map_or_else(Verdict::Refused, Verdict::Admitted)
     }
 }

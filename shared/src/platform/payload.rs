@@ -1,5 +1,7 @@
 //! A parsed body, read leniently: both platforms add fields, and vary the types of some.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::{Invalid, Shape};
@@ -14,7 +16,7 @@ pub struct Payload {
 impl Payload {
     /// The parser refuses nesting deeper than 127 levels.
     pub fn from_json(shape: Shape, text: &[u8]) -> Result<Self, Invalid> {
-        match serde_json::from_slice(text) {
+        match serde_json::from_slice(&without_lone_surrogates(text)) {
             Ok(json @ Value::Object(_)) => Ok(Self { shape, json }),
             Ok(_) => Err(Invalid::Malformed("the payload is not a JSON object".into())),
             Err(error) => Err(Invalid::Malformed(format!("the payload is not JSON: {error}"))),
@@ -52,4 +54,27 @@ impl Payload {
     pub fn required(&self, path: &str) -> Result<&str, Invalid> {
         self.text(path).ok_or_else(|| Invalid::Malformed(format!("the payload has no `{path}`")))
     }
+}
+
+/// JavaScript writes half of a surrogate pair where it cuts an emoji in two. That is valid JSON
+/// but no valid string, so it is read as U+FFFD. The body that is queued stays as it came.
+fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(offset) = json.get(at..).and_then(|rest| rest.iter().position(|it| *it == b'\\'))
+    {
+        at += offset;
+        at += match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+            (Some(0xd800..0xe000), _) => {
+                mended.to_mut()[at..at + 6].copy_from_slice(br"\ufffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    mended
 }

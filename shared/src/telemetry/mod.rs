@@ -116,8 +116,13 @@ pub(crate) fn ended_earlier(envelope: &Envelope, outcome: Outcome, unlogged: boo
     about!(&envelope.event, info!(%ticket, recorded, "redelivered"));
 }
 
+/// Its outcome was the ingress's rejection.
+pub(crate) fn revoked(envelope: &Envelope) {
+    about!(&envelope.event, info!(ticket = %envelope.ticket, "revoked"));
+}
+
 pub(crate) fn unreadable(message_id: &str, error: &Unreadable) {
-    error!(message_id, %error, "unreadable_message");
+    error!(message_id, %error, outcome = "dead-lettered", "unreadable_message");
 }
 
 pub(crate) fn call_failed(step: &str, envelope: &Envelope, error: &CallError) {

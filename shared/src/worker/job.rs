@@ -41,7 +41,11 @@ impl Job<'_> {
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
             Claim::Duplicate => self.conclude(Outcome::Duplicate).await,
-            Claim::Revoked => self.release().await.map(|_| Next::Delete),
+            Claim::Revoked => {
+                self.release().await?;
+                telemetry::revoked(self.envelope);
+                Ok(Next::Delete)
+            }
             Claim::Finished(outcome) => {
                 // With nothing left to release, an earlier receipt got as far as logging the end.
                 let first_to_finish = self.release().await?;
@@ -106,7 +110,8 @@ impl Job<'_> {
         lease.last_error = Some(failure.to_string());
         let delay = match failure.recourse {
             Recourse::None => return self.bury(lease, DeathReason::PermanentFailure, runs).await,
-            Recourse::Retry => self.backoff(runs),
+            // Taken at its word, "retry after 0" would spend every attempt at once.
+            Recourse::Retry | Recourse::RetryAfter(Duration::ZERO) => self.backoff(runs),
             Recourse::RetryAfter(delay) => delay,
         };
         let due = self.now() + delay;
@@ -172,7 +177,8 @@ impl Job<'_> {
     fn margin(&self) -> Duration {
         let settings = &self.worker.settings;
         let slack = settings.worker_timeout.saturating_sub(settings.handler_timeout);
-        (slack / 2).clamp(Duration::from_secs(1), Duration::from_secs(15))
+        let least = Duration::from_secs(1).min(settings.worker_timeout / 3);
+        (slack / 2).clamp(least, Duration::from_secs(15))
     }
 
     fn briefly(&self) -> Timestamp {

@@ -68,7 +68,10 @@ impl Worker {
             if let Next::ReturnAt(time) | Next::Abandon(time) = next {
                 waiting_groups.insert(&message.group, time);
                 report.kept.push(message.id.clone());
-                self.return_at(queue, message, time, deadline).await;
+                // If this fails, the message returns when the queue's visibility timeout ends.
+                let shown =
+                    self.backend.show_at(queue, &message.receipt, time, self.briefly(deadline));
+                _ = shown.await.inspect_err(|it| telemetry::upkeep_failed("set visibility", it));
             }
         }
         report
@@ -93,27 +96,12 @@ impl Worker {
         why: &Unreadable,
         deadline: Timestamp,
     ) -> Result<Next, CallError> {
-        telemetry::unreadable(&message.id, why);
         let id = name::digest(&message.body);
         let letter =
             Outgoing { group: id.clone(), deduplication_id: id, body: message.body.clone() };
         self.backend.send(Queue::DeadLetters, &letter, self.briefly(deadline)).await?;
+        telemetry::unreadable(&message.id, why);
         Ok(Next::Delete)
-    }
-
-    /// If this fails, the message returns when the queue's own visibility timeout ends.
-    async fn return_at(
-        &self,
-        queue: Queue,
-        message: &Received,
-        time: Timestamp,
-        deadline: Timestamp,
-    ) {
-        let Backend { queues, clock, .. } = &self.backend;
-        let show = || queues.show_after(queue, &message.receipt, time.since(clock.now()));
-        if let Err(cause) = self.backend.persist(self.briefly(deadline), show).await {
-            telemetry::upkeep_failed("set visibility", &cause);
-        }
     }
 
     fn briefly(&self, deadline: Timestamp) -> Timestamp {
