@@ -18,6 +18,6 @@ pub mod internal {
     pub use crate::commands::main;
     pub use crate::deployment::Deployment;
     pub use crate::local::engines::{Engines, MAX_RECEIVES, queue_attributes, tables};
-    pub use crate::local::faults::{Fault, Faulty};
+    pub use crate::local::faults::{Fault, Faulty, chaos};
     pub use crate::samples::{Draft, Sample};
 }

@@ -6,6 +6,7 @@ use tidegate::internal::{Queue, Variables, install, secret_variable};
 
 use super::DEFAULT_PORT;
 use crate::interrupts::Interrupts;
+use crate::local::faults::chaos;
 use crate::{Stack, StackBuilder};
 
 #[derive(clap::Args)]
@@ -13,6 +14,17 @@ pub struct Options {
     /// The port to serve on, at 127.0.0.1. 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     port: u16,
+    /// Fail, delay or lose the reply to this share of the functions' AWS calls, from 0 to 1
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    chaos: Option<f64>,
+    /// Seeds --chaos [default: a random one, which is printed]
+    #[arg(long, value_name = "N", requires = "chaos")]
+    seed: Option<u64>,
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate));
+    rate.ok_or("give a number from 0 to 1, such as 0.2")
 }
 
 /// Logs go to standard output, and words for the person to standard error.
@@ -21,6 +33,11 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
     let environment = Variables::from_process();
     for (name, value) in environment.iter().filter(|(name, _)| environment.get(name).is_some()) {
         builder = builder.set(name, value);
+    }
+    if let Some(rate) = options.chaos {
+        let seed = options.seed.unwrap_or_else(|| fastrand::u64(..));
+        eprintln!("Disturbing the functions' AWS calls: --chaos {rate} --seed {seed}");
+        builder = builder.interpose(move |engines| chaos(engines, rate, seed));
     }
     let given = builder.variables.clone();
     let mut interrupts = Interrupts::listen()?;
@@ -61,4 +78,7 @@ fn greet(stack: &Stack, given: &Variables) {
     }
     let port = url.rsplit(':').next().unwrap_or_default();
     eprintln!("Next: tidegate send {sample} --local {port}, then tidegate status --local {port}");
+    if std::env::var_os("CARGO").is_some() {
+        eprintln!("(From a checkout, `tidegate` is `cargo run --`.)");
+    }
 }

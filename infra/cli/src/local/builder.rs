@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tidegate::internal::{
-    Backend, Dispatcher, Ingress, Purpose, Queue, Random, Secrets, Sweeper, SystemRandom,
-    Transport, Transports, Variables, Worker, load, secret_variable, upkeep_failed,
+    Backend, Dispatcher, Ingress, Purpose, Queue, Random, SECRET_VARIABLES, Sweeper, SystemRandom,
+    Transport, Transports, Variables, Worker, load, secret_variable, upkeep_failed, variables_read,
 };
 use tidegate::{Adapter, Bot};
 use tokio::net::TcpListener;
@@ -20,23 +20,6 @@ use super::engines::Engines;
 use super::poller::Poller;
 use super::{Stack, gateway};
 use crate::deployment::Deployment;
-
-/// What the CLI may learn from a local stack, besides where its engines are. The port may be
-/// tunnelled to the internet, so this holds no secret and no target.
-const DESCRIBED: [&str; 12] = [
-    "ADMISSION",
-    "DETACH_TIMEOUT",
-    "DISPATCH",
-    "EXPIRY_GRACE",
-    "HANDLER_TIMEOUT",
-    "MAX_ATTEMPTS",
-    "MAX_DETACHED",
-    "MAX_DETACHED_PER_TENANT",
-    "RETRY_BACKOFF",
-    "TENANT_LIMITS",
-    "WORKER_CONCURRENCY",
-    "WORKER_TIMEOUT",
-];
 
 type Interposer = Box<dyn FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Send>;
 
@@ -58,8 +41,8 @@ impl StackBuilder {
         Self { bot, variables: Variables::default(), port: 0, interposer, workers: true }
     }
 
-    /// Sets one of the variables in `docs/settings.md`. With no signing secret set, both
-    /// platforms get a random one.
+    /// Sets one of the variables in `docs/settings.md`. With no signing secret and no target
+    /// set, both platforms get a random secret.
     pub fn set(mut self, name: &str, value: impl Into<String>) -> Self {
         self.variables.set(name, value);
         self
@@ -128,13 +111,20 @@ impl StackBuilder {
 fn complete(variables: &mut Variables, engines: &Engines) -> BTreeMap<String, String> {
     let mut provided = engines.variables.clone();
     let secrets = [Adapter::Slack, Adapter::Linear].map(secret_variable);
-    if !secrets.iter().any(|name| variables.get(name).and_then(Secrets::parse).is_some()) {
+    // A target would refuse whatever was signed with a secret that it does not know.
+    let mut real = secrets.into_iter().chain(["SLACK_TARGET", "LINEAR_TARGET"]);
+    if real.all(|name| variables.get(name).is_none()) {
         secrets
             .iter()
             .for_each(|name| provided.set(*name, format!("{:032x}", SystemRandom.bits())));
     }
     provided.iter().for_each(|(name, value)| variables.set(name, value));
-    let described = variables.iter().filter(|(name, _)| DESCRIBED.contains(name));
+    // The port may be tunnelled to the internet, so it tells no URL and no secret of the user's.
+    let mut told = variables_read();
+    told.retain(|it| {
+        !it.ends_with("_TARGET") && !it.ends_with("_URL") && !SECRET_VARIABLES.contains(&&**it)
+    });
+    let described = variables.iter().filter(|(name, _)| told.contains(*name));
     described.chain(provided.iter()).map(|(name, value)| (name.into(), value.into())).collect()
 }
 

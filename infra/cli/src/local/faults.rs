@@ -1,6 +1,6 @@
 //! Faults between the functions' SDK clients and the engines, which never fail by themselves.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,6 +23,20 @@ pub enum Fault {
 pub struct Faulty<Choose> {
     pub engines: Arc<dyn Transport>,
     pub choose: Choose,
+}
+
+/// Disturbs about `rate` of the calls. The seed fixes the sequence of faults; which call meets
+/// which still depends on timing.
+pub fn chaos(engines: Arc<dyn Transport>, rate: f64, seed: u64) -> Arc<dyn Transport> {
+    let random = Mutex::new(fastrand::Rng::with_seed(seed));
+    let choose = move |_: &Request<Bytes>| {
+        let mut random = random.lock().expect("drawing does not panic");
+        // Long enough to outlast a call's timeout, and sometimes the ingress's whole deadline.
+        let delay = Fault::Delay(Duration::from_millis(random.u64(50..3000)));
+        let fault = random.choice([Fault::Fail, Fault::Throttle, Fault::LoseReply, delay]);
+        fault.filter(|_| random.f64() < rate).inspect(|fault| tracing::info!(?fault, "chaos"))
+    };
+    Arc::new(Faulty { engines, choose })
 }
 
 #[async_trait]

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use http::StatusCode;
-use tidegate::internal::{Clock, Ingress, SystemClock};
+use tidegate::internal::Ingress;
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
@@ -30,7 +30,7 @@ pub async fn serve(
         let Ok(body) = to_bytes(body, LARGEST_REQUEST).await else {
             return StatusCode::PAYLOAD_TOO_LARGE.into_response();
         };
-        let (request, arrived) = (http::Request::from_parts(head, body), SystemClock.now());
+        let (request, arrived) = (http::Request::from_parts(head, body), ingress.now());
         // Like a Lambda, the invocation goes on if the caller hangs up.
         match invocations.spawn(async move { ingress.answer(request, arrived).await }).await {
             Ok(response) => response.map(Body::from),

@@ -1,10 +1,12 @@
 use std::time::Duration;
 
+use futures::future::join_all;
+use tidegate_cli::internal::Client;
 use tidegate_tests::app::{App, Reply, closed_port};
-use tidegate_tests::fixtures::path;
+use tidegate_tests::fixtures::{mention, path};
 use tidegate_tests::process::Process;
 
-use crate::{Variables, on, spawn, tidegate};
+use crate::{SECRET, Variables, on, spawn, tidegate};
 
 async fn dev(arguments: &[&str], variables: Variables<'_>) -> (Process, String) {
     let mut process = spawn(&[&["dev", "--port", "0"], arguments].concat(), variables);
@@ -30,10 +32,10 @@ async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
 async fn dev_rejects_drains_and_exits_0_on_a_signal() {
     for signal in ["TERM", "INT"] {
         let app = App::replying([Reply::status(200).after(Duration::from_secs(4))]).await;
-        let (mut dev, url) =
-            dev(&[], &[("SLACK_TARGET", &app.url), ("MAX_DETACHED_PER_TENANT", "5")]).await;
+        let settings = [("SLACK_TARGET", &*app.url), ("MAX_DETACHED_PER_TENANT", "5"), SECRET];
+        let (mut dev, url) = dev(&[], &settings).await;
         assert!(
-            dev.output().contains("in memory") && dev.output().contains(&format!("{url}/linear"))
+            dev.output().contains("in memory") && dev.output().contains(&format!("{url}/slack"))
         );
         assert_eq!(on(&url, "send --tenant T7").await.stdout, "200");
         let status = on(&url, "status --json").await.json();
@@ -78,4 +80,24 @@ async fn mistakes_are_named_and_the_exit_is_not_0() {
     ran.assert_fails_saying("MAX_ATTEMPTS:");
     let (_socket, url) = closed_port();
     on(&url, "status").await.assert_fails_saying("start one with `tidegate dev");
+}
+
+#[tokio::test]
+async fn under_chaos_every_accepted_event_is_handled_and_status_is_undisturbed() {
+    let settings =
+        [("HANDLER_TIMEOUT", "2s"), ("RETRY_BACKOFF", "1s"), ("MAX_ATTEMPTS", "10"), SECRET];
+    let (mut dev, url) = dev(&["--chaos", "0.3", "--seed", "7"], &settings).await;
+    let client = Client::new(&url, &settings.into_iter().collect()).unwrap();
+    let deliveries = (0..20).map(async |_| client.deliver(&mention("T1")).await.unwrap().status());
+    let accepted = join_all(deliveries).await.iter().filter(|status| **status == 200).count();
+    for _ in 0..5 {
+        assert_eq!(on(&url, "status --json").await.json()["limit"], 1024);
+    }
+    dev.signal("TERM");
+    assert!(dev.exit().await.success());
+    let count = |text| dev.output().matches(text).count();
+    let may_have_run = accepted..=accepted + count("admission_unconfirmed");
+    assert!(accepted > 0 && may_have_run.contains(&count("event_seen")), "{}", dev.output());
+    assert!(["Fail", "Throttle", "Delay", "LoseReply"].iter().all(|fault| count(fault) > 0));
+    tidegate(&["dev", "--chaos", "1.5"], &[]).await.assert_fails_saying("from 0 to 1");
 }

@@ -7,6 +7,8 @@ use tidegate_tests::process::{Process, command};
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
 
+const SECRET: (&str, &str) = ("SLACK_SIGNING_SECRET", tidegate_tests::SLACK_SECRET);
+
 fn spawn(arguments: &[&str], variables: Variables<'_>) -> Process {
     Process::spawn(command(env!("CARGO_BIN_EXE_tidegate")).args(arguments).envs(variables.to_vec()))
 }
@@ -41,5 +43,5 @@ async fn tidegate(arguments: &[&str], variables: Variables<'_>) -> Ran {
 /// Runs a command, given as words, on the local stack at `url`.
 async fn on(url: &str, words: &str) -> Ran {
     let port = url.rsplit(':').next().unwrap();
-    tidegate(&words.split(' ').chain(["--local", port]).collect::<Vec<_>>(), &[]).await
+    tidegate(&words.split(' ').chain(["--local", port]).collect::<Vec<_>>(), &[SECRET]).await
 }
