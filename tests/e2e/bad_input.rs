@@ -112,6 +112,10 @@ async fn large_and_awkward_bodies_survive_byte_for_byte() {
         padded_to(47 << 10, || '"'),
         edited(&mention("T1"), |it| it["event"]["text"] = "\u{ffff}\u{fffe}\u{0}🌿".into()),
         Webhook::new(Adapter::Slack, not_text),
+        Webhook::new(
+            Adapter::Slack,
+            r#"{"type":"cut","text":"\udc00 \\ud83d \ud83d\ud83c\udf3f \ud83d"}"#,
+        ),
     ];
     for (count, webhook) in (1..).zip(&bodies) {
         rig.admit(webhook).await;

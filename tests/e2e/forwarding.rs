@@ -61,13 +61,17 @@ async fn only_linears_own_timestamp_is_renewed() {
     let seen = app.seen.all().remove(0);
     let renewed = seen.json()["webhookTimestamp"].as_u64().unwrap();
     assert!(renewed >= before.0);
+    assert_eq!(
+        (&seen.headers["linear-event"], seen.headers["linear-delivery"].len()),
+        (&"Issue".parse().unwrap(), 36)
+    );
     assert_eq!(seen.body, body(renewed));
 }
 
 #[tokio::test]
 async fn what_may_pass_is_retried_and_retry_after_is_honoured() {
     let replies = [
-        Reply::status(408),
+        Reply::status(408).header("retry-after", "0"),
         Reply::status(429).header("retry-after", "2"),
         Reply::status(502),
         Reply::status(200),
@@ -80,7 +84,7 @@ async fn what_may_pass_is_retried_and_retry_after_is_honoured() {
         app.seen.all().iter().map(|it| it.headers["x-tidegate-attempt"].clone()).collect();
     assert_eq!(attempts, ["1", "2", "3", "4"]);
     let waits = rig.wire.calls.all().into_iter().filter(|it| it.step == "ChangeMessageVisibility");
-    assert_eq!(waits.map(|it| it.request["VisibilityTimeout"].clone()).nth(1).unwrap(), 2);
+    assert_eq!(Vec::from_iter(waits.map(|it| it.request["VisibilityTimeout"].clone())), [1, 2, 1]);
     assert_eq!(rig.logs.outcomes(), ["handled"]);
 }
 

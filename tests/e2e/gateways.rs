@@ -47,8 +47,7 @@ async fn every_gateways_envelope_is_admitted() {
         version_2("function.lambda-url.localhost", "$default", "/slack", Timestamp(0)),
     ];
     for envelope in envelopes.clone() {
-        let response =
-            answer_gateway(rig.stack.ingress(), enveloped(&rig, envelope), rig.now()).await;
+        let response = answer_gateway(rig.stack.ingress(), enveloped(&rig, envelope)).await;
         assert_eq!((response.status().as_u16(), &response.body()[..]), (200, &b""[..]));
     }
     let queued = rig.receive(Queue::Express).await;
@@ -63,7 +62,7 @@ async fn every_gateways_envelope_is_admitted() {
 async fn a_request_whose_time_ran_out_before_the_function_started_is_not_admitted() {
     let rig = Rig::ingress_only(&[]).await;
     let late = version_2("api.localhost", "$default", "/slack", rig.now() - Duration::from_secs(3));
-    let response = answer_gateway(rig.stack.ingress(), enveloped(&rig, late), rig.now()).await;
+    let response = answer_gateway(rig.stack.ingress(), enveloped(&rig, late)).await;
     assert!(str::from_utf8(response.body()).unwrap().contains("not run"));
     assert_eq!(rig.wire.steps(), [""; 0]);
 }

@@ -1,5 +1,5 @@
 use futures::{StreamExt, stream};
-use tidegate::internal::{Budget, Gate, PackedBody, Queue, Refusal};
+use tidegate::internal::{Applicant, Budget, Gate, PackedBody, Queue, Refusal};
 use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
@@ -32,7 +32,9 @@ async fn instances_that_share_nothing_but_the_table_keep_to_both_limits() {
         let webhook = mention(if number % 4 == 0 { "T2" } else { "T1" });
         let gate = Gate::new(rig.backend().clone(), rig.deployment().settings.clone());
         let budget = Budget::between(rig.now(), rig.deployment().deadline());
-        gate.reserve(summary(&webhook), PackedBody::Text(String::new()), budget).await.err()
+        gate.reserve(Applicant::new(summary(&webhook), PackedBody::Text(String::new())), budget)
+            .await
+            .err()
     });
     let refusals: Vec<_> = stream::iter(racers).buffer_unordered(40).collect().await;
     assert_eq!(refusals.iter().filter(|refusal| refusal.is_none()).count(), 100);

@@ -64,6 +64,12 @@ fn a_handler_timeout_beyond_the_function_or_the_ticket_is_refused_naming_both() 
 }
 
 #[test]
+fn an_allow_list_that_could_match_nothing_does_not_filter_everything() {
+    assert!(mistakes(&[("SLACK_EVENTS", "app_mention,message.im")]).contains("\"message\""));
+    assert!(parse(&[("LINEAR_EVENTS", " , ")]).unwrap().linear.events.is_none());
+}
+
+#[test]
 fn a_target_needs_a_secret_to_sign_with() {
     assert!(mistakes(&[("LINEAR_TARGET", "http://127.0.0.1:1")]).contains("LINEAR_WEBHOOK_SECRET"));
 }

@@ -4,6 +4,7 @@ use tidegate::internal::{DeathReason, Outgoing, Queue};
 use tidegate::{Bot, Event, Failure};
 use tidegate_tests::Journal;
 use tidegate_tests::fixtures::{in_thread, mention};
+use tidegate_tests::function::{Function, sqs_event};
 use tidegate_tests::rig::Rig;
 
 /// The reason, attempts and error of the only dead letter.
@@ -117,4 +118,17 @@ async fn with_no_target_and_no_bot_an_events_metadata_is_logged() {
     let line = &rig.logs.named("event_seen")[0];
     assert_eq!((&line["tenant"], &line["kind"]), (&"slack:T1".into(), &"app_mention".into()));
     assert!(!rig.logs.text().contains("hello"));
+}
+
+#[tokio::test]
+async fn a_lambda_worker_exits_when_its_rust_handler_times_out() {
+    let rig = Rig::ingress_only(&[("HANDLER_TIMEOUT", "200ms")]).await;
+    rig.admit(&mention("T1")).await;
+    let mut worker =
+        Function::start(env!("CARGO_BIN_EXE_stuck-worker"), &rig.deployment().variables).await;
+    let batch = sqs_event(Queue::Main, &rig.receive(Queue::Main).await);
+    let _invocation = worker.begin(batch, Duration::from_secs(30));
+    assert_eq!(worker.process.exit().await.code(), Some(1));
+    assert!(worker.process.output().contains("a handler timed out"));
+    assert_eq!((rig.in_flight().await, rig.depth(Queue::Main).await), (1, 1));
 }

@@ -2,6 +2,7 @@
 
 pub mod app;
 pub mod fixtures;
+pub mod function;
 pub mod logs;
 pub mod probe;
 pub mod process;

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use http::{Request, Response};
 use tidegate::Bot;
 use tidegate::internal::{
-    BATCH, Backend, Counters, Envelope, Queue, Received, Scope, Shard, Timestamp,
+    BATCH, Backend, Counters, Dispatcher, Envelope, Queue, Received, Scope, Shard, Timestamp,
+    Transports, Worker,
 };
 use tidegate_cli::internal::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
@@ -131,6 +132,16 @@ impl Rig {
 
     pub async fn receive(&self, queue: Queue) -> Vec<Received> {
         self.backend().queues.receive(queue, BATCH, Duration::from_secs(60)).await.unwrap()
+    }
+
+    /// A worker like the stack's own, for a test that plays Lambda's part.
+    pub fn worker(&self) -> Worker {
+        let Deployment { aws, resources, settings, variables, .. } = self.deployment();
+        let transports = Transports::new(variables).unwrap();
+        let backend = aws.through(self.wire.around(transports.aws)).backend(resources);
+        let bot = Bot::new(self.probe.clone());
+        let dispatcher = Dispatcher::new(bot, settings, transports.outbound, backend.clock.clone());
+        Worker::new(backend, settings.clone(), dispatcher.into())
     }
 
     pub async fn dead_letters(&self) -> Vec<Envelope> {

@@ -1,0 +1,132 @@
+//! The three Lambda binaries, as processes behind a Runtime API, on the embedded engines.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tidegate::internal::{Queue, Variables};
+use tidegate_cli::internal::{Sample, Webhook};
+use tidegate_tests::app::{App, Reply};
+use tidegate_tests::fixtures::{draft, mention};
+use tidegate_tests::function::{Function, http_event, sqs_event};
+use tidegate_tests::rig::Rig;
+use tidegate_tests::{SLACK_SECRET, eventually};
+
+const INGRESS: &str = env!("CARGO_BIN_EXE_ingress");
+const WORKER: &str = env!("CARGO_BIN_EXE_worker");
+const SWEEPER: &str = env!("CARGO_BIN_EXE_sweeper");
+
+async fn start(binary: &str, rig: &Rig) -> Function {
+    Function::start(binary, &rig.deployment().variables).await
+}
+
+async fn status(ingress: &Function, rig: &Rig, webhook: &Webhook) -> u64 {
+    ingress.invoke(http_event(&rig.signed(webhook, rig.now()))).await["statusCode"]
+        .as_u64()
+        .unwrap()
+}
+
+#[tokio::test]
+async fn an_event_whose_worker_is_killed_runs_again_and_its_late_release_frees_no_other_slot() {
+    let app =
+        App::replying([Reply::status(200).after(Duration::from_secs(600)), Reply::status(200)])
+            .await;
+    let rig = Rig::ingress_only(&[("MAX_DETACHED", "1"), ("SLACK_TARGET", &app.url)]).await;
+    let ingress = start(INGRESS, &rig).await;
+    assert_eq!(status(&ingress, &rig, &mention("T1")).await, 200);
+    let batch = sqs_event(Queue::Main, &rig.receive(Queue::Main).await);
+
+    let mut doomed = start(WORKER, &rig).await;
+    let _invocation = doomed.begin(batch.clone(), Duration::from_secs(5));
+    app.seen.reaches(1).await;
+    doomed.process.signal("KILL");
+    doomed.process.exit().await;
+    assert_eq!(status(&ingress, &rig, &mention("T1")).await, 503);
+
+    // The dead run's lease still stands, so the message is kept and comes back when it lapses.
+    let worker = start(WORKER, &rig).await;
+    assert_eq!(
+        worker.invoke(batch.clone()).await["batchItemFailures"][0]["itemIdentifier"],
+        batch["Records"][0]["messageId"]
+    );
+    assert_eq!(app.seen.count(), 1);
+    let mut returned = Vec::new();
+    eventually("the message back", async || {
+        returned = rig.receive(Queue::Main).await;
+        !returned.is_empty()
+    })
+    .await;
+    assert_eq!(
+        worker.invoke(sqs_event(Queue::Main, &returned)).await,
+        json!({ "batchItemFailures": [] })
+    );
+    assert_eq!(app.seen.all()[1].headers["x-tidegate-attempt"], "2");
+
+    assert_eq!(status(&ingress, &rig, &mention("T1")).await, 200);
+    assert_eq!(worker.invoke(batch).await, json!({ "batchItemFailures": [] }));
+    assert_eq!((app.seen.count(), rig.in_flight().await), (2, 1));
+}
+
+#[tokio::test]
+async fn the_worker_backs_off_on_the_queue_that_the_message_came_from() {
+    let app = App::replying([Reply::status(500)]).await;
+    let rig = Rig::ingress_only(&[("SLACK_TARGET", &app.url)]).await;
+    rig.admit(&draft("T1").build(Sample::SlackCommand)).await;
+    start(WORKER, &rig)
+        .await
+        .invoke(sqs_event(Queue::Express, &rig.receive(Queue::Express).await))
+        .await;
+    eventually("it shows again", async || {
+        rig.deployment().depth(Queue::Express).await.unwrap().waiting == 1
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_sweeper_frees_expired_slots_and_only_those() {
+    let brief = [
+        ("DETACH_TIMEOUT", "1s"),
+        ("HANDLER_TIMEOUT", "1s"),
+        ("EXPIRY_GRACE", "1ms"),
+        ("MAX_DETACHED_PER_TENANT", "5"),
+    ];
+    let rig = Rig::ingress_only(&brief).await;
+    rig.admit(&mention("T1")).await;
+    let mut lasting = rig.deployment().variables.clone();
+    lasting.set("DETACH_TIMEOUT", "1h");
+    assert_eq!(status(&Function::start(INGRESS, &lasting).await, &rig, &mention("T2")).await, 200);
+    let sweeper = start(SWEEPER, &rig).await;
+    eventually("a slot swept", async || sweeper.invoke(json!({})).await["in_flight"] == 1).await;
+    assert_eq!(rig.tenants().await, [("slack:T2".to_owned(), 1)]);
+}
+
+#[tokio::test]
+async fn secrets_come_from_the_secret_store() {
+    let secret = json!({ "slack_signing_secret": SLACK_SECRET, "other": 1 }).to_string();
+    let store =
+        App::replying([Reply::status(500), Reply::json(json!({ "SecretString": secret }))]).await;
+    let rig = Rig::ingress_only(&[]).await;
+    let mut variables = rig.stack.engines().variables.clone();
+    variables.set("SECRET_ID", "bot");
+    variables.set("AWS_ENDPOINT_URL_SECRETS_MANAGER", &store.url);
+    let ingress = Function::start(INGRESS, &variables).await;
+    assert_eq!(status(&ingress, &rig, &mention("T1")).await, 200);
+    assert_eq!(status(&ingress, &rig, &draft("org").build(Sample::LinearComment)).await, 404);
+    assert_eq!((store.seen.count(), &store.seen.all()[0].json()["SecretId"]), (2, &"bot".into()));
+    assert!(!ingress.process.output().contains(SLACK_SECRET));
+}
+
+#[tokio::test]
+async fn each_binary_refuses_to_start_on_bad_settings_and_names_them_all() {
+    for binary in [INGRESS, WORKER, SWEEPER] {
+        let variables = Variables::from_iter([("MAX_DETACHED", "0"), ("MAX_ATTEMPTS", "none")]);
+        let mut function = Function::start(binary, &variables).await;
+        assert!(!function.process.exit().await.success());
+        let output = function.process.output();
+        assert!(
+            ["MAX_DETACHED:", "MAX_ATTEMPTS:", "COUNTERS_TABLE:"]
+                .iter()
+                .all(|it| output.contains(it)),
+            "{output}"
+        );
+    }
+}

@@ -1,0 +1,190 @@
+"""The built template on a second implementation of AWS. Between them, these tests make every call
+that the roles allow, so a missing permission or variable fails one.
+
+Needs `sam build` and `cargo build` to have run.
+"""
+
+import contextlib
+import hashlib
+import hmac
+import itertools
+import json
+import os
+import queue
+import subprocess
+import threading
+import time
+import unittest
+import urllib.error
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from emulated_aws import ROOT, STACK, account, eventually
+
+BUILT = Path(os.environ.get("BUILT_TEMPLATE", ROOT / ".aws-sam/build/template.yaml"))
+SECRET = "deploy-test-secret"
+NUMBERS = itertools.count(1)
+LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Target(BaseHTTPRequestHandler):
+    """Holds each request until the test gives it a status."""
+
+    attempts = []
+    statuses = queue.Queue()
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.attempts.append(self.headers["x-tidegate-attempt"])
+        self.send_response(self.statuses.get(timeout=120))
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def mention(team="T1"):
+    event = {"type": "app_mention", "channel": "C1", "ts": f"1790000000.{next(NUMBERS):06}"}
+    return json.dumps({"type": "event_callback", "team_id": team, "event": event})
+
+
+def command():
+    return f"command=%2Fask&team_id=T1&trigger_id={next(NUMBERS)}"
+
+
+class Deployed(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        target = ThreadingHTTPServer(("127.0.0.1", 0), Target)
+        threading.Thread(target=target.serve_forever, daemon=True).start()
+        cls.addClassCleanup(target.server_close)
+        cls.aws = cls.enterClassContext(account())
+        secrets = json.dumps({"SLACK_SIGNING_SECRET": SECRET, "LINEAR_WEBHOOK_SECRET": SECRET})
+        cls.aws.client("secretsmanager").create_secret(Name="tidegate", SecretString=secrets)
+        parameters = {
+            "MaxDetached": "2",
+            "MaxDetachedPerTenant": "1",
+            "RetryBackoff": "1s",
+            "SlackTarget": f"http://127.0.0.1:{target.server_port}/slack/events",
+        }
+        cls.aws.deploy(BUILT, parameters)
+        cls.host = cls.aws.api_host()
+
+    def setUp(self):
+        Target.attempts.clear()
+
+    def post(self, body, path="/slack", headers=None):
+        now = str(int(time.time()))
+        signature = hmac.new(SECRET.encode(), f"v0:{now}:{body}".encode(), hashlib.sha256)
+        signed = {
+            "X-Slack-Request-Timestamp": now,
+            "X-Slack-Signature": f"v0={signature.hexdigest()}",
+        }
+        headers = {"Host": self.host} | signed | (headers or {})
+        request = urllib.request.Request(self.aws.endpoint + path, body.encode(), headers)
+        try:
+            with LOOPBACK.open(request, timeout=30) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.read().decode()
+
+    def tidegate(self, words):
+        arguments = [ROOT / "target/debug/tidegate", *words.split(), "--stack", STACK, "--json"]
+        run = subprocess.run(
+            arguments, env=self.aws.variables, capture_output=True, text=True, check=False
+        )
+        self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
+        return json.loads(run.stdout)
+
+    def counters(self):
+        items = self.aws.client("dynamodb").scan(TableName=self.aws.resource("CountersTable"))[
+            "Items"
+        ]
+        return {it["pk"]["S"]: int(it["in_flight"]["N"]) for it in items if "in_flight" in it}
+
+    def come_to_rest(self):
+        eventually(
+            "the counter at zero, and no tenant item", lambda: self.counters() == {"global#0": 0}
+        )
+
+    def sweep(self):
+        reply = self.aws.client("lambda").invoke(
+            FunctionName=self.aws.resource("Sweeper"), Payload=b"{}"
+        )
+        self.assertNotIn("FunctionError", reply, reply["Payload"].read())
+
+    @contextlib.contextmanager
+    def variables(self, function, **changes):
+        client, name = self.aws.client("lambda"), self.aws.resource(function)
+        before = client.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
+
+        def configure(variables):
+            client.update_function_configuration(
+                FunctionName=name, Environment={"Variables": variables}
+            )
+            waiter = client.get_waiter("function_updated")
+            waiter.wait(FunctionName=name, WaiterConfig={"Delay": 1, "MaxAttempts": 30})
+
+        configure(before | changes)
+        try:
+            yield
+        finally:
+            configure(before)
+
+    def test_one_is_admitted_one_rejected_the_work_is_done_and_the_counter_returns_to_zero(self):
+        self.assertEqual(self.post(mention(), "/slack/events"), (200, ""))
+        eventually("the first attempt", lambda: Target.attempts)
+        self.assertEqual(self.post(mention())[0], 503)
+        self.assertIn("at capacity", self.post(command())[1])
+        status = self.tidegate("status")
+        self.assertEqual((status["limit"], status["in_flight"]), (2, 1))
+        Target.statuses.put(500)
+        Target.statuses.put(200)
+        self.come_to_rest()
+        self.assertEqual(Target.attempts, ["1", "2"])
+
+    def test_a_tenants_slot_is_given_back_when_the_fleet_is_full(self):
+        answers = [self.post(mention(team))[0] for team in ["T1", "T2", "T3"]]
+        self.assertEqual(answers, [200, 200, 503])
+        self.assertNotIn("tenant#slack:T3#0", self.counters())
+        Target.statuses.put(200)
+        Target.statuses.put(200)
+        self.come_to_rest()
+
+    def test_a_command_goes_express_and_a_permanent_failure_is_dead_lettered(self):
+        Target.statuses.put(400)
+        self.assertEqual(self.post(command()), (200, ""))
+        self.come_to_rest()
+        self.assertEqual(self.tidegate("status")["dead_letters"], 1)
+
+    def test_a_send_that_fails_is_revoked(self):
+        with self.variables("Ingress", QUEUE_URL=f"{self.aws.endpoint}/000000000000/none.fifo"):
+            self.assertEqual(self.post(mention()), (503, "busy; not run"))
+        self.come_to_rest()
+
+    def test_the_sweeper_frees_an_expired_slot(self):
+        item = {
+            "pk": {"S": "tenant#slack:T9#0"},
+            "in_flight": {"N": "1"},
+            "holders": {"BS": [bytes(16)]},
+        }
+        self.aws.client("dynamodb").put_item(
+            TableName=self.aws.resource("CountersTable"), Item=item
+        )
+        self.sweep()
+        self.assertNotIn("tenant#slack:T9#0", self.counters())
+
+    def test_iam_is_really_enforced(self):
+        iam, role = self.aws.client("iam"), self.aws.resource("SweeperRole")
+        policy = iam.get_role_policy(RoleName=role, PolicyName="sweeper")["PolicyDocument"]
+        iam.delete_role_policy(RoleName=role, PolicyName="sweeper")
+        try:
+            with self.assertRaisesRegex(AssertionError, "AccessDenied"):
+                self.sweep()
+        finally:
+            iam.put_role_policy(
+                RoleName=role, PolicyName="sweeper", PolicyDocument=json.dumps(policy)
+            )

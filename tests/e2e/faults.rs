@@ -1,0 +1,133 @@
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use tidegate::Failure;
+use tidegate::internal::{Queue, Received};
+use tidegate_cli::internal::Fault;
+use tidegate_tests::eventually;
+use tidegate_tests::fixtures::{in_thread, mention};
+use tidegate_tests::rig::Rig;
+
+const SHORT_LIFE: [(&str, &str); 4] = [
+    ("DETACH_TIMEOUT", "2s"),
+    ("HANDLER_TIMEOUT", "1s"),
+    ("EXPIRY_GRACE", "1s"),
+    ("MAX_DETACHED_PER_TENANT", "5"),
+];
+
+#[tokio::test]
+async fn a_stalled_store_is_answered_busy_before_it_replies_and_what_lands_later_is_swept() {
+    let rig = Rig::start(&SHORT_LIFE).await;
+    // Releases pass, so that the undo lands first and the acquire after it.
+    rig.wire.always(&["acquire"], Fault::Delay(Duration::from_secs(5)));
+    assert_eq!(rig.status(&mention("T1")).await, 503);
+    assert_eq!((rig.wire.count("release"), rig.tenants().await), (1, vec![]));
+    eventually("the late slot swept", async || !rig.logs.named("ticket_swept").is_empty()).await;
+    eventually("the count at 0", async || rig.tenants().await.is_empty()).await;
+    assert_eq!(rig.probe.started.count(), 0);
+}
+
+#[tokio::test]
+async fn with_everything_stalled_the_ingress_still_answers_before_slack_gives_up() {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.admit(&mention("T1")).await;
+    for stalled in [&["acquire", "release"][..], &["SendMessage", "revoke"]] {
+        rig.wire.always(stalled, Fault::Delay(Duration::from_secs(600)));
+        let answer = tokio::time::timeout(Duration::from_secs(3), rig.status(&mention("T1"))).await;
+        assert_eq!(answer, Ok(503));
+    }
+}
+
+#[tokio::test]
+async fn a_lost_reply_to_any_write_counts_once() {
+    let rig = Rig::start(&[("MAX_DETACHED", "1"), ("MAX_DETACHED_PER_TENANT", "1")]).await;
+    let mut seen = std::collections::HashSet::new();
+    rig.wire.disturb(move |call| {
+        let is_write = call.request.get("UpdateExpression").is_some() || call.step == "SendMessage";
+        (is_write && seen.insert(call.request.to_string().len())).then_some(Fault::LoseReply)
+    });
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!(
+        ["acquire", "claim", "finish", "release"].map(|step| rig.wire.count(step)),
+        [4, 2, 2, 4]
+    );
+    assert_eq!((rig.probe.attempts(), rig.logs.outcomes()), (vec![1], vec!["handled".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_failed_release_repeats_no_work_and_heals() {
+    let cases = [
+        (None, 1, "handled"),
+        (Some(Failure::retry("once")), 2, "handled"),
+        (Some(Failure::permanent("no")), 1, "dead-lettered"),
+    ];
+    for (failure, runs, outcome) in cases {
+        let rig =
+            Rig::start(&[("MAX_DETACHED_PER_TENANT", "5"), ("HANDLER_TIMEOUT", "500ms")]).await;
+        rig.probe.fail(failure);
+        rig.wire.always(&["release"], Fault::Fail);
+        rig.admit(&mention("T1")).await;
+        eventually("a receipt after the last run", async || rig.wire.count("claim") > runs).await;
+        assert_eq!((rig.in_flight().await, rig.depth(Queue::Main).await), (1, 1));
+        rig.wire.heal();
+        rig.settle().await;
+        assert_eq!(
+            (rig.probe.started.count(), rig.logs.outcomes()),
+            (runs, vec![outcome.to_owned()])
+        );
+        assert_eq!(rig.wire.count("SendMessage"), if outcome == "handled" { 1 } else { 2 });
+    }
+}
+
+#[tokio::test]
+async fn receives_that_throttling_wastes_use_no_attempt() {
+    let rig = Rig::ingress_only(&[("MAX_ATTEMPTS", "1")]).await;
+    rig.admit(&mention("T1")).await;
+    for _ in 0..10 {
+        let message = rig.receive(Queue::Main).await.remove(0);
+        rig.backend()
+            .queues
+            .show_after(Queue::Main, &message.receipt, Duration::ZERO)
+            .await
+            .unwrap();
+    }
+    let batch = rig.receive(Queue::Main).await;
+    let report = rig.worker().invoke(Queue::Main, &batch, rig.deployment().deadline()).await;
+    assert_eq!((report.kept, rig.probe.attempts()), (vec![], vec![1]));
+}
+
+#[tokio::test]
+async fn in_a_batch_a_failure_holds_back_only_its_own_group() {
+    let rig = Rig::ingress_only(&[]).await;
+    let events = [in_thread("T1"), in_thread("T1"), mention("T1")];
+    for event in &events {
+        rig.admit(event).await;
+    }
+    // The embedded queue never gives two of a group at once, as SQS does.
+    let ids = AtomicU32::new(0);
+    let message = |call: tidegate_tests::wire::Call| Received {
+        id: ids.fetch_add(1, Ordering::SeqCst).to_string(),
+        receipt: "none".into(),
+        group: call.request["MessageGroupId"].as_str().unwrap().into(),
+        body: call.request["MessageBody"].as_str().unwrap().into(),
+    };
+    let batch = Vec::from_iter(
+        rig.wire.calls.take().into_iter().filter(|it| it.step == "SendMessage").map(message),
+    );
+
+    let worker = rig.worker();
+    rig.probe.fail([Failure::retry("A1 fails")]);
+    assert_eq!(
+        worker.invoke(Queue::Main, &batch, rig.deployment().deadline()).await.kept,
+        ["0", "1"]
+    );
+    assert_eq!(
+        worker.invoke(Queue::Main, &batch[..2], rig.deployment().deadline()).await.kept,
+        [""; 0]
+    );
+    let runs = rig.probe.started.all();
+    let order = runs.iter().map(|run| events.iter().position(|it| it.body == run.body()).unwrap());
+    assert_eq!(Vec::from_iter(order), [0, 2, 0, 1]);
+    assert_eq!(rig.in_flight().await, 0);
+}

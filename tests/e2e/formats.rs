@@ -1,0 +1,116 @@
+//! What a release has stored must open in every later one. The files in `golden/` are never
+//! edited: a new format gets a new directory.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use tidegate::Failure;
+use tidegate::internal::{
+    DeadLetters, DeathReason, Envelope, Outcome, Outgoing, Queue, Record, Sweeper,
+};
+use tidegate_tests::fixtures::{fixture, mention, path};
+use tidegate_tests::rig::Rig;
+
+pub fn golden(name: &str) -> String {
+    std::fs::read_to_string(path("tests/golden/v1").join(name)).unwrap().trim().to_owned()
+}
+
+pub fn store(rig: &Rig, table: &str, name: &str) {
+    for item in serde_json::from_str::<Vec<Value>>(&golden(name)).unwrap() {
+        let request = serde_json::from_value(json!({ "TableName": table, "Item": item })).unwrap();
+        rig.stack.engines().database.put_item(request).unwrap();
+    }
+}
+
+pub async fn enqueue(rig: &Rig, queue: Queue, name: &str) {
+    let message =
+        Outgoing { group: name.into(), deduplication_id: name.into(), body: golden(name) };
+    rig.backend().queues.send(queue, &message).await.unwrap();
+}
+
+/// Each attribute's name and type.
+fn layout<'a>(items: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
+    let attributes = items.into_iter().flat_map(|item| item.as_object().unwrap());
+    attributes
+        .map(|(name, value)| format!("{name}: {:?}", value.as_object().unwrap().keys().next()))
+        .collect()
+}
+
+#[test]
+fn version_1_messages_open_whole_and_are_still_what_is_written() {
+    for (name, file) in [
+        ("queued.json", "slack-app-mention.json"),
+        ("dead-letter.json", "linear-agent-prompted.json"),
+    ] {
+        let envelope = Envelope::decode(&golden(name)).unwrap();
+        assert_eq!(envelope.body.unpack().unwrap(), fixture(file).body);
+        assert_eq!(envelope.event, crate::classification::summary(&fixture(file)));
+        assert_eq!(envelope.encode(), golden(name));
+    }
+    let letter = Envelope::decode(&golden("dead-letter.json")).unwrap();
+    assert_eq!(
+        (letter.replaces.len(), letter.death.unwrap().reason),
+        (1, DeathReason::AttemptsSpent)
+    );
+}
+
+#[tokio::test]
+async fn version_1_work_runs_and_frees_its_version_1_slots() {
+    let rig = Rig::ingress_only(&[]).await;
+    store(&rig, "counters", "counters.json");
+    enqueue(&rig, Queue::Main, "queued.json").await;
+    assert_eq!(
+        (rig.in_flight().await, rig.tenants().await),
+        (2, vec![("slack:T0HERON001".to_owned(), 1)])
+    );
+    rig.worker()
+        .invoke(Queue::Main, &rig.receive(Queue::Main).await, rig.deployment().deadline())
+        .await;
+    assert_eq!(
+        (rig.probe.attempts(), rig.in_flight().await, rig.tenants().await),
+        (vec![1], 1, vec![])
+    );
+
+    let sweeper = Sweeper::new(rig.backend().clone(), rig.deployment().settings.clone());
+    assert_eq!(sweeper.sweep(rig.deployment().deadline()).await.unwrap().swept, 2);
+}
+
+#[tokio::test]
+async fn version_1_records_still_stop_a_duplicate_and_let_a_replay_take_over() {
+    let rig = Rig::start(&[]).await;
+    store(&rig, "events", "events.json");
+    let key = Record::key(&Envelope::decode(&golden("dead-letter.json")).unwrap().event.id);
+    let record = Record::read(&rig.backend().events.get(&key).await.unwrap());
+    assert_eq!(
+        (record.outcome, record.attempts, record.revoked.len()),
+        (Some(Outcome::DeadLettered), 3, 1)
+    );
+
+    rig.admit(&fixture("slack-app-mention.json")).await;
+    enqueue(&rig, Queue::DeadLetters, "dead-letter.json").await;
+    let dead_letters = DeadLetters::new(rig.backend().clone(), rig.deployment().settings.clone());
+    let letters = dead_letters.receive(tidegate_tests::PATIENCE).await.unwrap();
+    dead_letters.replay(&letters[0]).await.unwrap();
+    rig.settle().await;
+    assert_eq!(rig.logs.outcomes(), ["duplicate", "handled"]);
+}
+
+#[tokio::test]
+async fn the_items_written_today_have_the_golden_layout() {
+    let rig = Rig::start(&[]).await;
+    let event = mention("T1");
+    rig.wire.always(&["SendMessage"], tidegate_cli::internal::Fault::Fail);
+    assert_eq!(rig.status(&event).await, 503);
+    rig.wire.heal();
+    rig.probe.fail([Failure::permanent("no")]);
+    rig.admit(&event).await;
+    rig.settle().await;
+    rig.probe.hold();
+    rig.admit(&mention("T1")).await;
+    for (table, name) in [("counters", "counters.json"), ("events", "events.json")] {
+        let request = serde_json::from_value(json!({ "TableName": table })).unwrap();
+        let written = json!(rig.stack.engines().database.scan(request).unwrap().items);
+        let golden: Vec<Value> = serde_json::from_str(&golden(name)).unwrap();
+        assert_eq!(layout(written.as_array().unwrap()), layout(&golden), "{table}");
+    }
+}

@@ -1,0 +1,81 @@
+"""Break each rule of the protocol in a copy of the tree, and see the simulation catch it.
+
+Usage: mutants.py [NAME ...]
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+COPY = ROOT / "target" / "mutant"
+# A run stops at its first broken promise, so only a survivor pays for all of these.
+SCHEDULES = "20000"
+
+
+@dataclass
+class Mutant:
+    name: str
+    breaks: list[str]
+    edits: list[dict[str, str]]
+
+
+def mutate(edit: dict[str, str]) -> None:
+    """Apply one edit. White space in the old text matches any, so reformatting does no harm."""
+    path = COPY / "shared" / "src" / edit["file"]
+    pattern = r"\s*".join(map(re.escape, edit["old"].split()))
+    text, count = re.subn(pattern, lambda _: edit["new"], path.read_text())
+    if count != 1:
+        sys.exit(f"{edit['file']} holds {edit['old']!r} {count} times: update mutants.toml")
+    path.write_text(text)
+
+
+def simulate() -> str:
+    # The profile differs from the checkout's own, so the two never share a built library.
+    command = ["cargo", "test", "--config", "profile.dev.debug=false", "--locked", "--workspace"]
+    command += ["--test", "simulation", "--", "seeded_schedules", "--nocapture"]
+    variables = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target"), "SCHEDULES": SCHEDULES}
+    run = subprocess.run(
+        command, cwd=COPY, env=variables, capture_output=True, text=True, check=False
+    )
+    if "test result" not in run.stdout:
+        sys.exit(run.stderr)
+    return run.stdout + run.stderr
+
+
+def is_caught(mutant: Mutant) -> bool:
+    shutil.copytree(ROOT / "shared", COPY / "shared", dirs_exist_ok=True, copy_function=shutil.copy)
+    for edit in mutant.edits:
+        mutate(edit)
+    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate())
+    if not found:
+        print(f"SURVIVED  {mutant.name}", flush=True)
+        return False
+    expected = found[2] in mutant.breaks
+    print(
+        f"{'caught' if expected else 'MISREAD':8}  {mutant.name}: {found[1]} ({found[3]})",
+        flush=True,
+    )
+    return expected
+
+
+def main() -> None:
+    listed = tomllib.loads((ROOT / "tests" / "simulation" / "mutants.toml").read_text())
+    names = sys.argv[1:] or list(listed)
+    if unknown := set(names) - set(listed):
+        sys.exit(f"no mutant is named {', '.join(unknown)}; there are {', '.join(listed)}")
+    shutil.rmtree(COPY, ignore_errors=True)
+    skipped = shutil.ignore_patterns("target", ".git", ".aws-sam", "node_modules")
+    shutil.copytree(ROOT, COPY, ignore=skipped, copy_function=shutil.copy)
+    caught = sum(is_caught(Mutant(name, **listed[name])) for name in names)
+    print(f"mutants: {caught} passed, {len(names) - caught} failed")
+    sys.exit(caught != len(names))
+
+
+if __name__ == "__main__":
+    main()

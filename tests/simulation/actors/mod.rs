@@ -1,0 +1,206 @@
+//! Everyone who calls the production code, and the course of one schedule.
+
+mod bot;
+mod lambda;
+mod operator;
+mod platform;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_dynamodb::primitives::Blob;
+use aws_sdk_dynamodb::types::AttributeValue;
+use futures::executor::LocalPool;
+use futures::future::{join, join_all, select};
+use futures::task::LocalSpawnExt;
+use tidegate::Bot;
+use tidegate::internal::{
+    Backend, Envelope, Ingress, Purpose, Queue, SHARD_SLOTS, Scope, Settings, Ticket, Variables,
+    Write, Written,
+};
+
+use crate::engine::{self, COUNTERS, EVENTS};
+use crate::ports;
+use crate::promises::Promises;
+use crate::scenario::Scenario;
+use crate::world::{Ending, START, Shared};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Stage {
+    world: Shared,
+    scenario: Scenario,
+    bot: Bot,
+    settings: RefCell<Arc<Settings>>,
+    /// Warm instances, which remember what they saw.
+    ingresses: RefCell<Vec<Arc<Ingress>>>,
+}
+
+pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
+    for table in [COUNTERS, EVENTS] {
+        engine::delete_where(table, |_| true);
+    }
+    let settings = parse(scenario);
+    let mut promises = Promises::default();
+    (promises.limit, promises.ceiling) =
+        (settings.limits.global as usize, settings.limits.per_tenant as usize);
+    let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
+    let stage = Stage {
+        bot: bot::scripted(&world, scenario, &settings),
+        world: world.clone(),
+        scenario: scenario.clone(),
+        settings: settings.into(),
+        ingresses: RefCell::default(),
+    };
+
+    let mut pool = LocalPool::new();
+    pool.spawner().spawn_local(async move { stage.play().await }).unwrap();
+    while !pool.try_run_one() {
+        let mut world = world.lock();
+        if world.ending.violation.is_some() {
+            break;
+        }
+        assert!(world.step(), "the schedule is stuck");
+    }
+    let mut world = world.lock();
+    world.forget_the_future();
+    std::mem::take(&mut world.ending)
+}
+
+fn parse(scenario: &Scenario) -> Arc<Settings> {
+    Settings::parse(&Variables::from_iter(scenario.variables.clone()), Purpose::Ingress)
+        .unwrap()
+        .into()
+}
+
+impl Stage {
+    async fn play(&self) {
+        *self.ingresses.borrow_mut() = vec![self.new_ingress(), self.new_ingress()];
+        let pollers = join(self.poll(Queue::Main), self.poll(Queue::Express));
+        select(Box::pin(pollers), Box::pin(self.acts())).await;
+    }
+
+    async fn acts(&self) {
+        let crowd = self.crowd();
+        let traffic =
+            join_all(self.scenario.events.iter().map(|event| self.send_as_platform(event)));
+        let replays = join_all(self.scenario.replays.iter().map(|at| self.replay_after(*at)));
+        self.while_sweeping(join(traffic, join(replays, self.change_limits()))).await;
+        self.world.lock().plan = None;
+        crowd.iter().for_each(|leave| self.write_counter(leave));
+        self.come_to_rest().await;
+
+        // Dead letters must be good for as long as they are kept, and TTL may act the moment it can.
+        self.world.sleep(13 * DAY).await;
+        let now = self.world.now().seconds();
+        engine::delete_where(EVENTS, |item| {
+            item.number("expires_at").is_some_and(|time| time < now)
+        });
+        for round in 0.. {
+            if self.dead_lettered().is_empty() {
+                break;
+            }
+            assert!(round < 50, "the dead letters cannot be replayed");
+            self.while_sweeping(self.replay_after(Duration::ZERO)).await;
+            self.come_to_rest().await;
+        }
+    }
+
+    /// Runs `work`, and goes on until nothing is queued, running or on its way.
+    async fn while_sweeping(&self, work: impl Future) {
+        let is_over = std::cell::Cell::new(false);
+        let work = async {
+            work.await;
+            is_over.set(true);
+        };
+        let sweeps = async {
+            let give_up = self.world.now() + DAY;
+            while !(is_over.get() && self.is_quiet()) {
+                self.world.sleep(Duration::from_secs(60)).await;
+                self.sweep().await;
+                let is_late = self.world.now() > give_up;
+                self.world.lock().hold(|_, _| {
+                    if is_late { Err("No silent loss: the work never ends".into()) } else { Ok(()) }
+                });
+            }
+        };
+        join(work, sweeps).await;
+    }
+
+    fn is_quiet(&self) -> bool {
+        let mut world = self.world.lock();
+        let is_queued = [Queue::Main, Queue::Express, Queue::Parked]
+            .iter()
+            .any(|it| !world.queue(*it).messages.is_empty());
+        !is_queued
+            && world.on_the_way == 0
+            && world.processes.iter().all(|process| !process.is_alive)
+    }
+
+    async fn come_to_rest(&self) {
+        let latest = self.world.lock().promises.latest_deadline();
+        if let Some(deadline) = latest {
+            self.world
+                .sleep(deadline.since(self.world.now()) + self.grace() + Duration::from_secs(1))
+                .await;
+        }
+        self.sweep().await;
+        let dead_lettered = self.dead_lettered();
+        self.world
+            .lock()
+            .hold(|promises, _| promises.at_rest(&engine::items(COUNTERS), &dead_lettered));
+        // Lets a broken promise end the run here.
+        self.world.sleep(Duration::ZERO).await;
+    }
+
+    fn dead_lettered(&self) -> Vec<String> {
+        let mut world = self.world.lock();
+        let letters = world.queue(Queue::DeadLetters).messages.iter();
+        letters.map(|letter| Envelope::decode(&letter.content.body).unwrap().event.id).collect()
+    }
+
+    /// Nearly fills each global shard, and gives the writes that undo that.
+    fn crowd(&self) -> Vec<Write> {
+        let limit = if self.scenario.is_crowded { self.settings().limits.global } else { 0 };
+        let random = self.machine().random;
+        let fill = |shard: u32| {
+            let count = (limit - shard * SHARD_SLOTS).min(SHARD_SLOTS) - (random.bits() % 2) as u32;
+            let tickets =
+                (0..count).map(|_| Blob::new(Ticket::issue(START + DAY, &*random).to_bytes()));
+            let mut write =
+                Write::update(&Scope::Global.key(shard), "ADD in_flight :count, holders :crowd");
+            write.values.insert(":crowd".into(), AttributeValue::Bs(tickets.collect()));
+            self.write_counter(&write.clone().value(":count", count));
+            write.update = Some("ADD in_flight :count DELETE holders :crowd".into());
+            write.value(":count", -(count as i32))
+        };
+        (0..limit.div_ceil(SHARD_SLOTS)).map(fill).collect()
+    }
+
+    fn write_counter(&self, write: &Write) {
+        let Written::Applied(item) = engine::write(COUNTERS, write) else {
+            panic!("it has no condition")
+        };
+        self.world.lock().hold(|promises, now| promises.counter_written(&write.key, &item, now));
+    }
+
+    /// A backend with a clock of its own.
+    fn machine(&self) -> Backend {
+        let skew = self.scenario.skew_ms * self.world.lock().random.i64(-1..=1);
+        ports::backend(&self.world, skew)
+    }
+
+    fn new_ingress(&self) -> Arc<Ingress> {
+        Ingress::new(self.machine(), self.settings()).into()
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    /// As the slowest clock has it.
+    fn grace(&self) -> Duration {
+        self.settings().expiry_grace + Duration::from_millis(self.scenario.skew_ms as u64)
+    }
+}

@@ -1,0 +1,80 @@
+//! Slack and Linear, which send events and retry failures.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tidegate::Adapter;
+use tidegate::internal::{Delivery, Secrets, Settings, Shape, Summary, verify};
+use tidegate_cli::internal::Webhook;
+
+use super::Stage;
+use crate::promises::Answer;
+use crate::scenario::Planned;
+use crate::world::START;
+
+const INGRESS_TIMEOUT: Duration = Duration::from_secs(5);
+
+fn secrets() -> Secrets {
+    Secrets::parse("secret").unwrap()
+}
+
+pub fn summary(event: &Planned, settings: &Settings) -> Summary {
+    let webhook = event.webhook();
+    let (head, body) = webhook.signed("", &secrets(), START).unwrap().into_parts();
+    match verify(webhook.adapter, &head.headers, body, &secrets(), START)
+        .unwrap()
+        .classify(settings)
+    {
+        Ok(Delivery::Work(summary)) => summary,
+        _ => panic!("{event:?} is not work"),
+    }
+}
+
+impl Stage {
+    pub(super) async fn send_as_platform(&self, event: &Planned) {
+        let (webhook, summary) = (event.webhook(), summary(event, &self.settings()));
+        let retries: &[u64] = match (webhook.adapter, summary.shape) {
+            (Adapter::Slack, Shape::Event) => &[0, 60, 300],
+            // Linear's later retries would only make the schedule long.
+            (_, Shape::Event) => &[60],
+            _ => &[],
+        };
+        let send = async |at: &Duration| {
+            let waits = [*at].into_iter().chain(retries.iter().copied().map(Duration::from_secs));
+            for (retry, wait) in (0..).zip(waits) {
+                self.world.sleep(wait).await;
+                if self.deliver(&webhook.retried(retry), &summary).await == Some(Answer::Accepted) {
+                    break;
+                }
+            }
+        };
+        join_all(event.deliveries.iter().map(send)).await;
+    }
+
+    async fn deliver(&self, webhook: &Webhook, event: &Summary) -> Option<Answer> {
+        let instance = self.world.lock().random.usize(..2);
+        let ingress = self.ingresses.borrow()[instance].clone();
+        let arrived = self.world.now();
+        let request = webhook.signed("", &secrets(), arrived).unwrap();
+        let (id, response) = self
+            .world
+            .process("ingress", INGRESS_TIMEOUT, ingress.answer(request, ingress.now()))
+            .await;
+
+        let answer = match &response?.into_parts() {
+            (head, body) if head.status == 200 && body.is_empty() => Answer::Accepted,
+            (_, body) if str::from_utf8(body).unwrap().contains("not run") => Answer::Busy,
+            (_, body) if str::from_utf8(body).unwrap().contains("may still run") => {
+                Answer::Unconfirmed
+            }
+            other => panic!("an answer that means nothing: {other:?}"),
+        };
+        let mut world = self.world.lock();
+        assert!(world.now.since(arrived) <= Duration::from_millis(2500), "the answer came late");
+        world.note(id, || format!("answers {answer:?} to {} (retry {})", event.id, webhook.retry));
+        world.count(format!("answer {answer:?}").to_lowercase());
+        let ticket = world.processes[id].ticket;
+        world.hold(|promises, _| promises.answered(&event.id, ticket, answer));
+        Some(answer)
+    }
+}

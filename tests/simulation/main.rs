@@ -1,0 +1,123 @@
+//! The production ingress, worker and sweeper under a virtual clock, with faults at every call.
+//! Their expressions run on the embedded DynamoDB engine; SQS is a model, since the embedded one
+//! keeps its own time.
+//!
+//! `SCHEDULES=100000` runs more seeds, and `SEED=n` runs one and prints its trace.
+
+mod actors;
+mod engine;
+mod faults;
+mod fifo;
+mod ports;
+mod promises;
+mod scenario;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use faults::{Fault, Plan};
+use scenario::Scenario;
+use world::Ending;
+
+const QUICK_SCHEDULES: u64 = 400;
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name)
+        .ok()
+        .map(|it| it.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+/// Runs a scenario; and if it breaks a promise, runs it again for the trace.
+fn check(scenario: &Scenario, label: &str) -> Ending {
+    let ending = actors::run(scenario, false);
+    if let Some(violation) = &ending.violation {
+        let trace = actors::run(scenario, true).trace.join("\n");
+        panic!("{scenario}\n{trace}\n\nbroken promise: {violation}\nin {label}");
+    }
+    ending
+}
+
+/// Checks `count` schedules on every core, and adds up what happened in them.
+fn check_all(
+    count: u64,
+    schedule: impl Fn(u64) -> (Scenario, String) + Sync,
+) -> BTreeMap<String, u64> {
+    let (next, totals) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
+    let work = || {
+        while let number = next.fetch_add(1, Ordering::SeqCst)
+            && number < count
+        {
+            let (scenario, label) = schedule(number);
+            let checked = std::panic::catch_unwind(|| check(&scenario, &label));
+            let ending = checked.unwrap_or_else(|_| {
+                next.store(count, Ordering::SeqCst);
+                panic!("{label} failed");
+            });
+            let mut totals = totals.lock().unwrap();
+            ending
+                .tally
+                .into_iter()
+                .for_each(|(what, times)| *totals.entry(what).or_default() += times);
+        }
+    };
+    let cores = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
+    totals.into_inner().unwrap()
+}
+
+#[test]
+fn seeded_schedules_keep_the_promises() {
+    if let Some(seed) = variable("SEED") {
+        let (scenario, label) = (Scenario::random(seed), format!("SEED={seed}"));
+        check(&scenario, &label);
+        return println!("{scenario}\n{}", actors::run(&scenario, true).trace.join("\n"));
+    }
+    let count = variable("SCHEDULES").unwrap_or(QUICK_SCHEDULES);
+    let totals = check_all(count, |seed| (Scenario::random(seed), format!("SEED={seed}")));
+    println!("{count} schedules: {totals:#?}");
+    // Promises hold trivially where nothing happens.
+    for needed in [
+        "answer busy",
+        "answer unconfirmed",
+        "outcome handled",
+        "outcome dead-lettered",
+        "fault Crash",
+        "fault Late",
+        "fault Unprocessed",
+        "fault Redeliver",
+        "fault Redrive",
+        "limit changed",
+        "replayed",
+        "swept",
+    ] {
+        assert!(totals.contains_key(needed), "no schedule had: {needed}");
+    }
+}
+
+#[test]
+fn two_deliveries_survive_every_single_fault_at_every_call() {
+    let mut schedules = Vec::new();
+    for case in Scenario::smallest() {
+        for (call, kind) in check(&case, "no faults").calls.into_iter().enumerate() {
+            for fault in Fault::possible_at(kind) {
+                let scenario = Scenario { faults: Plan::Single { call, fault }, ..case.clone() };
+                schedules.push((scenario, format!("{fault:?} at call {call}")));
+            }
+        }
+    }
+    let totals = check_all(schedules.len() as u64, |number| schedules[number as usize].clone());
+    let injected: u64 =
+        totals.iter().filter(|(what, _)| what.starts_with("fault")).map(|it| it.1).sum();
+    assert_eq!(injected, schedules.len() as u64);
+    println!("{injected} schedules, each with one fault");
+}
+
+#[test]
+fn a_seed_gives_the_same_trace_every_time() {
+    for seed in 0..10 {
+        let trace = || actors::run(&Scenario::random(seed), true).trace;
+        assert!(trace().len() > 5 && trace() == trace(), "seed {seed}");
+    }
+}

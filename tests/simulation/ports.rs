@@ -1,0 +1,234 @@
+//! The production code's ports, joined to the world through an unreliable network.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::channel::oneshot;
+use futures::future::{BoxFuture, pending};
+use tidegate::internal::{
+    Backend, Batch, CallError, Clock, Envelope, Item, Outgoing, Page, Queue, Queues, Random,
+    Received, Table, Timestamp, Write, Written,
+};
+use tidegate_tests::wire::step_of;
+
+use crate::engine::{self, COUNTERS, EVENTS};
+use crate::faults::{CallKind, Fault};
+use crate::promises::short;
+use crate::world::{Shared, World};
+
+/// One machine's view of the world.
+#[derive(Clone)]
+struct Port {
+    world: Shared,
+    table: &'static str,
+    skew_ms: i64,
+}
+
+pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
+    let port = |table| Arc::new(Port { world: world.clone(), table, skew_ms });
+    let any = port("");
+    Backend {
+        counters: port(COUNTERS),
+        events: port(EVENTS),
+        queues: any.clone(),
+        clock: any.clone(),
+        random: any,
+    }
+}
+
+impl Port {
+    /// Sends a request. Once on its way it lands, whatever becomes of the caller. `land` gives
+    /// the reply, and a word on it for the trace.
+    async fn call<T: Send + 'static>(
+        &self,
+        kind: CallKind,
+        step: &'static str,
+        subject: String,
+        land: impl FnOnce(&mut World, Option<Fault>) -> (T, &'static str) + Send + 'static,
+    ) -> Result<T, CallError> {
+        let (reply, replied) = oneshot::channel();
+        {
+            let mut world = self.world.lock();
+            let process = world.current;
+            let fault = fault_for(&mut world, kind, step, &subject);
+            let mut latency = || Duration::from_millis(world.random.u64(1..20));
+            let (there, back) = (latency(), latency());
+            let lost = || CallError::Unknown("the connection broke".into());
+            match fault {
+                Some(Fault::Crash { sent: false }) => {}
+                Some(Fault::RequestLost { .. }) => {
+                    world.after(there, move |_| _ = reply.send(Err(lost())))
+                }
+                Some(Fault::Throttled { .. }) => {
+                    world.after(there, |_| {
+                        _ = reply.send(Err(CallError::Throttled("by the plan".into())))
+                    });
+                }
+                _ => {
+                    let late =
+                        if let Some(Fault::Late { by, .. }) = fault { by } else { Duration::ZERO };
+                    world.on_the_way += 1;
+                    world.after(there + late, move |world| {
+                        world.on_the_way -= 1;
+                        let (result, word) = land(world, fault);
+                        world.note(process, || format!("{step} {subject} {word}"));
+                        let is_lost = matches!(fault, Some(Fault::ReplyLost { .. }));
+                        world.after(back, move |_| {
+                            _ = reply.send(if is_lost { Err(lost()) } else { Ok(result) })
+                        });
+                    });
+                }
+            }
+        }
+        match replied.await {
+            Ok(result) => result,
+            Err(_) => pending().await,
+        }
+    }
+}
+
+fn fault_for(
+    world: &mut World,
+    kind: CallKind,
+    step: &'static str,
+    subject: &str,
+) -> Option<Fault> {
+    let id = world.current;
+    if world.processes[id].kill.is_aborted() {
+        return Some(Fault::Crash { sent: false });
+    }
+    if let Some(lasting) = world.processes[id].lasting_faults.get(step) {
+        return Some(*lasting);
+    }
+    let fault = world.fault(kind)?;
+    world.note(id, || format!("{step} {subject} meets {fault:?}"));
+    if fault.is_lasting() {
+        world.processes[id].lasting_faults.insert(step, fault);
+    } else if matches!(fault, Fault::Crash { .. }) {
+        world.processes[id].kill.abort();
+    }
+    Some(fault)
+}
+
+#[async_trait]
+impl Table for Port {
+    async fn write(&self, write: &Write) -> Result<Written, CallError> {
+        let (table, write) = (self.table, write.clone());
+        let step = write.update.as_deref().map_or("delete", step_of);
+        let mut subject = write.key.replace("/A0TIDEGATE", "").replace("/C0SAMPLE", "");
+        if let Some(ticket) = Item(write.values.clone()).ticket(":ticket") {
+            let mut world = self.world.lock();
+            let id = world.current;
+            world.processes[id].ticket = Some(ticket);
+            subject += &format!(" for {}", short(ticket));
+        }
+        let land = move |world: &mut World, _| {
+            let written = engine::write(table, &write);
+            let Written::Applied(item) = &written else { return (written, "is refused") };
+            if table == COUNTERS {
+                world.hold(|promises, now| promises.counter_written(&write.key, item, now));
+            } else {
+                world.hold(|promises, _| promises.record_written(item));
+                if let ("finish", Some(outcome)) = (step, item.text("outcome")) {
+                    world.count(format!("outcome {outcome}"));
+                }
+            }
+            (written, "is applied")
+        };
+        self.call(CallKind::Write, step, subject, land).await
+    }
+
+    async fn get(&self, key: &str) -> Result<Item, CallError> {
+        let (table, key) = (self.table, key.to_owned());
+        self.call(CallKind::Read, "get", key.clone(), move |_, _| (engine::get(table, &key), ""))
+            .await
+    }
+
+    async fn get_many(&self, keys: &[String]) -> Result<Batch, CallError> {
+        let (table, subject, mut keys) = (self.table, keys.join(" "), keys.to_vec());
+        let land = move |_: &mut World, fault| {
+            let read = if fault == Some(Fault::Unprocessed) { keys.len() / 2 } else { keys.len() };
+            let unprocessed = keys.split_off(read);
+            let items =
+                keys.iter().map(|key| engine::get(table, key)).filter(|item| !item.0.is_empty());
+            (Batch { items: items.collect(), unprocessed }, "")
+        };
+        self.call(CallKind::BatchRead, "survey", subject, land).await
+    }
+
+    async fn scan(&self, after: Option<&str>) -> Result<Page, CallError> {
+        let (table, after) = (self.table, after.map(str::to_owned));
+        let land = move |_: &mut World, _| (engine::scan(table, after.as_deref()), "");
+        self.call(CallKind::Read, "scan", table.into(), land).await
+    }
+}
+
+#[async_trait]
+impl Queues for Port {
+    async fn send(&self, queue: Queue, message: &Outgoing) -> Result<(), CallError> {
+        let (message, envelope) = (message.clone(), Envelope::decode(&message.body).unwrap());
+        let subject = format!("{} to {queue}", short(envelope.ticket));
+        let land = move |world: &mut World, _| {
+            let now = world.now;
+            world.promises.sent(queue, envelope);
+            world.queue(queue).send(message, now);
+            (world.wake_pollers(), "")
+        };
+        self.call(CallKind::Write, "send", subject, land).await
+    }
+
+    async fn receive(
+        &self,
+        queue: Queue,
+        most: usize,
+        hide_for: Duration,
+    ) -> Result<Vec<Received>, CallError> {
+        let land = move |world: &mut World, _| {
+            let now = world.now;
+            (world.queue(queue).receive(most, hide_for, now), "")
+        };
+        self.call(CallKind::Write, "receive", format!("from {queue}"), land).await
+    }
+
+    async fn delete(&self, queue: Queue, receipt: &str) -> Result<(), CallError> {
+        let receipt = receipt.to_owned();
+        let subject = format!("{queue} message {receipt}");
+        let land = move |world: &mut World, _| (drop(world.queue(queue).delete(&receipt)), "");
+        self.call(CallKind::Write, "remove", subject, land).await
+    }
+
+    async fn show_after(
+        &self,
+        queue: Queue,
+        receipt: &str,
+        delay: Duration,
+    ) -> Result<(), CallError> {
+        let (receipt, delay) =
+            (receipt.to_owned(), Duration::from_secs(delay.as_secs_f64().ceil() as u64));
+        let subject = format!("{queue} message {receipt} in {delay:?}");
+        let land = move |world: &mut World, _| {
+            let time = world.now + delay;
+            world.wake_pollers();
+            (world.queue(queue).show_at(&receipt, time), "")
+        };
+        let is_current = self.call(CallKind::Write, "show", subject, land).await?;
+        if is_current { Ok(()) } else { Err(CallError::Failed("the receipt has expired".into())) }
+    }
+}
+
+impl Clock for Port {
+    fn now(&self) -> Timestamp {
+        Timestamp(self.world.now().0.saturating_add_signed(self.skew_ms))
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        self.world.sleep(duration)
+    }
+}
+
+impl Random for Port {
+    fn bits(&self) -> u128 {
+        self.world.lock().random.u128(..)
+    }
+}

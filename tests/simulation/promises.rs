@@ -1,0 +1,202 @@
+//! The five promises, judged from outside: by what the engine stores, what the platforms are
+//! told, and when handlers run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tidegate::internal::{Envelope, Item, Queue, Ticket, Timestamp};
+
+type Check = Result<(), String>;
+
+macro_rules! promise {
+    ($holds:expr, $($violation:tt)*) => {
+        if !$holds {
+            return Err(format!($($violation)*));
+        }
+    };
+}
+
+pub fn short(ticket: Ticket) -> String {
+    format!("#{}", &ticket.to_string()[28..])
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Accepted,
+    Busy,
+    Unconfirmed,
+}
+
+#[derive(Default)]
+pub struct Promises {
+    /// The largest that each has been.
+    pub limit: usize,
+    pub ceiling: usize,
+    pub has_had_faults: bool,
+    /// Each counter item's holders.
+    counters: BTreeMap<String, BTreeSet<Ticket>>,
+    envelopes: BTreeMap<Ticket, Envelope>,
+    told_busy: BTreeSet<Ticket>,
+    runs: Vec<Run>,
+    events: BTreeMap<String, History>,
+}
+
+struct Run {
+    event: String,
+    /// The one it runs under, and those that it replaces.
+    tickets: Vec<Ticket>,
+    /// When its work ends, whether or not anything still waits for it.
+    until: Timestamp,
+}
+
+#[derive(Default)]
+struct History {
+    was_accepted: bool,
+    has_succeeded: bool,
+    success_is_recorded: bool,
+}
+
+impl Promises {
+    pub fn counter_written(&mut self, key: &str, item: &Item, now: Timestamp) -> Check {
+        let Some((scope, _)) = key.rsplit_once('#') else { return Ok(()) };
+        let holders = BTreeSet::from_iter(item.tickets("holders"));
+        let before = if item.0.is_empty() {
+            self.counters.remove(key)
+        } else {
+            self.counters.insert(key.into(), holders.clone())
+        };
+        for freed in before.unwrap_or_default().difference(&holders) {
+            let is_working =
+                self.runs.iter().any(|run| run.tickets[0] == *freed && run.until > now);
+            let is_needed = is_working && now < freed.deadline() && !self.holds(*freed, scope);
+            promise!(
+                !is_needed,
+                "Bound: {} lost its {scope} slot while its work went on",
+                short(*freed)
+            );
+        }
+        let limit = match scope {
+            "global" => self.limit,
+            "stops" => 48,
+            _ => self.ceiling,
+        };
+        let held: usize = self.shards(scope).map(BTreeSet::len).sum();
+        promise!(held <= limit, "Bound: {held} hold {scope}, whose limit is {limit}");
+        Ok(())
+    }
+
+    pub fn record_written(&mut self, item: &Item) -> Check {
+        let Some(event) = item.key().strip_prefix("event#") else { return Ok(()) };
+        let history = self.history(event);
+        if item.text("outcome") == Some("handled") {
+            promise!(
+                history.has_succeeded,
+                "No silent loss: {event} is recorded as handled, and was not"
+            );
+            history.success_is_recorded = true;
+        }
+        Ok(())
+    }
+
+    pub fn sent(&mut self, queue: Queue, envelope: Envelope) {
+        if matches!(queue, Queue::Main | Queue::Express) {
+            self.envelopes.insert(envelope.ticket, envelope);
+        }
+    }
+
+    pub fn answered(&mut self, event: &str, ticket: Option<Ticket>, answer: Answer) -> Check {
+        self.history(event).was_accepted |= answer == Answer::Accepted;
+        let (Answer::Busy, Some(ticket)) = (answer, ticket) else { return Ok(()) };
+        self.told_busy.insert(ticket);
+        let has_run = self.runs.iter().any(|run| run.tickets.contains(&ticket));
+        promise!(!has_run, "Honest rejection: {} ran, and was then answered busy", short(ticket));
+        self.work_ended(ticket)
+    }
+
+    pub fn run_started(&mut self, ticket: Ticket, until: Timestamp, now: Timestamp) -> Check {
+        let Envelope { event, replaces, .. } = self.envelopes[&ticket].clone();
+        let (id, name, tickets) =
+            (event.id.clone(), short(ticket), [vec![ticket], replaces].concat());
+        let is_running = self.runs.iter().any(|run| run.event == id && run.until > now);
+        promise!(!is_running, "Once: {id} runs twice at the same time");
+        promise!(
+            !self.history(&id).success_is_recorded,
+            "Once: {id} runs after its success was recorded"
+        );
+        promise!(
+            tickets.iter().all(|it| !self.told_busy.contains(it)),
+            "Honest rejection: {name} runs, though it was answered busy"
+        );
+        let has_slots = if event.is_stop() {
+            self.holds(ticket, "stops")
+        } else {
+            self.holds(ticket, "global")
+                && (self.ceiling == 0 || self.holds(ticket, &format!("tenant#{}", event.tenant)))
+        };
+        promise!(has_slots, "Bound: {name} starts without its slots");
+        self.runs.push(Run { event: id, tickets, until });
+        Ok(())
+    }
+
+    pub fn run_succeeded(&mut self, event: &str) {
+        self.history(event).has_succeeded = true;
+    }
+
+    pub fn work_ended(&self, ticket: Ticket) -> Check {
+        let is_held = self.counters.values().any(|holders| holders.contains(&ticket));
+        promise!(
+            self.has_had_faults || !is_held,
+            "No leak: {} keeps a slot, with no fault to blame",
+            short(ticket)
+        );
+        Ok(())
+    }
+
+    /// The slots that one good sweep must free.
+    pub fn overdue(&self, grace: Duration, now: Timestamp) -> Vec<(String, Ticket)> {
+        let slots = self
+            .counters
+            .iter()
+            .flat_map(|(key, holders)| holders.iter().map(|it| (key.clone(), *it)));
+        slots.filter(|(_, ticket)| ticket.deadline() + grace < now).collect()
+    }
+
+    pub fn swept(&self, overdue: &[(String, Ticket)]) -> Check {
+        for (key, ticket) in overdue {
+            let is_held = self.counters.get(key).is_some_and(|holders| holders.contains(ticket));
+            promise!(!is_held, "No leak: a sweep left {} in {key}", short(*ticket));
+        }
+        Ok(())
+    }
+
+    pub fn latest_deadline(&self) -> Option<Timestamp> {
+        self.counters.values().flatten().map(|ticket| ticket.deadline()).max()
+    }
+
+    /// Nothing is queued or running, every ticket has expired, and a sweep has passed.
+    pub fn at_rest(&self, counters: &[Item], dead_lettered: &[String]) -> Check {
+        for item in counters {
+            let (key, count) = (item.key(), item.0.get("in_flight").and_then(|it| it.as_n().ok()));
+            promise!(count.is_none_or(|count| count == "0"), "No leak: {key} is left at {count:?}");
+            promise!(!key.starts_with("tenant#"), "No leak: an idle tenant keeps {key}");
+        }
+        for (event, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
+            let has_ended = history.has_succeeded || dead_lettered.contains(event);
+            promise!(has_ended, "No silent loss: {event} was accepted, and reached no end");
+        }
+        Ok(())
+    }
+
+    fn history(&mut self, event: &str) -> &mut History {
+        self.events.entry(event.to_owned()).or_default()
+    }
+
+    fn holds(&self, ticket: Ticket, scope: &str) -> bool {
+        self.shards(scope).any(|holders| holders.contains(&ticket))
+    }
+
+    fn shards(&self, scope: &str) -> impl Iterator<Item = &BTreeSet<Ticket>> {
+        let in_scope = move |key: &str| key.rsplit_once('#').is_some_and(|(it, _)| it == scope);
+        self.counters.iter().filter(move |(key, _)| in_scope(key)).map(|(_, holders)| holders)
+    }
+}

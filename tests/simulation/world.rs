@@ -1,0 +1,194 @@
+//! True time, the processes that live in it, and the state outside them.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use futures::channel::{mpsc, oneshot};
+use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
+use futures::{FutureExt, TryFutureExt};
+use tidegate::internal::{Queue, Ticket, Timestamp};
+
+use crate::faults::{CallKind, Fault, Plan};
+use crate::fifo::Fifo;
+use crate::promises::Promises;
+
+pub const START: Timestamp = Timestamp(1_790_000_000_000);
+
+type Happening = Box<dyn FnOnce(&mut World) + Send>;
+
+pub struct World {
+    pub now: Timestamp,
+    pub random: fastrand::Rng,
+    pub queues: BTreeMap<Queue, Fifo>,
+    pub promises: Promises,
+    /// None once the faults are over.
+    pub plan: Option<Plan>,
+    pub processes: Vec<Process>,
+    /// The process whose code is running.
+    pub current: usize,
+    /// Requests that have been sent and have not landed.
+    pub on_the_way: u32,
+    pub pollers: Vec<mpsc::UnboundedSender<()>>,
+    pub ending: Ending,
+    is_traced: bool,
+    /// By time, then by the order in which they were planned.
+    future: BTreeMap<(Timestamp, u64), Happening>,
+    planned: u64,
+}
+
+/// One invocation of a function, or one command.
+pub struct Process {
+    pub name: String,
+    pub is_alive: bool,
+    /// When Lambda kills it.
+    pub deadline: Timestamp,
+    /// The ticket that it last wrote about.
+    pub ticket: Option<Ticket>,
+    pub lasting_faults: BTreeMap<&'static str, Fault>,
+    pub kill: AbortHandle,
+}
+
+#[derive(Default)]
+pub struct Ending {
+    pub violation: Option<String>,
+    pub trace: Vec<String>,
+    pub calls: Vec<CallKind>,
+    pub tally: BTreeMap<String, u64>,
+}
+
+impl World {
+    pub fn after(&mut self, delay: Duration, happening: impl FnOnce(&mut World) + Send + 'static) {
+        self.planned += 1;
+        self.future.insert((self.now + delay, self.planned), Box::new(happening));
+    }
+
+    /// Moves time on to the next thing that happens. False if nothing does.
+    pub fn step(&mut self) -> bool {
+        let Some(((time, _), happening)) = self.future.pop_first() else { return false };
+        self.now = time;
+        happening(self);
+        true
+    }
+
+    pub fn forget_the_future(&mut self) {
+        self.future.clear();
+    }
+
+    /// Numbers a call, and gives the fault that the plan has for it.
+    pub fn fault(&mut self, kind: CallKind) -> Option<Fault> {
+        let plan = self.plan.as_mut()?;
+        self.ending.calls.push(kind);
+        let fault = plan.fault_at(self.ending.calls.len() - 1, kind, &mut self.random)?;
+        self.count(format!("fault {}", fault.name()));
+        self.promises.has_had_faults = true;
+        Some(fault)
+    }
+
+    pub fn queue(&mut self, queue: Queue) -> &mut Fifo {
+        self.queues.entry(queue).or_default()
+    }
+
+    pub fn wake_pollers(&mut self) {
+        self.pollers.iter().for_each(|poller| _ = poller.unbounded_send(()));
+    }
+
+    pub fn note<Text: Display>(&mut self, process: usize, text: impl FnOnce() -> Text) {
+        if self.is_traced {
+            let (time, name) = (self.now.since(START).as_secs_f64(), &self.processes[process].name);
+            self.ending.trace.push(format!("{time:>11.3}  {name:<12} {}", text()));
+        }
+    }
+
+    pub fn count(&mut self, what: impl Into<String>) {
+        *self.ending.tally.entry(what.into()).or_default() += 1;
+    }
+
+    /// Keeps the first broken promise, which ends the run.
+    pub fn hold(&mut self, check: impl FnOnce(&mut Promises, Timestamp) -> Result<(), String>) {
+        if let Err(violation) = check(&mut self.promises, self.now) {
+            self.ending.violation.get_or_insert(violation);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    pub fn new(seed: u64, plan: Plan, promises: Promises, is_traced: bool) -> Self {
+        let world = Self(Arc::new(Mutex::new(World {
+            now: START,
+            random: fastrand::Rng::with_seed(seed),
+            queues: BTreeMap::new(),
+            promises,
+            plan: Some(plan),
+            processes: Vec::new(),
+            current: 0,
+            on_the_way: 0,
+            pollers: Vec::new(),
+            ending: Ending::default(),
+            is_traced,
+            future: BTreeMap::new(),
+            planned: 0,
+        })));
+        // Process 0 speaks for the platforms and AWS in the trace.
+        world.add_process("-".into(), START, AbortHandle::new_pair().0);
+        world.lock().processes[0].is_alive = false;
+        world
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.lock().now
+    }
+
+    pub fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        let (wake, woken) = oneshot::channel();
+        self.lock().after(duration, |_| _ = wake.send(()));
+        woken.unwrap_or_else(drop).boxed()
+    }
+
+    /// Runs `work` as a process. Gives its number, and its result unless it crashed or ran out of time.
+    pub async fn process<T>(
+        &self,
+        kind: &str,
+        timeout: Duration,
+        work: impl Future<Output = T>,
+    ) -> (usize, Option<T>) {
+        let (kill, registration) = AbortHandle::new_pair();
+        let name = format!("{kind} {}", self.lock().processes.len());
+        let id = self.add_process(name, self.now() + timeout, kill.clone());
+        self.lock().after(timeout, move |_| kill.abort());
+        let mut work = Box::pin(Abortable::new(work, registration));
+        let polled = poll_fn(move |context| {
+            self.lock().current = id;
+            work.as_mut().poll(context)
+        });
+        let result = polled.await.ok();
+        let mut world = self.lock();
+        world.processes[id].is_alive = false;
+        if result.is_none() {
+            world.note(id, || "is killed");
+        }
+        (id, result)
+    }
+
+    fn add_process(&self, name: String, deadline: Timestamp, kill: AbortHandle) -> usize {
+        let lasting_faults = BTreeMap::new();
+        let processes = &mut self.lock().processes;
+        processes.push(Process {
+            name,
+            is_alive: true,
+            deadline,
+            ticket: None,
+            lasting_faults,
+            kill,
+        });
+        processes.len() - 1
+    }
+}
