@@ -76,14 +76,50 @@ Parameters:
     Description: >-
       Handlers running at once, for each of the two work queues. Twice this must leave the ingress room
       in the account's concurrency quota, which on a new account can be 10.
+  Strategy:
+    Type: String
+    Default: serial
+    AllowedValues: [serial, concurrent, queue, debounce, drop]
+    Description: What happens to a message that overlaps another in its conversation.
+  DebounceInterval:
+    Type: String
+    Default: 1500ms
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
+    Description: The quiet time that the debounce strategy waits for.
+  MergeTwins:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Run a Slack mention once, though it comes as both message and app_mention.
+  Dispatch:
+    Type: String
+    Default: deferred
+    AllowedValues: [deferred, sync]
+    Description: With sync, everything is passed straight through and the limits are ignored.
+  PassThrough:
+    Type: String
+    Default: default
+    Description: Slack shapes that are answered in place, as default,/deploy,block_actions/open_form.
   SlackTarget:
     Type: String
     Default: ""
+    AllowedPattern: "(https?://.+)?"
     Description: URL of the app that handles Slack's events.
+  SlackTargetFunction:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:lambda:.+)?"
+    Description: Or the ARN of a Lambda function that does, which Tidegate is then allowed to invoke.
   LinearTarget:
     Type: String
     Default: ""
+    AllowedPattern: "(https?://.+)?"
     Description: URL of the app that handles Linear's events.
+  LinearTargetFunction:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:lambda:.+)?"
+    Description: Or the ARN of a Lambda function that does, which Tidegate is then allowed to invoke.
   SlackEvents:
     Type: String
     Default: ""
@@ -96,6 +132,13 @@ Parameters:
     Type: String
     Default: ""
     Description: The bot's own Linear user ids, whose actions are ignored.
+  SlackApiUrl:
+    Type: String
+    Default: https://slack.com/api
+    Description: Where replies go. GovSlack has its own host.
+  LinearApiUrl:
+    Type: String
+    Default: https://api.linear.app/graphql
   Architecture:
     Type: String
     Default: x86_64
@@ -110,6 +153,10 @@ Parameters:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731]
+
+Conditions:
+  InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
+  InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
 
 Globals:
   Function:
@@ -131,8 +178,15 @@ Globals:
         MAX_ATTEMPTS: !Ref MaxAttempts
         RETRY_BACKOFF: !Ref RetryBackoff
         WORKER_CONCURRENCY: !Ref WorkerConcurrency
-        SLACK_TARGET: !Ref SlackTarget
-        LINEAR_TARGET: !Ref LinearTarget
+        STRATEGY: !Ref Strategy
+        DEBOUNCE_INTERVAL: !Ref DebounceInterval
+        MERGE_TWINS: !Ref MergeTwins
+        DISPATCH: !Ref Dispatch
+        PASS_THROUGH: !Ref PassThrough
+        SLACK_API_URL: !Ref SlackApiUrl
+        LINEAR_API_URL: !Ref LinearApiUrl
+        SLACK_TARGET: !If [InvokesSlackTarget, !Ref SlackTargetFunction, !Ref SlackTarget]
+        LINEAR_TARGET: !If [InvokesLinearTarget, !Ref LinearTargetFunction, !Ref LinearTarget]
         SLACK_EVENTS: !Ref SlackEvents
         LINEAR_EVENTS: !Ref LinearEvents
         LINEAR_APP_USER_IDS: !Ref LinearAppUserIds
@@ -308,6 +362,14 @@ Resources:
               - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
+              - !If
+                - InvokesSlackTarget
+                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
+                - !Ref AWS::NoValue
+              - !If
+                - InvokesLinearTarget
+                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}
+                - !Ref AWS::NoValue
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -330,7 +392,7 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem"]
                 Resource: !GetAtt CountersTable.Arn
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
@@ -338,6 +400,14 @@ Resources:
               - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: !GetAtt DeadLetterQueue.Arn
+              - !If
+                - InvokesSlackTarget
+                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
+                - !Ref AWS::NoValue
+              - !If
+                - InvokesLinearTarget
+                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}
+                - !Ref AWS::NoValue
 
   SweeperRole:
     Type: AWS::IAM::Role

@@ -3,8 +3,10 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crate::handler::{DynHandler, Handler, LogOnly};
+use crate::handler::{DynHandler, Failure, Handler, LogOnly};
 use crate::lambda;
+use crate::reply::TokenLookup;
+use crate::tenant::Tenant;
 
 /// A handler, ready to run as Lambda functions or in the local stack.
 ///
@@ -13,12 +15,29 @@ use crate::lambda;
 #[derive(Clone)]
 pub struct Bot {
     pub(crate) handler: Arc<dyn DynHandler>,
+    pub(crate) tokens: Option<Arc<TokenLookup>>,
 }
 
 impl Bot {
     /// A bot whose events `handler` handles.
     pub fn new(handler: impl Handler) -> Self {
-        Self { handler: Arc::new(handler) }
+        Self { handler: Arc::new(handler), tokens: None }
+    }
+
+    /// Finds each tenant's API token, in place of `SLACK_BOT_TOKEN` and `LINEAR_ACCESS_TOKEN`.
+    /// It is called for every reply, so cache what is slow to fetch.
+    ///
+    /// ```
+    /// # async fn token_from_your_store(_: &str) -> std::io::Result<Option<String>> { Ok(None) }
+    /// let bot = tidegate::Bot::default()
+    ///     .tokens(|tenant| async move { Ok(token_from_your_store(tenant.id()).await?) });
+    /// ```
+    #[must_use]
+    pub fn tokens<Lookup>(self, lookup: impl Fn(Tenant) -> Lookup + Send + Sync + 'static) -> Self
+    where
+        Lookup: Future<Output = Result<Option<String>, Failure>> + Send + 'static,
+    {
+        Self { tokens: Some(Arc::new(move |tenant| Box::pin(lookup(tenant)))), ..self }
     }
 
     /// Runs the ingress function. Call it from a plain `main`: it starts its own runtime.

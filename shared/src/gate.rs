@@ -8,12 +8,14 @@ use std::sync::Arc;
 use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
 use crate::config::{Admission, Limits, Settings};
+use crate::conversation::Conversations;
 use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope};
 use crate::envelope::{Applicant, Envelope};
 use crate::ledger::{Ledger, Revocation};
 use crate::name;
-use crate::platform::Summary;
+use crate::platform::{Role, Summary};
 use crate::queue::Queue;
+use crate::strategy::{self, Strategy};
 use crate::telemetry;
 use crate::ticket::Ticket;
 
@@ -41,12 +43,20 @@ pub struct Gate {
     settings: Arc<Settings>,
     counters: Counters,
     ledger: Ledger,
+    conversations: Conversations,
 }
 
 impl Gate {
     pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
         let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
-        Self { backend, settings, counters, ledger }
+        let conversations = Conversations::new(backend.clone());
+        Self { backend, settings, counters, ledger, conversations }
+    }
+
+    /// The limits in force, unless the gate is shut.
+    pub fn open_limits(&self) -> Result<&Limits, Refusal> {
+        let limits = &self.settings.limits;
+        if limits.admission == Admission::Closed { Err(Refusal::Closed) } else { Ok(limits) }
     }
 
     pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
@@ -58,10 +68,7 @@ impl Gate {
         applicant: Applicant,
         budget: Budget,
     ) -> Result<Reservation, Refusal> {
-        let limits = &self.settings.limits;
-        if limits.admission == Admission::Closed {
-            return Err(Refusal::Closed);
-        }
+        let limits = self.open_limits()?;
         let scopes = scopes(&applicant.event, limits);
         // Spares taking a tenant's slot only to give it back.
         if scopes.len() > 1
@@ -104,14 +111,35 @@ impl Gate {
         if let Err(cause) = self.backend.send(queue, &message, budget.send_by()).await {
             self.take_back(&envelope, &cause, budget).await?;
         }
+        if let Err(cause) = self.tell_conversation(&envelope, budget).await {
+            telemetry::call_failed("tell the conversation", &envelope, &cause);
+        }
         Ok(envelope.ticket)
+    }
+
+    /// Only after the send, so that a rejected delivery supersedes and cancels nothing.
+    async fn tell_conversation(
+        &self,
+        envelope: &Envelope,
+        budget: Budget,
+    ) -> Result<(), CallError> {
+        let (event, deadline) = (&envelope.event, budget.release_by());
+        match (event.role, strategy::skippable(envelope)) {
+            (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
+            (_, Some(time)) if self.settings.strategy.keeps_only_the_newest() => {
+                self.conversations.raise_newest(event, time, deadline).await
+            }
+            _ => Ok(()),
+        }
     }
 
     fn route(&self, event: &Summary) -> (Queue, Option<String>) {
         if event.is_express() {
             return (Queue::Express, None);
         }
-        (Queue::Main, event.conversation.as_ref().map(name::digest))
+        let in_order =
+            event.conversation.as_ref().filter(|_| self.settings.strategy != Strategy::Concurrent);
+        (Queue::Main, in_order.map(name::digest))
     }
 
     /// The message may be on the queue whatever the send said, so its slots cannot go back

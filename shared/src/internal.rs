@@ -22,6 +22,7 @@ pub use crate::ledger::{CLOCK_SKEW, Outcome, RECORD_LIFE, Record};
 pub use crate::platform::{Delivery, Invalid, Role, Secrets, Shape, Summary, sign, verify};
 pub use crate::queue::{BATCH, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
 pub use crate::random::{Random, SystemRandom};
+pub use crate::strategy::Strategy;
 pub use crate::sweeper::Sweeper;
 pub use crate::table::{Batch, Item, KEY, Page, Table, Write, Written};
 pub use crate::telemetry::{install, json_lines, sweep_ended, upkeep_failed};

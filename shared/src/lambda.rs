@@ -45,6 +45,7 @@ struct Start {
     resources: Resources,
     backend: Backend,
     transports: Transports,
+    aws: Aws,
 }
 
 impl Start {
@@ -56,22 +57,24 @@ impl Start {
             add_stored_secrets(&aws.clone()?, &mut variables).await?;
         }
         let (settings, resources) = config::load(&variables, purpose)?;
-        let backend = aws?.backend(&resources);
+        let aws = aws?;
+        let backend = aws.backend(&resources);
         if variables.get("AWS_LAMBDA_RUNTIME_API").is_none() {
             return Err("this is a Lambda function; to run it locally, use `tidegate dev`".into());
         }
-        Ok(Self { settings: settings.into(), resources, backend, transports })
+        Ok(Self { settings: settings.into(), resources, backend, transports, aws })
     }
 
     fn dispatcher(&self, bot: Bot) -> Arc<Dispatcher> {
         let (transport, clock) = (self.transports.outbound.clone(), self.backend.clock.clone());
-        Dispatcher::new(bot, &self.settings, transport, clock).into()
+        Dispatcher::new(bot, self.settings.clone(), transport, &self.aws, clock).into()
     }
 }
 
-pub async fn ingress(_bot: Bot) -> Result<(), Error> {
+pub async fn ingress(bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Ingress).await?;
-    let ingress = Ingress::new(start.backend.clone(), start.settings.clone());
+    let ingress =
+        Ingress::new(start.backend.clone(), start.settings.clone(), start.dispatcher(bot));
     lambda_http::run(service_fn(|request| async {
         Ok::<_, Error>(answer_gateway(&ingress, request).await)
     }))

@@ -29,6 +29,9 @@ pub enum Outcome {
     /// The target has no listener for it.
     Unhandled,
     Duplicate,
+    Superseded,
+    Dropped,
+    Cancelled,
     DeadLettered,
 }
 
@@ -101,6 +104,11 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(backend: Backend) -> Self {
         Self { backend }
+    }
+
+    pub async fn read(&self, event_id: &str, deadline: Timestamp) -> Result<Record, CallError> {
+        let key = Record::key(event_id);
+        Ok(Record::read(&self.backend.persist(deadline, || self.backend.events.get(&key)).await?))
     }
 
     /// Asks to run an event. Lambda kills the process by `lease_until`, so there are no heartbeats.

@@ -1,4 +1,25 @@
 //! Admission control for Slack and Linear bots on AWS Lambda.
+//!
+//! Tidegate acknowledges each webhook at once, bounds the work in flight, and runs your handler
+//! later. This crate builds its three Lambda functions around one [`Bot`]:
+//!
+//! ```no_run
+//! use tidegate::{Bot, Event, Failure, Kind};
+//!
+//! async fn hello(event: Event) -> Result<(), Failure> {
+//!     match event.kind() {
+//!         Kind::Mention(message) => event.reply(format!("You said: {}", message.text)).await,
+//!         _ => Ok(()),
+//!     }
+//! }
+//!
+//! // The other two binaries call `Bot::ingress` and `tidegate::sweeper`.
+//! fn main() -> std::process::ExitCode {
+//!     Bot::new(hello).worker()
+//! }
+//! ```
+//!
+//! To run the same bot on your own machine and in your tests, see the `tidegate-cli` crate.
 
 mod aws;
 mod backend;
@@ -7,6 +28,7 @@ mod bot;
 mod budget;
 mod clock;
 mod config;
+mod conversation;
 mod counters;
 mod dead_letters;
 mod envelope;
@@ -22,6 +44,9 @@ mod name;
 mod platform;
 mod queue;
 mod random;
+#[warn(missing_docs)]
+mod reply;
+mod strategy;
 mod sweeper;
 mod table;
 mod telemetry;
@@ -32,5 +57,10 @@ mod transport;
 mod worker;
 
 pub use bot::{Bot, sweeper};
-pub use handler::{Answer, Event, Failure, Handler};
+pub use handler::{
+    AgentSession, Answer, Command, Event, Failure, Handler, Interaction, Kind, Message,
+};
+pub use reply::{Activity, Text};
+/// The JSON library whose `Value` this API takes and gives.
+pub use serde_json;
 pub use tenant::{Adapter, ParseTenantError, Tenant};

@@ -10,14 +10,15 @@ use std::time::Duration;
 
 use humantime::format_duration;
 pub use limits::{Admission, LARGEST_LIMIT, Limits};
-pub use platform::{PlatformSettings, Target, secret_variable};
-use reader::{Reader, choice, duration_up_to, items, number};
+pub use platform::{PlatformSettings, Target, secret_variable, token_variable};
+use reader::{Reader, choice, duration_up_to, items, number, switch};
 pub use reader::{SettingsError, Variables, parse_duration};
 pub use selectors::Selectors;
 use strum::VariantArray;
 
 use crate::platform::{Shape, Summary};
 use crate::queue::Queue;
+use crate::strategy::Strategy;
 use crate::tenant::Adapter;
 
 /// The longest that SQS hides a message, and so the longest that work can be put off.
@@ -55,6 +56,10 @@ pub struct Settings {
     pub max_attempts: u32,
     pub retry_backoff: Duration,
     pub worker_concurrency: u32,
+    pub strategy: Strategy,
+    pub debounce_interval: Duration,
+    pub merge_twins: bool,
+    pub pass_through: Selectors,
     pub slack: PlatformSettings,
     pub linear: PlatformSettings,
     pub linear_app_user_ids: Vec<String>,
@@ -118,6 +123,10 @@ impl Settings {
             max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=MOST_ATTEMPTS)),
             retry_backoff: reader.or("RETRY_BACKOFF", "5s", &wait),
             worker_concurrency: reader.or("WORKER_CONCURRENCY", "50", number(1..=1000)),
+            strategy: reader.or("STRATEGY", "serial", choice),
+            debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
+            merge_twins: reader.or("MERGE_TWINS", "false", switch),
+            pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_forms),
             slack: PlatformSettings::read(reader, Adapter::Slack, purpose),
             linear: PlatformSettings::read(reader, Adapter::Linear, purpose),
             linear_app_user_ids: items(app_users).map(str::to_owned).collect(),
@@ -142,6 +151,9 @@ impl Settings {
                 reader.mistake("HANDLER_TIMEOUT", why);
             }
         }
+        if self.strategy == Strategy::Debounce && self.debounce_interval >= self.detach_timeout {
+            reader.mistake("DEBOUNCE_INTERVAL", "every message would outlast DETACH_TIMEOUT");
+        }
         if purpose == Purpose::Ingress
             && self.slack.secrets.is_none()
             && self.linear.secrets.is_none()
@@ -156,6 +168,11 @@ impl Settings {
             Adapter::Slack => &self.slack,
             Adapter::Linear => &self.linear,
         }
+    }
+
+    pub fn passes_through(&self, event: &Summary) -> bool {
+        self.dispatch == Dispatch::Sync
+            || (event.shape != Shape::Event && self.pass_through.matches(event))
     }
 
     /// A stop is never filtered out: the work it cancels was not.

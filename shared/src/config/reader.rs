@@ -139,6 +139,14 @@ pub fn choice<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
     parsed.map_err(|_| format!("{text:?} is not one of {}", T::VARIANTS.join(", ")))
 }
 
+pub fn switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "on" | "yes" | "1" => Ok(true),
+        "false" | "off" | "no" | "0" => Ok(false),
+        _ => Err(format!("{text:?} is not true or false")),
+    }
+}
+
 /// The value is not quoted back, since a URL can hold a credential.
 pub fn web_url(text: &str) -> Result<Url, String> {
     match Url::parse(text) {

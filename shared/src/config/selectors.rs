@@ -4,6 +4,24 @@ use super::reader::items;
 use crate::name;
 use crate::platform::Summary;
 
+/// The shapes whose answer must be in the response, or that can do nothing but open a modal.
+const ANSWERED_IN_PLACE: [&str; 6] = [
+    "block_suggestion",
+    "dialog_suggestion",
+    "interactive_message_options",
+    "view_submission",
+    "dialog_submission",
+    "shortcut",
+];
+const OTHER_FORMS: [&str; 6] = [
+    "command",
+    "block_actions",
+    "message_action",
+    "view_closed",
+    "interactive_message",
+    "dialog_cancellation",
+];
+
 /// Entries such as `app_mention`, `Comment/create` or `/deploy`, in any case.
 #[derive(Clone, Debug, Default)]
 pub struct Selectors(Vec<Selector>);
@@ -36,6 +54,24 @@ impl Selectors {
             Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part) })
         });
         selectors.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Slack's forms only, so that a misspelt type is refused. `default` stands for the usual list.
+    pub fn parse_forms(list: &str) -> Result<Self, String> {
+        let expanded = items(list).flat_map(|entry| match entry.to_ascii_lowercase().as_str() {
+            "default" => ANSWERED_IN_PLACE.to_vec(),
+            "none" => Vec::new(),
+            _ => vec![entry],
+        });
+        let selectors = Self::parse(&expanded.collect::<Vec<_>>().join(","))?;
+        let known = [ANSWERED_IN_PLACE, OTHER_FORMS].concat();
+        match selectors.0.iter().find(|it| !known.contains(&&*it.kind.to_ascii_lowercase())) {
+            Some(Selector { kind, .. }) => Err(format!(
+                "{kind:?} is not default, none, a /command, a type or type/id; the types are {}",
+                known.join(", ")
+            )),
+            None => Ok(selectors),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,15 +1,35 @@
 use std::fmt;
 
 use bytes::Bytes;
-use http::Response;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response};
+use serde_json::Value;
+
+use crate::reply::Text;
 
 /// A handler's success, and what it has to say.
+///
+/// For a shape that is passed through, this is the HTTP answer. For a queued command, it is
+/// posted to the command's `response_url`. For any other event it goes nowhere: use
+/// [`Event::reply`](crate::Event::reply).
 pub struct Answer(pub(crate) Response<Bytes>);
 
 impl Answer {
     /// Says nothing. A handler that returns `()` gives this.
     pub fn empty() -> Self {
         Self(Response::default())
+    }
+
+    /// A command's reply, which only the person who gave it sees.
+    pub fn text(text: impl Into<Text>) -> Self {
+        Self::json(text.into().slack_message())
+    }
+
+    /// Any answer that Slack takes, such as a modal's `response_action` or a lookup's `options`.
+    pub fn json(body: Value) -> Self {
+        let mut response = Response::new(body.to_string().into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Self(response)
     }
 }
 

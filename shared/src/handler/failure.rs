@@ -1,6 +1,11 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Response;
+use http::header::RETRY_AFTER;
+
+use crate::clock::Timestamp;
 use crate::transport::causes;
 
 /// Why a run failed, and whether another could succeed.
@@ -34,6 +39,28 @@ impl Failure {
     /// Sends the event to the dead-letter queue now.
     pub fn permanent(reason: impl Display) -> Self {
         Self { recourse: Recourse::None, reason: reason.to_string() }
+    }
+
+    /// The failure that an HTTP error stands for.
+    pub(crate) fn of_response(response: &Response<Bytes>, now: Timestamp, reason: String) -> Self {
+        let status = response.status();
+        let recourse = if status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
+            Recourse::asked_by(response, now).map_or(Recourse::Retry, Recourse::RetryAfter)
+        } else {
+            Recourse::None
+        };
+        Self { recourse, reason }
+    }
+}
+
+impl Recourse {
+    /// The wait in a `Retry-After` header, given in seconds or as a date.
+    pub(crate) fn asked_by(response: &Response<Bytes>, now: Timestamp) -> Option<Duration> {
+        let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+        match value.parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => Some(Timestamp::from(httpdate::parse_http_date(value).ok()?).since(now)),
+        }
     }
 }
 

@@ -4,21 +4,44 @@ mod answer;
 mod dispatcher;
 mod event;
 mod failure;
+mod invoke;
+mod kind;
 mod target;
 
 pub use answer::Answer;
 pub use dispatcher::Dispatcher;
+pub(crate) use dispatcher::unpanicking;
 pub use event::Event;
 pub use failure::Failure;
 pub(crate) use failure::Recourse;
 use futures::future::BoxFuture;
+pub use kind::{AgentSession, Command, Interaction, Kind, Message};
 
 /// Handles a bot's events. Any `async fn(Event) -> Result<(), Failure>` is one.
 ///
 /// Delivery is at least once: after a crash, a timeout or a retry, an event is handled again.
 /// It is never handled twice at the same time, nor again once its success is recorded.
+///
+/// ```
+/// use tidegate::{Answer, Event, Failure, Handler, Kind};
+///
+/// struct Greeter {
+///     greeting: String,
+/// }
+///
+/// impl Handler for Greeter {
+///     async fn handle(&self, event: Event) -> Result<Answer, Failure> {
+///         match event.kind() {
+///             Kind::Command(_) => Ok(Answer::text(&self.greeting)),
+///             _ => Ok(Answer::empty()),
+///         }
+///     }
+/// }
+///
+/// let bot = tidegate::Bot::new(Greeter { greeting: "Hello".into() });
+/// ```
 pub trait Handler: Send + Sync + 'static {
-    /// Handles one event. The future is dropped at [`Event::deadline`].
+    /// Handles one event. The future is dropped at [`Event::deadline`], or when a stop cancels it.
     fn handle(&self, event: Event) -> impl Future<Output = Result<Answer, Failure>> + Send;
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::join;
 use http::{Method, Request, Response, StatusCode};
 pub use verdict::Verdict;
 use verdict::text;
@@ -17,9 +18,12 @@ use crate::clock::Timestamp;
 use crate::config::Settings;
 use crate::envelope::{Applicant, LARGEST_BODY, PackedBody};
 use crate::gate::{Gate, Refusal};
-use crate::platform::{self, Delivery, Invalid, Summary, slack};
+use crate::handler::{Dispatcher, Event, Failure};
+use crate::platform::{self, Delivery, Invalid, Role, slack};
+use crate::reply::Notice;
 use crate::telemetry;
 use crate::tenant::Adapter;
+use crate::ticket::Ticket;
 
 /// Slack allows 3 s. Of the 2.5 s promised, the rest is for the answer's way out.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(2400);
@@ -28,6 +32,7 @@ pub struct Ingress {
     backend: Backend,
     settings: Arc<Settings>,
     gate: Gate,
+    dispatcher: Arc<Dispatcher>,
     shutting_down: AtomicBool,
 }
 
@@ -39,9 +44,9 @@ pub struct BadRequest {
 }
 
 impl Ingress {
-    pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
+    pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
         let gate = Gate::new(backend.clone(), settings.clone());
-        Self { backend, settings, gate, shutting_down: AtomicBool::new(false) }
+        Self { backend, settings, gate, dispatcher, shutting_down: AtomicBool::new(false) }
     }
 
     /// From now on, every delivery of work is answered busy.
@@ -92,24 +97,73 @@ impl Ingress {
         let (event, verdict) = match verified.classify(&self.settings)? {
             Delivery::Handshake(challenge) => return Ok(text(StatusCode::OK, challenge)),
             Delivery::Ignored(event, reason) => (event, Verdict::Ignored(reason)),
-            Delivery::Work(event) => {
-                let body = PackedBody::pack(verified.body(), self.settings.message_bytes)
-                    .ok_or_else(|| too_large("the body does not fit the queue, even compressed"))?;
-                let budget = Budget::between(self.backend.now(), deadline);
-                let verdict = self.admit(&event, body, budget).await;
-                (event, verdict)
+            Delivery::Work(summary) => {
+                let budget = Budget::between(self.now(), deadline);
+                let event = self.dispatcher.event(summary, verified.body().clone(), 1, deadline);
+                let verdict = self.decide(&event, budget).await?;
+                self.explain_refusal(&event, &verdict).await;
+                (event.summary, verdict)
             }
         };
         telemetry::answered(&event, &verdict);
         Ok(verdict.into_response(event.shape))
     }
 
-    async fn admit(&self, event: &Summary, body: PackedBody, budget: Budget) -> Verdict {
+    async fn decide(&self, event: &Event, budget: Budget) -> Result<Verdict, BadRequest> {
         if self.shutting_down.load(Ordering::SeqCst) {
-            return Verdict::Refused(Refusal::ShuttingDown);
+            return Ok(Verdict::Refused(Refusal::ShuttingDown));
         }
-        let admitted = self.gate.admit(Applicant::new(event.clone(), body), budget).await;
-        admitted.map_or_else(Verdict::Refused, Verdict::Admitted)
+        if self.settings.passes_through(&event.summary) {
+            return Ok(self.pass_through(event).await.unwrap_or_else(Verdict::Refused));
+        }
+        let body = PackedBody::pack(event.body(), self.settings.message_bytes)
+            .ok_or_else(|| too_large("the body does not fit the queue, even compressed"))?;
+        let admitted = self.admit(event, Applicant::new(event.summary.clone(), body), budget).await;
+        Ok(admitted.map_or_else(Verdict::Refused, Verdict::Admitted))
+    }
+
+    async fn admit(
+        &self,
+        event: &Event,
+        applicant: Applicant,
+        budget: Budget,
+    ) -> Result<Ticket, Refusal> {
+        let reservation = self.gate.reserve(applicant, budget).await?;
+        // Beside the send: before it, a slow Linear would use the send's time, and after it,
+        // the notice could follow the handler's own response.
+        join(self.gate.enqueue(reservation, budget), self.give_notice(event, Notice::Queued))
+            .await
+            .0
+    }
+
+    /// Takes no slot: nothing is retained once the answer is given.
+    async fn pass_through(&self, event: &Event) -> Result<Verdict, Refusal> {
+        self.gate.open_limits()?;
+        let answer =
+            self.backend.clock.until(event.deadline, self.dispatcher.pass_through(event.clone()));
+        Ok(match answer.await {
+            Some(Ok(response)) => Verdict::Answered(response),
+            Some(Err(failure)) => Verdict::Unanswered(failure),
+            None => Verdict::Unanswered(Failure::retry("the handler did not answer in time")),
+        })
+    }
+
+    async fn explain_refusal(&self, event: &Event, verdict: &Verdict) {
+        if matches!(verdict, Verdict::Refused(refusal) if *refusal != Refusal::Unconfirmed) {
+            self.give_notice(event, Notice::Rejected).await;
+        }
+    }
+
+    /// Tells a new Linear agent session where it stands. It never changes the answer.
+    async fn give_notice(&self, event: &Event, notice: Notice) {
+        if !matches!(event.summary.role, Role::Opening(_)) {
+            return;
+        }
+        match self.backend.clock.until(event.deadline, event.give_notice(notice)).await {
+            Some(Ok(())) => {}
+            Some(Err(failure)) => telemetry::notice_failed(&event.summary, &failure),
+            None => telemetry::notice_failed(&event.summary, &"no time was left"),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use http::{HeaderValue, Response, StatusCode};
 use serde_json::json;
 
 use crate::gate::Refusal;
+use crate::handler::Failure;
 use crate::platform::Shape;
 use crate::ticket::Ticket;
 
@@ -13,6 +14,10 @@ pub enum Verdict {
     Admitted(Ticket),
     Ignored(&'static str),
     Refused(Refusal),
+    /// Passed through, and this is what the handler said.
+    Answered(Response<Bytes>),
+    /// Passed through, and the handler failed or was too slow.
+    Unanswered(Failure),
 }
 
 impl Verdict {
@@ -20,16 +25,19 @@ impl Verdict {
         match (self, shape) {
             // Linear counts only a 200 as success.
             (Self::Admitted(_) | Self::Ignored(_), _) => Response::default(),
+            (Self::Answered(response), _) => relayed(response),
             // Slack does not retry a command, and shows only a 200's text.
-            (Self::Refused(Refusal::Unconfirmed), Shape::Command) => ephemeral(
-                "Your command could not be confirmed, and may still run. \
+            (Self::Refused(Refusal::Unconfirmed) | Self::Unanswered(_), Shape::Command) => {
+                ephemeral(
+                    "Your command could not be confirmed, and may still run. \
                  Please wait a little before you try again.",
-            ),
+                )
+            }
             (Self::Refused(_), Shape::Command) => ephemeral(
                 "This app is at capacity, so your command was not run. Please try again shortly.",
             ),
             // Never a 429, which Linear may not retry, nor a 200, which closes a modal as if saved.
-            (Self::Refused(Refusal::Unconfirmed), _) => {
+            (Self::Refused(Refusal::Unconfirmed) | Self::Unanswered(_), _) => {
                 unavailable("not confirmed; it may still run")
             }
             (Self::Refused(_), _) => unavailable("busy; not run"),
@@ -39,6 +47,21 @@ impl Verdict {
 
 pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response<Bytes> {
     typed(status, "text/plain; charset=utf-8", body.into())
+}
+
+/// Keeps the headers that mean something to a platform, and none that describe the connection.
+fn relayed(response: Response<Bytes>) -> Response<Bytes> {
+    let (head, body) = response.into_parts();
+    let mut relayed = Response::new(body);
+    if !head.status.is_success() {
+        *relayed.status_mut() = head.status;
+    }
+    for name in ["content-type", "retry-after", "x-slack-no-retry"] {
+        if let Some(value) = head.headers.get(name) {
+            relayed.headers_mut().insert(name, value.clone());
+        }
+    }
+    relayed
 }
 
 fn ephemeral(message: &str) -> Response<Bytes> {

@@ -1,6 +1,6 @@
 //! What Slack and Linear send, and what it means for admission.
 
-pub mod linear;
+mod linear;
 mod payload;
 mod signature;
 pub mod slack;
@@ -55,6 +55,13 @@ pub fn verify(
     Ok(Verified { adapter, body, payload })
 }
 
+pub fn parse(adapter: Adapter, body: &[u8]) -> Result<Payload, Invalid> {
+    match adapter {
+        Adapter::Slack => slack::parse(body),
+        Adapter::Linear => linear::parse(body),
+    }
+}
+
 /// The headers and body with which the platform would send `body` at `now`.
 pub fn sign(
     adapter: Adapter,
@@ -78,7 +85,7 @@ impl Verified {
 
     pub fn classify(&self, settings: &Settings) -> Result<Delivery, Invalid> {
         let delivery = match self.adapter {
-            Adapter::Slack => slack::classify(&self.payload, &self.body),
+            Adapter::Slack => slack::classify(&self.payload, &self.body, settings),
             Adapter::Linear => linear::classify(&self.payload, &self.body, settings),
         }?;
         Ok(match delivery {

@@ -19,6 +19,9 @@ pub struct Summary {
     pub detail: Option<String>,
     pub conversation: Option<String>,
     pub role: Role,
+    /// A Slack `message` that mentions the bot, and whose `app_mention` twin is merged with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stands_for_mention: bool,
 }
 
 /// How a delivery must be answered.
@@ -43,6 +46,16 @@ pub enum Role {
     Other,
 }
 
+impl Role {
+    /// The time of anything that a stop can cancel.
+    pub fn message_time(self) -> Option<u64> {
+        match self {
+            Self::Message(time) | Self::Opening(time) => Some(time),
+            Self::Stop(_) | Self::Other => None,
+        }
+    }
+}
+
 impl Summary {
     pub(super) fn new(tenant: Tenant, shape: Shape, kind: &str, detail: Option<&str>) -> Self {
         Self {
@@ -54,6 +67,7 @@ impl Summary {
             detail: detail.map(name::part),
             conversation: None,
             role: Role::Other,
+            stands_for_mention: false,
         }
     }
 
@@ -63,6 +77,10 @@ impl Summary {
         self.id = name::path(&scope, identity);
         self.conversation = (!conversation.is_empty()).then(|| name::path(&scope, conversation));
         self
+    }
+
+    pub fn is_mention(&self) -> bool {
+        self.kind == "app_mention" || self.stands_for_mention
     }
 
     pub fn is_stop(&self) -> bool {

@@ -53,6 +53,15 @@ pub(crate) fn answered(event: &Summary, verdict: &Verdict) {
         Verdict::Ignored(reason) => {
             about!(event, info!(source_id, reason, outcome = "ignored", "ignored"));
         }
+        Verdict::Answered(response) => {
+            let status = response.status().as_u16();
+            about!(event, info!(source_id, status, outcome = "passed-through", "passed_through"));
+        }
+        Verdict::Unanswered(failure) => {
+            let error = failure.to_string();
+            let error = ledger::shortened(&error);
+            about!(event, warn!(source_id, error, outcome = "unanswered", "unanswered"));
+        }
         Verdict::Refused(Refusal::Unconfirmed) => {
             about!(event, warn!(source_id, outcome = "unconfirmed", "admission_unconfirmed"));
         }
@@ -85,8 +94,12 @@ pub(crate) fn ran(
     }
 }
 
-pub(crate) fn answer_lost(event: &Event, error: &dyn Display) {
-    about!(&event.summary, warn!(%error, "answer_lost"));
+pub(crate) fn answer_lost(event: &Summary, error: &dyn Display) {
+    about!(event, warn!(%error, "answer_lost"));
+}
+
+pub(crate) fn notice_failed(event: &Summary, error: &dyn Display) {
+    about!(event, warn!(%error, "notice_failed"));
 }
 
 pub(crate) fn buried(envelope: &Envelope, death: &Death) {

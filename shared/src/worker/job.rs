@@ -1,21 +1,24 @@
 //! One message's way through the worker: claim, run, record, release.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
+use futures::future::{Either, select};
 use http::StatusCode;
 
+use super::turn::Turn;
 use super::{Next, Worker};
 use crate::backend::CallError;
 use crate::clock::Timestamp;
 use crate::envelope::{Death, DeathReason, Envelope};
-use crate::handler::{Event, Failure, Recourse};
+use crate::handler::{Answer, Event, Failure, Recourse};
 use crate::ledger::{self, CLOCK_SKEW, Claim, Lease, Outcome};
+use crate::platform::Shape;
 use crate::queue::Queue;
-use crate::telemetry;
+use crate::{strategy, telemetry};
 
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+const TIMED_OUT: &str = "the handler timed out";
 
 /// An error leaves the message on the queue, and its next receipt takes up where this left off.
 type Step = Result<Next, CallError>;
@@ -29,15 +32,22 @@ pub(super) struct Job<'a> {
 }
 
 enum RunEnd {
-    Over(Outcome),
+    Answered(Answer),
+    Cancelled,
     Failed(Failure),
     TimedOut,
 }
 
 impl Job<'_> {
     pub async fn advance(&self) -> Step {
+        // A debounced message waits on the queue, where it uses no worker and no attempt.
+        let quiet_at = strategy::quiet_at(&self.worker.settings, self.envelope);
+        if let Some(time) = quiet_at.filter(|time| self.now() < *time) {
+            return Ok(Next::ReturnAt(time));
+        }
+        let turn = self.look_at_conversation().await?;
         match self.worker.ledger.claim(self.envelope, self.deadline, self.briefly()).await? {
-            Claim::Granted(lease) => self.attempt(lease).await,
+            Claim::Granted(lease) => self.attempt(lease, &turn).await,
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
             Claim::Duplicate => self.conclude(Outcome::Duplicate).await,
@@ -55,8 +65,11 @@ impl Job<'_> {
         }
     }
 
-    async fn attempt(&self, mut lease: Lease) -> Step {
+    async fn attempt(&self, mut lease: Lease, turn: &Turn) -> Step {
         let earlier_runs = lease.attempt - 1;
+        if let Some(outcome) = turn.skip(lease.attempt) {
+            return self.finish(lease, outcome, earlier_runs).await;
+        }
         if earlier_runs >= self.worker.settings.max_attempts {
             return self.bury(lease, DeathReason::AttemptsSpent, earlier_runs).await;
         }
@@ -64,45 +77,65 @@ impl Job<'_> {
         if self.now() >= self.envelope.ticket.deadline() {
             return self.bury(lease, DeathReason::Expired, earlier_runs).await;
         }
+        if let Err(cause) = self.record_stop().await {
+            return self.retry_or_bury(lease, &Failure::retry(cause)).await;
+        }
+
         let runs = lease.attempt;
-        match self.run(runs).await {
-            RunEnd::Over(outcome) => self.finish(lease, outcome, runs).await,
+        match self.run(runs, turn).await {
+            RunEnd::Answered(answer) if answer.0.status() == StatusCode::NOT_FOUND => {
+                self.finish(lease, Outcome::Unhandled, runs).await
+            }
+            RunEnd::Answered(answer) => {
+                // The work is done, so a lost answer is no reason to do it again.
+                if let Err(failure) = self.relay(&answer, runs).await {
+                    telemetry::answer_lost(&self.envelope.event, &failure);
+                    lease.last_error = Some(format!("its answer was not delivered: {failure}"));
+                }
+                self.finish(lease, Outcome::Handled, runs).await
+            }
+            RunEnd::Cancelled => self.finish(lease, Outcome::Cancelled, runs).await,
             RunEnd::Failed(failure) => self.retry_or_bury(lease, &failure).await,
             RunEnd::TimedOut => {
                 // The work may still be going on, so the lease and the slots stay as after a crash.
-                lease.last_error = Some("the handler timed out".into());
+                lease.last_error = Some(TIMED_OUT.into());
                 _ = self.worker.ledger.suspend(lease, runs, self.deadline, self.last_word()).await;
                 let lapses = self.deadline + CLOCK_SKEW;
-                let is_local =
-                    self.worker.dispatcher.is_local(self.envelope.event.tenant.adapter());
-                Ok(if is_local { Next::Abandon(lapses) } else { Next::ReturnAt(lapses) })
+                Ok(if self.is_local() { Next::Abandon(lapses) } else { Next::ReturnAt(lapses) })
             }
         }
     }
 
-    async fn run(&self, attempt: u32) -> RunEnd {
-        let started = self.now();
-        let deadline = (started + self.worker.settings.handler_timeout)
-            .min(self.envelope.ticket.deadline())
-            .min(self.deadline - self.margin());
-        let summary = self.envelope.event.clone();
-        let event = Event { summary, body: self.body.clone(), attempt, deadline };
-        let run = self.worker.dispatcher.run(event);
-        let end = match self.worker.backend.clock.until(deadline, run).await {
-            Some(Ok(answer)) if answer.0.status() == StatusCode::NOT_FOUND => {
-                RunEnd::Over(Outcome::Unhandled)
+    async fn run(&self, attempt: u32, turn: &Turn) -> RunEnd {
+        let (started, deadline) = (self.now(), self.run_deadline());
+        let race = async {
+            let handler = self.worker.dispatcher.run(self.event(attempt, deadline));
+            match select(pin!(handler), pin!(self.stopped())).await {
+                Either::Left((result, _)) => result.map_or_else(RunEnd::Failed, RunEnd::Answered),
+                Either::Right(_) => RunEnd::Cancelled,
             }
-            Some(Ok(_)) => RunEnd::Over(Outcome::Handled),
-            Some(Err(failure)) => RunEnd::Failed(failure),
-            None => RunEnd::TimedOut,
         };
+        let end = self.worker.backend.clock.until(deadline, race).await.unwrap_or(RunEnd::TimedOut);
         let error = match &end {
-            RunEnd::Over(_) => None,
+            RunEnd::Answered(_) | RunEnd::Cancelled => None,
             RunEnd::Failed(failure) => Some(failure.to_string()),
-            RunEnd::TimedOut => Some("the handler timed out".into()),
+            RunEnd::TimedOut => Some(TIMED_OUT.into()),
         };
         telemetry::ran(self.envelope, attempt, started, self.now(), error.as_deref());
+        // A prompt that follows a stop must not be dropped for the moment that stopping takes.
+        if !matches!(end, RunEnd::Cancelled) {
+            self.record_run(turn, started, self.now()).await;
+        }
         end
+    }
+
+    /// Gives a command's user the answer that Slack is no longer waiting for.
+    async fn relay(&self, answer: &Answer, attempt: u32) -> Result<(), Failure> {
+        if self.envelope.event.shape != Shape::Command {
+            return Ok(());
+        }
+        let event = self.event(attempt, self.aside());
+        event.with_retries(|| event.relay(answer)).await
     }
 
     async fn retry_or_bury(&self, mut lease: Lease, failure: &Failure) -> Step {
@@ -161,36 +194,16 @@ impl Job<'_> {
         self.worker.counters.release(slots, *ticket, self.last_word()).await
     }
 
-    /// Doubles with each run, and is spread out so that failed events do not return together.
-    fn backoff(&self, runs: u32) -> Duration {
-        let first = self.worker.settings.retry_backoff;
-        let mut delays = ExponentialBuilder::new()
-            .with_min_delay(first)
-            .with_max_delay(LONGEST_BACKOFF.max(first))
-            .without_max_times()
-            .build();
-        let delay = delays.nth(runs as usize - 1).unwrap_or(first);
-        delay.mul_f64(1.0 + self.worker.backend.random.generator().f64() / 5.0)
+    fn event(&self, attempt: u32, deadline: Timestamp) -> Event {
+        self.worker.dispatcher.event(
+            self.envelope.event.clone(),
+            self.body.clone(),
+            attempt,
+            deadline,
+        )
     }
 
-    /// The part of the invocation that is kept for recording a run's end.
-    fn margin(&self) -> Duration {
-        let settings = &self.worker.settings;
-        let slack = settings.worker_timeout.saturating_sub(settings.handler_timeout);
-        let least = Duration::from_secs(1).min(settings.worker_timeout / 3);
-        (slack / 2).clamp(least, Duration::from_secs(15))
-    }
-
-    fn briefly(&self) -> Timestamp {
-        self.worker.briefly(self.deadline - self.margin())
-    }
-
-    /// For a write after the run. It leaves time to set the message's visibility.
-    fn last_word(&self) -> Timestamp {
-        self.worker.briefly(self.deadline - self.margin() / 4)
-    }
-
-    fn now(&self) -> Timestamp {
-        self.worker.backend.now()
+    pub fn is_local(&self) -> bool {
+        self.worker.dispatcher.is_local(self.envelope.event.tenant.adapter())
     }
 }

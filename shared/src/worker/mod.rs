@@ -1,6 +1,8 @@
 //! One invocation of the worker: a batch of messages, under FIFO's rules.
 
 mod job;
+mod timing;
+mod turn;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use job::Job;
 use crate::backend::{Backend, CallError};
 use crate::clock::Timestamp;
 use crate::config::Settings;
+use crate::conversation::Conversations;
 use crate::counters::Counters;
 use crate::envelope::{Envelope, Unreadable};
 use crate::handler::Dispatcher;
@@ -27,6 +30,7 @@ pub struct Worker {
     dispatcher: Arc<Dispatcher>,
     counters: Counters,
     ledger: Ledger,
+    conversations: Conversations,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +52,8 @@ enum Next {
 impl Worker {
     pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
         let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
-        Self { backend, settings, dispatcher, counters, ledger }
+        let conversations = Conversations::new(backend.clone());
+        Self { backend, settings, dispatcher, counters, ledger, conversations }
     }
 
     /// `deadline` is when Lambda will kill the invocation.

@@ -5,7 +5,11 @@ use crate::name;
 use crate::platform::{Delivery, Invalid, Payload, Role, Shape, Summary};
 use crate::tenant::Tenant;
 
-pub(super) fn classify(payload: &Payload, body: &[u8]) -> Result<Delivery, Invalid> {
+pub(super) fn classify(
+    payload: &Payload,
+    body: &[u8],
+    merge_twins: bool,
+) -> Result<Delivery, Invalid> {
     let outer_kind = payload.required("type")?;
     let kind = match outer_kind {
         "url_verification" => {
@@ -26,6 +30,11 @@ pub(super) fn classify(payload: &Payload, body: &[u8]) -> Result<Delivery, Inval
     event.role = role(payload, kind);
     let conversation = conversation(payload, kind);
     let event = match (new_message(payload, kind), payload.text("event_id")) {
+        (Some([channel, ts]), _) if merge_twins => {
+            // This may be the only twin that runs, so it must know what the other would.
+            event.stands_for_mention = kind == "message" && mentions_bot(payload);
+            event.named(app, &["message", channel, ts], &conversation)
+        }
         // Slack can repeat a message under new event ids.
         (Some([channel, ts]), _) => event.named(app, &[kind, channel, ts], &conversation),
         (None, Some(event_id)) => event.named(app, &[event_id], &conversation),
@@ -75,7 +84,7 @@ fn micros(ts: &str) -> Option<u64> {
     format!("{seconds}{fraction:0<6.6}").parse().ok()
 }
 
-fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
+pub(super) fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
     let channel = payload.first(&[
         "event.channel",
         "event.channel.id",
@@ -102,6 +111,12 @@ fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
 
 fn bot_user(payload: &Payload) -> Option<&str> {
     payload.text("authorizations.0.user_id").filter(|_| payload.flag("authorizations.0.is_bot"))
+}
+
+fn mentions_bot(payload: &Payload) -> bool {
+    let text = payload.text("event.text").unwrap_or_default();
+    bot_user(payload)
+        .is_some_and(|bot| [">", "|"].iter().any(|end| text.contains(&format!("<@{bot}{end}"))))
 }
 
 /// Answering its own posts would put a bot in a loop. Like Bolt, this lets it see itself

@@ -1,6 +1,6 @@
 //! Slack's form requests: slash commands and interactions.
 
-use super::{installation, thread};
+use super::{INTERACTION_ID, installation, thread};
 use crate::name;
 use crate::platform::{Invalid, Payload, Shape, Summary};
 
@@ -12,8 +12,7 @@ pub(super) fn command(payload: &Payload, body: &[u8]) -> Result<Summary, Invalid
         payload.flag("is_enterprise_install"),
     );
     let summary = Summary::new(tenant, Shape::Command, "command", Some(command));
-    let conversation = thread(payload.text("channel_id"), None);
-    Ok(named(summary, payload, &["trigger_id"], body, &conversation))
+    Ok(named(summary, payload, &["trigger_id"], body, &place(payload)))
 }
 
 pub(super) fn interaction(payload: &Payload, body: &[u8]) -> Result<Summary, Invalid> {
@@ -28,8 +27,7 @@ pub(super) fn interaction(payload: &Payload, body: &[u8]) -> Result<Summary, Inv
         payload.first(&["enterprise.id", "team.enterprise_id"]),
         payload.flag("is_enterprise_install"),
     );
-    let detail =
-        payload.first(&["actions.0.action_id", "action_id", "callback_id", "view.callback_id"]);
+    let detail = payload.first(&INTERACTION_ID);
     let identity: &[_] = match kind {
         "view_closed" => &["type", "view.id", "view.hash"],
         "dialog_submission" | "dialog_cancellation" => &["type", "user.id", "action_ts"],
@@ -40,9 +38,12 @@ pub(super) fn interaction(payload: &Payload, body: &[u8]) -> Result<Summary, Inv
 }
 
 fn conversation(payload: &Payload) -> Vec<&str> {
-    if let Some(view) = payload.first(&["view.root_view_id", "view.id"]) {
-        return vec![view];
-    }
+    payload
+        .first(&["view.root_view_id", "view.id"])
+        .map_or_else(|| place(payload), |view| vec![view])
+}
+
+pub(super) fn place(payload: &Payload) -> Vec<&str> {
     let root = payload.first(&[
         "container.thread_ts",
         "message.thread_ts",
@@ -50,7 +51,7 @@ fn conversation(payload: &Payload) -> Vec<&str> {
         "message.ts",
         "message_ts",
     ]);
-    thread(payload.first(&["container.channel_id", "channel.id"]), root)
+    thread(payload.first(&["container.channel_id", "channel.id", "channel_id"]), root)
 }
 
 fn named(

@@ -10,11 +10,16 @@ use serde_json::{Map, Value};
 use super::signature::header;
 use super::{Delivery, Invalid, Payload, Secrets, Shape};
 use crate::clock::Timestamp;
+use crate::config::Settings;
 use crate::tenant::{Adapter, Tenant};
 
 const SIGNATURE: &str = "x-slack-signature";
 const TIMESTAMP: &str = "x-slack-request-timestamp";
 const WINDOW_SECONDS: u64 = 300;
+
+/// Where an interaction names the control, shortcut or view that it came from.
+pub const INTERACTION_ID: [&str; 4] =
+    ["actions.0.action_id", "action_id", "callback_id", "view.callback_id"];
 
 pub(super) fn verify(
     headers: &HeaderMap,
@@ -63,11 +68,23 @@ pub fn parse(body: &[u8]) -> Result<Payload, Invalid> {
     }
 }
 
-pub(super) fn classify(payload: &Payload, body: &[u8]) -> Result<Delivery, Invalid> {
+pub(super) fn classify(
+    payload: &Payload,
+    body: &[u8],
+    settings: &Settings,
+) -> Result<Delivery, Invalid> {
     match payload.shape {
-        Shape::Event => events::classify(payload, body),
+        Shape::Event => events::classify(payload, body, settings.merge_twins),
         Shape::Command => forms::command(payload, body).map(Delivery::Work),
         Shape::Interaction => forms::interaction(payload, body).map(Delivery::Work),
+    }
+}
+
+/// The channel to reply in and, if there is one, the thread.
+pub fn reply_thread<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
+    match payload.shape {
+        Shape::Event => events::conversation(payload, kind),
+        Shape::Command | Shape::Interaction => forms::place(payload),
     }
 }
 

@@ -1,0 +1,140 @@
+//! Conversation records: the newest message, the latest stop, and when a handler was busy.
+
+use crate::backend::{Backend, CallError};
+use crate::clock::Timestamp;
+use crate::envelope::Envelope;
+use crate::ledger::RECORD_LIFE;
+use crate::platform::Summary;
+use crate::table::{Item, Write};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// A conversation's record, as read. Bare numbers are the platform's time, in microseconds.
+#[derive(Debug, Default)]
+pub struct Conversation {
+    /// The newest queued message's time and id.
+    pub newest: Option<(u64, String)>,
+    pub stopped_at: Option<u64>,
+    pub busy: Option<Busy>,
+}
+
+/// The latest stretch of runs with no pause between them.
+#[derive(Clone, Copy, Debug)]
+pub struct Busy {
+    pub from: Timestamp,
+    pub until: Timestamp,
+    /// The time of the last message that ran in it.
+    pub with: u64,
+}
+
+impl Conversation {
+    fn read(item: &Item) -> Self {
+        let busy = || {
+            let (from, until) = (item.time("busy_from")?, item.time("busy_until")?);
+            Some(Busy { from, until, with: item.number("busy_with")? })
+        };
+        Self {
+            newest: item.number("newest").zip(item.text("newest_event").map(str::to_owned)),
+            stopped_at: item.number("stopped_at"),
+            busy: busy(),
+        }
+    }
+
+    /// A stop ends the messages that are no newer than it. A replay answers only to a stop that
+    /// came after it.
+    pub fn cancels(&self, envelope: &Envelope) -> bool {
+        let Some(time) = envelope.event.role.message_time() else { return false };
+        let time =
+            if envelope.is_replay() { time.max(envelope.admitted_at.0 * 1000) } else { time };
+        self.stopped_at.is_some_and(|stopped_at| stopped_at >= time)
+    }
+}
+
+pub struct Conversations {
+    backend: Backend,
+}
+
+impl Conversations {
+    pub fn new(backend: Backend) -> Self {
+        Self { backend }
+    }
+
+    pub async fn read(
+        &self,
+        event: &Summary,
+        deadline: Timestamp,
+    ) -> Result<Conversation, CallError> {
+        let Some(key) = key(event) else { return Ok(Conversation::default()) };
+        Ok(Conversation::read(
+            &self.backend.persist(deadline, || self.backend.events.get(&key)).await?,
+        ))
+    }
+
+    /// Only for a message that is on the queue, or older ones would give way to nothing.
+    pub async fn raise_newest(
+        &self,
+        event: &Summary,
+        time: u64,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let complete = |write: Write| {
+            let write = write.only_if("attribute_not_exists(newest) OR newest < :time");
+            write.value(":time", time).value(":event", event.id.as_str())
+        };
+        self.write(event, "newest = :time, newest_event = :event", complete, deadline).await
+    }
+
+    pub async fn raise_stop(
+        &self,
+        event: &Summary,
+        time: u64,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let complete = |write: Write| {
+            write
+                .only_if("attribute_not_exists(stopped_at) OR stopped_at < :time")
+                .value(":time", time)
+        };
+        self.write(event, "stopped_at = :time", complete, deadline).await
+    }
+
+    pub async fn note_busy(
+        &self,
+        event: &Summary,
+        busy: Busy,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let complete = |write: Write| {
+            let write = write.only_if("attribute_not_exists(busy_until) OR busy_until <= :until");
+            write.value(":from", busy.from).value(":until", busy.until).value(":with", busy.with)
+        };
+        self.write(
+            event,
+            "busy_from = :from, busy_until = :until, busy_with = :with",
+            complete,
+            deadline,
+        )
+        .await
+    }
+
+    /// Every write only moves its field forward, so a refusal is as good as a success.
+    async fn write(
+        &self,
+        event: &Summary,
+        assignments: &str,
+        complete: impl FnOnce(Write) -> Write,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let Some(key) = key(event) else { return Ok(()) };
+        let write =
+            Write::update(&key, format!("SET v = :v, expires_at = :expires, {assignments}"))
+                .value(":v", FORMAT_VERSION)
+                .value(":expires", (self.backend.now() + RECORD_LIFE).seconds());
+        let write = complete(write);
+        self.backend.persist(deadline, || self.backend.events.write(&write)).await.map(drop)
+    }
+}
+
+fn key(event: &Summary) -> Option<String> {
+    event.conversation.as_ref().map(|name| format!("conversation#{name}"))
+}

@@ -1,0 +1,150 @@
+//! Events by what a bot does with them.
+
+use std::fmt;
+
+use crate::platform::{Payload, Role, Shape, Summary};
+use crate::tenant::Adapter;
+
+/// What an event is. For anything that these leave out, see [`Event::json`](super::Event::json).
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A person's new Slack message or Linear comment.
+    Message(Message),
+    /// A person mentioned the bot.
+    Mention(Message),
+    /// A Slack slash command.
+    Command(Command),
+    /// A Slack click, shortcut, modal submission or option lookup.
+    Interaction(Interaction),
+    /// A Linear agent session began, or was prompted again.
+    AgentSession(AgentSession),
+    /// A person asked the bot to stop. Tidegate cancels the conversation's earlier messages.
+    Stop,
+    /// Anything else, such as an edit, a reaction or another bot's message.
+    Other,
+}
+
+/// A message from a person.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Message {
+    /// What it says. Slack's mentions and links stay in their markup, such as `<@U123>`.
+    pub text: String,
+    /// The author's id.
+    pub user: String,
+}
+
+/// A Slack slash command.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Command {
+    /// With its slash.
+    pub name: String,
+    /// What was typed after the name.
+    pub text: String,
+    /// The id of the person who typed it.
+    pub user: String,
+}
+
+/// A Slack interaction.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Interaction {
+    /// Slack's type for it, such as `block_actions` or `view_submission`.
+    pub kind: String,
+    /// The action id or callback id.
+    pub id: String,
+    /// The button's value, the option picked, or what has been typed into a lookup.
+    pub value: Option<String>,
+    /// The id of the person who acted.
+    pub user: String,
+}
+
+/// A turn in a Linear agent session.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct AgentSession {
+    /// The session's id.
+    pub id: String,
+    /// Whether this event began the session.
+    pub is_new: bool,
+    /// A new session's context, or what the person has just written.
+    pub prompt: String,
+}
+
+impl Kind {
+    pub(super) fn of(event: &Summary, payload: &Payload) -> Self {
+        let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
+        let slack_message =
+            || Message { text: slack_text(&text(&["event.text"])), user: text(&["event.user"]) };
+        match (event.tenant.adapter(), event.shape, event.role) {
+            (_, _, Role::Stop(_)) => Self::Stop,
+            (_, Shape::Command, _) => Self::Command(Command {
+                name: text(&["command"]),
+                text: text(&["text"]),
+                user: text(&["user_id"]),
+            }),
+            (_, Shape::Interaction, _) => Self::Interaction(Interaction {
+                kind: text(&["type"]),
+                id: text(&crate::platform::slack::INTERACTION_ID),
+                value: payload
+                    .first(&["actions.0.value", "actions.0.selected_option.value", "value"])
+                    .map(str::to_owned),
+                user: text(&["user.id"]),
+            }),
+            (Adapter::Slack, _, Role::Message(_)) if event.is_mention() => {
+                Self::Mention(slack_message())
+            }
+            (Adapter::Slack, _, Role::Message(_)) => Self::Message(slack_message()),
+            (Adapter::Slack, ..) => Self::Other,
+            (Adapter::Linear, _, role) => match (event.kind.as_str(), event.detail.as_deref()) {
+                ("AgentSessionEvent", Some(action @ ("created" | "prompted"))) => {
+                    Self::AgentSession(AgentSession {
+                        id: text(&["agentSession.id"]),
+                        is_new: action == "created",
+                        prompt: text(&[
+                            "agentActivity.content.body",
+                            "promptContext",
+                            "agentSession.comment.body",
+                        ]),
+                    })
+                }
+                ("AppUserNotification", Some("issueMention" | "issueCommentMention")) => {
+                    Self::Mention(Message {
+                        text: text(&[
+                            "notification.comment.body",
+                            "notification.issue.description",
+                        ]),
+                        user: text(&["notification.actorId"]),
+                    })
+                }
+                ("Comment", _) if role != Role::Other => Self::Message(Message {
+                    text: text(&["data.body"]),
+                    user: text(&["data.userId", "actor.id"]),
+                }),
+                _ => Self::Other,
+            },
+        }
+    }
+}
+
+/// Slack escapes `&`, `<` and `>` in what people type.
+fn slack_text(escaped: &str) -> String {
+    html_escape::decode_html_entities(escaped).into_owned()
+}
+
+/// Only the variant's name, since the fields hold users' text.
+impl fmt::Debug for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Message(_) => "Message",
+            Self::Mention(_) => "Mention",
+            Self::Command(_) => "Command",
+            Self::Interaction(_) => "Interaction",
+            Self::AgentSession(_) => "AgentSession",
+            Self::Stop => "Stop",
+            Self::Other => "Other",
+        })
+    }
+}

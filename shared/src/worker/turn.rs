@@ -1,0 +1,99 @@
+//! A job's dealings with its conversation.
+
+use std::time::Duration;
+
+use super::job::Job;
+use crate::backend::CallError;
+use crate::clock::Timestamp;
+use crate::conversation::{Busy, Conversation};
+use crate::ledger::Outcome;
+use crate::platform::Role;
+use crate::strategy::{self, Strategy};
+use crate::telemetry;
+
+const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How the conversation stood when a message's turn came.
+#[derive(Default)]
+pub(super) struct Turn {
+    conversation: Conversation,
+    is_cancelled: bool,
+    skip: Option<Outcome>,
+}
+
+impl Turn {
+    /// A message that has run once has begun its answer, so only a stop skips it then.
+    pub fn skip(&self, attempt: u32) -> Option<Outcome> {
+        if self.is_cancelled {
+            Some(Outcome::Cancelled)
+        } else {
+            self.skip.filter(|_| attempt == 1)
+        }
+    }
+}
+
+impl Job<'_> {
+    /// This comes before the claim, so that a failed read costs no attempt.
+    pub async fn look_at_conversation(&self) -> Result<Turn, CallError> {
+        if self.envelope.event.role.message_time().is_none() {
+            return Ok(Turn::default());
+        }
+        let conversation =
+            self.worker.conversations.read(&self.envelope.event, self.briefly()).await?;
+        let skip = match self.worker.settings.strategy {
+            Strategy::Serial | Strategy::Concurrent => None,
+            Strategy::Queue | Strategy::Debounce => {
+                self.is_superseded(&conversation).await?.then_some(Outcome::Superseded)
+            }
+            Strategy::Drop => strategy::arrived_while_busy(self.envelope, &conversation)
+                .then_some(Outcome::Dropped),
+        };
+        Ok(Turn { is_cancelled: conversation.cancels(self.envelope), conversation, skip })
+    }
+
+    /// A late retry never overlapped a message that had finished before it was admitted.
+    async fn is_superseded(&self, conversation: &Conversation) -> Result<bool, CallError> {
+        let Some(newer) = strategy::newer_message(self.envelope, conversation) else {
+            return Ok(false);
+        };
+        let finished_at = self.worker.ledger.read(newer, self.briefly()).await?.finished_at;
+        Ok(finished_at.is_none_or(|time| time >= self.envelope.admitted_at))
+    }
+
+    /// The ingress writes a stop too, sooner, but has no time to make sure of it.
+    pub async fn record_stop(&self) -> Result<(), CallError> {
+        let Role::Stop(time) = self.envelope.event.role else { return Ok(()) };
+        self.worker.conversations.raise_stop(&self.envelope.event, time, self.briefly()).await
+    }
+
+    /// Ends when a stop cancels this run. A remote target does its own stopping.
+    pub async fn stopped(&self) {
+        let event = &self.envelope.event;
+        if event.role.message_time().is_none() || !self.is_local() {
+            return std::future::pending().await;
+        }
+        loop {
+            self.worker.backend.clock.sleep(STOP_CHECK_INTERVAL).await;
+            match self.worker.conversations.read(event, self.briefly()).await {
+                Ok(conversation) if conversation.cancels(self.envelope) => return,
+                Ok(_) => {}
+                Err(cause) => telemetry::call_failed("look for a stop", self.envelope, &cause),
+            }
+        }
+    }
+
+    /// Under `drop`, tells the messages behind this one when it was running.
+    pub async fn record_run(&self, turn: &Turn, from: Timestamp, until: Timestamp) {
+        let event = &self.envelope.event;
+        let (Strategy::Drop, Some(with)) =
+            (self.worker.settings.strategy, event.role.message_time())
+        else {
+            return;
+        };
+        let busy =
+            strategy::busy_after(Busy { from, until, with }, self.envelope, &turn.conversation);
+        if let Err(cause) = self.worker.conversations.note_busy(event, busy, self.aside()).await {
+            telemetry::call_failed("note a run", self.envelope, &cause);
+        }
+    }
+}
