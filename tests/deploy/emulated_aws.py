@@ -4,38 +4,18 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import boto3
 
-ROOT = Path(__file__).resolve().parents[2]
+from loopback import eventually, free_port, is_listening
+
 STACK = "tidegate-test"
-
-
-def eventually(what: str, holds: Callable[[], object], seconds: float = 90) -> None:
-    give_up = time.monotonic() + seconds
-    while not holds():
-        if time.monotonic() > give_up:
-            raise AssertionError(f"never saw: {what}")
-        time.sleep(0.2)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Account:
@@ -53,7 +33,7 @@ class Account:
             "AWS_EC2_METADATA_DISABLED": "true",
             "SAM_CLI_TELEMETRY": "0",
         }
-        self.session = boto3.Session("test", "test", region_name="us-east-1")
+        self.session: Any = boto3.Session("test", "test", region_name="us-east-1")
 
     def client(self, service: str) -> Any:
         return self.session.client(service, endpoint_url=self.endpoint)
@@ -61,7 +41,13 @@ class Account:
     def deploy(self, built_template: Path, parameters: dict[str, str]) -> None:
         self.client("s3").create_bucket(Bucket="artifacts")
         command = ["sam", "deploy", "--template-file", str(built_template), "--stack-name", STACK]
-        command += ["--s3-bucket", "artifacts", "--capabilities", "CAPABILITY_IAM"]
+        command += [
+            "--s3-bucket",
+            "artifacts",
+            "--capabilities",
+            "CAPABILITY_IAM",
+            "--no-progressbar",
+        ]
         command += ["--parameter-overrides", *(f"{k}={v}" for k, v in parameters.items())]
         run = subprocess.run(
             command, env=self.variables, capture_output=True, text=True, check=False

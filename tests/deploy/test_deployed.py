@@ -5,8 +5,7 @@ Needs `sam build` and `cargo build` to have run.
 """
 
 import contextlib
-import hashlib
-import hmac
+import io
 import itertools
 import json
 import os
@@ -15,23 +14,22 @@ import subprocess
 import threading
 import time
 import unittest
-import urllib.error
-import urllib.request
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import ClassVar
 
-from emulated_aws import ROOT, STACK, account, eventually
+from deploy.emulated_aws import STACK, account
+from loopback import ROOT, SECRET, TIDEGATE, digest, eventually, post, slack_headers
 
 BUILT = Path(os.environ.get("BUILT_TEMPLATE", ROOT / ".aws-sam/build/template.yaml"))
-SECRET = "deploy-test-secret"
 NUMBERS = itertools.count(1)
-LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Target(BaseHTTPRequestHandler):
     """Holds each request until the test gives it a status."""
 
-    attempts = []
+    attempts: ClassVar = []
     statuses = queue.Queue()
 
     def do_POST(self):
@@ -54,6 +52,29 @@ def command():
     return f"command=%2Fask&team_id=T1&trigger_id={next(NUMBERS)}"
 
 
+def echoing_function(aws):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        code = "def handler(e, _): return {'statusCode': 200, 'body': e['headers']['x-tidegate-tenant']}"
+        files.writestr("echo.py", code)
+    trust = {
+        "Effect": "Allow",
+        "Principal": {"Service": "lambda.amazonaws.com"},
+        "Action": "sts:AssumeRole",
+    }
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+    role = aws.client("iam").create_role(RoleName="echo", AssumeRolePolicyDocument=policy)["Role"][
+        "Arn"
+    ]
+    return aws.client("lambda").create_function(
+        FunctionName="echo",
+        Runtime="python3.11",
+        Handler="echo.handler",
+        Role=role,
+        Code={"ZipFile": archive.getvalue()},
+    )["FunctionArn"]
+
+
 class Deployed(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -67,6 +88,7 @@ class Deployed(unittest.TestCase):
             "MaxDetached": "2",
             "MaxDetachedPerTenant": "1",
             "RetryBackoff": "1s",
+            "LinearTargetFunction": echoing_function(cls.aws),
             "SlackTarget": f"http://127.0.0.1:{target.server_port}/slack/events",
         }
         cls.aws.deploy(BUILT, parameters)
@@ -76,23 +98,11 @@ class Deployed(unittest.TestCase):
         Target.attempts.clear()
 
     def post(self, body, path="/slack", headers=None):
-        now = str(int(time.time()))
-        signature = hmac.new(SECRET.encode(), f"v0:{now}:{body}".encode(), hashlib.sha256)
-        signed = {
-            "X-Slack-Request-Timestamp": now,
-            "X-Slack-Signature": f"v0={signature.hexdigest()}",
-        }
-        headers = {"Host": self.host} | signed | (headers or {})
-        request = urllib.request.Request(self.aws.endpoint + path, body.encode(), headers)
-        try:
-            with LOOPBACK.open(request, timeout=30) as response:
-                return response.status, response.read().decode()
-        except urllib.error.HTTPError as error:
-            with error:
-                return error.code, error.read().decode()
+        headers = {"Host": self.host} | slack_headers(body) | (headers or {})
+        return post(self.aws.endpoint + path, body, headers)
 
     def tidegate(self, words):
-        arguments = [ROOT / "target/debug/tidegate", *words.split(), "--stack", STACK, "--json"]
+        arguments = [TIDEGATE, *words.split(), "--stack", STACK, "--json"]
         run = subprocess.run(
             arguments, env=self.aws.variables, capture_output=True, text=True, check=False
         )
@@ -164,6 +174,18 @@ class Deployed(unittest.TestCase):
         with self.variables("Ingress", QUEUE_URL=f"{self.aws.endpoint}/000000000000/none.fifo"):
             self.assertEqual(self.post(mention()), (503, "busy; not run"))
         self.come_to_rest()
+
+    def test_both_functions_may_invoke_a_target_function(self):
+        body = json.dumps(
+            {"type": "Issue", "organizationId": "org", "webhookTimestamp": int(time.time() * 1000)}
+        )
+        signed = {"Linear-Signature": digest(body)}
+        before = self.tidegate("status")["dead_letters"]
+        self.assertEqual(self.post(body, "/linear", signed), (200, ""))
+        self.come_to_rest()
+        self.assertEqual(self.tidegate("status")["dead_letters"], before)
+        with self.variables("Ingress", DISPATCH="sync"):
+            self.assertEqual(self.post(body, "/linear", signed), (200, "linear:org"))
 
     def test_the_sweeper_frees_an_expired_slot(self):
         item = {

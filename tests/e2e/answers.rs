@@ -30,6 +30,12 @@ async fn a_saturated_stack_gives_each_shape_its_own_answer() {
             || file.contains("stop")
         {
             assert_eq!(answer, (200, &b""[..]), "{file}");
+        } else if !entry["needs_synchronous_body"].is_null() || shape == "shortcut" {
+            assert_eq!(
+                (answer.0, rig.probe.started.take().len()),
+                (200, 1),
+                "{file} is passed through"
+            );
         } else if shape == "slash_command" {
             assert!(ephemeral_text(&response).contains("at capacity, so your command was not run"));
             rejected += 1;
@@ -47,7 +53,13 @@ async fn a_saturated_stack_gives_each_shape_its_own_answer() {
 async fn every_fixture_that_is_work_is_handled_with_its_exact_body() {
     let rig = Rig::start(&[("MAX_DETACHED_PER_TENANT", "100")]).await;
     let mut sent = Vec::new();
-    for entry in index() {
+    // The stops go last, or they would cancel the messages that are older than they are.
+    let (stops, others): (Vec<_>, Vec<_>) =
+        index().into_iter().partition(|it| it["file"].to_string().contains("stop"));
+    for entry in others.iter().chain(&stops) {
+        if entry == &stops[0] {
+            rig.settle().await;
+        }
         let request = rig.signed(&fixture(entry["file"].as_str().unwrap()), rig.now());
         sent.push(request.body().clone());
         assert_eq!(rig.send(request).await.status(), 200, "{}", entry["file"]);

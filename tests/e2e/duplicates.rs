@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use tidegate::internal::Ingress;
 use tidegate_tests::fixtures::{edited, fixture, mention};
 use tidegate_tests::rig::Rig;
 
@@ -9,7 +8,7 @@ async fn an_event_and_its_retry_at_two_instances_run_once_and_both_slots_return(
     let rig = Rig::start(&[("MAX_DETACHED_PER_TENANT", "5")]).await;
     let event = mention("T1");
     let answers = [0, 1].map(async |retry| {
-        let instance = Ingress::new(rig.backend().clone(), rig.deployment().settings.clone());
+        let instance = rig.ingress();
         instance.answer(rig.signed(&event.retried(retry), rig.now()), rig.now()).await.status()
     });
     assert_eq!(futures::future::join_all(answers).await, [200, 200]);

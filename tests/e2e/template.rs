@@ -63,7 +63,8 @@ fn records_outlive_every_queue_that_can_hold_their_event() {
 fn the_templates_defaults_are_valid_and_are_the_codes() {
     let (template, variables) = (template(), variables());
     let deployed = variables.as_object().unwrap().iter().map(|(name, value)| {
-        let parameter = &template["Parameters"][value["!Ref"].as_str().unwrap_or_default()];
+        let parameter = &template["Parameters"]
+            [value["!Ref"].as_str().or(value["!If"][2]["!Ref"].as_str()).unwrap()];
         (name, text(&parameter["Default"]))
     });
     let (deployed, _) = load(&Variables::from_iter(deployed), Purpose::Upkeep).unwrap();

@@ -129,7 +129,7 @@ impl Table for Port {
             if table == COUNTERS {
                 world.hold(|promises, now| promises.counter_written(&write.key, item, now));
             } else {
-                world.hold(|promises, _| promises.record_written(item));
+                world.hold(|promises, now| promises.record_written(item, now));
                 if let ("finish", Some(outcome)) = (step, item.text("outcome")) {
                     world.count(format!("outcome {outcome}"));
                 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tidegate::internal::{Envelope, Item, Queue, Ticket, Timestamp};
+use tidegate::internal::{Envelope, Item, Queue, Role, Ticket, Timestamp};
 
 type Check = Result<(), String>;
 
@@ -54,6 +54,7 @@ struct History {
     was_accepted: bool,
     has_succeeded: bool,
     success_is_recorded: bool,
+    skipped: Option<(String, Ticket)>,
 }
 
 impl Promises {
@@ -85,7 +86,7 @@ impl Promises {
         Ok(())
     }
 
-    pub fn record_written(&mut self, item: &Item) -> Check {
+    pub fn record_written(&mut self, item: &Item, now: Timestamp) -> Check {
         let Some(event) = item.key().strip_prefix("event#") else { return Ok(()) };
         let history = self.history(event);
         if item.text("outcome") == Some("handled") {
@@ -94,6 +95,16 @@ impl Promises {
                 "No silent loss: {event} is recorded as handled, and was not"
             );
             history.success_is_recorded = true;
+        }
+        if let Some(skip @ ("superseded" | "dropped" | "cancelled")) = item.text("outcome") {
+            history.skipped = Some((skip.to_owned(), item.ticket("ticket").unwrap()));
+        }
+        if item.text("outcome") == Some("cancelled") {
+            // Unlike a timeout, a stop ends the work.
+            self.runs
+                .iter_mut()
+                .filter(|run| run.event == event)
+                .for_each(|run| run.until = run.until.min(now));
         }
         Ok(())
     }
@@ -181,9 +192,35 @@ impl Promises {
             promise!(!key.starts_with("tenant#"), "No leak: an idle tenant keeps {key}");
         }
         for (event, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
-            let has_ended = history.has_succeeded || dead_lettered.contains(event);
+            let has_ended =
+                history.has_succeeded || history.skipped.is_some() || dead_lettered.contains(event);
             promise!(has_ended, "No silent loss: {event} was accepted, and reached no end");
         }
+        let mut skips = self.events.values().filter_map(|history| history.skipped.as_ref());
+        skips.try_for_each(|(outcome, ticket)| {
+            self.skip_is_justified(outcome, &self.envelopes[ticket])
+        })
+    }
+
+    /// Only a queued delivery that was not answered busy can be the cause of a skip. So the
+    /// newest accepted message of a conversation is never superseded.
+    fn skip_is_justified(&self, outcome: &str, skipped: &Envelope) -> Check {
+        let (id, time) = (&skipped.event.id, skipped.event.role.message_time());
+        let is_cause = |other: &Envelope| match (outcome, other.event.role) {
+            ("superseded", Role::Message(newer)) => Some(newer) > time && !skipped.is_replay(),
+            ("dropped", Role::Message(its)) => {
+                Some(its) != time
+                    && !skipped.is_replay()
+                    && self.runs.iter().any(|run| run.tickets[0] == other.ticket)
+            }
+            ("cancelled", Role::Stop(stop)) => Some(stop) >= time,
+            _ => false,
+        };
+        let mut queued =
+            self.envelopes.values().filter(|other| !self.told_busy.contains(&other.ticket));
+        let has_cause = queued
+            .any(|other| other.event.conversation == skipped.event.conversation && is_cause(other));
+        promise!(time.is_some() && has_cause, "No silent loss: {id} was {outcome} for no reason");
         Ok(())
     }
 

@@ -63,12 +63,22 @@ impl Planned {
     }
 
     fn random(number: u64, random: &mut Rng) -> Self {
-        use Sample::{LinearPrompt, SlackCommand, SlackMention};
-        let sample =
-            pick(random, [SlackMention, SlackMention, SlackMention, LinearPrompt, SlackCommand]);
+        use Sample::{LinearPrompt, SlackCommand, SlackMention, SlackStop};
+        let sample = pick(
+            random,
+            [
+                SlackMention,
+                SlackMention,
+                SlackMention,
+                SlackMention,
+                LinearPrompt,
+                SlackCommand,
+                SlackStop,
+            ],
+        );
         let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
-        let mut event = Self::new(sample, pick(random, ["T1", "T1", "T2"]), at, number);
-        event.draft.conversation = random.bool().then_some(1);
+        let mut event = Self::new(sample, pick(random, ["T1", "T1", "T1", "T2"]), at, number);
+        event.draft.conversation = (random.u8(..4) > 0).then_some(1);
         for _ in 0..pick(random, [0, 0, 1, 2]) {
             event.deliveries.push(at + ms(pick(random, [0, 30, 2000, 40_000])));
         }
@@ -120,7 +130,7 @@ impl Scenario {
     pub fn random(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
         let (limit, ceiling) = (pick(random, [1u32, 2, 3, 5, 50, 100]), pick(random, [0, 1, 2, 4]));
-        let events = (0..random.u64(1..=5)).map(|number| Planned::random(number, random)).collect();
+        let events = (0..random.u64(1..=6)).map(|number| Planned::random(number, random)).collect();
         let change = LimitChange {
             at: ms(random.u64(..20_000)),
             limit: (limit + pick(random, [0, 2, 4, 50])).saturating_sub(2).max(1),
@@ -142,6 +152,8 @@ impl Scenario {
                 .collect(),
             ..Self::new(limit, ceiling, events)
         };
+        scenario
+            .set("STRATEGY", pick(random, ["serial", "concurrent", "queue", "debounce", "drop"]));
         scenario.set("MAX_ATTEMPTS", random.u32(1..=3));
         scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s"]));
         scenario

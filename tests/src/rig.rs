@@ -1,14 +1,15 @@
 //! A local stack with everything that a test needs to watch it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
 use tidegate::Bot;
 use tidegate::internal::{
-    BATCH, Backend, Counters, Dispatcher, Envelope, Queue, Received, Scope, Shard, Timestamp,
-    Transports, Worker,
+    BATCH, Backend, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope, Shard,
+    Timestamp, Transports, Worker,
 };
 use tidegate_cli::internal::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
@@ -136,12 +137,27 @@ impl Rig {
 
     /// A worker like the stack's own, for a test that plays Lambda's part.
     pub fn worker(&self) -> Worker {
+        self.instance(Worker::new)
+    }
+
+    /// Another instance of the ingress, which shares only the tables and queues.
+    pub fn ingress(&self) -> Ingress {
+        self.instance(Ingress::new)
+    }
+
+    fn instance<T>(
+        &self,
+        new: fn(Backend, Arc<tidegate::internal::Settings>, Arc<Dispatcher>) -> T,
+    ) -> T {
         let Deployment { aws, resources, settings, variables, .. } = self.deployment();
         let transports = Transports::new(variables).unwrap();
         let backend = aws.through(self.wire.around(transports.aws)).backend(resources);
-        let bot = Bot::new(self.probe.clone());
-        let dispatcher = Dispatcher::new(bot, settings, transports.outbound, backend.clock.clone());
-        Worker::new(backend, settings.clone(), dispatcher.into())
+        let (bot, clock) = (Bot::new(self.probe.clone()), backend.clock.clone());
+        new(
+            backend,
+            settings.clone(),
+            Dispatcher::new(bot, settings.clone(), transports.outbound, aws, clock).into(),
+        )
     }
 
     pub async fn dead_letters(&self) -> Vec<Envelope> {

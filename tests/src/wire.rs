@@ -32,6 +32,8 @@ pub fn step_of(update: &str) -> &'static str {
         ("ADD in_flight", "acquire"),
         ("ADD revoked", "revoke"),
         ("run_id =", "claim"),
+        ("newest =", "raise"),
+        ("stopped_at =", "stop"),
         ("outcome =", "finish"),
         ("lease_until =", "suspend"),
     ];

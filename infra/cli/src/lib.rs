@@ -9,6 +9,7 @@ mod local;
 mod output;
 mod samples;
 
+pub use commands::dev;
 pub use local::{Stack, StackBuilder};
 
 /// For this workspace's binary and tests. It is not public API: any release may change it.

@@ -7,7 +7,7 @@ use futures::channel::mpsc;
 use futures::future::{FutureExt, pending};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tidegate::internal::{
-    Dispatcher, Envelope, Queue, Received, Sweeper, Transports, Variables, Worker,
+    Aws, Backend, Dispatcher, Envelope, Queue, Received, Sweeper, Transports, Variables, Worker,
 };
 
 use super::Stage;
@@ -16,13 +16,19 @@ use crate::faults::{CallKind, Fault};
 const SWEEPER_TIMEOUT: Duration = Duration::from_secs(50);
 
 /// No scenario has a target or a token, so nothing is sent through these.
-static TRANSPORTS: LazyLock<Transports> =
-    LazyLock::new(|| Transports::new(&Variables::default()).unwrap());
+static OUTBOUND: LazyLock<(Transports, Aws)> = LazyLock::new(|| {
+    let dummies =
+        ["AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name, "none"));
+    let transports = Transports::new(&Variables::default()).unwrap();
+    let aws = Aws::from_variables(&Variables::from_iter(dummies), transports.aws.clone()).unwrap();
+    (transports, aws)
+});
 
 impl Stage {
-    pub(super) fn dispatcher(&self, backend: &tidegate::internal::Backend) -> Arc<Dispatcher> {
-        let transport = TRANSPORTS.outbound.clone();
-        Dispatcher::new(self.bot.clone(), &self.settings(), transport, backend.clock.clone()).into()
+    pub(super) fn dispatcher(&self, backend: &Backend) -> Arc<Dispatcher> {
+        let (transport, aws) = (OUTBOUND.0.outbound.clone(), &OUTBOUND.1);
+        Dispatcher::new(self.bot.clone(), self.settings(), transport, aws, backend.clock.clone())
+            .into()
     }
 
     pub(super) async fn poll(&self, queue: Queue) {

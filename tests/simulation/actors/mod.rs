@@ -192,7 +192,8 @@ impl Stage {
     }
 
     fn new_ingress(&self) -> Arc<Ingress> {
-        Ingress::new(self.machine(), self.settings()).into()
+        let backend = self.machine();
+        Ingress::new(backend.clone(), self.settings(), self.dispatcher(&backend)).into()
     }
 
     fn settings(&self) -> Arc<Settings> {

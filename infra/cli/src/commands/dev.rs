@@ -9,7 +9,7 @@ use crate::interrupts::Interrupts;
 use crate::local::faults::chaos;
 use crate::{Stack, StackBuilder};
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub struct Options {
     /// The port to serve on, at 127.0.0.1. 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]

@@ -12,9 +12,9 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use tidegate::Bot;
 
-use crate::Stack;
 use crate::deployment::Deployment;
 use crate::output::Format;
+use crate::{Stack, StackBuilder};
 
 /// Not 3000, where a Bolt app behind the gate is likely to be.
 const DEFAULT_PORT: u16 = 4180;
@@ -82,6 +82,20 @@ pub fn main() -> ExitCode {
             Command::Status => status::run(&place.find().await?, format).await,
         }
     })
+}
+
+/// Serves a bot as `tidegate dev` serves the default one, with the same flags. Variables in the
+/// environment override the builder's. Call it from a plain `main`: it starts its own runtime.
+///
+/// ```no_run
+/// use tidegate_cli::Stack;
+///
+/// fn main() -> std::process::ExitCode {
+///     tidegate_cli::dev(Stack::builder(tidegate::Bot::default()).set("MAX_DETACHED", "100"))
+/// }
+/// ```
+pub fn dev(stack: StackBuilder) -> ExitCode {
+    run(dev::run(stack, dev::Options::parse()))
 }
 
 fn run(command: impl Future<Output = Result<()>>) -> ExitCode {

@@ -5,10 +5,11 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tidegate::internal::{
-    Backend, Dispatcher, Ingress, Purpose, Queue, Random, SECRET_VARIABLES, Sweeper, SystemRandom,
-    Transport, Transports, Variables, Worker, load, secret_variable, upkeep_failed, variables_read,
+    Aws, Backend, Dispatcher, Ingress, Purpose, Queue, Random, SECRET_VARIABLES, Settings, Sweeper,
+    SystemRandom, Target, Transport, Transports, Variables, Worker, load, secret_variable,
+    upkeep_failed, variables_read,
 };
 use tidegate::{Adapter, Bot};
 use tokio::net::TcpListener;
@@ -81,11 +82,13 @@ impl StackBuilder {
         let url = format!("http://{}", listener.local_addr()?);
 
         let transports = Transports::new(&variables).map_err(anyhow::Error::msg)?;
-        let backend = engines.aws.through(interposer(transports.aws)).backend(&resources);
+        let backend = engines.aws.through(interposer(transports.aws.clone())).backend(&resources);
+        let (aws, clock) =
+            (for_targets(&variables, &settings, &transports)?, backend.clock.clone());
         let dispatcher =
-            Dispatcher::new(bot, &settings, transports.outbound, backend.clock.clone());
-        let ingress = Arc::new(Ingress::new(backend.clone(), settings.clone()));
-        let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher.into()));
+            Arc::new(Dispatcher::new(bot, settings.clone(), transports.outbound, &aws, clock));
+        let ingress = Arc::new(Ingress::new(backend.clone(), settings.clone(), dispatcher.clone()));
+        let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher));
         let deployment = Deployment::new(url, variables, engines.aws.clone())?;
 
         let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
@@ -126,6 +129,21 @@ fn complete(variables: &mut Variables, engines: &Engines) -> BTreeMap<String, St
     });
     let described = variables.iter().filter(|(name, _)| told.contains(*name));
     described.chain(provided.iter()).map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// A local stack has only dummy credentials, so a function that is a target must be local too.
+fn for_targets(variables: &Variables, settings: &Settings, transports: &Transports) -> Result<Aws> {
+    let invokes = [&settings.slack, &settings.linear]
+        .iter()
+        .any(|it| matches!(it.target, Some(Target::Lambda { .. })));
+    let has_endpoint = ["AWS_ENDPOINT_URL_LAMBDA", "AWS_ENDPOINT_URL"]
+        .iter()
+        .any(|it| variables.get(it).is_some());
+    ensure!(
+        has_endpoint || !invokes,
+        "a target is a Lambda ARN: set AWS_ENDPOINT_URL_LAMBDA to where it runs, such as `sam local start-lambda`"
+    );
+    Aws::from_variables(variables, transports.outbound.clone()).map_err(anyhow::Error::msg)
 }
 
 async fn sweep_each_second(sweeper: Sweeper, backend: Backend) {

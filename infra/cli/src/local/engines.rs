@@ -65,6 +65,7 @@ impl Engines {
             ("AWS_REGION", REGION.to_owned()),
             ("AWS_ACCESS_KEY_ID", "local".to_owned()),
             ("AWS_SECRET_ACCESS_KEY", "local".to_owned()),
+            ("AWS_SESSION_TOKEN", String::new()),
             ("AWS_ENDPOINT_URL_DYNAMODB", format!("http://{}", dynamodb.local_addr()?)),
             ("AWS_ENDPOINT_URL_SQS", format!("http://{}", sqs.local_addr()?)),
             ("QUEUE_MESSAGE_BYTES", MESSAGE_BYTES.to_string()),

@@ -1,0 +1,112 @@
+use std::time::Duration;
+
+use serde_json::json;
+use tidegate::{Answer, Bot, Event, Failure, Kind};
+use tidegate_cli::internal::Sample;
+use tidegate_tests::app::{App, Reply, closed_port};
+use tidegate_tests::fixtures::{draft, fixture, mention};
+use tidegate_tests::rig::Rig;
+
+#[tokio::test]
+async fn the_list_changes_down_to_one_command_or_action() {
+    let app = App::replying([Reply::json(json!({ "said": 1 }))]).await;
+    for (list, passed) in [
+        ("", "view-submission shortcut"),
+        ("none", ""),
+        ("default, /Kettle", "view-submission shortcut command"),
+        ("block_actions/approve,/other,view_submission/other", "block-actions-thread"),
+    ] {
+        let rig = Rig::ingress_only(&[("SLACK_TARGET", &app.url), ("PASS_THROUGH", list)]).await;
+        for name in
+            ["view-submission", "shortcut", "command", "block-actions-thread", "message-action"]
+        {
+            let response = rig.post(&fixture(&format!("slack-{name}.form"))).await;
+            assert_eq!(
+                response.body() == r#"{"said":1}"#,
+                passed.contains(name),
+                "{name} under {list:?}"
+            );
+        }
+        assert_eq!(rig.in_flight().await as usize, 5 - passed.split_whitespace().count());
+    }
+    assert!(
+        crate::settings::mistakes(&[("PASS_THROUGH", "view_submissions")])
+            .contains("the types are")
+    );
+}
+
+#[tokio::test]
+async fn sync_dispatch_passes_everything_and_gives_the_targets_own_answer() {
+    let replies =
+        [Reply::status(202).body("done"), Reply::status(500).header("x-slack-no-retry", "1")];
+    let app = App::replying(replies).await;
+    let settings = [
+        ("DISPATCH", "sync"),
+        ("MAX_DETACHED", "0"),
+        ("SLACK_TARGET", &app.url),
+        ("LINEAR_TARGET", &app.url),
+    ];
+    let rig = Rig::ingress_only(&settings).await;
+    let response = rig.post(&fixture("linear-issue-create.json")).await;
+    assert_eq!((response.status().as_u16(), &response.body()[..]), (200, &b"done"[..]));
+    let response = rig.post(&mention("T1").retried(2)).await;
+    assert_eq!(
+        (response.status().as_u16(), &response.headers()["x-slack-no-retry"]),
+        (500, &1.into())
+    );
+    let seen = app.seen.all().remove(1);
+    assert!(
+        seen.headers["x-tidegate-attempt"] == "1"
+            && !seen.headers.contains_key("x-slack-retry-num")
+    );
+    assert_eq!((rig.wire.steps(), rig.logs.outcomes().len()), (vec![], 2));
+}
+
+#[tokio::test]
+async fn a_target_that_is_down_slow_redirecting_or_huge_never_gives_an_empty_200() {
+    let (_socket, down) = closed_port();
+    let slow = App::replying([Reply::status(200).after(Duration::from_secs(600))]).await;
+    let redirecting = App::replying([Reply::status(302).header("location", &down)]).await;
+    let huge = App::replying([Reply::status(200).body(vec![b'x'; 2 << 20])]).await;
+    for (target, cause) in [
+        (&down, "refused"),
+        (&slow.url, "in time"),
+        (&redirecting.url, "302"),
+        (&huge.url, "too large"),
+    ] {
+        let rig =
+            Rig::ingress_only(&[("SLACK_TARGET", target), ("PASS_THROUGH", "default,command")])
+                .await;
+        let (modal, command) =
+            (fixture("slack-view-submission.form"), draft("T1").build(Sample::SlackCommand));
+        let (modal, command) = futures::join!(rig.post(&modal), rig.post(&command));
+        assert_eq!((modal.status().as_u16(), command.status().as_u16()), (503, 200));
+        assert!(str::from_utf8(command.body()).unwrap().contains("could not be confirmed"));
+        assert!(
+            rig.logs.named("unanswered")[0]["error"].as_str().unwrap().contains(cause),
+            "{cause}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_closed_gate_passes_nothing_through() {
+    let rig = Rig::ingress_only(&[("ADMISSION", "closed")]).await;
+    assert_eq!(rig.status(&fixture("slack-block-suggestion.form")).await, 503);
+    assert_eq!((rig.probe.started.count(), rig.rejections()), (0, vec!["closed".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_rust_handler_answers_in_place() {
+    let bot = Bot::new(async |event: Event| match event.kind() {
+        Kind::Interaction(it) if it.kind == "view_submission" => {
+            Ok(Answer::json(json!({ "errors": { "plant": it.id } })))
+        }
+        _ => Err(Failure::permanent("unexpected")),
+    });
+    let rig = Rig::with_bot(bot, &[]).await;
+    let response = rig.post(&fixture("slack-view-submission.form")).await;
+    assert_eq!(response.body(), r#"{"errors":{"plant":"add_plant"}}"#);
+    assert_eq!(response.headers()["content-type"], "application/json");
+    assert_eq!(rig.status(&fixture("slack-shortcut.form")).await, 503);
+}

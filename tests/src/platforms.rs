@@ -1,0 +1,46 @@
+//! Stand-ins for Slack's and Linear's APIs.
+
+use serde_json::{Value, json};
+use tidegate::{Adapter, Bot};
+use tidegate_cli::internal::{Sample, Webhook};
+
+use crate::app::{App, Reply};
+use crate::fixtures::draft;
+use crate::rig::{Rig, Settings};
+
+/// A success, whichever API and mutation it is taken for.
+pub fn success() -> Reply {
+    let done = json!({ "success": true });
+    Reply::json(
+        json!({ "ok": true, "data": { "agentActivityCreate": done, "commentCreate": done } }),
+    )
+}
+
+/// A stack whose replies go to `api`.
+pub async fn replying_to(api: &App, bot: Option<Bot>, settings: Settings<'_>) -> Rig {
+    let (slack, linear) = (format!("{}/api/", api.url), format!("{}/graphql", api.url));
+    let apis = [
+        ("SLACK_API_URL", &*slack),
+        ("LINEAR_API_URL", &linear),
+        ("SLACK_BOT_TOKEN", "xoxb-1"),
+        ("LINEAR_ACCESS_TOKEN", "oauth-1"),
+    ];
+    Rig::build(bot, &[&apis, settings].concat(), |builder| builder).await
+}
+
+pub fn command_answered_at(response_url: &str) -> Webhook {
+    let form = String::from_utf8(draft("T1").build(Sample::SlackCommand).body.into()).unwrap();
+    let form = form_urlencoded::Serializer::for_suffix(form, 0)
+        .append_pair("response_url", response_url)
+        .finish();
+    Webhook::new(Adapter::Slack, form)
+}
+
+/// The input of each mutation that Linear has had.
+pub fn inputs(api: &App) -> Vec<Value> {
+    api.seen.all().iter().map(|seen| seen.json()["variables"]["input"].clone()).collect()
+}
+
+pub fn activities(api: &App) -> Vec<String> {
+    inputs(api).iter().map(|input| input["content"]["type"].as_str().unwrap().to_owned()).collect()
+}
