@@ -76,6 +76,16 @@ Parameters:
     Description: >-
       Handlers running at once, for each of the two work queues. Twice this must leave the ingress room
       in the account's concurrency quota, which on a new account can be 10.
+  ParkAtRetry:
+    Type: String
+    Default: "3"
+    AllowedValues: ["1", "2", "3", "off"]
+    Description: The first of Slack's retries that is parked instead of being rejected.
+  ParkTimeout:
+    Type: String
+    Default: 6h
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
+    Description: How long an event may stay parked before it is dead-lettered.
   Strategy:
     Type: String
     Default: serial
@@ -153,8 +163,18 @@ Parameters:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731]
+  AlarmTopic:
+    Type: String
+    Default: ""
+    Description: The ARN of an SNS topic for the alarms. Without one, they only change state.
+  OldestWaitAlarmSeconds:
+    Type: Number
+    Default: 900
+    MinValue: 1
+    Description: How old the oldest ticket may be. Keep it well under DetachTimeout.
 
 Conditions:
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
   InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
 
@@ -165,6 +185,7 @@ Globals:
     Architectures: [!Ref Architecture]
     Environment:
       Variables:
+        STACK_NAME: !Ref AWS::StackName
         SECRET_ID: !Ref SecretName
         SECRET_REVISION: !Ref SecretRevision
         MAX_DETACHED: !Ref MaxDetached
@@ -178,6 +199,8 @@ Globals:
         MAX_ATTEMPTS: !Ref MaxAttempts
         RETRY_BACKOFF: !Ref RetryBackoff
         WORKER_CONCURRENCY: !Ref WorkerConcurrency
+        PARK_AT_RETRY: !Ref ParkAtRetry
+        PARK_TIMEOUT: !Ref ParkTimeout
         STRATEGY: !Ref Strategy
         DEBOUNCE_INTERVAL: !Ref DebounceInterval
         MERGE_TWINS: !Ref MergeTwins
@@ -354,14 +377,14 @@ Resources:
                 Action: "secretsmanager:GetSecretValue"
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretName}-??????"
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:BatchGetItem"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:BatchGetItem"]
                 Resource: !GetAtt CountersTable.Arn
               - Effect: Allow
-                Action: "dynamodb:UpdateItem"
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt ParkedQueue.Arn]
               - !If
                 - InvokesSlackTarget
                 - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
@@ -424,8 +447,254 @@ Resources:
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
-                Action: ["dynamodb:Scan", "dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+                Action: ["dynamodb:Scan", "dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:BatchGetItem"]
                 Resource: !GetAtt CountersTable.Arn
+              - Effect: Allow
+                Action: "dynamodb:UpdateItem"
+                Resource: !GetAtt EventsTable.Arn
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility"]
+                Resource: !GetAtt ParkedQueue.Arn
+              - Effect: Allow
+                Action: "sqs:SendMessage"
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt DeadLetterQueue.Arn]
+
+  # Alarms. docs/runbook.md has an entry for each.
+
+  SlackFailedAnswersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Over half of the answers to Slack's events fail. At 95% for an hour, Slack switches the app off.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: FailedAnswers
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}, {Name: adapter, Value: slack}]
+      Statistic: Average
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0.5
+      Period: 300
+      EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+
+  LinearFailedAnswersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Over half of the answers to Linear fail. Linear may disable the webhook.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: FailedAnswers
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}, {Name: adapter, Value: linear}]
+      Statistic: Average
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0.5
+      Period: 300
+      EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The dead-letter queue is not empty.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  OldestWaitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An admitted event has been in flight for a long time.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: OldestTicket
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref OldestWaitAlarmSeconds
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  SweptTicketsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Tickets expired while they held slots.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: SweptTickets
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  BadSignaturesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Many requests have bad signatures. A signing secret may be wrong.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: BadSignatures
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 20
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  IngressErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The ingress crashed, timed out or could not start.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Ingress}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  WorkerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The worker crashed, timed out or could not start.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  SweeperErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweeper crashed, timed out or could not start.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Sweeper}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  IngressThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling the ingress.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Ingress}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  WorkerThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling the worker.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  SweeperThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling the sweeper.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Sweeper}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub "${AWS::StackName}-${AWS::Region}"
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "In flight", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+            ["Tidegate", "InFlight", "stack", "${AWS::StackName}"],
+            ["Tidegate", "Limit", "stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Share of answers that fail", "region": "${AWS::Region}", "period": 60, "stat": "Average", "metrics": [
+            ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "slack"],
+            ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "linear"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Rejections", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "global_limit"],
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "tenant_limit"],
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "stop_limit"],
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "closed"],
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "store_unavailable"],
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "queue_unavailable"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Outcomes", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "handled"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unhandled"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "duplicate"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "superseded"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "dropped"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "cancelled"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "dead-lettered"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "parked"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "blocked"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unconfirmed"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "passed-through"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unanswered"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "ignored"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Wait and run times, p99", "region": "${AWS::Region}", "period": 60, "stat": "p99", "metrics": [
+            ["Tidegate", "WaitTime", "stack", "${AWS::StackName}"],
+            ["Tidegate", "RunTime", "stack", "${AWS::StackName}"],
+            ["Tidegate", "OldestTicket", "stack", "${AWS::StackName}", {"stat": "Maximum", "yAxis": "right"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Queue depth", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${MainQueue.QueueName}", {"label": "MainQueue"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ExpressQueue.QueueName}", {"label": "ExpressQueue"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ParkedQueue.QueueName}", {"label": "ParkedQueue"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}", {"label": "DeadLetterQueue"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Faults", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+            ["Tidegate", "SweptTickets", "stack", "${AWS::StackName}"],
+            ["Tidegate", "BadSignatures", "stack", "${AWS::StackName}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Ingress}", {"label": "Ingress errors"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Worker}", {"label": "Worker errors"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Sweeper}", {"label": "Sweeper errors"}],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${Ingress}", {"label": "Ingress throttles"}],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${Worker}", {"label": "Worker throttles"}],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${Sweeper}", {"label": "Sweeper throttles"}]]}},
+          {"type": "log", "width": 16, "height": 6, "properties": {"title": "Busiest tenants", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${Logs}' | filter ispresent(status) | stats count() as deliveries, sum(FailedAnswers) as failed by tenant | sort deliveries desc | limit 20"}}
+        ]}
 
 Outputs:
   SlackUrl:

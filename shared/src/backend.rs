@@ -11,7 +11,7 @@ use crate::random::Random;
 use crate::table::Table;
 
 /// Some sixty times DynamoDB's usual 99th percentile: past it, a new request is the better bet.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
+pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Backend {
@@ -20,6 +20,7 @@ pub struct Backend {
     pub queues: Arc<dyn Queues>,
     pub clock: Arc<dyn Clock>,
     pub random: Arc<dyn Random>,
+    pub attempt_timeout: Duration,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -69,7 +70,7 @@ impl Backend {
         let mut pauses = None;
         let mut in_doubt = false;
         loop {
-            let attempt = self.clock.until(deadline.min(self.now() + ATTEMPT_TIMEOUT), call());
+            let attempt = self.clock.until(deadline.min(self.now() + self.attempt_timeout), call());
             let error = match attempt.await {
                 Some(Ok(result)) => return Ok(result),
                 Some(Err(error)) => error,

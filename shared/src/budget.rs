@@ -17,6 +17,11 @@ impl Budget {
         Self { start, length: end.since(start) }
     }
 
+    /// For a read that the delivery can do without.
+    pub fn glance_by(self) -> Timestamp {
+        self.percent(12)
+    }
+
     pub fn acquire_by(self) -> Timestamp {
         self.percent(50)
     }

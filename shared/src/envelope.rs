@@ -70,6 +70,7 @@ pub enum DeathReason {
     AttemptsSpent,
     /// The ticket's deadline passed, or would have before the next attempt.
     Expired,
+    ParkedTooLong,
 }
 
 #[derive(Debug, thiserror::Error)]

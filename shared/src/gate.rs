@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
 use crate::config::{Admission, Limits, Settings};
+use crate::control::Controls;
 use crate::conversation::Conversations;
 use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope};
 use crate::envelope::{Applicant, Envelope};
@@ -27,6 +28,8 @@ pub enum Refusal {
     TenantLimit,
     StopLimit,
     Closed,
+    /// By the operator. It is acknowledged all the same.
+    Blocked,
     ShuttingDown,
     StoreUnavailable,
     QueueUnavailable,
@@ -44,19 +47,15 @@ pub struct Gate {
     counters: Counters,
     ledger: Ledger,
     conversations: Conversations,
+    pub controls: Controls,
 }
 
 impl Gate {
     pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
         let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
         let conversations = Conversations::new(backend.clone());
-        Self { backend, settings, counters, ledger, conversations }
-    }
-
-    /// The limits in force, unless the gate is shut.
-    pub fn open_limits(&self) -> Result<&Limits, Refusal> {
-        let limits = &self.settings.limits;
-        if limits.admission == Admission::Closed { Err(Refusal::Closed) } else { Ok(limits) }
+        let controls = Controls::new(backend.clone(), settings.limits.clone());
+        Self { backend, settings, counters, ledger, conversations, controls }
     }
 
     pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
@@ -68,8 +67,11 @@ impl Gate {
         applicant: Applicant,
         budget: Budget,
     ) -> Result<Reservation, Refusal> {
-        let limits = self.open_limits()?;
-        let scopes = scopes(&applicant.event, limits);
+        // Never having read the overrides, it cannot know that the gate is open.
+        let limits =
+            self.controls.in_force(budget.acquire_by()).await.or(Err(Refusal::StoreUnavailable))?;
+        check_open(&limits, &applicant.event)?;
+        let scopes = scopes(&applicant.event, &limits);
         // Spares taking a tenant's slot only to give it back.
         if scopes.len() > 1
             && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
@@ -175,6 +177,18 @@ impl Gate {
             }
         });
         futures::future::join_all(releases).await;
+    }
+}
+
+pub fn check_open(limits: &Limits, event: &Summary) -> Result<(), Refusal> {
+    if limits.blocked.contains(&event.tenant.folded()) {
+        return Err(Refusal::Blocked);
+    }
+    // What was admitted before the gate closed can still be stopped.
+    if limits.admission == Admission::Closed && !event.is_stop() {
+        Err(Refusal::Closed)
+    } else {
+        Ok(())
     }
 }
 

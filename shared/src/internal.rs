@@ -2,13 +2,14 @@
 //! release may change it.
 
 pub use crate::aws::{Aws, SECRET_VARIABLES, add_stored_secrets, behavior_version, http_client};
-pub use crate::backend::{Backend, CallError};
+pub use crate::backend::{ATTEMPT_TIMEOUT, Backend, CallError};
 pub use crate::budget::Budget;
 pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
 pub use crate::config::{
     Admission, Dispatch, LARGEST_LIMIT, Limits, MOST_ATTEMPTS, Purpose, Resources, Settings,
     Target, Variables, load, parse_duration, secret_variable, variables_read,
 };
+pub use crate::control::{Change, Overrides};
 pub use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard};
 pub use crate::dead_letters::{DeadLetters, Letter, NotReplayed};
 pub use crate::envelope::{
@@ -23,7 +24,7 @@ pub use crate::platform::{Delivery, Invalid, Role, Secrets, Shape, Summary, sign
 pub use crate::queue::{BATCH, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
 pub use crate::random::{Random, SystemRandom};
 pub use crate::strategy::Strategy;
-pub use crate::sweeper::Sweeper;
+pub use crate::sweeper::{Sweep, Sweeper};
 pub use crate::table::{Batch, Item, KEY, Page, Table, Write, Written};
 pub use crate::telemetry::{install, json_lines, sweep_ended, upkeep_failed};
 pub use crate::ticket::Ticket;

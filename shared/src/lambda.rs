@@ -27,6 +27,9 @@ use crate::worker::Worker;
 /// No gateway holds a request for longer, so an older request time is a wrong one.
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A first delivery is waiting while the function starts.
+const WARM_UP: Duration = Duration::from_millis(500);
+
 pub fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
     telemetry::install();
     // An invocation is one request at a time, so more threads would only add hand-offs.
@@ -75,6 +78,7 @@ pub async fn ingress(bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Ingress).await?;
     let ingress =
         Ingress::new(start.backend.clone(), start.settings.clone(), start.dispatcher(bot));
+    ingress.warm_up(ingress.now() + WARM_UP).await;
     lambda_http::run(service_fn(|request| async {
         Ok::<_, Error>(answer_gateway(&ingress, request).await)
     }))

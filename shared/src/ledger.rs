@@ -82,6 +82,10 @@ impl Record {
         format!("event#{event_id}")
     }
 
+    pub fn event_id(key: &str) -> Option<&str> {
+        key.strip_prefix("event#")
+    }
+
     pub fn read(item: &Item) -> Self {
         Self {
             owner: item.ticket("ticket"),

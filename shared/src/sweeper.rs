@@ -1,4 +1,4 @@
-//! Each minute, gives back what crashes left behind.
+//! Each minute, gives back what crashes left behind, and admits what is parked.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use crate::backend::{Backend, CallError};
 use crate::clock::Timestamp;
 use crate::config::Settings;
 use crate::counters::{Counters, Scope, Shard};
+use crate::parking::Unparker;
 use crate::telemetry;
 
 const SHARDS_AT_ONCE: usize = 16;
@@ -16,37 +17,49 @@ pub struct Sweeper {
     backend: Backend,
     settings: Arc<Settings>,
     counters: Counters,
+    unparker: Unparker,
 }
 
-#[derive(Debug, Default, serde::Serialize)]
+#[derive(Debug, serde::Serialize)]
 pub struct Sweep {
     /// Slots freed because their tickets had expired.
     pub swept: u64,
+    pub unparked: u64,
     pub in_flight: u64,
-    pub oldest_ms: u64,
+    pub limit: u32,
+    pub oldest_seconds: u64,
 }
 
 impl Sweeper {
     pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
-        Self { counters: Counters::new(backend.clone()), backend, settings }
+        let unparker = Unparker::new(backend.clone(), settings.clone());
+        Self { counters: Counters::new(backend.clone()), unparker, backend, settings }
     }
 
     /// Goes on past a failure, and then reports it.
     pub async fn sweep(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
-        let shards = self.counters.all(deadline).await?;
-        let now = self.backend.now();
-        let mut sweep = Sweep::default();
-        let global = shards.iter().filter(|shard| shard.scope == Scope::Global);
-        for ticket in global.flat_map(|shard| &shard.holders) {
-            let age = now.since(ticket.deadline() - self.settings.detach_timeout);
-            sweep.in_flight += 1;
-            sweep.oldest_ms = sweep.oldest_ms.max(crate::clock::millis(age));
-        }
+        let halfway = deadline - deadline.since(self.backend.now()) / 2;
+        let tidied = self.tidy_all(halfway).await;
+        let unparked = self.unparker.unpark(deadline).await;
+        Ok(Sweep { unparked: unparked?, ..tidied? })
+    }
 
+    async fn tidy_all(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
+        let shards = self.counters.all(deadline).await?;
         let tidying: Vec<_> = shards.iter().map(|shard| self.tidy(shard, deadline)).collect();
-        let results: Vec<_> = stream::iter(tidying).buffered(SHARDS_AT_ONCE).collect().await;
-        sweep.swept = results.iter().flatten().sum();
-        results.into_iter().find_map(Result::err).map_or(Ok(sweep), Err)
+        let swept: Vec<_> = stream::iter(tidying).buffered(SHARDS_AT_ONCE).collect().await;
+
+        let global = shards.iter().filter(|shard| shard.scope == Scope::Global);
+        let holders = Vec::from_iter(global.flat_map(|shard| &shard.holders));
+        let oldest =
+            holders.iter().min().map(|it| it.age(self.backend.now(), self.settings.detach_timeout));
+        Ok(Sweep {
+            swept: swept.into_iter().sum::<Result<_, _>>()?,
+            unparked: 0,
+            in_flight: holders.len() as u64,
+            limit: self.unparker.gate.controls.in_force(deadline).await?.global,
+            oldest_seconds: oldest.map_or(0, |age| age.as_secs()),
+        })
     }
 
     async fn tidy(&self, shard: &Shard, deadline: Timestamp) -> Result<u64, CallError> {

@@ -1,6 +1,7 @@
 //! The name of one delivery.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,11 @@ impl Ticket {
 
     pub fn deadline(self) -> Timestamp {
         Timestamp((self.0 >> RANDOM_BITS) as u64)
+    }
+
+    /// How long ago it was issued, if that was for `life`.
+    pub fn age(self, now: Timestamp, life: Duration) -> Duration {
+        now.since(self.deadline() - life)
     }
 
     pub fn to_bytes(self) -> [u8; 16] {

@@ -20,7 +20,7 @@ use aws_types::region::Region;
 pub use connector::http_client;
 pub use secrets::{SECRET_VARIABLES, add_stored_secrets};
 
-use crate::backend::{Backend, CallError};
+use crate::backend::{ATTEMPT_TIMEOUT, Backend, CallError};
 use crate::clock::SystemClock;
 use crate::config::{Resources, Variables};
 use crate::random::SystemRandom;
@@ -113,6 +113,7 @@ impl Aws {
             }),
             clock: Arc::new(SystemClock),
             random: Arc::new(SystemRandom),
+            attempt_timeout: ATTEMPT_TIMEOUT,
         }
     }
 }

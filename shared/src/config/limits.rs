@@ -1,6 +1,6 @@
 //! How much may be in flight.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::reader::{Reader, choice, items, number};
 use super::{Dispatch, Variables};
@@ -23,8 +23,10 @@ pub struct Limits {
     pub global: u32,
     /// 0 is off.
     pub per_tenant: u32,
-    /// Exceptions to `per_tenant`, under folded names.
-    pub tenants: BTreeMap<Tenant, u32>,
+    /// Exceptions to `per_tenant`, under folded names, each with its name as written.
+    pub tenants: BTreeMap<Tenant, (Tenant, u32)>,
+    /// Folded. Only an override blocks.
+    pub blocked: BTreeSet<Tenant>,
 }
 
 impl Limits {
@@ -44,6 +46,7 @@ impl Limits {
             global: reader.or("MAX_DETACHED", "1024", number(1..=LARGEST_LIMIT)),
             per_tenant: reader.or("MAX_DETACHED_PER_TENANT", "0", number(0..=LARGEST_LIMIT)),
             tenants: BTreeMap::new(),
+            blocked: BTreeSet::new(),
         };
         for entry in items(reader.text("TENANT_LIMITS").unwrap_or_default()) {
             if let Err(why) = limits.add_exception(entry) {
@@ -59,7 +62,7 @@ impl Limits {
         let tenant = tenant.parse::<Tenant>().map_err(|error| error.to_string())?;
         let limit =
             number(1..=LARGEST_LIMIT)(limit).map_err(|why| format!("for {tenant}, {why}"))?;
-        match self.tenants.insert(tenant.folded(), limit) {
+        match self.tenants.insert(tenant.folded(), (tenant.clone(), limit)) {
             Some(_) => Err(format!("{tenant} is listed twice")),
             None => Ok(()),
         }
@@ -67,7 +70,7 @@ impl Limits {
 
     /// None if the tenant has no ceiling, and so no counter.
     pub fn ceiling(&self, tenant: &Tenant) -> Option<u32> {
-        let limit = self.tenants.get(&tenant.folded()).copied().unwrap_or(self.per_tenant);
+        let limit = self.tenants.get(&tenant.folded()).map_or(self.per_tenant, |(_, limit)| *limit);
         (limit > 0).then_some(limit)
     }
 }

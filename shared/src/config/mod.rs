@@ -24,6 +24,9 @@ use crate::tenant::Adapter;
 /// The longest that SQS hides a message, and so the longest that work can be put off.
 const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
 
+/// A day short of the parked queue's retention, after which SQS would delete the event unseen.
+const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
+
 /// Well under the work queues' `maxReceiveCount`, which throttling also uses up.
 pub const MOST_ATTEMPTS: u32 = 25;
 
@@ -60,6 +63,9 @@ pub struct Settings {
     pub debounce_interval: Duration,
     pub merge_twins: bool,
     pub pass_through: Selectors,
+    /// With none, nothing is parked.
+    pub park_at_retry: Option<u32>,
+    pub park_timeout: Duration,
     pub slack: PlatformSettings,
     pub linear: PlatformSettings,
     pub linear_app_user_ids: Vec<String>,
@@ -127,6 +133,15 @@ impl Settings {
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
             merge_twins: reader.or("MERGE_TWINS", "false", switch),
             pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_forms),
+            park_at_retry: reader.or("PARK_AT_RETRY", "3", |text| {
+                let is_off = text.eq_ignore_ascii_case("off");
+                if is_off {
+                    Ok(None)
+                } else {
+                    number(1..=3)(text).map(Some).map_err(|why| why + ", or off")
+                }
+            }),
+            park_timeout: reader.or("PARK_TIMEOUT", "6h", duration_up_to(LONGEST_PARKING)),
             slack: PlatformSettings::read(reader, Adapter::Slack, purpose),
             linear: PlatformSettings::read(reader, Adapter::Linear, purpose),
             linear_app_user_ids: items(app_users).map(str::to_owned).collect(),
@@ -173,6 +188,13 @@ impl Settings {
     pub fn passes_through(&self, event: &Summary) -> bool {
         self.dispatch == Dispatch::Sync
             || (event.shape != Shape::Event && self.pass_through.matches(event))
+    }
+
+    /// Whether a delivery that would be rejected is parked instead.
+    pub fn parks(&self, event: &Summary, retry: u32) -> bool {
+        let is_slack_event =
+            event.tenant.adapter() == Adapter::Slack && event.shape == Shape::Event;
+        is_slack_event && self.park_at_retry.is_some_and(|first| retry >= first)
     }
 
     /// A stop is never filtered out: the work it cancels was not.

@@ -30,6 +30,7 @@ pub enum Kind {
 #[non_exhaustive]
 pub struct Message {
     /// What it says. Slack's mentions and links stay in their markup, such as `<@U123>`.
+    /// A person can type such markup too, so never post this as [`Text::markup`](crate::Text::markup).
     pub text: String,
     /// The author's id.
     pub user: String,

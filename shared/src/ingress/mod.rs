@@ -1,5 +1,6 @@
 //! A delivery's way in: verify, classify, admit, answer.
 
+mod notice;
 mod verdict;
 
 use std::sync::Arc;
@@ -7,20 +8,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::join;
 use http::{Method, Request, Response, StatusCode};
 pub use verdict::Verdict;
 use verdict::text;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
 use crate::clock::Timestamp;
 use crate::config::Settings;
 use crate::envelope::{Applicant, LARGEST_BODY, PackedBody};
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Gate, Refusal, check_open};
 use crate::handler::{Dispatcher, Event, Failure};
-use crate::platform::{self, Delivery, Invalid, Role, slack};
-use crate::reply::Notice;
+use crate::parking::park;
+use crate::platform::{self, Delivery, Invalid, slack};
 use crate::telemetry;
 use crate::tenant::Adapter;
 use crate::ticket::Ticket;
@@ -47,6 +47,11 @@ impl Ingress {
     pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
         let gate = Gate::new(backend.clone(), settings.clone());
         Self { backend, settings, gate, dispatcher, shutting_down: AtomicBool::new(false) }
+    }
+
+    /// Reads the overrides, which also opens the connection, before a delivery has to wait for it.
+    pub async fn warm_up(&self, deadline: Timestamp) {
+        _ = self.gate.controls.in_force(deadline).await;
     }
 
     /// From now on, every delivery of work is answered busy.
@@ -100,26 +105,46 @@ impl Ingress {
             Delivery::Work(summary) => {
                 let budget = Budget::between(self.now(), deadline);
                 let event = self.dispatcher.event(summary, verified.body().clone(), 1, deadline);
-                let verdict = self.decide(&event, budget).await?;
-                self.explain_refusal(&event, &verdict).await;
+                let verdict =
+                    self.decide(&event, slack::retry_number(&head.headers), budget).await?;
+                self.explain_refusal(&event, &verdict, budget).await;
                 (event.summary, verdict)
             }
         };
-        telemetry::answered(&event, &verdict);
-        Ok(verdict.into_response(event.shape))
+        let response = verdict.response(event.shape);
+        telemetry::answered(&event, &verdict, response.status());
+        Ok(response)
     }
 
-    async fn decide(&self, event: &Event, budget: Budget) -> Result<Verdict, BadRequest> {
+    async fn decide(
+        &self,
+        event: &Event,
+        retry: u32,
+        budget: Budget,
+    ) -> Result<Verdict, BadRequest> {
         if self.shutting_down.load(Ordering::SeqCst) {
             return Ok(Verdict::Refused(Refusal::ShuttingDown));
         }
         if self.settings.passes_through(&event.summary) {
-            return Ok(self.pass_through(event).await.unwrap_or_else(Verdict::Refused));
+            return Ok(self.pass_through(event, budget).await.unwrap_or_else(Verdict::Refused));
         }
         let body = PackedBody::pack(event.body(), self.settings.message_bytes)
             .ok_or_else(|| too_large("the body does not fit the queue, even compressed"))?;
-        let admitted = self.admit(event, Applicant::new(event.summary.clone(), body), budget).await;
-        Ok(admitted.map_or_else(Verdict::Refused, Verdict::Admitted))
+        let applicant = Applicant::new(event.summary.clone(), body);
+        let to_park = self.settings.parks(&event.summary, retry).then(|| applicant.clone());
+        Ok(match (self.admit(event, applicant, budget).await, to_park) {
+            (Ok(ticket), _) => Verdict::Admitted(ticket),
+            (Err(refusal @ Refusal::Blocked), _) | (Err(refusal), None) => {
+                Verdict::Refused(refusal)
+            }
+            (Err(refusal), Some(applicant)) => {
+                match park(&self.backend, applicant, budget.end()).await {
+                    Ok(()) => Verdict::Parked(refusal),
+                    Err(CallError::Unknown(_)) => Verdict::Refused(Refusal::Unconfirmed),
+                    Err(_) => Verdict::Refused(refusal),
+                }
+            }
+        })
     }
 
     async fn admit(
@@ -129,16 +154,14 @@ impl Ingress {
         budget: Budget,
     ) -> Result<Ticket, Refusal> {
         let reservation = self.gate.reserve(applicant, budget).await?;
-        // Beside the send: before it, a slow Linear would use the send's time, and after it,
-        // the notice could follow the handler's own response.
-        join(self.gate.enqueue(reservation, budget), self.give_notice(event, Notice::Queued))
-            .await
-            .0
+        self.greet_before(event, budget, self.gate.enqueue(reservation, budget)).await
     }
 
     /// Takes no slot: nothing is retained once the answer is given.
-    async fn pass_through(&self, event: &Event) -> Result<Verdict, Refusal> {
-        self.gate.open_limits()?;
+    async fn pass_through(&self, event: &Event, budget: Budget) -> Result<Verdict, Refusal> {
+        // It needs nothing of the store, so it goes ahead when the overrides cannot be read.
+        let limits = self.gate.controls.in_force(budget.glance_by()).await;
+        check_open(limits.as_deref().unwrap_or(&self.settings.limits), &event.summary)?;
         let answer =
             self.backend.clock.until(event.deadline, self.dispatcher.pass_through(event.clone()));
         Ok(match answer.await {
@@ -146,24 +169,6 @@ impl Ingress {
             Some(Err(failure)) => Verdict::Unanswered(failure),
             None => Verdict::Unanswered(Failure::retry("the handler did not answer in time")),
         })
-    }
-
-    async fn explain_refusal(&self, event: &Event, verdict: &Verdict) {
-        if matches!(verdict, Verdict::Refused(refusal) if *refusal != Refusal::Unconfirmed) {
-            self.give_notice(event, Notice::Rejected).await;
-        }
-    }
-
-    /// Tells a new Linear agent session where it stands. It never changes the answer.
-    async fn give_notice(&self, event: &Event, notice: Notice) {
-        if !matches!(event.summary.role, Role::Opening(_)) {
-            return;
-        }
-        match self.backend.clock.until(event.deadline, event.give_notice(notice)).await {
-            Some(Ok(())) => {}
-            Some(Err(failure)) => telemetry::notice_failed(&event.summary, &failure),
-            None => telemetry::notice_failed(&event.summary, &"no time was left"),
-        }
     }
 }
 

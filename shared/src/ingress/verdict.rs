@@ -14,6 +14,8 @@ pub enum Verdict {
     Admitted(Ticket),
     Ignored(&'static str),
     Refused(Refusal),
+    /// Refused for this reason, and kept for later.
+    Parked(Refusal),
     /// Passed through, and this is what the handler said.
     Answered(Response<Bytes>),
     /// Passed through, and the handler failed or was too slow.
@@ -21,11 +23,16 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn into_response(self, shape: Shape) -> Response<Bytes> {
+    pub fn response(&self, shape: Shape) -> Response<Bytes> {
         match (self, shape) {
             // Linear counts only a 200 as success.
-            (Self::Admitted(_) | Self::Ignored(_), _) => Response::default(),
+            (Self::Admitted(_) | Self::Ignored(_) | Self::Parked(_), _) => Response::default(),
             (Self::Answered(response), _) => relayed(response),
+            // Failed events count towards Slack's switching the app off, for every tenant.
+            (Self::Refused(Refusal::Blocked), Shape::Event) => Response::default(),
+            (Self::Refused(Refusal::Blocked), Shape::Command) => ephemeral(
+                "This app has been blocked for your workspace, so your command was not run.",
+            ),
             // Slack does not retry a command, and shows only a 200's text.
             (Self::Refused(Refusal::Unconfirmed) | Self::Unanswered(_), Shape::Command) => {
                 ephemeral(
@@ -50,14 +57,13 @@ pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response<Bytes> {
 }
 
 /// Keeps the headers that mean something to a platform, and none that describe the connection.
-fn relayed(response: Response<Bytes>) -> Response<Bytes> {
-    let (head, body) = response.into_parts();
-    let mut relayed = Response::new(body);
-    if !head.status.is_success() {
-        *relayed.status_mut() = head.status;
+fn relayed(response: &Response<Bytes>) -> Response<Bytes> {
+    let mut relayed = Response::new(response.body().clone());
+    if !response.status().is_success() {
+        *relayed.status_mut() = response.status();
     }
     for name in ["content-type", "retry-after", "x-slack-no-retry"] {
-        if let Some(value) = head.headers.get(name) {
+        if let Some(value) = response.headers().get(name) {
             relayed.headers_mut().insert(name, value.clone());
         }
     }

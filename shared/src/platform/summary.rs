@@ -25,8 +25,9 @@ pub struct Summary {
 }
 
 /// How a delivery must be answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Shape {
     /// A Slack event or a Linear webhook, which the platform retries.
     Event,

@@ -51,6 +51,7 @@ impl Activity {
 pub(crate) enum Notice {
     Queued,
     Rejected,
+    Blocked,
 }
 
 impl Event {
@@ -112,6 +113,9 @@ impl Event {
         }
         let mut input = self.in_session(match notice {
             Notice::Queued => Activity::thought("Received. I will start as soon as I can."),
+            Notice::Blocked => {
+                Activity::error("I have been paused for this workspace, and will not start.")
+            }
             Notice::Rejected => Activity::error(
                 "I am at capacity and have not started. Linear will send this again shortly.",
             ),

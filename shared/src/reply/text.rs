@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
-/// Words to post. A string converts to plain text, which cannot mention anyone or change its
-/// own formatting, so it is safe for anything that a user or a model wrote.
+/// Words to post. A string converts to plain text, for what a user or a model wrote: its
+/// mention, link and emphasis markup is escaped. Both platforms still link a bare URL, and Linear
+/// still reads a list as one.
 #[derive(Clone)]
 pub struct Text {
     text: String,

@@ -20,8 +20,9 @@ pub fn install() {
 }
 
 pub fn json_lines(sink: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
+    let stack = std::env::var("STACK_NAME").unwrap_or_else(|_| "local".into());
     let wanted = filter_fn(is_wanted).with_max_level_hint(Level::INFO);
-    tracing_subscriber::registry().with(JsonLines(sink)).with(wanted)
+    tracing_subscriber::registry().with(JsonLines { sink, stack }).with(wanted)
 }
 
 fn is_wanted(metadata: &Metadata<'_>) -> bool {
@@ -38,15 +39,22 @@ fn is_wanted(metadata: &Metadata<'_>) -> bool {
     metadata.is_event() && *metadata.level() <= lowest
 }
 
-struct JsonLines<Sink>(Sink);
+struct JsonLines<Sink> {
+    sink: Sink,
+    stack: String,
+}
 
 impl<S: Subscriber, Sink: Fn(&str) + 'static> Layer<S> for JsonLines<Sink> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Fields(Map::new());
-        fields.0.insert("timestamp".into(), SystemClock.now().to_string().into());
+        let (mut fields, now) = (Fields(Map::new()), SystemClock.now());
+        fields.0.insert("timestamp".into(), now.to_string().into());
         fields.0.insert("level".into(), event.metadata().level().as_str().into());
         event.record(&mut fields);
-        (self.0)(&format!("{}\n", Value::Object(fields.0)));
+        // A handler's own lines may use the same field names.
+        if event.metadata().target() == "tidegate::telemetry" {
+            super::metrics::embed(&mut fields.0, &self.stack, now);
+        }
+        (self.sink)(&format!("{}\n", Value::Object(fields.0)));
     }
 }
 

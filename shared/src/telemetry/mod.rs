@@ -1,11 +1,14 @@
 //! Every line that Tidegate logs. None holds a secret, a `response_url` or a user's text.
 //!
-//! A delivery's last line, and no other, has an `outcome`.
+//! Each delivery has one line with an `outcome`. One that was `parked` or `unconfirmed` has another
+//! when it later reaches an end.
 
 mod json;
+mod metrics;
 
 use std::fmt::Display;
 
+use http::StatusCode;
 pub use json::{install, json_lines};
 use tracing::{error, info, warn};
 
@@ -46,30 +49,40 @@ pub(crate) fn bad_request(adapter: Adapter, bad: &BadRequest) {
     warn!(adapter = adapter.name(), outcome, reason = bad.why, "bad_request");
 }
 
-pub(crate) fn answered(event: &Summary, verdict: &Verdict) {
-    let source_id = event.source_id.as_deref();
+pub(crate) fn answered(event: &Summary, verdict: &Verdict, status: StatusCode) {
+    let (source_id, shape, status) =
+        (event.source_id.as_deref(), <&str>::from(event.shape), status.as_u16());
+    macro_rules! answer {
+        ($level:ident!($($fields:tt)*)) => { about!(event, $level!(source_id, shape, status, $($fields)*)) };
+    }
     match verdict {
-        Verdict::Admitted(ticket) => about!(event, info!(source_id, %ticket, "admitted")),
-        Verdict::Ignored(reason) => {
-            about!(event, info!(source_id, reason, outcome = "ignored", "ignored"));
-        }
-        Verdict::Answered(response) => {
-            let status = response.status().as_u16();
-            about!(event, info!(source_id, status, outcome = "passed-through", "passed_through"));
-        }
+        Verdict::Admitted(ticket) => answer!(info!(%ticket, "admitted")),
+        Verdict::Parked(reason) => answer!(warn!(%reason, outcome = "parked", "parked")),
+        Verdict::Ignored(reason) => answer!(info!(reason, outcome = "ignored", "ignored")),
+        Verdict::Answered(_) => answer!(info!(outcome = "passed-through", "passed_through")),
         Verdict::Unanswered(failure) => {
             let error = failure.to_string();
-            let error = ledger::shortened(&error);
-            about!(event, warn!(source_id, error, outcome = "unanswered", "unanswered"));
+            answer!(warn!(error = ledger::shortened(&error), outcome = "unanswered", "unanswered"));
         }
+        Verdict::Refused(Refusal::Blocked) => answer!(warn!(outcome = "blocked", "blocked")),
         Verdict::Refused(Refusal::Unconfirmed) => {
-            about!(event, warn!(source_id, outcome = "unconfirmed", "admission_unconfirmed"));
+            answer!(warn!(outcome = "unconfirmed", "admission_unconfirmed"))
         }
-        Verdict::Refused(reason) => about!(
-            event,
-            warn!(source_id, %reason, outcome = "admission-rejected", "admission_rejected")
-        ),
+        Verdict::Refused(reason) => {
+            answer!(warn!(%reason, outcome = "admission-rejected", "admission_rejected"))
+        }
     }
+}
+
+pub(crate) fn unparked(parked: &Envelope, ticket: Ticket, now: Timestamp) {
+    about!(
+        &parked.event,
+        info!(%ticket, parked_ms = millis(now.since(parked.admitted_at)), "unparked")
+    );
+}
+
+pub(crate) fn left_parking(parked: &Envelope, outcome: &str) {
+    about!(&parked.event, info!(outcome, "ended"));
 }
 
 pub(crate) fn event_seen(event: &Event) {
@@ -151,7 +164,8 @@ pub(crate) fn swept(shard: &Shard, ticket: Ticket) {
 }
 
 pub fn sweep_ended(sweep: &Sweep) {
-    info!(in_flight = sweep.in_flight, oldest_ms = sweep.oldest_ms, swept = sweep.swept, "sweep");
+    let Sweep { swept, unparked, in_flight, limit, oldest_seconds } = sweep;
+    info!(swept, unparked, in_flight, limit, oldest_seconds, "sweep");
 }
 
 pub(crate) fn fatal(error: &dyn Display) {

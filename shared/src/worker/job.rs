@@ -15,8 +15,7 @@ use crate::envelope::{Death, DeathReason, Envelope};
 use crate::handler::{Answer, Event, Failure, Recourse};
 use crate::ledger::{self, CLOCK_SKEW, Claim, Lease, Outcome};
 use crate::platform::Shape;
-use crate::queue::Queue;
-use crate::{strategy, telemetry};
+use crate::{dead_letters, strategy, telemetry};
 
 const TIMED_OUT: &str = "the handler timed out";
 
@@ -167,13 +166,7 @@ impl Job<'_> {
     async fn bury(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
         let error = lease.last_error.as_deref().map(|it| ledger::shortened(it).to_owned());
         let death = Death { reason, error, attempts: runs, at: self.now() };
-        let mut letter = self.envelope.clone();
-        letter.death = Some(death.clone());
-        self.worker
-            .backend
-            .send(Queue::DeadLetters, &letter.to_message(None), self.deadline)
-            .await?;
-        telemetry::buried(self.envelope, &death);
+        dead_letters::bury(&self.worker.backend, self.envelope, death, self.deadline).await?;
         self.finish(lease, Outcome::DeadLettered, runs).await
     }
 

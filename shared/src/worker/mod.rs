@@ -10,16 +10,16 @@ use std::time::Duration;
 
 use job::Job;
 
-use crate::backend::{Backend, CallError};
+use crate::backend::Backend;
 use crate::clock::Timestamp;
 use crate::config::Settings;
 use crate::conversation::Conversations;
 use crate::counters::Counters;
-use crate::envelope::{Envelope, Unreadable};
+use crate::envelope::Envelope;
 use crate::handler::Dispatcher;
 use crate::ledger::Ledger;
-use crate::queue::{Outgoing, Queue, Received};
-use crate::{name, telemetry};
+use crate::queue::{Queue, Received};
+use crate::{dead_letters, telemetry};
 
 /// How long to keep at a call whose failure costs only a redelivery.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -89,24 +89,16 @@ impl Worker {
                 let job = Job { worker: self, envelope: &envelope, body, deadline };
                 job.advance().await.inspect_err(|it| telemetry::call_failed("work", &envelope, it))
             }
-            Err(why) => self.set_aside(message, &why, deadline).await,
+            Err(why) => {
+                let moved =
+                    dead_letters::set_aside(&self.backend, message, &why, self.briefly(deadline));
+                moved
+                    .await
+                    .map(|()| Next::Delete)
+                    .inspect_err(|it| telemetry::upkeep_failed("set aside", it))
+            }
         };
         next.unwrap_or_else(|_| Next::ReturnAt(self.backend.now() + self.settings.retry_backoff))
-    }
-
-    /// Moves a message to the dead-letter queue as it is, for a release that can read it.
-    async fn set_aside(
-        &self,
-        message: &Received,
-        why: &Unreadable,
-        deadline: Timestamp,
-    ) -> Result<Next, CallError> {
-        let id = name::digest(&message.body);
-        let letter =
-            Outgoing { group: id.clone(), deduplication_id: id, body: message.body.clone() };
-        self.backend.send(Queue::DeadLetters, &letter, self.briefly(deadline)).await?;
-        telemetry::unreadable(&message.id, why);
-        Ok(Next::Delete)
     }
 
     fn briefly(&self, deadline: Timestamp) -> Timestamp {

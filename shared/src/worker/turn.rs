@@ -63,7 +63,13 @@ impl Job<'_> {
     /// The ingress writes a stop too, sooner, but has no time to make sure of it.
     pub async fn record_stop(&self) -> Result<(), CallError> {
         let Role::Stop(time) = self.envelope.event.role else { return Ok(()) };
-        self.worker.conversations.raise_stop(&self.envelope.event, time, self.briefly()).await
+        self.worker.conversations.raise_stop(&self.envelope.event, time, self.briefly()).await?;
+        if self.is_local() {
+            // The stop's handler has the last word, so the run that it cancels must see it first.
+            let seen_by = self.briefly().min(self.now() + STOP_CHECK_INTERVAL * 5 / 4);
+            self.worker.backend.clock.sleep(seen_by.since(self.now())).await;
+        }
+        Ok(())
     }
 
     /// Ends when a stop cancels this run. A remote target does its own stopping.

@@ -50,6 +50,11 @@ pub(super) fn sign(body: &[u8], secrets: &Secrets, now: Timestamp) -> HeaderMap 
     headers
 }
 
+/// 0 for a first attempt. The header is not signed, but can only get a signed event kept.
+pub fn retry_number(headers: &HeaderMap) -> u32 {
+    header(headers, "x-slack-retry-num").and_then(|it| it.parse().ok()).unwrap_or(0)
+}
+
 /// Slack's certificate check comes unsigned, so nothing else in such a body may be believed.
 pub fn is_ssl_check(body: &[u8]) -> bool {
     !is_json(body)

@@ -1,0 +1,132 @@
+//! Slack's last retries, kept until there is room.
+//!
+//! Slack gives an event up after three retries, and switches off the whole app when over 95% of
+//! an hour's attempts fail. Parking keeps the event, and keeps one tenant from doing that to all.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::backend::{Backend, CallError};
+use crate::budget::Budget;
+use crate::clock::Timestamp;
+use crate::config::Settings;
+use crate::dead_letters;
+use crate::envelope::{Applicant, Death, DeathReason, Envelope};
+use crate::gate::{Gate, Refusal};
+use crate::queue::{Queue, Received};
+use crate::ticket::Ticket;
+use crate::{name, telemetry};
+
+/// What one admission may take, and so what must be left of a sweep to begin another.
+const STEP: Duration = Duration::from_secs(3);
+
+/// A parked event holds no slots. Its ticket only names the message, and is never admitted.
+pub async fn park(
+    backend: &Backend,
+    applicant: Applicant,
+    deadline: Timestamp,
+) -> Result<(), CallError> {
+    let (now, group) = (backend.now(), name::digest(applicant.event.tenant.to_string()));
+    let envelope = Envelope::new(Ticket::issue(now, &*backend.random), now, applicant);
+    let sent = backend.send(Queue::Parked, &envelope.to_message(Some(group)), deadline).await;
+    sent.inspect_err(|cause| telemetry::call_failed("park", &envelope, cause))
+}
+
+pub struct Unparker {
+    backend: Backend,
+    settings: Arc<Settings>,
+    pub gate: Gate,
+}
+
+/// One sweep's pass over the parked queue.
+#[derive(Default)]
+struct Pass {
+    /// Tenants whose oldest event found no room. The rest of theirs wait behind it.
+    waiting_groups: BTreeSet<String>,
+    fleet_is_full: bool,
+    receipts_left: Vec<String>,
+    admitted: u64,
+}
+
+impl Unparker {
+    pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
+        Self { gate: Gate::new(backend.clone(), settings.clone()), backend, settings }
+    }
+
+    /// Admits what there is room for, dead-letters what is too old, and gives the number admitted.
+    pub async fn unpark(&self, deadline: Timestamp) -> Result<u64, CallError> {
+        let mut pass = Pass::default();
+        let result = self.visit_all(&mut pass, deadline).await;
+        for receipt in &pass.receipts_left {
+            // They were hidden only until the deadline, so they are back by the next sweep anyway.
+            if self.backend.show_at(Queue::Parked, receipt, Timestamp(0), deadline).await.is_err() {
+                break;
+            }
+        }
+        result.map(|()| pass.admitted)
+    }
+
+    /// A message that is left stays hidden meanwhile, so that SQS gives other tenants' next.
+    async fn visit_all(&self, pass: &mut Pass, deadline: Timestamp) -> Result<(), CallError> {
+        let has_time = || self.backend.now() + STEP < deadline;
+        while has_time() {
+            let hide_for = deadline.since(self.backend.now());
+            let batch =
+                self.backend.receive(Queue::Parked, hide_for, self.backend.now() + STEP).await?;
+            if batch.is_empty() {
+                break;
+            }
+            for message in batch {
+                if !pass.waiting_groups.contains(&message.group)
+                    && has_time()
+                    && self.visit(&message, pass).await?
+                {
+                    self.backend
+                        .delete(Queue::Parked, &message.receipt, self.backend.now() + STEP)
+                        .await?;
+                } else {
+                    pass.waiting_groups.insert(message.group);
+                    pass.receipts_left.push(message.receipt);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// True if the message has reached an end, or another queue.
+    async fn visit(&self, message: &Received, pass: &mut Pass) -> Result<bool, CallError> {
+        let now = self.backend.now();
+        let parked = match Envelope::decode(&message.body) {
+            Ok(parked) => parked,
+            Err(why) => {
+                return dead_letters::set_aside(&self.backend, message, &why, now + STEP)
+                    .await
+                    .map(|()| true);
+            }
+        };
+        if now.since(parked.admitted_at) > self.settings.park_timeout {
+            let death =
+                Death { reason: DeathReason::ParkedTooLong, error: None, attempts: 0, at: now };
+            dead_letters::bury(&self.backend, &parked, death, now + STEP).await?;
+            telemetry::left_parking(&parked, "dead-lettered");
+            return Ok(true);
+        }
+        if pass.fleet_is_full {
+            return Ok(false);
+        }
+        let applicant = Applicant::new(parked.event.clone(), parked.body.clone());
+        match self.gate.admit(applicant, Budget::between(now, now + STEP)).await {
+            Ok(ticket) => {
+                telemetry::unparked(&parked, ticket, now);
+                pass.admitted += 1;
+            }
+            Err(Refusal::Blocked) => telemetry::left_parking(&parked, "blocked"),
+            Err(refusal) => {
+                pass.fleet_is_full = matches!(refusal, Refusal::GlobalLimit | Refusal::Closed);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
