@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use aws_sdk_sqs::types::QueueAttributeName::{
-    ApproximateNumberOfMessages, ApproximateNumberOfMessagesNotVisible,
+    self, ApproximateNumberOfMessages, ApproximateNumberOfMessagesNotVisible,
 };
 use serde::Serialize;
 use tidegate::internal::{
-    Aws, Backend, CallError, Purpose, Queue, Resources, SECRET_VARIABLES, Settings, Timestamp,
-    Transports, Variables, add_stored_secrets, behavior_version, http_client, load,
+    Aws, Backend, CallError, Overrides, Purpose, Queue, Resources, SECRET_VARIABLES, Settings,
+    Timestamp, Transports, Variables, add_stored_secrets, behavior_version, http_client, load,
 };
 
 use crate::client::Client;
@@ -19,6 +19,8 @@ use crate::local::gateway::DESCRIPTION_PATH;
 
 /// How long a command keeps at one call.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// An operator can be an ocean away from the stack.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(6);
 
 pub struct Deployment {
     /// The gate's URL, without a route.
@@ -54,7 +56,7 @@ impl Deployment {
         let (settings, resources) = load(&variables, Purpose::Upkeep)?;
         Ok(Self {
             client: Client::new(&url, &variables)?,
-            backend: aws.backend(&resources),
+            backend: Backend { attempt_timeout: ATTEMPT_TIMEOUT, ..aws.backend(&resources) },
             sqs: aws.sqs(),
             settings: settings.into(),
             outputs: BTreeMap::new(),
@@ -124,16 +126,21 @@ impl Deployment {
         })
     }
 
-    /// Gets the signing secrets: the stack's where it tells them, otherwise the caller's own.
-    pub async fn with_secrets(mut self) -> Result<Self> {
+    /// Gets the stack's secrets, and gives their names. For any that it does not tell, the
+    /// caller's own stand in.
+    pub async fn load_secrets(&mut self) -> Result<Vec<&'static str>> {
         add_stored_secrets(&self.aws, &mut self.variables).await.map_err(anyhow::Error::msg)?;
-        let own = Variables::from_process();
-        for (name, value) in own.iter() {
+        let told = SECRET_VARIABLES
+            .into_iter()
+            .filter(|name| self.variables.get(name).is_some())
+            .collect();
+        for (name, value) in Variables::from_process().iter() {
             if SECRET_VARIABLES.contains(&name) || name == "EXTRA_CA_FILE" {
                 self.variables.set_if_unset(name, value);
             }
         }
-        Ok(Self { client: Client::new(&self.url, &self.variables)?, ..self })
+        self.client = Client::new(&self.url, &self.variables)?;
+        Ok(told)
     }
 
     /// When to give up on a call that starts now.
@@ -141,23 +148,36 @@ impl Deployment {
         self.backend.now() + PATIENCE
     }
 
+    pub async fn overrides(&self) -> Result<Overrides> {
+        Overrides::read(&self.backend, self.deadline()).await.context("cannot read the overrides")
+    }
+
     pub async fn depth(&self, queue: Queue) -> Result<Depth> {
+        let names = [ApproximateNumberOfMessages, ApproximateNumberOfMessagesNotVisible];
+        let [waiting, hidden] = self.queue_numbers(queue, names).await?;
+        Ok(Depth { waiting, hidden })
+    }
+
+    pub async fn queue_numbers<const N: usize>(
+        &self,
+        queue: Queue,
+        names: [QueueAttributeName; N],
+    ) -> Result<[u64; N]> {
+        let request = self.sqs.get_queue_attributes().queue_url(&self.resources.queue_urls[&queue]);
         let read = || async {
-            let request =
-                self.sqs.get_queue_attributes().queue_url(&self.resources.queue_urls[&queue]);
-            let wanted = vec![ApproximateNumberOfMessages, ApproximateNumberOfMessagesNotVisible];
-            Ok(request.set_attribute_names(Some(wanted)).send().await?)
+            Ok(request.clone().set_attribute_names(Some(names.to_vec())).send().await?)
         };
         let reply = self.backend.persist(self.deadline(), read).await;
-        let counts = reply.with_context(|| format!("cannot read the {queue} queue"))?.attributes;
-        let count = |name| {
-            let count = counts.as_ref().and_then(|counts| counts.get(&name)?.parse().ok());
-            count.with_context(|| format!("the {queue} queue gave no {name}"))
-        };
-        Ok(Depth {
-            waiting: count(ApproximateNumberOfMessages)?,
-            hidden: count(ApproximateNumberOfMessagesNotVisible)?,
-        })
+        let attributes = reply
+            .with_context(|| format!("cannot read the {queue} queue"))?
+            .attributes
+            .unwrap_or_default();
+        let mut numbers = [0; N];
+        for (number, name) in numbers.iter_mut().zip(&names) {
+            let value = attributes.get(name).and_then(|it| it.parse().ok());
+            *number = value.with_context(|| format!("the {queue} queue gave no {name}"))?;
+        }
+        Ok(numbers)
     }
 
     /// How to get the log lines that `filter`, a Logs Insights expression, picks.

@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 #[cfg(unix)]
 pub struct Interrupts([Signal; 2]);
@@ -16,6 +17,19 @@ impl Interrupts {
         #[cfg(windows)]
         let signals = [tokio::signal::windows::ctrl_c()?];
         Ok(Self(signals))
+    }
+
+    /// For work that must reach a safe point before it stops. A second interrupt does not wait.
+    pub fn into_token(mut self) -> CancellationToken {
+        let token = CancellationToken::new();
+        let trigger = token.clone();
+        tokio::spawn(async move {
+            self.next().await;
+            trigger.cancel();
+            self.next().await;
+            std::process::exit(130);
+        });
+        token
     }
 
     pub async fn next(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{Write, stdout};
+use std::time::Duration;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
@@ -42,6 +43,12 @@ pub fn plain(text: &str) -> String {
         if "\"'\\".contains(it) { it.to_string() } else { it.escape_debug().to_string() }
     };
     text.chars().map(shown).collect()
+}
+
+/// To the second, in its two largest units.
+pub fn age(duration: Duration) -> String {
+    let exact = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
+    exact.split(' ').take(2).collect::<Vec<_>>().join(" ")
 }
 
 /// On standard error, and only if that is a terminal.

@@ -47,6 +47,8 @@ struct Tally {
     admitted: u32,
     /// Busy answers, of which an event can get several.
     rejected: u32,
+    /// Kept on their last retry, and admitted when there was room.
+    parked: u32,
     /// Events that were still rejected on their last retry.
     given_up: u32,
     handled: u32,
@@ -67,6 +69,7 @@ impl Tallies {
         let tenant = line["tenant"].as_str().unwrap_or_default();
         match line["message"].as_str() {
             Some("admitted") => self.count(tenant, |it| &mut it.admitted),
+            Some("parked") => self.count(tenant, |it| &mut it.parked),
             Some("admission_rejected") => self.count(tenant, |it| &mut it.rejected),
             _ => {}
         }
@@ -184,12 +187,12 @@ async fn watch(
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.tenants.iter().map(|(tenant, it)| {
-            let counts = [it.events, it.admitted, it.rejected, it.given_up, it.handled];
+            let counts = [it.events, it.admitted, it.rejected, it.parked, it.given_up, it.handled];
             std::array::from_fn(
                 |at| if at == 0 { tenant.clone() } else { counts[at - 1].to_string() },
             )
         });
-        let header = ["tenant", "events", "admitted", "rejected", "given up", "handled"];
+        let header = ["tenant", "events", "admitted", "rejected", "parked", "given up", "handled"];
         writeln!(f, "\n{}\n", table(header, rows))?;
         writeln!(
             f,

@@ -1,7 +1,11 @@
 //! The command line.
 
+mod control;
 mod demo;
 mod dev;
+mod dlq;
+mod doctor;
+mod explain;
 mod send;
 mod status;
 
@@ -10,8 +14,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
-use tidegate::Bot;
+use tidegate::internal::{Admission, Change};
+use tidegate::{Bot, Tenant};
 
+use crate::client::Client;
 use crate::deployment::Deployment;
 use crate::output::Format;
 use crate::{Stack, StackBuilder};
@@ -40,7 +46,25 @@ enum Command {
     /// Sign and post a built-in sample or a file
     Send(send::Options),
     /// Show what is in flight
-    Status,
+    Status(status::Options),
+    /// Change limits without a deploy
+    #[command(subcommand)]
+    Limit(control::LimitCommand),
+    /// Answer new deliveries busy, while admitted work drains
+    Close,
+    /// Admit deliveries again
+    Open,
+    /// Acknowledge a tenant's new events, and run none of them
+    Block { tenant: Tenant },
+    /// Admit a blocked tenant's events again
+    Unblock { tenant: Tenant },
+    /// List, show, replay or drop dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+    /// Say what became of an event
+    Explain(explain::Options),
+    /// Check that a stack can work
+    Doctor,
 }
 
 /// Which stack a command acts on.
@@ -59,27 +83,44 @@ struct Place {
     /// The AWS region for --stack
     #[arg(long, global = true)]
     region: Option<String>,
+    /// Where the gate is, if not at the stack's own URL: a custom domain, without /slack
+    #[arg(long, global = true)]
+    url: Option<url::Url>,
 }
 
 impl Place {
     async fn find(&self) -> Result<Deployment> {
-        match &self.stack {
+        let mut deployment = match &self.stack {
             Some(name) => {
                 Deployment::on_aws(name, self.profile.as_deref(), self.region.as_deref()).await
             }
             None => Deployment::local(self.local.unwrap_or(DEFAULT_PORT)).await,
+        }?;
+        if let Some(url) = &self.url {
+            deployment.url = url.as_str().trim_end_matches('/').to_owned();
+            deployment.client = Client::new(&deployment.url, &deployment.variables)?;
         }
+        Ok(deployment)
     }
 }
 
 pub fn main() -> ExitCode {
     let Cli { command, place, format } = Cli::parse();
+    let change = async |change| control::apply(&place.find().await?, change, format).await;
     run(async {
         match command {
             Command::Demo => demo::run(format).await,
             Command::Dev(options) => dev::run(Stack::builder(Bot::default()), options).await,
             Command::Send(options) => send::run(place.find().await?, options, format).await,
-            Command::Status => status::run(&place.find().await?, format).await,
+            Command::Status(options) => status::run(&place.find().await?, options, format).await,
+            Command::Limit(command) => control::limit(&place.find().await?, command, format).await,
+            Command::Close => change(Change::Admission(Some(Admission::Closed))).await,
+            Command::Open => control::open(&place.find().await?, format).await,
+            Command::Block { tenant } => change(Change::Block(tenant, true)).await,
+            Command::Unblock { tenant } => change(Change::Block(tenant, false)).await,
+            Command::Dlq(command) => dlq::run(&place.find().await?, command, format).await,
+            Command::Explain(options) => explain::run(&place.find().await?, options, format).await,
+            Command::Doctor => doctor::run(place.find().await?, format).await,
         }
     })
 }

@@ -47,8 +47,8 @@ struct Answer {
     body: String,
 }
 
-pub async fn run(deployment: Deployment, options: Options, format: Format) -> Result<()> {
-    let deployment = deployment.with_secrets().await?;
+pub async fn run(mut deployment: Deployment, options: Options, format: Format) -> Result<()> {
+    deployment.load_secrets().await?;
     let webhook = match Sample::from_str(options.what.trim(), true) {
         Ok(sample) => {
             // Takes a tenant as the other commands write it, too.

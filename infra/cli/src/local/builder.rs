@@ -91,6 +91,8 @@ impl StackBuilder {
         let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher));
         let deployment = Deployment::new(url, variables, engines.aws.clone())?;
 
+        ingress.warm_up(deployment.deadline()).await;
+
         let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
         services.spawn(gateway::serve(listener, ingress.clone(), description, invocations.clone()));
         if workers {

@@ -21,6 +21,8 @@ use tokio_util::task::TaskTracker;
 use crate::client::Webhook;
 use crate::deployment::Deployment;
 
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
 /// A running local stack. Its state is in memory, and dropping it stops it.
 ///
 /// ```
@@ -74,14 +76,33 @@ impl Stack {
                     return Ok(());
                 }
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Answers new deliveries busy from now on, and waits for admitted work to end.
+    /// Answers new deliveries busy from now on, and waits for admitted work to end, and for as
+    /// much parked work as the gate will admit.
     pub async fn drain(&self) -> Result<()> {
         self.ingress.shut_down();
-        self.settle().await
+        let deployment = &self.deployment;
+        let mut parked_before = u64::MAX;
+        loop {
+            self.settle().await?;
+            let parked = deployment.depth(Queue::Parked).await?.total();
+            if parked == 0 || parked >= parked_before {
+                // The last of them may have moved since the work queues were looked at.
+                return self.settle().await;
+            }
+            parked_before = parked;
+            // With nothing in flight, a parked queue that does not shrink in this time never will.
+            let shrinks = async {
+                while deployment.depth(Queue::Parked).await?.total() >= parked {
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                anyhow::Ok(())
+            };
+            tokio::time::timeout(Duration::from_secs(5), shrinks).await.unwrap_or(Ok(()))?;
+        }
     }
 
     #[doc(hidden)]

@@ -19,7 +19,10 @@ async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
     let report = tidegate(&["demo", "--json"], &[]).await.json();
     let (noisy, quiet) = (&report["tenants"]["slack:TNOISY"], &report["tenants"]["linear:quiet"]);
     assert!(noisy["rejected"].as_u64() > Some(0), "{report}");
-    assert_eq!(quiet["handled"], quiet["events"]);
+    assert_eq!(
+        (&quiet["handled"], &quiet["rejected"], &noisy["handled"]),
+        (&quiet["events"], &0.into(), &noisy["events"])
+    );
     assert!((Some(1)..=report["limit"].as_u64()).contains(&report["peak_in_flight"].as_u64()));
     assert!(report["peak_for_one_tenant"].as_u64() <= report["tenant_limit"].as_u64());
     assert_eq!(

@@ -1,6 +1,8 @@
 //! The `tidegate` binary, as a user runs it.
 
+mod dead_letters;
 mod dev;
+mod operate;
 
 use serde_json::Value;
 use tidegate_tests::process::{Process, command};

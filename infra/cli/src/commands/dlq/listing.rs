@@ -1,0 +1,100 @@
+//! Prints letters as they come, so that a long queue needs no more memory than a short one.
+
+use std::io::{Write, stdout};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use tidegate::internal::Letter;
+
+use super::selection::Row;
+use crate::output::{Format, age, plain, say, table};
+
+const ROWS_PER_TABLE: usize = 100;
+
+pub struct Listing {
+    format: Format,
+    waiting: Vec<[String; 6]>,
+    pub count: u64,
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    row: &'a Row,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<String>,
+}
+
+impl Listing {
+    pub fn new(format: Format) -> Self {
+        Self { format, waiting: Vec::new(), count: 0 }
+    }
+
+    pub fn add(&mut self, row: &Row) -> Result<()> {
+        if self.format.json {
+            return self.add_json(&Shown { row, body: None });
+        }
+        self.count += 1;
+        let [id, tenant, _, reason, age, attempts, error] = cells(row);
+        self.waiting.push([id, tenant, reason, age, attempts, error]);
+        if self.waiting.len() < ROWS_PER_TABLE { Ok(()) } else { self.flush() }
+    }
+
+    pub fn add_in_full(&mut self, row: &Row, letter: &Letter, with_body: bool) -> Result<()> {
+        let body = with_body.then(|| match letter.envelope.as_ref().map(|it| it.body.unpack()) {
+            Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
+            _ => letter.message.body.clone(),
+        });
+        if self.format.json {
+            return self.add_json(&Shown { row, body });
+        }
+        self.count += 1;
+        let names = ["id", "tenant", "event", "reason", "age", "attempts", "error"];
+        names
+            .iter()
+            .zip(cells(row))
+            .try_for_each(|(name, value)| say(format_args!("{name:<9} {value}")))?;
+        say(format_args!("{:<9} {}", "replays", row.replays))?;
+        say(format_args!(
+            "{:<9} {}\n",
+            "body",
+            body.map_or("(give --body to see it)".into(), |it| plain(&it))
+        ))
+    }
+
+    pub fn end(&mut self) -> Result<()> {
+        match (self.format.json, self.count) {
+            (true, 0) => say("[]"),
+            (true, _) => say("\n]"),
+            (false, 0) => say("No dead letters match."),
+            (false, _) => self.flush(),
+        }
+    }
+
+    fn add_json(&mut self, shown: &Shown<'_>) -> Result<()> {
+        let before = if self.count == 0 { '[' } else { ',' };
+        self.count += 1;
+        Ok(write!(stdout(), "{before}\n{}", serde_json::to_string(shown)?)?)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        say(table(["id", "tenant", "reason", "age", "attempts", "error"], self.waiting.drain(..)))
+    }
+}
+
+fn cells(row: &Row) -> [String; 7] {
+    [
+        Some(row.id.clone()),
+        row.tenant.as_ref().map(ToString::to_string),
+        row.event.clone(),
+        Some(row.reason.to_owned()),
+        row.age_seconds.map(|seconds| age(Duration::from_secs(seconds))),
+        row.attempts.map(|count| count.to_string()),
+        row.error.clone(),
+    ]
+    .map(|cell| plain(cell.as_deref().unwrap_or("-")))
+}

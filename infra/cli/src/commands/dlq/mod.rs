@@ -1,0 +1,225 @@
+//! `tidegate dlq`
+
+mod listing;
+mod replay;
+mod selection;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use listing::Listing;
+use replay::Replayer;
+use selection::{Row, Selection};
+use serde::Serialize;
+use tidegate::internal::{DeadLetters, Letter, parse_duration};
+use tokio_util::sync::CancellationToken;
+use walk::Walk;
+
+use crate::deployment::Deployment;
+use crate::interrupts::Interrupts;
+use crate::output::{Format, plain};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List dead letters
+    List(Selection),
+    /// Show dead letters in full
+    Show {
+        #[command(flatten)]
+        selection: Selection,
+        /// Print the request body too. It holds users' text, and can hold secrets
+        #[arg(long)]
+        body: bool,
+    },
+    /// Admit dead letters again, through the gate
+    Replay {
+        #[command(flatten)]
+        removal: Removal,
+        /// How long to wait for a slot before leaving the rest
+        #[arg(long, default_value = "15s", value_name = "DURATION", value_parser = parse_duration)]
+        wait: Duration,
+    },
+    /// Delete dead letters for good
+    Drop(Removal),
+}
+
+#[derive(clap::Args)]
+pub struct Removal {
+    #[command(flatten)]
+    selection: Selection,
+    /// List what would be taken, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    action: &'static str,
+    done: u64,
+    /// How many are still on the queue, for each cause.
+    left: BTreeMap<String, u64>,
+}
+
+/// What every subcommand needs to go through the queue.
+struct Pass<'a> {
+    deployment: &'a Deployment,
+    dead_letters: &'a DeadLetters,
+    interrupted: CancellationToken,
+    format: Format,
+}
+
+pub async fn run(deployment: &Deployment, command: Command, format: Format) -> Result<()> {
+    let dead_letters = &DeadLetters::new(deployment.backend.clone(), deployment.settings.clone());
+    let pass =
+        Pass { deployment, dead_letters, interrupted: Interrupts::listen()?.into_token(), format };
+    if let Command::Show { selection, .. }
+    | Command::Replay { removal: Removal { selection, .. }, .. }
+    | Command::Drop(Removal { selection, .. }) = &command
+    {
+        ensure!(
+            selection.is_given(),
+            "say which letters: give ids, a filter such as --tenant, or --all"
+        );
+    }
+    match command {
+        Command::List(selection) => pass.list(&selection, |listing, row, _| listing.add(row)).await,
+        Command::Show { selection, body } => {
+            pass.list(&selection, |listing, row, letter| listing.add_in_full(row, letter, body))
+                .await
+        }
+        Command::Replay { removal, .. } | Command::Drop(removal) if removal.dry_run => {
+            eprintln!("A dry run: these would be taken, and nothing is changed.");
+            pass.list(&removal.selection, |listing, row, _| listing.add(row)).await
+        }
+        Command::Replay { removal, wait } => {
+            let replayer = Replayer::new(dead_letters, wait, pass.interrupted.clone());
+            let replay = async |letter: &Letter| {
+                if replayer.has_replayed(letter) {
+                    return Ok(false);
+                }
+                replayer
+                    .replay(letter)
+                    .await
+                    .map(|()| true)
+                    .map_err(|why| format!("{why}: {}", replay::mend(&why)))
+            };
+            pass.remove("replayed", &removal.selection, wait, replay).await
+        }
+        Command::Drop(removal) => {
+            let drop = async |letter: &Letter| {
+                dead_letters
+                    .remove(&letter.message.receipt)
+                    .await
+                    .map(|()| true)
+                    .map_err(|why| format!("{why}: run this again"))
+            };
+            pass.remove("dropped", &removal.selection, Duration::ZERO, drop).await
+        }
+    }
+}
+
+impl Pass<'_> {
+    async fn list(
+        &self,
+        selection: &Selection,
+        add: impl Fn(&mut Listing, &Row, &Letter) -> Result<()>,
+    ) -> Result<()> {
+        let mut listing = Listing::new(self.format);
+        let print = async |walk: &mut Walk<'_>, batch: &[(Row, Letter)]| {
+            walk.bar.suspend(|| {
+                batch.iter().try_for_each(|(row, letter)| add(&mut listing, row, letter))
+            })
+        };
+        let walked = self.each_batch(selection, Duration::ZERO, print).await;
+        listing.end().and(walked)
+    }
+
+    /// `take` gives whether it removed the letter, or why it could not.
+    async fn remove(
+        &self,
+        action: &'static str,
+        selection: &Selection,
+        pauses: Duration,
+        take: impl AsyncFn(&Letter) -> Result<bool, String>,
+    ) -> Result<()> {
+        let mut report = Report { action, done: 0, left: BTreeMap::new() };
+        let take_all = async |walk: &mut Walk<'_>, batch: &[(Row, Letter)]| {
+            let results = join_all(batch.iter().map(|(_, letter)| take(letter))).await;
+            for ((_, letter), result) in batch.iter().zip(results) {
+                match result {
+                    Ok(true) => {
+                        walk.forget(letter);
+                        report.done += 1;
+                    }
+                    Ok(false) => {}
+                    Err(cause) => *report.left.entry(cause).or_default() += 1,
+                }
+            }
+            walk.bar.set_message(format!("{} {action}", report.done));
+            Ok(())
+        };
+        let walked = self.each_batch(selection, pauses, take_all).await;
+        self.format.print(&report).and(walked)?;
+        let left = Vec::from_iter(
+            report
+                .left
+                .iter()
+                .map(|(cause, count)| format!("{count} left, because {}", plain(cause))),
+        );
+        ensure!(left.is_empty(), "{}", left.join("\n"));
+        Ok(())
+    }
+
+    /// However it ends, the letters that are left are put back.
+    async fn each_batch(
+        &self,
+        selection: &Selection,
+        pauses: Duration,
+        mut visit: impl AsyncFnMut(&mut Walk<'_>, &[(Row, Letter)]) -> Result<()>,
+    ) -> Result<()> {
+        let mut walk = Walk::begin(self.deployment, self.dead_letters, pauses).await?;
+        let mut unfound = selection.ids.clone();
+        let walked = async {
+            while let batch = walk.next().await?
+                && !batch.is_empty()
+            {
+                let rows = batch
+                    .into_iter()
+                    .map(|letter| (Row::of(&letter, self.deployment.backend.now()), letter));
+                let selected = Vec::from_iter(rows.filter(|(row, _)| selection.matches(row)));
+                unfound.retain(|id| !selected.iter().any(|(row, _)| row.is_named(id)));
+                visit(&mut walk, &selected).await?;
+                ensure!(
+                    !self.interrupted.is_cancelled(),
+                    "interrupted; the rest are still on the queue"
+                );
+            }
+            if walk.missed() > 0 {
+                eprintln!(
+                    "{} letters were not seen: another command has them hidden, or the count lags.",
+                    walk.missed()
+                );
+            }
+            Ok(())
+        }
+        .await;
+        walk.end().await;
+        walked?;
+        ensure!(
+            unfound.is_empty(),
+            "no letter matches {}: `tidegate dlq list` shows their ids",
+            plain(&unfound.join(", "))
+        );
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}.", self.done, self.action)
+    }
+}

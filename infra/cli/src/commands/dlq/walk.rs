@@ -1,0 +1,93 @@
+//! One pass over the dead-letter queue. SQS cannot peek, so the pass hides each letter that it
+//! receives and puts back those that are left. It keeps their receipts, and one batch of bodies.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
+use tidegate::internal::{DeadLetters, Letter, Queue};
+
+use crate::deployment::Deployment;
+use crate::output::progress;
+
+const PUT_BACK_AT_ONCE: usize = 16;
+
+pub struct Walk<'a> {
+    dead_letters: &'a DeadLetters,
+    pub bar: ProgressBar,
+    hide_for: Duration,
+    /// By message id.
+    receipts: HashMap<String, String>,
+    /// How many the queue said it had at the start.
+    expected: u64,
+}
+
+impl<'a> Walk<'a> {
+    /// `pauses` is how long the caller may hold up one batch.
+    pub async fn begin(
+        deployment: &Deployment,
+        dead_letters: &'a DeadLetters,
+        pauses: Duration,
+    ) -> Result<Self> {
+        let expected = deployment.depth(Queue::DeadLetters).await?.total();
+        // Long enough to get through them all, and no longer: if this process is killed, that is
+        // how long they stay hidden.
+        let hide_for = Duration::from_secs(30) + pauses + Duration::from_millis(30 * expected);
+        Ok(Self {
+            dead_letters,
+            bar: progress("read", expected),
+            hide_for,
+            receipts: HashMap::new(),
+            expected,
+        })
+    }
+
+    /// The next letters that this pass has not seen. Empty at the end.
+    pub async fn next(&mut self) -> Result<Vec<Letter>> {
+        let mut seen_again = 0;
+        while seen_again <= self.receipts.len() {
+            let mut batch = self
+                .dead_letters
+                .receive(self.hide_for)
+                .await
+                .context("cannot read the dead-letter queue")?;
+            let received = batch.len();
+            batch.retain(|it| {
+                self.receipts.insert(it.message.id.clone(), it.message.receipt.clone()).is_none()
+            });
+            self.bar.inc(batch.len() as u64);
+            if received == 0 || !batch.is_empty() {
+                return Ok(batch);
+            }
+            seen_again += received;
+        }
+        Ok(Vec::new())
+    }
+
+    pub fn forget(&mut self, removed: &Letter) {
+        self.receipts.remove(&removed.message.id);
+    }
+
+    /// How many letters the queue counted that the pass did not get.
+    pub fn missed(&self) -> u64 {
+        self.expected.saturating_sub(self.bar.position())
+    }
+
+    pub async fn end(self) {
+        self.bar.finish_and_clear();
+        let bar = progress("putting back", self.receipts.len() as u64);
+        let put_backs =
+            stream::iter(self.receipts.values()).map(|receipt| self.dead_letters.put_back(receipt));
+        let results = put_backs.buffer_unordered(PUT_BACK_AT_ONCE).inspect(|_| bar.inc(1));
+        let failed = results.filter(|result| std::future::ready(result.is_err())).count().await;
+        bar.finish_and_clear();
+        if failed > 0 {
+            eprintln!(
+                "{failed} letters could not be put back, and will show again within {} s.",
+                self.hide_for.as_secs()
+            );
+        }
+    }
+}

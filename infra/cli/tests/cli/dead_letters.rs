@@ -1,0 +1,111 @@
+use std::collections::HashSet;
+
+use futures::{StreamExt, stream};
+use tidegate::Failure;
+use tidegate::internal::{Outgoing, Queue};
+use tidegate_tests::fixtures::mention;
+use tidegate_tests::rig::Rig;
+
+use crate::{on, spawn};
+
+/// A stack in which one event of each of `tenants` has died.
+async fn with_letters(tenants: &[&str], settings: &[(&str, &str)]) -> Rig {
+    let rig = Rig::start(settings).await;
+    rig.probe.fail(tenants.iter().map(|_| Failure::permanent("broken")));
+    stream::iter(tenants)
+        .for_each_concurrent(4, async |tenant| rig.admit(&mention(tenant)).await)
+        .await;
+    rig.settle().await;
+    rig.probe.started.take();
+    rig
+}
+
+async fn count(rig: &Rig, words: &str) -> usize {
+    on(rig.stack.url(), &format!("{words} --json")).await.json().as_array().unwrap().len()
+}
+
+async fn assert_visible(rig: &Rig, letters: u64) {
+    let depth = rig.deployment().depth(Queue::DeadLetters).await.unwrap();
+    assert_eq!((depth.waiting, depth.hidden), (letters, 0));
+}
+
+#[tokio::test]
+async fn listing_filters_and_leaves_every_letter_visible() {
+    let rig = with_letters(&["T1", "T1", "T2"], &[]).await;
+    let junk = Outgoing { group: "g".into(), deduplication_id: "d".into(), body: "junk".into() };
+    rig.backend().queues.send(Queue::DeadLetters, &junk).await.unwrap();
+    for (words, expected) in [
+        ("dlq list", 4),
+        ("dlq list --tenant slack:t1 --newer-than 1h", 2),
+        ("dlq list --reason unreadable", 1),
+        ("dlq list --older-than 1h", 0),
+        ("dlq replay --reason permanent_failure --dry-run", 3),
+        ("dlq drop --all --dry-run", 4),
+    ] {
+        assert_eq!(count(&rig, words).await, expected, "{words}");
+        assert_visible(&rig, 4).await;
+    }
+    let id = on(rig.stack.url(), "dlq list --tenant slack:T2 --json").await.json()[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let shown = on(rig.stack.url(), &format!("dlq show {id}")).await.stdout;
+    assert!(shown.contains("broken") && !shown.contains("hello"), "{shown}");
+    assert!(on(rig.stack.url(), &format!("dlq show {id} --body")).await.stdout.contains("hello"));
+    on(rig.stack.url(), "dlq show nothing").await.assert_fails_saying("no letter matches nothing");
+    on(rig.stack.url(), "dlq drop").await.assert_fails_saying("--all");
+    assert_eq!(on(rig.stack.url(), &format!("dlq drop {id}")).await.stdout, "1 dropped.");
+    assert_visible(&rig, 3).await;
+    assert_eq!(rig.probe.started.count(), 0);
+}
+
+#[tokio::test]
+async fn replay_waits_for_room_and_does_not_chase_what_dies_again() {
+    let rig = with_letters(&["T1"; 25], &[]).await;
+    on(rig.stack.url(), "limit set fleet 3").await;
+    rig.probe.fail([Failure::permanent("still broken")]);
+    assert_eq!(on(rig.stack.url(), "dlq replay --all --json").await.json()["done"], 25);
+    rig.settle().await;
+    assert_eq!(rig.probe.attempts(), [1; 25]);
+    assert_visible(&rig, 1).await;
+}
+
+#[tokio::test]
+async fn what_the_gate_refuses_stays_on_the_queue_with_the_mend_named() {
+    let rig = with_letters(&["T1", "T1", "T2"], &[]).await;
+    on(rig.stack.url(), "close").await;
+    on(rig.stack.url(), "dlq replay --all")
+        .await
+        .assert_fails_saying("3 left, because the gate refused it (closed): run `tidegate open`");
+    on(rig.stack.url(), "open").await;
+    on(rig.stack.url(), "limit set per-tenant 1").await;
+    rig.probe.hold();
+    let ran = on(rig.stack.url(), "dlq replay --all --wait 500ms").await;
+    ran.assert_fails_saying("longer --wait");
+    assert_eq!(ran.stdout, "2 replayed.");
+    assert_visible(&rig, 1).await;
+}
+
+#[tokio::test]
+async fn an_interrupted_replay_puts_the_rest_back_and_a_second_finishes_the_job() {
+    let rig = with_letters(&["T1"; 30], &[]).await;
+    on(rig.stack.url(), "limit set fleet 12").await;
+    rig.probe.hold();
+    let mut first = spawn(
+        &["dlq", "replay", "--all", "--local", rig.stack.url().rsplit(':').next().unwrap()],
+        &[],
+    );
+    rig.probe.started.reaches(12).await;
+    first.signal("INT");
+    assert!(!first.exit().await.success() && first.output().contains("interrupted"));
+    assert_visible(&rig, 18).await;
+
+    rig.probe.let_go();
+    assert!(on(rig.stack.url(), "dlq replay --all").await.success);
+    rig.settle().await;
+    let runs = rig.probe.started.all();
+    assert_eq!(
+        (runs.len(), HashSet::<&str>::from_iter(runs.iter().map(|run| run.id())).len()),
+        (30, 30)
+    );
+}

@@ -1,0 +1,113 @@
+use serde_json::json;
+use tidegate::Failure;
+use tidegate_tests::eventually;
+use tidegate_tests::fixtures::{fixture, mention};
+use tidegate_tests::rig::Rig;
+
+use crate::{on, spawn, tidegate};
+
+#[tokio::test]
+async fn status_shows_the_stacks_limits_and_not_the_callers() {
+    let rig = Rig::ingress_only(&[("MAX_DETACHED", "4"), ("MAX_DETACHED_PER_TENANT", "2")]).await;
+    for webhook in [mention("T1"), mention("T2"), mention("T2"), mention("T2").retried(3)] {
+        rig.admit(&webhook).await;
+    }
+    let port = rig.stack.url().rsplit(':').next().unwrap();
+    let status =
+        tidegate(&["status", "--local", port, "--json"], &[("MAX_DETACHED", "0")]).await.json();
+    let tenants = json!([{ "tenant": "slack:T2", "in_flight": 2, "limit": 2 }, { "tenant": "slack:T1", "in_flight": 1, "limit": 2 }]);
+    assert_eq!(
+        json!([status["limit"], status["in_flight"], status["tenants"]]),
+        json!([4, 3, tenants])
+    );
+    assert_eq!(
+        json!([status["queues"]["main"]["waiting"], status["queues"]["parked"]["waiting"]]),
+        json!([3, 1])
+    );
+    assert!(status["oldest_ticket_ms"].is_u64() && status["log_query"].is_null());
+
+    let watch = spawn(&["status", "--watch", "--local", port], &[]);
+    let bar = format!("3 of 4     {}{}", "█".repeat(18), "░".repeat(6));
+    eventually("two frames", async || watch.output().matches(&bar).count() == 2).await;
+}
+
+#[tokio::test]
+async fn each_control_changes_what_the_gate_answers() {
+    let rig = Rig::ingress_only(&[("MAX_DETACHED", "40")]).await;
+    for (words, status) in [
+        ("limit set Slack:T1 1", 200),
+        ("limit list", 503),
+        ("limit unset slack:t1", 200),
+        ("limit set fleet 2", 503),
+        ("limit unset fleet", 200),
+        ("close", 503),
+        ("open", 200),
+        ("limit set per-tenant 1", 503),
+        ("block slack:T1", 200),
+        ("unblock slack:T1", 503),
+    ] {
+        assert!(on(rig.stack.url(), words).await.success, "{words}");
+        assert_eq!(rig.ask_afresh(&mention("T1")).await.status(), status, "after {words}");
+    }
+    let limits = on(rig.stack.url(), "limit list --json").await.json()["limits"].clone();
+    let expected = json!([{ "subject": "fleet", "limit": 40, "source": "deployed" }, { "subject": "per-tenant", "limit": 1, "source": "override" }]);
+    assert_eq!(limits, expected);
+    assert_eq!(rig.deployment().overrides().await.unwrap().admission, None);
+    for (words, mend) in [
+        ("limit set slack:T1 0", "tidegate block"),
+        ("limit set fleet -1", "not in 0"),
+        ("block T1", "write slack:"),
+    ] {
+        on(rig.stack.url(), words).await.assert_fails_saying(mend);
+    }
+}
+
+#[tokio::test]
+async fn explain_finds_an_event_by_any_of_its_names() {
+    let rig = Rig::start(&[]).await;
+    rig.probe.fail([Failure::retry("first"), Failure::permanent("second\x1b[2J")]);
+    rig.admit(&fixture("slack-app-mention.json")).await;
+    rig.settle().await;
+    let id = rig.probe.started.all()[0].id().to_owned();
+    for name in [
+        &*id,
+        "Ev0SAMPLE001",
+        "<https://heron.slack.com/archives/C0GARDEN01/p1790000000000100?thread_ts=1.2>",
+    ] {
+        let record = on(rig.stack.url(), &format!("explain {name} --json")).await.json()["records"]
+            [0]
+        .clone();
+        let told =
+            json!([record["event"], record["outcome"], record["attempts"], record["last_error"]]);
+        assert_eq!(told, json!([id, "dead-lettered", 2, "second\x1b[2J"]), "{name}");
+    }
+    assert!(on(rig.stack.url(), "explain Ev0SAMPLE001").await.stdout.contains(r"second\u{1b}[2J"));
+    let unknown = on(rig.stack.url(), "explain Ev\"NOTHING").await.stdout;
+    assert!(
+        unknown.contains("There is no record") && unknown.contains(r#"source_id = "Ev\"NOTHING""#),
+        "{unknown}"
+    );
+    on(rig.stack.url(), "explain https://heron.slack.com/team/U1")
+        .await
+        .assert_fails_saying("Copy link");
+}
+
+#[tokio::test]
+async fn doctor_passes_a_sound_stack_and_names_what_is_wrong_with_another() {
+    let rig = Rig::ingress_only(&[]).await;
+    let checks = on(rig.stack.url(), "doctor --json").await.json()["checks"].clone();
+    let results =
+        Vec::from_iter(checks.as_array().unwrap().iter().map(|check| check["result"].clone()));
+    // The caller has Slack's secret, and not Linear's.
+    assert_eq!(results, ["ok", "ok", "ok", "warning"]);
+    assert_eq!(rig.in_flight().await, 0);
+
+    let rig =
+        Rig::ingress_only(&[("SLACK_SIGNING_SECRET", "another"), ("WORKER_TIMEOUT", "5m")]).await;
+    let ran = on(rig.stack.url(), "doctor").await;
+    ran.assert_fails_saying("2 of the checks failed");
+    assert!(
+        ran.stdout.contains("raise it by 30 s")
+            && ran.stdout.contains("does not have this SLACK_SIGNING_SECRET")
+    );
+}
