@@ -168,7 +168,58 @@ class Deployed(unittest.TestCase):
         Target.statuses.put(400)
         self.assertEqual(self.post(command()), (200, ""))
         self.come_to_rest()
-        self.assertEqual(self.tidegate("status")["dead_letters"], 1)
+        (letter,) = self.tidegate("dlq list --reason permanent_failure")
+        self.assertEqual(self.tidegate(f"dlq show {letter['id']}")[0]["attempts"], 1)
+        (record,) = self.tidegate(f"explain {letter['event']}")["records"]
+        self.assertEqual(record["outcome"], "dead-lettered")
+        Target.statuses.put(200)
+        self.assertEqual(self.tidegate(f"dlq replay {letter['id']}")["done"], 1)
+        eventually("the replay", lambda: len(Target.attempts) == 2)
+        self.come_to_rest()
+
+    def test_a_last_retry_is_parked_and_then_admitted_or_dead_lettered(self):
+        last_retry = {"X-Slack-Retry-Num": "3"}
+        self.assertEqual(self.post(mention()), (200, ""))
+        self.assertEqual(self.post(mention(), headers=last_retry), (200, ""))
+        self.sweep()
+        self.assertEqual(self.tidegate("status")["queues"]["parked"]["waiting"], 1)
+        Target.statuses.put(200)
+        eventually("the parked event", lambda: self.sweep() or len(Target.attempts) == 2)
+
+        self.assertEqual(self.post(mention(), headers=last_retry), (200, ""))
+        with self.variables("Sweeper", PARK_TIMEOUT="1ms"):
+            self.sweep()
+        self.assertEqual(self.tidegate("dlq drop --reason parked_too_long")["done"], 1)
+        Target.statuses.put(200)
+        self.come_to_rest()
+
+    def test_live_control_reaches_the_deployed_ingress(self):
+        self.addCleanup(self.tidegate, "open")
+        self.assertEqual(self.tidegate("limit set slack:T5 7")["limits"][2]["limit"], 7)
+        self.tidegate("limit unset slack:T5")
+        self.tidegate("block slack:T6")
+        self.tidegate("close")
+        # A new configuration starts a new instance, which reads the overrides at once.
+        with self.variables("Ingress", SECRET_REVISION="2"):
+            self.assertEqual(self.post(mention())[0], 503)
+            self.assertEqual(self.post(mention("T6")), (200, ""))
+            self.assertEqual(self.tidegate("status")["in_flight"], 0)
+            self.tidegate("open")
+
+    def test_doctor_checks_the_deployed_stack(self):
+        def results():
+            # The host name in the stack's output does not resolve everywhere.
+            url = f"{self.aws.endpoint}/_aws/execute-api/{self.aws.resource('Api')}/$default"
+            arguments = [TIDEGATE, "doctor", "--stack", STACK, "--url", url, "--json"]
+            run = subprocess.run(
+                arguments, env=self.aws.variables, capture_output=True, check=False
+            )
+            return {it["check"]: it["result"] for it in json.loads(run.stdout)["checks"]}
+
+        self.assertEqual(set(results().values()), {"ok"}, results())
+        with self.variables("Ingress", WORKER_CONCURRENCY="1000", WORKER_TIMEOUT="301"):
+            failed = {check for check, result in results().items() if result == "failed"}
+        self.assertEqual(failed, {"timeouts", "worker", "concurrency"})
 
     def test_a_send_that_fails_is_revoked(self):
         with self.variables("Ingress", QUEUE_URL=f"{self.aws.endpoint}/000000000000/none.fifo"):

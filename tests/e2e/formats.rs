@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::{
-    DeadLetters, DeathReason, Envelope, Outcome, Outgoing, Queue, Record, Sweeper,
-};
+use tidegate::internal::{DeadLetters, DeathReason, Envelope, Outcome, Outgoing, Queue, Record};
 use tidegate_tests::fixtures::{fixture, mention, path};
 use tidegate_tests::rig::Rig;
 
@@ -71,8 +69,7 @@ async fn version_1_work_runs_and_frees_its_version_1_slots() {
         (vec![1], 1, vec![])
     );
 
-    let sweeper = Sweeper::new(rig.backend().clone(), rig.deployment().settings.clone());
-    assert_eq!(sweeper.sweep(rig.deployment().deadline()).await.unwrap().swept, 2);
+    assert_eq!(rig.sweep().await.swept, 2);
 }
 
 #[tokio::test]
@@ -112,5 +109,37 @@ async fn the_items_written_today_have_the_golden_layout() {
         let written = json!(rig.stack.engines().database.scan(request).unwrap().items);
         let golden: Vec<Value> = serde_json::from_str(&golden(name)).unwrap();
         assert_eq!(layout(written.as_array().unwrap()), layout(&golden), "{table}");
+    }
+}
+
+#[tokio::test]
+async fn version_1_parked_events_overrides_and_conversations_still_take_effect() {
+    let rig = Rig::ingress_only(&[]).await;
+    store(&rig, "counters", "overrides.json");
+    let limits =
+        rig.deployment().overrides().await.unwrap().over(&rig.deployment().settings.limits);
+    let ceilings = ["slack:T1", "slack:T2"].map(|tenant| limits.ceiling(&tenant.parse().unwrap()));
+    assert_eq!(
+        (limits.admission.to_string(), limits.global, ceilings),
+        ("closed".into(), 500, [Some(5), Some(20)])
+    );
+    assert_eq!(rig.ask_afresh(&mention("TBAD")).await.status(), 200);
+
+    enqueue(&rig, Queue::Parked, "parked.json").await;
+    rig.sweep().await;
+    assert_eq!(
+        rig.dead_letters().await[0].body.unpack().unwrap(),
+        fixture("slack-app-mention.json").body
+    );
+
+    for (strategy, file, outcome) in [
+        ("serial", "slack-app-mention.json", "cancelled"),
+        ("queue", "slack-message-thread-reply.json", "superseded"),
+    ] {
+        let rig = Rig::start(&[("STRATEGY", strategy)]).await;
+        store(&rig, "events", "conversations.json");
+        rig.admit(&fixture(file)).await;
+        rig.settle().await;
+        assert_eq!(rig.logs.outcomes(), [outcome]);
     }
 }

@@ -116,7 +116,16 @@ async fn a_rate_limit_is_waited_out_within_the_deadline_and_otherwise_becomes_th
         })
         .await;
         assert_eq!((api.seen.count(), errors(&rig).len()), (2, 1));
-        assert_eq!(rig.wire.calls.all().last().unwrap().request["VisibilityTimeout"], 900);
+        assert_eq!(
+            rig.wire
+                .calls
+                .all()
+                .iter()
+                .find(|it| it.step == "ChangeMessageVisibility")
+                .unwrap()
+                .request["VisibilityTimeout"],
+            900
+        );
     }
 }
 
@@ -184,6 +193,17 @@ async fn a_new_session_hears_at_once_that_it_waits_or_that_it_was_rejected() {
         (vec!["thought".to_owned(), "thought".into(), "error".into()], 1)
     );
     assert_eq!(inputs(&api)[0]["id"], inputs(&api)[1]["id"]);
+}
+
+#[tokio::test]
+async fn a_rejected_copy_of_a_running_session_is_not_told_that_it_has_not_started() {
+    let api = App::replying([success()]).await;
+    let rig = replying_to(&api, None, &[("MAX_DETACHED", "1")]).await;
+    let session = draft("org").build(Sample::LinearSession);
+    rig.probe.hold();
+    rig.admit(&session).await;
+    rig.probe.started.reaches(1).await;
+    assert_eq!((rig.status(&session).await, activities(&api)), (503, vec!["thought".to_owned()]));
 }
 
 #[tokio::test]

@@ -70,8 +70,24 @@ fn the_templates_defaults_are_valid_and_are_the_codes() {
     let (deployed, _) = load(&Variables::from_iter(deployed), Purpose::Upkeep).unwrap();
     let built_in = crate::settings::parse(&[]).unwrap();
     let compared = |it: &tidegate::internal::Settings| {
-        let times = [it.detach_timeout, it.expiry_grace, it.handler_timeout, it.retry_backoff];
-        (it.limits.clone(), it.dispatch, times, it.max_attempts, it.worker_concurrency)
+        let times = [
+            it.detach_timeout,
+            it.expiry_grace,
+            it.handler_timeout,
+            it.retry_backoff,
+            it.park_timeout,
+            it.debounce_interval,
+        ];
+        (
+            it.limits.clone(),
+            it.dispatch,
+            times,
+            it.strategy,
+            it.park_at_retry,
+            it.merge_twins,
+            it.max_attempts,
+            it.worker_concurrency,
+        )
     };
     assert_eq!(compared(&deployed), compared(&built_in));
 }

@@ -48,10 +48,14 @@ def simulate() -> str:
     return run.stdout + run.stderr
 
 
-def is_caught(mutant: Mutant) -> bool:
+def apply(mutant: Mutant) -> None:
     shutil.copytree(ROOT / "shared", COPY / "shared", dirs_exist_ok=True, copy_function=shutil.copy)
     for edit in mutant.edits:
         mutate(edit)
+
+
+def is_caught(mutant: Mutant) -> bool:
+    apply(mutant)
     found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate())
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
@@ -72,7 +76,11 @@ def main() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
     skipped = shutil.ignore_patterns("target", ".git", ".aws-sam", "node_modules")
     shutil.copytree(ROOT, COPY, ignore=skipped, copy_function=shutil.copy)
-    caught = sum(is_caught(Mutant(name, **listed[name])) for name in names)
+    mutants = [Mutant(name, **listed[name]) for name in names]
+    # An edit that no longer applies is found before any time goes on builds.
+    for mutant in mutants:
+        apply(mutant)
+    caught = sum(map(is_caught, mutants))
     print(f"mutants: {caught} passed, {len(names) - caught} failed")
     sys.exit(caught != len(names))
 

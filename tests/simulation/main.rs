@@ -8,6 +8,7 @@ mod actors;
 mod engine;
 mod faults;
 mod fifo;
+mod flood;
 mod ports;
 mod promises;
 mod scenario;
@@ -94,6 +95,7 @@ fn seeded_schedules_keep_the_promises() {
         "limit changed",
         "replayed",
         "swept",
+        "unparked",
     ] {
         assert!(totals.contains_key(needed), "no schedule had: {needed}");
     }

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
 use tidegate::internal::{
-    Backend, Batch, CallError, Clock, Envelope, Item, Outgoing, Page, Queue, Queues, Random,
-    Received, Table, Timestamp, Write, Written,
+    ATTEMPT_TIMEOUT, Backend, Batch, CallError, Clock, Envelope, Item, Outgoing, Page, Queue,
+    Queues, Random, Received, Table, Timestamp, Write, Written,
 };
 use tidegate_tests::wire::step_of;
 
@@ -34,6 +34,7 @@ pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
         queues: any.clone(),
         clock: any.clone(),
         random: any,
+        attempt_timeout: ATTEMPT_TIMEOUT,
     }
 }
 

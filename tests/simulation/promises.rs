@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tidegate::internal::{Envelope, Item, Queue, Role, Ticket, Timestamp};
+use tidegate::internal::{CLOCK_SKEW, Envelope, Item, Queue, Role, Ticket, Timestamp};
 
 type Check = Result<(), String>;
 
@@ -39,6 +39,8 @@ pub struct Promises {
     told_busy: BTreeSet<Ticket>,
     runs: Vec<Run>,
     events: BTreeMap<String, History>,
+    /// Each stop's conversation and time, and when it was stored.
+    stops: Vec<(String, u64, Timestamp)>,
 }
 
 struct Run {
@@ -87,6 +89,11 @@ impl Promises {
     }
 
     pub fn record_written(&mut self, item: &Item, now: Timestamp) -> Check {
+        if let Some((name, time)) =
+            item.key().strip_prefix("conversation#").zip(item.number("stopped_at"))
+        {
+            self.stops.push((name.to_owned(), time, now));
+        }
         let Some(event) = item.key().strip_prefix("event#") else { return Ok(()) };
         let history = self.history(event);
         if item.text("outcome") == Some("handled") {
@@ -124,7 +131,13 @@ impl Promises {
         self.work_ended(ticket)
     }
 
-    pub fn run_started(&mut self, ticket: Ticket, until: Timestamp, now: Timestamp) -> Check {
+    pub fn run_started(
+        &mut self,
+        ticket: Ticket,
+        invoked: Timestamp,
+        until: Timestamp,
+        now: Timestamp,
+    ) -> Check {
         let Envelope { event, replaces, .. } = self.envelopes[&ticket].clone();
         let (id, name, tickets) =
             (event.id.clone(), short(ticket), [vec![ticket], replaces].concat());
@@ -137,6 +150,14 @@ impl Promises {
         promise!(
             tickets.iter().all(|it| !self.told_busy.contains(it)),
             "Honest rejection: {name} runs, though it was answered busy"
+        );
+        let is_stopped = self.stops.iter().any(|(conversation, stop, stored)| {
+            let is_older = event.role.message_time().is_some_and(|time| time <= *stop);
+            is_older && event.conversation.as_ref() == Some(conversation) && *stored < invoked
+        });
+        promise!(
+            !is_stopped || tickets.len() > 1,
+            "Conversations: {id} starts after it was stopped"
         );
         let has_slots = if event.is_stop() {
             self.holds(ticket, "stops")
@@ -208,10 +229,13 @@ impl Promises {
         let (id, time) = (&skipped.event.id, skipped.event.role.message_time());
         let is_cause = |other: &Envelope| match (outcome, other.event.role) {
             ("superseded", Role::Message(newer)) => Some(newer) > time && !skipped.is_replay(),
-            ("dropped", Role::Message(its)) => {
-                Some(its) != time
-                    && !skipped.is_replay()
-                    && self.runs.iter().any(|run| run.tickets[0] == other.ticket)
+            ("dropped", Role::Message(its) | Role::Opening(its)) => {
+                // From the other's admission to its last run's end, give or take the clocks.
+                let mut runs = self.runs.iter().filter(|run| run.tickets[0] == other.ticket);
+                let (earliest, latest) =
+                    (skipped.admitted_at - CLOCK_SKEW, skipped.admitted_at + CLOCK_SKEW);
+                let overlaps = other.admitted_at <= latest && runs.any(|run| run.until >= earliest);
+                Some(its) != time && !skipped.is_replay() && overlaps
             }
             ("cancelled", Role::Stop(stop)) => Some(stop) >= time,
             _ => false,

@@ -24,6 +24,8 @@ pub struct Scenario {
     pub limit_change: Option<LimitChange>,
     /// When the operator replays the dead letters, while the faults go on.
     pub replays: Vec<Duration>,
+    /// Whether all that is left is replayed long afterwards, and must then be handled.
+    pub replays_at_last: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,7 @@ pub struct LimitChange {
     pub at: Duration,
     pub limit: u32,
     pub ceiling: u32,
+    pub is_live: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +66,7 @@ impl Planned {
     }
 
     fn random(number: u64, random: &mut Rng) -> Self {
-        use Sample::{LinearPrompt, SlackCommand, SlackMention, SlackStop};
+        use Sample::{LinearPrompt, LinearSession, SlackCommand, SlackMention, SlackStop};
         let sample = pick(
             random,
             [
@@ -76,6 +79,8 @@ impl Planned {
                 SlackStop,
             ],
         );
+        // A session begins once, so no two may be in one conversation.
+        let sample = if sample == LinearPrompt && number == 0 { LinearSession } else { sample };
         let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
         let mut event = Self::new(sample, pick(random, ["T1", "T1", "T1", "T2"]), at, number);
         event.draft.conversation = (random.u8(..4) > 0).then_some(1);
@@ -120,6 +125,7 @@ impl Scenario {
             is_crowded: false,
             limit_change: None,
             replays: Vec::new(),
+            replays_at_last: true,
         }
     }
 
@@ -135,6 +141,7 @@ impl Scenario {
             at: ms(random.u64(..20_000)),
             limit: (limit + pick(random, [0, 2, 4, 50])).saturating_sub(2).max(1),
             ceiling: ceiling.min(1) * random.u32(1..4),
+            is_live: random.bool(),
         };
         let mut scenario = Self {
             seed,
@@ -154,6 +161,8 @@ impl Scenario {
         };
         scenario
             .set("STRATEGY", pick(random, ["serial", "concurrent", "queue", "debounce", "drop"]));
+        scenario.set("PARK_AT_RETRY", pick(random, ["1", "3", "off"]));
+        scenario.set("PARK_TIMEOUT", pick(random, ["90s", "5m"]));
         scenario.set("MAX_ATTEMPTS", random.u32(1..=3));
         scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s"]));
         scenario

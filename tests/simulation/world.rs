@@ -42,6 +42,7 @@ pub struct World {
 pub struct Process {
     pub name: String,
     pub is_alive: bool,
+    pub started: Timestamp,
     /// When Lambda kills it.
     pub deadline: Timestamp,
     /// The ticket that it last wrote about.
@@ -55,6 +56,8 @@ pub struct Ending {
     pub violation: Option<String>,
     pub trace: Vec<String>,
     pub calls: Vec<CallKind>,
+    /// When each delivery came, whose it was, and whether it was answered 200.
+    pub answers: Vec<(Duration, String, bool)>,
     pub tally: BTreeMap<String, u64>,
 }
 
@@ -180,10 +183,11 @@ impl Shared {
 
     fn add_process(&self, name: String, deadline: Timestamp, kill: AbortHandle) -> usize {
         let lasting_faults = BTreeMap::new();
-        let processes = &mut self.lock().processes;
+        let World { processes, now, .. } = &mut *self.lock();
         processes.push(Process {
             name,
             is_alive: true,
+            started: *now,
             deadline,
             ticket: None,
             lasting_faults,

@@ -8,8 +8,8 @@ use bytes::Bytes;
 use http::{Request, Response};
 use tidegate::Bot;
 use tidegate::internal::{
-    BATCH, Backend, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope, Shard,
-    Timestamp, Transports, Worker,
+    BATCH, Backend, Change, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope, Shard,
+    Sweep, Sweeper, Timestamp, Transports, Worker,
 };
 use tidegate_cli::internal::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
@@ -163,6 +163,20 @@ impl Rig {
     pub async fn dead_letters(&self) -> Vec<Envelope> {
         let letters = self.receive(Queue::DeadLetters).await;
         letters.iter().map(|letter| Envelope::decode(&letter.body).unwrap()).collect()
+    }
+
+    pub async fn change(&self, change: Change) {
+        change.apply(self.backend(), self.deployment().deadline()).await.unwrap();
+    }
+
+    /// Asks an instance that has just started, and so has just read the overrides.
+    pub async fn ask_afresh(&self, webhook: &Webhook) -> Response<Bytes> {
+        self.ingress().answer(self.signed(webhook, self.now()), self.now()).await
+    }
+
+    pub async fn sweep(&self) -> Sweep {
+        let sweeper = Sweeper::new(self.backend().clone(), self.deployment().settings.clone());
+        sweeper.sweep(self.deployment().deadline()).await.unwrap()
     }
 
     /// The reasons of the rejections logged so far.

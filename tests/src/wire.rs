@@ -48,6 +48,7 @@ impl Wire {
             let request: Value = serde_json::from_slice(request.body()).unwrap();
             let step = match request["UpdateExpression"].as_str() {
                 Some(update) => step_of(update),
+                None if request["Key"]["pk"]["S"] == "control" => "overrides",
                 None => target.rsplit('.').next().unwrap(),
             };
             let call = Call { step: step.to_owned(), request };
@@ -69,11 +70,17 @@ impl Wire {
         *self.rule.lock().unwrap() = None;
     }
 
+    /// Without the reads of the overrides, which come by the clock and not by the delivery.
     pub fn steps(&self) -> Vec<String> {
-        self.calls.all().into_iter().map(|call| call.step).collect()
+        self.calls
+            .all()
+            .into_iter()
+            .map(|call| call.step)
+            .filter(|step| step != "overrides")
+            .collect()
     }
 
     pub fn count(&self, step: &str) -> usize {
-        self.steps().iter().filter(|it| *it == step).count()
+        self.calls.all().iter().filter(|call| call.step == step).count()
     }
 }

@@ -10,7 +10,7 @@ use tidegate::{Answer, Bot, Event, Failure, Handler};
 
 use super::platform::summary;
 use crate::scenario::{Behaviour, Scenario, ms};
-use crate::world::Shared;
+use crate::world::{Process, Shared};
 
 struct Scripted {
     world: Shared,
@@ -37,13 +37,12 @@ impl Handler for Scripted {
         {
             let mut world = self.world.lock();
             let id = world.current;
-            let (ticket, deadline) =
-                (world.processes[id].ticket.unwrap(), world.processes[id].deadline);
+            let Process { ticket, started, deadline, .. } = world.processes[id];
             world.note(id, || {
                 format!("RUNS {}, attempt {}: {behaviour:?}", event.id(), event.attempt())
             });
             world.hold(|promises, now| {
-                promises.run_started(ticket, deadline.min(now + length), now)
+                promises.run_started(ticket.unwrap(), started, deadline.min(now + length), now)
             });
         }
         self.world.sleep(length).await;

@@ -120,6 +120,7 @@ impl Stage {
         if let (_, Some(Ok(sweep))) = self.world.process("sweeper", SWEEPER_TIMEOUT, sweep).await {
             let mut world = self.world.lock();
             (0..sweep.swept).for_each(|_| world.count("swept"));
+            (0..sweep.unparked).for_each(|_| world.count("unparked"));
             // A late acquire could put back what the sweep took out.
             if late_writes == 0 {
                 world.hold(|promises, _| promises.swept(&overdue));

@@ -91,6 +91,14 @@ impl Stage {
         crowd.iter().for_each(|leave| self.write_counter(leave));
         self.come_to_rest().await;
 
+        let dead_letters = self.dead_lettered().len() as u64;
+        self.world.lock().ending.tally.insert("dead letters at rest".into(), dead_letters);
+        if self.scenario.replays_at_last {
+            self.replay_everything().await;
+        }
+    }
+
+    async fn replay_everything(&self) {
         // Dead letters must be good for as long as they are kept, and TTL may act the moment it can.
         self.world.sleep(13 * DAY).await;
         let now = self.world.now().seconds();

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use tidegate::internal::DeadLetters;
+use tidegate::internal::{Change, DeadLetters};
 
 use super::{Stage, parse};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 
 impl Stage {
-    /// A deploy, during which old and new instances both serve.
     pub(super) async fn change_limits(&self) {
         let Some(change) = self.scenario.limit_change else { return };
         self.world.sleep(change.at).await;
@@ -20,6 +19,19 @@ impl Stage {
             world.note(0, || format!("{change:?}"));
             world.count("limit changed");
         }
+        if change.is_live {
+            let backend = self.machine();
+            let command = async {
+                for change in
+                    [Change::Global(Some(change.limit)), Change::PerTenant(Some(change.ceiling))]
+                {
+                    _ = change.apply(&backend, backend.now() + Duration::from_secs(15)).await;
+                }
+            };
+            self.world.process("limit", COMMAND_TIMEOUT, command).await;
+            return;
+        }
+        // A deploy, during which old and new instances both serve.
         let mut changed = self.scenario.clone();
         changed.set("MAX_DETACHED", change.limit);
         changed.set("MAX_DETACHED_PER_TENANT", change.ceiling);

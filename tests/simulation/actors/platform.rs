@@ -73,6 +73,11 @@ impl Stage {
         assert!(world.now.since(arrived) <= Duration::from_millis(2500), "the answer came late");
         world.note(id, || format!("answers {answer:?} to {} (retry {})", event.id, webhook.retry));
         world.count(format!("answer {answer:?}").to_lowercase());
+        world.ending.answers.push((
+            arrived.since(START),
+            event.tenant.id().into(),
+            answer == Answer::Accepted,
+        ));
         let ticket = world.processes[id].ticket;
         world.hold(|promises, _| promises.answered(&event.id, ticket, answer));
         Some(answer)

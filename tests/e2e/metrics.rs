@@ -1,0 +1,155 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use tidegate::Failure;
+use tidegate::internal::{Admission, Change, SHARD_SLOTS, sweep_ended};
+use tidegate_cli::internal::{Fault, Sample};
+use tidegate_tests::app::{App, Reply};
+use tidegate_tests::fixtures::{draft, fixture, in_thread, mention, path};
+use tidegate_tests::rig::Rig;
+use tidegate_tests::template::template;
+
+/// A metric's name, then its dimensions' names and values, as a dashboard writes them.
+type Metric = Vec<String>;
+
+fn emitted(line: &Value) -> Vec<Metric> {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let metric = |directive: &Value| {
+        let name = text(&directive["Metrics"][0]["Name"]);
+        assert!(
+            directive["Namespace"] == "Tidegate"
+                && line[&name].is_u64()
+                && line["_aws"]["Timestamp"].is_u64()
+        );
+        let dimensions = directive["Dimensions"][0].as_array().unwrap().iter().map(text);
+        [name].into_iter().chain(dimensions.flat_map(|it| [it.clone(), text(&line[&it])])).collect()
+    };
+    line["_aws"]["CloudWatchMetrics"].as_array().into_iter().flatten().map(metric).collect()
+}
+
+/// Every metric of ours that an alarm or the dashboard names.
+fn named(value: &Value) -> Vec<Metric> {
+    let text =
+        |value: &Value| value.as_str().unwrap_or("local").replace("${AWS::StackName}", "local");
+    match value {
+        Value::Object(metric) if value["Namespace"] == "Tidegate" => {
+            let dimensions = metric["Dimensions"].as_array().unwrap().iter();
+            vec![
+                [text(&metric["MetricName"])]
+                    .into_iter()
+                    .chain(dimensions.flat_map(|it| [text(&it["Name"]), text(&it["Value"])]))
+                    .collect(),
+            ]
+        }
+        Value::Array(row) if value[0] == "Tidegate" => {
+            vec![row[1..].iter().filter(|it| it.is_string()).map(text).collect()]
+        }
+        Value::String(body) if body.contains("\"widgets\"") => {
+            named(&serde_json::from_str(body).unwrap())
+        }
+        Value::Object(fields) => fields.values().flat_map(named).collect(),
+        Value::Array(items) => items.iter().flat_map(named).collect(),
+        _ => Vec::new(),
+    }
+}
+
+async fn conversations(strategy: &str) -> Rig {
+    let rig = Rig::start(&[("STRATEGY", strategy)]).await;
+    rig.probe.hold();
+    rig.probe.fail([Failure::permanent("no")]);
+    let first = in_thread("T1");
+    for event in
+        [&first, &first, &in_thread("T1"), &in_thread("T1"), &fixture("slack-message-own-bot.json")]
+    {
+        rig.admit(event).await;
+        rig.probe.started.reaches(1).await;
+    }
+    rig.settle().await;
+    rig.admit(&fixture("linear-agent-prompted-stop.json")).await;
+    rig.admit(&fixture("linear-agent-created.json")).await;
+    rig.settle().await;
+    rig
+}
+
+async fn targets() -> Rig {
+    let app = App::replying([Reply::status(200), Reply::status(302), Reply::status(404)]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    for webhook in [fixture("slack-shortcut.form"), fixture("slack-shortcut.form"), mention("T1")] {
+        rig.post(&webhook).await;
+    }
+    rig.settle().await;
+    rig
+}
+
+async fn refusals() -> Rig {
+    let brief = [("DETACH_TIMEOUT", "1s"), ("HANDLER_TIMEOUT", "1s"), ("EXPIRY_GRACE", "1ms")];
+    let rig = Rig::ingress_only(
+        &[&brief[..], &[("MAX_DETACHED", "1"), ("MAX_DETACHED_PER_TENANT", "1")]].concat(),
+    )
+    .await;
+    for broken in [&["acquire"][..], &["SendMessage"], &["SendMessage", "revoke"], &[]] {
+        rig.wire.always(broken, Fault::Throttle);
+        rig.post(&mention("T1")).await;
+    }
+    rig.post(&mention("T2")).await;
+    rig.post(&mention("T2").retried(3)).await;
+    for _ in 0..=SHARD_SLOTS {
+        rig.post(&draft("T1").build(Sample::SlackStop)).await;
+    }
+    rig.send(rig.signed(&mention("T1"), tidegate::internal::Timestamp(0))).await;
+    rig.change(Change::Admission(Some(Admission::Closed))).await;
+    rig.change(Change::Block("slack:T3".parse().unwrap(), true)).await;
+    for tenant in ["T1", "T3"] {
+        rig.ask_afresh(&mention(tenant)).await;
+    }
+    sweep_ended(&rig.sweep().await);
+    rig
+}
+
+#[tokio::test]
+async fn every_metric_that_the_alarms_and_the_dashboard_name_is_emitted() {
+    let mut seen = BTreeSet::new();
+    for logs in [
+        conversations("queue").await.logs,
+        conversations("drop").await.logs,
+        targets().await.logs,
+        refusals().await.logs,
+    ] {
+        seen.extend(logs.0.all().iter().flat_map(emitted));
+    }
+    let named = BTreeSet::from_iter(named(&template()));
+    assert!(named.len() >= 28, "{named:?}");
+    assert_eq!(Vec::from_iter(named.difference(&seen)), Vec::<&Metric>::new());
+    assert!(seen.iter().all(|metric| !metric.contains(&"tenant".into())));
+}
+
+#[tokio::test]
+async fn only_an_events_failure_counts_as_a_failed_answer() {
+    let rig = Rig::ingress_only(&[("MAX_DETACHED", "1")]).await;
+    for webhook in [
+        mention("T1"),
+        mention("T1"),
+        mention("T1").retried(3),
+        draft("T1").build(Sample::SlackClick),
+    ] {
+        rig.post(&webhook).await;
+    }
+    let values = rig.logs.0.all().into_iter().map(|line| line["FailedAnswers"].clone());
+    assert_eq!(Value::from_iter(values), json!([0, 1, 0, null]));
+}
+
+#[test]
+fn the_runbook_has_an_entry_for_each_alarm() {
+    let (template, runbook) =
+        (template(), std::fs::read_to_string(path("docs/runbook.md")).unwrap());
+    let resources = template["Resources"].as_object().unwrap();
+    let alarms = resources
+        .iter()
+        .filter(|(_, it)| it["Type"] == "AWS::CloudWatch::Alarm")
+        .map(|(name, _)| name.as_str());
+    let entries = runbook
+        .lines()
+        .filter_map(|line| line.strip_prefix("## "))
+        .flat_map(|names| names.split(", "));
+    assert_eq!(BTreeSet::from_iter(alarms), BTreeSet::from_iter(entries));
+}
