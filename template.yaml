@@ -185,6 +185,8 @@ Globals:
     Architectures: [!Ref Architecture]
     Environment:
       Variables:
+        # The SDK makes many small allocations. A larger cache of them saves a tenth of its CPU.
+        GLIBC_TUNABLES: glibc.malloc.tcache_count=256
         STACK_NAME: !Ref AWS::StackName
         SECRET_ID: !Ref SecretName
         SECRET_REVISION: !Ref SecretRevision
@@ -385,6 +387,10 @@ Resources:
               - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt ParkedQueue.Arn]
+              # To open the connection while the function starts.
+              - Effect: Allow
+                Action: "sqs:GetQueueAttributes"
+                Resource: !GetAtt MainQueue.Arn
               - !If
                 - InvokesSlackTarget
                 - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
@@ -412,7 +418,7 @@ Resources:
                 Action: "secretsmanager:GetSecretValue"
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretName}-??????"
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
                 Resource: !GetAtt CountersTable.Arn
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
@@ -491,6 +497,21 @@ Resources:
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
 
+  ParkedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An event has been parked for over half an hour.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt ParkedQueue.QueueName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 1800
+      Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -539,7 +560,7 @@ Resources:
   BadSignaturesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Many requests have bad signatures. A signing secret may be wrong.
+      AlarmDescription: Many requests cannot be verified. A signing secret may be wrong or missing.
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
       Namespace: Tidegate
       MetricName: BadSignatures
@@ -673,6 +694,8 @@ Resources:
             ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unconfirmed"],
             ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "passed-through"],
             ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unanswered"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "malformed"],
+            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "too-large"],
             ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "ignored"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Wait and run times, p99", "region": "${AWS::Region}", "period": 60, "stat": "p99", "metrics": [
             ["Tidegate", "WaitTime", "stack", "${AWS::StackName}"],

@@ -126,6 +126,12 @@ impl Controls {
         Self { backend, variables, known: Mutex::new(None) }
     }
 
+    /// Starts from overrides that were read while the function started.
+    pub async fn adopt(&self, overrides: &Overrides, read_at: Timestamp) {
+        let limits = Arc::new(overrides.over(&self.variables));
+        *self.known.lock().await = Some(Known { limits, fresh_until: read_at + FRESH_FOR });
+    }
+
     /// Fails only if the overrides have never been read. After that, the last known ones hold.
     pub async fn in_force(&self, deadline: Timestamp) -> Result<Arc<Limits>, CallError> {
         let mut known = self.known.lock().await;

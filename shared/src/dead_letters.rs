@@ -76,10 +76,38 @@ impl DeadLetters {
 
     /// SQS cannot peek, so letters are hidden for `hide_for` or until they are put back.
     pub async fn receive(&self, hide_for: Duration) -> Result<Vec<Letter>, CallError> {
-        let messages = self.backend.receive(Queue::DeadLetters, hide_for, self.deadline()).await?;
-        let letter =
-            |message: Received| Letter { envelope: Envelope::decode(&message.body), message };
-        Ok(messages.into_iter().map(letter).collect())
+        loop {
+            let messages =
+                self.backend.receive(Queue::DeadLetters, hide_for, self.deadline()).await?;
+            let (received, mut letters) = (messages.len(), Vec::new());
+            for message in messages {
+                let letter = Letter { envelope: Envelope::decode(&message.body), message };
+                if !self.regroup(&letter).await? {
+                    letters.push(letter);
+                }
+            }
+            if received == 0 || !letters.is_empty() {
+                return Ok(letters);
+            }
+        }
+    }
+
+    /// The queue's own redrive leaves a letter in its conversation's group, where it would hide
+    /// those behind it. True if this one was moved to a group of its own, to be received later.
+    async fn regroup(&self, Letter { message, envelope }: &Letter) -> Result<bool, CallError> {
+        let group = envelope
+            .as_ref()
+            .map_or_else(|_| name::digest(&message.body), |it| it.ticket.to_string());
+        if message.group == group {
+            return Ok(false);
+        }
+        let moved = Outgoing {
+            group,
+            deduplication_id: name::digest(&message.id),
+            body: message.body.clone(),
+        };
+        self.backend.send(Queue::DeadLetters, &moved, self.deadline()).await?;
+        self.remove(&message.receipt).await.map(|()| true)
     }
 
     /// Admits the event under a new ticket, and only then removes its letter.
@@ -102,8 +130,10 @@ impl DeadLetters {
         self.backend.delete(Queue::DeadLetters, receipt, self.deadline()).await
     }
 
-    pub async fn put_back(&self, receipt: &str) -> Result<(), CallError> {
-        self.backend.show_at(Queue::DeadLetters, receipt, Timestamp(0), self.deadline()).await
+    pub async fn show_after(&self, receipt: &str, delay: Duration) -> Result<(), CallError> {
+        self.backend
+            .show_at(Queue::DeadLetters, receipt, self.backend.now() + delay, self.deadline())
+            .await
     }
 
     fn deadline(&self) -> Timestamp {

@@ -6,21 +6,19 @@ pub use crate::backend::{ATTEMPT_TIMEOUT, Backend, CallError};
 pub use crate::budget::Budget;
 pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
 pub use crate::config::{
-    Admission, Dispatch, LARGEST_LIMIT, Limits, MOST_ATTEMPTS, Purpose, Resources, Settings,
-    Target, Variables, load, parse_duration, secret_variable, variables_read,
+    Admission, Dispatch, LARGEST_LIMIT, MOST_ATTEMPTS, Purpose, Resources, Settings, Target,
+    Variables, load, parse_duration, secret_variable, variables_read,
 };
 pub use crate::control::{Change, Overrides};
-pub use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard};
+pub use crate::counters::{Counters, SHARD_SLOTS, Scope, Shard};
 pub use crate::dead_letters::{DeadLetters, Letter, NotReplayed};
-pub use crate::envelope::{
-    Applicant, Death, DeathReason, Envelope, LARGEST_BODY, PackedBody, Unreadable,
-};
+pub use crate::envelope::{Applicant, DeathReason, Envelope, LARGEST_BODY, PackedBody, Unreadable};
 pub use crate::gate::{Gate, Refusal};
 pub use crate::handler::Dispatcher;
 pub use crate::ingress::Ingress;
 pub use crate::lambda::answer_gateway;
 pub use crate::ledger::{CLOCK_SKEW, Outcome, RECORD_LIFE, Record};
-pub use crate::platform::{Delivery, Invalid, Role, Secrets, Shape, Summary, sign, verify};
+pub use crate::platform::{Delivery, Role, Secrets, Shape, Summary, sign, verify};
 pub use crate::queue::{BATCH, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
 pub use crate::random::{Random, SystemRandom};
 pub use crate::strategy::Strategy;
@@ -28,5 +26,5 @@ pub use crate::sweeper::{Sweep, Sweeper};
 pub use crate::table::{Batch, Item, KEY, Page, Table, Write, Written};
 pub use crate::telemetry::{install, json_lines, sweep_ended, upkeep_failed};
 pub use crate::ticket::Ticket;
-pub use crate::transport::{Transport, TransportError, Transports, causes};
+pub use crate::transport::{Transport, TransportError, Transports};
 pub use crate::worker::Worker;

@@ -11,9 +11,9 @@ use crate::ticket::Ticket;
 
 const FORMAT_VERSION: u32 = 1;
 
-/// Longer than the retention of the parked, work and dead-letter queues added up. If a record
-/// expired while a copy of its event was still queued, the event would run again.
-pub const RECORD_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Longer than a copy of an event can be kept: parked, queued, dead-lettered, regrouped and
+/// replayed. If its record expired first, the event would run again.
+pub const RECORD_LIFE: Duration = Duration::from_secs(45 * 24 * 3600);
 
 /// How far two functions' clocks may differ without two runs of an event overlapping.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(2);

@@ -41,6 +41,10 @@ impl Sweeper {
         let halfway = deadline - deadline.since(self.backend.now()) / 2;
         let tidied = self.tidy_all(halfway).await;
         let unparked = self.unparker.unpark(deadline).await;
+        if let (Ok(sweep), Err(_)) = (&tidied, &unparked) {
+            // The alarm on the oldest ticket must not go quiet because another queue is in trouble.
+            telemetry::sweep_ended(sweep);
+        }
         Ok(Sweep { unparked: unparked?, ..tidied? })
     }
 

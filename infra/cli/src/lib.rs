@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod deployment;
 mod interrupts;
+mod load;
 mod local;
 mod output;
 mod samples;
@@ -18,6 +19,7 @@ pub mod internal {
     pub use crate::client::{Client, Webhook};
     pub use crate::commands::main;
     pub use crate::deployment::Deployment;
+    pub use crate::load::Load;
     pub use crate::local::engines::{Engines, MAX_RECEIVES, queue_attributes, tables};
     pub use crate::local::faults::{Fault, Faulty, chaos};
     pub use crate::samples::{Draft, Sample};

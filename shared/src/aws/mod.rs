@@ -107,10 +107,7 @@ impl Aws {
         Backend {
             counters: Arc::new(table(&resources.counters_table)),
             events: Arc::new(table(&resources.events_table)),
-            queues: Arc::new(sqs::SqsQueues {
-                client: self.sqs(),
-                urls: resources.queue_urls.clone(),
-            }),
+            queues: Arc::new(sqs::SqsQueues::new(self.clone(), resources.queue_urls.clone())),
             clock: Arc::new(SystemClock),
             random: Arc::new(SystemRandom),
             attempt_timeout: ATTEMPT_TIMEOUT,

@@ -1,22 +1,36 @@
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::MessageSystemAttributeName::MessageGroupId;
 
+use super::Aws;
 use crate::backend::CallError;
 use crate::queue::{Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
 
 pub struct SqsQueues {
-    pub client: Client,
-    pub urls: BTreeMap<Queue, String>,
+    aws: Aws,
+    /// A worker needs it only when something has failed.
+    client: OnceLock<Client>,
+    urls: BTreeMap<Queue, String>,
+}
+
+impl SqsQueues {
+    pub fn new(aws: Aws, urls: BTreeMap<Queue, String>) -> Self {
+        Self { aws, client: OnceLock::new(), urls }
+    }
+
+    fn client(&self) -> &Client {
+        self.client.get_or_init(|| self.aws.sqs())
+    }
 }
 
 #[async_trait]
 impl Queues for SqsQueues {
     async fn send(&self, queue: Queue, message: &Outgoing) -> Result<(), CallError> {
-        self.client
+        self.client()
             .send_message()
             .queue_url(&self.urls[&queue])
             .message_group_id(&message.group)
@@ -34,7 +48,7 @@ impl Queues for SqsQueues {
         hide_for: Duration,
     ) -> Result<Vec<Received>, CallError> {
         let request = self
-            .client
+            .client()
             .receive_message()
             .queue_url(&self.urls[&queue])
             .max_number_of_messages(most as i32)
@@ -55,7 +69,7 @@ impl Queues for SqsQueues {
     }
 
     async fn delete(&self, queue: Queue, receipt: &str) -> Result<(), CallError> {
-        let request = self.client.delete_message().queue_url(&self.urls[&queue]);
+        let request = self.client().delete_message().queue_url(&self.urls[&queue]);
         request.receipt_handle(receipt).send().await?;
         Ok(())
     }
@@ -66,7 +80,7 @@ impl Queues for SqsQueues {
         receipt: &str,
         delay: Duration,
     ) -> Result<(), CallError> {
-        let request = self.client.change_message_visibility().queue_url(&self.urls[&queue]);
+        let request = self.client().change_message_visibility().queue_url(&self.urls[&queue]);
         request.receipt_handle(receipt).visibility_timeout(seconds(delay)).send().await?;
         Ok(())
     }

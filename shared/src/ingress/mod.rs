@@ -16,6 +16,7 @@ use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
 use crate::clock::Timestamp;
 use crate::config::Settings;
+use crate::control::Controls;
 use crate::envelope::{Applicant, LARGEST_BODY, PackedBody};
 use crate::gate::{Gate, Refusal, check_open};
 use crate::handler::{Dispatcher, Event, Failure};
@@ -49,9 +50,8 @@ impl Ingress {
         Self { backend, settings, gate, dispatcher, shutting_down: AtomicBool::new(false) }
     }
 
-    /// Reads the overrides, which also opens the connection, before a delivery has to wait for it.
-    pub async fn warm_up(&self, deadline: Timestamp) {
-        _ = self.gate.controls.in_force(deadline).await;
+    pub fn controls(&self) -> &Controls {
+        &self.gate.controls
     }
 
     /// From now on, every delivery of work is answered busy.

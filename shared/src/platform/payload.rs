@@ -25,9 +25,9 @@ impl Payload {
 
     /// The value at a path such as `authorizations.0.team_id`, or null.
     pub fn at(&self, path: &str) -> &Value {
-        path.split('.').fold(&self.json, |value, step| match step.parse::<usize>() {
-            Ok(index) => &value[index],
-            Err(_) => &value[step],
+        path.split('.').fold(&self.json, |value, step| match value {
+            Value::Array(_) => &value[step.parse().unwrap_or(usize::MAX)],
+            _ => &value[step],
         })
     }
 

@@ -100,10 +100,17 @@ pub async fn open(deployment: &Deployment, format: Format) -> Result<()> {
 }
 
 pub async fn apply(deployment: &Deployment, change: Change, format: Format) -> Result<()> {
+    let before = deployment.overrides().await?;
     let applied = change.apply(&deployment.backend, deployment.deadline()).await;
     applied
         .context("cannot write the override; it needs dynamodb:UpdateItem on the counters table")?;
-    eprintln!("Done. Every instance will have it within 5 seconds.");
+    if deployment.overrides().await? == before {
+        eprintln!("Nothing changed: it was so already.");
+    } else {
+        eprintln!(
+            "Done. Every instance will have it within 5 seconds. What is in flight drains as it was admitted."
+        );
+    }
     list(deployment, format).await
 }
 

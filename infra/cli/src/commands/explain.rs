@@ -19,10 +19,10 @@ const SHORTEST_ID: usize = 6;
 const NO_RECORD: &str =
     "There is no record. One is first written when a worker takes the event, so it may be:
   - still waiting, on a work queue or parked (`tidegate status`);
-  - in the dead-letter queue, never having run (`tidegate dlq list`);
+  - in the dead-letter queue, never having run (`tidegate dlq show <event id>`);
   - rejected, blocked, filtered out, the bot's own, or passed straight through;
   - never delivered, or refused for its signature;
-  - over 30 days old.";
+  - over 45 days old.";
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -12,13 +12,14 @@ mod status;
 use std::io::ErrorKind::BrokenPipe;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use tidegate::internal::{Admission, Change};
 use tidegate::{Bot, Tenant};
 
 use crate::client::Client;
 use crate::deployment::Deployment;
+use crate::load::Load;
 use crate::output::Format;
 use crate::{Stack, StackBuilder};
 
@@ -65,6 +66,8 @@ enum Command {
     Explain(explain::Options),
     /// Check that a stack can work
     Doctor,
+    /// Send many webhooks to a local stack, and time their acknowledgements
+    Load(Load),
 }
 
 /// Which stack a command acts on.
@@ -120,6 +123,15 @@ pub fn main() -> ExitCode {
             Command::Unblock { tenant } => change(Change::Block(tenant, false)).await,
             Command::Dlq(command) => dlq::run(&place.find().await?, command, format).await,
             Command::Explain(options) => explain::run(&place.find().await?, options, format).await,
+            Command::Load(load) => {
+                ensure!(
+                    place.stack.is_none() && place.url.is_none(),
+                    "load is for a local stack: a deployed bot would run its made-up events"
+                );
+                let mut deployment = place.find().await?;
+                deployment.load_secrets().await?;
+                format.print(&load.run(&deployment, async || {}).await?)
+            }
             Command::Doctor => doctor::run(place.find().await?, format).await,
         }
     })

@@ -55,15 +55,19 @@ pub struct TenantUse {
 }
 
 pub async fn run(deployment: &Deployment, options: Options, format: Format) -> Result<()> {
+    if !options.watch {
+        return format.print(&Status::read(deployment).await?);
+    }
     loop {
-        let status = Status::read(deployment).await?;
-        if options.watch && !format.json {
+        let status = Status::read(deployment).await;
+        if !format.json {
             let clear = if std::io::stdout().is_terminal() { CLEAR_SCREEN } else { "\n" };
             say(format_args!("{clear}{}", deployment.backend.now()))?;
         }
-        format.print(&status)?;
-        if !options.watch {
-            return Ok(());
+        match status {
+            Ok(status) => format.print(&status)?,
+            // Trouble is when someone is watching.
+            Err(error) => eprintln!("error: {error:#}"),
         }
         tokio::time::sleep(WATCH_INTERVAL).await;
     }

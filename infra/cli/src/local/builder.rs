@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tidegate::internal::{
-    Aws, Backend, Dispatcher, Ingress, Purpose, Queue, Random, SECRET_VARIABLES, Settings, Sweeper,
-    SystemRandom, Target, Transport, Transports, Variables, Worker, load, secret_variable,
-    upkeep_failed, variables_read,
+    Aws, Backend, Dispatcher, Ingress, Overrides, Purpose, Queue, Random, SECRET_VARIABLES,
+    Settings, Sweeper, SystemRandom, Target, Transport, Transports, Variables, Worker, load,
+    secret_variable, upkeep_failed, variables_read,
 };
 use tidegate::{Adapter, Bot};
 use tokio::net::TcpListener;
@@ -91,7 +91,7 @@ impl StackBuilder {
         let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher));
         let deployment = Deployment::new(url, variables, engines.aws.clone())?;
 
-        ingress.warm_up(deployment.deadline()).await;
+        ingress.controls().adopt(&Overrides::default(), backend.now()).await;
 
         let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
         services.spawn(gateway::serve(listener, ingress.clone(), description, invocations.clone()));

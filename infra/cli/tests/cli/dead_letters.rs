@@ -2,8 +2,8 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, stream};
 use tidegate::Failure;
-use tidegate::internal::{Outgoing, Queue};
-use tidegate_tests::fixtures::mention;
+use tidegate::internal::{Envelope, Outgoing, Queue};
+use tidegate_tests::fixtures::{in_thread, mention};
 use tidegate_tests::rig::Rig;
 
 use crate::{on, spawn};
@@ -57,6 +57,39 @@ async fn listing_filters_and_leaves_every_letter_visible() {
     assert_eq!(on(rig.stack.url(), &format!("dlq drop {id}")).await.stdout, "1 dropped.");
     assert_visible(&rig, 3).await;
     assert_eq!(rig.probe.started.count(), 0);
+}
+
+#[tokio::test]
+async fn a_conversation_that_sqs_redrove_is_all_listed_and_replayed_in_order() {
+    let rig = Rig::ingress_only(&[]).await;
+    for _ in 0..5 {
+        rig.admit(&in_thread("T1")).await;
+    }
+    let (queues, mut events) = (&rig.backend().queues, Vec::new());
+    let mut take_next = async || {
+        let message = rig.receive(Queue::Main).await.remove(0);
+        queues.delete(Queue::Main, &message.receipt).await.unwrap();
+        events.push(Envelope::decode(&message.body).unwrap().event.id);
+        Outgoing { group: message.group, deduplication_id: message.id, body: message.body }
+    };
+    for _ in 0..5 {
+        queues.send(Queue::DeadLetters, &take_next().await).await.unwrap();
+    }
+    assert_eq!(count(&rig, "dlq list --reason redriven").await, 5);
+    assert_eq!(on(rig.stack.url(), "dlq replay --all").await.stdout, "5 replayed.");
+    for _ in 0..5 {
+        take_next().await;
+    }
+    assert_eq!(events[..5], events[5..]);
+}
+
+#[tokio::test]
+async fn letters_that_another_command_has_hidden_fail_the_replay() {
+    let rig = with_letters(&["T1"], &[]).await;
+    rig.receive(Queue::DeadLetters).await;
+    on(rig.stack.url(), "dlq replay --all")
+        .await
+        .assert_fails_saying("1 left, because another command");
 }
 
 #[tokio::test]

@@ -111,3 +111,15 @@ async fn doctor_passes_a_sound_stack_and_names_what_is_wrong_with_another() {
             && ran.stdout.contains("does not have this SLACK_SIGNING_SECRET")
     );
 }
+
+#[tokio::test]
+async fn load_counts_what_the_gate_took() {
+    let rig = Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", "4")]).await;
+    let report = on(rig.stack.url(), "load --events 30 --tenants 3 --json").await.json();
+    assert_eq!(
+        (json!([report["accepted"], report["rejected"]]), rig.in_flight().await),
+        (json!([12, 18]), 12)
+    );
+    assert!(report["p50_ms"].as_f64() <= report["p99_ms"].as_f64());
+    tidegate(&["load", "--stack", "real"], &[]).await.assert_fails_saying("local stack");
+}

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use listing::Listing;
 use replay::Replayer;
 use selection::{Row, Selection};
@@ -22,6 +23,9 @@ use walk::Walk;
 use crate::deployment::Deployment;
 use crate::interrupts::Interrupts;
 use crate::output::{Format, plain};
+
+const NOT_SEEN: &str =
+    "another command has them hidden, or SQS's count lags: try again in a minute";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -107,7 +111,7 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
                     .map(|()| true)
                     .map_err(|why| format!("{why}: {}", replay::mend(&why)))
             };
-            pass.remove("replayed", &removal.selection, wait, replay).await
+            pass.remove("replayed", &removal.selection, replay).await
         }
         Command::Drop(removal) => {
             let drop = async |letter: &Letter| {
@@ -117,7 +121,7 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
                     .map(|()| true)
                     .map_err(|why| format!("{why}: run this again"))
             };
-            pass.remove("dropped", &removal.selection, Duration::ZERO, drop).await
+            pass.remove("dropped", &removal.selection, drop).await
         }
     }
 }
@@ -134,8 +138,12 @@ impl Pass<'_> {
                 batch.iter().try_for_each(|(row, letter)| add(&mut listing, row, letter))
             })
         };
-        let walked = self.each_batch(selection, Duration::ZERO, print).await;
-        listing.end().and(walked)
+        let walked = self.each_batch(selection, print).await;
+        listing.end()?;
+        if let not_seen @ 1.. = walked? {
+            eprintln!("{not_seen} more were not seen, because {NOT_SEEN}");
+        }
+        Ok(())
     }
 
     /// `take` gives whether it removed the letter, or why it could not.
@@ -143,13 +151,22 @@ impl Pass<'_> {
         &self,
         action: &'static str,
         selection: &Selection,
-        pauses: Duration,
         take: impl AsyncFn(&Letter) -> Result<bool, String>,
     ) -> Result<()> {
         let mut report = Report { action, done: 0, left: BTreeMap::new() };
         let take_all = async |walk: &mut Walk<'_>, batch: &[(Row, Letter)]| {
-            let results = join_all(batch.iter().map(|(_, letter)| take(letter))).await;
-            for ((_, letter), result) in batch.iter().zip(results) {
+            let mut letters = Vec::from_iter(batch.iter().map(|(_, letter)| letter));
+            letters.sort_by_key(|letter| {
+                (conversation(letter), letter.envelope.as_ref().ok().map(|it| it.admitted_at))
+            });
+            // Conversations go at once, and each one's letters in order.
+            let threads = letters.chunk_by(|one, next| {
+                conversation(one).is_some() && conversation(one) == conversation(next)
+            });
+            let takes = threads
+                .map(|thread| stream::iter(thread).then(|letter| take(letter)).collect::<Vec<_>>());
+            let results = walk.holding(&letters, join_all(takes)).await;
+            for (letter, result) in letters.iter().zip(results.concat()) {
                 match result {
                     Ok(true) => {
                         walk.forget(letter);
@@ -162,7 +179,10 @@ impl Pass<'_> {
             walk.bar.set_message(format!("{} {action}", report.done));
             Ok(())
         };
-        let walked = self.each_batch(selection, pauses, take_all).await;
+        let walked = self.each_batch(selection, take_all).await;
+        if let Ok(not_seen @ 1..) = walked {
+            report.left.insert(NOT_SEEN.into(), not_seen);
+        }
         self.format.print(&report).and(walked)?;
         let left = Vec::from_iter(
             report
@@ -174,14 +194,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// However it ends, the letters that are left are put back.
+    /// However it ends, the letters that are left are put back. Gives how many it did not get to see.
     async fn each_batch(
         &self,
         selection: &Selection,
-        pauses: Duration,
         mut visit: impl AsyncFnMut(&mut Walk<'_>, &[(Row, Letter)]) -> Result<()>,
-    ) -> Result<()> {
-        let mut walk = Walk::begin(self.deployment, self.dead_letters, pauses).await?;
+    ) -> Result<u64> {
+        let mut walk = Walk::begin(self.deployment, self.dead_letters).await?;
         let mut unfound = selection.ids.clone();
         let walked = async {
             while let batch = walk.next().await?
@@ -198,24 +217,22 @@ impl Pass<'_> {
                     "interrupted; the rest are still on the queue"
                 );
             }
-            if walk.missed() > 0 {
-                eprintln!(
-                    "{} letters were not seen: another command has them hidden, or the count lags.",
-                    walk.missed()
-                );
-            }
-            Ok(())
+            Ok(walk.missed())
         }
         .await;
         walk.end().await;
-        walked?;
+        let not_seen = walked?;
         ensure!(
             unfound.is_empty(),
             "no letter matches {}: `tidegate dlq list` shows their ids",
             plain(&unfound.join(", "))
         );
-        Ok(())
+        Ok(not_seen)
     }
+}
+
+fn conversation(letter: &Letter) -> Option<&str> {
+    letter.envelope.as_ref().ok()?.event.conversation.as_deref()
 }
 
 impl fmt::Display for Report {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use tidegate::internal::{DeadLetters, Letter, Queue};
@@ -12,6 +13,7 @@ use tidegate::internal::{DeadLetters, Letter, Queue};
 use crate::deployment::Deployment;
 use crate::output::progress;
 
+const RENEW_EVERY: Duration = Duration::from_secs(10);
 const PUT_BACK_AT_ONCE: usize = 16;
 
 pub struct Walk<'a> {
@@ -25,16 +27,11 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// `pauses` is how long the caller may hold up one batch.
-    pub async fn begin(
-        deployment: &Deployment,
-        dead_letters: &'a DeadLetters,
-        pauses: Duration,
-    ) -> Result<Self> {
+    pub async fn begin(deployment: &Deployment, dead_letters: &'a DeadLetters) -> Result<Self> {
         let expected = deployment.depth(Queue::DeadLetters).await?.total();
         // Long enough to get through them all, and no longer: if this process is killed, that is
         // how long they stay hidden.
-        let hide_for = Duration::from_secs(30) + pauses + Duration::from_millis(30 * expected);
+        let hide_for = Duration::from_secs(30) + Duration::from_millis(30 * expected);
         Ok(Self {
             dead_letters,
             bar: progress("read", expected),
@@ -66,6 +63,25 @@ impl<'a> Walk<'a> {
         Ok(Vec::new())
     }
 
+    /// Keeps `letters` hidden for as long as `work` takes, since an expired receipt deletes nothing.
+    pub async fn holding<T>(&self, letters: &[&Letter], work: impl Future<Output = T>) -> T {
+        let renew =
+            async {
+                loop {
+                    tokio::time::sleep(RENEW_EVERY).await;
+                    // It fails for those that have been removed.
+                    join_all(letters.iter().map(|it| {
+                        self.dead_letters.show_after(&it.message.receipt, self.hide_for)
+                    }))
+                    .await;
+                }
+            };
+        tokio::select! {
+            result = work => result,
+            never = renew => never,
+        }
+    }
+
     pub fn forget(&mut self, removed: &Letter) {
         self.receipts.remove(&removed.message.id);
     }
@@ -78,8 +94,8 @@ impl<'a> Walk<'a> {
     pub async fn end(self) {
         self.bar.finish_and_clear();
         let bar = progress("putting back", self.receipts.len() as u64);
-        let put_backs =
-            stream::iter(self.receipts.values()).map(|receipt| self.dead_letters.put_back(receipt));
+        let put_backs = stream::iter(self.receipts.values())
+            .map(|receipt| self.dead_letters.show_after(receipt, Duration::ZERO));
         let results = put_backs.buffer_unordered(PUT_BACK_AT_ONCE).inspect(|_| bar.inc(1));
         let failed = results.filter(|result| std::future::ready(result.is_err())).count().await;
         bar.finish_and_clear();

@@ -1,7 +1,8 @@
 //! The three functions, joined to Lambda's runtime.
 
+mod start;
+
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
@@ -10,25 +11,19 @@ use lambda_http::request::RequestContext;
 use lambda_http::{Body, Request, RequestExt, Response};
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
+use start::Start;
 
-use crate::aws::{Aws, add_stored_secrets};
-use crate::backend::Backend;
 use crate::bot::Bot;
 use crate::clock::Timestamp;
-use crate::config::{self, Purpose, Resources, Settings, Variables};
-use crate::handler::Dispatcher;
+use crate::config::Purpose;
 use crate::ingress::Ingress;
 use crate::queue::{Queue, Received};
 use crate::sweeper::Sweeper;
 use crate::telemetry;
-use crate::transport::Transports;
 use crate::worker::Worker;
 
 /// No gateway holds a request for longer, so an older request time is a wrong one.
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// A first delivery is waiting while the function starts.
-const WARM_UP: Duration = Duration::from_millis(500);
 
 pub fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
     telemetry::install();
@@ -43,42 +38,13 @@ pub fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
     }
 }
 
-struct Start {
-    settings: Arc<Settings>,
-    resources: Resources,
-    backend: Backend,
-    transports: Transports,
-    aws: Aws,
-}
-
-impl Start {
-    async fn new(purpose: Purpose) -> Result<Self, Error> {
-        let mut variables = Variables::from_process();
-        let transports = Transports::new(&variables)?;
-        let aws = Aws::from_variables(&variables, transports.aws.clone());
-        if variables.get("SECRET_ID").is_some() && purpose != Purpose::Upkeep {
-            add_stored_secrets(&aws.clone()?, &mut variables).await?;
-        }
-        let (settings, resources) = config::load(&variables, purpose)?;
-        let aws = aws?;
-        let backend = aws.backend(&resources);
-        if variables.get("AWS_LAMBDA_RUNTIME_API").is_none() {
-            return Err("this is a Lambda function; to run it locally, use `tidegate dev`".into());
-        }
-        Ok(Self { settings: settings.into(), resources, backend, transports, aws })
-    }
-
-    fn dispatcher(&self, bot: Bot) -> Arc<Dispatcher> {
-        let (transport, clock) = (self.transports.outbound.clone(), self.backend.clock.clone());
-        Dispatcher::new(bot, self.settings.clone(), transport, &self.aws, clock).into()
-    }
-}
-
 pub async fn ingress(bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Ingress).await?;
     let ingress =
         Ingress::new(start.backend.clone(), start.settings.clone(), start.dispatcher(bot));
-    ingress.warm_up(ingress.now() + WARM_UP).await;
+    if let Some((overrides, read_at)) = &start.overrides {
+        ingress.controls().adopt(overrides, *read_at).await;
+    }
     lambda_http::run(service_fn(|request| async {
         Ok::<_, Error>(answer_gateway(&ingress, request).await)
     }))
