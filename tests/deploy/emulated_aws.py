@@ -13,7 +13,7 @@ from typing import Any
 
 import boto3
 
-from loopback import eventually, free_port, is_listening
+from loopback import ROOT, eventually, free_port, is_listening
 
 STACK = "tidegate-test"
 
@@ -41,13 +41,8 @@ class Account:
     def deploy(self, built_template: Path, parameters: dict[str, str]) -> None:
         self.client("s3").create_bucket(Bucket="artifacts")
         command = ["sam", "deploy", "--template-file", str(built_template), "--stack-name", STACK]
-        command += [
-            "--s3-bucket",
-            "artifacts",
-            "--capabilities",
-            "CAPABILITY_IAM",
-            "--no-progressbar",
-        ]
+        command += ["--config-file", str(ROOT / "infra/samconfig.toml"), "--no-confirm-changeset"]
+        command += ["--no-resolve-s3", "--s3-bucket", "artifacts", "--no-progressbar"]
         command += ["--parameter-overrides", *(f"{k}={v}" for k, v in parameters.items())]
         run = subprocess.run(
             command, env=self.variables, capture_output=True, text=True, check=False

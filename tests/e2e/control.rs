@@ -8,7 +8,7 @@ use tidegate_tests::rig::Rig;
 async fn refresh(rig: &Rig) {
     let reads = rig.wire.count("overrides");
     eventually("a new read", async || {
-        rig.stack.ingress().warm_up(rig.deployment().deadline()).await;
+        rig.stack.ingress().controls().in_force(rig.deployment().deadline()).await.unwrap();
         rig.wire.count("overrides") > reads
     })
     .await;

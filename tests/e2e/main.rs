@@ -5,6 +5,7 @@ mod bad_input;
 mod classification;
 mod control;
 mod conversations;
+mod cost;
 mod duplicates;
 mod examples;
 mod faults;

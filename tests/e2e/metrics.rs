@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tidegate::Failure;
-use tidegate::internal::{Admission, Change, SHARD_SLOTS, sweep_ended};
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate::internal::{Admission, Change, LARGEST_BODY, SHARD_SLOTS, sweep_ended};
+use tidegate::{Adapter, Failure};
+use tidegate_cli::internal::{Fault, Sample, Webhook};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, in_thread, mention, path};
 use tidegate_tests::rig::Rig;
@@ -97,6 +97,9 @@ async fn refusals() -> Rig {
         rig.post(&draft("T1").build(Sample::SlackStop)).await;
     }
     rig.send(rig.signed(&mention("T1"), tidegate::internal::Timestamp(0))).await;
+    for body in [vec![b'{'], vec![b' '; LARGEST_BODY + 1]] {
+        rig.post(&Webhook::new(Adapter::Slack, body)).await;
+    }
     rig.change(Change::Admission(Some(Admission::Closed))).await;
     rig.change(Change::Block("slack:T3".parse().unwrap(), true)).await;
     for tenant in ["T1", "T3"] {

@@ -1,6 +1,9 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tidegate::internal::{Purpose, Settings, Variables, load};
+use tidegate::internal::{Purpose, Settings, Variables, load, variables_read};
+use tidegate_tests::fixtures::path;
+use tidegate_tests::template::template;
 
 pub fn parse(variables: &[(&str, &str)]) -> Result<Settings, String> {
     Settings::parse(&Variables::from_iter(variables.to_vec()), Purpose::Worker)
@@ -9,6 +12,47 @@ pub fn parse(variables: &[(&str, &str)]) -> Result<Settings, String> {
 
 pub fn mistakes(variables: &[(&str, &str)]) -> String {
     parse(variables).err().unwrap_or_else(|| panic!("{variables:?} was taken"))
+}
+
+/// Every setting that has a default.
+pub fn described(it: &Settings) -> String {
+    let times = [
+        it.detach_timeout,
+        it.expiry_grace,
+        it.handler_timeout,
+        it.worker_timeout,
+        it.retry_backoff,
+        it.park_timeout,
+        it.debounce_interval,
+    ];
+    let numbers = (it.max_attempts, it.worker_concurrency, it.park_at_retry, it.message_bytes);
+    let choices = (it.dispatch, it.strategy, it.merge_twins, &it.pass_through);
+    format!("{:?}", (&it.limits, times, numbers, choices, &it.slack.api_url, &it.linear.api_url))
+}
+
+#[test]
+fn the_settings_page_has_every_variable_with_its_default_and_its_parameter() {
+    let (page, template) = (std::fs::read_to_string(path("docs/settings.md")).unwrap(), template());
+    let page = page.split("## Set by the template").next().unwrap();
+    let mut documented = BTreeSet::new();
+    for row in page.lines().filter(|line| line.starts_with("| `")) {
+        let cells = Vec::from_iter(
+            row.split('|').skip(1).map(|cell| cell.split('`').nth(1).unwrap_or_default()),
+        );
+        let (name, parameter, default) = (cells[0], cells[1], cells[2]);
+        assert_eq!(
+            described(&parse(&[(name, default)]).unwrap()),
+            described(&parse(&[]).unwrap()),
+            "{name}"
+        );
+        let deployed = &template["Globals"]["Function"]["Environment"]["Variables"][name];
+        assert!(
+            deployed.is_null() == parameter.is_empty() && deployed.to_string().contains(parameter),
+            "{name}"
+        );
+        documented.insert(name.to_owned());
+    }
+    assert_eq!(documented, variables_read());
 }
 
 #[test]

@@ -5,6 +5,8 @@ use tidegate::internal::{
 use tidegate_cli::internal::{MAX_RECEIVES, queue_attributes, tables};
 use tidegate_tests::template::{template, text};
 
+use crate::settings::{described, parse};
+
 fn variables() -> Value {
     template()["Globals"]["Function"]["Environment"]["Variables"].clone()
 }
@@ -54,7 +56,8 @@ fn records_outlive_every_queue_that_can_hold_their_event() {
     };
     let work = retention(Queue::Main).max(retention(Queue::Express));
     assert!(
-        RECORD_LIFE.as_secs() > retention(Queue::Parked) + work + retention(Queue::DeadLetters)
+        RECORD_LIFE.as_secs()
+            > retention(Queue::Parked) + 2 * (work + retention(Queue::DeadLetters))
     );
     const { assert!(MAX_RECEIVES >= 4 * MOST_ATTEMPTS) };
 }
@@ -64,32 +67,13 @@ fn the_templates_defaults_are_valid_and_are_the_codes() {
     let (template, variables) = (template(), variables());
     let deployed = variables.as_object().unwrap().iter().map(|(name, value)| {
         let parameter = &template["Parameters"]
-            [value["!Ref"].as_str().or(value["!If"][2]["!Ref"].as_str()).unwrap()];
+            [value["!Ref"].as_str().or(value["!If"][2]["!Ref"].as_str()).unwrap_or_default()];
         (name, text(&parameter["Default"]))
     });
     let (deployed, _) = load(&Variables::from_iter(deployed), Purpose::Upkeep).unwrap();
-    let built_in = crate::settings::parse(&[]).unwrap();
-    let compared = |it: &tidegate::internal::Settings| {
-        let times = [
-            it.detach_timeout,
-            it.expiry_grace,
-            it.handler_timeout,
-            it.retry_backoff,
-            it.park_timeout,
-            it.debounce_interval,
-        ];
-        (
-            it.limits.clone(),
-            it.dispatch,
-            times,
-            it.strategy,
-            it.park_at_retry,
-            it.merge_twins,
-            it.max_attempts,
-            it.worker_concurrency,
-        )
-    };
-    assert_eq!(compared(&deployed), compared(&built_in));
+    // The one that the template must set, to a value of its own.
+    let built_in = parse(&[("WORKER_TIMEOUT", "330")]).unwrap();
+    assert_eq!(described(&deployed), described(&built_in));
 }
 
 #[test]

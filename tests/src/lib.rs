@@ -4,6 +4,7 @@ pub mod app;
 pub mod fixtures;
 pub mod function;
 pub mod logs;
+pub mod meter;
 pub mod platforms;
 pub mod probe;
 pub mod process;

@@ -9,7 +9,7 @@ use http::{Request, Response};
 use tidegate::Bot;
 use tidegate::internal::{
     BATCH, Backend, Change, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope, Shard,
-    Sweep, Sweeper, Timestamp, Transports, Worker,
+    Sweep, Sweeper, Timestamp, Transport, Transports, Worker,
 };
 use tidegate_cli::internal::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
@@ -26,6 +26,23 @@ pub struct Rig {
     pub probe: Probe,
     pub wire: Wire,
     pub logs: Logs,
+}
+
+type Function<T> = fn(Backend, Arc<tidegate::internal::Settings>, Arc<Dispatcher>) -> T;
+
+/// Another instance of one of a stack's functions.
+pub fn instance<T>(
+    deployment: &Deployment,
+    bot: Bot,
+    interpose: impl FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport>,
+    new: Function<T>,
+) -> T {
+    let Deployment { aws, resources, settings, variables, .. } = deployment;
+    let transports = Transports::new(variables).unwrap();
+    let backend = aws.through(interpose(transports.aws)).backend(resources);
+    let dispatcher =
+        Dispatcher::new(bot, settings.clone(), transports.outbound, aws, backend.clock.clone());
+    new(backend, settings.clone(), dispatcher.into())
 }
 
 impl Rig {
@@ -145,18 +162,12 @@ impl Rig {
         self.instance(Ingress::new)
     }
 
-    fn instance<T>(
-        &self,
-        new: fn(Backend, Arc<tidegate::internal::Settings>, Arc<Dispatcher>) -> T,
-    ) -> T {
-        let Deployment { aws, resources, settings, variables, .. } = self.deployment();
-        let transports = Transports::new(variables).unwrap();
-        let backend = aws.through(self.wire.around(transports.aws)).backend(resources);
-        let (bot, clock) = (Bot::new(self.probe.clone()), backend.clock.clone());
-        new(
-            backend,
-            settings.clone(),
-            Dispatcher::new(bot, settings.clone(), transports.outbound, aws, clock).into(),
+    fn instance<T>(&self, new: Function<T>) -> T {
+        instance(
+            self.deployment(),
+            Bot::new(self.probe.clone()),
+            |engines| self.wire.around(engines),
+            new,
         )
     }
 

@@ -49,7 +49,9 @@ impl Stage {
             for letter in dead_letters.receive(Duration::from_secs(30)).await.unwrap_or_default() {
                 match dead_letters.replay(&letter).await {
                     Ok(_) => self.world.lock().count("replayed"),
-                    Err(_) => _ = dead_letters.put_back(&letter.message.receipt).await,
+                    Err(_) => {
+                        _ = dead_letters.show_after(&letter.message.receipt, Duration::ZERO).await
+                    }
                 }
             }
         };

@@ -1,0 +1,154 @@
+//! AWS, answering at once and always the same way, in the clear or over TLS.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::serve::Listener;
+use axum::{Router, serve};
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+use tidegate::internal::Variables;
+use tidegate_tests::SLACK_SECRET;
+use tidegate_tests::template::template;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+#[derive(Default)]
+pub struct Canned {
+    pub is_full: AtomicBool,
+    pub writes: AtomicUsize,
+    pub sends: AtomicUsize,
+}
+
+impl Canned {
+    /// Gives the variables that send a function here. Each service has a port, and so a
+    /// connection, of its own.
+    pub async fn serve(self: &Arc<Self>, tls: Option<&Path>) -> Variables {
+        let mut variables = Variables::from_iter([
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_DEFAULT_REGION", "us-east-1"),
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
+            ("COUNTERS_TABLE", "counters"),
+            ("EVENTS_TABLE", "events"),
+            ("MAX_DETACHED", "48"),
+            ("SLACK_SIGNING_SECRET", SLACK_SECRET),
+        ]);
+        // The peers get the template's allocator setting too.
+        let tunables =
+            &template()["Globals"]["Function"]["Environment"]["Variables"]["GLIBC_TUNABLES"];
+        variables.set("GLIBC_TUNABLES", tunables.as_str().unwrap());
+        let acceptor = tls.map(new_authority);
+        for service in ["DYNAMODB", "SECRETS_MANAGER", "SQS"] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!(
+                "http{}://{}",
+                if tls.is_some() { "s" } else { "" },
+                listener.local_addr().unwrap()
+            );
+            let routes = Router::new().fallback(answer).with_state(self.clone());
+            tokio::spawn(serve(MaybeTls(listener, acceptor.clone()), routes).into_future());
+            for queue in ["", "EXPRESS_", "PARKED_", "DEAD_LETTER_"] {
+                variables
+                    .set(format!("{queue}QUEUE_URL"), format!("{url}/000000000000/{queue}q.fifo"));
+            }
+            variables.set(format!("AWS_ENDPOINT_URL_{service}"), url);
+        }
+        if let Some(file) = tls {
+            for name in ["EXTRA_CA_FILE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"] {
+                variables.set(name, file.to_str().unwrap());
+            }
+            // Only Tidegate reads it, and so makes one more handshake than the peers.
+            variables.set("SECRET_ID", "bench");
+        }
+        variables
+    }
+}
+
+async fn answer(
+    State(canned): State<Arc<Canned>>,
+    headers: HeaderMap,
+    request: Bytes,
+) -> impl IntoResponse {
+    let (operation, is_full) = (
+        headers["x-amz-target"].to_str().unwrap().rsplit('.').next().unwrap(),
+        canned.is_full.load(Ordering::SeqCst),
+    );
+    let full_shard = json!({ "pk": { "S": "global#0" }, "in_flight": { "N": "48" } });
+    let reply = match operation {
+        "UpdateItem" if is_full => {
+            json!({ "__type": "ConditionalCheckFailedException", "Item": full_shard })
+        }
+        "UpdateItem" => {
+            canned.writes.fetch_add(1, Ordering::SeqCst);
+            match &serde_json::from_slice::<Value>(&request).unwrap()["ExpressionAttributeValues"][":run"]
+            {
+                Value::Null => json!({}),
+                run => json!({ "Attributes": { "run_id": run, "attempts": { "N": "1" } } }),
+            }
+        }
+        "BatchGetItem" => json!({ "Responses": { "counters": [full_shard] } }),
+        "SendMessage" => {
+            json!({ "MessageId": canned.sends.fetch_add(1, Ordering::SeqCst).to_string() })
+        }
+        "GetSecretValue" => {
+            json!({ "SecretString": json!({ "SLACK_SIGNING_SECRET": SLACK_SECRET }).to_string() })
+        }
+        _ => json!({}),
+    };
+    let status = if reply["__type"].is_null() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    (status, [("content-type", "application/x-amz-json-1.0")], reply.to_string())
+}
+
+/// Writes a new authority's certificate to `file`, and serves under one that it signed.
+fn new_authority(file: &Path) -> TlsAcceptor {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "bench authority");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    std::fs::write(file, authority.pem()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let certificate =
+        CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    #[expect(deprecated, reason = "the one provider that the workspace builds will do")]
+    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    Arc::new(
+        config
+            .with_single_cert(
+                vec![certificate.der().clone()],
+                key.serialize_der().try_into().unwrap(),
+            )
+            .unwrap(),
+    )
+    .into()
+}
+
+struct MaybeTls(TcpListener, Option<TlsAcceptor>);
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+impl Listener for MaybeTls {
+    type Io = Box<dyn Stream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        let (stream, address) = Listener::accept(&mut self.0).await;
+        stream.set_nodelay(true).unwrap();
+        match &self.1 {
+            Some(tls) => (Box::new(tls.accept(stream).await.unwrap()), address),
+            None => (Box::new(stream), address),
+        }
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}

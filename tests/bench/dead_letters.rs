@@ -1,0 +1,61 @@
+//! The CLI's time and memory on a long dead-letter queue.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use tidegate::internal::Queue;
+use tidegate::{Adapter, Bot, Failure};
+use tidegate_cli::Stack;
+use tidegate_tests::fixtures::{edited, mention};
+use tidegate_tests::process::{Process, command};
+
+use crate::{built, usage};
+
+const LETTERS: u32 = 10_000;
+const BODY_BYTES: usize = 10_000;
+
+static IS_MENDED: AtomicBool = AtomicBool::new(false);
+static HANDLED: AtomicU32 = AtomicU32::new(0);
+
+pub async fn run() {
+    let bot = Bot::new(async |_| {
+        let result =
+            if IS_MENDED.load(SeqCst) { Ok(()) } else { Err(Failure::permanent("broken")) };
+        result.inspect(|()| _ = HANDLED.fetch_add(1, SeqCst))
+    });
+    let stack = Stack::builder(bot).start().await.unwrap();
+    let send = async |_| {
+        let body = edited(&mention("T1"), |it| it["padding"] = "x".repeat(BODY_BYTES).into()).body;
+        while stack.deliver(Adapter::Slack, body.clone()).await.unwrap().status() != 200 {
+            stack.settle().await.unwrap();
+        }
+    };
+    stream::iter(0..LETTERS).for_each_concurrent(4, send).await;
+    stack.settle().await.unwrap();
+    IS_MENDED.store(true, SeqCst);
+
+    let listed = measure(&stack, "dlq list --json").await;
+    assert_eq!(listed.matches("permanent_failure").count(), LETTERS as usize);
+    measure(&stack, "dlq replay --all").await;
+    stack.settle().await.unwrap();
+    let left = stack.deployment().depth(Queue::DeadLetters).await.unwrap().total();
+    assert_eq!((HANDLED.load(SeqCst), left), (LETTERS, 0));
+}
+
+async fn measure(stack: &Stack, words: &str) -> String {
+    let (port, started) = (stack.url().rsplit(':').next().unwrap(), Instant::now());
+    let mut cli =
+        Process::spawn(command(built("tidegate")).args(words.split(' ')).args(["--local", port]));
+    let mut peak = 0.0;
+    while let Some(so_far) = usage::peak_mib(cli.id()) {
+        peak = so_far;
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert!(cli.exit().await.success(), "{}", cli.output());
+    println!(
+        "`{words}` on {LETTERS} letters of {BODY_BYTES} bytes: {:.0} s, {peak:.0} MiB.",
+        started.elapsed().as_secs_f64()
+    );
+    cli.output()
+}

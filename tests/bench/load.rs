@@ -1,0 +1,85 @@
+//! Acknowledgements on the local stack, nearly full.
+
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use http::Request;
+use serde_json::Value;
+use tidegate::Bot;
+use tidegate::internal::{Counters, Envelope, Scope};
+use tidegate_cli::Stack;
+use tidegate_cli::internal::{Faulty, Load};
+
+use crate::print_table;
+
+const EVENTS: u32 = 20_000;
+const CONCURRENCY: u32 = 8;
+
+pub async fn run() {
+    let mut rows = Vec::new();
+    for limit in [1024, 10_240] {
+        for tenants in [1, 10_000] {
+            rows.push(at_ninety_percent(limit, tenants).await);
+        }
+    }
+    print_table(
+        &[
+            "Limit",
+            "Tenants",
+            "Deliveries a second",
+            "p50, ms",
+            "p99, ms",
+            "Rejected with a slot free",
+        ],
+        rows,
+    );
+}
+
+/// In place of workers, each admission frees one held ticket at random. So the gate stays 90%
+/// full, no ceiling is reached, and any rejection is made while a slot is free.
+async fn at_ninety_percent(limit: u32, tenants: u32) -> Vec<String> {
+    let held = Arc::new(Mutex::new(Vec::new()));
+    let sent = held.clone();
+    let note_sends = move |request: &Request<Bytes>| {
+        if request.headers()["x-amz-target"] == "AmazonSQS.SendMessage" {
+            let request: Value = serde_json::from_slice(request.body()).unwrap();
+            sent.lock()
+                .unwrap()
+                .push(Envelope::decode(request["MessageBody"].as_str().unwrap()).unwrap());
+        }
+        None
+    };
+    let stack = Stack::builder(Bot::default())
+        .set("MAX_DETACHED", limit.to_string())
+        .set("MAX_DETACHED_PER_TENANT", if tenants == 1 { limit } else { 48 }.to_string())
+        .interpose(|engines| Arc::new(Faulty { engines, choose: note_sends }))
+        .ingress_only();
+    let stack = stack.start().await.unwrap();
+    let (deployment, occupied) = (stack.deployment(), (limit * 9).div_ceil(10));
+    let counters = Counters::new(deployment.backend.clone());
+    let free_one = async || {
+        let freed = held.lock().unwrap().swap_remove(fastrand::usize(..occupied as usize));
+        assert!(counters.release(&freed.slots, freed.ticket, deployment.deadline()).await.unwrap());
+    };
+
+    Load { events: occupied, concurrency: CONCURRENCY, tenants }
+        .run(deployment, async || {})
+        .await
+        .unwrap();
+    let report = Load { events: EVENTS, concurrency: CONCURRENCY, tenants }
+        .run(deployment, free_one)
+        .await
+        .unwrap();
+    let shards = counters.all(deployment.deadline()).await.unwrap();
+    let in_flight: u64 =
+        shards.iter().filter(|it| it.scope == Scope::Global).map(|it| it.in_flight).sum();
+    assert_eq!(in_flight, u64::from(occupied));
+    vec![
+        limit.to_string(),
+        tenants.to_string(),
+        format!("{:.0}", report.per_second),
+        format!("{:.1}", report.p50_ms),
+        format!("{:.1}", report.p99_ms),
+        format!("{} of {EVENTS}", report.rejected),
+    ]
+}

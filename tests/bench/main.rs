@@ -1,0 +1,53 @@
+//! The figures in `docs/performance.md`. `tests/bench/run` builds what this needs.
+
+mod canned;
+mod chart;
+mod cost;
+mod dead_letters;
+mod functions;
+mod load;
+mod usage;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use comfy_table::{Table, presets};
+
+#[derive(Parser)]
+struct Options {
+    /// Which to run [default: all]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Functions,
+    Load,
+    Cost,
+    DeadLetters,
+}
+
+#[tokio::main]
+async fn main() {
+    let parts = Options::parse().parts;
+    for part in Part::value_variants().iter().filter(|it| parts.is_empty() || parts.contains(it)) {
+        match part {
+            Part::Functions => functions::run().await,
+            Part::Load => load::run().await,
+            Part::Cost => cost::run().await,
+            Part::DeadLetters => dead_letters::run().await,
+        }
+    }
+}
+
+/// A binary that was built beside this one.
+fn built(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name(name)
+}
+
+fn print_table(header: &[&str], rows: Vec<Vec<String>>) {
+    println!(
+        "{}\n",
+        Table::new().load_style(presets::ASCII_MARKDOWN).set_header(header).add_rows(rows)
+    );
+}

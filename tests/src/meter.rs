@@ -1,0 +1,66 @@
+//! Adds up what the functions' calls would be billed, from the engine's consumed capacity.
+
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Request, Response};
+use serde_json::Value;
+use tidegate::internal::{Transport, TransportError};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub write_units: f64,
+    /// Without the sweeper's scans, which come by the clock.
+    pub read_units: f64,
+}
+
+#[derive(Clone, Default)]
+pub struct Meter(Arc<Mutex<Usage>>);
+
+struct Metered(Meter, Arc<dyn Transport>);
+
+impl Meter {
+    pub fn around(&self, engines: Arc<dyn Transport>) -> Arc<dyn Transport> {
+        Arc::new(Metered(self.clone(), engines))
+    }
+
+    pub fn take(&self) -> Usage {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+#[async_trait]
+impl Transport for Metered {
+    async fn send(
+        &self,
+        mut request: Request<Bytes>,
+        largest_reply: usize,
+    ) -> Result<Response<Bytes>, TransportError> {
+        let Self(Meter(usage), engines) = self;
+        let target = request.headers()["x-amz-target"].to_str().unwrap();
+        let is_write = target.ends_with("UpdateItem") || target.ends_with("DeleteItem");
+        if !is_write && !target.ends_with("GetItem") {
+            return engines.send(request, largest_reply).await;
+        }
+        // The engine does not check signatures.
+        let mut body: Value = serde_json::from_slice(request.body()).unwrap();
+        body["ReturnConsumedCapacity"] = "TOTAL".into();
+        request.headers_mut().remove("content-length");
+        let response =
+            engines.send(request.map(|_| body.to_string().into()), largest_reply).await?;
+
+        let consumed =
+            serde_json::from_slice::<Value>(response.body()).unwrap()["ConsumedCapacity"].take();
+        let units = consumed["CapacityUnits"].as_f64().or(consumed[0]["CapacityUnits"].as_f64());
+        // A false condition reports nothing, and is charged as a write of its item, under 1 KB.
+        let units = if response.status().is_success() {
+            units.expect("the engine reports capacity")
+        } else {
+            1.0
+        };
+        let mut usage = usage.lock().unwrap();
+        *(if is_write { &mut usage.write_units } else { &mut usage.read_units }) += units;
+        Ok(response)
+    }
+}
