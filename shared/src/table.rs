@@ -20,8 +20,8 @@ pub trait Table: Send + Sync {
     async fn write(&self, write: &Write) -> Result<Written, CallError>;
     /// Strongly consistent. A missing item reads as an empty one.
     async fn get(&self, key: &str) -> Result<Item, CallError>;
-    /// Strongly consistent, for up to 100 keys.
-    async fn get_many(&self, keys: &[String]) -> Result<Batch, CallError>;
+    /// Strongly consistent, for up to 100 keys. Each item has only its key and `attribute`.
+    async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError>;
     /// Strongly consistent. `after` is the previous page's `next`.
     async fn scan(&self, after: Option<&str>) -> Result<Page, CallError>;
 }
@@ -34,6 +34,7 @@ pub struct Write {
     pub condition: Option<String>,
     pub names: HashMap<String, String>,
     pub values: HashMap<String, AttributeValue>,
+    pub wants_new_item: bool,
 }
 
 impl Write {
@@ -43,12 +44,23 @@ impl Write {
 
     pub fn delete(key: &str) -> Self {
         let (names, values) = Default::default();
-        Self { key: key.to_owned(), update: None, condition: None, names, values }
+        Self {
+            key: key.to_owned(),
+            update: None,
+            condition: None,
+            names,
+            values,
+            wants_new_item: true,
+        }
     }
 
     pub fn only_if(mut self, condition: impl Into<String>) -> Self {
         self.condition = Some(condition.into());
         self
+    }
+
+    pub fn without_new_item(self) -> Self {
+        Self { wants_new_item: false, ..self }
     }
 
     pub fn name(mut self, placeholder: &str, name: &str) -> Self {
@@ -64,7 +76,7 @@ impl Write {
 
 #[derive(Clone, Debug)]
 pub enum Written {
-    /// With the item as it now is.
+    /// With the item as it now is, if that was wanted.
     Applied(Item),
     /// The condition was false of this item.
     Refused(Item),

@@ -38,7 +38,6 @@ impl Canned {
             ("AWS_SECRET_ACCESS_KEY", "test"),
             ("COUNTERS_TABLE", "counters"),
             ("EVENTS_TABLE", "events"),
-            ("MAX_DETACHED", "48"),
             ("SLACK_SIGNING_SECRET", SLACK_SECRET),
         ]);
         // The peers get the template's allocator setting too.
@@ -81,20 +80,25 @@ async fn answer(
         headers["x-amz-target"].to_str().unwrap().rsplit('.').next().unwrap(),
         canned.is_full.load(Ordering::SeqCst),
     );
-    let full_shard = json!({ "pk": { "S": "global#0" }, "in_flight": { "N": "48" } });
+    let request: Value = serde_json::from_slice(&request).unwrap();
+    let values = &request["ExpressionAttributeValues"];
     let reply = match operation {
         "UpdateItem" if is_full => {
-            json!({ "__type": "ConditionalCheckFailedException", "Item": full_shard })
+            json!({ "__type": "ConditionalCheckFailedException", "Item": shard(&request["Key"]) })
         }
         "UpdateItem" => {
             canned.writes.fetch_add(1, Ordering::SeqCst);
-            match &serde_json::from_slice::<Value>(&request).unwrap()["ExpressionAttributeValues"][":run"]
-            {
-                Value::Null => json!({}),
+            match &values[":run"] {
+                _ if request["ReturnValues"].is_null() => json!({}),
+                Value::Null => json!({ "Attributes": shard(&request["Key"]) }),
                 run => json!({ "Attributes": { "run_id": run, "attempts": { "N": "1" } } }),
             }
         }
-        "BatchGetItem" => json!({ "Responses": { "counters": [full_shard] } }),
+        "BatchGetItem" => {
+            let keys = request["RequestItems"]["counters"]["Keys"].as_array().unwrap().iter();
+            let counts = keys.map(|key| json!({ "pk": key["pk"], "in_flight": { "N": "48" } }));
+            json!({ "Responses": { "counters": Value::from_iter(counts) } })
+        }
         "SendMessage" => {
             json!({ "MessageId": canned.sends.fetch_add(1, Ordering::SeqCst).to_string() })
         }
@@ -105,6 +109,12 @@ async fn answer(
     };
     let status = if reply["__type"].is_null() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
     (status, [("content-type", "application/x-amz-json-1.0")], reply.to_string())
+}
+
+/// A counter item at its largest.
+fn shard(key: &Value) -> Value {
+    let holders = vec!["AAAAAAAAAAAAAAAAAAAAAA=="; 48];
+    json!({ "pk": key["pk"], "in_flight": { "N": "48" }, "holders": { "BS": holders } })
 }
 
 /// Writes a new authority's certificate to `file`, and serves under one that it signed.

@@ -16,8 +16,9 @@ use crate::canned::Canned;
 use crate::{built, chart, print_table, usage};
 
 const COLD_STARTS: usize = 15;
-const WARM_UP_CALLS: usize = 1000;
-const WARM_CALLS: usize = 2000;
+/// Node.js goes on getting faster for some thousands of calls.
+const WARM_UP_CALLS: usize = 8000;
+const WARM_CALLS: usize = 4000;
 
 /// A program, and the script that it runs.
 type Program = (PathBuf, Option<PathBuf>);
@@ -166,7 +167,10 @@ async fn other_paths(canned: &Canned, plain: &Variables, tls: &Variables) {
     canned.is_full.store(true, SeqCst);
     let ingress = start(&(built("ingress"), None), plain).await;
     assert_eq!(ingress.invoke(mention(1)).await["statusCode"], 503);
-    println!("Rejection: {:.2} ms of CPU.", warm_cpu(&ingress, || mention(1)).await);
+    println!(
+        "Rejection at the default limit: {:.2} ms of CPU.",
+        warm_cpu(&ingress, || mention(1)).await
+    );
     for name in ["ingress", "worker", "sweeper"] {
         println!("{name}: {:.1} MB", built(name).metadata().unwrap().len() as f64 / 1e6);
     }

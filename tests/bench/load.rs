@@ -9,6 +9,7 @@ use tidegate::Bot;
 use tidegate::internal::{Counters, Envelope, Scope};
 use tidegate_cli::Stack;
 use tidegate_cli::internal::{Faulty, Load};
+use tidegate_tests::meter::{Meter, Usage};
 
 use crate::print_table;
 
@@ -30,6 +31,8 @@ pub async fn run() {
             "p50, ms",
             "p99, ms",
             "Rejected with a slot free",
+            "Extra write units",
+            "Extra read units",
         ],
         rows,
     );
@@ -49,10 +52,14 @@ async fn at_ninety_percent(limit: u32, tenants: u32) -> Vec<String> {
         }
         None
     };
+    let meter = Meter::default();
+    let tap = meter.clone();
     let stack = Stack::builder(Bot::default())
         .set("MAX_DETACHED", limit.to_string())
         .set("MAX_DETACHED_PER_TENANT", if tenants == 1 { limit } else { 48 }.to_string())
-        .interpose(|engines| Arc::new(Faulty { engines, choose: note_sends }))
+        .interpose(move |engines| {
+            Arc::new(Faulty { engines: tap.around(engines), choose: note_sends })
+        })
         .ingress_only();
     let stack = stack.start().await.unwrap();
     let (deployment, occupied) = (stack.deployment(), (limit * 9).div_ceil(10));
@@ -66,6 +73,7 @@ async fn at_ninety_percent(limit: u32, tenants: u32) -> Vec<String> {
         .run(deployment, async || {})
         .await
         .unwrap();
+    meter.take();
     let report = Load { events: EVENTS, concurrency: CONCURRENCY, tenants }
         .run(deployment, free_one)
         .await
@@ -74,6 +82,8 @@ async fn at_ninety_percent(limit: u32, tenants: u32) -> Vec<String> {
     let in_flight: u64 =
         shards.iter().filter(|it| it.scope == Scope::Global).map(|it| it.in_flight).sum();
     assert_eq!(in_flight, u64::from(occupied));
+    // An admission that finds room at once makes two writes and no read.
+    let Usage { write_units, read_units } = meter.take();
     vec![
         limit.to_string(),
         tenants.to_string(),
@@ -81,5 +91,7 @@ async fn at_ninety_percent(limit: u32, tenants: u32) -> Vec<String> {
         format!("{:.1}", report.p50_ms),
         format!("{:.1}", report.p99_ms),
         format!("{} of {EVENTS}", report.rejected),
+        format!("{:.2}", write_units / f64::from(EVENTS) - 2.0),
+        format!("{:.1}", read_units / f64::from(EVENTS)),
     ]
 }

@@ -1,40 +1,52 @@
-use tidegate::Failure;
+use std::time::Duration;
+
+use tidegate::internal::{Queue, Worker};
+use tidegate::{Bot, Failure};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::Meter;
-use tidegate_tests::rig::Rig;
+use tidegate_tests::rig::{Rig, instance};
 
-async fn metered(settings: &[(&str, &str)]) -> (Rig, Meter) {
+/// Admits `events` for one tenant, then ends each with `result`. No sweeper runs, since it can
+/// race a worker to an empty tenant item and add a delete of its own.
+async fn write_units(
+    [limit, ceiling]: [&str; 2],
+    tenant: &str,
+    events: u32,
+    result: Result<(), Failure>,
+) -> f64 {
     let meter = Meter::default();
     let tap = meter.clone();
-    (
-        Rig::build(None, settings, |builder| builder.interpose(move |engines| tap.around(engines)))
-            .await,
-        meter,
-    )
+    let settings = [("MAX_DETACHED", limit), ("MAX_DETACHED_PER_TENANT", ceiling)];
+    let rig = Rig::build(None, &settings, |builder| {
+        builder.ingress_only().interpose(move |engines| tap.around(engines))
+    })
+    .await;
+    for _ in 0..events {
+        rig.admit(&mention(tenant)).await;
+    }
+    let bot = Bot::new(move |_| std::future::ready(result.clone()));
+    let worker = instance(rig.deployment(), bot, |engines| meter.around(engines), Worker::new);
+    for _ in 0..events.div_ceil(10) {
+        let batch = rig.receive(Queue::Main).await;
+        worker.invoke(Queue::Main, &batch, rig.now() + Duration::from_secs(300)).await;
+    }
+    assert_eq!((rig.in_flight().await, rig.tenants().await), (0, vec![]));
+    meter.take().write_units
 }
 
 #[tokio::test]
 async fn a_handled_event_costs_four_write_units_or_seven_with_a_tenant_limit() {
-    for (limit, ceiling, units) in
-        [("1", "0", 4.0), ("10240", "0", 4.0), ("1", "1", 7.0), ("10240", "10240", 7.0)]
+    for (limits, units) in
+        [(["1", "0"], 4.0), (["10240", "0"], 4.0), (["1", "1"], 7.0), (["10240", "10240"], 7.0)]
     {
-        let (rig, meter) =
-            metered(&[("MAX_DETACHED", limit), ("MAX_DETACHED_PER_TENANT", ceiling)]).await;
-        rig.admit(&mention("T1")).await;
-        rig.settle().await;
-        assert_eq!(meter.take().write_units, units, "at limits of {limit} and {ceiling}");
+        assert_eq!(write_units(limits, "T1", 1, Ok(())).await, units, "at {limits:?}");
     }
 }
 
 #[tokio::test]
 async fn full_shards_long_names_and_long_errors_still_cost_one_unit_a_write() {
-    let (rig, meter) = metered(&[("MAX_DETACHED", "48"), ("MAX_DETACHED_PER_TENANT", "48")]).await;
-    rig.probe.hold();
-    rig.probe.fail([Failure::permanent("x".repeat(5000))]);
-    for _ in 0..48 {
-        rig.admit(&mention(&"T".repeat(500))).await;
-    }
-    rig.settle().await;
+    let failure = Failure::permanent("x".repeat(5000));
+    let units = write_units(["48", "48"], &"T".repeat(500), 48, Err(failure)).await;
     // The tenant's item is deleted only once, at the end.
-    assert_eq!(meter.take().write_units, 48.0 * 6.0 + 1.0);
+    assert_eq!(units, 48.0 * 6.0 + 1.0);
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
 use tidegate::internal::{
-    ATTEMPT_TIMEOUT, Backend, Batch, CallError, Clock, Envelope, Item, Outgoing, Page, Queue,
+    ATTEMPT_TIMEOUT, Backend, Batch, CallError, Clock, Envelope, Item, KEY, Outgoing, Page, Queue,
     Queues, Random, Received, Table, Timestamp, Write, Written,
 };
 use tidegate_tests::wire::step_of;
@@ -135,7 +135,8 @@ impl Table for Port {
                     world.count(format!("outcome {outcome}"));
                 }
             }
-            (written, "is applied")
+            let item = if write.wants_new_item { item.clone() } else { Item::default() };
+            (Written::Applied(item), "is applied")
         };
         self.call(CallKind::Write, step, subject, land).await
     }
@@ -146,14 +147,16 @@ impl Table for Port {
             .await
     }
 
-    async fn get_many(&self, keys: &[String]) -> Result<Batch, CallError> {
+    async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError> {
         let (table, subject, mut keys) = (self.table, keys.join(" "), keys.to_vec());
+        let wanted = [KEY.to_owned(), attribute.to_owned()];
         let land = move |_: &mut World, fault| {
             let read = if fault == Some(Fault::Unprocessed) { keys.len() / 2 } else { keys.len() };
             let unprocessed = keys.split_off(read);
-            let items =
-                keys.iter().map(|key| engine::get(table, key)).filter(|item| !item.0.is_empty());
-            (Batch { items: items.collect(), unprocessed }, "")
+            let mut items = Vec::from_iter(keys.iter().map(|key| engine::get(table, key)));
+            items.retain(|item| !item.0.is_empty());
+            items.iter_mut().for_each(|item| item.0.retain(|name, _| wanted.contains(name)));
+            (Batch { items, unprocessed }, "")
         };
         self.call(CallKind::BatchRead, "survey", subject, land).await
     }

@@ -32,9 +32,10 @@ impl Table for DynamoTable {
         Ok(item(request.consistent_read(true).send().await?.item))
     }
 
-    async fn get_many(&self, keys: &[String]) -> Result<Batch, CallError> {
+    async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError> {
         let wanted = KeysAndAttributes::builder()
             .set_keys(Some(keys.iter().map(|key| keyed(key)).collect()))
+            .projection_expression(format!("{KEY}, {attribute}"))
             .consistent_read(true)
             .build()
             .expect("the keys are set");
@@ -68,7 +69,7 @@ impl DynamoTable {
             .set_condition_expression(write.condition.clone())
             .set_expression_attribute_names(unless_empty(&write.names))
             .set_expression_attribute_values(unless_empty(&write.values))
-            .return_values(ReturnValue::AllNew)
+            .set_return_values(write.wants_new_item.then_some(ReturnValue::AllNew))
             .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
         match request.send().await {
             Ok(reply) => Ok(Written::Applied(item(reply.attributes))),

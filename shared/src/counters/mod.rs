@@ -147,8 +147,8 @@ impl Counters {
         let mut sample = random.choose_multiple(0..limit.div_ceil(SHARD_SLOTS), SURVEY_SHARDS);
         random.shuffle(&mut sample);
         let keys: Vec<_> = sample.iter().map(|shard| scope.key(*shard)).collect();
-        let batch =
-            self.backend.persist(deadline, || self.backend.counters.get_many(&keys)).await?;
+        let survey = || self.backend.counters.get_many(&keys, "in_flight");
+        let batch = self.backend.persist(deadline, survey).await?;
 
         let unread: BTreeSet<_> = batch.unprocessed.iter().collect();
         let (mut roomy, mut unknown, mut free) = (Vec::new(), Vec::new(), 0);
@@ -214,7 +214,8 @@ impl Search<'_> {
             .value(":one", 1)
             .value(":cap", shard::capacity(self.limit, shard))
             .value(":tickets", [self.ticket])
-            .value(":ticket", self.ticket);
+            .value(":ticket", self.ticket)
+            .without_new_item();
         let backend = &self.counters.backend;
         // A throttled item is left alone: its releases need the capacity more.
         let reply_lost = |error: &CallError| matches!(error, CallError::Unknown(_));
