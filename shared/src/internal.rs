@@ -7,11 +7,11 @@ pub use crate::budget::Budget;
 pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
 pub use crate::config::{
     Admission, Dispatch, LARGEST_LIMIT, MOST_ATTEMPTS, Purpose, Resources, Settings, Target,
-    Variables, load, parse_duration, secret_variable, variables_read,
+    Variables, load, parse_duration, secret_variable, token_variable, variables_read,
 };
 pub use crate::control::{Change, Overrides};
 pub use crate::counters::{Counters, SHARD_SLOTS, Scope, Shard};
-pub use crate::dead_letters::{DeadLetters, Letter, NotReplayed};
+pub use crate::dead_letters::recovery::{DeadLetters, Letter, NotReplayed};
 pub use crate::envelope::{Applicant, DeathReason, Envelope, LARGEST_BODY, PackedBody, Unreadable};
 pub use crate::gate::{Gate, Refusal};
 pub use crate::handler::Dispatcher;

@@ -45,7 +45,7 @@ async fn the_agent_is_stopped_midway_and_answers_the_next_prompt() {
     let responses = inputs(&api).into_iter().filter(|it| it["content"]["type"] == "response");
     assert_eq!(
         Vec::from_iter(responses.map(|it| it["content"]["body"].clone())),
-        ["Stopped.", "I read 2 words."]
+        ["Stopped.", "Words read: 2"]
     );
     assert!(activities(&api).contains(&"thought".into()));
     assert_eq!(rig.logs.outcomes(), ["cancelled", "handled", "handled"]);

@@ -1,8 +1,8 @@
 //! Stand-ins for Slack's and Linear's APIs.
 
 use serde_json::{Value, json};
-use tidegate::{Adapter, Bot};
-use tidegate_cli::internal::{Sample, Webhook};
+use tidegate::Bot;
+use tidegate_cli::internal::{Draft, Sample, Webhook};
 
 use crate::app::{App, Reply};
 use crate::fixtures::draft;
@@ -29,11 +29,7 @@ pub async fn replying_to(api: &App, bot: Option<Bot>, settings: Settings<'_>) ->
 }
 
 pub fn command_answered_at(response_url: &str) -> Webhook {
-    let form = String::from_utf8(draft("T1").build(Sample::SlackCommand).body.into()).unwrap();
-    let form = form_urlencoded::Serializer::for_suffix(form, 0)
-        .append_pair("response_url", response_url)
-        .finish();
-    Webhook::new(Adapter::Slack, form)
+    Draft { response_url: Some(response_url.into()), ..draft("T1") }.build(Sample::SlackCommand)
 }
 
 /// The input of each mutation that Linear has had.

@@ -26,5 +26,5 @@ async fn work(event: &Event, prompt: &str) -> Result<(), Failure> {
         event.post_activity(Activity::action("Reading", word)).await?;
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    event.reply(format!("I read {} words.", words.len())).await
+    event.reply(format!("Words read: {}", words.len())).await
 }

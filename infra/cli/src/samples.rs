@@ -34,11 +34,19 @@ pub struct Draft {
     /// Drafts with the same number share a thread or a session. With none, each starts its own.
     pub conversation: Option<u64>,
     pub text: String,
+    /// A command's. With none, a sample cannot cause a request to Slack.
+    pub response_url: Option<String>,
 }
 
 impl Draft {
     pub fn new(tenant: &str, micros: u64) -> Self {
-        Self { tenant: tenant.into(), micros, conversation: None, text: "hello".into() }
+        Self {
+            tenant: tenant.into(),
+            micros,
+            conversation: None,
+            text: "hello".into(),
+            response_url: None,
+        }
     }
 
     pub fn in_conversation(self, number: u64) -> Self {
@@ -59,6 +67,7 @@ impl Draft {
                 ("user_id", USER),
                 ("api_app_id", APP),
                 ("trigger_id", &ts(self.micros)),
+                ("response_url", self.response_url.as_deref().unwrap_or_default()),
             ]),
             Sample::SlackClick => form(&[("payload", &self.click().to_string())]),
             Sample::SlackHandshake => {
@@ -141,7 +150,6 @@ impl Draft {
     }
 }
 
-/// No sample has a `response_url`, so none can cause a request to Slack.
 fn form(fields: &[(&str, &str)]) -> Webhook {
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     Webhook::new(Adapter::Slack, body)

@@ -11,8 +11,8 @@ use std::time::Duration;
 use humantime::format_duration;
 pub use limits::{Admission, LARGEST_LIMIT, Limits};
 pub use platform::{PlatformSettings, Target, secret_variable, token_variable};
-use reader::{Reader, choice, duration_up_to, items, number, switch};
-pub use reader::{SettingsError, Variables, parse_duration};
+use reader::{Reader, choice, duration_up_to, number, switch};
+pub use reader::{SettingsError, Variables, items, parse_duration};
 pub use selectors::Selectors;
 use strum::VariantArray;
 

@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -10,8 +11,16 @@ use crate::transport::causes;
 
 /// Why a run failed, and whether another could succeed.
 ///
-/// `?` turns any error into a failure that is retried. The reason is logged and stored, so keep
-/// secrets and users' text out of it.
+/// `?` turns an error, boxed and `anyhow` ones included, into a failure that is retried. The
+/// reason is logged and stored, so keep secrets and users' text out of it.
+///
+/// ```
+/// fn port(text: &str) -> Result<u16, Box<dyn std::error::Error + Send + Sync>> {
+///     Ok(text.parse()?)
+/// }
+/// let run = || Ok::<_, tidegate::Failure>(port("eighty")?);
+/// assert_eq!(run().unwrap_err().to_string(), "invalid digit found in string");
+/// ```
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) recourse: Recourse,
@@ -70,8 +79,8 @@ impl Display for Failure {
     }
 }
 
-impl<E: std::error::Error> From<E> for Failure {
+impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::retry(causes(&error))
+        Self::retry(causes(&*error.into()))
     }
 }

@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderValue};
 use sha2::Sha256;
 
 use super::Invalid;
+use crate::config::items;
 
 /// One or more secrets: the first signs, and any verifies, so that they can be rotated.
 #[derive(Clone)]
@@ -13,8 +14,7 @@ pub struct Secrets(Vec<Hmac<Sha256>>);
 impl Secrets {
     /// None if the comma-separated list holds no secret.
     pub fn parse(list: &str) -> Option<Self> {
-        let secrets = list.split(',').map(str::trim).filter(|secret| !secret.is_empty());
-        let keys: Vec<_> = secrets
+        let keys: Vec<_> = items(list)
             .map(|secret| Hmac::new_from_slice(secret.as_bytes()).expect("any length is a key"))
             .collect();
         (!keys.is_empty()).then_some(Self(keys))

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 /// Words to post. A string converts to plain text, for what a user or a model wrote: its
-/// mention, link and emphasis markup is escaped. Both platforms still link a bare URL, and Linear
-/// still reads a list as one.
+/// mention, link and emphasis markup is escaped. A platform may still link a bare URL, and
+/// Markdown still reads a list as one.
 #[derive(Clone)]
 pub struct Text {
     text: String,

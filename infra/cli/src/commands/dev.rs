@@ -1,12 +1,14 @@
 //! `tidegate dev`
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 use tidegate::Adapter;
 use tidegate::internal::{Queue, Variables, install, secret_variable};
 
 use super::DEFAULT_PORT;
 use crate::interrupts::Interrupts;
 use crate::local::faults::chaos;
+use crate::output::plain;
 use crate::{Stack, StackBuilder};
 
 #[derive(clap::Parser)]
@@ -58,6 +60,10 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
     }
     eprintln!("Drained.");
     Ok(())
+}
+
+pub fn print_reply(call: &str, posted: &Value) {
+    eprintln!("Not sent, to {}: {}", plain(call), plain(&posted.to_string()));
 }
 
 fn greet(stack: &Stack, given: &Variables) {

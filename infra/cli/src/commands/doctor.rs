@@ -17,6 +17,8 @@ use crate::samples::{Draft, Sample};
 
 /// The sweeper, and enough ingress instances for about 200 deliveries a second.
 const OTHER_FUNCTIONS: u32 = 11;
+/// The sweeper and one ingress instance. A new account's quota of 10 has no room for many more.
+const LEAST_SPARE: i64 = 2;
 const LEAST_MARGIN: Duration = Duration::from_secs(2);
 
 #[derive(Serialize)]
@@ -151,10 +153,16 @@ async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     let detail = format!(
         "{quota} unreserved, for {workers} workers and {OTHER_FUNCTIONS} for the ingress and sweeper"
     );
+    let spare = i64::from(quota) - i64::from(workers);
     ensure!(
-        i64::from(quota) >= i64::from(workers + OTHER_FUNCTIONS),
+        spare >= LEAST_SPARE,
         "{detail}: busy workers would throttle the ingress. Lower WorkerConcurrency, or ask AWS for more"
     );
+    if spare < i64::from(OTHER_FUNCTIONS) {
+        return Ok(Finding::Warning(format!(
+            "{detail}: a burst may be throttled. Ask AWS for more"
+        )));
+    }
     Ok(Finding::Good(detail))
 }
 

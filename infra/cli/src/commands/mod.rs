@@ -140,6 +140,9 @@ pub fn main() -> ExitCode {
 /// Serves a bot as `tidegate dev` serves the default one, with the same flags. Variables in the
 /// environment override the builder's. Call it from a plain `main`: it starts its own runtime.
 ///
+/// With no signing secret set, only samples can arrive. The bot's replies to them are then
+/// printed and not sent, unless the platform's token or API URL is set.
+///
 /// ```no_run
 /// use tidegate_cli::Stack;
 ///
@@ -148,7 +151,7 @@ pub fn main() -> ExitCode {
 /// }
 /// ```
 pub fn dev(stack: StackBuilder) -> ExitCode {
-    run(dev::run(stack, dev::Options::parse()))
+    run(dev::run(stack.show_replies(dev::print_reply), dev::Options::parse()))
 }
 
 fn run(command: impl Future<Output = Result<()>>) -> ExitCode {

@@ -10,6 +10,7 @@ use tidegate::Adapter;
 
 use crate::client::Webhook;
 use crate::deployment::Deployment;
+use crate::local::stand_in;
 use crate::output::{Format, plain};
 use crate::samples::{Draft, Sample};
 
@@ -54,8 +55,9 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
             // Takes a tenant as the other commands write it, too.
             let tenant = options.tenant.rsplit(':').next().unwrap_or_default().to_owned();
             let micros = deployment.backend.now().0 * 1000 + fastrand::u64(..1000);
-            Draft { tenant, micros, conversation: options.conversation, text: options.text }
-                .build(sample)
+            let Options { conversation, text, .. } = options;
+            let response_url = stand_in::response_url(&deployment.variables);
+            Draft { tenant, micros, conversation, text, response_url }.build(sample)
         }
         Err(_) => from_file(&options.what, options.platform)?,
     };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use tidegate::internal::{
     Aws, Backend, Dispatcher, Ingress, Overrides, Purpose, Queue, Random, SECRET_VARIABLES,
     Settings, Sweeper, SystemRandom, Target, Transport, Transports, Variables, Worker, load,
@@ -19,6 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use super::engines::Engines;
 use super::poller::Poller;
+use super::stand_in::{self, Audience};
 use super::{Stack, gateway};
 use crate::deployment::Deployment;
 
@@ -33,13 +35,21 @@ pub struct StackBuilder {
     port: u16,
     interposer: Interposer,
     workers: bool,
+    audience: Option<Audience>,
 }
 
 #[warn(missing_docs)]
 impl StackBuilder {
     pub(super) fn new(bot: Bot) -> Self {
         let interposer = Box::new(|transport| transport);
-        Self { bot, variables: Variables::default(), port: 0, interposer, workers: true }
+        Self {
+            bot,
+            variables: Variables::default(),
+            port: 0,
+            interposer,
+            workers: true,
+            audience: None,
+        }
     }
 
     /// Sets one of the variables in `docs/settings.md`. With no signing secret and no target
@@ -69,17 +79,25 @@ impl StackBuilder {
         Self { workers: false, ..self }
     }
 
+    /// Shows `audience` the replies that would have nowhere to go. It does nothing once a signing
+    /// secret is set, since real people's words could then arrive.
+    #[doc(hidden)]
+    pub fn show_replies(self, audience: impl Fn(&str, &Value) + Send + Sync + 'static) -> Self {
+        Self { audience: Some(Arc::new(audience)), ..self }
+    }
+
     /// Fails if a setting is not valid or the port is taken.
     pub async fn start(self) -> Result<Stack> {
-        let Self { bot, mut variables, port, interposer, workers } = self;
+        let Self { bot, mut variables, port, interposer, workers, audience } = self;
         let engines = Engines::start().await?;
-        let description = complete(&mut variables, &engines);
-        let (settings, resources) = load(&variables, Purpose::Ingress)?;
-        let settings = Arc::new(settings);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener =
             listener.with_context(|| format!("cannot listen on port {port}; try --port"))?;
         let url = format!("http://{}", listener.local_addr()?);
+        let audience = audience.filter(|_| is_for_samples(&variables));
+        let description = complete(&mut variables, &engines, audience.as_ref().map(|_| &*url));
+        let (settings, resources) = load(&variables, Purpose::Ingress)?;
+        let settings = Arc::new(settings);
 
         let transports = Transports::new(&variables).map_err(anyhow::Error::msg)?;
         let backend = engines.aws.through(interposer(transports.aws.clone())).backend(&resources);
@@ -94,7 +112,9 @@ impl StackBuilder {
         ingress.controls().adopt(&Overrides::default(), backend.now()).await;
 
         let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
-        services.spawn(gateway::serve(listener, ingress.clone(), description, invocations.clone()));
+        let routes = gateway::routes(ingress.clone(), description, invocations.clone())
+            .merge(audience.map(stand_in::routes).unwrap_or_default());
+        services.spawn(async { _ = axum::serve(listener, routes).await });
         if workers {
             for queue in [Queue::Main, Queue::Express] {
                 let poller = Poller {
@@ -112,16 +132,28 @@ impl StackBuilder {
     }
 }
 
-/// Adds what the template and the secret store would, and gives what the CLI may be told.
-fn complete(variables: &mut Variables, engines: &Engines) -> BTreeMap<String, String> {
-    let mut provided = engines.variables.clone();
+/// Whether the stack makes up its secrets. A target would refuse what was signed with those.
+fn is_for_samples(variables: &Variables) -> bool {
     let secrets = [Adapter::Slack, Adapter::Linear].map(secret_variable);
-    // A target would refuse whatever was signed with a secret that it does not know.
-    let mut real = secrets.into_iter().chain(["SLACK_TARGET", "LINEAR_TARGET"]);
-    if real.all(|name| variables.get(name).is_none()) {
-        secrets
-            .iter()
-            .for_each(|name| provided.set(*name, format!("{:032x}", SystemRandom.bits())));
+    secrets
+        .into_iter()
+        .chain(["SLACK_TARGET", "LINEAR_TARGET"])
+        .all(|it| variables.get(it).is_none())
+}
+
+/// Adds what the template and the secret store would, and gives what the CLI may be told.
+fn complete(
+    variables: &mut Variables,
+    engines: &Engines,
+    stand_in_at: Option<&str>,
+) -> BTreeMap<String, String> {
+    let mut provided =
+        stand_in_at.map(|url| stand_in::variables(variables, url)).unwrap_or_default();
+    engines.variables.iter().for_each(|(name, value)| provided.set(name, value));
+    if is_for_samples(variables) {
+        for name in [Adapter::Slack, Adapter::Linear].map(secret_variable) {
+            provided.set(name, format!("{:032x}", SystemRandom.bits()));
+        }
     }
     provided.iter().for_each(|(name, value)| variables.set(name, value));
     // The port may be tunnelled to the internet, so it tells no URL and no secret of the user's.

@@ -10,7 +10,6 @@ use axum::routing::get;
 use axum::{Json, Router};
 use http::StatusCode;
 use tidegate::internal::Ingress;
-use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
 /// Where `--local` finds the stack's variables, as `--stack` finds them in CloudFormation.
@@ -19,12 +18,11 @@ pub const DESCRIPTION_PATH: &str = "/_tidegate/variables";
 /// API Gateway's own limit.
 const LARGEST_REQUEST: usize = 10 << 20;
 
-pub async fn serve(
-    listener: TcpListener,
+pub fn routes(
     ingress: Arc<Ingress>,
     description: BTreeMap<String, String>,
     invocations: TaskTracker,
-) {
+) -> Router {
     let invoke = async move |request: Request| {
         let (head, body) = request.into_parts();
         let Ok(body) = to_bytes(body, LARGEST_REQUEST).await else {
@@ -37,6 +35,5 @@ pub async fn serve(
             Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         }
     };
-    let routes = Router::new().route(DESCRIPTION_PATH, get(Json(description))).fallback(invoke);
-    _ = axum::serve(listener, routes).await;
+    Router::new().route(DESCRIPTION_PATH, get(Json(description))).fallback(invoke)
 }

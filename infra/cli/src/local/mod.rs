@@ -5,6 +5,7 @@ pub mod engines;
 pub mod faults;
 pub mod gateway;
 mod poller;
+pub mod stand_in;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -82,6 +83,7 @@ impl Stack {
 
     /// Answers new deliveries busy from now on, and waits for admitted work to end, and for as
     /// much parked work as the gate will admit.
+    #[doc(hidden)]
     pub async fn drain(&self) -> Result<()> {
         self.ingress.shut_down();
         let deployment = &self.deployment;

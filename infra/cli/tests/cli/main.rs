@@ -3,6 +3,7 @@
 mod dead_letters;
 mod dev;
 mod operate;
+mod stand_in;
 
 use serde_json::Value;
 use tidegate_tests::process::{Process, command};

@@ -5,7 +5,10 @@ use crate::name;
 use crate::platform::{Invalid, Payload, Shape, Summary};
 
 pub(super) fn command(payload: &Payload, body: &[u8]) -> Result<Summary, Invalid> {
-    let command = payload.required("command")?.trim_start_matches('/');
+    // A body that is nothing else is taken for a command.
+    let why = "the body is neither a JSON object nor a form with a `command` or a `payload`";
+    let command = payload.text("command").ok_or_else(|| Invalid::Malformed(why.into()))?;
+    let command = command.trim_start_matches('/');
     let tenant = installation(
         payload.text("team_id"),
         payload.text("enterprise_id"),

@@ -1,4 +1,4 @@
-//! The dead-letter queue: the ways into it, and the way out.
+//! The way out of the dead-letter queue.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,42 +7,15 @@ use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
 use crate::clock::Timestamp;
 use crate::config::Settings;
-use crate::envelope::{Applicant, Death, Envelope, Unreadable};
+use crate::envelope::{Applicant, Envelope, Unreadable};
 use crate::gate::{Gate, Refusal};
+use crate::name;
 use crate::queue::{Outgoing, Queue, Received};
 use crate::ticket::Ticket;
-use crate::{name, telemetry};
 
 /// A replay's claim names every ticket it replaces, and an expression may be 4 KB.
 const MOST_REPLAYS: usize = 50;
 const PATIENCE: Duration = Duration::from_secs(10);
-
-pub async fn bury(
-    backend: &Backend,
-    envelope: &Envelope,
-    death: Death,
-    deadline: Timestamp,
-) -> Result<(), CallError> {
-    let mut letter = envelope.clone();
-    letter.death = Some(death.clone());
-    backend.send(Queue::DeadLetters, &letter.to_message(None), deadline).await?;
-    telemetry::buried(envelope, &death);
-    Ok(())
-}
-
-/// Moves a message as it is, for a release that can read it.
-pub async fn set_aside(
-    backend: &Backend,
-    message: &Received,
-    why: &Unreadable,
-    deadline: Timestamp,
-) -> Result<(), CallError> {
-    let id = name::digest(&message.body);
-    let letter = Outgoing { group: id.clone(), deduplication_id: id, body: message.body.clone() };
-    backend.send(Queue::DeadLetters, &letter, deadline).await?;
-    telemetry::unreadable(&message.id, why);
-    Ok(())
-}
 
 /// A dead letter that was received, and so is hidden until it is removed or put back.
 pub struct Letter {
