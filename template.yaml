@@ -185,7 +185,7 @@ Globals:
     Architectures: [!Ref Architecture]
     Environment:
       Variables:
-        # The SDK makes many small allocations. A larger cache of them saves a tenth of its CPU.
+        # The SDK makes many small allocations, which a larger cache serves with less CPU.
         GLIBC_TUNABLES: glibc.malloc.tcache_count=256
         STACK_NAME: !Ref AWS::StackName
         SECRET_ID: !Ref SecretName
