@@ -4,7 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tidegate::internal::{CLOCK_SKEW, Envelope, Item, Queue, Role, Ticket, Timestamp};
+use tidegate::internal::{Envelope, Item, Queue, Role, Ticket, Timestamp};
+
+/// As the docs state it. Taken from the library, it would change with a mutant.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
 
 type Check = Result<(), String>;
 
