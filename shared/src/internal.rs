@@ -17,7 +17,7 @@ pub use crate::gate::{Gate, Refusal};
 pub use crate::handler::Dispatcher;
 pub use crate::ingress::Ingress;
 pub use crate::lambda::answer_gateway;
-pub use crate::ledger::{CLOCK_SKEW, Outcome, RECORD_LIFE, Record};
+pub use crate::ledger::{Outcome, RECORD_LIFE, Record};
 pub use crate::platform::{Delivery, Role, Secrets, Shape, Summary, sign, verify};
 pub use crate::queue::{BATCH, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
 pub use crate::random::{Random, SystemRandom};
