@@ -88,6 +88,8 @@ def account() -> Iterator[Account]:
         started = Account(free_port(), Path(scratch))
         settings = {"AUTH": "true", "BIND_HOST": "127.0.0.1", "GATEWAY_PORT": str(started.port)}
         settings |= {"SFTP_ENABLED": "0", "IOT_MTLS_ENABLED": "0", "LAMBDA_EXECUTOR": "local"}
+        # Left alone, the quota follows the machine's memory, and so would what doctor says.
+        settings["LAMBDA_ACCOUNT_CONCURRENCY"] = "128"
         process = subprocess.Popen(
             [sys.executable, "-m", "ministack"],
             env=started.variables | settings,

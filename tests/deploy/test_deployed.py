@@ -220,8 +220,8 @@ class Deployed(unittest.TestCase):
         with self.variables("Ingress", WORKER_CONCURRENCY="1000", WORKER_TIMEOUT="301"):
             failed = {check for check, result in results().items() if result == "failed"}
         self.assertEqual(failed, {"timeouts", "worker", "concurrency"})
-        # Six of the account's 1,000 are left, as with a new account's 10 and the fewest workers.
-        with self.variables("Ingress", WORKER_CONCURRENCY="497"):
+        # Six of the account's 128 are left, as with a new account's 10 and the fewest workers.
+        with self.variables("Ingress", WORKER_CONCURRENCY="61"):
             self.assertEqual(results()["concurrency"], "warning")
 
     def test_a_send_that_fails_is_revoked(self):
