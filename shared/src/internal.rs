@@ -7,7 +7,8 @@ pub use crate::budget::Budget;
 pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
 pub use crate::config::{
     Admission, Dispatch, LARGEST_LIMIT, MOST_ATTEMPTS, Purpose, Resources, Settings, Target,
-    Variables, load, parse_duration, secret_variable, token_variable, variables_read,
+    Variables, api_url_variable, load, parse_duration, secret_variable, token_variable,
+    variables_read,
 };
 pub use crate::control::{Change, Overrides};
 pub use crate::counters::{Counters, SHARD_SLOTS, Scope, Shard};

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 pub use limits::{Admission, LARGEST_LIMIT, Limits};
-pub use platform::{PlatformSettings, Target, secret_variable, token_variable};
+pub use platform::{PlatformSettings, Target, api_url_variable, secret_variable, token_variable};
 use reader::{Reader, choice, duration_up_to, number, switch};
 pub use reader::{SettingsError, Variables, items, parse_duration};
 pub use selectors::Selectors;
@@ -157,7 +157,7 @@ impl Settings {
             [("WORKER_TIMEOUT", self.worker_timeout), ("DETACH_TIMEOUT", self.detach_timeout)];
         for (name, bound) in bounds {
             let are_as_given =
-                !reader.has_mistake_in("HANDLER_TIMEOUT") && !reader.has_mistake_in(name);
+                !reader.could_not_parse("HANDLER_TIMEOUT") && !reader.could_not_parse(name);
             if are_as_given && self.handler_timeout > bound {
                 let (handler, bound) =
                     (format_duration(self.handler_timeout), format_duration(bound));

@@ -40,6 +40,13 @@ impl Target {
     }
 }
 
+pub fn api_url_variable(adapter: Adapter) -> &'static str {
+    match adapter {
+        Adapter::Slack => "SLACK_API_URL",
+        Adapter::Linear => "LINEAR_API_URL",
+    }
+}
+
 pub fn token_variable(adapter: Adapter) -> &'static str {
     match adapter {
         Adapter::Slack => "SLACK_BOT_TOKEN",
@@ -56,23 +63,16 @@ pub fn secret_variable(adapter: Adapter) -> &'static str {
 
 impl PlatformSettings {
     pub(super) fn read(reader: &mut Reader<'_>, adapter: Adapter, purpose: Purpose) -> Self {
-        let (target, events, api_url, default_url) = match adapter {
-            Adapter::Slack => {
-                ("SLACK_TARGET", "SLACK_EVENTS", "SLACK_API_URL", "https://slack.com/api")
-            }
-            Adapter::Linear => (
-                "LINEAR_TARGET",
-                "LINEAR_EVENTS",
-                "LINEAR_API_URL",
-                "https://api.linear.app/graphql",
-            ),
+        let (target, events, default_url) = match adapter {
+            Adapter::Slack => ("SLACK_TARGET", "SLACK_EVENTS", "https://slack.com/api"),
+            Adapter::Linear => ("LINEAR_TARGET", "LINEAR_EVENTS", "https://api.linear.app/graphql"),
         };
         let secret = secret_variable(adapter);
         let settings = Self {
             secrets: reader.text(secret).and_then(Secrets::parse),
             target: reader.optional(target, Target::parse),
             token: reader.text(token_variable(adapter)).map(SecretString::from),
-            api_url: reader.or(api_url, default_url, web_url),
+            api_url: reader.or(api_url_variable(adapter), default_url, web_url),
             events: reader.optional(events, Selectors::parse).filter(|it| !it.is_empty()),
         };
         if purpose != Purpose::Upkeep && settings.target.is_some() && settings.secrets.is_none() {

@@ -59,12 +59,18 @@ impl Display for SettingsError {
 pub struct Reader<'a> {
     variables: &'a Variables,
     pub names_read: BTreeSet<String>,
+    unparsed: BTreeSet<String>,
     mistakes: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
-        Self { variables, names_read: BTreeSet::new(), mistakes: Vec::new() }
+        Self {
+            variables,
+            names_read: BTreeSet::new(),
+            unparsed: BTreeSet::new(),
+            mistakes: Vec::new(),
+        }
     }
 
     pub fn text(&mut self, name: &str) -> Option<&'a str> {
@@ -77,7 +83,12 @@ impl<'a> Reader<'a> {
         name: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        parse(self.text(name)?).map_err(|why| self.mistake(name, why)).ok()
+        let parsed = parse(self.text(name)?);
+        if let Err(why) = &parsed {
+            self.unparsed.insert(name.to_owned());
+            self.mistake(name, why);
+        }
+        parsed.ok()
     }
 
     /// `default` is written as a user would write it, and stands in for a mistaken value.
@@ -102,8 +113,8 @@ impl<'a> Reader<'a> {
         self.mistakes.push(format!("{name}: {why}"));
     }
 
-    pub fn has_mistake_in(&self, name: &str) -> bool {
-        self.mistakes.iter().any(|mistake| mistake.starts_with(&format!("{name}: \"")))
+    pub fn could_not_parse(&self, name: &str) -> bool {
+        self.unparsed.contains(name)
     }
 
     pub fn finish<T>(self, value: T) -> Result<T, SettingsError> {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate::internal::{Admission, Change, LARGEST_LIMIT};
+use tidegate::internal::{Admission, Change, LARGEST_LIMIT, Overrides};
 
 use crate::deployment::Deployment;
 use crate::output::{Format, table};
@@ -88,7 +88,7 @@ pub async fn limit(deployment: &Deployment, command: LimitCommand, format: Forma
             apply(deployment, subject.change(Some(limit))?, format).await
         }
         LimitCommand::Unset { subject } => apply(deployment, subject.change(None)?, format).await,
-        LimitCommand::List => list(deployment, format).await,
+        LimitCommand::List => list(deployment, deployment.overrides().await?, format),
     }
 }
 
@@ -104,18 +104,18 @@ pub async fn apply(deployment: &Deployment, change: Change, format: Format) -> R
     let applied = change.apply(&deployment.backend, deployment.deadline()).await;
     applied
         .context("cannot write the override; it needs dynamodb:UpdateItem on the counters table")?;
-    if deployment.overrides().await? == before {
+    let after = deployment.overrides().await?;
+    if after == before {
         eprintln!("Nothing changed: it was so already.");
     } else {
         eprintln!(
             "Done. Every instance will have it within 5 seconds. What is in flight drains as it was admitted."
         );
     }
-    list(deployment, format).await
+    list(deployment, after, format)
 }
 
-async fn list(deployment: &Deployment, format: Format) -> Result<()> {
-    let overrides = deployment.overrides().await?;
+fn list(deployment: &Deployment, overrides: Overrides, format: Format) -> Result<()> {
     let in_force = overrides.over(&deployment.settings.limits);
     let row = |subject: &dyn fmt::Display, limit, is_live| Limit {
         subject: subject.to_string(),

@@ -107,7 +107,7 @@ async fn create_table(aws: &Aws, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn serve_sqs(port: u16, listener: TcpListener) {
+async fn serve_sqs(port: u16, mut listener: TcpListener) {
     let provider = RustackSqs::new(SqsConfig {
         skip_signature_validation: true,
         default_region: REGION.into(),
@@ -121,7 +121,6 @@ async fn serve_sqs(port: u16, listener: TcpListener) {
         credential_provider: None,
     };
     let service = SqsHttpService::new(Arc::new(RustackSqsHandler::new(provider.into())), config);
-    let mut listener = listener;
     let mut connections = JoinSet::new();
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;

@@ -7,11 +7,9 @@ use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use tidegate::Adapter;
-use tidegate::internal::{Variables, token_variable};
+use tidegate::internal::{Variables, api_url_variable, token_variable};
 
 const PATH: &str = "/_tidegate/stand-in";
-const API_URLS: [(Adapter, &str); 2] =
-    [(Adapter::Slack, "SLACK_API_URL"), (Adapter::Linear, "LINEAR_API_URL")];
 
 /// Is given the name of each call, and what was posted.
 pub type Audience = Arc<dyn Fn(&str, &Value) + Send + Sync>;
@@ -19,8 +17,8 @@ pub type Audience = Arc<dyn Fn(&str, &Value) + Send + Sync>;
 /// What sends replies to the stand-in at `gate_url`, for each platform that `given` leaves alone.
 pub fn variables(given: &Variables, gate_url: &str) -> Variables {
     let mut variables = Variables::default();
-    for (adapter, api_url) in API_URLS {
-        let token = token_variable(adapter);
+    for adapter in [Adapter::Slack, Adapter::Linear] {
+        let (token, api_url) = (token_variable(adapter), api_url_variable(adapter));
         if given.get(token).is_none() && given.get(api_url).is_none() {
             variables.set(token, "stand-in");
             variables.set(api_url, format!("{gate_url}{PATH}/{adapter}"));
@@ -31,7 +29,8 @@ pub fn variables(given: &Variables, gate_url: &str) -> Variables {
 
 /// None unless the stack that has these variables has the stand-in for Slack.
 pub fn response_url(variables: &Variables) -> Option<String> {
-    let api_url = variables.get("SLACK_API_URL").filter(|url| url.contains(PATH))?;
+    let api_url =
+        variables.get(api_url_variable(Adapter::Slack)).filter(|url| url.contains(PATH))?;
     Some(format!("{api_url}/response_url"))
 }
 

@@ -15,7 +15,7 @@ const ROWS_PER_TABLE: usize = 100;
 pub struct Listing {
     format: Format,
     waiting: Vec<[String; 6]>,
-    pub count: u64,
+    count: u64,
 }
 
 #[derive(Serialize)]
