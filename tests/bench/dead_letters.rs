@@ -8,6 +8,7 @@ use tidegate::internal::Queue;
 use tidegate::{Adapter, Bot, Failure};
 use tidegate_cli::Stack;
 use tidegate_tests::fixtures::{edited, mention};
+use tidegate_tests::port_of;
 use tidegate_tests::process::{Process, command};
 
 use crate::{built, usage};
@@ -44,7 +45,7 @@ pub async fn run() {
 }
 
 async fn measure(stack: &Stack, words: &str) -> String {
-    let (port, started) = (stack.url().rsplit(':').next().unwrap(), Instant::now());
+    let (port, started) = (port_of(stack.url()), Instant::now());
     let mut cli =
         Process::spawn(command(built("tidegate")).args(words.split(' ')).args(["--local", port]));
     let mut peak = 0.0;

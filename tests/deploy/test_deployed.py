@@ -8,7 +8,6 @@ import contextlib
 import io
 import itertools
 import json
-import os
 import queue
 import subprocess
 import threading
@@ -16,13 +15,12 @@ import time
 import unittest
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import ClassVar
 
 from deploy.emulated_aws import STACK, account
 from loopback import ROOT, SECRET, TIDEGATE, digest, eventually, post, slack_headers
 
-BUILT = Path(os.environ.get("BUILT_TEMPLATE", ROOT / ".aws-sam/build/template.yaml"))
+BUILT = ROOT / ".aws-sam/build/template.yaml"
 NUMBERS = itertools.count(1)
 
 

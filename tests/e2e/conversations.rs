@@ -6,7 +6,7 @@ use tidegate_tests::fixtures::{draft, fixture, in_thread, mention};
 use tidegate_tests::rig::Rig;
 
 /// Which of `events` ran, in order.
-fn ran(rig: &Rig, events: &[Webhook]) -> Vec<usize> {
+pub fn ran(rig: &Rig, events: &[Webhook]) -> Vec<usize> {
     let runs = rig.probe.started.all();
     runs.iter()
         .map(|run| events.iter().position(|event| event.body == run.body()).unwrap())

@@ -126,8 +126,6 @@ async fn in_a_batch_a_failure_holds_back_only_its_own_group() {
         worker.invoke(Queue::Main, &batch[..2], rig.deployment().deadline()).await.kept,
         [""; 0]
     );
-    let runs = rig.probe.started.all();
-    let order = runs.iter().map(|run| events.iter().position(|it| it.body == run.body()).unwrap());
-    assert_eq!(Vec::from_iter(order), [0, 2, 0, 1]);
+    assert_eq!(crate::conversations::ran(&rig, &events), [0, 2, 0, 1]);
     assert_eq!(rig.in_flight().await, 0);
 }

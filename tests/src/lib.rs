@@ -69,3 +69,8 @@ impl<T> Clone for Journal<T> {
         Self(self.0.clone())
     }
 }
+
+/// What `--local` takes, of a stack's URL.
+pub fn port_of(url: &str) -> &str {
+    url.rsplit(':').next().unwrap()
+}

@@ -4,6 +4,7 @@ use futures::{StreamExt, stream};
 use tidegate::Failure;
 use tidegate::internal::{Envelope, Outgoing, Queue};
 use tidegate_tests::fixtures::{in_thread, mention};
+use tidegate_tests::port_of;
 use tidegate_tests::rig::Rig;
 
 use crate::{on, spawn};
@@ -124,10 +125,7 @@ async fn an_interrupted_replay_puts_the_rest_back_and_a_second_finishes_the_job(
     let rig = with_letters(&["T1"; 30], &[]).await;
     on(rig.stack.url(), "limit set fleet 12").await;
     rig.probe.hold();
-    let mut first = spawn(
-        &["dlq", "replay", "--all", "--local", rig.stack.url().rsplit(':').next().unwrap()],
-        &[],
-    );
+    let mut first = spawn(&["dlq", "replay", "--all", "--local", port_of(rig.stack.url())], &[]);
     rig.probe.started.reaches(12).await;
     first.signal("INT");
     assert!(!first.exit().await.success() && first.output().contains("interrupted"));

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use tidegate_cli::internal::Client;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::{mention, path};
+use tidegate_tests::port_of;
 use tidegate_tests::process::Process;
 
 use crate::{SECRET, Variables, on, spawn, tidegate};
@@ -64,7 +65,7 @@ async fn send_signs_files_and_never_learns_a_secret_that_the_user_set() {
     let secret = [("LINEAR_WEBHOOK_SECRET", "mine")];
     let (mut dev, url) = dev(&[], &secret).await;
     let file = path("tests/fixtures/linear-agent-created.json");
-    let send = ["send", file.to_str().unwrap(), "--local", url.rsplit(':').next().unwrap()];
+    let send = ["send", file.to_str().unwrap(), "--local", port_of(&url)];
     tidegate(&send, &[]).await.assert_fails_saying("set LINEAR_WEBHOOK_SECRET");
     tidegate(&send, &[("LINEAR_WEBHOOK_SECRET", "other")])
         .await

@@ -6,6 +6,7 @@ mod operate;
 mod stand_in;
 
 use serde_json::Value;
+use tidegate_tests::port_of;
 use tidegate_tests::process::{Process, command};
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
@@ -45,6 +46,6 @@ async fn tidegate(arguments: &[&str], variables: Variables<'_>) -> Ran {
 
 /// Runs a command, given as words, on the local stack at `url`.
 async fn on(url: &str, words: &str) -> Ran {
-    let port = url.rsplit(':').next().unwrap();
+    let port = port_of(url);
     tidegate(&words.split(' ').chain(["--local", port]).collect::<Vec<_>>(), &[SECRET]).await
 }

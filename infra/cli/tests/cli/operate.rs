@@ -1,8 +1,8 @@
 use serde_json::json;
 use tidegate::Failure;
-use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::{eventually, port_of};
 
 use crate::{on, spawn, tidegate};
 
@@ -12,7 +12,7 @@ async fn status_shows_the_stacks_limits_and_not_the_callers() {
     for webhook in [mention("T1"), mention("T2"), mention("T2"), mention("T2").retried(3)] {
         rig.admit(&webhook).await;
     }
-    let port = rig.stack.url().rsplit(':').next().unwrap();
+    let port = port_of(rig.stack.url());
     let status =
         tidegate(&["status", "--local", port, "--json"], &[("MAX_DETACHED", "0")]).await.json();
     let tenants = json!([{ "tenant": "slack:T2", "in_flight": 2, "limit": 2 }, { "tenant": "slack:T1", "in_flight": 1, "limit": 2 }]);

@@ -1,9 +1,9 @@
 use serde_json::Value;
 use tidegate::{Answer, Bot, Event, Failure, Kind};
 use tidegate_cli::Stack;
-use tidegate_tests::Journal;
 use tidegate_tests::app::App;
 use tidegate_tests::platforms::success;
+use tidegate_tests::{Journal, port_of};
 
 use crate::{SECRET, Variables, tidegate};
 
@@ -25,7 +25,7 @@ async fn shown(settings: Variables<'_>) -> Vec<String> {
     let builder = settings.iter().fold(builder, |it, (name, value)| it.set(name, *value));
     let stack = builder.start().await.unwrap();
     for sample in ["slack-mention", "slack-command", "linear-comment"] {
-        let port = stack.url().rsplit(':').next().unwrap();
+        let port = port_of(stack.url());
         assert_eq!(tidegate(&["send", sample, "--local", port], settings).await.stdout, "200");
         stack.settle().await.unwrap();
     }
