@@ -30,6 +30,10 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "( ?(slack|linear):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
+    MaxLength: 2500
+    ConstraintDescription: >-
+      must be written as slack:T123=200,linear:abc=5, and fit Lambda's 4 KB of variables.
+      Give further tenants their limits with `tidegate limit set`.
     Description: Exceptions to the tenant ceiling, as slack:T123=200,linear:abc=5.
   Admission:
     Type: String
@@ -74,8 +78,8 @@ Parameters:
     MinValue: 2
     MaxValue: 1000
     Description: >-
-      Handlers running at once, for each of the two work queues. Twice this must leave the ingress room
-      in the account's concurrency quota, which on a new account can be 10.
+      Handlers running at once, for the main and the express queue each. Twice this, or four times with a
+      target function, must leave the ingress room in the account's quota, which on a new account can be 10.
   ParkAtRetry:
     Type: String
     Default: "3"
@@ -109,7 +113,7 @@ Parameters:
   PassThrough:
     Type: String
     Default: default
-    Description: Slack shapes that are answered in place, as default,/deploy,block_actions/open_form.
+    Description: Shapes and event types that are answered in place, as default,/deploy,block_actions/open_form.
   SlackTarget:
     Type: String
     Default: ""
@@ -120,6 +124,11 @@ Parameters:
     Default: ""
     AllowedPattern: "(arn:[a-z-]+:lambda:.+)?"
     Description: Or the ARN of a Lambda function that does, which Tidegate is then allowed to invoke.
+  Target404:
+    Type: String
+    Default: check
+    AllowedValues: [check, unhandled]
+    Description: With check, a 404 from Slack's target ends an event only if the target then answers a handshake.
   LinearTarget:
     Type: String
     Default: ""
@@ -212,6 +221,7 @@ Globals:
         LINEAR_API_URL: !Ref LinearApiUrl
         SLACK_TARGET: !If [InvokesSlackTarget, !Ref SlackTargetFunction, !Ref SlackTarget]
         LINEAR_TARGET: !If [InvokesLinearTarget, !Ref LinearTargetFunction, !Ref LinearTarget]
+        TARGET_404: !Ref Target404
         SLACK_EVENTS: !Ref SlackEvents
         LINEAR_EVENTS: !Ref LinearEvents
         LINEAR_APP_USER_IDS: !Ref LinearAppUserIds
@@ -219,6 +229,7 @@ Globals:
         EVENTS_TABLE: !Ref EventsTable
         QUEUE_URL: !Ref MainQueue
         EXPRESS_QUEUE_URL: !Ref ExpressQueue
+        STOP_QUEUE_URL: !Ref StopQueue
         PARKED_QUEUE_URL: !Ref ParkedQueue
         DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
 
@@ -241,9 +252,9 @@ Resources:
       LoggingConfig: {LogGroup: !Ref Logs}
       Events:
         Slack: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /slack}}
-        SlackBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/slack/{rest+}"}}
+        SlackBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/slack/{proxy+}"}}
         Linear: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /linear}}
-        LinearBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/linear/{rest+}"}}
+        LinearBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/linear/{proxy+}"}}
         Health: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}}
 
   Worker:
@@ -272,6 +283,14 @@ Resources:
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+        # As many workers as there are slots for stops, so that none waits.
+        Stops:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt StopQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: 48}
 
   Sweeper:
     Type: AWS::Serverless::Function
@@ -339,6 +358,18 @@ Resources:
       VisibilityTimeout: !Ref WorkerTimeout
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
 
+  StopQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 345600
+      VisibilityTimeout: !Ref WorkerTimeout
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
+
   ParkedQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -386,7 +417,7 @@ Resources:
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt ParkedQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt ParkedQueue.Arn]
               # To open the connection while the function starts.
               - Effect: Allow
                 Action: "sqs:GetQueueAttributes"
@@ -425,7 +456,7 @@ Resources:
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
               - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: !GetAtt DeadLetterQueue.Arn
@@ -463,7 +494,7 @@ Resources:
                 Resource: !GetAtt ParkedQueue.Arn
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt DeadLetterQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt DeadLetterQueue.Arn]
 
   # Alarms. docs/runbook.md has an entry for each.
 
@@ -502,9 +533,9 @@ Resources:
     Properties:
       AlarmDescription: An event has been parked for over half an hour.
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
-      Namespace: AWS/SQS
-      MetricName: ApproximateAgeOfOldestMessage
-      Dimensions: [{Name: QueueName, Value: !GetAtt ParkedQueue.QueueName}]
+      Namespace: Tidegate
+      MetricName: OldestParked
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
       Statistic: Maximum
       ComparisonOperator: GreaterThanThreshold
       Threshold: 1800
@@ -700,10 +731,12 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Wait and run times, p99", "region": "${AWS::Region}", "period": 60, "stat": "p99", "metrics": [
             ["Tidegate", "WaitTime", "stack", "${AWS::StackName}"],
             ["Tidegate", "RunTime", "stack", "${AWS::StackName}"],
+            ["Tidegate", "OldestParked", "stack", "${AWS::StackName}", {"stat": "Maximum", "yAxis": "right"}],
             ["Tidegate", "OldestTicket", "stack", "${AWS::StackName}", {"stat": "Maximum", "yAxis": "right"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Queue depth", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${MainQueue.QueueName}", {"label": "MainQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ExpressQueue.QueueName}", {"label": "ExpressQueue"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${StopQueue.QueueName}", {"label": "StopQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ParkedQueue.QueueName}", {"label": "ParkedQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}", {"label": "DeadLetterQueue"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Faults", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [

@@ -17,7 +17,8 @@ oauth_config:
 settings:
   event_subscriptions:
     request_url: https://example.com/slack
-    bot_events: [app_mention, message.im]
+    # The last is the stop button, which Slack shows in apps that are set up as agents.
+    bot_events: [app_mention, message.im, agent_session_stopped]
   interactivity:
     is_enabled: true
     request_url: https://example.com/slack

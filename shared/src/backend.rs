@@ -6,12 +6,16 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::clock::{Clock, Timestamp};
-use crate::queue::{BATCH, Outgoing, Queue, Queues, Received};
+use crate::queue::{BATCH, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
 use crate::random::Random;
 use crate::table::Table;
 
 /// Some sixty times DynamoDB's usual 99th percentile: past it, a new request is the better bet.
 pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How long after it was sent a write can still be applied. AWS refuses a signature that is over
+/// five minutes old, and the sixth minute is for the clocks.
+pub const LATEST_LANDING: Duration = Duration::from_secs(6 * 60);
 
 #[derive(Clone)]
 pub struct Backend {
@@ -96,15 +100,15 @@ impl Backend {
         self.persist(deadline, || self.queues.send(queue, message)).await
     }
 
-    /// Not resent: a receive that is given up on still hides the messages it took.
+    /// A receive whose reply is lost may still have hidden some messages, which are then missed.
     pub async fn receive(
         &self,
         queue: Queue,
         hide_for: Duration,
         deadline: Timestamp,
     ) -> Result<Vec<Received>, CallError> {
-        let receive = self.clock.until(deadline, self.queues.receive(queue, BATCH, hide_for));
-        receive.await.unwrap_or_else(|| Err(CallError::timed_out()))
+        let patient = Self { attempt_timeout: RECEIVE_WAIT + self.attempt_timeout, ..self.clone() };
+        patient.persist(deadline, || self.queues.receive(queue, BATCH, hide_for)).await
     }
 
     pub async fn delete(

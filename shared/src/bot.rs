@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crate::handler::{DynHandler, Failure, Handler, LogOnly};
+use crate::handler::{DynHandler, Failure, Handler};
 use crate::lambda;
 use crate::reply::TokenLookup;
 use crate::tenant::Tenant;
@@ -14,14 +14,15 @@ use crate::tenant::Tenant;
 /// there instead.
 #[derive(Clone)]
 pub struct Bot {
-    pub(crate) handler: Arc<dyn DynHandler>,
+    /// With none, events are only logged.
+    pub(crate) handler: Option<Arc<dyn DynHandler>>,
     pub(crate) tokens: Option<Arc<TokenLookup>>,
 }
 
 impl Bot {
     /// A bot whose events `handler` handles.
     pub fn new(handler: impl Handler) -> Self {
-        Self { handler: Arc::new(handler), tokens: None }
+        Self { handler: Some(Arc::new(handler)), tokens: None }
     }
 
     /// Finds each tenant's API token, in place of `SLACK_BOT_TOKEN` and `LINEAR_ACCESS_TOKEN`.
@@ -54,7 +55,7 @@ impl Bot {
 /// A bot that only logs each event's metadata.
 impl Default for Bot {
     fn default() -> Self {
-        Self::new(LogOnly)
+        Self { handler: None, tokens: None }
     }
 }
 

@@ -8,6 +8,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use futures::future::{BoxFuture, Either, select};
 use serde::{Deserialize, Serialize};
 
+/// How far two clocks may differ without harm, such as two runs of an event overlapping.
+pub const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
 /// Milliseconds since the Unix epoch. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -16,6 +19,11 @@ pub struct Timestamp(pub u64);
 impl Timestamp {
     pub fn seconds(self) -> u64 {
         self.0 / 1000
+    }
+
+    /// As the platforms' own times are kept.
+    pub fn micros(self) -> u64 {
+        self.0.saturating_mul(1000)
     }
 
     /// Zero if `earlier` is not earlier.

@@ -1,6 +1,6 @@
 //! Conversation records: the newest message, the latest stop, and when a handler was busy.
 
-use crate::backend::{Backend, CallError};
+use crate::backend::{Backend, CallError, LATEST_LANDING};
 use crate::clock::Timestamp;
 use crate::envelope::Envelope;
 use crate::ledger::RECORD_LIFE;
@@ -18,7 +18,7 @@ pub struct Conversation {
     pub busy: Option<Busy>,
 }
 
-/// The latest stretch of runs with no pause between them.
+/// The latest stretch in which some message of the conversation was waiting or running.
 #[derive(Clone, Copy, Debug)]
 pub struct Busy {
     pub from: Timestamp,
@@ -28,14 +28,16 @@ pub struct Busy {
 }
 
 impl Conversation {
-    fn read(item: &Item) -> Self {
+    /// Times after `latest` are left out.
+    fn read(item: &Item, latest: u64) -> Self {
+        let time = |name| item.number(name).filter(|time| *time <= latest);
         let busy = || {
             let (from, until) = (item.time("busy_from")?, item.time("busy_until")?);
             Some(Busy { from, until, with: item.number("busy_with")? })
         };
         Self {
-            newest: item.number("newest").zip(item.text("newest_event").map(str::to_owned)),
-            stopped_at: item.number("stopped_at"),
+            newest: time("newest").zip(item.text("newest_event").map(str::to_owned)),
+            stopped_at: time("stopped_at"),
             busy: busy(),
         }
     }
@@ -45,7 +47,7 @@ impl Conversation {
     pub fn cancels(&self, envelope: &Envelope) -> bool {
         let Some(time) = envelope.event.role.message_time() else { return false };
         let time =
-            if envelope.is_replay() { time.max(envelope.admitted_at.0 * 1000) } else { time };
+            if envelope.is_replay() { time.max(envelope.admitted_at.micros()) } else { time };
         self.stopped_at.is_some_and(|stopped_at| stopped_at >= time)
     }
 }
@@ -65,9 +67,8 @@ impl Conversations {
         deadline: Timestamp,
     ) -> Result<Conversation, CallError> {
         let Some(key) = key(event) else { return Ok(Conversation::default()) };
-        Ok(Conversation::read(
-            &self.backend.persist(deadline, || self.backend.events.get(&key)).await?,
-        ))
+        let item = self.backend.persist(deadline, || self.backend.events.get(&key)).await?;
+        Ok(Conversation::read(&item, self.latest_believed()))
     }
 
     /// Only for a message that is on the queue, or older ones would give way to nothing.
@@ -78,8 +79,7 @@ impl Conversations {
         deadline: Timestamp,
     ) -> Result<(), CallError> {
         let complete = |write: Write| {
-            let write = write.only_if("attribute_not_exists(newest) OR newest < :time");
-            write.value(":time", time).value(":event", event.id.as_str())
+            self.only_forward(write, "newest", time).value(":event", event.id.as_str())
         };
         self.write(event, "newest = :time, newest_event = :event", complete, deadline).await
     }
@@ -90,11 +90,7 @@ impl Conversations {
         time: u64,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let complete = |write: Write| {
-            write
-                .only_if("attribute_not_exists(stopped_at) OR stopped_at < :time")
-                .value(":time", time)
-        };
+        let complete = |write: Write| self.only_forward(write, "stopped_at", time);
         self.write(event, "stopped_at = :time", complete, deadline).await
     }
 
@@ -115,6 +111,21 @@ impl Conversations {
             deadline,
         )
         .await
+    }
+
+    fn only_forward(&self, write: Write, field: &str, time: u64) -> Write {
+        write
+            .only_if(format!(
+                "attribute_not_exists({field}) OR {field} < :time OR {field} > :latest"
+            ))
+            .value(":time", time)
+            .value(":latest", self.latest_believed())
+    }
+
+    /// A record can hold a time far ahead, from a release that stored whatever the platform said.
+    /// The margin keeps a write that lands late from taking a true time for one of those.
+    fn latest_believed(&self) -> u64 {
+        (self.backend.now() + LATEST_LANDING).micros()
     }
 
     /// Every write only moves its field forward, so a refusal is as good as a success.

@@ -29,6 +29,9 @@ pub struct Envelope {
     pub ticket: Ticket,
     /// The keys of the shards that hold the ticket, in the order taken.
     pub slots: Vec<String>,
+    /// An acquire went unanswered, so the ticket may come to hold more than `slots`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_tombstone: bool,
     /// In a replay, the tickets that the event had before, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<Ticket>,
@@ -68,7 +71,7 @@ pub struct Death {
 pub enum DeathReason {
     PermanentFailure,
     AttemptsSpent,
-    /// The ticket's deadline passed, or would have before the next attempt.
+    /// The ticket has too little time left for a run, or would have by the next attempt.
     Expired,
     ParkedTooLong,
 }
@@ -87,8 +90,14 @@ pub enum Unreadable {
 impl Envelope {
     pub fn new(ticket: Ticket, admitted_at: Timestamp, applicant: Applicant) -> Self {
         let Applicant { event, body, replaces } = applicant;
-        let (v, slots, death) = (FORMAT_VERSION, Vec::new(), None);
-        Self { v, ticket, slots, replaces, admitted_at, event, body, death }
+        let (v, slots, needs_tombstone, death) = (FORMAT_VERSION, Vec::new(), false, None);
+        Self { v, ticket, slots, needs_tombstone, replaces, admitted_at, event, body, death }
+            .dated_by_arrival()
+    }
+
+    fn dated_by_arrival(mut self) -> Self {
+        self.event.role = self.event.role.arrived_at(self.admitted_at);
+        self
     }
 
     pub fn is_replay(&self) -> bool {
@@ -110,7 +119,10 @@ impl Envelope {
         }
         let syntax = |error: serde_json::Error| Unreadable::Syntax(error.column());
         match serde_json::from_str::<Versioned>(text).map_err(syntax)?.v {
-            FORMAT_VERSION => serde_json::from_str(text).map_err(syntax),
+            // Not every release that wrote this version has checked the date.
+            FORMAT_VERSION => {
+                serde_json::from_str(text).map(Self::dated_by_arrival).map_err(syntax)
+            }
             other => Err(Unreadable::Version(other)),
         }
     }

@@ -5,20 +5,27 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
+
 use crate::backend::{Backend, CallError};
 use crate::budget::Budget;
-use crate::config::{Admission, Limits, Settings};
+use crate::clock::Timestamp;
+use crate::config::{Admission, Dispatch, Limits, Settings};
 use crate::control::Controls;
 use crate::conversation::Conversations;
 use crate::counters::{Counters, NoSlot, SHARD_SLOTS, Scope};
 use crate::envelope::{Applicant, Envelope};
 use crate::ledger::{Ledger, Revocation};
 use crate::name;
-use crate::platform::{Role, Summary};
+use crate::platform::{Role, Shape, Summary};
 use crate::queue::Queue;
 use crate::strategy::{self, Strategy};
 use crate::telemetry;
 use crate::ticket::Ticket;
+
+/// The stops that may be in flight. The template gives them as many workers, so that none waits.
+pub const STOP_SLOTS: u32 = SHARD_SLOTS;
+pub const STOP_SLOTS_PER_TENANT: u32 = STOP_SLOTS / 4;
 
 /// Why an event was not admitted. It never runs under this delivery, unless `Unconfirmed`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::Display)]
@@ -73,7 +80,7 @@ impl Gate {
         check_open(&limits, &applicant.event)?;
         let scopes = scopes(&applicant.event, &limits);
         // Spares taking a tenant's slot only to give it back.
-        if scopes.len() > 1
+        if matches!(scopes[0].0, Scope::Tenant(_))
             && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
         {
             return Err(Refusal::GlobalLimit);
@@ -83,19 +90,20 @@ impl Gate {
         let ticket = Ticket::issue(now + self.settings.detach_timeout, &*self.backend.random);
         let mut envelope = Envelope::new(ticket, now, applicant);
         for (scope, limit, when_full) in scopes {
-            let refusal =
-                match self.counters.acquire(&scope, limit, ticket, budget.acquire_by()).await {
-                    Ok(slot) => {
-                        envelope.slots.push(slot);
-                        continue;
-                    }
-                    Err(NoSlot::Full) => when_full,
-                    Err(NoSlot::Unavailable { cause, in_doubt }) => {
-                        telemetry::call_failed("acquire", &envelope, &cause);
-                        envelope.slots.extend(in_doubt);
-                        Refusal::StoreUnavailable
-                    }
-                };
+            let acquired = self.counters.acquire(&scope, limit, ticket, budget.acquire_by()).await;
+            envelope.needs_tombstone |= acquired.needs_tombstone;
+            let refusal = match acquired.slot {
+                Ok(slot) => {
+                    envelope.slots.push(slot);
+                    continue;
+                }
+                Err(NoSlot::Full) => when_full,
+                Err(NoSlot::Unavailable { cause, in_doubt }) => {
+                    telemetry::call_failed("acquire", &envelope, &cause);
+                    envelope.slots.extend(in_doubt);
+                    Refusal::StoreUnavailable
+                }
+            };
             self.give_back(&envelope, budget).await;
             return Err(refusal);
         }
@@ -135,8 +143,21 @@ impl Gate {
         }
     }
 
+    /// A stop that is passed through still cancels what its conversation has on the queue.
+    pub async fn note_passing_stop(&self, event: &Summary, deadline: Timestamp) {
+        if let Role::Stop(time) = event.role.arrived_at(self.backend.now())
+            && self.settings.dispatch == Dispatch::Deferred
+            && let Err(cause) = self.conversations.raise_stop(event, time, deadline).await
+        {
+            telemetry::upkeep_failed("tell the conversation", &cause);
+        }
+    }
+
     fn route(&self, event: &Summary) -> (Queue, Option<String>) {
-        if event.is_express() {
+        if event.is_stop() {
+            return (Queue::Stops, None);
+        }
+        if event.shape != Shape::Event {
             return (Queue::Express, None);
         }
         let in_order =
@@ -161,27 +182,33 @@ impl Gate {
             }
             Err(cause) => {
                 telemetry::call_failed("revoke", envelope, &cause);
+                telemetry::undo_failed(envelope, &cause);
                 Err(Refusal::Unconfirmed)
             }
         }
     }
 
-    /// All at once, so that trouble with one item does not keep the other's slot.
-    /// What this fails to free, the sweeper will.
+    /// The releases go all at once, so that trouble with one item does not keep the other's slot.
+    /// They get half of the time, and the rest is for leaving their job to the sweeper.
     async fn give_back(&self, envelope: &Envelope, budget: Budget) {
+        let (ticket, deadline) = (envelope.ticket, budget.release_by());
+        let halfway = deadline - deadline.since(self.backend.now()) / 2;
         let releases = envelope.slots.chunks(1).map(|slot| async {
-            if let Err(cause) =
-                self.counters.release(slot, envelope.ticket, budget.release_by()).await
-            {
-                telemetry::call_failed("release", envelope, &cause);
-            }
+            let released = self.counters.release(slot, ticket, halfway).await;
+            released.inspect_err(|cause| telemetry::call_failed("release", envelope, cause)).is_ok()
         });
-        futures::future::join_all(releases).await;
+        let is_released = join_all(releases).await.into_iter().all(|it| it);
+        if (envelope.needs_tombstone || !is_released)
+            && let Err(cause) = self.counters.leave_tombstone(ticket, deadline).await
+        {
+            telemetry::undo_failed(envelope, &cause);
+        }
     }
 }
 
 pub fn check_open(limits: &Limits, event: &Summary) -> Result<(), Refusal> {
-    if limits.blocked.contains(&event.tenant.folded()) {
+    let passes_a_block = event.is_stop() || event.withdraws_access();
+    if limits.blocked.contains(&event.tenant.folded()) && !passes_a_block {
         return Err(Refusal::Blocked);
     }
     // What was admitted before the gate closed can still be stopped.
@@ -195,7 +222,10 @@ pub fn check_open(limits: &Limits, event: &Summary) -> Result<(), Refusal> {
 /// The tenant's counter comes first, so that a flooding tenant never writes to the global one.
 fn scopes(event: &Summary, limits: &Limits) -> Vec<(Scope, u32, Refusal)> {
     if event.is_stop() {
-        return vec![(Scope::Stops, SHARD_SLOTS, Refusal::StopLimit)];
+        return vec![
+            (Scope::TenantStops(event.tenant.clone()), STOP_SLOTS_PER_TENANT, Refusal::StopLimit),
+            (Scope::Stops, STOP_SLOTS, Refusal::StopLimit),
+        ];
     }
     let ceiling = limits.ceiling(&event.tenant);
     let tenant = ceiling.map(|it| (Scope::Tenant(event.tenant.clone()), it, Refusal::TenantLimit));

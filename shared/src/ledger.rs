@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::backend::{Backend, CallError};
-use crate::clock::Timestamp;
+use crate::clock::{CLOCK_SKEW, Timestamp};
 use crate::envelope::Envelope;
 use crate::platform::Summary;
 use crate::table::{Item, Write, Written};
@@ -14,9 +14,6 @@ const FORMAT_VERSION: u32 = 1;
 /// Longer than a copy of an event can be kept: parked, queued, dead-lettered, regrouped and
 /// replayed. If its record expired first, the event would run again.
 pub const RECORD_LIFE: Duration = Duration::from_secs(45 * 24 * 3600);
-
-/// How far two functions' clocks may differ without two runs of an event overlapping.
-pub const CLOCK_SKEW: Duration = Duration::from_secs(2);
 
 /// Keeps a record within one write unit.
 const LONGEST_ERROR: usize = 250;
@@ -43,6 +40,8 @@ pub struct Lease {
     /// From 1.
     pub attempt: u32,
     pub last_error: Option<String>,
+    /// An earlier run has decided this, and was only waiting for its lease to lapse.
+    pub ends_as: Option<Outcome>,
 }
 
 #[derive(Debug)]
@@ -72,6 +71,7 @@ pub struct Record {
     pub lease_until: Timestamp,
     pub attempts: u32,
     pub outcome: Option<Outcome>,
+    pub ends_as: Option<Outcome>,
     pub finished_at: Option<Timestamp>,
     pub last_error: Option<String>,
     pub revoked: Vec<Ticket>,
@@ -94,6 +94,7 @@ impl Record {
             attempts: item.number("attempts").unwrap_or(0) as u32,
             // An outcome from a later release is still an end.
             outcome: item.text("outcome").map(|it| it.parse().unwrap_or(Outcome::Handled)),
+            ends_as: item.text("ends_as").and_then(|it| it.parse().ok()),
             finished_at: item.time("finished_at"),
             last_error: item.text("last_error").filter(|it| !it.is_empty()).map(str::to_owned),
             revoked: item.tickets("revoked"),
@@ -151,7 +152,11 @@ impl Ledger {
             names.join(", ")
         );
         let write = self
-            .claim_write(envelope, run, ", attempts = :one REMOVE outcome, finished_at, last_error")
+            .claim_write(
+                envelope,
+                run,
+                ", attempts = :one REMOVE outcome, ends_as, finished_at, last_error",
+            )
             .only_if(condition)
             .value(":dead", <&str>::from(Outcome::DeadLettered));
         names
@@ -201,7 +206,12 @@ impl Ledger {
         lease_until: Timestamp,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let suspend = self.lease_write(&lease, runs, "lease_until = :until");
+        let suspend = match lease.ends_as {
+            None => self.lease_write(&lease, runs, "lease_until = :until"),
+            Some(outcome) => self
+                .lease_write(&lease, runs, "lease_until = :until, ends_as = :end")
+                .value(":end", <&str>::from(outcome)),
+        };
         self.write_as_holder(&suspend.value(":until", lease_until), deadline).await
     }
 
@@ -268,9 +278,9 @@ pub fn shortened(error: &str) -> &str {
 /// What the record says to a claim, whether that claim was applied, refused or resent.
 fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
     if record.run == Some(run) {
-        let Record { attempts: attempt, last_error, .. } = record;
+        let Record { attempts: attempt, last_error, ends_as, .. } = record;
         let key = Record::key(&envelope.event.id);
-        return Claim::Granted(Lease { key, run, attempt, last_error });
+        return Claim::Granted(Lease { key, run, attempt, last_error, ends_as });
     }
     let Some(owner) = record.owner.filter(|_| !record.revoked.contains(&envelope.ticket)) else {
         return Claim::Revoked;

@@ -33,6 +33,7 @@ mod conversation;
 mod counters;
 mod dead_letters;
 mod envelope;
+mod finding;
 mod gate;
 #[warn(missing_docs)]
 mod handler;
@@ -44,6 +45,7 @@ mod ledger;
 mod name;
 mod parking;
 mod platform;
+mod probe;
 mod queue;
 mod random;
 #[warn(missing_docs)]
@@ -51,6 +53,7 @@ mod reply;
 mod strategy;
 mod sweeper;
 mod table;
+mod target;
 mod telemetry;
 #[warn(missing_docs)]
 mod tenant;

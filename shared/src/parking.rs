@@ -21,6 +21,9 @@ use crate::{name, telemetry};
 /// What one admission may take, and so what must be left of a sweep to begin another.
 const STEP: Duration = Duration::from_secs(3);
 
+/// How long a queue that does not answer is asked again.
+const RECEIVE_PATIENCE: Duration = Duration::from_secs(8);
+
 /// A parked event holds no slots. Its ticket only names the message, and is never admitted.
 pub async fn park(
     backend: &Backend,
@@ -39,6 +42,15 @@ pub struct Unparker {
     pub gate: Gate,
 }
 
+#[derive(Default)]
+pub struct Unparked {
+    pub admitted: u64,
+    /// The longest that any of the events that were seen had been parked. None if none was.
+    pub oldest: Option<Duration>,
+    /// The last call that could not be made.
+    pub failure: Option<CallError>,
+}
+
 /// One sweep's pass over the parked queue.
 #[derive(Default)]
 struct Pass {
@@ -46,7 +58,7 @@ struct Pass {
     waiting_groups: BTreeSet<String>,
     fleet_is_full: bool,
     receipts_left: Vec<String>,
-    admitted: u64,
+    result: Unparked,
 }
 
 impl Unparker {
@@ -54,44 +66,54 @@ impl Unparker {
         Self { gate: Gate::new(backend.clone(), settings.clone()), backend, settings }
     }
 
-    /// Admits what there is room for, dead-letters what is too old, and gives the number admitted.
-    pub async fn unpark(&self, deadline: Timestamp) -> Result<u64, CallError> {
+    /// Admits what there is room for, and dead-letters what is too old.
+    pub async fn unpark(&self, deadline: Timestamp) -> Unparked {
         let mut pass = Pass::default();
-        let result = self.visit_all(&mut pass, deadline).await;
+        if let Err(cause) = self.visit_all(&mut pass, deadline).await {
+            pass.result.failure = Some(cause);
+        }
         for receipt in &pass.receipts_left {
             // They were hidden only until the deadline, so they are back by the next sweep anyway.
             if self.backend.show_at(Queue::Parked, receipt, Timestamp(0), deadline).await.is_err() {
                 break;
             }
         }
-        result.map(|()| pass.admitted)
+        pass.result
     }
 
     /// A message that is left stays hidden meanwhile, so that SQS gives other tenants' next.
     async fn visit_all(&self, pass: &mut Pass, deadline: Timestamp) -> Result<(), CallError> {
         let has_time = || self.backend.now() + STEP < deadline;
         while has_time() {
-            let hide_for = deadline.since(self.backend.now());
-            let batch =
-                self.backend.receive(Queue::Parked, hide_for, self.backend.now() + STEP).await?;
+            let now = self.backend.now();
+            let (hide_for, give_up) = (deadline.since(now), deadline.min(now + RECEIVE_PATIENCE));
+            let batch = self.backend.receive(Queue::Parked, hide_for, give_up).await?;
             if batch.is_empty() {
                 break;
             }
             for message in batch {
-                if !pass.waiting_groups.contains(&message.group)
-                    && has_time()
-                    && self.visit(&message, pass).await?
-                {
-                    self.backend
-                        .delete(Queue::Parked, &message.receipt, self.backend.now() + STEP)
-                        .await?;
-                } else {
-                    pass.waiting_groups.insert(message.group);
-                    pass.receipts_left.push(message.receipt);
+                if !pass.waiting_groups.contains(&message.group) && has_time() {
+                    match self.take(&message, pass).await {
+                        Ok(true) => continue,
+                        Ok(false) => {}
+                        // One tenant's event must not keep the others' parked.
+                        Err(cause) => pass.result.failure = Some(cause),
+                    }
                 }
+                pass.waiting_groups.insert(message.group);
+                pass.receipts_left.push(message.receipt);
             }
         }
         Ok(())
+    }
+
+    /// True if the message has left the parked queue.
+    async fn take(&self, message: &Received, pass: &mut Pass) -> Result<bool, CallError> {
+        let has_moved = self.visit(message, pass).await?;
+        if has_moved {
+            self.backend.delete(Queue::Parked, &message.receipt, self.backend.now() + STEP).await?;
+        }
+        Ok(has_moved)
     }
 
     /// True if the message has reached an end, or another queue.
@@ -105,25 +127,28 @@ impl Unparker {
                     .map(|()| true);
             }
         };
-        if now.since(parked.admitted_at) > self.settings.park_timeout {
+        let age = now.since(parked.admitted_at);
+        pass.result.oldest = pass.result.oldest.max(Some(age));
+        if age > self.settings.park_timeout {
             let death =
                 Death { reason: DeathReason::ParkedTooLong, error: None, attempts: 0, at: now };
             dead_letters::bury(&self.backend, &parked, death, now + STEP).await?;
             telemetry::left_parking(&parked, "dead-lettered");
             return Ok(true);
         }
-        if pass.fleet_is_full {
+        // A stop has slots of its own.
+        if pass.fleet_is_full && !parked.event.is_stop() {
             return Ok(false);
         }
         let applicant = Applicant::new(parked.event.clone(), parked.body.clone());
         match self.gate.admit(applicant, Budget::between(now, now + STEP)).await {
             Ok(ticket) => {
                 telemetry::unparked(&parked, ticket, now);
-                pass.admitted += 1;
+                pass.result.admitted += 1;
             }
             Err(Refusal::Blocked) => telemetry::left_parking(&parked, "blocked"),
             Err(refusal) => {
-                pass.fleet_is_full = matches!(refusal, Refusal::GlobalLimit | Refusal::Closed);
+                pass.fleet_is_full |= matches!(refusal, Refusal::GlobalLimit | Refusal::Closed);
                 return Ok(false);
             }
         }

@@ -1,4 +1,4 @@
-//! The port to the four FIFO queues.
+//! The port to the FIFO queues.
 
 use std::time::Duration;
 
@@ -8,6 +8,9 @@ use crate::backend::CallError;
 
 /// The most messages that SQS takes or gives in one call.
 pub const BATCH: usize = 10;
+
+/// The work queues' `maxReceiveCount`, past which SQS itself dead-letters a message.
+pub const MAX_RECEIVES: u32 = 100;
 
 /// How long a receive waits. A receive that does not wait can miss messages that are there.
 pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);
@@ -19,18 +22,24 @@ pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);
 pub enum Queue {
     /// Events, grouped by conversation.
     Main,
-    /// Commands, interactions and stop signals, which must not wait behind slow handlers.
+    /// Commands and interactions, which must not wait behind slow handlers.
     Express,
+    /// Stop signals, which must not wait even behind slow commands.
+    Stops,
     Parked,
     DeadLetters,
 }
 
 impl Queue {
+    /// Those that workers read.
+    pub const WORK: [Self; 3] = [Self::Main, Self::Express, Self::Stops];
+
     /// The variable that holds this queue's URL.
     pub fn variable(self) -> &'static str {
         match self {
             Self::Main => "QUEUE_URL",
             Self::Express => "EXPRESS_QUEUE_URL",
+            Self::Stops => "STOP_QUEUE_URL",
             Self::Parked => "PARKED_QUEUE_URL",
             Self::DeadLetters => "DEAD_LETTER_QUEUE_URL",
         }
@@ -49,6 +58,8 @@ pub struct Received {
     pub id: String,
     pub receipt: String,
     pub group: String,
+    /// How many times SQS has given it out, this one included.
+    pub receives: u32,
     pub body: String,
 }
 

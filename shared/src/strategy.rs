@@ -21,7 +21,7 @@ pub enum Strategy {
     Queue,
     /// As `Queue`, after a quiet interval.
     Debounce,
-    /// Those admitted while a handler is running do not run.
+    /// Those admitted while another waits or runs do not run.
     Drop,
 }
 

@@ -1,5 +1,6 @@
-//! Each minute, gives back what crashes left behind, and admits what is parked.
+//! Each minute, gives back the slots that no work needs, and admits what is parked.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -7,11 +8,12 @@ use futures::{StreamExt, stream};
 use crate::backend::{Backend, CallError};
 use crate::clock::Timestamp;
 use crate::config::Settings;
-use crate::counters::{Counters, Scope, Shard};
-use crate::parking::Unparker;
+use crate::counters::{Counters, Scope, Shard, Tombstone};
+use crate::parking::{Unparked, Unparker};
 use crate::telemetry;
+use crate::ticket::Ticket;
 
-const SHARDS_AT_ONCE: usize = 16;
+const WRITES_AT_ONCE: usize = 16;
 
 pub struct Sweeper {
     backend: Backend,
@@ -40,41 +42,69 @@ impl Sweeper {
     pub async fn sweep(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
         let halfway = deadline - deadline.since(self.backend.now()) / 2;
         let tidied = self.tidy_all(halfway).await;
-        let unparked = self.unparker.unpark(deadline).await;
-        if let (Ok(sweep), Err(_)) = (&tidied, &unparked) {
-            // The alarm on the oldest ticket must not go quiet because another queue is in trouble.
-            telemetry::sweep_ended(sweep);
+        let Unparked { admitted, oldest, failure } = self.unparker.unpark(deadline).await;
+        oldest.into_iter().for_each(telemetry::oldest_parked);
+        let sweep = Sweep { unparked: admitted, ..tidied? };
+        match failure {
+            None => Ok(sweep),
+            Some(failure) => {
+                // The alarm on the oldest ticket must not go quiet because another queue is in trouble.
+                telemetry::sweep_ended(&sweep);
+                Err(failure)
+            }
         }
-        Ok(Sweep { unparked: unparked?, ..tidied? })
     }
 
     async fn tidy_all(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
-        let shards = self.counters.all(deadline).await?;
-        let tidying: Vec<_> = shards.iter().map(|shard| self.tidy(shard, deadline)).collect();
-        let swept: Vec<_> = stream::iter(tidying).buffered(SHARDS_AT_ONCE).collect().await;
+        let limit = self.unparker.gate.controls.in_force(deadline).await.map(|it| it.global);
+        let scanned_at = self.backend.now();
+        let items = self.counters.scan(deadline).await?;
+        let shards = Vec::from_iter(items.iter().filter_map(Shard::read));
+        let tombstones = Vec::from_iter(items.iter().filter_map(Tombstone::read));
+        let ended = HashSet::from_iter(tombstones.iter().map(|it| it.ticket));
+
+        let tidying = Vec::from_iter(shards.iter().map(|shard| self.tidy(shard, &ended, deadline)));
+        let swept: Vec<_> = stream::iter(tidying).buffered(WRITES_AT_ONCE).collect().await;
+        let swept = swept.into_iter().sum::<Result<_, _>>()?;
+
+        // Only now, with their slots known to be free. The next sweep removes any that are left.
+        let lapsed = tombstones.iter().filter(|it| it.keep_until < scanned_at);
+        let removals =
+            Vec::from_iter(lapsed.map(|it| self.counters.remove_tombstone(it.ticket, deadline)));
+        stream::iter(removals).buffer_unordered(WRITES_AT_ONCE).count().await;
 
         let global = shards.iter().filter(|shard| shard.scope == Scope::Global);
-        let holders = Vec::from_iter(global.flat_map(|shard| &shard.holders));
+        let holders = global.flat_map(|shard| &shard.holders).filter(|it| !ended.contains(it));
         let oldest =
-            holders.iter().min().map(|it| it.age(self.backend.now(), self.settings.detach_timeout));
+            holders.clone().min().map(|it| it.age(scanned_at, self.settings.detach_timeout));
         Ok(Sweep {
-            swept: swept.into_iter().sum::<Result<_, _>>()?,
+            swept,
             unparked: 0,
-            in_flight: holders.len() as u64,
-            limit: self.unparker.gate.controls.in_force(deadline).await?.global,
+            in_flight: holders.count() as u64,
+            limit: limit?,
             oldest_seconds: oldest.map_or(0, |age| age.as_secs()),
         })
     }
 
-    async fn tidy(&self, shard: &Shard, deadline: Timestamp) -> Result<u64, CallError> {
+    async fn tidy(
+        &self,
+        shard: &Shard,
+        ended: &HashSet<Ticket>,
+        deadline: Timestamp,
+    ) -> Result<u64, CallError> {
         // A crash between a release and its delete leaves an empty item that no one else visits.
         self.counters.delete_if_idle(shard, deadline).await?;
-        let mut swept = 0;
-        for ticket in &shard.holders {
-            let expired = self.backend.now() > ticket.deadline() + self.settings.expiry_grace;
-            let slot = std::slice::from_ref(&shard.key);
-            if expired && self.counters.release(slot, *ticket, deadline).await? {
-                telemetry::swept(shard, *ticket);
+        let (slot, mut swept) = (std::slice::from_ref(&shard.key), 0);
+        for &ticket in &shard.holders {
+            let is_expired = self.backend.now() > ticket.deadline() + self.settings.expiry_grace;
+            let is_stray = ended.contains(&ticket);
+            if !(is_expired || is_stray) || !self.counters.release(slot, ticket, deadline).await? {
+                continue;
+            }
+            if is_stray {
+                telemetry::stray_freed(shard, ticket);
+            } else {
+                telemetry::swept(shard, ticket);
                 swept += 1;
             }
         }

@@ -60,6 +60,22 @@ impl Tenant {
         &self.id
     }
 
+    /// Why the platform cannot have given this id, for one that an operator typed.
+    #[doc(hidden)]
+    pub fn misshapen(&self) -> Option<String> {
+        let (fits, form) = match self.adapter {
+            Adapter::Slack => (
+                self.id.starts_with(['T', 'E', 't', 'e'])
+                    && self.id.bytes().all(|it| it.is_ascii_alphanumeric()),
+                "a team's id begins with T, and an enterprise's with E",
+            ),
+            Adapter::Linear => {
+                (uuid::Uuid::try_parse(&self.id).is_ok(), "an organization's id is a UUID")
+            }
+        };
+        (!fits).then(|| format!("{self} does not look like a tenant: {form}"))
+    }
+
     /// The form in which operators' rules are matched, so that the case they type is no matter.
     pub(crate) fn folded(&self) -> Self {
         Self { adapter: self.adapter, id: self.id.to_ascii_lowercase() }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt, ready};
 use http::header::USER_AGENT;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -27,7 +28,18 @@ pub trait Transport: Send + Sync {
         request: Request<Bytes>,
         largest_reply: usize,
     ) -> Result<Response<Bytes>, TransportError>;
+
+    /// As `send`, for a caller that needs the status and headers even if the body never comes.
+    async fn open(
+        &self,
+        request: Request<Bytes>,
+        largest_reply: usize,
+    ) -> Result<Response<PendingBody>, TransportError> {
+        Ok(self.send(request, largest_reply).await?.map(|body| ready(Ok(body)).boxed()))
+    }
 }
+
+pub type PendingBody = BoxFuture<'static, Result<Bytes, TransportError>>;
 
 /// It never holds the URL, which can be a secret.
 #[derive(Debug, thiserror::Error)]
@@ -101,22 +113,34 @@ struct Pool(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 impl Transport for Pool {
     async fn send(
         &self,
-        mut request: Request<Bytes>,
+        request: Request<Bytes>,
         largest_reply: usize,
     ) -> Result<Response<Bytes>, TransportError> {
+        let (head, body) = self.open(request, largest_reply).await?.into_parts();
+        Ok(Response::from_parts(head, body.await?))
+    }
+
+    async fn open(
+        &self,
+        mut request: Request<Bytes>,
+        largest_reply: usize,
+    ) -> Result<Response<PendingBody>, TransportError> {
         // Firewalls refuse requests that have none.
         let agent = HeaderValue::from_static(concat!("tidegate/", env!("CARGO_PKG_VERSION")));
         request.headers_mut().entry(USER_AGENT).or_insert(agent);
         let response = self.0.request(request.map(Full::new)).await;
-        let (head, body) =
-            response.map_err(|it| TransportError::NoAnswer(causes(&it)))?.into_parts();
-        match Limited::new(body, largest_reply).collect().await {
-            Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
-            Err(error) if error.is::<LengthLimitError>() => {
-                Err(TransportError::TooLarge(head.status))
+        let response = response.map_err(|it| TransportError::NoAnswer(causes(&it)))?;
+        let status = response.status();
+        let read = move |body| async move {
+            match Limited::new(body, largest_reply).collect().await {
+                Ok(body) => Ok(body.to_bytes()),
+                Err(error) if error.is::<LengthLimitError>() => {
+                    Err(TransportError::TooLarge(status))
+                }
+                Err(_) => Err(TransportError::CutShort(status)),
             }
-            Err(_) => Err(TransportError::CutShort(head.status)),
-        }
+        };
+        Ok(response.map(|body| read(body).boxed()))
     }
 }
 

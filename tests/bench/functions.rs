@@ -152,7 +152,7 @@ async fn other_paths(canned: &Canned, plain: &Variables, tls: &Variables) {
         .replace(r#""tenant#slack:T0HERON001#0","#, "");
     let batch = sqs_event(
         Queue::Main,
-        &[Received { id: "1".into(), receipt: "1".into(), group: "1".into(), body }],
+        &[Received { id: "1".into(), receipt: "1".into(), group: "1".into(), receives: 1, body }],
     );
     let program = (built("worker"), None);
     let (start_ms, _) = cold_start(&program, tls, || batch.clone()).await;

@@ -101,7 +101,8 @@ async fn the_sweeper_frees_expired_slots_and_only_those() {
 
 #[tokio::test]
 async fn secrets_come_from_the_secret_store() {
-    let secret = json!({ "slack_signing_secret": SLACK_SECRET, "other": 1 }).to_string();
+    // As Windows saves a file, with a byte order mark.
+    let secret = format!("\u{feff}{}", json!({ "slack_signing_secret": SLACK_SECRET, "other": 1 }));
     let store =
         App::replying([Reply::status(500), Reply::json(json!({ "SecretString": secret }))]).await;
     let rig = Rig::ingress_only(&[]).await;
@@ -129,4 +130,23 @@ async fn each_binary_refuses_to_start_on_bad_settings_and_names_them_all() {
             "{output}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_query_or_a_header_that_makes_no_url_gets_an_ordinary_answer() {
+    let rig = Rig::ingress_only(&[("SLACK_EVENTS", "app_mention,mesage")]).await;
+    let mut ingress = start(INGRESS, &rig).await;
+    for (host, scheme, query, path) in [
+        ("gate.localhost", "https", r#"a="b" <c>"#, "/slack"),
+        ("gate.localhost", "https,http", "", "/slack"),
+        ("a b:c", "https", "", "/slack"),
+        ("gate.localhost", "https", "", r#"/slack/a "b" <é>^|`{}"#),
+    ] {
+        let mut event = http_event(&rig.signed(&mention("T1"), rig.now()));
+        (event["headers"]["host"], event["headers"]["x-forwarded-proto"]) =
+            (host.into(), scheme.into());
+        (event["rawQueryString"], event["rawPath"]) = (query.into(), path.into());
+        assert_eq!(ingress.invoke(event).await["statusCode"], 200);
+    }
+    assert!(ingress.process.says("doubtful_setting").await.contains("the nearest is message"));
 }

@@ -1,91 +1,23 @@
-"""The platforms' own libraries, unchanged, behind `tidegate dev`. Needs `cargo build` to have run."""
+"""The platforms' own libraries, unchanged, behind `tidegate dev`."""
 
 import json
-import os
-import subprocess
 import sys
-import tempfile
-import threading
 import time
-import unittest
 import urllib.parse
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-from loopback import (
-    ROOT,
-    SECRET,
-    TIDEGATE,
-    digest,
-    eventually,
-    free_port,
-    is_listening,
-    post,
-    slack_headers,
-)
+from clients.gated import HERE, Gated, fixture
+from loopback import digest, free_port, post, slack_headers
 
-HERE = Path(__file__).parent
 ARN = "arn:aws:lambda:us-east-1:000000000000:function:bot"
 
 
-def fixture(name):
-    return (ROOT / "tests/fixtures" / name).read_text()
-
-
-class Slack(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"] or 0)).decode()
-        self.server.seen[self.path] = urllib.parse.unquote_plus(body)
-        reply = json.dumps(
-            {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
-        ).encode()
-        self.send_response(200)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", str(len(reply)))
-        self.end_headers()
-        self.wfile.write(reply)
-
-    def log_message(self, *_):
-        pass
-
-
-class Clients(unittest.TestCase):
-    def setUp(self):
-        self.slack = ThreadingHTTPServer(("127.0.0.1", 0), Slack)
-        self.slack.seen = {}
-        threading.Thread(target=self.slack.serve_forever, daemon=True).start()
-        self.addCleanup(self.slack.server_close)
-        self.slack_url = f"http://127.0.0.1:{self.slack.server_port}"
-        self.log = Path(self.enterContext(tempfile.TemporaryDirectory()), "log")
-        self.variables = {
-            "PATH": os.environ["PATH"],
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "SLACK_SIGNING_SECRET": SECRET,
-            "LINEAR_WEBHOOK_SECRET": SECRET,
-            "SLACK_API_URL": f"{self.slack_url}/api/",
-        }
-
-    def serve(self, command, port, **variables):
-        with self.log.open("a") as log:
-            variables = self.variables | {"PORT": str(port)} | variables
-            process = subprocess.Popen(command, env=variables, stdout=log, stderr=log)
-        self.addCleanup(process.wait)
-        self.addCleanup(process.kill)
-        eventually("a listener", lambda: is_listening(port) or process.poll() is not None)
-        self.assertIsNone(process.poll(), self.log.read_text())
-        return f"http://127.0.0.1:{port}"
-
-    def gate(self, **variables):
-        port = free_port()
-        return self.serve([TIDEGATE, "dev", "--port", str(port)], port, **variables)
-
-    def await_outcome(self, outcome, count=1):
-        eventually(outcome, lambda: self.log.read_text().count(f'"outcome":"{outcome}"') == count)
-
+class Clients(Gated):
     def check_bolt(self, command, mode):
         app = self.serve([*command, mode], free_port())
         target = ARN if mode == "lambda" else f"{app}/slack/events"
-        gate = self.gate(SLACK_TARGET=target, AWS_ENDPOINT_URL_LAMBDA=app, MAX_DETACHED="1")
+        settings = {"MAX_DETACHED": "1", "HANDLER_TIMEOUT": "8s"}
+        gate = self.gate(SLACK_TARGET=target, AWS_ENDPOINT_URL_LAMBDA=app, **settings)
+        self.assertTrue(*self.tidegate("doctor"))
 
         def send(body):
             return post(f"{gate}/slack", body, slack_headers(body))
@@ -124,6 +56,7 @@ class Clients(unittest.TestCase):
     def test_linears_verifier_takes_an_event_that_waited_over_a_minute(self):
         app = self.serve(["node", HERE / "linear_app.js"], free_port())
         gate = self.gate(LINEAR_TARGET=app)
+        self.assertTrue(*self.tidegate("doctor"))
         body = fixture("linear-agent-created.json").replace(
             "1790000000150", str(int(time.time() * 1000))
         )

@@ -10,6 +10,7 @@ import itertools
 import json
 import queue
 import subprocess
+import tempfile
 import threading
 import time
 import unittest
@@ -25,13 +26,18 @@ NUMBERS = itertools.count(1)
 
 
 class Target(BaseHTTPRequestHandler):
-    """Holds each request until the test gives it a status."""
+    """Answers a handshake, and holds any other request until the test gives it a status."""
 
     attempts: ClassVar = []
     statuses = queue.Queue()
 
     def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if b"url_verification" in body:
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+            return
         self.attempts.append(self.headers["x-tidegate-attempt"])
         self.send_response(self.statuses.get(timeout=120))
         self.send_header("content-length", "0")
@@ -53,7 +59,9 @@ def command():
 def echoing_function(aws):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
-        code = "def handler(e, _): return {'statusCode': 200, 'body': e['headers']['x-tidegate-tenant']}"
+        code = (
+            "def handler(e, _): return e['headers'].get('x-tidegate-tenant', {'statusCode': 401})"
+        )
         files.writestr("echo.py", code)
     trust = {
         "Effect": "Allow",
@@ -86,9 +94,11 @@ class Deployed(unittest.TestCase):
             "MaxDetached": "2",
             "MaxDetachedPerTenant": "1",
             "RetryBackoff": "1s",
+            "WorkerConcurrency": "25",
             "LinearTargetFunction": echoing_function(cls.aws),
             "SlackTarget": f"http://127.0.0.1:{target.server_port}/slack/events",
         }
+        cls.parameters = parameters
         cls.aws.deploy(BUILT, parameters)
         cls.host = cls.aws.api_host()
 
@@ -111,12 +121,11 @@ class Deployed(unittest.TestCase):
         items = self.aws.client("dynamodb").scan(TableName=self.aws.resource("CountersTable"))[
             "Items"
         ]
-        return {it["pk"]["S"]: int(it["in_flight"]["N"]) for it in items if "in_flight" in it}
+        counts = {it["pk"]["S"]: int(it["in_flight"]["N"]) for it in items if "in_flight" in it}
+        return {key: count for key, count in counts.items() if count or ":" in key}
 
     def come_to_rest(self):
-        eventually(
-            "the counter at zero, and no tenant item", lambda: self.counters() == {"global#0": 0}
-        )
+        eventually("the counter at zero, and no tenant item", lambda: self.counters() == {})
 
     def sweep(self):
         reply = self.aws.client("lambda").invoke(
@@ -204,23 +213,50 @@ class Deployed(unittest.TestCase):
             self.assertEqual(self.tidegate("status")["in_flight"], 0)
             self.tidegate("open")
 
-    def test_doctor_checks_the_deployed_stack(self):
-        def results():
-            # The host name in the stack's output does not resolve everywhere.
-            url = f"{self.aws.endpoint}/_aws/execute-api/{self.aws.resource('Api')}/$default"
-            arguments = [TIDEGATE, "doctor", "--stack", STACK, "--url", url, "--json"]
-            run = subprocess.run(
-                arguments, env=self.aws.variables, capture_output=True, check=False
-            )
-            return {it["check"]: it["result"] for it in json.loads(run.stdout)["checks"]}
+    def doctor(self, *flags):
+        # The host name in the stack's output does not resolve everywhere.
+        url = f"{self.aws.endpoint}/_aws/execute-api/{self.aws.resource('Api')}/$default"
+        arguments = [TIDEGATE, "doctor", "--stack", STACK, "--url", url, "--json", *flags]
+        run = subprocess.run(arguments, env=self.aws.variables, capture_output=True, check=False)
+        checks = json.loads(run.stdout)["checks"]
+        return {it["check"]: (it["result"], it["detail"]) for it in checks if it["result"] != "ok"}
 
-        self.assertEqual(set(results().values()), {"ok"}, results())
-        with self.variables("Ingress", WORKER_CONCURRENCY="1000", WORKER_TIMEOUT="301"):
-            failed = {check for check, result in results().items() if result == "failed"}
+    def test_doctor_checks_the_deployed_stack(self):
+        results = self.doctor()
+        self.assertEqual(list(results), ["linear target"], results)
+        self.assertEqual(results["linear target"][0], "warning")
+        with self.variables("Ingress", WORKER_CONCURRENCY="32", WORKER_TIMEOUT="301"):
+            failed = {check for check, (result, _) in self.doctor().items() if result == "failed"}
         self.assertEqual(failed, {"timeouts", "worker", "concurrency"})
-        # Six of the account's 128 are left, as with a new account's 10 and the fewest workers.
-        with self.variables("Ingress", WORKER_CONCURRENCY="61"):
-            self.assertEqual(results()["concurrency"], "warning")
+        # With a target function, each of 31 counts four times, and four of 128 are left.
+        with self.variables("Ingress", WORKER_CONCURRENCY="31"):
+            self.assertEqual(self.doctor()["concurrency"][0], "warning")
+
+    def test_doctor_finds_what_sam_made_of_the_config_file(self):
+        def compare(parameters):
+            lines = "".join(f'{name} = "{value}"\n' for name, value in parameters.items())
+            with tempfile.NamedTemporaryFile("w") as file:
+                file.write(f"[default.global.parameters.parameter_overrides]\n{lines}")
+                file.flush()
+                return self.doctor("--config-file", file.name).get("parameters")
+
+        self.assertIsNone(compare(self.parameters))
+        changed = self.parameters | {"RetryBackoff": "1s 500ms", "MaxAtempts": "5"}
+        del changed["MaxDetached"]
+        result, detail = compare(changed)
+        self.assertEqual(result, "failed")
+        for finding in ["RetryBackoff was cut", "nearest is MaxAttempts", "MaxDetached is not in"]:
+            self.assertIn(finding, detail)
+
+    def test_a_stop_has_a_queue_and_slots_of_its_own(self):
+        stop = mention().replace("app_mention", "agent_session_stopped")
+        self.assertEqual(self.post(stop), (200, ""))
+        eventually("its run", lambda: Target.attempts)
+        self.assertEqual(self.counters(), {"stops#0": 1, "stops#slack:T1#0": 1})
+        self.assertEqual(self.tidegate("status")["queues"]["stops"]["hidden"], 1)
+        Target.statuses.put(500)
+        Target.statuses.put(200)
+        self.come_to_rest()
 
     def test_a_send_that_fails_is_revoked(self):
         with self.variables("Ingress", QUEUE_URL=f"{self.aws.endpoint}/000000000000/none.fifo"):

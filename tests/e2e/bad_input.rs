@@ -60,7 +60,7 @@ async fn any_listed_secret_verifies() {
 #[tokio::test]
 async fn signed_but_malformed_is_400_and_names_the_cause() {
     let rig = Rig::ingress_only(&[]).await;
-    let deep = format!(r#"{{"type":"x","a":{}1{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    let deep = format!(r#"{{"type":"x","a":{}1{}}}"#, "[".repeat(10_000), "]".repeat(10_000));
     for (adapter, body, cause) in [
         (Adapter::Slack, "{\"type\":", "not JSON"),
         (Adapter::Slack, "[1]", "not a JSON object"),
@@ -152,4 +152,27 @@ async fn odd_ids_stay_text_and_stay_apart() {
     );
     rig.settle().await;
     assert_eq!(rig.probe.returned.count(), ids.len());
+}
+
+#[tokio::test]
+async fn a_body_of_very_many_values_is_refused_and_one_of_as_many_commas_is_not() {
+    let rig = Rig::ingress_only(&[]).await;
+    let many =
+        format!(r#"{{"type":"x","webhookTimestamp":1,"a":[{}0]}}"#, r#"{"a":{}},"#.repeat(20_000));
+    let as_form =
+        form_urlencoded::Serializer::new(String::new()).append_pair("payload", &many).finish();
+    for (adapter, body) in [
+        (Adapter::Slack, many.clone()),
+        (Adapter::Linear, many),
+        (Adapter::Slack, as_form),
+        (Adapter::Slack, "command=x".to_owned() + &"&a".repeat(60_000)),
+    ] {
+        let response = rig.post(&Webhook::new(adapter, body)).await;
+        assert_eq!(
+            (response.status().as_u16(), &response.body()[..]),
+            (413, &b"the payload holds over 50000 values"[..])
+        );
+    }
+    rig.admit(&edited(&mention("T1"), |it| it["event"]["text"] = r#"\",{["#.repeat(60_000).into()))
+        .await;
 }

@@ -2,7 +2,7 @@ use tidegate::internal::Queue;
 use tidegate::{Failure, Kind};
 use tidegate_cli::internal::{Fault, Sample, Webhook};
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{draft, fixture, in_thread, mention};
+use tidegate_tests::fixtures::{draft, edited, fixture, in_thread, mention};
 use tidegate_tests::rig::Rig;
 
 /// Which of `events` ran, in order.
@@ -149,48 +149,19 @@ async fn merged_twins_run_once_as_a_mention_whichever_comes_first() {
 }
 
 #[tokio::test]
-async fn at_the_limit_a_stop_is_delivered_and_cancels_earlier_messages_but_not_the_next() {
-    use Sample::{LinearPrompt, LinearSession, LinearStop, SlackMention, SlackStop};
-    for (first, next, stop) in
-        [(LinearSession, LinearPrompt, LinearStop), (SlackMention, SlackMention, SlackStop)]
+async fn a_message_that_is_edited_into_a_mention_runs_once_as_one() {
+    let rig = Rig::start(&[("MERGE_TWINS", "true")]).await;
+    let plain = edited(&fixture("slack-message-mention-twin.json"), |it| {
+        it["event"]["text"] = "hi <@U0OTHER>".into()
+    });
+    for event in
+        [&plain, &fixture("slack-app-mention.json"), &fixture("slack-app-mention.json"), &plain]
     {
-        let rig = Rig::start(&[("MAX_DETACHED", "3"), ("SLACK_EVENTS", "app_mention")]).await;
-        let new = |sample| draft("T1").in_conversation(1).build(sample);
-        rig.probe.hold();
-        for event in [new(first), new(next), draft("T1").build(first)] {
-            rig.admit(&event).await;
-        }
-        rig.probe.started.reaches(2).await;
-        assert_eq!(rig.status(&new(next)).await, 503);
-
-        rig.admit(&new(stop)).await;
-        eventually("both cancelled", async || {
-            rig.logs.outcomes().iter().filter(|it| *it == "cancelled").count() == 2
-        })
-        .await;
-        assert!(matches!(rig.probe.started.reaches(3).await[2].kind(), Kind::Stop));
-        rig.admit(&new(next)).await;
-        rig.probe.started.reaches(4).await;
-        let reads = rig.wire.count("GetItem");
-        eventually("more looks for a stop", async || rig.wire.count("GetItem") > reads + 2).await;
-        rig.settle().await;
-        assert_eq!(
-            rig.logs.outcomes(),
-            ["admission-rejected", "cancelled", "cancelled", "handled", "handled", "handled"]
-        );
+        rig.admit(event).await;
     }
-}
-
-#[tokio::test]
-async fn a_stop_that_the_ingress_could_not_record_is_recorded_by_the_worker() {
-    let rig = Rig::start(&[]).await;
-    rig.probe.hold();
-    rig.admit(&in_thread("T1")).await;
-    rig.probe.started.reaches(1).await;
-    rig.wire.always(&["stop"], Fault::Fail);
-    rig.admit(&draft("T1").in_conversation(1).build(Sample::SlackStop)).await;
-    rig.wire.heal();
-    eventually("the cancellation", async || rig.logs.outcomes() == ["cancelled"]).await;
+    rig.settle().await;
+    let kinds = Vec::from_iter(rig.probe.started.all().iter().map(tidegate::Event::kind));
+    assert!(matches!(kinds[..], [Kind::Message(_), Kind::Mention(_)]), "{kinds:?}");
 }
 
 #[tokio::test]

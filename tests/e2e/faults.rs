@@ -8,23 +8,51 @@ use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{in_thread, mention};
 use tidegate_tests::rig::Rig;
 
-const SHORT_LIFE: [(&str, &str); 4] = [
-    ("DETACH_TIMEOUT", "2s"),
-    ("HANDLER_TIMEOUT", "1s"),
-    ("EXPIRY_GRACE", "1s"),
-    ("MAX_DETACHED_PER_TENANT", "5"),
-];
-
 #[tokio::test]
-async fn a_stalled_store_is_answered_busy_before_it_replies_and_what_lands_later_is_swept() {
-    let rig = Rig::start(&SHORT_LIFE).await;
+async fn a_stalled_store_is_answered_busy_and_a_slot_that_is_taken_later_is_freed_long_before_it_expires()
+ {
+    let rig = Rig::start(&[("MAX_DETACHED_PER_TENANT", "5")]).await;
     // Releases pass, so that the undo lands first and the acquire after it.
     rig.wire.always(&["acquire"], Fault::Delay(Duration::from_secs(5)));
     assert_eq!(rig.status(&mention("T1")).await, 503);
     assert_eq!((rig.wire.count("release"), rig.tenants().await), (1, vec![]));
-    eventually("the late slot swept", async || !rig.logs.named("ticket_swept").is_empty()).await;
+    eventually("the late slot freed", async || !rig.logs.named("stray_freed").is_empty()).await;
     eventually("the count at 0", async || rig.tenants().await.is_empty()).await;
-    assert_eq!(rig.probe.started.count(), 0);
+    assert_eq!((rig.probe.started.count(), rig.logs.named("ticket_swept").len()), (0, 0));
+}
+
+#[tokio::test]
+async fn an_acquire_that_lands_after_its_event_was_handled_does_not_lock_the_tenant_out() {
+    let rig = Rig::start(&[("MAX_DETACHED_PER_TENANT", "1")]).await;
+    let mut first = Some(Fault::Delay(Duration::from_secs(4)));
+    rig.wire.disturb(move |call| first.take_if(|_| call.step == "acquire"));
+    // It has the time to send the acquire again.
+    let answer = rig
+        .stack
+        .ingress()
+        .answer(rig.signed(&mention("T1"), rig.now()), rig.now() + Duration::from_secs(3))
+        .await;
+    assert_eq!(answer.status(), 200);
+    eventually("the late slot freed", async || !rig.logs.named("stray_freed").is_empty()).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!(rig.logs.outcomes(), ["handled"; 2]);
+}
+
+#[tokio::test]
+async fn an_undo_that_cannot_be_written_is_left_to_the_sweeper_or_else_logged() {
+    for (broken, left) in
+        [(&["SendMessage", "release"][..], 0), (&["SendMessage", "release", "tombstone"], 1)]
+    {
+        let rig = Rig::ingress_only(&[]).await;
+        rig.wire.always(broken, Fault::Throttle);
+        assert_eq!((rig.status(&mention("T1")).await, rig.in_flight().await), (503, 1));
+        rig.sweep().await;
+        assert_eq!(
+            (rig.in_flight().await, rig.logs.named("undo_failed").len() as u64),
+            (left, left)
+        );
+    }
 }
 
 #[tokio::test]
@@ -109,6 +137,7 @@ async fn in_a_batch_a_failure_holds_back_only_its_own_group() {
     let message = |call: tidegate_tests::wire::Call| Received {
         id: ids.fetch_add(1, Ordering::SeqCst).to_string(),
         receipt: "none".into(),
+        receives: 1,
         group: call.request["MessageGroupId"].as_str().unwrap().into(),
         body: call.request["MessageBody"].as_str().unwrap().into(),
     };

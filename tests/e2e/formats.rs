@@ -1,16 +1,22 @@
 //! What a release has stored must open in every later one. The files in `golden/` are never
-//! edited: a new format gets a new directory.
+//! edited: a new format gets a new directory. `v1.1` has what was added to version 1 in ways that
+//! its readers pass over.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::{DeadLetters, DeathReason, Envelope, Outcome, Outgoing, Queue, Record};
+use tidegate::internal::{
+    Counters, DeadLetters, DeathReason, Envelope, Outcome, Outgoing, Probe, Purpose, Queue, Record,
+    Variables, load,
+};
 use tidegate_tests::fixtures::{fixture, mention, path};
 use tidegate_tests::rig::Rig;
 
+/// A bare name is a file of `v1`.
 pub fn golden(name: &str) -> String {
-    std::fs::read_to_string(path("tests/golden/v1").join(name)).unwrap().trim().to_owned()
+    let directory = if name.contains('/') { "tests/golden" } else { "tests/golden/v1" };
+    std::fs::read_to_string(path(directory).join(name)).unwrap().trim().to_owned()
 }
 
 pub fn store(rig: &Rig, table: &str, name: &str) {
@@ -142,4 +148,57 @@ async fn version_1_parked_events_overrides_and_conversations_still_take_effect()
         rig.settle().await;
         assert_eq!(rig.logs.outcomes(), [outcome]);
     }
+}
+
+#[tokio::test]
+async fn tombstones_a_tenants_stop_slots_and_probes_still_take_effect() {
+    let rig = Rig::ingress_only(&[]).await;
+    store(&rig, "counters", "v1.1/counters.json");
+    assert_eq!((rig.sweep().await.swept, rig.in_flight().await), (0, 0));
+
+    let stop = golden("v1.1/queued-stop.json");
+    assert_eq!(Envelope::decode(&stop).unwrap().encode(), stop);
+    for name in ["v1.1/queued-stop.json", "v1.1/probe.json"] {
+        enqueue(&rig, Queue::Stops, name).await;
+    }
+    rig.worker()
+        .invoke(Queue::Stops, &rig.receive(Queue::Stops).await, rig.deployment().deadline())
+        .await;
+    let probe = Probe::decode(&golden("v1.1/probe.json")).unwrap();
+    let report = probe.report(rig.backend(), rig.deployment().deadline()).await.unwrap();
+    assert_eq!((rig.probe.attempts(), report.unwrap().len()), (vec![1], 2));
+    // The lapsed tombstone has gone, and the stop has left one.
+    let items =
+        Counters::new(rig.backend().clone()).scan(rig.deployment().deadline()).await.unwrap();
+    assert_eq!(
+        BTreeSet::from_iter(items.iter().map(|it| it.key())),
+        ["global#0", "stops#0", "tombstone#03bb2cc3d80000000000000000001111"].into()
+    );
+}
+
+#[tokio::test]
+async fn a_record_that_says_how_its_event_ends_still_ends_it_so() {
+    let rig = Rig::start(&[]).await;
+    store(&rig, "events", "v1.1/events.json");
+    enqueue(&rig, Queue::Main, "queued.json").await;
+    rig.settle().await;
+    assert_eq!((rig.probe.started.count(), rig.logs.outcomes()), (0, vec!["unhandled".to_owned()]));
+}
+
+#[test]
+fn a_stack_with_no_queue_for_stops_sends_them_with_the_commands() {
+    let names = [
+        "COUNTERS_TABLE",
+        "EVENTS_TABLE",
+        "QUEUE_URL",
+        "EXPRESS_QUEUE_URL",
+        "PARKED_QUEUE_URL",
+        "DEAD_LETTER_QUEUE_URL",
+    ];
+    let (_, resources) =
+        load(&Variables::from_iter(names.map(|it| (it, it))), Purpose::Worker).unwrap();
+    assert_eq!(
+        (&*resources.queue_urls[&Queue::Stops], resources.work_queues()),
+        ("EXPRESS_QUEUE_URL", vec![Queue::Main, Queue::Express])
+    );
 }

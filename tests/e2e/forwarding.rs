@@ -1,9 +1,10 @@
 use std::time::Duration;
 
 use tidegate::Adapter;
-use tidegate::internal::{DeathReason, Queue, Secrets, verify};
+use tidegate::internal::{DeathReason, Secrets, verify};
 use tidegate_cli::internal::Webhook;
 use tidegate_tests::app::{App, Reply, closed_port};
+use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention};
 use tidegate_tests::rig::Rig;
 
@@ -80,11 +81,7 @@ async fn what_may_pass_is_retried_and_retry_after_is_honoured() {
     let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("MAX_ATTEMPTS", "4")]).await;
     rig.admit(&mention("T1")).await;
     rig.settle().await;
-    let attempts: Vec<_> =
-        app.seen.all().iter().map(|it| it.headers["x-tidegate-attempt"].clone()).collect();
-    assert_eq!(attempts, ["1", "2", "3", "4"]);
-    let waits = rig.wire.calls.all().into_iter().filter(|it| it.step == "ChangeMessageVisibility");
-    assert_eq!(Vec::from_iter(waits.map(|it| it.request["VisibilityTimeout"].clone())), [1, 2, 1]);
+    assert_eq!((app.attempts(), rig.wire.back_offs()), (vec![1, 2, 3, 4], vec![1, 2, 1]));
     assert_eq!(rig.logs.outcomes(), ["handled"]);
 }
 
@@ -108,15 +105,40 @@ async fn other_answers_are_permanent_and_a_redirect_is_not_followed() {
 }
 
 #[tokio::test]
-async fn bolts_404_is_a_visible_outcome_and_no_dead_letter() {
-    let app = App::replying([Reply::status(404)]).await;
-    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+async fn a_401_is_retried_on_both_platforms() {
+    for file in ["slack-app-mention.json", "linear-issue-create.json"] {
+        let app = App::replying([Reply::status(401), Reply::status(200)]).await;
+        let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("LINEAR_TARGET", &app.url)]).await;
+        rig.admit(&fixture(file)).await;
+        rig.settle().await;
+        assert_eq!((app.attempts(), rig.logs.outcomes()), (vec![1, 2], vec!["handled".to_owned()]));
+    }
+}
+
+#[tokio::test]
+async fn the_status_counts_though_the_body_stalls() {
+    let app = App::replying([Reply::status(500).stalling(), Reply::status(200).stalling()]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("HANDLER_TIMEOUT", "500ms")]).await;
     rig.admit(&mention("T1")).await;
     rig.settle().await;
-    assert_eq!(
-        (rig.logs.outcomes(), rig.depth(Queue::DeadLetters).await),
-        (vec!["unhandled".to_owned()], 0)
-    );
+    assert_eq!((app.attempts(), rig.logs.outcomes()), (vec![1, 2], vec!["handled".to_owned()]));
+}
+
+#[tokio::test]
+async fn retry_after_has_a_floor_and_is_honoured_whatever_the_body() {
+    let busy = |wait: &str| Reply::status(503).header("retry-after", wait);
+    for (reply, seconds) in [
+        (busy("0.001"), 60..=72),
+        (busy("Thu, 01 Jan 2015 00:00:00 GMT"), 60..=72),
+        (busy("-5"), 60..=72),
+        (busy("200").body(vec![b'x'; 2 << 20]), 199..=200),
+    ] {
+        let app = App::replying([reply]).await;
+        let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("RETRY_BACKOFF", "60s")]).await;
+        rig.admit(&mention("T1")).await;
+        eventually("the back-off", async || !rig.wire.back_offs().is_empty()).await;
+        assert!(seconds.contains(&rig.wire.back_offs()[0]), "{:?}", rig.wire.back_offs());
+    }
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ async fn each_failure_is_one_invocation_and_one_attempt() {
     let crash = Reply::json(json!({ "errorType": "KeyError", "errorMessage": "a user's words" }));
     let (rig, lambda) = invoking([
         Reply::status(500),
-        Reply::status(429).header("x-amzn-errortype", "TooManyRequestsException"),
+        Reply::status(403).header("x-amzn-errortype", "AccessDeniedException"),
         Reply::json(json!({ "statusCode": 503 })),
         crash.header("x-amz-function-error", "Unhandled"),
     ])
@@ -74,6 +74,26 @@ async fn each_failure_is_one_invocation_and_one_attempt() {
     assert_eq!(
         death,
         (DeathReason::AttemptsSpent, 4, "the target function failed (KeyError)".into())
+    );
+}
+
+#[tokio::test]
+async fn a_function_that_is_throttled_or_inactive_spends_no_attempt() {
+    let refused = |status, error| Reply::status(status).header("x-amzn-errortype", error);
+    let (rig, lambda) = invoking([
+        refused(429, "TooManyRequestsException"),
+        refused(502, "ResourceNotReadyException"),
+        refused(409, "ResourceConflictException"),
+        refused(429, "TooManyRequestsException"),
+        Reply::json(json!({ "statusCode": 200 })),
+    ])
+    .await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!(lambda.seen.all()[4].json()["headers"]["x-tidegate-attempt"], "1");
+    assert_eq!(
+        (rig.logs.named("put_off").len(), rig.logs.outcomes()),
+        (4, vec!["handled".to_owned()])
     );
 }
 

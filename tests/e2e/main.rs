@@ -1,11 +1,14 @@
 //! The functions' own code, over HTTP and the real SDK, against the embedded engines.
 
 mod answers;
+mod api_calls;
+mod authors;
 mod bad_input;
 mod classification;
 mod control;
 mod conversations;
 mod cost;
+mod doubts;
 mod duplicates;
 mod examples;
 mod faults;
@@ -14,7 +17,10 @@ mod forwarding;
 mod gateways;
 mod lambda_targets;
 mod limits;
+mod long_replies;
 mod metrics;
+mod not_found;
+mod overload;
 mod parking;
 mod pass_through;
 mod properties;
@@ -22,5 +28,6 @@ mod replay;
 mod replies;
 mod settings;
 mod slots;
+mod stops;
 mod template;
 mod worker;

@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tidegate::internal::{Admission, Change, LARGEST_BODY, SHARD_SLOTS, sweep_ended};
+use tidegate::internal::{Admission, Change, LARGEST_BODY, Queue, SHARD_SLOTS, sweep_ended};
 use tidegate::{Adapter, Failure};
 use tidegate_cli::internal::{Fault, Sample, Webhook};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, in_thread, mention, path};
+use tidegate_tests::function::{Function, sqs_event};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::template::template;
 
@@ -72,7 +73,7 @@ async fn conversations(strategy: &str) -> Rig {
 }
 
 async fn targets() -> Rig {
-    let app = App::replying([Reply::status(200), Reply::status(302), Reply::status(404)]).await;
+    let app = App::like_bolt([Reply::status(200), Reply::status(302), Reply::status(404)]).await;
     let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
     for webhook in [fixture("slack-shortcut.form"), fixture("slack-shortcut.form"), mention("T1")] {
         rig.post(&webhook).await;
@@ -139,6 +140,22 @@ async fn only_an_events_failure_counts_as_a_failed_answer() {
     }
     let values = rig.logs.0.all().into_iter().map(|line| line["FailedAnswers"].clone());
     assert_eq!(Value::from_iter(values), json!([0, 1, 0, null]));
+}
+
+#[tokio::test]
+async fn a_bot_with_its_own_subscriber_still_emits_them() {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.admit(&mention("T1")).await;
+    let mut worker =
+        Function::start(env!("CARGO_BIN_EXE_own-subscriber"), &rig.deployment().variables).await;
+    worker.invoke(sqs_event(Queue::Main, &rig.receive(Queue::Main).await)).await;
+    worker.process.says("Outcomes").await;
+    let lines = worker.process.stdout.all();
+    let metrics = lines.iter().flat_map(|line| emitted(&serde_json::from_str(line).unwrap()));
+    assert_eq!(
+        Vec::from_iter(metrics.map(|it| it.join(" "))),
+        ["WaitTime stack local", "RunTime stack local", "Outcomes stack local outcome handled"]
+    );
 }
 
 #[test]

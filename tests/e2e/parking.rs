@@ -81,3 +81,19 @@ async fn an_event_parked_too_long_is_dead_lettered_whole() {
         (event.body, DeathReason::ParkedTooLong)
     );
 }
+
+#[tokio::test]
+async fn a_sweep_goes_on_past_a_failed_receive_and_tells_the_oldest_parked_events_age() {
+    let rig = Rig::start(&[("ADMISSION", "closed")]).await;
+    let mut calls = 0;
+    rig.wire.disturb(move |call| {
+        calls += u32::from(call.step == "ReceiveMessage");
+        (call.step == "ReceiveMessage" && calls % 2 == 1).then_some(Fault::Fail)
+    });
+    rig.admit(&mention("T1").retried(3)).await;
+    let has_aged = async || {
+        rig.logs.named("still_parked").iter().any(|it| it["OldestParked"].as_u64() >= Some(1))
+    };
+    tidegate_tests::eventually("its age", has_aged).await;
+    assert_eq!(rig.logs.named("call_failed").len(), 0);
+}

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tidegate::internal::Queue;
 use tidegate::{Answer, Bot, Event, Failure, Kind};
 use tidegate_cli::internal::Sample;
 use tidegate_tests::app::{App, Reply, closed_port};
-use tidegate_tests::fixtures::{draft, fixture, mention};
+use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
 
 #[tokio::test]
@@ -109,4 +110,57 @@ async fn a_rust_handler_answers_in_place() {
     assert_eq!(response.body(), r#"{"errors":{"plant":"add_plant"}}"#);
     assert_eq!(response.headers()["content-type"], "application/json");
     assert_eq!(rig.status(&fixture("slack-shortcut.form")).await, 503);
+}
+
+#[tokio::test]
+async fn any_type_of_event_can_be_passed_through_even_one_that_is_filtered_out() {
+    let app = App::replying([Reply::status(200).body("now")]).await;
+    let rig = Rig::ingress_only(&[
+        ("SLACK_TARGET", &app.url),
+        ("LINEAR_TARGET", &app.url),
+        ("SLACK_EVENTS", "app_mention"),
+        ("PASS_THROUGH", "default,entity_details_requested,Issue/create"),
+    ])
+    .await;
+    let details =
+        edited(&mention("T1"), |it| it["event"]["type"] = "entity_details_requested".into());
+    for event in [details, fixture("linear-issue-create.json")] {
+        assert_eq!(rig.post(&event).await.body(), "now");
+    }
+    rig.admit(&fixture("linear-issue-update.json")).await;
+    assert_eq!((app.seen.count(), rig.in_flight().await), (2, 1));
+}
+
+#[tokio::test]
+async fn a_stop_that_is_passed_through_still_cancels_what_waits() {
+    let rig = Rig::ingress_only(&[("PASS_THROUGH", "agent_session_stopped")]).await;
+    for sample in [Sample::SlackMention, Sample::SlackStop] {
+        rig.admit(&draft("T1").in_conversation(1).build(sample)).await;
+    }
+    rig.worker()
+        .invoke(Queue::Main, &rig.receive(Queue::Main).await, rig.deployment().deadline())
+        .await;
+    assert_eq!(rig.logs.outcomes(), ["cancelled", "passed-through"]);
+}
+
+#[tokio::test]
+async fn what_is_passed_through_keeps_its_age_for_the_apps_own_replay_check() {
+    let app = App::replying([Reply::status(200)]).await;
+    let rig = Rig::ingress_only(&[
+        ("DISPATCH", "sync"),
+        ("SLACK_TARGET", &app.url),
+        ("LINEAR_TARGET", &app.url),
+    ])
+    .await;
+    let linear =
+        rig.signed(&fixture("linear-issue-create.json"), rig.now() - Duration::from_secs(7 * 3600));
+    let slack = rig.signed(&mention("T1"), rig.now() - Duration::from_secs(200));
+    for (request, signature) in [(linear, "linear-signature"), (slack, "x-slack-signature")] {
+        rig.send(request.clone()).await;
+        let seen = app.seen.take().remove(0);
+        assert_eq!(
+            (&seen.body, &seen.headers[signature]),
+            (request.body(), &request.headers()[signature])
+        );
+    }
 }

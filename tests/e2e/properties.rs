@@ -15,6 +15,7 @@ use crate::classification::summary;
 
 const NOW: Timestamp = Timestamp(1_790_000_100_000);
 
+/// None if the body is refused, or is a handshake.
 fn classify(adapter: Adapter, body: Vec<u8>) -> Option<Summary> {
     let secrets = Secrets::parse("secret").unwrap();
     let (headers, body) = sign(adapter, body.into(), &secrets, NOW);
@@ -59,6 +60,38 @@ fn any_fixture() -> impl Strategy<Value = String> {
     select(Vec::from_iter(index().iter().map(|entry| entry["file"].as_str().unwrap().to_owned())))
 }
 
+/// A fixture's JSON, which for a command is its form's fields.
+fn json_of(body: &[u8]) -> Option<Value> {
+    if body.trim_ascii_start().starts_with(b"{") {
+        return serde_json::from_slice(body).ok();
+    }
+    let fields = Value::from_iter(form_urlencoded::parse(body));
+    fields["payload"].as_str().map_or(Some(fields.clone()), |json| serde_json::from_str(json).ok())
+}
+
+/// Whether a body says what kind of work it is, which is all that may be asked of one.
+fn is_work(adapter: Adapter, body: &[u8]) -> bool {
+    let Some(json) = json_of(body) else { return false };
+    let has =
+        |pointer| json.pointer(pointer).and_then(Value::as_str).is_some_and(|it| !it.is_empty());
+    let is_json = body.trim_ascii_start().starts_with(b"{");
+    match (adapter, json["type"].as_str()) {
+        (Adapter::Linear, _) => is_json && has("/type") && json.get("webhookTimestamp").is_some(),
+        (_, _) if !is_json && !form_urlencoded::parse(body).any(|(name, _)| name == "payload") => {
+            has("/command")
+        }
+        (_, Some("url_verification")) => false,
+        (_, Some("event_callback")) => has("/event/type"),
+        _ => has("/type"),
+    }
+}
+
+fn assert_is_taken_if_it_is_work(adapter: Adapter, body: Vec<u8>) {
+    let (is_work, event) = (is_work(adapter, &body), classify(adapter, body.clone()));
+    assert!(event.is_some() || !is_work, "refused: {}", String::from_utf8_lossy(&body));
+    event.into_iter().for_each(assert_is_storable);
+}
+
 /// Whatever was sent, what is made of it fits a key, a header and a queue.
 fn assert_is_storable(event: Summary) {
     for name in
@@ -76,7 +109,7 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 400, ..Config::default() })]
 
     #[test]
-    fn a_fixture_with_any_fields_replaced_is_classified_or_refused(file in any_fixture(), edits in prop::collection::vec((any::<Index>(), any_json()), 1..6)) {
+    fn a_fixture_with_any_fields_replaced_is_refused_only_if_it_has_lost_its_type(file in any_fixture(), edits in prop::collection::vec((any::<Index>(), any_json()), 1..6)) {
         let webhook = fixture(&file);
         let payload = form_urlencoded::parse(&webhook.body).find(|(name, _)| name == "payload");
         let json = payload.as_ref().map_or(&webhook.body[..], |(_, json)| json.as_bytes());
@@ -89,15 +122,15 @@ proptest! {
             Some(_) => form_urlencoded::Serializer::new(String::new()).append_pair("payload", &json.to_string()).finish(),
             None => json.to_string(),
         };
-        classify(webhook.adapter, body.into()).into_iter().for_each(assert_is_storable);
+        assert_is_taken_if_it_is_work(webhook.adapter, body.into());
     }
 
     #[test]
-    fn a_fixture_with_any_bytes_spliced_in_is_classified_or_refused(file in any_fixture(), at: Index, cut in 0..40usize, bytes in prop_oneof![any::<Vec<u8>>(), r#"[\\ud0-9a-f"%&=]{0,12}"#.prop_map(Vec::from)]) {
+    fn a_fixture_with_any_bytes_spliced_in_is_taken_if_it_still_parses(file in any_fixture(), at: Index, cut in 0..40usize, bytes in prop_oneof![any::<Vec<u8>>(), r#"[\\ud0-9a-f"%&=]{0,12}"#.prop_map(Vec::from)]) {
         let webhook = fixture(&file);
         let (mut body, start) = (webhook.body.to_vec(), at.index(webhook.body.len()));
         body.splice(start..body.len().min(start + cut), bytes);
-        classify(webhook.adapter, body).into_iter().for_each(assert_is_storable);
+        assert_is_taken_if_it_is_work(webhook.adapter, body);
     }
 
     #[test]
@@ -121,6 +154,14 @@ proptest! {
         let mut text = include_str!("../golden/v1/dead-letter.json").trim().to_owned();
         let start = at.index(text.len());
         text.replace_range(start..=start, &damage);
+        // Damage to the packed body is found on unpacking, so the rest can still be listed.
+        let parsed = |text: &str| {
+            let mut json: Value = serde_json::from_str(text).ok()?;
+            json.pointer_mut("/body/gzip_base64").filter(|it| it.is_string())?.take();
+            Some(json)
+        };
+        let is_whole = parsed(&text).is_some_and(|it| Some(it) == parsed(include_str!("../golden/v1/dead-letter.json")));
+        prop_assert!(Envelope::decode(&text).is_ok() || !is_whole);
         if let Ok(envelope) = Envelope::decode(&text) {
             _ = envelope.body.unpack();
             prop_assert_eq!(Envelope::decode(&envelope.encode()).unwrap().encode(), envelope.encode());
@@ -142,6 +183,12 @@ proptest! {
         if let Err(report) = Settings::parse(&variables, Purpose::Worker) {
             prop_assert!(report.to_string().contains(&name), "{}", report);
         }
+    }
+
+    #[test]
+    fn any_limit_in_range_is_taken_with_any_spaces_around_it(limit in 1..=1_000_000u32, before in "[ \t]{0,3}", after in "[ \n]{0,3}") {
+        let variables = Variables::from_iter([("MAX_DETACHED", format!("{before}{limit}{after}"))]);
+        prop_assert_eq!(Settings::parse(&variables, Purpose::Worker).unwrap().limits.global, limit);
     }
 
     #[test]

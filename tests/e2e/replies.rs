@@ -9,7 +9,7 @@ use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};
 use tidegate_tests::rig::Rig;
 
-fn saying(text: impl Into<Text>) -> Option<Bot> {
+pub fn saying(text: impl Into<Text>) -> Option<Bot> {
     let text = text.into();
     Some(Bot::new(move |event: Event| {
         let text = text.clone();
@@ -116,16 +116,7 @@ async fn a_rate_limit_is_waited_out_within_the_deadline_and_otherwise_becomes_th
         })
         .await;
         assert_eq!((api.seen.count(), errors(&rig).len()), (2, 1));
-        assert_eq!(
-            rig.wire
-                .calls
-                .all()
-                .iter()
-                .find(|it| it.step == "ChangeMessageVisibility")
-                .unwrap()
-                .request["VisibilityTimeout"],
-            900
-        );
+        assert_eq!(rig.wire.back_offs(), [900]);
     }
 }
 
@@ -151,6 +142,10 @@ async fn what_a_deferred_command_acknowledges_with_reaches_its_user() {
         (Reply::status(200).body("plain"), vec![json!({ "text": "plain" })]),
         (Reply::json(in_channel.clone()), vec![in_channel.clone()]),
         (Reply::status(200), vec![]),
+        (Reply::json(json!({ "response_type": "in_channel" })), vec![]),
+        (Reply::json(json!({ "text": " ", "blocks": [] })), vec![]),
+        (Reply::json(Value::Null), vec![]),
+        (Reply::json(json!({ "blocks": [1] })), vec![json!({ "blocks": [1] })]),
         (Reply::status(200).body(vec![b'x'; 2 << 20]), vec![]),
     ] {
         let (app, api) =

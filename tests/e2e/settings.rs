@@ -26,7 +26,7 @@ pub fn described(it: &Settings) -> String {
         it.debounce_interval,
     ];
     let numbers = (it.max_attempts, it.worker_concurrency, it.park_at_retry, it.message_bytes);
-    let choices = (it.dispatch, it.strategy, it.merge_twins, &it.pass_through);
+    let choices = (it.dispatch, it.strategy, it.merge_twins, it.not_found, &it.pass_through);
     format!("{:?}", (&it.limits, times, numbers, choices, &it.slack.api_url, &it.linear.api_url))
 }
 

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 use tidegate::internal::{
-    KEY, MOST_ATTEMPTS, Purpose, Queue, RECORD_LIFE, SECRET_VARIABLES, Variables, load,
+    KEY, MAX_RECEIVES, MOST_ATTEMPTS, Purpose, Queue, RECORD_LIFE, SECRET_VARIABLES, STOP_SLOTS,
+    Variables, load,
 };
-use tidegate_cli::internal::{MAX_RECEIVES, queue_attributes, tables};
+use tidegate_cli::internal::{queue_attributes, tables};
 use tidegate_tests::template::{template, text};
 
 use crate::settings::{described, parse};
@@ -17,7 +18,7 @@ fn resource_behind(variable: &str) -> Value {
 
 #[test]
 fn the_local_stacks_queues_and_tables_are_the_templates() {
-    for queue in [Queue::Main, Queue::Express, Queue::Parked, Queue::DeadLetters] {
+    for queue in Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]) {
         let (mut deployed, local) = (resource_behind(queue.variable()), queue_attributes(queue));
         let deployed = deployed.as_object_mut().unwrap();
         // The poller sets visibility itself, and the engine has neither of the others.
@@ -54,7 +55,7 @@ fn records_outlive_every_queue_that_can_hold_their_event() {
     let retention = |queue: Queue| {
         resource_behind(queue.variable())["MessageRetentionPeriod"].as_u64().unwrap()
     };
-    let work = retention(Queue::Main).max(retention(Queue::Express));
+    let work = Queue::WORK.map(retention).into_iter().max().unwrap();
     assert!(
         RECORD_LIFE.as_secs()
             > retention(Queue::Parked) + 2 * (work + retention(Queue::DeadLetters))
@@ -81,4 +82,25 @@ fn the_template_holds_no_secret_reserves_no_concurrency_and_grants_no_wildcard()
     assert!(SECRET_VARIABLES.iter().all(|name| variables()[name].is_null()));
     let whole = template().to_string();
     assert!(!whole.contains("ReservedConcurrentExecutions") && !whole.contains('*'));
+}
+
+#[test]
+fn every_stop_slot_has_a_worker_and_every_route_may_invoke_the_ingress() {
+    let events = |function: &str| template()["Resources"][function]["Properties"]["Events"].clone();
+    assert_eq!(
+        events("Worker")["Stops"]["Properties"]["ScalingConfig"]["MaximumConcurrency"],
+        STOP_SLOTS
+    );
+    // SAM widens no other greedy variable in the permission that it writes.
+    let routes = events("Ingress").to_string();
+    assert_eq!((routes.matches("+}").count(), routes.matches("{proxy+}").count()), (2, 2));
+}
+
+#[test]
+fn the_slack_manifest_subscribes_to_stops() {
+    let manifest =
+        std::fs::read(tidegate_tests::fixtures::path("infra/slack-manifest.yaml")).unwrap();
+    let manifest: Value = serde_norway::from_slice(&manifest).unwrap();
+    let events = manifest["settings"]["event_subscriptions"]["bot_events"].as_array().unwrap();
+    assert!(events.contains(&"agent_session_stopped".into()));
 }

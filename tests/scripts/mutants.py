@@ -23,6 +23,7 @@ class Mutant:
     name: str
     breaks: list[str]
     edits: list[dict[str, str]]
+    test: str = "seeded_schedules"
 
 
 def mutate(edit: dict[str, str]) -> None:
@@ -35,10 +36,10 @@ def mutate(edit: dict[str, str]) -> None:
     path.write_text(text)
 
 
-def simulate() -> str:
+def simulate(test: str) -> str:
     # The profile differs from the checkout's own, so the two never share a built library.
     command = ["cargo", "test", "--config", "profile.dev.debug=false", "--locked", "--workspace"]
-    command += ["--test", "simulation", "--", "seeded_schedules", "--nocapture"]
+    command += ["--test", "simulation", "--", test, "--nocapture"]
     variables = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target"), "SCHEDULES": SCHEDULES}
     run = subprocess.run(
         command, cwd=COPY, env=variables, capture_output=True, text=True, check=False
@@ -56,7 +57,7 @@ def apply(mutant: Mutant) -> None:
 
 def is_caught(mutant: Mutant) -> bool:
     apply(mutant)
-    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate())
+    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(mutant.test))
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
         return False

@@ -58,7 +58,13 @@ impl Fifo {
             message.receives += 1;
             message.hidden_until = now + hide_for;
             let Outgoing { group, body, .. } = message.content.clone();
-            Received { id: message.id.to_string(), receipt: message.receipt(), group, body }
+            Received {
+                id: message.id.to_string(),
+                receipt: message.receipt(),
+                group,
+                receives: message.receives,
+                body,
+            }
         };
         free.take(most).map(take).collect()
     }

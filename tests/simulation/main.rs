@@ -9,8 +9,11 @@ mod engine;
 mod faults;
 mod fifo;
 mod flood;
+mod outage;
+mod overload;
 mod ports;
 mod promises;
+mod random;
 mod scenario;
 mod world;
 
@@ -71,12 +74,12 @@ fn check_all(
 #[test]
 fn seeded_schedules_keep_the_promises() {
     if let Some(seed) = variable("SEED") {
-        let (scenario, label) = (Scenario::random(seed), format!("SEED={seed}"));
+        let (scenario, label) = (random::scenario(seed), format!("SEED={seed}"));
         check(&scenario, &label);
         return println!("{scenario}\n{}", actors::run(&scenario, true).trace.join("\n"));
     }
     let count = variable("SCHEDULES").unwrap_or(QUICK_SCHEDULES);
-    let totals = check_all(count, |seed| (Scenario::random(seed), format!("SEED={seed}")));
+    let totals = check_all(count, |seed| (random::scenario(seed), format!("SEED={seed}")));
     println!("{count} schedules: {totals:#?}");
     // Promises hold trivially where nothing happens.
     for needed in [
@@ -93,6 +96,15 @@ fn seeded_schedules_keep_the_promises() {
         "fault Redeliver",
         "fault Redrive",
         "limit changed",
+        "logged admission_rejected closed",
+        "logged blocked",
+        "logged put_off",
+        "logged stray_freed",
+        "logged undo_failed",
+        "outcome unhandled",
+        "run AcknowledgeLate",
+        "run Stall",
+        "wrong path",
         "replayed",
         "swept",
         "unparked",
@@ -122,7 +134,7 @@ fn two_deliveries_survive_every_single_fault_at_every_call() {
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
     for seed in 0..10 {
-        let trace = || actors::run(&Scenario::random(seed), true).trace;
+        let trace = || actors::run(&random::scenario(seed), true).trace;
         assert!(trace().len() > 5 && trace() == trace(), "seed {seed}");
     }
 }

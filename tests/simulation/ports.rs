@@ -52,7 +52,10 @@ impl Port {
         {
             let mut world = self.world.lock();
             let process = world.current;
-            let fault = fault_for(&mut world, kind, step, &subject);
+            let is_down = !self.table.is_empty() && world.outage.contains(&world.now);
+            world.promises.faults += u32::from(is_down);
+            let fault = fault_for(&mut world, kind, step, &subject)
+                .or(is_down.then_some(Fault::RequestLost { lasting: false }));
             let mut latency = || Duration::from_millis(world.random.u64(1..20));
             let (there, back) = (latency(), latency());
             let lost = || CallError::Unknown("the connection broke".into());
@@ -104,6 +107,7 @@ fn fault_for(
     }
     let fault = world.fault(kind)?;
     world.note(id, || format!("{step} {subject} meets {fault:?}"));
+    world.processes[id].faults += 1;
     if fault.is_lasting() {
         world.processes[id].lasting_faults.insert(step, fault);
     } else if matches!(fault, Fault::Crash { .. }) {
@@ -122,6 +126,9 @@ impl Table for Port {
             let mut world = self.world.lock();
             let id = world.current;
             world.processes[id].ticket = Some(ticket);
+            if step == "acquire" {
+                world.promises.acquiring(ticket, id);
+            }
             subject += &format!(" for {}", short(ticket));
         }
         let land = move |world: &mut World, _| {
@@ -173,9 +180,10 @@ impl Queues for Port {
     async fn send(&self, queue: Queue, message: &Outgoing) -> Result<(), CallError> {
         let (message, envelope) = (message.clone(), Envelope::decode(&message.body).unwrap());
         let subject = format!("{} to {queue}", short(envelope.ticket));
+        self.world.lock().promises.sending(envelope.ticket);
         let land = move |world: &mut World, _| {
             let now = world.now;
-            world.promises.sent(queue, envelope);
+            world.hold(|promises, now| promises.sent(queue, envelope, now));
             world.queue(queue).send(message, now);
             (world.wake_pollers(), "")
         };

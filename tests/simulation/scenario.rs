@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
-use fastrand::Rng;
+use tidegate::Tenant;
 use tidegate_cli::internal::{Draft, Sample, Webhook};
 
 use crate::faults::Plan;
@@ -15,17 +16,32 @@ pub struct Scenario {
     pub seed: u64,
     pub variables: BTreeMap<&'static str, String>,
     pub events: Vec<Planned>,
+    pub app: Place,
+    /// Until then, Slack's target answers 404 to everything.
+    pub wrong_path_for: Duration,
     pub faults: Plan,
+    /// While DynamoDB answers nothing.
+    pub outage: Range<Duration>,
     /// Clocks are up to this far ahead or behind.
     pub skew_ms: i64,
     pub batch_size: usize,
     /// Other work holds all but a few of the global slots, so that large limits are reached.
     pub is_crowded: bool,
     pub limit_change: Option<LimitChange>,
+    /// When the operator closes the gate, or with a tenant, blocks that.
+    pub shut: Option<(Option<Tenant>, Range<Duration>)>,
     /// When the operator replays the dead letters, while the faults go on.
     pub replays: Vec<Duration>,
     /// Whether all that is left is replayed long afterwards, and must then be handled.
     pub replays_at_last: bool,
+}
+
+/// Where the app runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Rust,
+    Url,
+    Function,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,12 +62,28 @@ pub struct Planned {
     pub runs: Vec<Behaviour>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Behaviour {
     Succeed(Duration),
     Fail(Duration),
     FailForGood,
     Hang,
+    /// Bolt's 401, when its `authorize` throws.
+    Unauthorized,
+    /// Bolt's 404, at once.
+    NoListener,
+    /// Bolt's 404 at 3 s, after which the listener goes on.
+    AcknowledgeLate,
+    /// A 200 whose body never comes.
+    Stall,
+    /// Lambda refuses to start the function.
+    Throttled,
+}
+
+impl Behaviour {
+    pub fn name(self) -> String {
+        format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+    }
 }
 
 impl Planned {
@@ -63,39 +95,6 @@ impl Planned {
 
     pub fn webhook(&self) -> Webhook {
         self.draft.build(self.sample)
-    }
-
-    fn random(number: u64, random: &mut Rng) -> Self {
-        use Sample::{LinearPrompt, LinearSession, SlackCommand, SlackMention, SlackStop};
-        let sample = pick(
-            random,
-            [
-                SlackMention,
-                SlackMention,
-                SlackMention,
-                SlackMention,
-                LinearPrompt,
-                SlackCommand,
-                SlackStop,
-            ],
-        );
-        // A session begins once, so no two may be in one conversation.
-        let sample = if sample == LinearPrompt && number == 0 { LinearSession } else { sample };
-        let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
-        let mut event = Self::new(sample, pick(random, ["T1", "T1", "T1", "T2"]), at, number);
-        event.draft.conversation = (random.u8(..4) > 0).then_some(1);
-        for _ in 0..pick(random, [0, 0, 1, 2]) {
-            event.deliveries.push(at + ms(pick(random, [0, 30, 2000, 40_000])));
-        }
-        for _ in 0..random.usize(..4) {
-            let time = ms(pick(random, [10, 2000, 8000]));
-            let (succeed, fail) = (Behaviour::Succeed(time), Behaviour::Fail(time));
-            event.runs.push(pick(
-                random,
-                [succeed, succeed, fail, fail, Behaviour::FailForGood, Behaviour::Hang],
-            ));
-        }
-        event
     }
 }
 
@@ -119,7 +118,11 @@ impl Scenario {
                 .map(|(name, value)| (name, value.to_owned()))
                 .collect(),
             events,
+            app: Place::Rust,
+            wrong_path_for: Duration::ZERO,
             faults: Plan::None,
+            outage: Range::default(),
+            shut: None,
             skew_ms: 0,
             batch_size: 1,
             is_crowded: false,
@@ -133,39 +136,15 @@ impl Scenario {
         self.variables.insert(name, value.to_string());
     }
 
-    pub fn random(seed: u64) -> Self {
-        let random = &mut Rng::with_seed(seed);
-        let (limit, ceiling) = (pick(random, [1u32, 2, 3, 5, 50, 100]), pick(random, [0, 1, 2, 4]));
-        let events = (0..random.u64(1..=6)).map(|number| Planned::random(number, random)).collect();
-        let change = LimitChange {
-            at: ms(random.u64(..20_000)),
-            limit: (limit + pick(random, [0, 2, 4, 50])).saturating_sub(2).max(1),
-            ceiling: ceiling.min(1) * random.u32(1..4),
-            is_live: random.bool(),
+    pub fn place_app(&mut self, place: Place) {
+        self.app = place;
+        let target = match place {
+            Place::Rust => "",
+            Place::Url => "http://127.0.0.1:1/app",
+            Place::Function => "arn:aws:lambda:us-east-1:000000000000:function:app",
         };
-        let mut scenario = Self {
-            seed,
-            faults: Plan::Random {
-                rate: pick(random, [0.0, 0.05, 0.15, 0.3, 0.3]),
-                budget: random.u32(1..16),
-            },
-            // Any two clocks are then within the two seconds that the protocol allows.
-            skew_ms: pick(random, [0, 950]),
-            batch_size: pick(random, [1, 1, 3]),
-            is_crowded: limit > 48,
-            limit_change: (random.u8(..4) == 0).then_some(change),
-            replays: (0..random.usize(..4))
-                .map(|_| ms(pick(random, [4000, 15_000, 90_000]) + random.u64(..8000)))
-                .collect(),
-            ..Self::new(limit, ceiling, events)
-        };
-        scenario
-            .set("STRATEGY", pick(random, ["serial", "concurrent", "queue", "debounce", "drop"]));
-        scenario.set("PARK_AT_RETRY", pick(random, ["1", "3", "off"]));
-        scenario.set("PARK_TIMEOUT", pick(random, ["90s", "5m"]));
-        scenario.set("MAX_ATTEMPTS", random.u32(1..=3));
-        scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s"]));
-        scenario
+        self.set("SLACK_TARGET", target);
+        self.set("LINEAR_TARGET", target);
     }
 
     /// Two deliveries of one event at a limit of 1: together, during the run, and after it.
@@ -198,12 +177,9 @@ impl fmt::Display for Scenario {
             f,
             "{faults:?}, skew {skew_ms} ms, batches of {batch_size}, crowded: {is_crowded}, {limit_change:?}"
         )?;
+        writeln!(f, "wrong path for {:?}, shut: {:?}", self.wrong_path_for, self.shut)?;
         self.events.iter().take(10).try_for_each(|event| writeln!(f, "{event:?}"))
     }
-}
-
-fn pick<T, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
-    random.choice(choices).unwrap()
 }
 
 pub fn ms(millis: u64) -> Duration {

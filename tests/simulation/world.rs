@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
 use tidegate::internal::{Queue, Ticket, Timestamp};
+
+use tidegate_tests::logs::Logs;
 
 use crate::faults::{CallKind, Fault, Plan};
 use crate::fifo::Fifo;
@@ -25,6 +28,8 @@ pub struct World {
     pub promises: Promises,
     /// None once the faults are over.
     pub plan: Option<Plan>,
+    /// While DynamoDB answers nothing.
+    pub outage: Range<Timestamp>,
     pub processes: Vec<Process>,
     /// The process whose code is running.
     pub current: usize,
@@ -32,6 +37,7 @@ pub struct World {
     pub on_the_way: u32,
     pub pollers: Vec<mpsc::UnboundedSender<()>>,
     pub ending: Ending,
+    logs: Logs,
     is_traced: bool,
     /// By time, then by the order in which they were planned.
     future: BTreeMap<(Timestamp, u64), Happening>,
@@ -47,6 +53,7 @@ pub struct Process {
     pub deadline: Timestamp,
     /// The ticket that it last wrote about.
     pub ticket: Option<Ticket>,
+    pub faults: u32,
     pub lasting_faults: BTreeMap<&'static str, Fault>,
     pub kill: AbortHandle,
 }
@@ -58,6 +65,8 @@ pub struct Ending {
     pub calls: Vec<CallKind>,
     /// When each delivery came, whose it was, and whether it was answered 200.
     pub answers: Vec<(Duration, String, bool)>,
+    /// When each run that succeeded did so.
+    pub successes: Vec<Duration>,
     pub tally: BTreeMap<String, u64>,
 }
 
@@ -85,7 +94,7 @@ impl World {
         self.ending.calls.push(kind);
         let fault = plan.fault_at(self.ending.calls.len() - 1, kind, &mut self.random)?;
         self.count(format!("fault {}", fault.name()));
-        self.promises.has_had_faults = true;
+        self.promises.faults += 1;
         Some(fault)
     }
 
@@ -108,6 +117,23 @@ impl World {
         *self.ending.tally.entry(what.into()).or_default() += 1;
     }
 
+    /// Some ends, and some excuses, are known only from the log.
+    fn read_logs(&mut self) {
+        for line in self.logs.0.take() {
+            let text = |field: &str| line[field].as_str().unwrap_or_default();
+            match (text("message"), text("outcome"), text("reason")) {
+                ("undo_failed", ..) => {
+                    self.hold(|it, _| it.undo_failed(text("ticket").to_owned().try_into().unwrap()))
+                }
+                (_, "blocked", _) => self.hold(|it, now| it.logged_as_blocked(text("event"), now)),
+                (.., "closed") => self.hold(|it, _| it.logged_as_closed(text("event"))),
+                ("stray_freed" | "put_off" | "run_failed", ..) => {}
+                _ => continue,
+            }
+            self.count(format!("logged {} {}", text("message"), text("reason")).trim());
+        }
+    }
+
     /// Keeps the first broken promise, which ends the run.
     pub fn hold(&mut self, check: impl FnOnce(&mut Promises, Timestamp) -> Result<(), String>) {
         if let Err(violation) = check(&mut self.promises, self.now) {
@@ -127,6 +153,8 @@ impl Shared {
             queues: BTreeMap::new(),
             promises,
             plan: Some(plan),
+            outage: START..START,
+            logs: Logs::capture(),
             processes: Vec::new(),
             current: 0,
             on_the_way: 0,
@@ -175,8 +203,10 @@ impl Shared {
         let result = polled.await.ok();
         let mut world = self.lock();
         world.processes[id].is_alive = false;
-        if result.is_none() {
-            world.note(id, || "is killed");
+        world.read_logs();
+        match result {
+            Some(_) => world.hold(|promises, now| promises.process_ended(id, now)),
+            None => world.note(id, || "is killed"),
         }
         (id, result)
     }
@@ -190,6 +220,7 @@ impl Shared {
             started: *now,
             deadline,
             ticket: None,
+            faults: 0,
             lasting_faults,
             kill,
         });

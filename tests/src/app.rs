@@ -9,7 +9,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -34,6 +34,7 @@ pub struct Reply {
     headers: Vec<(&'static str, String)>,
     body: Bytes,
     delay: Duration,
+    stalls: bool,
 }
 
 impl Reply {
@@ -58,6 +59,11 @@ impl Reply {
         Self { body: body.into(), ..self }
     }
 
+    /// The status and headers are sent, and the body never is.
+    pub fn stalling(self) -> Self {
+        Self { stalls: true, ..self }
+    }
+
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }
@@ -79,6 +85,25 @@ impl App {
         .await
     }
 
+    /// As `replying`, but it answers Slack's handshake as Bolt does.
+    pub async fn like_bolt(replies: impl IntoIterator<Item = Reply>) -> Self {
+        let (replies, next) = (Vec::from_iter(replies), AtomicUsize::new(0));
+        Self::start(move |seen| match serde_json::from_slice::<Value>(&seen.body) {
+            Ok(body) if body["type"] == "url_verification" => {
+                Reply::json(json!({ "challenge": body["challenge"] }))
+            }
+            _ => replies[next.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone(),
+        })
+        .await
+    }
+
+    /// The attempt numbers of the events that it has been sent.
+    pub fn attempts(&self) -> Vec<u32> {
+        let attempt =
+            |seen: &Seen| seen.headers.get("x-tidegate-attempt")?.to_str().ok()?.parse().ok();
+        self.seen.all().iter().filter_map(attempt).collect()
+    }
+
     pub async fn start(reply_to: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
         let (seen, reply_to) = (Journal::default(), Arc::new(reply_to));
         let journal = seen.clone();
@@ -92,7 +117,8 @@ impl App {
             let response = Response::builder().status(reply.status);
             let response =
                 reply.headers.iter().fold(response, |it, (name, value)| it.header(*name, value));
-            response.body(Body::from(reply.body)).unwrap()
+            let never = Body::from_stream(futures::stream::pending::<std::io::Result<Bytes>>());
+            response.body(if reply.stalls { never } else { reply.body.into() }).unwrap()
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

@@ -146,7 +146,7 @@ pub fn sqs_event(queue: Queue, batch: &[Received]) -> Value {
             "messageId": message.id,
             "receiptHandle": message.receipt,
             "body": message.body,
-            "attributes": { "MessageGroupId": message.group },
+            "attributes": { "MessageGroupId": message.group, "ApproximateReceiveCount": message.receives.to_string() },
             "eventSource": "aws:sqs",
             "eventSourceARN": format!("arn:aws:sqs:us-east-1:000000000000:{queue}.fifo"),
         })

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Request, Response};
 use tidegate::Bot;
 use tidegate::internal::{
-    BATCH, Backend, Change, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope, Shard,
-    Sweep, Sweeper, Timestamp, Transport, Transports, Worker,
+    BATCH, Backend, Change, Clock, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope,
+    Settings as Checked, Shard, Sweep, Sweeper, SystemClock, Timestamp, Transport, Transports,
+    Worker,
 };
 use tidegate_cli::internal::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
@@ -28,14 +30,24 @@ pub struct Rig {
     pub logs: Logs,
 }
 
-type Function<T> = fn(Backend, Arc<tidegate::internal::Settings>, Arc<Dispatcher>) -> T;
+struct Ahead(Duration);
+
+impl Clock for Ahead {
+    fn now(&self) -> Timestamp {
+        SystemClock.now() + self.0
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        SystemClock.sleep(duration)
+    }
+}
 
 /// Another instance of one of a stack's functions.
 pub fn instance<T>(
     deployment: &Deployment,
     bot: Bot,
     interpose: impl FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport>,
-    new: Function<T>,
+    new: impl FnOnce(Backend, Arc<Checked>, Arc<Dispatcher>) -> T,
 ) -> T {
     let Deployment { aws, resources, settings, variables, .. } = deployment;
     let transports = Transports::new(variables).unwrap();
@@ -157,12 +169,19 @@ impl Rig {
         self.instance(Worker::new)
     }
 
+    /// One to which everything on the queue has waited this much longer.
+    pub fn worker_ahead_by(&self, time: Duration) -> Worker {
+        self.instance(|backend, settings, dispatcher| {
+            Worker::new(Backend { clock: Arc::new(Ahead(time)), ..backend }, settings, dispatcher)
+        })
+    }
+
     /// Another instance of the ingress, which shares only the tables and queues.
     pub fn ingress(&self) -> Ingress {
         self.instance(Ingress::new)
     }
 
-    fn instance<T>(&self, new: Function<T>) -> T {
+    fn instance<T>(&self, new: impl FnOnce(Backend, Arc<Checked>, Arc<Dispatcher>) -> T) -> T {
         instance(
             self.deployment(),
             Bot::new(self.probe.clone()),

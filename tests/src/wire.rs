@@ -30,6 +30,7 @@ pub fn step_of(update: &str) -> &'static str {
     let marks = [
         ("DELETE holders", "release"),
         ("ADD in_flight", "acquire"),
+        ("keep_until =", "tombstone"),
         ("ADD revoked", "revoke"),
         ("run_id =", "claim"),
         ("newest =", "raise"),
@@ -78,6 +79,13 @@ impl Wire {
             .map(|call| call.step)
             .filter(|step| step != "overrides")
             .collect()
+    }
+
+    /// The seconds for which each message that was put back has been hidden.
+    pub fn back_offs(&self) -> Vec<u64> {
+        let changes =
+            self.calls.all().into_iter().filter(|it| it.step == "ChangeMessageVisibility");
+        changes.map(|it| it.request["VisibilityTimeout"].as_u64().unwrap()).collect()
     }
 
     pub fn count(&self, step: &str) -> usize {

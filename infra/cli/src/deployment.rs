@@ -10,8 +10,8 @@ use aws_sdk_sqs::types::QueueAttributeName::{
 };
 use serde::Serialize;
 use tidegate::internal::{
-    Aws, Backend, CallError, Overrides, Purpose, Queue, Resources, SECRET_VARIABLES, Settings,
-    Timestamp, Transports, Variables, add_stored_secrets, behavior_version, http_client, load,
+    Aws, Backend, CallError, Overrides, Queue, Resources, SECRET_VARIABLES, Settings, Timestamp,
+    Transports, Variables, add_stored_secrets, behavior_version, http_client, load_leniently,
 };
 
 use crate::client::Client;
@@ -32,9 +32,18 @@ pub struct Deployment {
     pub aws: Aws,
     pub backend: Backend,
     pub client: Client,
-    /// CloudFormation's. A local stack has none.
-    pub outputs: BTreeMap<String, String>,
+    /// The settings that this release cannot read. Their defaults stand in.
+    pub mistakes: Vec<String>,
+    /// None for a local stack.
+    pub cloud_formation: Option<CloudFormation>,
     sqs: aws_sdk_sqs::Client,
+}
+
+pub struct CloudFormation {
+    pub client: aws_sdk_cloudformation::Client,
+    pub stack_name: String,
+    pub parameters: BTreeMap<String, String>,
+    outputs: BTreeMap<String, String>,
 }
 
 /// SQS's counts, which can lag by a minute.
@@ -53,13 +62,14 @@ impl Depth {
 
 impl Deployment {
     pub fn new(url: String, variables: Variables, aws: Aws) -> Result<Self> {
-        let (settings, resources) = load(&variables, Purpose::Upkeep)?;
+        let (settings, resources, mistakes) = load_leniently(&variables)?;
         Ok(Self {
             client: Client::new(&url, &variables)?,
             backend: Backend { attempt_timeout: ATTEMPT_TIMEOUT, ..aws.backend(&resources) },
             sqs: aws.sqs(),
             settings: settings.into(),
-            outputs: BTreeMap::new(),
+            cloud_formation: None,
+            mistakes,
             url,
             variables,
             resources,
@@ -98,14 +108,25 @@ impl Deployment {
             bail!("no AWS region is set: pass --region, or set AWS_REGION");
         };
 
-        let stacks =
-            aws_sdk_cloudformation::Client::new(&config).describe_stacks().stack_name(name);
-        let stacks = stacks.send().await.map_err(CallError::from).with_context(|| {
-            format!("cannot read stack {name} in {region}: check its name, --region and --profile")
-        })?;
+        let client = aws_sdk_cloudformation::Client::new(&config);
+        let stacks = client
+            .describe_stacks()
+            .stack_name(name)
+            .send()
+            .await
+            .map_err(CallError::from)
+            .with_context(|| {
+                format!(
+                    "cannot read stack {name} in {region}: check its name, --region and --profile"
+                )
+            })?;
         let outputs = stacks.stacks().iter().flat_map(|stack| stack.outputs());
         let outputs: BTreeMap<_, _> =
             outputs.filter_map(|it| it.output_key.clone().zip(it.output_value.clone())).collect();
+        let parameters = stacks.stacks().iter().flat_map(|stack| stack.parameters());
+        let parameters = parameters
+            .filter_map(|it| it.parameter_key.clone().zip(it.parameter_value.clone()))
+            .collect();
         let output = |key: &str| {
             outputs
                 .get(key)
@@ -121,7 +142,12 @@ impl Deployment {
         let url = output("SlackUrl")?.trim_end_matches("/slack").to_owned();
         let deployment = Self::new(url, variables, Aws::from_config(config));
         Ok(Self {
-            outputs,
+            cloud_formation: Some(CloudFormation {
+                client,
+                stack_name: name.into(),
+                parameters,
+                outputs,
+            }),
             ..deployment.with_context(|| format!("stack {name} cannot run as deployed"))?
         })
     }
@@ -141,6 +167,10 @@ impl Deployment {
         }
         self.client = Client::new(&self.url, &self.variables)?;
         Ok(told)
+    }
+
+    pub fn output(&self, name: &str) -> Option<&str> {
+        self.cloud_formation.as_ref()?.outputs.get(name).map(String::as_str)
     }
 
     /// When to give up on a call that starts now.
@@ -182,7 +212,7 @@ impl Deployment {
 
     /// How to get the log lines that `filter`, a Logs Insights expression, picks.
     pub fn log_query(&self, filter: &str) -> String {
-        match self.outputs.get("LogGroup") {
+        match self.output("LogGroup") {
             Some(group) => format!("in CloudWatch Logs Insights, on {group}: {filter}"),
             None => format!("in the output of `tidegate dev`; as a Logs Insights query: {filter}"),
         }

@@ -20,7 +20,7 @@ pub mod internal {
     pub use crate::commands::main;
     pub use crate::deployment::Deployment;
     pub use crate::load::Load;
-    pub use crate::local::engines::{Engines, MAX_RECEIVES, queue_attributes, tables};
+    pub use crate::local::engines::{Engines, queue_attributes, tables};
     pub use crate::local::faults::{Fault, Faulty, chaos};
     pub use crate::samples::{Draft, Sample};
 }

@@ -1,7 +1,7 @@
 //! What commands print.
 
 use std::fmt::Display;
-use std::io::{Write, stdout};
+use std::io::{Write, stderr, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,6 +27,11 @@ pub fn say(text: impl Display) -> Result<()> {
     Ok(writeln!(stdout(), "{text}")?)
 }
 
+/// For the person, on standard error. Unlike `eprintln!`, this outlives the terminal.
+pub fn tell(text: impl Display) {
+    _ = writeln!(stderr(), "{text}");
+}
+
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -49,6 +54,14 @@ pub fn plain(text: &str) -> String {
 pub fn age(duration: Duration) -> String {
     let exact = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
     exact.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// As `age`, but to the millisecond if it is under a minute.
+pub fn span(duration: Duration) -> String {
+    match Duration::from_millis(duration.as_millis() as u64) {
+        short if short.as_secs() < 60 => humantime::format_duration(short).to_string(),
+        long => age(long),
+    }
 }
 
 /// On standard error, and only if that is a terminal.

@@ -27,9 +27,12 @@ pub async fn add_stored_secrets(aws: &Aws, variables: &mut Variables) -> Result<
     let reply =
         reply.map_err(|it| format!("SECRET_ID: cannot read {id}: {}", CallError::from(it)))?;
 
-    let stored: Map<String, Value> =
-        serde_json::from_str(reply.secret_string().unwrap_or_default())
-            .map_err(|_| format!("SECRET_ID: {id} is not a JSON object of names and secrets"))?;
+    // Windows editors begin a file with a byte order mark.
+    let text = reply.secret_string().unwrap_or_default().trim_start_matches('\u{feff}');
+    let stored: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        format!("SECRET_ID: {id} is not a JSON object of names and secrets (line {line}, column {column})")
+    })?;
     for (name, value) in stored {
         let name = name.trim().to_ascii_uppercase();
         match value {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_sqs::Client;
-use aws_sdk_sqs::types::MessageSystemAttributeName::MessageGroupId;
+use aws_sdk_sqs::types::MessageSystemAttributeName::{ApproximateReceiveCount, MessageGroupId};
 
 use super::Aws;
 use crate::backend::CallError;
@@ -54,16 +54,19 @@ impl Queues for SqsQueues {
             .max_number_of_messages(most as i32)
             .visibility_timeout(seconds(hide_for))
             .wait_time_seconds(seconds(RECEIVE_WAIT))
-            .message_system_attribute_names(MessageGroupId);
+            .message_system_attribute_names(MessageGroupId)
+            .message_system_attribute_names(ApproximateReceiveCount);
         let messages = request.send().await?.messages.into_iter().flatten();
-        let received = messages.map(|message| Received {
-            id: message.message_id.unwrap_or_default(),
-            receipt: message.receipt_handle.unwrap_or_default(),
-            group: message
-                .attributes
-                .and_then(|mut it| it.remove(&MessageGroupId))
-                .unwrap_or_default(),
-            body: message.body.unwrap_or_default(),
+        let received = messages.map(|message| {
+            let mut attributes = message.attributes.unwrap_or_default();
+            let mut attribute = |name| attributes.remove(&name).unwrap_or_default();
+            Received {
+                id: message.message_id.unwrap_or_default(),
+                receipt: message.receipt_handle.unwrap_or_default(),
+                group: attribute(MessageGroupId),
+                receives: attribute(ApproximateReceiveCount).parse().unwrap_or(1),
+                body: message.body.unwrap_or_default(),
+            }
         });
         Ok(received.collect())
     }

@@ -1,19 +1,24 @@
 //! Settings, checked once at start. `docs/settings.md` describes each.
 
+mod doubts;
+mod event_types;
 mod limits;
 mod platform;
 mod reader;
 mod selectors;
+mod spelling;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub use doubts::{Doubt, doubts, misspelt_variables};
 use humantime::format_duration;
 pub use limits::{Admission, LARGEST_LIMIT, Limits};
 pub use platform::{PlatformSettings, Target, api_url_variable, secret_variable, token_variable};
-use reader::{Reader, choice, duration_up_to, number, switch};
+use reader::{Reader, choice, duration_up_to, ids, number, switch};
 pub use reader::{SettingsError, Variables, items, parse_duration};
 pub use selectors::Selectors;
+pub use spelling::nearest;
 use strum::VariantArray;
 
 use crate::platform::{Shape, Summary};
@@ -48,6 +53,16 @@ pub enum Dispatch {
     Sync,
 }
 
+/// What a Slack target's 404 is taken to mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum NotFound {
+    /// No listener, if the target then answers a handshake.
+    Check,
+    /// No listener, always.
+    Unhandled,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub dispatch: Dispatch,
@@ -68,6 +83,7 @@ pub struct Settings {
     pub park_timeout: Duration,
     pub slack: PlatformSettings,
     pub linear: PlatformSettings,
+    pub not_found: NotFound,
     pub linear_app_user_ids: Vec<String>,
     pub message_bytes: usize,
 }
@@ -80,21 +96,49 @@ pub struct Resources {
     pub queue_urls: BTreeMap<Queue, String>,
 }
 
+impl Resources {
+    fn read(reader: &mut Reader<'_>) -> Self {
+        let mut url = |queue: Queue| match queue {
+            // A template from before there was a queue for stops sends them with the commands.
+            Queue::Stops => reader
+                .text(queue.variable())
+                .or(reader.text(Queue::Express.variable()))
+                .unwrap_or_default()
+                .to_owned(),
+            _ => reader.required(queue.variable()),
+        };
+        Self {
+            queue_urls: Queue::VARIANTS.iter().map(|queue| (*queue, url(*queue))).collect(),
+            counters_table: reader.required("COUNTERS_TABLE"),
+            events_table: reader.required("EVENTS_TABLE"),
+        }
+    }
+
+    /// The queues that workers read, each once.
+    pub fn work_queues(&self) -> Vec<Queue> {
+        let is_shared = self.queue_urls[&Queue::Stops] == self.queue_urls[&Queue::Express];
+        Queue::WORK.into_iter().filter(|queue| *queue != Queue::Stops || !is_shared).collect()
+    }
+}
+
 pub fn load(
     variables: &Variables,
     purpose: Purpose,
 ) -> Result<(Settings, Resources), SettingsError> {
     let mut reader = Reader::new(variables);
-    let settings = Settings::read(&mut reader, purpose);
-    let resources = Resources {
-        counters_table: reader.required("COUNTERS_TABLE"),
-        events_table: reader.required("EVENTS_TABLE"),
-        queue_urls: Queue::VARIANTS
-            .iter()
-            .map(|it| (*it, reader.required(it.variable())))
-            .collect(),
-    };
-    reader.finish((settings, resources))
+    let loaded = (Settings::read(&mut reader, purpose), Resources::read(&mut reader));
+    reader.finish(loaded)
+}
+
+/// For the CLI, which must operate a stack of any release: a value that it cannot read is given
+/// back as a mistake, and the default stands in. Only the resources must be there.
+pub fn load_leniently(
+    variables: &Variables,
+) -> Result<(Settings, Resources, Vec<String>), SettingsError> {
+    let (mut lenient, mut strict) = (Reader::new(variables), Reader::new(variables));
+    let (settings, resources) =
+        (Settings::read(&mut lenient, Purpose::Upkeep), Resources::read(&mut strict));
+    strict.finish((settings, resources, lenient.mistakes))
 }
 
 /// The name of every setting.
@@ -132,7 +176,7 @@ impl Settings {
             strategy: reader.or("STRATEGY", "serial", choice),
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
             merge_twins: reader.or("MERGE_TWINS", "false", switch),
-            pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_forms),
+            pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_shapes),
             park_at_retry: reader.or("PARK_AT_RETRY", "3", |text| {
                 let is_off = text.eq_ignore_ascii_case("off");
                 if is_off {
@@ -144,7 +188,8 @@ impl Settings {
             park_timeout: reader.or("PARK_TIMEOUT", "6h", duration_up_to(LONGEST_PARKING)),
             slack: PlatformSettings::read(reader, Adapter::Slack, purpose),
             linear: PlatformSettings::read(reader, Adapter::Linear, purpose),
-            linear_app_user_ids: items(app_users).map(str::to_owned).collect(),
+            not_found: reader.or("TARGET_404", "check", choice),
+            linear_app_user_ids: ids(app_users).map(str::to_owned).collect(),
             message_bytes: reader.or("QUEUE_MESSAGE_BYTES", "1048576", number(128 << 10..=1 << 20))
                 as usize,
         };
@@ -186,8 +231,12 @@ impl Settings {
     }
 
     pub fn passes_through(&self, event: &Summary) -> bool {
-        self.dispatch == Dispatch::Sync
-            || (event.shape != Shape::Event && self.pass_through.matches(event))
+        self.dispatch == Dispatch::Sync || self.pass_through.matches(event)
+    }
+
+    /// The time that a ticket of this life must have left for a run to start.
+    pub fn least_run(&self, life: Duration) -> Duration {
+        self.handler_timeout.min(life / 2)
     }
 
     /// Whether a delivery that would be rejected is parked instead.
@@ -202,6 +251,7 @@ impl Settings {
         let wanted = self.platform(event.tenant.adapter()).events.as_ref();
         event.shape == Shape::Event
             && !event.is_stop()
+            && !self.pass_through.matches(event)
             && wanted.is_some_and(|it| !it.matches(event))
     }
 }

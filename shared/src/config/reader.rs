@@ -60,7 +60,7 @@ pub struct Reader<'a> {
     variables: &'a Variables,
     pub names_read: BTreeSet<String>,
     unparsed: BTreeSet<String>,
-    mistakes: Vec<String>,
+    pub mistakes: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -171,4 +171,9 @@ pub fn web_url(text: &str) -> Result<Url, String> {
 
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// Takes any punctuation for a separator, since ids get pasted as JSON and in quotes.
+pub fn ids(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it)).filter(|id| !id.is_empty())
 }

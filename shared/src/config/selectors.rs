@@ -1,8 +1,11 @@
 //! Lists that pick out events by type.
 
+use super::event_types;
 use super::reader::items;
+use super::spelling::{nearest, slip_for};
 use crate::name;
 use crate::platform::Summary;
+use crate::tenant::Adapter;
 
 /// The shapes whose answer must be in the response, or that can do nothing but open a modal.
 const ANSWERED_IN_PLACE: [&str; 6] = [
@@ -30,17 +33,21 @@ pub struct Selectors(Vec<Selector>);
 struct Selector {
     kind: String,
     detail: Option<String>,
+    /// Written with a `+`: the operator knows of a type that this release does not.
+    is_vouched_for: bool,
 }
 
 impl Selectors {
     pub fn parse(list: &str) -> Result<Self, String> {
         let selectors = items(list).map(|entry| {
+            let (is_vouched_for, entry) =
+                (entry.starts_with('+'), entry.trim_start_matches('+').trim());
             let (kind, detail) = match entry.split_once('/') {
                 Some(("", command)) => ("command", Some(command.trim())),
                 Some((kind, detail)) => (kind.trim(), Some(detail.trim())),
                 None => (entry, None),
             };
-            if name::part(kind) != kind || detail == Some("") {
+            if kind.is_empty() || name::part(kind) != kind || detail == Some("") {
                 return Err(format!(
                     "{entry:?} is not a type or type/detail; separate with commas"
                 ));
@@ -51,27 +58,40 @@ impl Selectors {
                     "{entry:?} is a subscription; its events' type is \"message\""
                 ));
             }
-            Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part) })
+            Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part), is_vouched_for })
         });
         selectors.collect::<Result<_, _>>().map(Self)
     }
 
-    /// Slack's forms only, so that a misspelt type is refused. `default` stands for the usual list.
-    pub fn parse_forms(list: &str) -> Result<Self, String> {
+    /// Slack's forms too, whose misspelling is refused. `default` stands for the usual list.
+    pub fn parse_shapes(list: &str) -> Result<Self, String> {
         let expanded = items(list).flat_map(|entry| match entry.to_ascii_lowercase().as_str() {
             "default" => ANSWERED_IN_PLACE.to_vec(),
             "none" => Vec::new(),
             _ => vec![entry],
         });
         let selectors = Self::parse(&expanded.collect::<Vec<_>>().join(","))?;
-        let known = [ANSWERED_IN_PLACE, OTHER_FORMS].concat();
-        match selectors.0.iter().find(|it| !known.contains(&&*it.kind.to_ascii_lowercase())) {
+        let is_slip = |it: &&Selector| {
+            !it.is_vouched_for && !it.is_form() && slip_for(&it.kind, forms()).is_some()
+        };
+        match selectors.0.iter().find(is_slip) {
             Some(Selector { kind, .. }) => Err(format!(
-                "{kind:?} is not default, none, a /command, a type or type/id; the types are {}",
-                known.join(", ")
+                "{kind:?} is not default, none, a /command, an event's type, a form's type or type/id; the types are {}",
+                Vec::from_iter(forms()).join(", ")
             )),
             None => Ok(selectors),
         }
+    }
+
+    /// What is wrong with each entry that no event of these platforms is known to match.
+    pub fn unknown_events(&self, adapters: &[Adapter]) -> Vec<String> {
+        self.0.iter().filter_map(|it| it.unknown_to(adapters)).collect()
+    }
+
+    /// As `unknown_events`, for a list that may name forms too.
+    pub fn unknown_shapes(&self) -> Vec<String> {
+        let events = self.0.iter().filter(|it| !it.is_form());
+        events.filter_map(|it| it.unknown_to(&[Adapter::Slack, Adapter::Linear])).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,4 +105,52 @@ impl Selectors {
                 && selector.detail.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(detail))
         })
     }
+}
+
+impl Selector {
+    fn is_form(&self) -> bool {
+        forms().any(|form| form.eq_ignore_ascii_case(&self.kind))
+    }
+
+    fn unknown_to(&self, adapters: &[Adapter]) -> Option<String> {
+        if self.is_vouched_for {
+            return None;
+        }
+        let written = &self.kind;
+        let types = || {
+            adapters
+                .iter()
+                .flat_map(|it| event_types::types(*it).into_iter().map(move |kind| (*it, kind)))
+        };
+        let Some((adapter, kind)) = types().find(|(_, kind)| kind.eq_ignore_ascii_case(written))
+        else {
+            let advice = match written.split_once(['.', ':']) {
+                _ if written.eq_ignore_ascii_case("all") => {
+                    "for every event, leave the list empty".into()
+                }
+                Some((kind, detail)) => format!("did you mean {kind}/{detail}?"),
+                None => format!(
+                    "the nearest is {}. If it is a new type, write +{written}",
+                    nearest(written, types().map(|(_, kind)| kind))?
+                ),
+            };
+            return Some(format!("no event is known to have the type {written}; {advice}"));
+        };
+        let (detail, known) = (self.detail.as_ref()?, event_types::details(adapter, kind));
+        if known.iter().any(|it| it.eq_ignore_ascii_case(detail)) {
+            return None;
+        }
+        Some(match nearest(detail, known) {
+            Some(near) if *detail != name::part("*") => format!(
+                "no {kind} is known to be a {kind}/{detail}; the nearest is {kind}/{near}. If it is a new one, write +{kind}/{detail}"
+            ),
+            _ => format!(
+                "what follows {kind}/ matches nothing; for every {kind}, write {kind} alone"
+            ),
+        })
+    }
+}
+
+fn forms() -> impl Iterator<Item = &'static str> {
+    ANSWERED_IN_PLACE.into_iter().chain(OTHER_FORMS)
 }

@@ -2,28 +2,40 @@
 //!
 //! Never put these writes in a transaction: transactions on one item cancel each other.
 
+mod search;
 mod shard;
+mod tombstone;
 
 use std::collections::{BTreeSet, HashSet};
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use search::Search;
 pub use shard::{SHARD_SLOTS, Scope, Shard};
+pub use tombstone::Tombstone;
 
 use crate::backend::{Backend, CallError};
 use crate::clock::Timestamp;
-use crate::table::{Write, Written};
+use crate::table::{Item, Write, Written};
 use crate::ticket::Ticket;
 
 const FORMAT_VERSION: u32 = 1;
 /// The most keys that one `BatchGetItem` takes.
 const SURVEY_SHARDS: usize = 100;
-const SHARDS_TO_TRY: usize = 5;
+
 const FULL_SCOPES_REMEMBERED: usize = 4096;
 
 pub struct Counters {
     backend: Backend,
     /// Failed conditions use the write capacity that releases need, so these are read first.
     last_seen_full: Mutex<HashSet<Scope>>,
+}
+
+pub struct Acquisition {
+    /// The key of the shard that holds the ticket.
+    pub slot: Result<String, NoSlot>,
+    /// A request went unanswered, and may yet take a slot after the ticket's release.
+    pub needs_tombstone: bool,
 }
 
 #[derive(Debug)]
@@ -41,40 +53,18 @@ impl Counters {
         Self { backend, last_seen_full: Mutex::default() }
     }
 
-    /// Takes one of a scope's `limit` slots, and gives the key of the shard that holds it.
+    /// Takes one of a scope's `limit` slots.
     pub async fn acquire(
         &self,
         scope: &Scope,
         limit: u32,
         ticket: Ticket,
         deadline: Timestamp,
-    ) -> Result<String, NoSlot> {
-        if limit == 0 {
-            return Err(NoSlot::Full);
-        }
-        let mut search = Search { counters: self, scope, limit, ticket, deadline, throttle: None };
-        let mut tried = None;
-        if !self.full_scopes().contains(scope) {
-            let shard = self.backend.random.generator().u32(..limit) / SHARD_SLOTS;
-            if let Some(key) = search.try_shard(shard).await? {
-                return Ok(key);
-            }
-            tried = Some(shard);
-        }
-        if tried.is_none() || limit > SHARD_SLOTS {
-            let roomy = self.shards_with_room(scope, limit, deadline).await;
-            let roomy = roomy.map_err(|cause| NoSlot::Unavailable { cause, in_doubt: None })?;
-            for shard in roomy.into_iter().filter(|it| Some(*it) != tried).take(SHARDS_TO_TRY) {
-                if let Some(key) = search.try_shard(shard).await? {
-                    return Ok(key);
-                }
-            }
-        }
-        self.note_full(scope, true);
-        Err(match search.throttle {
-            Some(cause) => NoSlot::Unavailable { cause, in_doubt: None },
-            None => NoSlot::Full,
-        })
+    ) -> Acquisition {
+        let (throttle, went_unanswered) = (None, false);
+        let mut search =
+            Search { counters: self, scope, limit, ticket, deadline, throttle, went_unanswered };
+        Acquisition { slot: search.find_slot().await, needs_tombstone: search.went_unanswered }
     }
 
     /// Whether a scope was full when last seen and still is. It writes nothing.
@@ -115,7 +105,7 @@ impl Counters {
         shard: &Shard,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        if shard.in_flight == 0 && matches!(shard.scope, Scope::Tenant(_)) {
+        if shard.in_flight == 0 && shard.scope.is_a_tenants() {
             let delete = Write::delete(&shard.key).only_if("in_flight = :zero").value(":zero", 0);
             self.write(&delete, deadline).await?;
         }
@@ -123,15 +113,19 @@ impl Counters {
     }
 
     pub async fn all(&self, deadline: Timestamp) -> Result<Vec<Shard>, CallError> {
-        let mut shards = Vec::new();
-        let mut after = None;
+        Ok(self.scan(deadline).await?.iter().filter_map(Shard::read).collect())
+    }
+
+    /// Every item in the table, of whatever kind.
+    pub async fn scan(&self, deadline: Timestamp) -> Result<Vec<Item>, CallError> {
+        let (mut items, mut after) = (Vec::new(), None);
         loop {
             let scan = || self.backend.counters.scan(after.as_deref());
             let page = self.backend.persist(deadline, scan).await?;
-            shards.extend(page.items.iter().filter_map(Shard::read));
+            items.extend(page.items);
             after = page.next;
             if after.is_none() {
-                return Ok(shards);
+                return Ok(items);
             }
         }
     }
@@ -188,51 +182,5 @@ impl Counters {
 
     fn full_scopes(&self) -> MutexGuard<'_, HashSet<Scope>> {
         self.last_seen_full.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// One ticket's search for a slot.
-struct Search<'a> {
-    counters: &'a Counters,
-    scope: &'a Scope,
-    limit: u32,
-    ticket: Ticket,
-    deadline: Timestamp,
-    throttle: Option<CallError>,
-}
-
-impl Search<'_> {
-    /// None if the shard is full or throttled.
-    async fn try_shard(&mut self, shard: u32) -> Result<Option<String>, NoSlot> {
-        let key = self.scope.key(shard);
-        let acquire = Write::update(&key, "SET v = :v ADD in_flight :one, holders :tickets")
-            .only_if(
-                "(attribute_not_exists(in_flight) OR in_flight < :cap) \
-                 AND NOT contains(holders, :ticket)",
-            )
-            .value(":v", FORMAT_VERSION)
-            .value(":one", 1)
-            .value(":cap", shard::capacity(self.limit, shard))
-            .value(":tickets", [self.ticket])
-            .value(":ticket", self.ticket)
-            .without_new_item();
-        let backend = &self.counters.backend;
-        // A throttled item is left alone: its releases need the capacity more.
-        let reply_lost = |error: &CallError| matches!(error, CallError::Unknown(_));
-        let write = || backend.counters.write(&acquire);
-        match backend.resend_while(self.deadline, reply_lost, write).await {
-            Ok(Written::Applied(_)) => Ok(Some(key)),
-            Ok(Written::Refused(old)) => {
-                Ok(old.tickets("holders").contains(&self.ticket).then_some(key))
-            }
-            Err(throttle @ CallError::Throttled(_)) => {
-                self.throttle = Some(throttle);
-                Ok(None)
-            }
-            Err(cause) => {
-                let in_doubt = reply_lost(&cause).then_some(key);
-                Err(NoSlot::Unavailable { cause, in_doubt })
-            }
-        }
     }
 }

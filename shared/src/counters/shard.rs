@@ -16,6 +16,8 @@ pub enum Scope {
     Tenant(Tenant),
     /// Stop signals, which are outside the limits.
     Stops,
+    /// One tenant's share of those.
+    TenantStops(Tenant),
 }
 
 impl Scope {
@@ -28,8 +30,17 @@ impl Scope {
         match key.rsplit_once('#')?.0 {
             "global" => Some(Self::Global),
             "stops" => Some(Self::Stops),
-            other => other.strip_prefix("tenant#")?.parse().ok().map(Self::Tenant),
+            other => match other.split_once('#')? {
+                ("tenant", tenant) => tenant.parse().ok().map(Self::Tenant),
+                ("stops", tenant) => tenant.parse().ok().map(Self::TenantStops),
+                _ => None,
+            },
         }
+    }
+
+    /// There can be any number of these, so their items are deleted when they are empty.
+    pub fn is_a_tenants(&self) -> bool {
+        matches!(self, Self::Tenant(_) | Self::TenantStops(_))
     }
 }
 
@@ -39,6 +50,7 @@ impl fmt::Display for Scope {
             Self::Global => f.write_str("global"),
             Self::Tenant(tenant) => write!(f, "tenant#{tenant}"),
             Self::Stops => f.write_str("stops"),
+            Self::TenantStops(tenant) => write!(f, "stops#{tenant}"),
         }
     }
 }

@@ -8,21 +8,21 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http::Response;
 
-use super::invoke::Invoker;
-use super::target::{Forwarder, Reply};
-use super::{Answer, DynHandler, Event, Failure};
+use super::{Answer, DynHandler, Event, Failure, LogOnly, RunEnd};
 use crate::aws::Aws;
 use crate::bot::Bot;
 use crate::clock::{Clock, Timestamp};
 use crate::config::Settings;
+use crate::finding::Finding;
 use crate::platform::Summary;
 use crate::reply::Apis;
+use crate::target::{Forwarder, Invoker};
 use crate::tenant::Adapter;
 use crate::transport::Transport;
 
 /// Runs events, wherever their handlers are.
 pub struct Dispatcher {
-    handler: Arc<dyn DynHandler>,
+    handler: Option<Arc<dyn DynHandler>>,
     forwarders: BTreeMap<Adapter, Forwarder>,
     apis: Arc<Apis>,
 }
@@ -41,7 +41,11 @@ impl Dispatcher {
             let (target, secrets) = (platform.target.clone()?, platform.secrets.clone()?);
             let invoker = Invoker::new(aws.through(transport.clone()));
             let (transport, clock) = (transport.clone(), clock.clone());
-            Some((adapter, Forwarder { target, secrets, transport, invoker, clock }))
+            let not_found = settings.not_found;
+            Some((
+                adapter,
+                Forwarder { adapter, target, not_found, secrets, transport, invoker, clock },
+            ))
         };
         let forwarders =
             [Adapter::Slack, Adapter::Linear].into_iter().filter_map(forwarder).collect();
@@ -64,27 +68,46 @@ impl Dispatcher {
         !self.forwarders.contains_key(&adapter)
     }
 
-    pub(crate) async fn run(&self, event: Event) -> Result<Answer, Failure> {
-        let handler = match self.forwarders.get(&event.tenant().adapter()) {
-            Some(forwarder) => forwarder,
-            None => &*self.handler,
-        };
-        unpanicking("the handler", async { handler.call(event).await }).await
+    /// Runs an event, until its deadline at the latest.
+    pub(crate) async fn run(&self, event: Event) -> RunEnd {
+        if let Some(forwarder) = self.forwarders.get(&event.tenant().adapter()) {
+            return forwarder.run(&event).await;
+        }
+        match self.apis.clock.until(event.deadline, self.run_here(event)).await {
+            Some(result) => result.map_or_else(RunEnd::Failed, RunEnd::Answered),
+            None => RunEnd::timed_out(),
+        }
     }
 
     /// Runs an event whose sender is waiting, and gives the handler's own response.
-    pub(crate) async fn pass_through(&self, event: Event) -> Result<Response<Bytes>, Failure> {
-        let Some(forwarder) = self.forwarders.get(&event.tenant().adapter()) else {
-            return Ok(self.run(event).await?.0);
-        };
-        match forwarder.call(&event).await? {
-            Reply { loss: Some(loss), .. } => Err(Failure::permanent(loss)),
-            // Slack would follow it, around the gate.
-            Reply { response, .. } if response.status().is_redirection() => {
-                Err(Failure::permanent(format!("the target answered {}", response.status())))
-            }
-            Reply { response, .. } => Ok(response),
+    pub(crate) async fn pass_through(
+        &self,
+        event: &Event,
+        signed_at: Timestamp,
+    ) -> Result<Response<Bytes>, Failure> {
+        if let Some(forwarder) = self.forwarders.get(&event.tenant().adapter()) {
+            return forwarder.pass_through(event, signed_at).await;
         }
+        match self.apis.clock.until(event.deadline, self.run_here(event.clone())).await {
+            Some(result) => Ok(result?.0),
+            None => Err(Failure::retry("the handler did not answer in time")),
+        }
+    }
+
+    /// Says whether a platform's events would reach an app. It runs no handler.
+    pub(crate) async fn probe(&self, adapter: Adapter, deadline: Timestamp) -> Finding {
+        match (self.forwarders.get(&adapter), &self.handler) {
+            (Some(forwarder), _) => forwarder.probe(deadline).await,
+            (None, Some(_)) => Finding::Good("there is none, so events go to the Rust bot".into()),
+            (None, None) => Finding::Warning(
+                "there is no target and no Rust bot, so events are only logged".into(),
+            ),
+        }
+    }
+
+    async fn run_here(&self, event: Event) -> Result<Answer, Failure> {
+        let handler = self.handler.as_deref().unwrap_or(&LogOnly);
+        unpanicking("the handler", async { handler.call(event).await }).await
     }
 }
 

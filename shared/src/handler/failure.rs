@@ -25,6 +25,7 @@ use crate::transport::causes;
 pub struct Failure {
     pub(crate) recourse: Recourse,
     reason: String,
+    code: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,17 +38,42 @@ pub(crate) enum Recourse {
 impl Failure {
     /// Runs the event again after the back-off, while it has attempts and time left.
     pub fn retry(reason: impl Display) -> Self {
-        Self { recourse: Recourse::Retry, reason: reason.to_string() }
+        Self { recourse: Recourse::Retry, reason: reason.to_string(), code: None }
     }
 
-    /// As [`Failure::retry`], but after `delay`: for a rate limit that says when it ends.
+    /// As [`Failure::retry`], but after `delay`: for a rate limit that says when it ends. A delay
+    /// of under a second counts as none, and the usual back-off is taken.
     pub fn retry_after(delay: Duration, reason: impl Display) -> Self {
-        Self { recourse: Recourse::RetryAfter(delay), reason: reason.to_string() }
+        Self { recourse: Recourse::RetryAfter(delay), reason: reason.to_string(), code: None }
     }
 
     /// Sends the event to the dead-letter queue now.
     pub fn permanent(reason: impl Display) -> Self {
-        Self { recourse: Recourse::None, reason: reason.to_string() }
+        Self { recourse: Recourse::None, reason: reason.to_string(), code: None }
+    }
+
+    /// The platform's own code, if Slack or Linear refused a call. Slack's are as it writes them,
+    /// such as `already_reacted`. Linear's are in capitals, such as `FORBIDDEN` or `LOCK_TIMEOUT`.
+    ///
+    /// ```
+    /// use tidegate::serde_json::json;
+    /// use tidegate::{Event, Failure};
+    ///
+    /// async fn react(event: &Event, channel: &str, ts: &str) -> Result<(), Failure> {
+    ///     let reaction = json!({ "channel": channel, "timestamp": ts, "name": "eyes" });
+    ///     match event.call_slack("reactions.add", reaction).await {
+    ///         // An earlier attempt added it.
+    ///         Err(failure) if failure.code() == Some("already_reacted") => Ok(()),
+    ///         result => result.map(drop),
+    ///     }
+    /// }
+    /// ```
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+
+    pub(crate) fn with_code(self, code: Option<String>) -> Self {
+        Self { code, ..self }
     }
 
     /// The failure that an HTTP error stands for.
@@ -58,7 +84,7 @@ impl Failure {
         } else {
             Recourse::None
         };
-        Self { recourse, reason }
+        Self { recourse, reason, code: None }
     }
 }
 

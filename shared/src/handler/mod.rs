@@ -4,9 +4,8 @@ mod answer;
 mod dispatcher;
 mod event;
 mod failure;
-mod invoke;
 mod kind;
-mod target;
+mod run_end;
 
 pub use answer::Answer;
 pub use dispatcher::Dispatcher;
@@ -16,6 +15,7 @@ pub use failure::Failure;
 pub(crate) use failure::Recourse;
 use futures::future::BoxFuture;
 pub use kind::{AgentSession, Command, Interaction, Kind, Message};
+pub(crate) use run_end::RunEnd;
 
 /// Handles a bot's events. Any `async fn(Event) -> Result<(), Failure>` is one.
 ///

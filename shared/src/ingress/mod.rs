@@ -1,5 +1,6 @@
 //! A delivery's way in: verify, classify, admit, answer.
 
+mod health;
 mod notice;
 mod verdict;
 
@@ -19,7 +20,7 @@ use crate::config::Settings;
 use crate::control::Controls;
 use crate::envelope::{Applicant, LARGEST_BODY, PackedBody};
 use crate::gate::{Gate, Refusal, check_open};
-use crate::handler::{Dispatcher, Event, Failure};
+use crate::handler::{Dispatcher, Event};
 use crate::parking::park;
 use crate::platform::{self, Delivery, Invalid, slack};
 use crate::telemetry;
@@ -68,9 +69,7 @@ impl Ingress {
         let first_segment = request.uri().path().split('/').find(|it| !it.is_empty());
         let adapter = match (request.method(), first_segment.and_then(Adapter::named)) {
             (&Method::POST, Some(adapter)) => adapter,
-            (&Method::GET, None) if first_segment == Some("healthz") => {
-                return text(StatusCode::OK, "ok");
-            }
+            (&Method::GET, None) if first_segment == Some("healthz") => return health::alive(),
             (_, Some(_)) => return text(StatusCode::METHOD_NOT_ALLOWED, "webhooks are POSTed"),
             (_, None) => return text(StatusCode::NOT_FOUND, "the routes are /slack and /linear"),
         };
@@ -99,14 +98,17 @@ impl Ingress {
         }
 
         let verified = platform::verify(adapter, &head.headers, body, secrets, self.backend.now())?;
+        if verified.is_probe() {
+            return Ok(self.answer_probe(deadline).await);
+        }
         let (event, verdict) = match verified.classify(&self.settings)? {
             Delivery::Handshake(challenge) => return Ok(text(StatusCode::OK, challenge)),
             Delivery::Ignored(event, reason) => (event, Verdict::Ignored(reason)),
             Delivery::Work(summary) => {
                 let budget = Budget::between(self.now(), deadline);
                 let event = self.dispatcher.event(summary, verified.body().clone(), 1, deadline);
-                let verdict =
-                    self.decide(&event, slack::retry_number(&head.headers), budget).await?;
+                let retry = slack::retry_number(&head.headers);
+                let verdict = self.decide(&event, verified.signed_at, retry, budget).await?;
                 self.explain_refusal(&event, &verdict, budget).await;
                 (event.summary, verdict)
             }
@@ -119,6 +121,7 @@ impl Ingress {
     async fn decide(
         &self,
         event: &Event,
+        signed_at: Timestamp,
         retry: u32,
         budget: Budget,
     ) -> Result<Verdict, BadRequest> {
@@ -126,7 +129,10 @@ impl Ingress {
             return Ok(Verdict::Refused(Refusal::ShuttingDown));
         }
         if self.settings.passes_through(&event.summary) {
-            return Ok(self.pass_through(event, budget).await.unwrap_or_else(Verdict::Refused));
+            return Ok(self
+                .pass_through(event, signed_at, budget)
+                .await
+                .unwrap_or_else(Verdict::Refused));
         }
         let body = PackedBody::pack(event.body(), self.settings.message_bytes)
             .ok_or_else(|| too_large("the body does not fit the queue, even compressed"))?;
@@ -158,17 +164,18 @@ impl Ingress {
     }
 
     /// Takes no slot: nothing is retained once the answer is given.
-    async fn pass_through(&self, event: &Event, budget: Budget) -> Result<Verdict, Refusal> {
+    async fn pass_through(
+        &self,
+        event: &Event,
+        signed_at: Timestamp,
+        budget: Budget,
+    ) -> Result<Verdict, Refusal> {
         // It needs nothing of the store, so it goes ahead when the overrides cannot be read.
         let limits = self.gate.controls.in_force(budget.glance_by()).await;
         check_open(limits.as_deref().unwrap_or(&self.settings.limits), &event.summary)?;
-        let answer =
-            self.backend.clock.until(event.deadline, self.dispatcher.pass_through(event.clone()));
-        Ok(match answer.await {
-            Some(Ok(response)) => Verdict::Answered(response),
-            Some(Err(failure)) => Verdict::Unanswered(failure),
-            None => Verdict::Unanswered(Failure::retry("the handler did not answer in time")),
-        })
+        self.gate.note_passing_stop(&event.summary, budget.glance_by()).await;
+        let answer = self.dispatcher.pass_through(event, signed_at).await;
+        Ok(answer.map_or_else(Verdict::Unanswered, Verdict::Answered))
     }
 }
 
@@ -181,6 +188,7 @@ impl From<Invalid> for BadRequest {
         let status = match invalid {
             Invalid::Signature(_) => StatusCode::UNAUTHORIZED,
             Invalid::Malformed(_) => StatusCode::BAD_REQUEST,
+            Invalid::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
         };
         Self { status, why: invalid.to_string() }
     }

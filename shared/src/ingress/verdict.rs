@@ -23,6 +23,29 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// None for an admitted event, whose outcome a worker gives.
+    pub fn outcome(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Admitted(_) => return None,
+            Self::Ignored(_) => "ignored",
+            Self::Parked(_) => "parked",
+            Self::Answered(_) => "passed-through",
+            Self::Unanswered(_) => "unanswered",
+            Self::Refused(Refusal::Blocked) => "blocked",
+            Self::Refused(Refusal::Unconfirmed) => "unconfirmed",
+            Self::Refused(_) => "admission-rejected",
+        })
+    }
+
+    /// The reason, if the delivery was answered busy.
+    pub fn rejection(&self) -> Option<Refusal> {
+        match self {
+            Self::Refused(Refusal::Blocked | Refusal::Unconfirmed) => None,
+            Self::Refused(reason) => Some(*reason),
+            _ => None,
+        }
+    }
+
     pub fn response(&self, shape: Shape) -> Response<Bytes> {
         match (self, shape) {
             // Linear counts only a 200 as success.

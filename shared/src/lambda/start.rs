@@ -14,6 +14,7 @@ use crate::config::{self, Purpose, Resources, Settings, Variables};
 use crate::control::Overrides;
 use crate::handler::Dispatcher;
 use crate::queue::Queue;
+use crate::telemetry;
 use crate::transport::Transports;
 
 /// A first invocation is waiting, and can make its own connections if these are slow.
@@ -61,6 +62,9 @@ impl Start {
         });
         let (secrets, overrides, _) = futures::join!(secrets, overrides, queue);
         secrets?;
+        if is_ingress {
+            config::doubts(&variables, &settings).iter().for_each(telemetry::doubtful_setting);
+        }
         let overrides = overrides.ok().map(|overrides| (overrides, now));
         Ok(Self { settings: settings.into(), resources, backend, overrides, transports, aws })
     }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::value::RawValue;
 
 use super::signature::header;
-use super::{Delivery, Invalid, Payload, Role, Secrets, Shape, Summary};
+use super::{Delivery, Invalid, MOST_VALUES, Payload, Role, Secrets, Shape, Summary};
 use crate::clock::Timestamp;
 use crate::config::Settings;
 use crate::name;
@@ -27,13 +27,13 @@ pub(super) fn verify(
     body: &[u8],
     secrets: &Secrets,
     now: Timestamp,
-) -> Result<Payload, Invalid> {
+) -> Result<(Payload, Timestamp), Invalid> {
     let signature = header(headers, SIGNATURE);
     secrets.check(signature.ok_or(Invalid::Signature("the signature is missing"))?, &[body])?;
-    let payload = parse(body)?;
+    let payload = parse(body, MOST_VALUES)?;
     // The `Linear-Timestamp` header is not signed.
     match payload.at(SENT_AT).as_u64().map(Timestamp) {
-        Some(sent) if (now - OLDEST..=now + FURTHEST_AHEAD).contains(&sent) => Ok(payload),
+        Some(sent) if (now - OLDEST..=now + FURTHEST_AHEAD).contains(&sent) => Ok((payload, sent)),
         Some(_) => Err(Invalid::Signature("webhookTimestamp is not within the last eight hours")),
         None => Err(Invalid::Signature("webhookTimestamp is missing or not a number")),
     }
@@ -46,8 +46,8 @@ pub(super) fn sign(body: &[u8], secrets: &Secrets) -> HeaderMap {
     headers
 }
 
-pub fn parse(body: &[u8]) -> Result<Payload, Invalid> {
-    Payload::from_json(Shape::Event, body)
+pub fn parse(body: &[u8], most_values: usize) -> Result<Payload, Invalid> {
+    Payload::from_json(Shape::Event, body, most_values)
 }
 
 /// Changes the top-level `webhookTimestamp` and no other byte. None if there is none.

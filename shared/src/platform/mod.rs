@@ -15,7 +15,12 @@ pub use summary::{Role, Shape, Summary};
 
 use crate::clock::Timestamp;
 use crate::config::Settings;
+use crate::probe::PROBE_MEMBER;
 use crate::tenant::Adapter;
+
+/// A parsed value can take a hundred times the memory of its text. The largest message that Slack
+/// allows has a few thousand.
+const MOST_VALUES: usize = 50_000;
 
 /// Why a request is refused before it is looked at further. It never quotes the body.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +29,8 @@ pub enum Invalid {
     Signature(&'static str),
     #[error("{0}")]
     Malformed(String),
+    #[error("the payload holds over {MOST_VALUES} values")]
+    TooManyValues,
 }
 
 /// A request whose signature and age were checked. Only [`verify`] can make one.
@@ -31,6 +38,8 @@ pub struct Verified {
     adapter: Adapter,
     body: Bytes,
     payload: Payload,
+    /// By the platform's clock.
+    pub signed_at: Timestamp,
 }
 
 pub enum Delivery {
@@ -48,17 +57,18 @@ pub fn verify(
     secrets: &Secrets,
     now: Timestamp,
 ) -> Result<Verified, Invalid> {
-    let payload = match adapter {
+    let (payload, signed_at) = match adapter {
         Adapter::Slack => slack::verify(headers, &body, secrets, now),
         Adapter::Linear => linear::verify(headers, &body, secrets, now),
     }?;
-    Ok(Verified { adapter, body, payload })
+    Ok(Verified { adapter, body, payload, signed_at })
 }
 
+/// For a body that was admitted, perhaps by a release with no limit on values.
 pub fn parse(adapter: Adapter, body: &[u8]) -> Result<Payload, Invalid> {
     match adapter {
-        Adapter::Slack => slack::parse(body),
-        Adapter::Linear => linear::parse(body),
+        Adapter::Slack => slack::parse(body, usize::MAX),
+        Adapter::Linear => linear::parse(body, usize::MAX),
     }
 }
 
@@ -81,6 +91,10 @@ pub fn sign(
 impl Verified {
     pub fn body(&self) -> &Bytes {
         &self.body
+    }
+
+    pub fn is_probe(&self) -> bool {
+        *self.payload.at(PROBE_MEMBER) == true
     }
 
     pub fn classify(&self, settings: &Settings) -> Result<Delivery, Invalid> {

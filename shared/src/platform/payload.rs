@@ -15,7 +15,10 @@ pub struct Payload {
 
 impl Payload {
     /// The parser refuses nesting deeper than 127 levels.
-    pub fn from_json(shape: Shape, text: &[u8]) -> Result<Self, Invalid> {
+    pub fn from_json(shape: Shape, text: &[u8], most_values: usize) -> Result<Self, Invalid> {
+        if count_values(text) > most_values {
+            return Err(Invalid::TooManyValues);
+        }
         match serde_json::from_slice(&without_lone_surrogates(text)) {
             Ok(json @ Value::Object(_)) => Ok(Self { shape, json }),
             Ok(_) => Err(Invalid::Malformed("the payload is not a JSON object".into())),
@@ -54,6 +57,20 @@ impl Payload {
     pub fn required(&self, path: &str) -> Result<&str, Invalid> {
         self.text(path).ok_or_else(|| Invalid::Malformed(format!("the payload has no `{path}`")))
     }
+}
+
+/// Without parsing, which is what takes the memory. Each value follows one of three marks.
+fn count_values(json: &[u8]) -> usize {
+    let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'{' | b'[' | b',' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// JavaScript writes half of a surrogate pair where it cuts an emoji in two. That is valid JSON

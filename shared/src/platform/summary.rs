@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::clock::{CLOCK_SKEW, Timestamp};
 use crate::name;
-use crate::tenant::Tenant;
+use crate::tenant::{Adapter, Tenant};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
@@ -55,6 +56,17 @@ impl Role {
             Self::Stop(_) | Self::Other => None,
         }
     }
+
+    /// Nothing happens after it arrives. A stop that was dated ahead would cancel messages not yet
+    /// written, and such a message would supersede them.
+    pub fn arrived_at(mut self, arrival: Timestamp) -> Self {
+        if let Self::Message(time) | Self::Opening(time) | Self::Stop(time) = &mut self
+            && *time > (arrival + CLOCK_SKEW).micros()
+        {
+            *time = arrival.micros();
+        }
+        self
+    }
 }
 
 impl Summary {
@@ -88,8 +100,20 @@ impl Summary {
         matches!(self.role, Role::Stop(_))
     }
 
-    /// Whether someone is waiting on it, so that it must not queue behind slow handlers.
-    pub fn is_express(&self) -> bool {
-        self.shape != Shape::Event || self.is_stop()
+    /// Whether it takes access away from the app, which must hear of that to delete what it keeps.
+    pub fn withdraws_access(&self) -> bool {
+        match self.tenant.adapter() {
+            Adapter::Slack => matches!(
+                &*self.kind,
+                "app_uninstalled"
+                    | "app_uninstalled_team"
+                    | "app_deleted"
+                    | "tokens_revoked"
+                    | "team_access_revoked"
+            ),
+            Adapter::Linear => {
+                matches!(&*self.kind, "OAuthApp" | "OAuthAuthorization" | "PermissionChange")
+            }
+        }
     }
 }

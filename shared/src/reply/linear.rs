@@ -4,10 +4,23 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Heard, Text};
+use super::{Heard, Posted, Text};
 use crate::handler::{Event, Failure};
 use crate::name;
 use crate::tenant::Adapter;
+
+/// What a comment can be on, the narrowest first: its webhook type, and its field in a comment.
+const SUBJECTS: [(&str, &str); 7] = [
+    ("Issue", "issueId"),
+    ("ProjectUpdate", "projectUpdateId"),
+    ("InitiativeUpdate", "initiativeUpdateId"),
+    ("Post", "postId"),
+    ("DocumentContent", "documentContentId"),
+    ("Project", "projectId"),
+    ("Initiative", "initiativeId"),
+];
+
+const PASSING_ERRORS: [&str; 3] = ["LOCK_TIMEOUT", "NETWORK_ERROR", "BOOTSTRAP_ERROR"];
 
 /// A step in a Linear agent session. Linear shows the session's state from the latest.
 #[derive(Clone)]
@@ -68,7 +81,7 @@ impl Event {
             self.apis.settings.linear.api_url.as_str(),
             json!({ "query": query, "variables": variables }),
         );
-        self.post(url, Some(authorization), &body, |response, body| {
+        self.post(url, Some(authorization), Posted::Json(&body), |response, body| {
             self.hear_linear(response, body)
         })
         .await
@@ -79,31 +92,38 @@ impl Event {
         if payload.text("agentSession.id").is_some() {
             return self.post_activity(Activity::response(text)).await;
         }
-        let own_id = |kind: &str| payload.text("data.id").filter(|_| self.summary.kind == kind);
-        let issue = payload.first(&[
-            "data.issueId",
-            "data.comment.issueId",
-            "notification.issueId",
-            "issueData.id",
-        ]);
-        let parent = payload.first(&[
-            "data.parentId",
-            "notification.parentCommentId",
-            "notification.commentId",
-        ]);
-        let mut input = json!({ "body": text.markdown() });
-        for (field, id) in [
-            ("issueId", issue.or(own_id("Issue"))),
-            ("documentContentId", payload.text("data.documentContentId")),
-            // An issue's parent is another issue, not a comment.
-            ("parentId", parent.or(own_id("Comment")).filter(|_| own_id("Issue").is_none())),
-        ] {
-            id.into_iter().for_each(|id| input[field] = id.into());
-        }
-        if input.as_object().is_some_and(|fields| fields.len() == 1) {
-            return Err(Failure::permanent("this event has no issue or comment to reply to"));
+        let (field, subject) = self
+            .subject()
+            .ok_or_else(|| Failure::permanent("this event has no issue or comment to reply to"))?;
+        let mut input = json!({ "body": text.markdown(), field: subject });
+        // In other types `parentId` is no comment: an issue's parent is another issue.
+        let thread = match &*self.summary.kind {
+            "Comment" => ["data.parentId", "data.id"],
+            _ => ["notification.parentCommentId", "notification.commentId"],
+        };
+        if let Some(parent) = payload.first(&thread) {
+            input["parentId"] = parent.into();
         }
         self.create("commentCreate", "CommentCreateInput", input).await
+    }
+
+    /// Linear wants exactly one, even of a reply that names its parent.
+    fn subject(&self) -> Option<(&'static str, &str)> {
+        let payload = self.payload();
+        let is = |kind| self.summary.kind == kind;
+        let own =
+            SUBJECTS.into_iter().find(|(kind, _)| is(*kind)).map(|(_, field)| (field, "data.id"));
+        if let Some((field, path)) = own.or(is("IssueSLA").then_some(("issueId", "issueData.id"))) {
+            return Some((field, payload.text(path)?));
+        }
+        // A comment's own subject comes first, since a reply must share it.
+        ["data.comment", "notification.comment", "data", "notification"].into_iter().find_map(
+            |place| {
+                SUBJECTS.into_iter().find_map(|(_, field)| {
+                    Some((field, payload.text(&format!("{place}.{field}"))?))
+                })
+            },
+        )
     }
 
     /// Does nothing for a tenant that has no token.
@@ -152,24 +172,30 @@ impl Event {
     /// Errors come under any status, and a rate limit as a 400. Their messages can quote the
     /// input, so only the code is kept.
     fn hear_linear(&self, response: &Response<Bytes>, mut body: Value) -> Heard {
-        let errors = body["errors"].as_array().into_iter().flatten();
-        let code = |error: &Value| {
-            let code =
-                error["extensions"]["code"].as_str().or(error["extensions"]["type"].as_str());
-            name::part(&code.unwrap_or("unspecified").to_ascii_uppercase().replace(' ', "_"))
+        let errors = || body["errors"].as_array().into_iter().flatten();
+        // Some errors say what they are in `code`, some in `type`, and some in both.
+        let names = |error: &Value| {
+            let given =
+                ["code", "type"].into_iter().filter_map(|it| error["extensions"][it].as_str());
+            Vec::from_iter(given.map(|it| name::part(&it.to_ascii_uppercase().replace(' ', "_"))))
         };
-        let codes: Vec<_> = errors.map(code).collect();
+        let all_names = Vec::from_iter(errors().flat_map(names));
         if response.status() == StatusCode::TOO_MANY_REQUESTS
-            || codes.iter().any(|it| it == "RATELIMITED")
+            || all_names.iter().any(|it| it == "RATELIMITED")
         {
             return Heard::RateLimited;
         }
+        let codes = Vec::from_iter(
+            errors().map(|it| names(it).into_iter().next().unwrap_or("UNSPECIFIED".into())),
+        );
         let reason = format!("linear refused: {}", codes.join(", "));
-        match codes.first() {
-            Some(code) if code.starts_with("INTERNAL") || response.status().is_server_error() => {
-                Heard::Failed(Failure::retry(reason))
-            }
-            Some(_) => Heard::Failed(Failure::permanent(reason)),
+        let will_pass = response.status().is_server_error()
+            || all_names
+                .iter()
+                .any(|it| it.starts_with("INTERNAL") || PASSING_ERRORS.contains(&&**it));
+        match codes.into_iter().next() {
+            code @ Some(_) if will_pass => Heard::Failed(Failure::retry(reason).with_code(code)),
+            code @ Some(_) => Heard::Failed(Failure::permanent(reason).with_code(code)),
             None if !response.status().is_success() => Heard::Failed(self.http_failure(response)),
             None if body["data"].is_null() => {
                 Heard::Failed(Failure::retry("linear's answer has no data"))

@@ -2,6 +2,7 @@
 
 mod linear;
 mod slack;
+mod split;
 mod text;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use http::{HeaderValue, Request, Response};
 pub use linear::Activity;
 pub(crate) use linear::Notice;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value;
+use serde_json::{Map, Value};
 pub use text::Text;
 
 use crate::clock::Clock;
@@ -42,6 +43,30 @@ pub(crate) struct Apis {
     pub tokens: Option<Arc<TokenLookup>>,
 }
 
+/// A request's body.
+enum Posted<'a> {
+    Json(&'a Value),
+    Form(&'a Map<String, Value>),
+}
+
+impl Posted<'_> {
+    /// Gives the content type too. In a form, what is not a string is written as JSON.
+    fn encode(&self) -> (&'static str, String) {
+        match self {
+            Self::Json(body) => ("application/json; charset=utf-8", body.to_string()),
+            Self::Form(fields) => {
+                let pairs =
+                    fields.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| {
+                        (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                    });
+                let form =
+                    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+                ("application/x-www-form-urlencoded", form)
+            }
+        }
+    }
+}
+
 /// What a platform made of a call.
 enum Heard {
     Done(Value),
@@ -54,8 +79,9 @@ impl Event {
     /// Replies where the event happened: in its Slack thread, to the person who gave a command,
     /// as the response of a Linear agent session, or in a Linear comment's thread.
     ///
-    /// A string is plain text. Rate limits are waited out while the deadline allows. Neither
-    /// platform is known to deduplicate posts, so a retried event can reply twice.
+    /// A string is plain text, and what is too long for one Slack message is posted as several.
+    /// Rate limits are waited out while the deadline allows. Neither platform is known to
+    /// deduplicate posts, so a retried event can reply twice.
     pub async fn reply(&self, text: impl Into<Text>) -> Result<(), Failure> {
         let text = text.into();
         match self.tenant().adapter() {
@@ -105,18 +131,19 @@ impl Event {
         bearer(&token)
     }
 
-    /// Posts JSON, and posts it again after each rate limit that ends before the deadline.
+    /// Posts, and posts again after each rate limit that ends before the deadline.
     async fn post(
         &self,
         url: &str,
         authorization: Option<HeaderValue>,
-        body: &Value,
+        body: Posted<'_>,
         hear: impl Fn(&Response<Bytes>, Value) -> Heard,
     ) -> Result<Value, Failure> {
         let (Apis { transport, clock, .. }, adapter) = (&*self.apis, self.tenant().adapter());
+        let (content_type, body) = body.encode();
         let mut request = Request::post(url)
-            .header(CONTENT_TYPE, "application/json; charset=utf-8")
-            .body(Bytes::from(body.to_string()))
+            .header(CONTENT_TYPE, content_type)
+            .body(Bytes::from(body))
             .map_err(Failure::permanent)?;
         request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
         let mut waits = 0;

@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{Heard, Text};
+use super::{Heard, Posted, Text, split};
 use crate::handler::{Answer, Event, Failure};
 use crate::name;
 use crate::platform::{Shape, slack};
@@ -14,13 +14,32 @@ use crate::tenant::Adapter;
 /// The second is GovSlack's, which Slack's own documents do not confirm.
 const RESPONSE_ORIGINS: [&str; 2] = ["https://hooks.slack.com", "https://hooks.slack-gov.com"];
 
-const PASSING_ERRORS: [&str; 5] =
-    ["internal_error", "fatal_error", "service_unavailable", "request_timeout", "token_expired"];
+const PASSING_ERRORS: [&str; 8] = [
+    "internal_error",
+    "fatal_error",
+    "service_unavailable",
+    "request_timeout",
+    "token_expired",
+    // These three last for as long as a workspace takes to join an enterprise.
+    "team_added_to_org",
+    "org_login_required",
+    "migration_in_progress",
+];
 
 impl Event {
-    /// Calls a Slack Web API method that takes JSON, such as `views.open`, with the tenant's
-    /// token. `ok: false` is a failure.
+    /// Calls a Slack Web API method, such as `views.open`, with the tenant's token. `arguments` is
+    /// an object, and is sent as a form, which every method takes. `ok: false` is a failure, whose
+    /// [`code`](Failure::code) is Slack's `error`.
     pub async fn call_slack(&self, method: &str, arguments: Value) -> Result<Value, Failure> {
+        let fields = match arguments {
+            Value::Object(fields) => fields,
+            Value::Null => Map::new(),
+            _ => return Err(Failure::permanent("a Slack method's arguments must be an object")),
+        };
+        self.call_method(method, Posted::Form(&fields)).await
+    }
+
+    async fn call_method(&self, method: &str, arguments: Posted<'_>) -> Result<Value, Failure> {
         let base = self.apis.settings.slack.api_url.as_str().trim_end_matches('/');
         let url = format!("{base}/{}", name::part(method));
         let authorization = self.authorization(Adapter::Slack).await?;
@@ -30,14 +49,17 @@ impl Event {
             }
             heard => heard,
         };
-        self.post(&url, Some(authorization), &arguments, hear).await
+        self.post(&url, Some(authorization), arguments, hear).await
     }
 
     pub(super) async fn reply_on_slack(&self, text: &Text) -> Result<(), Failure> {
         let (payload, mut message) = (self.payload(), text.slack_message());
         if self.summary.shape != Shape::Event && self.response_url().is_some() {
             message["replace_original"] = false.into();
-            return self.respond(&message).await;
+            for part in split::messages(message) {
+                self.respond(&part).await?;
+            }
+            return Ok(());
         }
         let thread = slack::reply_thread(payload, &self.summary.kind);
         let Some(channel) = thread.first() else {
@@ -47,19 +69,23 @@ impl Event {
         if let Some(root) = thread.get(1) {
             message["thread_ts"] = (*root).into();
         }
-        self.call_slack("chat.postMessage", message).await.map(drop)
+        for part in split::messages(message) {
+            self.call_method("chat.postMessage", Posted::Json(&part)).await?;
+        }
+        Ok(())
     }
 
     /// Shows the user what would have been the command's HTTP answer, had it not been queued.
     pub(crate) async fn relay(&self, answer: &Answer) -> Result<(), Failure> {
         let body = answer.0.body().trim_ascii();
         let message = match serde_json::from_slice(body) {
-            Ok(Value::Object(fields)) if fields.is_empty() => return Ok(()),
-            Ok(message @ Value::Object(_)) => message,
-            _ if body.is_empty() => return Ok(()),
+            Ok(message @ (Value::Object(_) | Value::Null)) => message,
             _ => json!({ "text": String::from_utf8_lossy(body) }),
         };
-        self.respond(&message).await
+        for part in split::messages(message).iter().filter(|it| has_content(it)) {
+            self.with_retries(|| self.respond(part)).await?;
+        }
+        Ok(())
     }
 
     async fn respond(&self, message: &Value) -> Result<(), Failure> {
@@ -73,9 +99,11 @@ impl Event {
                 "the response_url is not on Slack's host or SLACK_API_URL's",
             ));
         }
-        self.post(url.as_str(), None, message, |response, body| self.hear_slack(response, body))
-            .await
-            .map(drop)
+        self.post(url.as_str(), None, Posted::Json(message), |response, body| {
+            self.hear_slack(response, body)
+        })
+        .await
+        .map(drop)
     }
 
     fn response_url(&self) -> Option<&str> {
@@ -97,10 +125,20 @@ impl Event {
             return Heard::Done(body);
         }
         let reason = format!("slack refused: {}", name::part(error));
-        Heard::Failed(if PASSING_ERRORS.contains(&error) {
+        let failure = if PASSING_ERRORS.contains(&error) {
             Failure::retry(reason)
         } else {
             Failure::permanent(reason)
-        })
+        };
+        Heard::Failed(failure.with_code(body["error"].as_str().map(name::part)))
     }
+}
+
+/// An acknowledgement can be `{"response_type": "in_channel"}` alone, which is no message.
+fn has_content(message: &Value) -> bool {
+    ["text", "markdown_text", "blocks", "attachments"].iter().any(|field| match &message[field] {
+        Value::String(text) => !text.trim().is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        other => !other.is_null(),
+    })
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -11,20 +13,35 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use super::metrics;
+use super::metrics::{self, Metric};
 use crate::clock::{Clock, SystemClock};
 
-/// Logs to standard output, unless the program already has a subscriber.
+static STACK: LazyLock<String> =
+    LazyLock::new(|| std::env::var("STACK_NAME").unwrap_or_else(|_| "local".into()));
+
+/// Whether standard output is the log. In a user's own tests it is not.
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// Logs to standard output. If the program already has a subscriber, only the metrics go there.
 pub fn install() {
-    // A closed pipe must not take the function down.
-    let subscriber = json_lines(|line| _ = std::io::stdout().write_all(line.as_bytes()));
-    _ = tracing::subscriber::set_global_default(subscriber);
+    IS_INSTALLED.store(true, Ordering::Relaxed);
+    _ = tracing::subscriber::set_global_default(json_lines(print));
 }
 
 pub fn json_lines(sink: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
-    let stack = std::env::var("STACK_NAME").unwrap_or_else(|_| "local".into());
     let wanted = filter_fn(is_wanted).with_max_level_hint(Level::INFO);
-    tracing_subscriber::registry().with(JsonLines { sink, stack }).with(wanted)
+    tracing_subscriber::registry().with(JsonLines(sink)).with(wanted)
+}
+
+pub(super) fn write_alone(metrics: Vec<Metric>) {
+    if IS_INSTALLED.load(Ordering::Relaxed) {
+        print(&line(Level::INFO, metrics, |fields| fields.put("message", "metrics")));
+    }
+}
+
+fn print(line: &str) {
+    // A closed pipe must not take the function down.
+    _ = std::io::stdout().write_all(line.as_bytes());
 }
 
 fn is_wanted(metadata: &Metadata<'_>) -> bool {
@@ -41,23 +58,22 @@ fn is_wanted(metadata: &Metadata<'_>) -> bool {
     metadata.is_event() && *metadata.level() <= lowest
 }
 
-struct JsonLines<Sink> {
-    sink: Sink,
-    stack: String,
-}
+struct JsonLines<Sink>(Sink);
 
 impl<S: Subscriber, Sink: Fn(&str) + 'static> Layer<S> for JsonLines<Sink> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (mut fields, now) = (Fields(Vec::with_capacity(16)), SystemClock.now());
-        fields.put("timestamp", now.to_string());
-        fields.put("level", event.metadata().level().as_str());
-        event.record(&mut fields);
-        // A handler's own lines may use the same field names.
-        let is_ours = event.metadata().target() == "tidegate::telemetry";
-        let metrics = is_ours.then(|| metrics::embed(&mut fields, &self.stack, now)).flatten();
-        let line = serde_json::to_string(&Line { fields, metrics }).expect("a line is plain data");
-        (self.sink)(&(line + "\n"));
+        let level = *event.metadata().level();
+        self.0(&line(level, metrics::take_riding(), |fields| event.record(fields)));
     }
+}
+
+fn line(level: Level, metrics: Vec<Metric>, record: impl FnOnce(&mut Fields)) -> String {
+    let (mut fields, now) = (Fields(Vec::with_capacity(16)), SystemClock.now());
+    fields.put("timestamp", now.to_string());
+    fields.put("level", level.as_str());
+    record(&mut fields);
+    let metrics = metrics::embed(metrics, &mut fields, &STACK, now);
+    serde_json::to_string(&Line { fields, metrics }).expect("a line is plain data") + "\n"
 }
 
 #[derive(Serialize)]
@@ -76,8 +92,10 @@ impl Fields {
         self.0.push((name, value.into()));
     }
 
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(field, _)| *field == name).map(|(_, value)| value)
+    pub fn put_if_absent(&mut self, name: &'static str, value: &str) {
+        if self.0.iter().all(|(field, _)| *field != name) {
+            self.put(name, value);
+        }
     }
 }
 

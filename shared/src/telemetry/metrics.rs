@@ -1,11 +1,70 @@
-//! The metrics that a log line carries, in CloudWatch's embedded format. The tenant is never a
-//! dimension, since each value of one is a metric to pay for.
+//! Metrics, in CloudWatch's embedded format. The tenant is never a dimension, since each value of
+//! one is a metric to pay for.
+//!
+//! They ride on the log line that they belong to, so that they cost no line of their own. A program
+//! with its own tracing subscriber would lose them that way, and the alarms would stay green; so
+//! whatever no line has taken is written out directly.
+
+use std::cell::Cell;
+use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::Value;
 
-use super::json::Fields;
-use crate::clock::Timestamp;
+use super::json::{self, Fields};
+use crate::clock::{Timestamp, millis};
+
+thread_local! {
+    /// Those of the line that is being logged.
+    static RIDING: Cell<Vec<Metric>> = const { Cell::new(Vec::new()) };
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Metric {
+    name: &'static str,
+    unit: &'static str,
+    #[serde(skip)]
+    value: u64,
+    /// The field that divides it besides the stack, and that field's value.
+    #[serde(skip)]
+    dimension: Option<(&'static str, &'static str)>,
+}
+
+impl Metric {
+    pub fn count(name: &'static str, value: u64) -> Self {
+        Self { name, unit: "Count", value, dimension: None }
+    }
+
+    pub fn milliseconds(name: &'static str, time: Duration) -> Self {
+        Self { unit: "Milliseconds", ..Self::count(name, millis(time)) }
+    }
+
+    pub fn seconds(name: &'static str, value: u64) -> Self {
+        Self { unit: "Seconds", ..Self::count(name, value) }
+    }
+
+    pub fn outcome(outcome: &'static str) -> Self {
+        Self::count("Outcomes", 1).by("outcome", outcome)
+    }
+
+    pub fn by(self, field: &'static str, value: &'static str) -> Self {
+        Self { dimension: Some((field, value)), ..self }
+    }
+}
+
+/// Emits `metrics` with the line that `log` logs.
+pub fn measured(metrics: impl IntoIterator<Item = Metric>, log: impl FnOnce()) {
+    RIDING.set(metrics.into_iter().collect());
+    log();
+    let left = take_riding();
+    if !left.is_empty() {
+        json::write_alone(left);
+    }
+}
+
+pub fn take_riding() -> Vec<Metric> {
+    RIDING.take()
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -18,75 +77,34 @@ pub struct Metadata {
 #[serde(rename_all = "PascalCase")]
 struct Directive {
     namespace: &'static str,
-    dimensions: [Dimensions; 1],
+    dimensions: [Vec<&'static str>; 1],
     metrics: [Metric; 1],
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Metric {
-    name: &'static str,
-    unit: &'static str,
-    #[serde(skip)]
-    dimensions: Dimensions,
-    #[serde(skip)]
-    value: u64,
-}
-
-/// The fields that divide a metric.
-type Dimensions = &'static [&'static str];
-
-const STACK: Dimensions = &["stack"];
-
-/// Adds a line's metrics to its fields, and gives what must go under `_aws`. They ride on the
-/// line, so that they cost no line of their own.
-pub fn embed(line: &mut Fields, stack: &str, timestamp: Timestamp) -> Option<Metadata> {
+/// Adds metrics to a line's fields, and gives what must go under `_aws`.
+pub fn embed(
+    metrics: Vec<Metric>,
+    line: &mut Fields,
+    stack: &str,
+    timestamp: Timestamp,
+) -> Option<Metadata> {
+    if metrics.is_empty() {
+        return None;
+    }
     let mut cloud_watch_metrics = Vec::new();
-    for metric in metrics_of(line) {
+    for metric in metrics {
+        let mut dimensions = vec!["stack"];
+        if let Some((field, value)) = metric.dimension {
+            dimensions.push(field);
+            line.put_if_absent(field, value);
+        }
         line.put(metric.name, metric.value);
         cloud_watch_metrics.push(Directive {
             namespace: "Tidegate",
-            dimensions: [metric.dimensions],
+            dimensions: [dimensions],
             metrics: [metric],
         });
     }
-    if cloud_watch_metrics.is_empty() {
-        return None;
-    }
     line.put("stack", stack);
     Some(Metadata { timestamp, cloud_watch_metrics })
-}
-
-fn metrics_of(line: &Fields) -> Vec<Metric> {
-    let text = |field| line.get(field).and_then(Value::as_str);
-    let number = |field| line.get(field).and_then(Value::as_u64);
-    let count = |name, dimensions, value| Some(Metric { name, unit: "Count", dimensions, value });
-    let measure =
-        |name, unit, field| Some(Metric { name, unit, dimensions: STACK, value: number(field)? });
-
-    let mut metrics = match (text("message"), text("outcome")) {
-        (Some("admission_rejected"), _) => vec![count("Rejections", &["stack", "reason"], 1)],
-        (Some("run_ended" | "run_failed"), _) => {
-            vec![
-                measure("WaitTime", "Milliseconds", "wait_ms"),
-                measure("RunTime", "Milliseconds", "run_ms"),
-            ]
-        }
-        (Some("ticket_swept"), _) => vec![count("SweptTickets", STACK, 1)],
-        (Some("sweep"), _) => vec![
-            measure("InFlight", "Count", "in_flight"),
-            measure("Limit", "Count", "limit"),
-            measure("OldestTicket", "Seconds", "oldest_seconds"),
-        ],
-        (_, Some("bad-signature" | "platform-off")) => vec![count("BadSignatures", STACK, 1)],
-        _ => Vec::new(),
-    };
-    if text("outcome").is_some() {
-        metrics.push(count("Outcomes", &["stack", "outcome"], 1));
-    }
-    // Only events count towards a platform's switching the app off. The average is the share.
-    if let (Some("event"), Some(status)) = (text("shape"), number("status")) {
-        metrics.push(count("FailedAnswers", &["stack", "adapter"], u64::from(status != 200)));
-    }
-    metrics.into_iter().flatten().collect()
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{Either, select};
-use http::StatusCode;
 
 use super::turn::Turn;
 use super::{Next, Worker};
 use crate::backend::CallError;
-use crate::clock::Timestamp;
+use crate::clock::{CLOCK_SKEW, Timestamp};
 use crate::envelope::{Death, DeathReason, Envelope};
-use crate::handler::{Answer, Event, Failure, Recourse};
-use crate::ledger::{self, CLOCK_SKEW, Claim, Lease, Outcome};
+use crate::handler::{Answer, Event, Failure, Recourse, RunEnd};
+use crate::ledger::{self, Claim, Lease, Outcome};
 use crate::platform::Shape;
 use crate::{dead_letters, strategy, telemetry};
 
-const TIMED_OUT: &str = "the handler timed out";
+/// Taken at its word, a shorter `Retry-After` would spend every attempt at once.
+const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// An error leaves the message on the queue, and its next receipt takes up where this left off.
 type Step = Result<Next, CallError>;
@@ -26,15 +26,9 @@ pub(super) struct Job<'a> {
     pub worker: &'a Worker,
     pub envelope: &'a Envelope,
     pub body: Bytes,
+    pub receives: u32,
     /// The invocation's, and so the lease's.
     pub deadline: Timestamp,
-}
-
-enum RunEnd {
-    Answered(Answer),
-    Cancelled,
-    Failed(Failure),
-    TimedOut,
 }
 
 impl Job<'_> {
@@ -65,26 +59,21 @@ impl Job<'_> {
     }
 
     async fn attempt(&self, mut lease: Lease, turn: &Turn) -> Step {
-        let earlier_runs = lease.attempt - 1;
-        if let Some(outcome) = turn.skip(lease.attempt) {
+        let (runs, earlier_runs) = (lease.attempt, lease.attempt - 1);
+        if let Some(outcome) = lease.ends_as.or(turn.skip(lease.attempt)) {
             return self.finish(lease, outcome, earlier_runs).await;
         }
         if earlier_runs >= self.worker.settings.max_attempts {
             return self.bury(lease, DeathReason::AttemptsSpent, earlier_runs).await;
         }
-        // Past its deadline, a ticket's slots may have been swept.
-        if self.now() >= self.envelope.ticket.deadline() {
+        if let Err(cause) = self.record_stop().await {
+            return self.put_off(lease, format!("the stop could not be recorded: {cause}")).await;
+        }
+        if self.now() > self.latest_start() {
             return self.bury(lease, DeathReason::Expired, earlier_runs).await;
         }
-        if let Err(cause) = self.record_stop().await {
-            return self.retry_or_bury(lease, &Failure::retry(cause)).await;
-        }
 
-        let runs = lease.attempt;
         match self.run(runs, turn).await {
-            RunEnd::Answered(answer) if answer.0.status() == StatusCode::NOT_FOUND => {
-                self.finish(lease, Outcome::Unhandled, runs).await
-            }
             RunEnd::Answered(answer) => {
                 // The work is done, so a lost answer is no reason to do it again.
                 if let Err(failure) = self.relay(&answer, runs).await {
@@ -93,12 +82,15 @@ impl Job<'_> {
                 }
                 self.finish(lease, Outcome::Handled, runs).await
             }
+            RunEnd::NoListener => self.finish(lease, Outcome::Unhandled, runs).await,
             RunEnd::Cancelled => self.finish(lease, Outcome::Cancelled, runs).await,
             RunEnd::Failed(failure) => self.retry_or_bury(lease, &failure).await,
-            RunEnd::TimedOut => {
+            RunEnd::NotStarted(why) => self.put_off(lease, why).await,
+            RunEnd::Unfinished { why, is_repeated } => {
                 // The work may still be going on, so the lease and the slots stay as after a crash.
-                lease.last_error = Some(TIMED_OUT.into());
-                _ = self.worker.ledger.suspend(lease, runs, self.deadline, self.last_word()).await;
+                lease.last_error = Some(why.into());
+                lease.ends_as = (!is_repeated).then_some(Outcome::Unhandled);
+                self.suspend(lease, runs, self.deadline).await;
                 let lapses = self.deadline + CLOCK_SKEW;
                 Ok(if self.is_local() { Next::Abandon(lapses) } else { Next::ReturnAt(lapses) })
             }
@@ -106,24 +98,19 @@ impl Job<'_> {
     }
 
     async fn run(&self, attempt: u32, turn: &Turn) -> RunEnd {
-        let (started, deadline) = (self.now(), self.run_deadline());
-        let race = async {
-            let handler = self.worker.dispatcher.run(self.event(attempt, deadline));
-            match select(pin!(handler), pin!(self.stopped())).await {
-                Either::Left((result, _)) => result.map_or_else(RunEnd::Failed, RunEnd::Answered),
-                Either::Right(_) => RunEnd::Cancelled,
-            }
+        let started = self.now();
+        let handler = self.worker.dispatcher.run(self.event(attempt, self.run_deadline()));
+        let end = match select(pin!(handler), pin!(self.stopped())).await {
+            Either::Left((end, _)) => end,
+            Either::Right(_) => RunEnd::Cancelled,
         };
-        let end = self.worker.backend.clock.until(deadline, race).await.unwrap_or(RunEnd::TimedOut);
-        let error = match &end {
-            RunEnd::Answered(_) | RunEnd::Cancelled => None,
-            RunEnd::Failed(failure) => Some(failure.to_string()),
-            RunEnd::TimedOut => Some(TIMED_OUT.into()),
-        };
-        telemetry::ran(self.envelope, attempt, started, self.now(), error.as_deref());
+        if matches!(end, RunEnd::NotStarted(_)) {
+            return end;
+        }
+        telemetry::ran(self.envelope, attempt, started, self.now(), end.error().as_deref());
         // A prompt that follows a stop must not be dropped for the moment that stopping takes.
         if !matches!(end, RunEnd::Cancelled) {
-            self.record_run(turn, started, self.now()).await;
+            self.record_run(turn).await;
         }
         end
     }
@@ -133,8 +120,7 @@ impl Job<'_> {
         if self.envelope.event.shape != Shape::Command {
             return Ok(());
         }
-        let event = self.event(attempt, self.aside());
-        event.with_retries(|| event.relay(answer)).await
+        self.event(attempt, self.aside()).relay(answer).await
     }
 
     async fn retry_or_bury(&self, mut lease: Lease, failure: &Failure) -> Step {
@@ -142,24 +128,38 @@ impl Job<'_> {
         lease.last_error = Some(failure.to_string());
         let delay = match failure.recourse {
             Recourse::None => return self.bury(lease, DeathReason::PermanentFailure, runs).await,
-            // Taken at its word, "retry after 0" would spend every attempt at once.
-            Recourse::Retry | Recourse::RetryAfter(Duration::ZERO) => self.backoff(runs),
-            Recourse::RetryAfter(delay) => delay,
+            Recourse::RetryAfter(delay) if delay >= SHORTEST_RETRY_AFTER => delay,
+            Recourse::Retry | Recourse::RetryAfter(_) => self.worker.after_failure(runs),
         };
-        let due = self.now() + delay;
         if runs >= self.worker.settings.max_attempts {
             return self.bury(lease, DeathReason::AttemptsSpent, runs).await;
         }
-        if due >= self.envelope.ticket.deadline() {
+        self.return_after(delay, lease, runs).await
+    }
+
+    /// The handler did not run, so the attempt that the claim counted is given back.
+    async fn put_off(&self, mut lease: Lease, why: String) -> Step {
+        telemetry::put_off(self.envelope, &why);
+        lease.last_error = Some(why);
+        let runs = lease.attempt - 1;
+        self.return_after(self.worker.after_setback(self.receives), lease, runs).await
+    }
+
+    async fn return_after(&self, delay: Duration, lease: Lease, runs: u32) -> Step {
+        let due = self.now() + delay;
+        if due > self.latest_start() {
             return self.bury(lease, DeathReason::Expired, runs).await;
         }
-        // If the lease cannot be cleared, the next receipt waits it out.
-        if let Err(cause) =
-            self.worker.ledger.suspend(lease, runs, Timestamp(0), self.last_word()).await
-        {
-            telemetry::call_failed("clear lease", self.envelope, &cause);
-        }
+        self.suspend(lease, runs, Timestamp(0)).await;
         Ok(Next::ReturnAt(due))
+    }
+
+    /// If this is not written, the next receipt waits the lease out, as after a crash.
+    async fn suspend(&self, lease: Lease, runs: u32, lease_until: Timestamp) {
+        let suspended = self.worker.ledger.suspend(lease, runs, lease_until, self.last_word());
+        if let Err(cause) = suspended.await {
+            telemetry::call_failed("end the lease", self.envelope, &cause);
+        }
     }
 
     /// The letter goes first: a record of death with no letter would lose the event.
@@ -183,7 +183,10 @@ impl Job<'_> {
     }
 
     async fn release(&self) -> Result<bool, CallError> {
-        let Envelope { slots, ticket, .. } = self.envelope;
+        let Envelope { slots, ticket, needs_tombstone, .. } = self.envelope;
+        if *needs_tombstone {
+            self.worker.counters.leave_tombstone(*ticket, self.last_word()).await?;
+        }
         self.worker.counters.release(slots, *ticket, self.last_word()).await
     }
 

@@ -1,6 +1,8 @@
 //! One invocation of the worker: a batch of messages, under FIFO's rules.
 
+mod backoff;
 mod job;
+mod probe;
 mod timing;
 mod turn;
 
@@ -18,6 +20,7 @@ use crate::counters::Counters;
 use crate::envelope::Envelope;
 use crate::handler::Dispatcher;
 use crate::ledger::Ledger;
+use crate::probe::Probe;
 use crate::queue::{Queue, Received};
 use crate::{dead_letters, telemetry};
 
@@ -86,10 +89,15 @@ impl Worker {
         let opened = Envelope::decode(&message.body).and_then(|it| Ok((it.body.unpack()?, it)));
         let next = match opened {
             Ok((body, envelope)) => {
-                let job = Job { worker: self, envelope: &envelope, body, deadline };
+                let receives = message.receives;
+                let job = Job { worker: self, envelope: &envelope, body, receives, deadline };
                 job.advance().await.inspect_err(|it| telemetry::call_failed("work", &envelope, it))
             }
             Err(why) => {
+                if let Some(probe) = Probe::decode(&message.body) {
+                    self.answer(&probe, deadline).await;
+                    return Next::Delete;
+                }
                 let moved =
                     dead_letters::set_aside(&self.backend, message, &why, self.briefly(deadline));
                 moved
@@ -98,7 +106,9 @@ impl Worker {
                     .inspect_err(|it| telemetry::upkeep_failed("set aside", it))
             }
         };
-        next.unwrap_or_else(|_| Next::ReturnAt(self.backend.now() + self.settings.retry_backoff))
+        next.unwrap_or_else(|_| {
+            Next::ReturnAt(self.backend.now() + self.after_setback(message.receives))
+        })
     }
 
     fn briefly(&self, deadline: Timestamp) -> Timestamp {

@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
 use super::job::Job;
 use crate::clock::Timestamp;
-
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 
 impl Job<'_> {
     pub fn now(&self) -> Timestamp {
         self.worker.backend.now()
+    }
+
+    /// Under a full backlog the oldest event is always near its deadline. If those were started,
+    /// every run would be cut short and none would finish.
+    pub fn latest_start(&self) -> Timestamp {
+        let deadline = self.envelope.ticket.deadline();
+        // The ticket's own life, since a deploy may have changed the setting.
+        deadline - self.worker.settings.least_run(deadline.since(self.envelope.admitted_at))
     }
 
     pub fn run_deadline(&self) -> Timestamp {
@@ -33,18 +37,6 @@ impl Job<'_> {
     /// For a write after the run. It leaves time to set the message's visibility.
     pub fn last_word(&self) -> Timestamp {
         self.worker.briefly(self.deadline - self.margin() / 4)
-    }
-
-    /// Doubles with each run, and is spread out so that failed events do not return together.
-    pub fn backoff(&self, runs: u32) -> Duration {
-        let first = self.worker.settings.retry_backoff;
-        let mut delays = ExponentialBuilder::new()
-            .with_min_delay(first)
-            .with_max_delay(LONGEST_BACKOFF.max(first))
-            .without_max_times()
-            .build();
-        let delay = delays.nth(runs as usize - 1).unwrap_or(first);
-        delay.mul_f64(1.0 + self.worker.backend.random.generator().f64() / 5.0)
     }
 
     /// The part of the invocation that is kept for recording a run's end.

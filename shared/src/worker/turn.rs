@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::job::Job;
 use crate::backend::CallError;
-use crate::clock::Timestamp;
+use crate::clock::CLOCK_SKEW;
 use crate::conversation::{Busy, Conversation};
 use crate::ledger::Outcome;
 use crate::platform::Role;
@@ -88,14 +88,16 @@ impl Job<'_> {
         }
     }
 
-    /// Under `drop`, tells the messages behind this one when it was running.
-    pub async fn record_run(&self, turn: &Turn, from: Timestamp, until: Timestamp) {
+    /// Under `drop`, tells the messages behind this one when it was waiting or running.
+    pub async fn record_run(&self, turn: &Turn) {
         let event = &self.envelope.event;
         let (Strategy::Drop, Some(with)) =
             (self.worker.settings.strategy, event.role.message_time())
         else {
             return;
         };
+        // Another ingress, with a slower clock, may have admitted the next one.
+        let (from, until) = (self.envelope.admitted_at - CLOCK_SKEW, self.now());
         let busy =
             strategy::busy_after(Busy { from, until, with }, self.envelope, &turn.conversation);
         if let Err(cause) = self.worker.conversations.note_busy(event, busy, self.aside()).await {

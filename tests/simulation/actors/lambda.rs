@@ -6,8 +6,10 @@ use std::time::Duration;
 use futures::channel::mpsc;
 use futures::future::{FutureExt, pending};
 use futures::stream::{FuturesUnordered, StreamExt};
+use tidegate::Bot;
 use tidegate::internal::{
-    Aws, Backend, Dispatcher, Envelope, Queue, Received, Sweeper, Transports, Variables, Worker,
+    Aws, Backend, Dispatcher, Envelope, MAX_RECEIVES, Queue, Received, STOP_SLOTS, Sweeper,
+    Transports, Variables, Worker,
 };
 
 use super::Stage;
@@ -15,30 +17,31 @@ use crate::faults::{CallKind, Fault};
 
 const SWEEPER_TIMEOUT: Duration = Duration::from_secs(50);
 
-/// No scenario has a target or a token, so nothing is sent through these.
-static OUTBOUND: LazyLock<(Transports, Aws)> = LazyLock::new(|| {
+/// The app takes the place of its transport, so nothing is sent.
+static AWS: LazyLock<Aws> = LazyLock::new(|| {
     let dummies =
         ["AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name, "none"));
     let transports = Transports::new(&Variables::default()).unwrap();
-    let aws = Aws::from_variables(&Variables::from_iter(dummies), transports.aws.clone()).unwrap();
-    (transports, aws)
+    Aws::from_variables(&Variables::from_iter(dummies), transports.aws).unwrap()
 });
 
 impl Stage {
     pub(super) fn dispatcher(&self, backend: &Backend) -> Arc<Dispatcher> {
-        let (transport, aws) = (OUTBOUND.0.outbound.clone(), &OUTBOUND.1);
-        Dispatcher::new(self.bot.clone(), self.settings(), transport, aws, backend.clock.clone())
-            .into()
+        let (bot, transport) = (Bot::new(self.app.clone()), Arc::new(self.app.clone()));
+        Dispatcher::new(bot, self.settings(), transport, &AWS, backend.clock.clone()).into()
     }
 
     pub(super) async fn poll(&self, queue: Queue) {
         let (waker, mut woken) = mpsc::unbounded();
         self.world.lock().pollers.push(waker);
         let mut invocations = FuturesUnordered::new();
+        let workers =
+            if queue == Queue::Stops { STOP_SLOTS } else { self.settings().worker_concurrency };
         loop {
             let (now, timeout) = (self.world.now(), self.settings().worker_timeout);
-            let batch =
-                self.world.lock().queue(queue).receive(self.scenario.batch_size, timeout, now);
+            let most =
+                if invocations.len() < workers as usize { self.scenario.batch_size } else { 0 };
+            let batch = self.world.lock().queue(queue).receive(most, timeout, now);
             if !batch.is_empty() {
                 invocations.push(self.invoke(queue, batch));
                 continue;
@@ -67,7 +70,7 @@ impl Stage {
         let mut world = self.world.lock();
         for message in batch.iter().filter(|message| !report.kept.contains(&message.id)) {
             let ticket = Envelope::decode(&message.body).unwrap().ticket;
-            world.hold(|promises, _| promises.work_ended(ticket));
+            world.hold(|promises, now| promises.work_ended(ticket, now));
             if world.fault(CallKind::Acknowledge).is_some() {
                 world
                     .note(0, || format!("{queue} message {} fails to be deleted", message.receipt));
@@ -79,8 +82,13 @@ impl Stage {
 
     fn survives_polling(&self, queue: Queue, message: &Received) -> bool {
         let mut world = self.world.lock();
-        let (fault, now, receipt) =
+        let (mut fault, now, receipt) =
             (world.fault(CallKind::Poll), world.now, message.receipt.clone());
+        let envelope = || Envelope::decode(&message.body).unwrap();
+        if message.receives > MAX_RECEIVES {
+            world.hold(|promises, now| promises.receives_ran_out(&envelope(), now));
+            fault = Some(Fault::Redrive);
+        }
         world.note(0, || {
             format!(
                 "{queue} message {receipt} is polled{}",
@@ -94,6 +102,7 @@ impl Stage {
                 true
             }
             Some(Fault::Redrive) => {
+                world.promises.redriven(&envelope());
                 // Using up its receives takes longer than any ingress lives.
                 if let Some(moved) = world.queue(queue).delete(&receipt) {
                     world.on_the_way += 1;
@@ -110,21 +119,28 @@ impl Stage {
     }
 
     pub(super) async fn sweep(&self) {
-        let (overdue, late_writes) = {
-            let world = self.world.lock();
-            (world.promises.overdue(self.grace(), world.now), world.on_the_way)
-        };
+        let now = self.world.now();
+        let needless = self.world.lock().promises.needless(self.grace(), now);
         let backend = self.machine();
         let sweeper = Sweeper::new(backend.clone(), self.settings());
         let sweep = sweeper.sweep(backend.now() + SWEEPER_TIMEOUT);
-        if let (_, Some(Ok(sweep))) = self.world.process("sweeper", SWEEPER_TIMEOUT, sweep).await {
-            let mut world = self.world.lock();
-            (0..sweep.swept).for_each(|_| world.count("swept"));
-            (0..sweep.unparked).for_each(|_| world.count("unparked"));
-            // A late acquire could put back what the sweep took out.
-            if late_writes == 0 {
-                world.hold(|promises, _| promises.swept(&overdue));
+        let (id, result) = self.world.process("sweeper", SWEEPER_TIMEOUT, sweep).await;
+        let mut world = self.world.lock();
+        let had_lasting_trouble = world.processes[id].faults > 1
+            || !world.processes[id].lasting_faults.is_empty()
+            || world.outage.contains(&now);
+        match result {
+            Some(Ok(sweep)) => {
+                (0..sweep.swept).for_each(|_| world.count("swept"));
+                (0..sweep.unparked).for_each(|_| world.count("unparked"));
+                world.hold(|promises, _| promises.swept(&needless));
             }
+            Some(Err(cause)) if !had_lasting_trouble => {
+                world.hold(|_, _| {
+                    Err(format!("Progress: one passing fault ended a sweep ({cause})"))
+                });
+            }
+            _ => {}
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Everyone who calls the production code, and the course of one schedule.
 
-mod bot;
+mod app;
 mod lambda;
 mod operator;
 mod platform;
@@ -9,12 +9,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use app::App;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 use futures::executor::LocalPool;
-use futures::future::{join, join_all, select};
+use futures::future::{join, join_all, join4, select};
 use futures::task::LocalSpawnExt;
-use tidegate::Bot;
 use tidegate::internal::{
     Backend, Envelope, Ingress, Purpose, Queue, SHARD_SLOTS, Scope, Settings, Ticket, Variables,
     Write, Written,
@@ -31,7 +31,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub struct Stage {
     world: Shared,
     scenario: Scenario,
-    bot: Bot,
+    app: App,
     settings: RefCell<Arc<Settings>>,
     /// Warm instances, which remember what they saw.
     ingresses: RefCell<Vec<Arc<Ingress>>>,
@@ -42,12 +42,11 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
         engine::delete_where(table, |_| true);
     }
     let settings = parse(scenario);
-    let mut promises = Promises::default();
-    (promises.limit, promises.ceiling) =
-        (settings.limits.global as usize, settings.limits.per_tenant as usize);
+    let promises = Promises::new(settings.clone(), scenario.batch_size);
     let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
+    world.lock().outage = START + scenario.outage.start..START + scenario.outage.end;
     let stage = Stage {
-        bot: bot::scripted(&world, scenario, &settings),
+        app: App::new(&world, scenario, &settings),
         world: world.clone(),
         scenario: scenario.clone(),
         settings: settings.into(),
@@ -77,7 +76,7 @@ fn parse(scenario: &Scenario) -> Arc<Settings> {
 impl Stage {
     async fn play(&self) {
         *self.ingresses.borrow_mut() = vec![self.new_ingress(), self.new_ingress()];
-        let pollers = join(self.poll(Queue::Main), self.poll(Queue::Express));
+        let pollers = join_all(Queue::WORK.map(|queue| self.poll(queue)));
         select(Box::pin(pollers), Box::pin(self.acts())).await;
     }
 
@@ -86,7 +85,8 @@ impl Stage {
         let traffic =
             join_all(self.scenario.events.iter().map(|event| self.send_as_platform(event)));
         let replays = join_all(self.scenario.replays.iter().map(|at| self.replay_after(*at)));
-        self.while_sweeping(join(traffic, join(replays, self.change_limits()))).await;
+        self.while_sweeping(join4(traffic, replays, self.change_limits(), self.shut_for_a_while()))
+            .await;
         self.world.lock().plan = None;
         crowd.iter().for_each(|leave| self.write_counter(leave));
         self.come_to_rest().await;
@@ -138,8 +138,9 @@ impl Stage {
 
     fn is_quiet(&self) -> bool {
         let mut world = self.world.lock();
-        let is_queued = [Queue::Main, Queue::Express, Queue::Parked]
+        let is_queued = Queue::WORK
             .iter()
+            .chain([&Queue::Parked])
             .any(|it| !world.queue(*it).messages.is_empty());
         !is_queued
             && world.on_the_way == 0
@@ -155,9 +156,10 @@ impl Stage {
         }
         self.sweep().await;
         let dead_lettered = self.dead_lettered();
-        self.world
-            .lock()
-            .hold(|promises, _| promises.at_rest(&engine::items(COUNTERS), &dead_lettered));
+        self.world.lock().hold(|promises, now| {
+            Promises::counters_at_rest(&engine::items(COUNTERS), now)?;
+            promises.events_at_rest(&dead_lettered)
+        });
         // Lets a broken promise end the run here.
         self.world.sleep(Duration::ZERO).await;
     }

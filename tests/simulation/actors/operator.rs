@@ -1,10 +1,11 @@
-//! Whoever is on call, who changes limits and replays dead letters.
+//! Whoever is on call, who changes limits, shuts the gate and replays dead letters.
 
 use std::time::Duration;
 
-use tidegate::internal::{Change, DeadLetters};
+use tidegate::internal::{Admission, Change, DeadLetters};
 
 use super::{Stage, parse};
+use crate::world::START;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -20,15 +21,8 @@ impl Stage {
             world.count("limit changed");
         }
         if change.is_live {
-            let backend = self.machine();
-            let command = async {
-                for change in
-                    [Change::Global(Some(change.limit)), Change::PerTenant(Some(change.ceiling))]
-                {
-                    _ = change.apply(&backend, backend.now() + Duration::from_secs(15)).await;
-                }
-            };
-            self.world.process("limit", COMMAND_TIMEOUT, command).await;
+            self.apply(Change::Global(Some(change.limit))).await;
+            self.apply(Change::PerTenant(Some(change.ceiling))).await;
             return;
         }
         // A deploy, during which old and new instances both serve.
@@ -40,6 +34,33 @@ impl Stage {
             self.ingresses.borrow_mut()[instance] = self.new_ingress();
             self.world.sleep(Duration::from_secs(20)).await;
         }
+    }
+
+    pub(super) async fn shut_for_a_while(&self) {
+        let Some((tenant, during)) = &self.scenario.shut else { return };
+        self.world.lock().promises.shut =
+            Some((tenant.clone(), START + during.start..START + during.end));
+        let change = |is_shut: bool| match tenant {
+            Some(tenant) => Change::Block(tenant.clone(), is_shut),
+            None => Change::Admission(is_shut.then_some(Admission::Closed)),
+        };
+        self.world.sleep(during.start).await;
+        self.apply(change(true)).await;
+        self.world.sleep((START + during.end).since(self.world.now())).await;
+        // The operator sees to it that the gate is open, though a late write may shut it again.
+        loop {
+            let is_last_word = self.world.lock().on_the_way == 0;
+            if self.apply(change(false)).await && is_last_word {
+                return;
+            }
+            self.world.sleep(Duration::from_secs(60)).await;
+        }
+    }
+
+    async fn apply(&self, change: Change) -> bool {
+        let backend = self.machine();
+        let command = change.apply(&backend, backend.now() + Duration::from_secs(15));
+        matches!(self.world.process("control", COMMAND_TIMEOUT, command).await, (_, Some(Ok(()))))
     }
 
     pub(super) async fn replay_after(&self, delay: Duration) {

@@ -55,6 +55,7 @@ impl Stage {
         let instance = self.world.lock().random.usize(..2);
         let ingress = self.ingresses.borrow()[instance].clone();
         let arrived = self.world.now();
+        self.world.lock().promises.delivered(event);
         let request = webhook.signed("", &secrets(), arrived).unwrap();
         let (id, response) = self
             .world
@@ -79,7 +80,7 @@ impl Stage {
             answer == Answer::Accepted,
         ));
         let ticket = world.processes[id].ticket;
-        world.hold(|promises, _| promises.answered(&event.id, ticket, answer));
+        world.hold(|promises, now| promises.answered(event, ticket, answer, now));
         Some(answer)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
@@ -9,7 +10,9 @@ use tidegate::Tenant;
 use tidegate::internal::{Admission, Change, LARGEST_LIMIT, Overrides};
 
 use crate::deployment::Deployment;
-use crate::output::{Format, table};
+use crate::output::{Format, table, tell};
+
+const GLANCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Subcommand)]
 pub enum LimitCommand {
@@ -101,6 +104,11 @@ pub async fn open(deployment: &Deployment, format: Format) -> Result<()> {
 
 pub async fn apply(deployment: &Deployment, change: Change, format: Format) -> Result<()> {
     let before = deployment.overrides().await?;
+    let caveat = match &change {
+        Change::PerTenant(Some(0)) => Some("The ceiling is now off: one tenant can take every slot. To admit nothing, use `tidegate close`.".into()),
+        Change::Block(tenant, true) | Change::Tenant(tenant, Some(_)) => doubt_about(deployment, tenant).await,
+        _ => None,
+    };
     let applied = change.apply(&deployment.backend, deployment.deadline()).await;
     applied
         .context("cannot write the override; it needs dynamodb:UpdateItem on the counters table")?;
@@ -112,7 +120,25 @@ pub async fn apply(deployment: &Deployment, change: Change, format: Format) -> R
             "Done. Every instance will have it within 5 seconds. What is in flight drains as it was admitted."
         );
     }
+    caveat.into_iter().for_each(tell);
     list(deployment, after, format)
+}
+
+/// Tidegate keeps no list of tenants, so this goes by the id's form and by the events on record.
+async fn doubt_about(deployment: &Deployment, tenant: &Tenant) -> Option<String> {
+    let prefix = format!("event#{tenant}/").to_ascii_lowercase();
+    let scan = || deployment.backend.events.scan(None);
+    // A courtesy, so neither its failure nor its slowness may hold the change up.
+    let page = deployment.backend.persist(deployment.backend.now() + GLANCE, scan).await.ok();
+    let mut keys = page.iter().flat_map(|page| &page.items).map(|it| it.key().to_ascii_lowercase());
+    if keys.any(|key| key.starts_with(&prefix)) {
+        return None;
+    }
+    let is_whole_table = page.is_some_and(|page| page.next.is_none());
+    let why = tenant
+        .misshapen()
+        .or_else(|| is_whole_table.then(|| format!("no event of {tenant} is on record")))?;
+    Some(format!("warning: {why}. Check it against the `tenant` field in the logs."))
 }
 
 fn list(deployment: &Deployment, overrides: Overrides, format: Format) -> Result<()> {

@@ -3,12 +3,12 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::{Queue, Variables, install, secret_variable};
+use tidegate::internal::{Queue, Variables, doubts, install, secret_variable};
 
 use super::DEFAULT_PORT;
 use crate::interrupts::Interrupts;
 use crate::local::faults::chaos;
-use crate::output::plain;
+use crate::output::{plain, tell};
 use crate::{Stack, StackBuilder};
 
 #[derive(clap::Parser)]
@@ -47,7 +47,7 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
     greet(&stack, &given);
 
     interrupts.next().await;
-    eprintln!("Draining: new deliveries are answered busy. Interrupt again to stop at once.");
+    tell("Draining: new deliveries are answered busy. Interrupt again to stop at once.");
     tokio::select! {
         drained = stack.drain() => drained?,
         () = interrupts.next() => bail!("stopped with work unfinished"),
@@ -55,10 +55,10 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
     for queue in [Queue::Parked, Queue::DeadLetters] {
         let left = stack.deployment().depth(queue).await?.total();
         if left > 0 {
-            eprintln!("The {queue} queue held {left}, which end with this process.");
+            tell(format_args!("The {queue} queue held {left}, which end with this process."));
         }
     }
-    eprintln!("Drained.");
+    tell("Drained.");
     Ok(())
 }
 
@@ -81,6 +81,9 @@ fn greet(stack: &Stack, given: &Variables) {
         if adapter == Adapter::Slack {
             sample = "slack-mention";
         }
+    }
+    for doubt in doubts(given, &stack.deployment().settings) {
+        eprintln!("warning: {}", plain(&doubt.to_string()));
     }
     let port = url.rsplit(':').next().unwrap_or_default();
     eprintln!("Next: tidegate send {sample} --local {port}, then tidegate status --local {port}");

@@ -20,7 +20,7 @@ use tidegate::{Bot, Tenant};
 use crate::client::Client;
 use crate::deployment::Deployment;
 use crate::load::Load;
-use crate::output::Format;
+use crate::output::{Format, plain, tell};
 use crate::{Stack, StackBuilder};
 
 /// Not 3000, where a Bolt app behind the gate is likely to be.
@@ -64,8 +64,8 @@ enum Command {
     Dlq(dlq::Command),
     /// Say what became of an event
     Explain(explain::Options),
-    /// Check that a stack can work
-    Doctor,
+    /// Check that events can reach the app, and that the settings make sense
+    Doctor(doctor::Options),
     /// Send many webhooks to a local stack, and time their acknowledgements
     Load(Load),
 }
@@ -103,6 +103,12 @@ impl Place {
             deployment.url = url.as_str().trim_end_matches('/').to_owned();
             deployment.client = Client::new(&deployment.url, &deployment.variables)?;
         }
+        for mistake in &deployment.mistakes {
+            eprintln!(
+                "warning: this release of the CLI cannot read {}. It takes the default.",
+                plain(mistake)
+            );
+        }
         Ok(deployment)
     }
 }
@@ -132,7 +138,7 @@ pub fn main() -> ExitCode {
                 deployment.load_secrets().await?;
                 format.print(&load.run(&deployment, async || {}).await?)
             }
-            Command::Doctor => doctor::run(place.find().await?, format).await,
+            Command::Doctor(options) => doctor::run(place.find().await?, options, format).await,
         }
     })
 }
@@ -165,7 +171,7 @@ fn run(command: impl Future<Output = Result<()>>) -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            tell(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -75,6 +75,8 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
 fn from_file(path: &str, platform: Option<Platform>) -> Result<Webhook> {
     let body =
         std::fs::read(path).with_context(|| format!("cannot read {path:?}. {}", samples()))?;
+    // Windows editors begin a file with a byte order mark, which no platform sends.
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).to_vec();
     let is_stamped = || {
         serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["webhookTimestamp"].is_number())
     };

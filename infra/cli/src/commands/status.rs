@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate::internal::{Counters, Dispatch, Queue, SHARD_SLOTS, Scope, millis};
+use tidegate::internal::{Counters, Dispatch, Queue, STOP_SLOTS, Scope, millis};
 
 use crate::deployment::{Deployment, Depth};
 use crate::output::{Format, age, say, table};
@@ -76,7 +76,11 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
 impl Status {
     pub async fn read(deployment: &Deployment) -> Result<Self> {
         let counters = Counters::new(deployment.backend.clone());
-        let queues = [Queue::Main, Queue::Express, Queue::Parked, Queue::DeadLetters];
+        let queues = deployment
+            .resources
+            .work_queues()
+            .into_iter()
+            .chain([Queue::Parked, Queue::DeadLetters]);
         let depths =
             queues.map(async |queue| Ok((queue.to_string(), deployment.depth(queue).await?)));
         let (shards, overrides, depths) = futures::try_join!(
@@ -141,7 +145,7 @@ impl fmt::Display for Status {
         let mut gauges = vec![gauge("fleet", self.in_flight, Some(self.limit))];
         gauges.extend(
             (self.stops_in_flight > 0)
-                .then(|| gauge("stops", self.stops_in_flight, Some(SHARD_SLOTS))),
+                .then(|| gauge("stops", self.stops_in_flight, Some(STOP_SLOTS))),
         );
         gauges.extend(
             self.tenants

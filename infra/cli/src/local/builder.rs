@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tidegate::internal::{
     Aws, Backend, Dispatcher, Ingress, Overrides, Purpose, Queue, Random, SECRET_VARIABLES,
-    Settings, Sweeper, SystemRandom, Target, Transport, Transports, Variables, Worker, load,
-    secret_variable, upkeep_failed, variables_read,
+    Settings, Sweeper, SystemRandom, Target, Transport, Transports, Variables, Worker,
+    doubtful_setting, doubts, load, misspelt_variables, secret_variable, upkeep_failed,
+    variables_read,
 };
 use tidegate::{Adapter, Bot};
 use tokio::net::TcpListener;
@@ -97,6 +98,7 @@ impl StackBuilder {
         let audience = audience.filter(|_| is_for_samples(&variables));
         let description = complete(&mut variables, &engines, audience.as_ref().map(|_| &*url));
         let (settings, resources) = load(&variables, Purpose::Ingress)?;
+        doubts(&variables, &settings).iter().for_each(doubtful_setting);
         let settings = Arc::new(settings);
 
         let transports = Transports::new(&variables).map_err(anyhow::Error::msg)?;
@@ -116,7 +118,7 @@ impl StackBuilder {
             .merge(audience.map(stand_in::routes).unwrap_or_default());
         services.spawn(async { _ = axum::serve(listener, routes).await });
         if workers {
-            for queue in [Queue::Main, Queue::Express] {
+            for queue in Queue::WORK {
                 let poller = Poller {
                     queue,
                     backend: deployment.backend.clone(),
@@ -162,7 +164,13 @@ fn complete(
         !it.ends_with("_TARGET") && !it.ends_with("_URL") && !SECRET_VARIABLES.contains(&&**it)
     });
     let described = variables.iter().filter(|(name, _)| told.contains(*name));
-    described.chain(provided.iter()).map(|(name, value)| (name.into(), value.into())).collect()
+    // For `doctor` to name. Their values could be anything.
+    let misspelt = misspelt_variables(variables).into_iter().map(|it| (it.setting, "(set)".into()));
+    described
+        .chain(provided.iter())
+        .map(|(name, value)| (name.into(), value.into()))
+        .chain(misspelt)
+        .collect()
 }
 
 /// A local stack has only dummy credentials, so a function that is a target must be local too.

@@ -13,15 +13,15 @@ use aws_sdk_dynamodb::types::{
 use aws_sdk_sqs::types::QueueAttributeName;
 use hyper_util::rt::TokioIo;
 use rustack_sqs_core::config::SqsConfig;
-use rustack_sqs_core::handler::RustackSqsHandler;
 use rustack_sqs_core::provider::RustackSqs;
 use rustack_sqs_http::service::{SqsHttpConfig, SqsHttpService};
 use serde_json::json;
-use tidegate::internal::{Aws, KEY, Queue, Transports, Variables};
+use tidegate::internal::{Aws, KEY, MAX_RECEIVES, Queue, Transports, Variables};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-pub const MAX_RECEIVES: u32 = 100;
+use super::oldest_first::OldestFirst;
+
 const REGION: &str = "us-east-1";
 const ACCOUNT: &str = "000000000000";
 /// The embedded queue's limit. SQS takes four times as much.
@@ -49,7 +49,7 @@ pub fn queue_attributes(queue: Queue) -> HashMap<QueueAttributeName, String> {
         (QueueAttributeName::FifoThroughputLimit, "perMessageGroupId".to_owned()),
         (QueueAttributeName::MessageRetentionPeriod, (retention_days * 24 * 3600).to_string()),
     ]);
-    if matches!(queue, Queue::Main | Queue::Express) {
+    if Queue::WORK.contains(&queue) {
         let target = format!("arn:aws:sqs:{REGION}:{ACCOUNT}:{}.fifo", Queue::DeadLetters);
         let policy = json!({ "deadLetterTargetArn": target, "maxReceiveCount": MAX_RECEIVES });
         attributes.insert(QueueAttributeName::RedrivePolicy, policy.to_string());
@@ -82,7 +82,7 @@ impl Engines {
             variables.set(variable, name);
         }
         // The others' redrive policies name the dead-letter queue.
-        for queue in [Queue::DeadLetters, Queue::Main, Queue::Express, Queue::Parked] {
+        for queue in [Queue::DeadLetters, Queue::Parked].into_iter().chain(Queue::WORK) {
             let request = aws.sqs().create_queue().queue_name(format!("{queue}.fifo"));
             let created = request.set_attributes(Some(queue_attributes(queue))).send().await?;
             variables.set(queue.variable(), created.queue_url.context("a queue has no URL")?);
@@ -120,7 +120,7 @@ async fn serve_sqs(port: u16, mut listener: TcpListener) {
         region: REGION.into(),
         credential_provider: None,
     };
-    let service = SqsHttpService::new(Arc::new(RustackSqsHandler::new(provider.into())), config);
+    let service = SqsHttpService::new(Arc::new(OldestFirst::new(provider)), config);
     let mut connections = JoinSet::new();
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;

@@ -4,6 +4,7 @@ mod builder;
 pub mod engines;
 pub mod faults;
 pub mod gateway;
+mod oldest_first;
 mod poller;
 pub mod stand_in;
 
@@ -14,6 +15,7 @@ use anyhow::Result;
 pub use builder::StackBuilder;
 use bytes::Bytes;
 use engines::Engines;
+use futures::future::try_join_all;
 use tidegate::internal::{Ingress, Queue};
 use tidegate::{Adapter, Bot};
 use tokio::task::JoinSet;
@@ -71,9 +73,9 @@ impl Stack {
     pub async fn settle(&self) -> Result<()> {
         loop {
             if self.invocations.is_empty() {
-                let main = self.deployment.depth(Queue::Main).await?;
-                let express = self.deployment.depth(Queue::Express).await?;
-                if main.total() + express.total() == 0 && self.invocations.is_empty() {
+                let depths =
+                    try_join_all(Queue::WORK.map(|queue| self.deployment.depth(queue))).await?;
+                if depths.iter().all(|depth| depth.total() == 0) && self.invocations.is_empty() {
                     return Ok(());
                 }
             }

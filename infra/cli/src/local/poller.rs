@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tidegate::internal::{
-    BATCH, Backend, Queue, RECEIVE_WAIT, Received, Settings, Worker, upkeep_failed,
+    BATCH, Backend, Queue, RECEIVE_WAIT, Received, STOP_SLOTS, Settings, Worker, upkeep_failed,
 };
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
@@ -19,7 +19,9 @@ pub struct Poller {
 
 impl Poller {
     pub async fn run(self) {
-        let concurrency = self.settings.worker_concurrency as usize;
+        let concurrency =
+            if self.queue == Queue::Stops { STOP_SLOTS } else { self.settings.worker_concurrency }
+                as usize;
         let mut running = JoinSet::new();
         loop {
             while running.try_join_next().is_some() {}

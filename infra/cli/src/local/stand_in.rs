@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::routing::post;
 use axum::{Json, Router};
+use bytes::Bytes;
 use serde_json::{Value, json};
 use tidegate::Adapter;
 use tidegate::internal::{Variables, api_url_variable, token_variable};
@@ -35,7 +36,9 @@ pub fn response_url(variables: &Variables) -> Option<String> {
 }
 
 pub fn routes(audience: Audience) -> Router {
-    let take = async move |Path(call): Path<String>, Json(posted): Json<Value>| {
+    let take = async move |Path(call): Path<String>, body: Bytes| {
+        let posted = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(&body)));
         // Of a GraphQL request, the variables hold what was said.
         audience(&call, posted.get("variables").unwrap_or(&posted));
         let done = json!({ "success": true });

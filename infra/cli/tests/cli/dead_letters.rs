@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tidegate::Failure;
@@ -85,12 +86,24 @@ async fn a_conversation_that_sqs_redrove_is_all_listed_and_replayed_in_order() {
 }
 
 #[tokio::test]
-async fn letters_that_another_command_has_hidden_fail_the_replay() {
+async fn letters_that_are_not_seen_fail_a_replay_and_a_backup() {
     let rig = with_letters(&["T1"], &[]).await;
     rig.receive(Queue::DeadLetters).await;
     on(rig.stack.url(), "dlq replay --all")
         .await
         .assert_fails_saying("1 left, because another command");
+    on(rig.stack.url(), "dlq show --all --body").await.assert_fails_saying("1 more were not seen");
+}
+
+#[tokio::test]
+async fn a_receive_that_returns_nothing_does_not_end_a_listing() {
+    let rig = with_letters(&["T1"], &[]).await;
+    let (queues, hidden) = (&rig.backend().queues, rig.receive(Queue::DeadLetters).await);
+    queues
+        .show_after(Queue::DeadLetters, &hidden[0].receipt, Duration::from_secs(3))
+        .await
+        .unwrap();
+    assert_eq!(count(&rig, "dlq show --all").await, 1);
 }
 
 #[tokio::test]
@@ -122,12 +135,18 @@ async fn what_the_gate_refuses_stays_on_the_queue_with_the_mend_named() {
 
 #[tokio::test]
 async fn an_interrupted_replay_puts_the_rest_back_and_a_second_finishes_the_job() {
+    for signal in ["INT", "HUP"] {
+        interrupt_a_replay(signal).await;
+    }
+}
+
+async fn interrupt_a_replay(signal: &str) {
     let rig = with_letters(&["T1"; 30], &[]).await;
     on(rig.stack.url(), "limit set fleet 12").await;
     rig.probe.hold();
     let mut first = spawn(&["dlq", "replay", "--all", "--local", port_of(rig.stack.url())], &[]);
     rig.probe.started.reaches(12).await;
-    first.signal("INT");
+    first.signal(signal);
     assert!(!first.exit().await.success() && first.output().contains("interrupted"));
     assert_visible(&rig, 18).await;
 

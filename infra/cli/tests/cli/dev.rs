@@ -34,7 +34,7 @@ async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
 
 #[tokio::test]
 async fn dev_rejects_drains_and_exits_0_on_a_signal() {
-    for signal in ["TERM", "INT"] {
+    for signal in ["TERM", "INT", "HUP"] {
         let app = App::replying([Reply::status(200).after(Duration::from_secs(4))]).await;
         let settings = [("SLACK_TARGET", &*app.url), ("MAX_DETACHED_PER_TENANT", "5"), SECRET];
         let (mut dev, url) = dev(&[], &settings).await;

@@ -2,6 +2,8 @@
 
 mod dead_letters;
 mod dev;
+mod doctor;
+mod on_aws;
 mod operate;
 mod stand_in;
 

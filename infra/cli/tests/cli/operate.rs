@@ -93,23 +93,20 @@ async fn explain_finds_an_event_by_any_of_its_names() {
 }
 
 #[tokio::test]
-async fn doctor_passes_a_sound_stack_and_names_what_is_wrong_with_another() {
-    let rig = Rig::ingress_only(&[]).await;
-    let checks = on(rig.stack.url(), "doctor --json").await.json()["checks"].clone();
-    let results =
-        Vec::from_iter(checks.as_array().unwrap().iter().map(|check| check["result"].clone()));
-    // The caller has Slack's secret, and not Linear's.
-    assert_eq!(results, ["ok", "ok", "ok", "warning"]);
-    assert_eq!(rig.in_flight().await, 0);
-
-    let rig =
-        Rig::ingress_only(&[("SLACK_SIGNING_SECRET", "another"), ("WORKER_TIMEOUT", "5m")]).await;
-    let ran = on(rig.stack.url(), "doctor").await;
-    ran.assert_fails_saying("2 of the checks failed");
-    assert!(
-        ran.stdout.contains("raise it by 30 s")
-            && ran.stdout.contains("does not have this SLACK_SIGNING_SECRET")
-    );
+async fn a_change_that_may_not_do_what_was_meant_says_so() {
+    let rig = Rig::start(&[]).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    for (words, said) in [
+        ("limit set per-tenant 0", "The ceiling is now off"),
+        ("block slack:U0MIRA", "warning: slack:U0MIRA does not look like a tenant"),
+        ("block linear:heron", "is a UUID"),
+        ("limit set slack:T11 5", "warning: no event of slack:T11 is on record"),
+    ] {
+        let ran = on(rig.stack.url(), words).await;
+        assert!(ran.success && ran.stderr.contains(said), "{words}: {}", ran.stderr);
+    }
+    assert!(!on(rig.stack.url(), "block slack:t1").await.stderr.contains("warning"));
 }
 
 #[tokio::test]

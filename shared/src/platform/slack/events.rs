@@ -1,5 +1,6 @@
 //! Slack's JSON requests: the Events API and its housekeeping.
 
+use super::authors::{is_from_bot, is_own, may_mention_bot, mentions_bot};
 use super::{installation, thread};
 use crate::name;
 use crate::platform::{Delivery, Invalid, Payload, Role, Shape, Summary};
@@ -30,6 +31,12 @@ pub(super) fn classify(
     event.role = role(payload, kind);
     let conversation = conversation(payload, kind);
     let event = match (new_message(payload, kind), payload.text("event_id")) {
+        // An edit can add a mention, whose `app_mention` must not be taken for this one's twin.
+        (Some([channel, ts]), _)
+            if merge_twins && kind == "message" && !may_mention_bot(payload) =>
+        {
+            event.named(app, &["plain_message", channel, ts], &conversation)
+        }
         (Some([channel, ts]), _) if merge_twins => {
             // This may be the only twin that runs, so it must know what the other would.
             event.stands_for_mention = kind == "message" && mentions_bot(payload);
@@ -72,10 +79,8 @@ fn role(payload: &Payload, kind: &str) -> Role {
         let outer_time = payload.at("event_time").as_u64().unwrap_or(0).saturating_mul(1_000_000);
         return Role::Stop(payload.text("event.event_ts").and_then(micros).unwrap_or(outer_time));
     }
-    let from_bot = payload.text("event.bot_id").is_some()
-        || payload.text("event.subtype") == Some("bot_message");
     let time = new_message(payload, kind).and_then(|[_, ts]| micros(ts));
-    time.filter(|_| !from_bot).map_or(Role::Other, Role::Message)
+    time.filter(|_| !is_from_bot(payload)).map_or(Role::Other, Role::Message)
 }
 
 /// A `ts` has more digits than a float can hold.
@@ -107,30 +112,4 @@ pub(super) fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str>
         ],
     };
     thread(channel, payload.first(root))
-}
-
-fn bot_user(payload: &Payload) -> Option<&str> {
-    payload.text("authorizations.0.user_id").filter(|_| payload.flag("authorizations.0.is_bot"))
-}
-
-fn mentions_bot(payload: &Payload) -> bool {
-    let text = payload.text("event.text").unwrap_or_default();
-    bot_user(payload)
-        .is_some_and(|bot| [">", "|"].iter().any(|end| text.contains(&format!("<@{bot}{end}"))))
-}
-
-/// Answering its own posts would put a bot in a loop. Like Bolt, this lets it see itself
-/// join and leave channels.
-fn is_own(payload: &Payload, kind: &str) -> bool {
-    let wrote = |path: &str| {
-        let post = payload.at(path);
-        let by_app = payload.text("api_app_id").is_some_and(|app| post["app_id"] == app);
-        bot_user(payload).is_some_and(|bot| post["user"] == bot)
-            || (by_app && post["bot_id"].is_string())
-    };
-    match kind {
-        "member_joined_channel" | "member_left_channel" => false,
-        "message" => ["event", "event.message", "event.previous_message"].into_iter().any(wrote),
-        _ => wrote("event"),
-    }
 }

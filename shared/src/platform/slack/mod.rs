@@ -1,5 +1,6 @@
 //! Slack's signing and encodings: <https://docs.slack.dev/apis/events-api/>.
 
+mod authors;
 mod events;
 mod forms;
 
@@ -8,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 
 use super::signature::header;
-use super::{Delivery, Invalid, Payload, Secrets, Shape};
+use super::{Delivery, Invalid, MOST_VALUES, Payload, Secrets, Shape};
 use crate::clock::Timestamp;
 use crate::config::Settings;
 use crate::tenant::{Adapter, Tenant};
@@ -26,16 +27,17 @@ pub(super) fn verify(
     body: &[u8],
     secrets: &Secrets,
     now: Timestamp,
-) -> Result<Payload, Invalid> {
+) -> Result<(Payload, Timestamp), Invalid> {
     let signature = header(headers, SIGNATURE).and_then(|it| it.strip_prefix("v0="));
     let (Some(signature), Some(sent)) = (signature, header(headers, TIMESTAMP)) else {
         return Err(Invalid::Signature("the signature or its timestamp is missing"));
     };
-    if !sent.parse().is_ok_and(|sent: u64| sent.abs_diff(now.seconds()) <= WINDOW_SECONDS) {
-        return Err(Invalid::Signature("the timestamp is not within five minutes of now"));
-    }
+    let seconds =
+        sent.parse::<u64>().ok().filter(|it| it.abs_diff(now.seconds()) <= WINDOW_SECONDS);
+    let seconds =
+        seconds.ok_or(Invalid::Signature("the timestamp is not within five minutes of now"))?;
     secrets.check(signature, &[b"v0:", sent.as_bytes(), b":", body])?;
-    parse(body)
+    Ok((parse(body, MOST_VALUES)?, Timestamp(seconds * 1000)))
 }
 
 pub(super) fn sign(body: &[u8], secrets: &Secrets, now: Timestamp) -> HeaderMap {
@@ -61,14 +63,17 @@ pub fn is_ssl_check(body: &[u8]) -> bool {
         && form_urlencoded::parse(body).any(|(name, value)| name == "ssl_check" && value == "1")
 }
 
-pub fn parse(body: &[u8]) -> Result<Payload, Invalid> {
+pub fn parse(body: &[u8], most_values: usize) -> Result<Payload, Invalid> {
     if is_json(body) {
-        return Payload::from_json(Shape::Event, body);
+        return Payload::from_json(Shape::Event, body, most_values);
+    }
+    if body.iter().filter(|byte| **byte == b'&').count() >= most_values {
+        return Err(Invalid::TooManyValues);
     }
     let fields: Map<_, _> =
         form_urlencoded::parse(body).map(|(name, value)| (name.into(), value.into())).collect();
     match fields.get("payload").and_then(Value::as_str) {
-        Some(json) => Payload::from_json(Shape::Interaction, json.as_bytes()),
+        Some(json) => Payload::from_json(Shape::Interaction, json.as_bytes(), most_values),
         None => Ok(Payload { shape: Shape::Command, json: fields.into() }),
     }
 }

@@ -140,9 +140,12 @@ impl Pass<'_> {
         };
         let walked = self.each_batch(selection, print).await;
         listing.end()?;
-        if let not_seen @ 1.. = walked? {
-            eprintln!("{not_seen} more were not seen, because {NOT_SEEN}");
-        }
+        // The list may be someone's only copy, so a short one is a failure.
+        let not_seen = walked?;
+        ensure!(
+            not_seen == 0 || !selection.ids.is_empty(),
+            "{not_seen} more were not seen, because {NOT_SEEN}"
+        );
         Ok(())
     }
 

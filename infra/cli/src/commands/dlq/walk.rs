@@ -14,6 +14,8 @@ use crate::deployment::Deployment;
 use crate::output::progress;
 
 const RENEW_EVERY: Duration = Duration::from_secs(10);
+/// SQS can answer a receive with nothing though it has messages.
+const MOST_EMPTY_RECEIVES: u32 = 5;
 const PUT_BACK_AT_ONCE: usize = 16;
 
 pub struct Walk<'a> {
@@ -43,8 +45,8 @@ impl<'a> Walk<'a> {
 
     /// The next letters that this pass has not seen. Empty at the end.
     pub async fn next(&mut self) -> Result<Vec<Letter>> {
-        let mut seen_again = 0;
-        while seen_again <= self.receipts.len() {
+        let (mut seen_again, mut empty_receives) = (0, 0);
+        while seen_again <= self.receipts.len() && empty_receives < MOST_EMPTY_RECEIVES {
             let mut batch = self
                 .dead_letters
                 .receive(self.hide_for)
@@ -55,9 +57,10 @@ impl<'a> Walk<'a> {
                 self.receipts.insert(it.message.id.clone(), it.message.receipt.clone()).is_none()
             });
             self.bar.inc(batch.len() as u64);
-            if received == 0 || !batch.is_empty() {
+            if !batch.is_empty() || (received == 0 && self.missed() == 0) {
                 return Ok(batch);
             }
+            empty_receives += u32::from(received == 0);
             seen_again += received;
         }
         Ok(Vec::new())

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use aws_sdk_lambda::Client;
 use aws_sdk_lambda::config::{Builder, Region};
+use aws_sdk_lambda::error::ProvideErrorMetadata;
 use aws_sdk_lambda::primitives::Blob;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -13,15 +14,29 @@ use http::{HeaderMap, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Failure};
+use super::NoReply;
 use crate::aws::Aws;
 use crate::backend::CallError;
 use crate::clock::Timestamp;
+use crate::handler::Failure;
 use crate::name;
 use crate::tenant::Adapter;
 
 /// Escaping can double a body, and an invocation takes 6 MB.
 const LARGEST_TEXT_BODY: usize = 2 << 20;
+
+/// The errors of a function that is throttled, inactive or still being set up. They pass by
+/// themselves, and come before any of its code runs.
+const NOT_READY: [&str; 8] = [
+    "TooManyRequestsException",
+    "ResourceNotReadyException",
+    "ResourceConflictException",
+    "SnapStartNotReadyException",
+    "EC2ThrottledException",
+    "ENINotReadyException",
+    "ENILimitReachedException",
+    "SubnetIPAddressLimitReachedException",
+];
 
 pub struct Invoker {
     aws: Aws,
@@ -44,35 +59,42 @@ impl Invoker {
     }
 
     /// The SDK's retries are off, so one call is at most one run.
-    pub async fn invoke(
+    pub(super) async fn invoke(
         &self,
         arn: &str,
         region: &str,
         request: &Value,
-    ) -> Result<Response<Bytes>, Failure> {
+    ) -> Result<Response<Bytes>, NoReply> {
         let client = self.client.get_or_init(|| self.aws.lambda());
         let call = client.invoke().function_name(arn).payload(Blob::new(request.to_string()));
         let in_region = Builder::new().region(Region::new(region.to_owned()));
         let reply = call.customize().config_override(in_region).send().await;
-        let reply = reply.map_err(|it| {
-            Failure::retry(format!("cannot invoke the target: {}", CallError::from(it)))
-        })?;
+        let reply =
+            reply.map_err(|error| match error.code().filter(|it| NOT_READY.contains(it)) {
+                Some(code) => NoReply::NotReady(code.to_owned()),
+                None => {
+                    let cause = CallError::from(error);
+                    NoReply::Failed(Failure::retry(format!("cannot invoke the target: {cause}")))
+                }
+            })?;
 
         let payload = reply.payload.map(Blob::into_inner).unwrap_or_default();
         let returned: Value = serde_json::from_slice(&payload).unwrap_or_default();
         // Invoke answers 200 even when the function failed.
         if reply.function_error.is_some() {
             let kind = name::part(returned["errorType"].as_str().unwrap_or("unknown"));
-            return Err(Failure::retry(format!("the target function failed ({kind})")));
+            return Err(NoReply::Failed(Failure::retry(format!(
+                "the target function failed ({kind})"
+            ))));
         }
-        response(returned)
-            .ok_or_else(|| Failure::permanent("the target function's response is malformed"))
+        let malformed = || Failure::permanent("the target function's response is malformed");
+        response(returned).ok_or_else(|| NoReply::Failed(malformed()))
     }
 }
 
 /// Payload format 2.0, at the path where the platform's usual framework listens.
-pub fn request(event: &Event, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Value {
-    let path = if event.tenant().adapter() == Adapter::Slack { "/slack/events" } else { "/linear" };
+pub fn request(adapter: Adapter, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Value {
+    let path = if adapter == Adapter::Slack { "/slack/events" } else { "/linear" };
     let headers: BTreeMap<_, _> = headers
         .iter()
         .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
@@ -88,7 +110,7 @@ pub fn request(event: &Event, headers: &HeaderMap, body: &[u8], now: Timestamp) 
         "requestContext": {
             "domainName": "tidegate.invalid",
             "http": { "method": "POST", "path": path, "protocol": "HTTP/1.1", "sourceIp": "0.0.0.0", "userAgent": "tidegate" },
-            "requestId": name::digest(format!("{}/{}", event.id(), event.attempt())),
+            "requestId": name::digest(format!("{headers:?}")),
             "routeKey": format!("POST {path}"),
             "stage": "$default",
             "timeEpoch": now,

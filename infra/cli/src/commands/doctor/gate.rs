@@ -1,0 +1,144 @@
+//! Whether a webhook would be verified and admitted.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use serde_json::json;
+use tidegate::Adapter;
+use tidegate::internal::{
+    Admission, Counters, Finding, PROBE_MEMBER, PROBES_HEADER, Scope, secret_variable,
+};
+
+use crate::client::Webhook;
+use crate::deployment::Deployment;
+use crate::samples::{Draft, Sample};
+
+/// Two of the sweeper's minutes, and one to spare.
+const SWEPT_WITHIN: Duration = Duration::from_secs(180);
+
+pub async fn secrets(deployment: &mut Deployment) -> Result<Finding> {
+    let stored = deployment
+        .load_secrets()
+        .await
+        .context("create the secret, or correct the SecretName parameter")?;
+    if deployment.variables.get("SECRET_ID").is_none() {
+        return Ok(Finding::Good("the stack has its secrets in variables".into()));
+    }
+    let signing = [Adapter::Slack, Adapter::Linear].map(secret_variable);
+    ensure!(
+        signing.iter().any(|it| stored.contains(it)),
+        "the secret has neither {}: add one",
+        signing.join(" nor ")
+    );
+    for adapter in [Adapter::Slack, Adapter::Linear] {
+        let (name, has_target) =
+            (secret_variable(adapter), deployment.settings.platform(adapter).target.is_some());
+        ensure!(
+            stored.contains(&name) || !has_target,
+            "{adapter} has a target, so the secret needs {name}"
+        );
+    }
+    Ok(Finding::Good(format!("the secret has {}", stored.join(", "))))
+}
+
+/// Neither request is an event, so nothing runs.
+pub async fn handshake(deployment: &Deployment, adapter: Adapter) -> Result<Finding> {
+    let (client, url, secret) =
+        (&deployment.client, format!("{}/{adapter}", deployment.url), secret_variable(adapter));
+    let challenge = format!("{:x}", fastrand::u64(..));
+    let (webhook, status, text) = match adapter {
+        Adapter::Slack => (
+            Draft { text: challenge.clone(), ..Draft::new("", 0) }.build(Sample::SlackHandshake),
+            200,
+            &*challenge,
+        ),
+        // Linear has no handshake, but only a body whose signature was good is called malformed.
+        _ => (Webhook::new(adapter, r#"{"webhookTimestamp":0}"#), 400, "`type`"),
+    };
+    let can_sign = client.secrets(adapter).is_ok();
+    let answer = if can_sign {
+        client.deliver(&webhook).await?
+    } else {
+        client.send(http::Request::post(&url).body(Bytes::new())?).await?
+    };
+    let body = String::from_utf8_lossy(answer.body());
+    Ok(match answer.status().as_u16() {
+        got if got == status && body.contains(text) => {
+            Finding::Good(format!("{url} takes what is signed with {secret}"))
+        }
+        404 if !can_sign && body.contains("is off") => Finding::Good(format!("{adapter} is off")),
+        401 if !can_sign => {
+            Finding::Warning(format!("{url} is on; set {secret} here to try a signed request"))
+        }
+        401 | 404 => bail!(
+            "{url} does not have this {secret}. After changing the secret, deploy with a new SecretRevision"
+        ),
+        got => bail!("{url} answered {got}. Look for a `fatal` line in the logs"),
+    })
+}
+
+pub async fn admission(deployment: &Deployment) -> Result<Finding> {
+    let overrides = deployment.overrides().await?;
+    let limits = overrides.over(&deployment.settings.limits);
+    ensure!(
+        limits.admission == Admission::Open,
+        "it is closed, so every delivery is answered busy: run `tidegate open`"
+    );
+
+    let counters = Counters::new(deployment.backend.clone());
+    let shards = counters.all(deployment.deadline()).await.context("cannot read the counters")?;
+    let swept_by_now = deployment.backend.now() - deployment.settings.expiry_grace - SWEPT_WITHIN;
+    let overdue =
+        shards.iter().flat_map(|it| &it.holders).filter(|it| it.deadline() < swept_by_now).count();
+    ensure!(
+        overdue == 0,
+        "{overdue} slots are held by tickets that expired minutes ago: check that the sweeper runs"
+    );
+
+    let fleet = shards.iter().filter(|shard| shard.scope == Scope::Global);
+    let (in_flight, limit) = (fleet.map(|shard| shard.in_flight).sum::<u64>(), limits.global);
+    let state = format!("it is open, with {in_flight} of {limit} in flight");
+    let blocked = Vec::from_iter(overrides.blocked.iter().map(ToString::to_string));
+    Ok(if in_flight >= limit.into() {
+        Finding::Warning(format!("{state}, so new deliveries are answered busy for now"))
+    } else if !blocked.is_empty() {
+        Finding::Warning(format!("{state}, but nothing is run for {}", blocked.join(", ")))
+    } else {
+        Finding::Good(state)
+    })
+}
+
+/// A worker that does not know probes would dead-letter them.
+pub async fn knows_probes(deployment: &Deployment) -> Result<()> {
+    let answer = deployment.client.get("/healthz").await?;
+    let (url, status) = (&deployment.url, answer.status());
+    ensure!(
+        status.is_success(),
+        "{url}/healthz answered {status}. Look for a `fatal` line in the logs"
+    );
+    ensure!(
+        answer.headers().contains_key(PROBES_HEADER),
+        "the functions are older than this CLI, so nothing shows that events reach the app: deploy this release"
+    );
+    Ok(())
+}
+
+pub async fn ingress(deployment: &Deployment) -> Result<Finding> {
+    let client = &deployment.client;
+    let Some(adapter) =
+        [Adapter::Slack, Adapter::Linear].into_iter().find(|it| client.secrets(*it).is_ok())
+    else {
+        return Ok(Finding::Warning(
+            "set a signing secret here, to see whether it can use its table and queue".into(),
+        ));
+    };
+    let probe = json!({ PROBE_MEMBER: true, "webhookTimestamp": 0 });
+    let answer = client.deliver(&Webhook::new(adapter, probe.to_string())).await?;
+    let (status, cause) = (answer.status(), String::from_utf8_lossy(answer.body()));
+    ensure!(
+        status.is_success(),
+        "it answered {status} when asked to try its table and queue: {cause}"
+    );
+    Ok(Finding::Good("it can write to the counters and send to the main queue".into()))
+}

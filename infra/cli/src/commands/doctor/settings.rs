@@ -1,0 +1,93 @@
+//! The settings, each alone and against each other. `docs/sizing.md` has the rules.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tidegate::internal::{Dispatch, Finding, Settings, Strategy, doubts};
+
+use crate::deployment::Deployment;
+use crate::output::span;
+
+const LEAST_MARGIN: Duration = Duration::from_secs(2);
+
+pub fn each(deployment: &Deployment) -> Vec<Finding> {
+    let unread = deployment
+        .mistakes
+        .iter()
+        .map(|it| format!("{it}. Correct it, or use the CLI of the deployed release"));
+    let doubts = doubts(&deployment.variables, &deployment.settings);
+    let failures =
+        Vec::from_iter(unread.chain(doubts.iter().map(ToString::to_string)).map(Finding::Failed));
+    if failures.is_empty() { vec![Finding::Good("none looks mistaken".into())] } else { failures }
+}
+
+pub fn timeouts(settings: &Settings) -> Result<Finding> {
+    let (handler, worker, ticket) =
+        (settings.handler_timeout, settings.worker_timeout, settings.detach_timeout);
+    ensure!(
+        worker >= handler + LEAST_MARGIN,
+        "WORKER_TIMEOUT leaves no time to record a run that uses all of HANDLER_TIMEOUT: raise it by 30 s"
+    );
+    let longest_wait = longest_wait(settings);
+    let window = format!("a run must start within {} of admission", span(longest_wait));
+    ensure!(
+        settings.strategy != Strategy::Debounce || settings.debounce_interval < longest_wait,
+        "{window}, and DEBOUNCE_INTERVAL is longer, so every message would expire: lower it"
+    );
+    ensure!(
+        settings.max_attempts == 1 || settings.retry_backoff < longest_wait,
+        "{window}, and RETRY_BACKOFF is longer, so no failure would be retried: lower it"
+    );
+    let all_attempts = worker * (settings.max_attempts - 1) + handler;
+    if all_attempts > ticket {
+        return Ok(Finding::Warning(format!(
+            "MAX_ATTEMPTS runs that time out need {}: raise DETACH_TIMEOUT to allow them all",
+            span(all_attempts)
+        )));
+    }
+    Ok(Finding::Good(format!(
+        "handler {}, worker {}, ticket {}",
+        span(handler),
+        span(worker),
+        span(ticket)
+    )))
+}
+
+/// Whether the last event of a full backlog starts in time. Only the user knows how long a run
+/// takes, so without `handler_time` the rule can be in doubt, and cannot fail.
+pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> Result<Finding> {
+    let settings = &deployment.settings;
+    if settings.dispatch == Dispatch::Sync {
+        return Ok(Finding::Good("dispatch is sync, so nothing waits".into()));
+    }
+    let limit = deployment.overrides().await?.over(&settings.limits).global;
+    let (workers, wait) = (settings.worker_concurrency, longest_wait(settings));
+    let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
+    if limit <= workers || slowest == settings.handler_timeout {
+        ensure!(
+            handler_time.is_none_or(|time| time < settings.handler_timeout),
+            "such runs would not end within HANDLER_TIMEOUT: raise it"
+        );
+        return Ok(Finding::Good(format!(
+            "{workers} workers start a full backlog of {limit} in time, however long runs take"
+        )));
+    }
+    let rule = format!(
+        "{workers} workers start a full backlog of {limit} in time if runs average under {}",
+        span(slowest)
+    );
+    Ok(match handler_time {
+        Some(time) if time <= slowest => Finding::Good(rule),
+        Some(time) => Finding::Failed(format!(
+            "{rule}, so admitted events would expire: lower MAX_DETACHED to {}, or raise WORKER_CONCURRENCY or DETACH_TIMEOUT",
+            ((wait * workers).div_duration_f64(time) as u32).max(workers)
+        )),
+        None => Finding::Warning(format!(
+            "{rule}; otherwise admitted events expire. Give --handler-time to check yours"
+        )),
+    })
+}
+
+fn longest_wait(settings: &Settings) -> Duration {
+    settings.detach_timeout - settings.least_run(settings.detach_timeout)
+}

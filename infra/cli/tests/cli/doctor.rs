@@ -1,0 +1,136 @@
+use serde_json::Value;
+use tidegate::internal::Queue;
+use tidegate_cli::internal::Fault;
+use tidegate_tests::app::{App, Reply, closed_port};
+use tidegate_tests::fixtures::mention;
+use tidegate_tests::rig::Rig;
+
+use crate::on;
+
+/// Each check that has this result, with its detail.
+async fn checks(rig: &Rig, flags: &str, result: &str) -> Vec<String> {
+    let ran = on(rig.stack.url(), format!("doctor --json {flags}").trim()).await;
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let all = report["checks"].as_array().unwrap();
+    assert_eq!(ran.success, all.iter().all(|it| it["result"] != "failed"));
+    let text = |it: &Value| {
+        format!("{}: {}", it["check"].as_str().unwrap(), it["detail"].as_str().unwrap())
+    };
+    all.iter().filter(|it| it["result"] == result).map(text).collect()
+}
+
+async fn assert_one_failure(rig: &Rig, check: &str, saying: &str) {
+    let failed = checks(rig, "", "failed").await;
+    assert!(
+        failed.len() == 1 && failed[0].starts_with(check) && failed[0].contains(saying),
+        "{saying}: {failed:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_sound_stack_passes_and_no_handler_runs() {
+    let (slack, linear) =
+        (App::like_bolt([Reply::status(500)]).await, App::replying([Reply::status(401)]).await);
+    let rig = Rig::start(&[("SLACK_TARGET", &slack.url), ("LINEAR_TARGET", &linear.url)]).await;
+    assert_eq!(checks(&rig, "", "failed").await, [""; 0]);
+    let warnings = checks(&rig, "--handler-time 20s", "warning").await;
+    // The caller has Slack's secret, and not Linear's.
+    assert!(
+        warnings.len() == 2
+            && warnings[0].starts_with("linear handshake")
+            && warnings[1].contains("cannot show that it is the app"),
+        "{warnings:?}"
+    );
+    rig.settle().await;
+    assert_eq!((slack.seen.count(), slack.attempts(), linear.attempts()), (2, vec![], vec![]));
+    // Each unsigned request, which shows that Linear is on, is all that is counted.
+    assert_eq!(
+        (rig.logs.outcomes(), rig.depth(Queue::DeadLetters).await),
+        (vec!["bad-signature".to_owned(); 2], 0)
+    );
+}
+
+#[tokio::test]
+async fn a_target_that_events_would_not_reach_fails() {
+    let (_socket, closed) = closed_port();
+    for (platform, status, saying) in [
+        ("slack", 0, "refused"),
+        ("slack", 401, "SLACK_SIGNING_SECRET"),
+        ("slack", 404, "/slack/events"),
+        ("slack", 200, "without the challenge"),
+        ("slack", 302, "302"),
+        ("linear", 0, "refused"),
+        ("linear", 404, "404"),
+        ("linear", 200, "checks no signature"),
+        ("linear", 502, "502"),
+    ] {
+        let app = App::replying([Reply::status(status)]).await;
+        let variable = format!("{}_TARGET", platform.to_uppercase());
+        let rig = Rig::start(&[(&variable, if status == 0 { &closed } else { &app.url })]).await;
+        assert_one_failure(&rig, &format!("{platform} target"), saying).await;
+    }
+}
+
+#[tokio::test]
+async fn settings_that_mislead_or_disagree_fail() {
+    for (settings, check, saying) in [
+        (&[("SLACK_EVENTS", "app_mentions")][..], "settings", "the nearest is app_mention"),
+        (&[("MAX_DETACHED_PER_TENNANT", "5")], "settings", "did you mean"),
+        (&[("DEBOUNCE_INTERVAL", "1500")], "settings", "1500ms"),
+        (&[("WORKER_TIMEOUT", "5m")], "timeouts", "raise it by 30 s"),
+        (&[("RETRY_BACKOFF", "26m")], "timeouts", "no failure would be retried"),
+        (
+            &[("STRATEGY", "debounce"), ("DEBOUNCE_INTERVAL", "26m")],
+            "timeouts",
+            "every message would expire",
+        ),
+        (&[("ADMISSION", "closed")], "admission", "tidegate open"),
+    ] {
+        assert_one_failure(&Rig::start(settings).await, check, saying).await;
+    }
+    let rig = Rig::start(&[("SLACK_SIGNING_SECRET", "another")]).await;
+    assert!(
+        checks(&rig, "", "failed").await[0].contains("does not have this SLACK_SIGNING_SECRET")
+    );
+}
+
+#[tokio::test]
+async fn a_backlog_that_cannot_drain_within_a_ticket_is_named() {
+    let rig = Rig::start(&[
+        ("WORKER_CONCURRENCY", "5"),
+        ("MAX_DETACHED", "102"),
+        ("DETACH_TIMEOUT", "15s"),
+        ("HANDLER_TIMEOUT", "2500ms"),
+    ])
+    .await;
+    assert!(checks(&rig, "", "warning").await[0].contains("if runs average under 612ms"));
+    assert!(
+        checks(&rig, "--handler-time 1s", "failed").await[0].contains("lower MAX_DETACHED to 62")
+    );
+    on(rig.stack.url(), "limit set fleet 62").await;
+    assert_eq!(checks(&rig, "--handler-time 1s", "failed").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_ingress_that_cannot_use_its_table_or_queue_fails() {
+    for broken in [&["release"][..], &["SendMessage"]] {
+        let rig = Rig::start(&[]).await;
+        rig.wire.always(broken, Fault::Fail);
+        assert_one_failure(&rig, "ingress", "injected fault").await;
+    }
+}
+
+#[tokio::test]
+async fn queues_that_no_worker_reads_fail_and_busy_ones_do_not() {
+    let rig = Rig::start(&[("WORKER_CONCURRENCY", "1")]).await;
+    rig.probe.hold();
+    for _ in 0..3 {
+        rig.admit(&mention("T1")).await;
+    }
+    assert_eq!(checks(&rig, "", "failed").await, [""; 0]);
+    let failed = checks(&Rig::ingress_only(&[]).await, "", "failed").await;
+    assert!(
+        failed.len() == 4 && failed[0].starts_with("main queue: no worker answered"),
+        "{failed:?}"
+    );
+}

@@ -1,0 +1,74 @@
+//! What a target's answer says about a run.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::{Forwarder, NoReply, Reply, answered};
+use crate::clock::Timestamp;
+use crate::config::{NotFound, Target};
+use crate::handler::{Answer, Event, Failure, RunEnd};
+use crate::platform::Shape;
+use crate::telemetry;
+use crate::tenant::Adapter;
+
+/// Bolt for JavaScript answers 404 to whatever is not acknowledged in 3 s, and goes on working.
+const LATE_NOT_FOUND: Duration = Duration::from_millis(2900);
+
+const NOT_ACKNOWLEDGED: &str = "the target answered 404 after 3 s or more, and may still be \
+    working: in Bolt, call ack() sooner or raise unhandledRequestTimeoutMillis";
+
+impl Forwarder {
+    pub async fn run(&self, event: &Event) -> RunEnd {
+        // Signed afresh, since the app checks a request's age and this one has waited.
+        let started = self.clock.now();
+        let Reply { response, loss } = match self.forward(event, started).await {
+            Ok(reply) => reply,
+            Err(NoReply::TimedOut) => return RunEnd::timed_out(),
+            Err(NoReply::Failed(failure)) => return RunEnd::Failed(failure),
+            Err(refusal @ NoReply::NotReady(_)) => return RunEnd::NotStarted(refusal.to_string()),
+        };
+        // The status alone says whether the work was done.
+        match response.status() {
+            status if status.is_success() => {
+                if let Some(loss) = loss.filter(|_| event.summary.shape == Shape::Command) {
+                    telemetry::answer_lost(&event.summary, &loss);
+                }
+                RunEnd::Answered(Answer(response))
+            }
+            StatusCode::NOT_FOUND if self.adapter == Adapter::Slack => {
+                self.read_not_found(event, started).await
+            }
+            // Bolt's answer when `authorize` throws, as it does while a token store is down.
+            StatusCode::UNAUTHORIZED => RunEnd::Failed(Failure::retry(answered(&response))),
+            _ => RunEnd::Failed(Failure::of_response(
+                &response,
+                self.clock.now(),
+                answered(&response),
+            )),
+        }
+    }
+
+    /// A 404 is Bolt's way of saying that no listener wants the event. It is also what a wrong
+    /// path gives, and a proxy with no app behind it, so the target has to show that it is the app.
+    /// That is never remembered: the path can break between one event and the next.
+    async fn read_not_found(&self, event: &Event, started: Timestamp) -> RunEnd {
+        if self.not_found == NotFound::Unhandled {
+            return RunEnd::NoListener;
+        }
+        // A function is frozen once it has answered.
+        let may_be_working = matches!(self.target, Target::Url(_))
+            && self.clock.now().since(started) >= LATE_NOT_FOUND;
+        match (self.shake_hands(event.deadline).await, may_be_working) {
+            (Ok(()), false) => RunEnd::NoListener,
+            (Err(why), false) => RunEnd::Failed(Failure::retry(format!(
+                "the target answered 404, and failed a handshake ({why}): check the path in SLACK_TARGET"
+            ))),
+            // Slack never repeats a command or a click, and one that no listener wants ends so too.
+            (handshake, true) => RunEnd::Unfinished {
+                why: NOT_ACKNOWLEDGED,
+                is_repeated: handshake.is_err() || event.summary.shape == Shape::Event,
+            },
+        }
+    }
+}

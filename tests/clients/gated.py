@@ -1,0 +1,88 @@
+"""A test that runs an app behind `tidegate dev`. Needs `cargo build` to have run."""
+
+import json
+import os
+import subprocess
+import tempfile
+import threading
+import unittest
+import urllib.parse
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from loopback import (
+    ROOT,
+    SECRET,
+    TIDEGATE,
+    eventually,
+    free_port,
+    is_listening,
+)
+
+HERE = Path(__file__).parent
+
+
+def fixture(name):
+    return (ROOT / "tests/fixtures" / name).read_text()
+
+
+class Slack(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"] or 0)).decode()
+        self.server.seen[self.path] = urllib.parse.unquote_plus(body)
+        reply = json.dumps(
+            {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
+        ).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def log_message(self, *_):
+        pass
+
+
+class Gated(unittest.TestCase):
+    def setUp(self):
+        self.slack = ThreadingHTTPServer(("127.0.0.1", 0), Slack)
+        self.slack.seen = {}
+        threading.Thread(target=self.slack.serve_forever, daemon=True).start()
+        self.addCleanup(self.slack.server_close)
+        self.slack_url = f"http://127.0.0.1:{self.slack.server_port}"
+        self.log = Path(self.enterContext(tempfile.TemporaryDirectory()), "log")
+        self.variables = {
+            "PATH": os.environ["PATH"],
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "SLACK_SIGNING_SECRET": SECRET,
+            "LINEAR_WEBHOOK_SECRET": SECRET,
+            "SLACK_API_URL": f"{self.slack_url}/api/",
+        }
+
+    def serve(self, command, port, **variables):
+        with self.log.open("a") as log:
+            variables = self.variables | {"PORT": str(port)} | variables
+            process = subprocess.Popen(command, env=variables, stdout=log, stderr=log)
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        eventually("a listener", lambda: is_listening(port) or process.poll() is not None)
+        self.assertIsNone(process.poll(), self.log.read_text())
+        return f"http://127.0.0.1:{port}"
+
+    def gate(self, **variables):
+        port = free_port()
+        self.gate_port = str(port)
+        return self.serve([TIDEGATE, "dev", "--port", str(port)], port, **variables)
+
+    def tidegate(self, words):
+        """Gives whether the command succeeded, and its report."""
+        arguments = [TIDEGATE, *words.split(), "--local", self.gate_port, "--json"]
+        run = subprocess.run(arguments, env=self.variables, capture_output=True, check=False)
+        return run.returncode == 0, json.loads(run.stdout)
+
+    def logged(self, message):
+        lines = (it for it in self.log.read_text().splitlines() if f'"message":"{message}"' in it)
+        return [json.loads(line) for line in lines]
+
+    def await_outcome(self, outcome, count=1):
+        eventually(outcome, lambda: self.log.read_text().count(f'"outcome":"{outcome}"') == count)

@@ -1,0 +1,74 @@
+"""A real Bolt app behind `tidegate dev`, when things go wrong."""
+
+import json
+import re
+import time
+
+from clients.gated import HERE, Gated, fixture
+from loopback import eventually, free_port, post, slack_headers
+
+WORKERS, TICKET_SECONDS, LIVES = 5, 15, 10
+
+
+def reaction(number):
+    """An event whose listener takes a second, in one of forty threads."""
+    body = json.loads(fixture("slack-reaction-added.json"))
+    body["event_id"] = f"Ev{number}"
+    body["event"]["item"]["ts"] = f"1790000000.{number % 40:06}"
+    return json.dumps(body)
+
+
+def send(gate, body):
+    return post(f"{gate}/slack", body, slack_headers(body))[0]
+
+
+class Trouble(Gated):
+    def bolt(self, **variables):
+        return self.serve(["node", HERE / "bolt_app.js", "http"], free_port(), **variables)
+
+    def test_a_wrong_path_fails_doctor_and_loses_nothing(self):
+        gate = self.gate(SLACK_TARGET=f"{self.bolt()}/slack/event", RETRY_BACKOFF="1s")
+        passed, report = self.tidegate("doctor")
+        failed = [it["check"] for it in report["checks"] if it["result"] == "failed"]
+        self.assertEqual((passed, failed), (False, ["slack target"]))
+        self.assertEqual(send(gate, reaction(1)), 200)
+        self.await_outcome("dead-lettered")
+        (letter,) = self.tidegate("dlq list")[1]
+        self.assertIn("check the path in SLACK_TARGET", letter["error"])
+
+    def test_a_token_store_that_fails_once_costs_one_attempt(self):
+        app = self.bolt(FIRST_LOOKUP="throws")
+        gate = self.gate(SLACK_TARGET=f"{app}/slack/events", RETRY_BACKOFF="1s")
+        self.assertEqual(send(gate, reaction(1)), 200)
+        self.await_outcome("handled")
+        self.assertIn("401", self.logged("run_failed")[0]["error"])
+
+    def test_a_listener_that_outlives_bolts_404_keeps_its_slot(self):
+        app = self.bolt(FIRST_LOOKUP="slow")
+        settings = {"MAX_DETACHED": "1", "HANDLER_TIMEOUT": "6s"}
+        gate = self.gate(SLACK_TARGET=f"{app}/slack/events", **settings)
+        self.assertEqual(send(gate, reaction(1)), 200)
+        eventually("the listener", lambda: "run began" in self.log.read_text())
+        self.assertEqual(send(gate, reaction(2)), 503)
+        self.await_outcome("handled")
+
+    def test_at_three_times_its_capacity_it_finishes_what_it_starts(self):
+        gate = self.gate(
+            SLACK_TARGET=f"{self.bolt()}/slack/events",
+            WORKER_CONCURRENCY=str(WORKERS),
+            MAX_DETACHED="102",
+            DETACH_TIMEOUT=f"{TICKET_SECONDS}s",
+            HANDLER_TIMEOUT="2500ms",
+        )
+        began, seconds, rate = time.time(), LIVES * TICKET_SECONDS, 3 * WORKERS
+        for number in range(seconds * rate):
+            time.sleep(max(0, began + number / rate - time.time()))
+            self.assertIn(send(gate, reaction(number)), (200, 503))
+        eventually("the end", lambda: self.tidegate("status")[1]["in_flight"] == 0)
+
+        ends = re.findall(r"run ended at (\d+)", self.log.read_text())
+        in_time = sum(int(end) / 1000 <= began + seconds for end in ends)
+        print(f"\n{in_time} of a possible {seconds * WORKERS} were handled")
+        self.assertEqual(self.logged("run_failed"), [])
+        self.assertEqual(len(self.logged("run_ended")), len(ends))
+        self.assertGreaterEqual(in_time, 0.9 * seconds * WORKERS)

@@ -1,0 +1,73 @@
+//! A target's 404, which is Bolt's word for three different things and also a wrong path's.
+
+use std::time::Duration;
+
+use tidegate::internal::{DeathReason, Queue};
+use tidegate_cli::internal::Sample;
+use tidegate_tests::app::{App, Reply};
+use tidegate_tests::eventually;
+use tidegate_tests::fixtures::{draft, mention};
+use tidegate_tests::rig::Rig;
+
+use crate::worker::death;
+
+#[tokio::test]
+async fn from_an_app_that_answers_the_handshake_it_means_no_listener() {
+    let app = App::like_bolt([Reply::status(404)]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!(
+        (rig.logs.outcomes(), rig.depth(Queue::DeadLetters).await),
+        (vec!["unhandled".to_owned()], 0)
+    );
+}
+
+#[tokio::test]
+async fn from_anything_else_the_event_is_kept_and_the_path_is_blamed() {
+    // The second is a site that answers a handshake with its home page.
+    for handshake in [Reply::status(404), Reply::status(200).body("<html>")] {
+        let app = App::replying([Reply::status(404), handshake]).await;
+        let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("MAX_ATTEMPTS", "1")]).await;
+        rig.admit(&mention("T1")).await;
+        rig.settle().await;
+        let (reason, _, error) = death(&rig).await;
+        assert!(reason == DeathReason::AttemptsSpent && error.contains("SLACK_TARGET"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_setting_takes_every_404_at_its_word() {
+    let app = App::replying([Reply::status(404)]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("TARGET_404", "Unhandled")]).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!((rig.logs.outcomes(), app.seen.count()), (vec!["unhandled".to_owned()], 1));
+}
+
+#[tokio::test]
+async fn one_that_is_late_keeps_the_slot_and_only_an_event_is_repeated() {
+    for (sample, attempts, outcome) in
+        [(Sample::SlackMention, vec![1, 2], "handled"), (Sample::SlackClick, vec![1], "unhandled")]
+    {
+        let app =
+            App::like_bolt([Reply::status(404).after(Duration::from_secs(3)), Reply::status(200)])
+                .await;
+        let rig = Rig::start(&[
+            ("SLACK_TARGET", &app.url),
+            ("MAX_DETACHED", "1"),
+            ("HANDLER_TIMEOUT", "5s"),
+        ])
+        .await;
+        rig.admit(&draft("T1").build(sample)).await;
+        eventually("the 404", async || !rig.wire.back_offs().is_empty()).await;
+        assert_eq!(rig.status(&mention("T1")).await, 503);
+        assert!(
+            rig.logs.named("run_failed")[0]["error"]
+                .to_string()
+                .contains("unhandledRequestTimeoutMillis")
+        );
+        rig.settle().await;
+        assert_eq!((app.attempts(), &*rig.logs.outcomes()[1]), (attempts, outcome));
+    }
+}

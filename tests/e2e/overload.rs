@@ -1,0 +1,59 @@
+//! A backlog on the local stack. The simulation has the long overloads.
+
+use std::time::Duration;
+
+use tidegate::internal::{DeathReason, Queue};
+use tidegate_tests::fixtures::{draft, in_thread, mention};
+use tidegate_tests::rig::Rig;
+
+use crate::conversations::ran;
+use crate::worker::death;
+
+#[tokio::test]
+async fn an_event_with_too_little_time_left_expires_without_running() {
+    // The least time is half of the ticket in the first, and the handler's timeout in the second.
+    for (handler, waits) in [("90s", [40, 51]), ("20s", [70, 81])] {
+        let rig =
+            Rig::ingress_only(&[("DETACH_TIMEOUT", "100s"), ("HANDLER_TIMEOUT", handler)]).await;
+        for _ in 0..2 {
+            rig.admit(&mention("T1")).await;
+        }
+        for (message, waited) in rig.receive(Queue::Main).await.into_iter().zip(waits) {
+            let worker = rig.worker_ahead_by(Duration::from_secs(waited));
+            worker.invoke(Queue::Main, &[message], rig.now() + Duration::from_secs(200)).await;
+        }
+        assert_eq!((rig.probe.started.count(), rig.in_flight().await), (1, 0));
+        let (reason, attempts, _) = death(&rig).await;
+        assert_eq!((reason, attempts), (DeathReason::Expired, 0));
+    }
+}
+
+#[tokio::test]
+async fn a_backlog_is_worked_oldest_first_across_conversations() {
+    let rig = Rig::start(&[("WORKER_CONCURRENCY", "1")]).await;
+    let in_one_of_seven = |number: u64| {
+        draft("T1").in_conversation(number % 7).build(tidegate_cli::internal::Sample::SlackMention)
+    };
+    let events = Vec::from_iter((0..30).map(in_one_of_seven));
+    rig.probe.hold();
+    for event in &events {
+        rig.admit(event).await;
+    }
+    let depth = rig.deployment().depth(Queue::Main).await.unwrap();
+    assert_eq!((depth.waiting, depth.hidden), (29, 1));
+    rig.settle().await;
+    assert_eq!(ran(&rig, &events), Vec::from_iter(0..30));
+}
+
+#[tokio::test]
+async fn drop_runs_one_of_the_messages_that_wait_for_a_busy_worker() {
+    let rig = Rig::start(&[("STRATEGY", "drop"), ("WORKER_CONCURRENCY", "1")]).await;
+    let events =
+        Vec::from_iter([mention("T1")].into_iter().chain((0..10).map(|_| in_thread("T1"))));
+    rig.probe.hold();
+    for event in &events {
+        rig.admit(event).await;
+    }
+    rig.settle().await;
+    assert_eq!(ran(&rig, &events), [0, 1]);
+}

@@ -1,0 +1,34 @@
+//! Trouble that lasts far longer than any one call is retried for.
+
+use std::time::Duration;
+
+use tidegate_cli::internal::Sample;
+
+use crate::check;
+use crate::scenario::{Behaviour, Place, Planned, Scenario, ms};
+
+fn one_event(runs: Vec<Behaviour>) -> Scenario {
+    let event = Planned { runs, ..Planned::new(Sample::SlackMention, "T1", ms(0), 0) };
+    let mut scenario = Scenario::new(1, 1, vec![event]);
+    scenario.set("DETACH_TIMEOUT", "30m");
+    scenario
+}
+
+fn assert_is_handled(scenario: &Scenario) {
+    let tally = check(scenario, "the outage").tally;
+    assert_eq!((tally["outcome handled"], tally["dead letters at rest"]), (1, 0));
+}
+
+#[test]
+fn live_work_outlasts_twenty_minutes_without_dynamodb() {
+    let outage = ms(1000)..Duration::from_secs(20 * 60);
+    assert_is_handled(&Scenario { outage, ..one_event(vec![Behaviour::Fail(ms(2000))]) });
+}
+
+#[test]
+fn a_function_that_is_throttled_for_twenty_minutes_spends_no_attempt() {
+    let mut scenario = one_event(vec![Behaviour::Throttled; 22]);
+    scenario.place_app(Place::Function);
+    scenario.set("MAX_ATTEMPTS", 1);
+    assert_is_handled(&scenario);
+}

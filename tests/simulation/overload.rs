@@ -1,0 +1,61 @@
+//! Three times what the workers can handle, for ten ticket lives, with a backlog too deep to drain
+//! within one. The default settings come to this with two-minute handlers.
+
+use std::time::Duration;
+
+use tidegate_cli::internal::Sample;
+
+use crate::check;
+use crate::scenario::{Behaviour, Place, Planned, Scenario};
+
+const LENGTH: Duration = Duration::from_secs(10 * 30 * 60);
+const HANDLER_TIME: Duration = Duration::from_secs(120);
+const WORKERS: u32 = 2;
+const CAPACITY: u32 = WORKERS * (LENGTH.as_secs() / HANDLER_TIME.as_secs()) as u32;
+
+/// One run in `fails_every` fails at once, as a flaky app's do.
+fn overload(strategy: &str, place: Place, fails_every: u32) {
+    let event = |number| {
+        let mut event =
+            Planned::new(Sample::SlackMention, "T1", LENGTH * number / (3 * CAPACITY), 0);
+        event.draft.conversation = Some((number % 17).into());
+        event.runs.extend((number % fails_every == 1).then_some(Behaviour::Fail(Duration::ZERO)));
+        event.runs.push(Behaviour::Succeed(HANDLER_TIME));
+        event
+    };
+    let events = (0..3 * CAPACITY).map(event).collect();
+    let mut scenario =
+        Scenario { replays_at_last: false, ..Scenario::new(20 * WORKERS + 1, 0, events) };
+    scenario.place_app(place);
+    scenario.set("WORKER_CONCURRENCY", WORKERS);
+    for (name, value) in [
+        ("STRATEGY", strategy),
+        ("HANDLER_TIMEOUT", "5m"),
+        ("WORKER_TIMEOUT", "330"),
+        ("DETACH_TIMEOUT", "30m"),
+        ("PARK_TIMEOUT", "10m"),
+    ] {
+        scenario.set(name, value);
+    }
+    let ending = check(&scenario, "the overload");
+    let handled = ending.successes.iter().filter(|time| **time <= LENGTH).count() as u32;
+    let cut = ending.tally["run Succeed"] - ending.successes.len() as u64;
+    println!(
+        "{strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
+        ending.tally
+    );
+    assert!(
+        handled * 10 >= CAPACITY * 9 && cut == 0,
+        "broken promise: Progress: {handled} of a possible {CAPACITY} were handled, and {cut} cut short\nin the overload"
+    );
+}
+
+#[test]
+fn overloaded_workers_finish_what_they_start() {
+    overload("concurrent", Place::Rust, 1);
+}
+
+#[test]
+fn and_do_so_in_order_with_an_app_that_often_fails() {
+    overload("serial", Place::Url, 4);
+}

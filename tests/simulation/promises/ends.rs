@@ -1,0 +1,196 @@
+//! Every accepted event reaches an end, and each end but a success has a reason.
+
+use std::time::Duration;
+
+use tidegate::internal::{Death, DeathReason, Envelope, Item, Role, Summary, Ticket, Timestamp};
+
+use super::{Answer, CLOCK_SKEW, Check, OVERRIDES_ARRIVE, Promises, short};
+
+/// The longest waits that the scenarios' settings allow.
+const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
+const AFTER_A_FALSE_START: Duration = Duration::from_secs(72);
+
+impl Promises {
+    pub fn record_written(&mut self, item: &Item, now: Timestamp) -> Check {
+        if let Some((name, time)) =
+            item.key().strip_prefix("conversation#").zip(item.number("stopped_at"))
+        {
+            self.stops.push((name.to_owned(), time, now));
+        }
+        let Some(event) = item.key().strip_prefix("event#") else { return Ok(()) };
+        item.tickets("revoked").into_iter().for_each(|it| self.life(it).is_revoked = true);
+        let history = self.history(event);
+        if item.text("outcome") == Some("handled") {
+            promise!(
+                history.has_succeeded,
+                "No silent loss: {event} is recorded as handled, and was not"
+            );
+            history.success_is_recorded = true;
+        }
+        if let Some(skip @ ("superseded" | "dropped" | "cancelled" | "unhandled")) =
+            item.text("outcome")
+        {
+            history.skipped = Some((skip.to_owned(), item.ticket("ticket").unwrap()));
+        }
+        if item.text("outcome") == Some("cancelled") && self.settings.slack.target.is_none() {
+            // Unlike a timeout, a stop ends a Rust handler's work.
+            let runs = self
+                .runs
+                .iter_mut()
+                .filter(|run| self.queued[&run.ticket].envelope.event.id == event);
+            runs.for_each(|run| run.until = run.until.min(now));
+        }
+        Ok(())
+    }
+
+    pub fn delivered(&mut self, event: &Summary) {
+        self.history(&event.id).is_stop = event.is_stop();
+    }
+
+    pub fn answered(
+        &mut self,
+        event: &Summary,
+        ticket: Option<Ticket>,
+        answer: Answer,
+        now: Timestamp,
+    ) -> Check {
+        let history = self.history(&event.id);
+        history.was_accepted |= answer == Answer::Accepted;
+        history.was_accepted_as_mention |= answer == Answer::Accepted && event.is_mention();
+        let (Answer::Busy, Some(ticket)) = (answer, ticket) else { return Ok(()) };
+        self.life(ticket).was_told_busy = true;
+        let has_run = self
+            .runs_with_messages()
+            .any(|(run, it)| run.ticket == ticket || it.envelope.replaces.contains(&ticket));
+        promise!(!has_run, "Honest rejection: {} ran, and was then answered busy", short(ticket));
+        self.work_ended(ticket, now)
+    }
+
+    pub fn logged_as_blocked(&mut self, event: &str, now: Timestamp) -> Check {
+        let is_blocked = self.shut.as_ref().is_some_and(|(tenant, during)| {
+            let is_known = self.faults > 0 || now < during.end + OVERRIDES_ARRIVE * 2;
+            is_known && tenant.as_ref().is_some_and(|it| event.starts_with(&format!("{it}/")))
+        });
+        let history = self.history(event);
+        promise!(
+            is_blocked && !history.is_stop,
+            "No silent loss: {event} was discarded as blocked"
+        );
+        history.was_blocked = true;
+        Ok(())
+    }
+
+    pub fn logged_as_closed(&mut self, event: &str) -> Check {
+        promise!(
+            !self.history(event).is_stop,
+            "Conversations: the closed gate refused the stop {event}"
+        );
+        Ok(())
+    }
+
+    /// Without this, dead-lettering everything would keep every other promise.
+    pub(super) fn death_is_justified(
+        &self,
+        dead: &Envelope,
+        death: &Death,
+        now: Timestamp,
+    ) -> Check {
+        let mut runs = self.runs.iter().filter(|run| run.ticket == dead.ticket);
+        let (misses, false_starts) =
+            self.tickets.get(&dead.ticket).map_or((0, 0), |it| (it.misses, it.false_starts));
+        let attempts = runs.clone().count() as u32 + misses;
+        let is_justified = match death.reason {
+            DeathReason::PermanentFailure => runs.any(|run| run.fails_for_good),
+            // A fault can spend an attempt on which nothing ran.
+            DeathReason::AttemptsSpent => attempts + self.faults >= self.settings.max_attempts,
+            DeathReason::Expired => {
+                let wait = match (false_starts + self.faults, attempts) {
+                    (1.., _) => AFTER_A_FALSE_START,
+                    (0, 1..) => AFTER_A_FAILURE,
+                    (0, 0) => Duration::ZERO,
+                };
+                now + wait + CLOCK_SKEW >= self.latest_start(dead)
+            }
+            DeathReason::ParkedTooLong => {
+                now.since(dead.admitted_at) + CLOCK_SKEW >= self.settings.park_timeout
+            }
+        };
+        promise!(
+            is_justified,
+            "Progress: {} is dead-lettered as {:?} for no reason",
+            dead.event.id,
+            death.reason
+        );
+        Ok(())
+    }
+
+    pub fn redriven(&mut self, envelope: &Envelope) {
+        self.redriven.extend(envelope.event.conversation.clone());
+    }
+
+    pub fn receives_ran_out(&self, envelope: &Envelope, now: Timestamp) -> Check {
+        promise!(
+            now > self.latest_start(envelope),
+            "Progress: {} used up its receives while it could still run",
+            envelope.event.id
+        );
+        Ok(())
+    }
+
+    pub fn events_at_rest(&self, dead_lettered: &[String]) -> Check {
+        for (event, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
+            let was_set_aside =
+                history.skipped.is_some() || history.was_blocked || dead_lettered.contains(event);
+            promise!(
+                history.has_succeeded || was_set_aside,
+                "No silent loss: {event} was accepted, and reached no end"
+            );
+            let mut ran = self.runs_with_messages().map(|(_, it)| &it.envelope.event);
+            promise!(
+                !history.was_accepted_as_mention
+                    || was_set_aside
+                    || ran.any(|it| it.id == *event && it.is_mention()),
+                "No silent loss: {event} was accepted as a mention, and never ran as one"
+            );
+        }
+        let mut skips = self.events.values().filter_map(|history| history.skipped.as_ref());
+        skips.try_for_each(|(outcome, ticket)| {
+            self.skip_is_justified(outcome, &self.queued[ticket].envelope)
+        })
+    }
+
+    /// Only a queued delivery that was not answered busy can be the cause of a skip. So the
+    /// newest accepted message of a conversation is never superseded.
+    fn skip_is_justified(&self, outcome: &str, skipped: &Envelope) -> Check {
+        let (id, time) = (&skipped.event.id, skipped.event.role.message_time());
+        let is_cause = |other: &Envelope| match (outcome, other.event.role) {
+            ("superseded", Role::Message(newer)) => Some(newer) > time && !skipped.is_replay(),
+            ("dropped", Role::Message(its) | Role::Opening(its)) => {
+                // From the other's admission to the end of its last try, give or take the clocks.
+                let mut runs = self.runs.iter().filter(|run| run.ticket == other.ticket);
+                let (earliest, latest) =
+                    (skipped.admitted_at - CLOCK_SKEW, skipped.admitted_at + CLOCK_SKEW);
+                let overlaps =
+                    self.tickets[&other.ticket].misses > 0 || runs.any(|run| run.until >= earliest);
+                Some(its) != time && !skipped.is_replay() && other.admitted_at <= latest && overlaps
+            }
+            ("cancelled", Role::Stop(stop)) => {
+                Some(stop.min((other.admitted_at + CLOCK_SKEW).micros())) >= time
+            }
+            _ => false,
+        };
+        let mut queued =
+            self.queued.values().map(|it| &it.envelope).filter(|it| !self.was_told_busy(it.ticket));
+        let has_cause = match outcome {
+            "unhandled" => self.events[id].has_no_listener,
+            _ => {
+                time.is_some()
+                    && queued.any(|it| {
+                        it.event.conversation == skipped.event.conversation && is_cause(it)
+                    })
+            }
+        };
+        promise!(has_cause, "No silent loss: {id} was {outcome} for no reason");
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! The promises, judged from outside: by what the engine stores, what the platforms are told, when
+//! handlers run, and what is logged.
+
+/// Gives the violation, unless the first argument holds.
+macro_rules! promise {
+    ($holds:expr, $($violation:tt)*) => {
+        if !$holds {
+            return Err(format!($($violation)*));
+        }
+    };
+}
+
+mod ends;
+mod runs;
+mod slots;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use runs::Run;
+use tidegate::Tenant;
+use tidegate::internal::{Envelope, Queue, Settings, Ticket, Timestamp};
+
+/// As the docs state them. Taken from the library, they would change with a mutant.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
+const OVERRIDES_ARRIVE: Duration = Duration::from_secs(5);
+
+type Check = Result<(), String>;
+
+pub fn short(ticket: Ticket) -> String {
+    format!("#{}", &ticket.to_string()[28..])
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Accepted,
+    Busy,
+    Unconfirmed,
+}
+
+pub struct Promises {
+    settings: Arc<Settings>,
+    /// The largest that each has been.
+    pub limit: usize,
+    pub ceiling: usize,
+    pub faults: u32,
+    /// In a batch, a message also waits for those before it.
+    has_batches: bool,
+    /// When the gate was closed, or with a tenant, when that was blocked.
+    pub shut: Option<(Option<Tenant>, Range<Timestamp>)>,
+    /// Each counter item's holders, and when each took its slot.
+    counters: BTreeMap<String, BTreeMap<Ticket, Timestamp>>,
+    tickets: BTreeMap<Ticket, Life>,
+    queued: BTreeMap<Ticket, Queued>,
+    runs: Vec<Run>,
+    events: BTreeMap<String, History>,
+    /// Each stop's conversation and time, and when it was stored.
+    stops: Vec<(String, u64, Timestamp)>,
+    /// The conversations from which SQS has taken a message that may have been running.
+    redriven: BTreeSet<String>,
+}
+
+/// A ticket's message on a work queue.
+struct Queued {
+    envelope: Envelope,
+    queue: Queue,
+    /// Its place in the order in which messages arrived.
+    place: usize,
+}
+
+#[derive(Default)]
+struct Life {
+    /// The process that issued it.
+    issuer: usize,
+    may_be_queued: bool,
+    is_revoked: bool,
+    was_told_busy: bool,
+    undo_failed: bool,
+    /// When it was refused, or its work ended.
+    ended: Option<Timestamp>,
+    /// Requests to the target that reached no handler: those that spend an attempt, and the rest.
+    misses: u32,
+    false_starts: u32,
+}
+
+#[derive(Default)]
+struct History {
+    is_stop: bool,
+    was_accepted: bool,
+    was_accepted_as_mention: bool,
+    has_succeeded: bool,
+    success_is_recorded: bool,
+    has_no_listener: bool,
+    was_blocked: bool,
+    /// An end other than a success or a dead letter.
+    skipped: Option<(String, Ticket)>,
+}
+
+impl Promises {
+    pub fn new(settings: Arc<Settings>, batch_size: usize) -> Self {
+        Self {
+            limit: settings.limits.global as usize,
+            ceiling: settings.limits.per_tenant as usize,
+            settings,
+            faults: 0,
+            has_batches: batch_size > 1,
+            shut: None,
+            counters: BTreeMap::new(),
+            tickets: BTreeMap::new(),
+            queued: BTreeMap::new(),
+            runs: Vec::new(),
+            events: BTreeMap::new(),
+            stops: Vec::new(),
+            redriven: BTreeSet::new(),
+        }
+    }
+
+    /// A message lands on a queue.
+    pub fn sent(&mut self, queue: Queue, envelope: Envelope, now: Timestamp) -> Check {
+        if let Some(death) = &envelope.death {
+            return self.death_is_justified(&envelope, death, now);
+        }
+        if Queue::WORK.contains(&queue) {
+            self.gate_was_open(&envelope)?;
+            let place = self.queued.len();
+            self.queued.entry(envelope.ticket).or_insert(Queued { envelope, queue, place });
+        }
+        Ok(())
+    }
+
+    fn gate_was_open(&self, Envelope { event, admitted_at, .. }: &Envelope) -> Check {
+        let Some((tenant, during)) = &self.shut else { return Ok(()) };
+        let is_shut = (during.start + OVERRIDES_ARRIVE + CLOCK_SKEW..during.end - CLOCK_SKEW)
+            .contains(admitted_at)
+            && tenant.as_ref().is_none_or(|it| *it == event.tenant);
+        promise!(
+            !is_shut || event.is_stop() || self.faults > 0,
+            "Bound: {} is admitted through a shut gate",
+            event.id
+        );
+        Ok(())
+    }
+
+    /// With no less left, a run may start.
+    fn latest_start(&self, envelope: &Envelope) -> Timestamp {
+        envelope.ticket.deadline()
+            - self.settings.handler_timeout.min(self.settings.detach_timeout / 2)
+    }
+
+    fn history(&mut self, event: &str) -> &mut History {
+        self.events.entry(event.to_owned()).or_default()
+    }
+
+    fn life(&mut self, ticket: Ticket) -> &mut Life {
+        self.tickets.entry(ticket).or_default()
+    }
+
+    fn was_told_busy(&self, ticket: Ticket) -> bool {
+        self.tickets.get(&ticket).is_some_and(|life| life.was_told_busy)
+    }
+}

@@ -1,0 +1,194 @@
+//! What must be true when a run starts.
+
+use std::time::Duration;
+
+use tidegate::internal::{Envelope, Queue, Role, Strategy, Ticket, Timestamp};
+
+use super::{CLOCK_SKEW, Check, Promises, Queued, short};
+
+/// A stop's handler first leaves the run that it cancels a moment to see it.
+const STOP_STARTS_WITHIN: Duration = Duration::from_secs(3);
+
+pub struct Run {
+    pub ticket: Ticket,
+    /// When its worker's invocation began.
+    pub invoked: Timestamp,
+    pub started: Timestamp,
+    /// When its work ends, whether or not anything still waits for it.
+    pub until: Timestamp,
+    pub fails_for_good: bool,
+}
+
+impl Promises {
+    pub fn run_started(&mut self, run: Run) -> Check {
+        let queued = &self.queued[&run.ticket];
+        self.runs_once(&run, &queued.envelope)?;
+        self.is_admitted(&run, &queued.envelope)?;
+        self.has_time(&run, &queued.envelope)?;
+        self.is_in_order(&run, queued)?;
+        self.heeds_stops(&run, &queued.envelope)?;
+        self.is_not_to_be_dropped(queued)?;
+        self.runs.push(run);
+        Ok(())
+    }
+
+    fn runs_once(&self, run: &Run, Envelope { event, .. }: &Envelope) -> Check {
+        let id = &event.id;
+        // Merged twins are one piece of work, whatever ids they have been given.
+        let is_twin = |other: &Envelope| {
+            self.settings.merge_twins
+                && event.is_mention()
+                && other.event.is_mention()
+                && (&other.event.conversation, other.event.role)
+                    == (&event.conversation, event.role)
+        };
+        for (earlier, other) in self.runs_with_messages() {
+            let other = &other.envelope;
+            promise!(
+                other.event.id != *id || earlier.until <= run.started,
+                "Once: {id} runs twice at the same time"
+            );
+            promise!(
+                other.event.id == *id || !is_twin(other),
+                "Once: {id} runs, and so did its twin"
+            );
+        }
+        let Some(history) = self.events.get(id) else { return Ok(()) };
+        promise!(!history.success_is_recorded, "Once: {id} runs after its success was recorded");
+        promise!(
+            !history.has_succeeded || self.faults > 0,
+            "Once: {id} runs after it succeeded, with no fault to blame"
+        );
+        Ok(())
+    }
+
+    fn is_admitted(&self, run: &Run, envelope: &Envelope) -> Check {
+        let (name, mut tickets) =
+            (short(run.ticket), envelope.replaces.iter().chain([&run.ticket]));
+        promise!(
+            !tickets.any(|it| self.was_told_busy(*it)),
+            "Honest rejection: {name} runs, though it was answered busy"
+        );
+        promise!(
+            self.has_slots(run.ticket, &envelope.event),
+            "Bound: {name} starts without its slots"
+        );
+        Ok(())
+    }
+
+    fn has_time(&self, run: &Run, envelope: &Envelope) -> Check {
+        let left = run.ticket.deadline().since(run.started);
+        promise!(
+            run.started <= self.latest_start(envelope) + CLOCK_SKEW / 2,
+            "Progress: {} starts with only {left:?} left",
+            short(run.ticket)
+        );
+        Ok(())
+    }
+
+    fn is_in_order(&self, run: &Run, queued: &Queued) -> Check {
+        let id = &queued.envelope.event.id;
+        for (earlier, other) in self.runs_in_line_with(queued) {
+            let other_id = &other.envelope.event.id;
+            promise!(earlier.until <= run.started, "Order: {id} starts while {other_id} runs");
+            promise!(
+                other.place <= queued.place,
+                "Order: {id} starts after {other_id}, which came later"
+            );
+        }
+        Ok(())
+    }
+
+    fn heeds_stops(&self, run: &Run, envelope: &Envelope) -> Check {
+        let (event, life) = (&envelope.event, &self.tickets[&run.ticket]);
+        if envelope.is_replay() {
+            return Ok(());
+        }
+        let is_stopped = self.stops.iter().any(|(conversation, stop, stored)| {
+            let is_older = event.role.message_time().is_some_and(|time| time <= *stop);
+            is_older && event.conversation.as_ref() == Some(conversation) && *stored < run.invoked
+        });
+        promise!(!is_stopped, "Conversations: {} starts after it was stopped", event.id);
+
+        let is_first_try = life.misses + life.false_starts == 0
+            && self.runs.iter().all(|it| it.ticket != run.ticket);
+        let waited = run.started.since(envelope.admitted_at);
+        promise!(
+            !event.is_stop()
+                || !is_first_try
+                || self.has_batches
+                || self.faults > 0
+                || waited <= STOP_STARTS_WITHIN,
+            "Conversations: the stop {} waited {waited:?}",
+            event.id
+        );
+        Ok(())
+    }
+
+    /// Under `drop`, a message that came while an earlier one waited for its turn is not run.
+    fn is_not_to_be_dropped(&self, queued: &Queued) -> Check {
+        let Envelope { event, admitted_at, ticket, .. } = &queued.envelope;
+        let (Strategy::Drop, Role::Message(time), 0) =
+            (self.settings.strategy, event.role, self.faults)
+        else {
+            return Ok(());
+        };
+        let is_first_try = self.tickets[ticket].misses == 0 && !queued.envelope.is_replay();
+        // The last to run may be this message itself, or its twin.
+        let Some((last, other)) = self
+            .runs_in_line_with(queued)
+            .filter(|(_, it)| it.envelope.event.role.message_time().is_some())
+            .last()
+        else {
+            return Ok(());
+        };
+        let was_cancelled =
+            self.events.get(&other.envelope.event.id).is_some_and(|it| it.skipped.is_some());
+        promise!(
+            !is_first_try
+                || was_cancelled
+                || other.envelope.event.role.message_time() == Some(time)
+                || last.started < *admitted_at + CLOCK_SKEW,
+            "Conversations: {} runs, though it came while {} waited",
+            event.id,
+            other.envelope.event.id
+        );
+        Ok(())
+    }
+
+    /// The runs so far of the messages that must keep their order with this one.
+    fn runs_in_line_with(&self, queued: &Queued) -> impl Iterator<Item = (&Run, &Queued)> {
+        let line = |it: &Queued| {
+            let is_ordered =
+                it.queue == Queue::Main && self.settings.strategy != Strategy::Concurrent;
+            it.envelope
+                .event
+                .conversation
+                .clone()
+                .filter(|it| is_ordered && !self.redriven.contains(it))
+        };
+        let own = line(queued);
+        self.runs_with_messages().filter(move |(_, other)| own.is_some() && line(other) == own)
+    }
+
+    pub(super) fn runs_with_messages(&self) -> impl Iterator<Item = (&Run, &Queued)> {
+        self.runs.iter().map(|run| (run, &self.queued[&run.ticket]))
+    }
+
+    pub fn run_succeeded(&mut self, event: &str) {
+        self.history(event).has_succeeded = true;
+    }
+
+    pub fn found_no_listener(&mut self, event: &str) {
+        self.history(event).has_no_listener = true;
+    }
+
+    /// The request was sent to the wrong path.
+    pub fn missed(&mut self, ticket: Ticket) {
+        self.life(ticket).misses += 1;
+    }
+
+    pub fn could_not_start(&mut self, ticket: Ticket) {
+        self.life(ticket).false_starts += 1;
+    }
+}

@@ -1,0 +1,137 @@
+//! Bound and No leak.
+
+use std::time::Duration;
+
+use tidegate::internal::{Item, Summary, Ticket, Timestamp};
+
+use super::{Check, Promises, short};
+
+/// A counter item's key, a ticket in it, and when that took its slot.
+pub type Slot = (String, Ticket, Timestamp);
+
+impl Promises {
+    pub fn counter_written(&mut self, key: &str, item: &Item, now: Timestamp) -> Check {
+        let Some((scope, _)) = key.rsplit_once('#') else { return Ok(()) };
+        let (holders, slots) =
+            (item.tickets("holders"), self.counters.entry(key.into()).or_default());
+        let freed =
+            Vec::from_iter(slots.extract_if(.., |it, _| !holders.contains(it)).map(|it| it.0));
+        holders.into_iter().for_each(|ticket| _ = slots.entry(ticket).or_insert(now));
+        for ticket in freed {
+            let is_working = self.runs.iter().any(|run| run.ticket == ticket && run.until > now);
+            let is_needed = is_working && now < ticket.deadline() && !self.holds(ticket, scope);
+            promise!(
+                !is_needed,
+                "Bound: {} lost its {scope} slot while its work went on",
+                short(ticket)
+            );
+        }
+        let limit = match scope {
+            "global" => self.limit,
+            "stops" => 48,
+            _ if scope.starts_with("stops#") => 12,
+            _ => self.ceiling,
+        };
+        let held = self.holders(scope).count();
+        promise!(held <= limit, "Bound: {held} hold {scope}, whose limit is {limit}");
+        Ok(())
+    }
+
+    pub(super) fn has_slots(&self, ticket: Ticket, event: &Summary) -> bool {
+        let holds = |scope: &str| self.holds(ticket, scope);
+        if event.is_stop() {
+            holds("stops") && holds(&format!("stops#{}", event.tenant))
+        } else {
+            holds("global") && (self.ceiling == 0 || holds(&format!("tenant#{}", event.tenant)))
+        }
+    }
+
+    pub fn acquiring(&mut self, ticket: Ticket, process: usize) {
+        self.life(ticket).issuer = process;
+    }
+
+    pub fn sending(&mut self, ticket: Ticket) {
+        self.life(ticket).may_be_queued = true;
+    }
+
+    pub fn undo_failed(&mut self, ticket: Ticket) -> Check {
+        self.life(ticket).undo_failed = true;
+        promise!(
+            self.faults > 0,
+            "No leak: the undo of {} failed, with no fault to blame",
+            short(ticket)
+        );
+        Ok(())
+    }
+
+    /// A process that was not killed has refused each of its tickets that can never run.
+    pub fn process_ended(&mut self, process: usize, now: Timestamp) -> Check {
+        let refused = self
+            .tickets
+            .iter()
+            .filter(|(_, life)| life.issuer == process && (!life.may_be_queued || life.is_revoked));
+        let refused = Vec::from_iter(refused.map(|(ticket, _)| *ticket));
+        refused.into_iter().try_for_each(|ticket| self.work_ended(ticket, now))
+    }
+
+    pub fn work_ended(&mut self, ticket: Ticket, now: Timestamp) -> Check {
+        self.life(ticket).ended.get_or_insert(now);
+        let is_held = self.counters.values().any(|holders| holders.contains_key(&ticket));
+        promise!(
+            self.faults > 0 || !is_held,
+            "No leak: {} keeps a slot, with no fault to blame",
+            short(ticket)
+        );
+        Ok(())
+    }
+
+    /// The slots that one good sweep must free: those whose tickets have expired, or are done with.
+    pub fn needless(&self, grace: Duration, now: Timestamp) -> Vec<Slot> {
+        let has_ended = |ticket| {
+            self.tickets.get(ticket).is_some_and(|it| it.ended.is_some() && !it.undo_failed)
+        };
+        let slots =
+            self.counters.iter().flat_map(|(key, holders)| holders.iter().map(move |it| (key, it)));
+        let needless =
+            slots.filter(|(_, (ticket, _))| ticket.deadline() + grace < now || has_ended(*ticket));
+        needless.map(|(key, (ticket, taken))| (key.clone(), *ticket, *taken)).collect()
+    }
+
+    /// One that a late write has taken again is the next sweep's to free.
+    pub fn swept(&self, needless: &[Slot]) -> Check {
+        for (key, ticket, taken) in needless {
+            promise!(
+                self.counters[key].get(ticket) != Some(taken),
+                "No leak: a sweep left {} in {key}",
+                short(*ticket)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn latest_deadline(&self) -> Option<Timestamp> {
+        self.counters.values().flat_map(|it| it.keys()).map(|ticket| ticket.deadline()).max()
+    }
+
+    /// Nothing is queued or running, every ticket has expired, and a sweep has passed.
+    pub fn counters_at_rest(counters: &[Item], now: Timestamp) -> Check {
+        for item in counters {
+            let (key, count) = (item.key(), item.0.get("in_flight").and_then(|it| it.as_n().ok()));
+            promise!(count.is_none_or(|count| count == "0"), "No leak: {key} is left at {count:?}");
+            promise!(count.is_none() || !key.contains(':'), "No leak: an idle tenant keeps {key}");
+            let has_lapsed =
+                item.time("keep_until").is_some_and(|it| it + Duration::from_secs(60) < now);
+            promise!(!has_lapsed, "No leak: {key} is never removed");
+        }
+        Ok(())
+    }
+
+    fn holds(&self, ticket: Ticket, scope: &str) -> bool {
+        self.holders(scope).any(|holder| *holder == ticket)
+    }
+
+    fn holders(&self, scope: &str) -> impl Iterator<Item = &Ticket> {
+        let in_scope = move |key: &str| key.rsplit_once('#').is_some_and(|(it, _)| it == scope);
+        self.counters.iter().filter(move |(key, _)| in_scope(key)).flat_map(|(_, it)| it.keys())
+    }
+}

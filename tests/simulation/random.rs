@@ -1,0 +1,101 @@
+//! Draws a scenario from a seed.
+
+use fastrand::Rng;
+use tidegate_cli::internal::Sample::{
+    LinearPrompt, LinearSession, LinearStop, SlackCommand, SlackMention, SlackMessage, SlackStop,
+};
+
+use crate::faults::Plan;
+use crate::scenario::{Behaviour, LimitChange, Place, Planned, Scenario, ms};
+
+pub fn scenario(seed: u64) -> Scenario {
+    let random = &mut Rng::with_seed(seed);
+    let (limit, ceiling) = (pick(random, [1u32, 2, 3, 5, 50, 100]), pick(random, [0, 1, 2, 4]));
+    let mut events = Vec::from_iter((0..random.u64(1..=6)).map(|number| event(number, random)));
+    events.extend(events.clone().iter().filter_map(|event| twin(event, random)));
+    let change = LimitChange {
+        at: ms(random.u64(..20_000)),
+        limit: (limit + pick(random, [0, 2, 4, 50])).saturating_sub(2).max(1),
+        ceiling: ceiling.min(1) * random.u32(1..4),
+        is_live: random.bool(),
+    };
+    let (whom, from) =
+        (pick(random, ["slack:T1", "linear:T1", "everyone"]).parse().ok(), pick(random, [0, 2000]));
+    let shut = (whom, ms(from)..ms(pick(random, [10_000, 30_000, 100_000])));
+    let mut scenario = Scenario {
+        seed,
+        wrong_path_for: ms(pick(random, [0, 0, 0, 4000, 60_000])),
+        faults: Plan::Random {
+            rate: pick(random, [0.0, 0.05, 0.15, 0.3, 0.3]),
+            budget: random.u32(1..16),
+        },
+        // Any two clocks are then within the two seconds that the protocol allows.
+        skew_ms: pick(random, [0, 950]),
+        batch_size: pick(random, [1, 1, 3]),
+        is_crowded: limit > 48,
+        limit_change: (random.u8(..4) == 0).then_some(change),
+        shut: (random.u8(..5) == 0).then_some(shut),
+        replays: (0..random.usize(..4))
+            .map(|_| ms(pick(random, [4000, 15_000, 90_000]) + random.u64(..8000)))
+            .collect(),
+        ..Scenario::new(limit, ceiling, events)
+    };
+    scenario.place_app(pick(
+        random,
+        [Place::Rust, Place::Rust, Place::Url, Place::Url, Place::Function],
+    ));
+    scenario.set("STRATEGY", pick(random, ["serial", "concurrent", "queue", "debounce", "drop"]));
+    scenario.set("PARK_AT_RETRY", pick(random, ["1", "3", "off"]));
+    scenario.set("PARK_TIMEOUT", pick(random, ["90s", "5m"]));
+    scenario.set("MAX_ATTEMPTS", random.u32(1..=3));
+    scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s", "30m"]));
+    scenario.set("WORKER_CONCURRENCY", pick(random, [1, 2, 50, 50]));
+    scenario.set("MERGE_TWINS", random.bool());
+    scenario
+}
+
+fn event(number: u64, random: &mut Rng) -> Planned {
+    let stop = pick(random, [SlackStop, SlackStop, LinearStop]);
+    let sample = pick(
+        random,
+        [SlackMention, SlackMention, SlackMention, SlackMention, LinearPrompt, SlackCommand, stop],
+    );
+    // A session begins once, so no two may be in one conversation.
+    let sample = if sample == LinearPrompt && number == 0 { LinearSession } else { sample };
+    let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
+    let mut event = Planned::new(sample, pick(random, ["T1", "T1", "T1", "T2"]), at, number);
+    event.draft.conversation = (random.u8(..4) > 0).then_some(1);
+    if sample == stop {
+        let seconds_ahead = pick(random, [0, 0, 0, 200, 100_000_000]);
+        event.draft.micros += seconds_ahead * 1_000_000;
+    }
+    for _ in 0..pick(random, [0, 0, 1, 2]) {
+        event.deliveries.push(at + ms(pick(random, [0, 30, 2000, 40_000])));
+    }
+    event.runs = (0..random.usize(..4)).map(|_| behaviour(random)).collect();
+    event
+}
+
+fn behaviour(random: &mut Rng) -> Behaviour {
+    use Behaviour::{
+        AcknowledgeLate, Fail, FailForGood, Hang, NoListener, Stall, Succeed, Throttled,
+        Unauthorized,
+    };
+    let time = ms(pick(random, [10, 2000, 8000]));
+    let of_a_target = pick(random, [Unauthorized, NoListener, AcknowledgeLate, Stall, Throttled]);
+    pick(
+        random,
+        [Succeed(time), Succeed(time), Fail(time), FailForGood, Hang, of_a_target, of_a_target],
+    )
+}
+
+/// The `message` that Slack sends with a mention; or the plain one that was edited into it.
+fn twin(mention: &Planned, random: &mut Rng) -> Option<Planned> {
+    let mut twin = Planned { sample: SlackMessage, ..mention.clone() };
+    twin.draft.text = pick(random, ["<@U0TIDEGATE> hello", "hello"]).into();
+    (mention.sample == SlackMention && random.u8(..5) == 0).then_some(twin)
+}
+
+fn pick<T, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
+    random.choice(choices).unwrap()
+}
