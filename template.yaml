@@ -30,7 +30,7 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "( ?(slack|linear):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
-    MaxLength: 2500
+    MaxLength: 2700
     ConstraintDescription: >-
       must be written as slack:T123=200,linear:abc=5, and fit Lambda's 4 KB of variables.
       Give further tenants their limits with `tidegate limit set`.

@@ -19,7 +19,7 @@ pub use crate::envelope::{
 pub use crate::finding::Finding;
 pub use crate::gate::{Gate, Refusal, STOP_SLOTS};
 pub use crate::handler::Dispatcher;
-pub use crate::ingress::Ingress;
+pub use crate::ingress::{Ingress, TIME_TO_ANSWER};
 pub use crate::lambda::answer_gateway;
 pub use crate::ledger::{Outcome, RECORD_LIFE, Record};
 pub use crate::platform::{Delivery, Role, Secrets, Shape, Summary, sign, verify};

@@ -50,6 +50,8 @@ pub enum TransportError {
     TooLarge(http::StatusCode),
     #[error("the answer ({0}) was cut short")]
     CutShort(http::StatusCode),
+    #[error("the answer ({0}) did not end in time")]
+    Stalled(http::StatusCode),
 }
 
 /// Two connection pools over one TLS configuration.

@@ -55,7 +55,6 @@ class Gated(unittest.TestCase):
             "PATH": os.environ["PATH"],
             "AWS_EC2_METADATA_DISABLED": "true",
             "SLACK_SIGNING_SECRET": SECRET,
-            "LINEAR_WEBHOOK_SECRET": SECRET,
             "SLACK_API_URL": f"{self.slack_url}/api/",
         }
 

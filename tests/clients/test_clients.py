@@ -6,7 +6,7 @@ import time
 import urllib.parse
 
 from clients.gated import HERE, Gated, fixture
-from loopback import digest, free_port, post, slack_headers
+from loopback import SECRET, digest, free_port, post, slack_headers
 
 ARN = "arn:aws:lambda:us-east-1:000000000000:function:bot"
 
@@ -54,6 +54,7 @@ class Clients(Gated):
         self.check_bolt(["node", HERE / "bolt_app.js"], "lambda")
 
     def test_linears_verifier_takes_an_event_that_waited_over_a_minute(self):
+        self.variables |= {"SLACK_SIGNING_SECRET": "", "LINEAR_WEBHOOK_SECRET": SECRET}
         app = self.serve(["node", HERE / "linear_app.js"], free_port())
         gate = self.gate(LINEAR_TARGET=app)
         self.assertTrue(*self.tidegate("doctor"))

@@ -94,7 +94,7 @@ class Deployed(unittest.TestCase):
             "MaxDetached": "2",
             "MaxDetachedPerTenant": "1",
             "RetryBackoff": "1s",
-            "WorkerConcurrency": "25",
+            "WorkerConcurrency": "5",
             "LinearTargetFunction": echoing_function(cls.aws),
             "SlackTarget": f"http://127.0.0.1:{target.server_port}/slack/events",
         }

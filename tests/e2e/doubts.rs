@@ -29,7 +29,9 @@ fn each_is_named_with_what_was_probably_meant() {
         ("PASS_THROUGH", "default,entity_detail_requested", "entity_details_requested"),
         ("LINEAR_APP_USER_IDS", "kettle", "UUID"),
         ("TENANT_LIMITS", "slack:U0MIRA=5", "begins with T"),
-        ("RETRY_BACKOFF", "5000", "write 5000ms or 5000s"),
+        ("RETRY_BACKOFF", "1000", "write 1000ms or 1000s"),
+        ("RETRY_BACKOFF", "26m", "no failure would be retried"),
+        ("DETACH_TIMEOUT", "30000", "30000ms"),
         ("DEBOUNCE_INTERVAL", "1500", "25m"),
         ("MAX_DETACHED_PER_TENNANT", "5", "did you mean MAX_DETACHED_PER_TENANT?"),
         ("MaxDetached", "5", "did you mean MAX_DETACHED?"),
@@ -56,13 +58,18 @@ fn ordinary_settings_and_every_fixtures_type_raise_none() {
     {
         let name = format!("{}_EVENTS", event.tenant.adapter()).to_uppercase();
         let entry = Vec::from_iter([event.kind].into_iter().chain(event.detail)).join("/");
-        assert_eq!(doubts_about(&name, &entry), [""; 0]);
+        for name in [&name, "PASS_THROUGH"] {
+            assert_eq!(doubts_about(name, &entry), [""; 0]);
+        }
     }
     for (name, value) in [
         ("SLACK_EVENTS", "APP_MENTION, +brand_new, +message/brand_new"),
         ("PASS_THROUGH", "default,/deploy,block_actions/open,Issue"),
         ("RETRY_BACKOFF", "30"),
-        ("RETRY_BACKOFF", "5000s"),
+        ("RETRY_BACKOFF", "1000s"),
+        ("DETACH_TIMEOUT", "14400"),
+        ("DOCKER_TIMEOUT", "5"),
+        ("SLACK_BOT_TOKEN_2", "anything"),
         ("SLACK_APP_URL", "anything"),
         ("SLACK_APP_TOKEN", "anything"),
     ] {

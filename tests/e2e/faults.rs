@@ -94,7 +94,7 @@ async fn a_failed_release_repeats_no_work_and_heals() {
         let rig =
             Rig::start(&[("MAX_DETACHED_PER_TENANT", "5"), ("HANDLER_TIMEOUT", "500ms")]).await;
         rig.probe.fail(failure);
-        rig.wire.always(&["release"], Fault::Fail);
+        rig.wire.always(&["release", "tombstone"], Fault::Fail);
         rig.admit(&mention("T1")).await;
         eventually("a receipt after the last run", async || rig.wire.count("claim") > runs).await;
         assert_eq!((rig.in_flight().await, rig.depth(Queue::Main).await), (1, 1));
@@ -106,6 +106,43 @@ async fn a_failed_release_repeats_no_work_and_heals() {
         );
         assert_eq!(rig.wire.count("SendMessage"), if outcome == "handled" { 1 } else { 2 });
     }
+}
+
+#[tokio::test]
+async fn slots_that_a_worker_cannot_give_back_are_freed_by_the_sweeper() {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.admit(&mention("T1")).await;
+    rig.wire.always(&["release"], Fault::Fail);
+    let report = rig
+        .worker()
+        .invoke(Queue::Main, &rig.receive(Queue::Main).await, rig.deployment().deadline())
+        .await;
+    assert_eq!(
+        (report.kept.len(), rig.in_flight().await, rig.logs.outcomes()),
+        (0, 1, vec!["handled".to_owned()])
+    );
+    assert_eq!((rig.sweep().await.in_flight, rig.in_flight().await), (0, 0));
+}
+
+#[tokio::test]
+async fn trouble_with_the_store_backs_off_from_five_seconds_whatever_the_handlers_back_off() {
+    let rig = Rig::ingress_only(&[("RETRY_BACKOFF", "10m")]).await;
+    rig.admit(&mention("T1")).await;
+    rig.wire.always(&["GetItem"], Fault::Fail);
+    let (message, worker) = (rig.receive(Queue::Main).await.remove(0), rig.worker());
+    let invoke = async |receives| {
+        worker
+            .invoke(
+                Queue::Main,
+                &[Received { receives, ..message.clone() }],
+                rig.deployment().deadline(),
+            )
+            .await
+    };
+    futures::future::join_all([1, 3, 50].map(invoke)).await;
+    let mut waits = rig.wire.back_offs();
+    waits.sort();
+    assert!(matches!(waits[..], [5..=6, 20..=24, 60..=72]), "{waits:?}");
 }
 
 #[tokio::test]

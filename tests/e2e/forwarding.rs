@@ -154,3 +154,20 @@ async fn a_target_that_is_down_is_retried_and_its_url_is_not_logged() {
     assert!(error.contains("refused"), "{error}");
     assert!(!rig.logs.text().contains("private-path"));
 }
+
+#[tokio::test]
+async fn a_gate_that_is_its_own_target_keeps_the_event_and_one_before_another_gate_works() {
+    let (socket, url) = closed_port();
+    let port = socket.local_addr().unwrap().port();
+    drop(socket);
+    let settings = [("SLACK_TARGET", &*format!("{url}/slack")), ("MAX_ATTEMPTS", "1")];
+    let inner = Rig::build(None, &settings, |builder| builder.port(port)).await;
+    inner.admit(&mention("T1")).await;
+    inner.settle().await;
+    assert!(death(&inner).await.2.contains("it is this gate"));
+
+    let outer = Rig::start(&settings).await;
+    outer.admit(&mention("T1")).await;
+    outer.settle().await;
+    assert_eq!(outer.depth(tidegate::internal::Queue::DeadLetters).await, 0);
+}

@@ -71,3 +71,16 @@ async fn one_that_is_late_keeps_the_slot_and_only_an_event_is_repeated() {
         assert_eq!((app.attempts(), &*rig.logs.outcomes()[1]), (attempts, outcome));
     }
 }
+
+#[tokio::test]
+async fn a_click_that_no_listener_wants_holds_its_slot_only_briefly() {
+    let app = App::like_bolt([Reply::status(404).after(Duration::from_secs(3))]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    for sample in [Sample::SlackClick, Sample::SlackCommand] {
+        rig.admit(&draft("T1").build(sample)).await;
+    }
+    eventually("both 404s", async || rig.wire.back_offs().len() == 2).await;
+    let mut waits = rig.wire.back_offs();
+    waits.sort();
+    assert!(matches!(waits[..], [0..=22, 250..=310]), "{waits:?}");
+}

@@ -13,13 +13,13 @@ const HANDLER_TIME: Duration = Duration::from_secs(120);
 const WORKERS: u32 = 2;
 const CAPACITY: u32 = WORKERS * (LENGTH.as_secs() / HANDLER_TIME.as_secs()) as u32;
 
-/// One run in `fails_every` fails at once, as a flaky app's do.
-fn overload(strategy: &str, place: Place, fails_every: u32) {
+/// A flaky app fails the first run of one event in four.
+fn overload(strategy: &str, place: Place, is_flaky: bool) {
     let event = |number| {
         let mut event =
             Planned::new(Sample::SlackMention, "T1", LENGTH * number / (3 * CAPACITY), 0);
         event.draft.conversation = Some((number % 17).into());
-        event.runs.extend((number % fails_every == 1).then_some(Behaviour::Fail(Duration::ZERO)));
+        event.runs.extend((is_flaky && number % 4 == 1).then_some(Behaviour::Fail(Duration::ZERO)));
         event.runs.push(Behaviour::Succeed(HANDLER_TIME));
         event
     };
@@ -52,10 +52,10 @@ fn overload(strategy: &str, place: Place, fails_every: u32) {
 
 #[test]
 fn overloaded_workers_finish_what_they_start() {
-    overload("concurrent", Place::Rust, 1);
+    overload("concurrent", Place::Rust, false);
 }
 
 #[test]
 fn and_do_so_in_order_with_an_app_that_often_fails() {
-    overload("serial", Place::Url, 4);
+    overload("serial", Place::Url, true);
 }

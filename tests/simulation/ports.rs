@@ -53,7 +53,10 @@ impl Port {
             let mut world = self.world.lock();
             let process = world.current;
             let is_down = !self.table.is_empty() && world.outage.contains(&world.now);
-            world.promises.faults += u32::from(is_down);
+            if is_down {
+                let World { promises, processes, .. } = &mut *world;
+                promises.met_fault(&processes[process].batch);
+            }
             let fault = fault_for(&mut world, kind, step, &subject)
                 .or(is_down.then_some(Fault::RequestLost { lasting: false }));
             let mut latency = || Duration::from_millis(world.random.u64(1..20));
@@ -105,7 +108,8 @@ fn fault_for(
     if let Some(lasting) = world.processes[id].lasting_faults.get(step) {
         return Some(*lasting);
     }
-    let fault = world.fault(kind)?;
+    let batch = world.processes[id].batch.clone();
+    let fault = world.fault(kind, &batch)?;
     world.note(id, || format!("{step} {subject} meets {fault:?}"));
     world.processes[id].faults += 1;
     if fault.is_lasting() {
@@ -126,8 +130,10 @@ impl Table for Port {
             let mut world = self.world.lock();
             let id = world.current;
             world.processes[id].ticket = Some(ticket);
-            if step == "acquire" {
-                world.promises.acquiring(ticket, id);
+            match step {
+                "acquire" => world.promises.acquiring(ticket, id),
+                "release" => world.promises.releasing(ticket, id),
+                _ => {}
             }
             subject += &format!(" for {}", short(ticket));
         }

@@ -74,7 +74,7 @@ pub enum Behaviour {
     NoListener,
     /// Bolt's 404 at 3 s, after which the listener goes on.
     AcknowledgeLate,
-    /// A 200 whose body never comes.
+    /// A 200 whose body never comes, while the work goes on.
     Stall,
     /// Lambda refuses to start the function.
     Throttled,

@@ -53,6 +53,8 @@ pub struct Process {
     pub deadline: Timestamp,
     /// The ticket that it last wrote about.
     pub ticket: Option<Ticket>,
+    /// Those of a worker's messages.
+    pub batch: Vec<Ticket>,
     pub faults: u32,
     pub lasting_faults: BTreeMap<&'static str, Fault>,
     pub kill: AbortHandle,
@@ -88,13 +90,13 @@ impl World {
         self.future.clear();
     }
 
-    /// Numbers a call, and gives the fault that the plan has for it.
-    pub fn fault(&mut self, kind: CallKind) -> Option<Fault> {
+    /// Numbers a call, which is made for the sake of `tickets`, and gives the plan's fault for it.
+    pub fn fault(&mut self, kind: CallKind, tickets: &[Ticket]) -> Option<Fault> {
         let plan = self.plan.as_mut()?;
         self.ending.calls.push(kind);
         let fault = plan.fault_at(self.ending.calls.len() - 1, kind, &mut self.random)?;
         self.count(format!("fault {}", fault.name()));
-        self.promises.faults += 1;
+        self.promises.met_fault(tickets);
         Some(fault)
     }
 
@@ -220,6 +222,7 @@ impl Shared {
             started: *now,
             deadline,
             ticket: None,
+            batch: Vec::new(),
             faults: 0,
             lasting_faults,
             kill,

@@ -7,10 +7,13 @@ use humantime::format_duration;
 
 use super::spelling::slip_for;
 use super::{Settings, Variables, parse_duration, secret_variable, token_variable, variables_read};
+use crate::strategy::Strategy;
 use crate::tenant::Adapter;
 
-/// For each, the least bare number that is likelier to be milliseconds than seconds.
-const LIKELY_MILLISECONDS: [(&str, u64); 4] = [
+/// For each, the least bare number that is likelier to be milliseconds than seconds, unless it
+/// makes whole hours.
+const LIKELY_MILLISECONDS: [(&str, u64); 5] = [
+    ("DETACH_TIMEOUT", 10_000),
     ("DEBOUNCE_INTERVAL", 100),
     ("RETRY_BACKOFF", 500),
     ("EXPIRY_GRACE", 1000),
@@ -57,7 +60,9 @@ pub fn doubts(variables: &Variables, settings: &Settings) -> Vec<Doubt> {
         doubt("TENANT_LIMITS", why);
     }
     for (name, least) in LIKELY_MILLISECONDS {
-        let bare = variables.get(name).filter(|it| it.parse().is_ok_and(|it: u64| it >= least));
+        let bare = variables
+            .get(name)
+            .filter(|it| it.parse().is_ok_and(|it: u64| it >= least && !it.is_multiple_of(3600)));
         if let Some((number, Ok(read))) = bare.map(|it| (it, parse_duration(it))) {
             let read = format_duration(read);
             doubt(
@@ -70,6 +75,18 @@ pub fn doubts(variables: &Variables, settings: &Settings) -> Vec<Doubt> {
     {
         doubt(name, "it ends in a comma, as when SAM has cut a value at its first space".into());
     }
+    let window = format!(
+        "a run must start within {} of admission",
+        format_duration(settings.longest_wait())
+    );
+    if settings.strategy == Strategy::Debounce
+        && settings.debounce_interval >= settings.longest_wait()
+    {
+        doubt("DEBOUNCE_INTERVAL", format!("{window}, so every message would expire: lower it"));
+    }
+    if settings.max_attempts > 1 && settings.retry_backoff >= settings.longest_wait() {
+        doubt("RETRY_BACKOFF", format!("{window}, so no failure would be retried: lower it"));
+    }
     doubts
 }
 
@@ -80,8 +97,14 @@ pub fn misspelt_variables(variables: &Variables) -> Vec<Doubt> {
     let distinctive = || known.iter().map(String::as_str).filter(|it| !it.ends_with("_URL"));
     let unread = variables.iter().map(|(name, _)| name).filter(|name| !known.contains(*name));
     let doubt = |name: &str| {
-        let why = format!("it is no setting; did you mean {}?", slip_for(name, distinctive())?);
-        Some(Doubt { setting: name.into(), why })
+        let meant = slip_for(name, distinctive())?;
+        // `DOCKER_TIMEOUT` and `SLACK_BOT_TOKEN_2` are someone else's.
+        let is_anothers = !name.to_ascii_uppercase().starts_with(&meant[..1])
+            || name.starts_with(&format!("{meant}_"));
+        (!is_anothers).then(|| Doubt {
+            setting: name.into(),
+            why: format!("it is no setting; did you mean {meant}?"),
+        })
     };
     unread.filter(|name| variables.get(name).is_some()).filter_map(doubt).collect()
 }

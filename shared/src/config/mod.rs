@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use doubts::{Doubt, doubts, misspelt_variables};
+use http::HeaderValue;
 use humantime::format_duration;
 pub use limits::{Admission, LARGEST_LIMIT, Limits};
 pub use platform::{PlatformSettings, Target, api_url_variable, secret_variable, token_variable};
@@ -21,6 +22,7 @@ pub use selectors::Selectors;
 pub use spelling::nearest;
 use strum::VariantArray;
 
+use crate::name;
 use crate::platform::{Shape, Summary};
 use crate::queue::Queue;
 use crate::strategy::Strategy;
@@ -86,6 +88,8 @@ pub struct Settings {
     pub not_found: NotFound,
     pub linear_app_user_ids: Vec<String>,
     pub message_bytes: usize,
+    /// The same in all of a stack's functions, and in no other stack.
+    pub gate_id: HeaderValue,
 }
 
 /// Where the stack's state is.
@@ -188,6 +192,9 @@ impl Settings {
             park_timeout: reader.or("PARK_TIMEOUT", "6h", duration_up_to(LONGEST_PARKING)),
             slack: PlatformSettings::read(reader, Adapter::Slack, purpose),
             linear: PlatformSettings::read(reader, Adapter::Linear, purpose),
+            gate_id: name::digest(reader.variables.get(Queue::Main.variable()).unwrap_or_default())
+                .try_into()
+                .expect("hexadecimal is valid in a header"),
             not_found: reader.or("TARGET_404", "check", choice),
             linear_app_user_ids: ids(app_users).map(str::to_owned).collect(),
             message_bytes: reader.or("QUEUE_MESSAGE_BYTES", "1048576", number(128 << 10..=1 << 20))
@@ -237,6 +244,11 @@ impl Settings {
     /// The time that a ticket of this life must have left for a run to start.
     pub fn least_run(&self, life: Duration) -> Duration {
         self.handler_timeout.min(life / 2)
+    }
+
+    /// How long after its admission an event can still start.
+    pub fn longest_wait(&self) -> Duration {
+        self.detach_timeout - self.least_run(self.detach_timeout)
     }
 
     /// Whether a delivery that would be rejected is parked instead.

@@ -57,7 +57,7 @@ impl Display for SettingsError {
 }
 
 pub struct Reader<'a> {
-    variables: &'a Variables,
+    pub variables: &'a Variables,
     pub names_read: BTreeSet<String>,
     unparsed: BTreeSet<String>,
     pub mistakes: Vec<String>,

@@ -25,6 +25,8 @@ const OTHER_FORMS: [&str; 6] = [
     "dialog_cancellation",
 ];
 
+const BOTH: [Adapter; 2] = [Adapter::Slack, Adapter::Linear];
+
 /// Entries such as `app_mention`, `Comment/create` or `/deploy`, in any case.
 #[derive(Clone, Debug, Default)]
 pub struct Selectors(Vec<Selector>);
@@ -72,7 +74,7 @@ impl Selectors {
         });
         let selectors = Self::parse(&expanded.collect::<Vec<_>>().join(","))?;
         let is_slip = |it: &&Selector| {
-            !it.is_vouched_for && !it.is_form() && slip_for(&it.kind, forms()).is_some()
+            !it.is_form() && it.unknown_to(&BOTH).is_some() && slip_for(&it.kind, forms()).is_some()
         };
         match selectors.0.iter().find(is_slip) {
             Some(Selector { kind, .. }) => Err(format!(
@@ -91,7 +93,7 @@ impl Selectors {
     /// As `unknown_events`, for a list that may name forms too.
     pub fn unknown_shapes(&self) -> Vec<String> {
         let events = self.0.iter().filter(|it| !it.is_form());
-        events.filter_map(|it| it.unknown_to(&[Adapter::Slack, Adapter::Linear])).collect()
+        events.filter_map(|it| it.unknown_to(&BOTH)).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -12,7 +12,7 @@ use super::{Answer, DynHandler, Event, Failure, LogOnly, RunEnd};
 use crate::aws::Aws;
 use crate::bot::Bot;
 use crate::clock::{Clock, Timestamp};
-use crate::config::Settings;
+use crate::config::{Settings, secret_variable};
 use crate::finding::Finding;
 use crate::platform::Summary;
 use crate::reply::Apis;
@@ -41,10 +41,19 @@ impl Dispatcher {
             let (target, secrets) = (platform.target.clone()?, platform.secrets.clone()?);
             let invoker = Invoker::new(aws.through(transport.clone()));
             let (transport, clock) = (transport.clone(), clock.clone());
-            let not_found = settings.not_found;
+            let (not_found, gate_id) = (settings.not_found, settings.gate_id.clone());
             Some((
                 adapter,
-                Forwarder { adapter, target, not_found, secrets, transport, invoker, clock },
+                Forwarder {
+                    adapter,
+                    target,
+                    not_found,
+                    gate_id,
+                    secrets,
+                    transport,
+                    invoker,
+                    clock,
+                },
             ))
         };
         let forwarders =
@@ -99,9 +108,11 @@ impl Dispatcher {
         match (self.forwarders.get(&adapter), &self.handler) {
             (Some(forwarder), _) => forwarder.probe(deadline).await,
             (None, Some(_)) => Finding::Good("there is none, so events go to the Rust bot".into()),
-            (None, None) => Finding::Warning(
-                "there is no target and no Rust bot, so events are only logged".into(),
-            ),
+            (None, None) => Finding::Failed(format!(
+                "there is no target and no Rust bot, so events are only logged: set {}_TARGET, or remove {} to turn {adapter} off",
+                adapter.name().to_ascii_uppercase(),
+                secret_variable(adapter)
+            )),
         }
     }
 

@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use super::{Answer, Failure};
+use crate::ledger::Outcome;
 
 /// How one call of a handler ended.
 pub(crate) enum RunEnd {
@@ -12,13 +15,16 @@ pub(crate) enum RunEnd {
     /// Nothing waits for the work any longer, and it may still be going on.
     Unfinished {
         why: &'static str,
-        is_repeated: bool,
+        /// With none, the event is run again.
+        ends_as: Option<Outcome>,
+        /// With none, the work is taken to last as long as the worker's invocation could.
+        over_within: Option<Duration>,
     },
 }
 
 impl RunEnd {
     pub fn timed_out() -> Self {
-        Self::Unfinished { why: "the handler timed out", is_repeated: true }
+        Self::Unfinished { why: "the handler timed out", ends_as: None, over_within: None }
     }
 
     pub fn error(&self) -> Option<String> {

@@ -23,12 +23,13 @@ use crate::gate::{Gate, Refusal, check_open};
 use crate::handler::{Dispatcher, Event};
 use crate::parking::park;
 use crate::platform::{self, Delivery, Invalid, slack};
+use crate::target::GATE_HEADER;
 use crate::telemetry;
 use crate::tenant::Adapter;
 use crate::ticket::Ticket;
 
 /// Slack allows 3 s. Of the 2.5 s promised, the rest is for the answer's way out.
-const TIME_TO_ANSWER: Duration = Duration::from_millis(2400);
+pub const TIME_TO_ANSWER: Duration = Duration::from_millis(2400);
 
 pub struct Ingress {
     backend: Backend,
@@ -90,6 +91,10 @@ impl Ingress {
             let why = format!("{adapter} is off, because it has no secret");
             return Err(BadRequest { status: StatusCode::NOT_FOUND, why });
         };
+        if head.headers.get(GATE_HEADER) == Some(&self.settings.gate_id) {
+            let why = format!("{adapter}'s target is this gate itself");
+            return Err(BadRequest { status: StatusCode::LOOP_DETECTED, why });
+        }
         if body.len() > LARGEST_BODY {
             return Err(too_large("the body is over 4 MiB"));
         }

@@ -83,9 +83,8 @@ impl Invoker {
         // Invoke answers 200 even when the function failed.
         if reply.function_error.is_some() {
             let kind = name::part(returned["errorType"].as_str().unwrap_or("unknown"));
-            return Err(NoReply::Failed(Failure::retry(format!(
-                "the target function failed ({kind})"
-            ))));
+            let failure = Failure::retry(format!("the target function failed ({kind})"));
+            return Err(NoReply::Failed(failure.with_code(Some(kind))));
         }
         let malformed = || Failure::permanent("the target function's response is malformed");
         response(returned).ok_or_else(|| NoReply::Failed(malformed()))

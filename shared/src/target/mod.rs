@@ -7,7 +7,7 @@ mod run;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 pub use invoke::Invoker;
 use url::Url;
 
@@ -19,6 +19,10 @@ use crate::platform::{self, Secrets};
 use crate::tenant::Adapter;
 use crate::transport::{Transport, TransportError};
 
+/// Lets a gate know its own requests. If it were its own target, it would acknowledge each event
+/// to itself and find it a duplicate, and nothing would run.
+pub const GATE_HEADER: &str = "x-tidegate-gate";
+
 /// Several times the largest message or view that Slack takes.
 const LARGEST_ANSWER: usize = 1 << 20;
 
@@ -26,6 +30,7 @@ pub struct Forwarder {
     pub adapter: Adapter,
     pub target: Target,
     pub not_found: NotFound,
+    pub gate_id: HeaderValue,
     pub secrets: Secrets,
     pub transport: Arc<dyn Transport>,
     pub invoker: Invoker,
@@ -76,10 +81,11 @@ impl Forwarder {
 
     async fn send(
         &self,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Bytes,
         deadline: Timestamp,
     ) -> Result<Reply, NoReply> {
+        headers.insert(GATE_HEADER, self.gate_id.clone());
         match &self.target {
             Target::Url(url) => self.post(url, headers, body, deadline).await,
             Target::Lambda { arn, region } => {
@@ -108,7 +114,7 @@ impl Forwarder {
             .into_parts();
         // An app may send its status first and work while the body is open, so that is waited for.
         let body = self.clock.until(deadline, body).await;
-        let (body, loss) = match body.unwrap_or(Err(TransportError::CutShort(head.status))) {
+        let (body, loss) = match body.unwrap_or(Err(TransportError::Stalled(head.status))) {
             Ok(body) => (body, None),
             Err(loss) => (Bytes::new(), Some(loss)),
         };
@@ -135,6 +141,10 @@ impl Forwarder {
 
 fn answered(response: &Response<Bytes>) -> String {
     let status = response.status();
-    let note = if status.is_redirection() { "; redirects are not followed" } else { "" };
+    let note = match status {
+        StatusCode::LOOP_DETECTED => "; it is this gate, and should be the app",
+        _ if status.is_redirection() => "; redirects are not followed",
+        _ => "",
+    };
     format!("the target answered {status}{note}")
 }

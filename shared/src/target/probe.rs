@@ -1,4 +1,5 @@
-//! Requests that show whether a target is the app, and that no handler of the app's is run for.
+//! Requests that show whether a target is the app, and for which an app that checks signatures
+//! runs no handler.
 
 use std::time::Duration;
 
@@ -6,7 +7,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use serde_json::json;
 
-use super::{Forwarder, NoReply};
+use super::{Forwarder, NoReply, Reply, answered};
 use crate::clock::Timestamp;
 use crate::config::{NotFound, Target};
 use crate::finding::Finding;
@@ -63,6 +64,9 @@ impl Forwarder {
             NoHandshake::Refused(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 "give the app the first of the gate's SLACK_SIGNING_SECRET"
             }
+            NoHandshake::Refused(StatusCode::LOOP_DETECTED) => {
+                "SLACK_TARGET is the gate itself, and should be the app"
+            }
             NoHandshake::Refused(status) if !status.is_server_error() => {
                 "check the path in SLACK_TARGET. Bolt's is /slack/events"
             }
@@ -76,15 +80,19 @@ impl Forwarder {
     async fn probe_linear(&self, deadline: Timestamp) -> Finding {
         let (now, wrong) = (self.clock.now(), Secrets::parse("probe").expect("it is not blank"));
         let (headers, body) = platform::sign(self.adapter, Bytes::from_static(b"{}"), &wrong, now);
-        let status = match self.send(headers, body, deadline.min(now + PATIENCE)).await {
-            Ok(reply) => reply.response.status(),
-            Err(why) => {
-                let mend =
-                    "check LINEAR_TARGET, and that the app answers a wrong signature with 401";
-                return Finding::Failed(format!("{why}: {mend}"));
+        let (status, answer) = match self.send(headers, body, deadline.min(now + PATIENCE)).await {
+            Ok(Reply { response, .. }) => (response.status(), answered(&response)),
+            // As a gateway would have it. Lambda's own names are for code that did not get to run.
+            Err(NoReply::Failed(threw))
+                if threw.code().is_some_and(|it| {
+                    !it.starts_with("Runtime.") && !it.starts_with("Sandbox.")
+                }) =>
+            {
+                (StatusCode::INTERNAL_SERVER_ERROR, threw.to_string())
             }
+            Err(why) => return Finding::Failed(format!("{why}: check LINEAR_TARGET")),
         };
-        let answer = format!("it answered {status} to a wrongly signed request");
+        let answer = format!("given a wrongly signed request, {answer}");
         match status.as_u16() {
             // A verifier that throws gives a 500.
             400 | 401 | 403 | 500 => Finding::Warning(format!(

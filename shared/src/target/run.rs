@@ -8,15 +8,21 @@ use super::{Forwarder, NoReply, Reply, answered};
 use crate::clock::Timestamp;
 use crate::config::{NotFound, Target};
 use crate::handler::{Answer, Event, Failure, RunEnd};
+use crate::ledger::Outcome;
 use crate::platform::Shape;
 use crate::telemetry;
 use crate::tenant::Adapter;
+use crate::transport::TransportError;
 
 /// Bolt for JavaScript answers 404 to whatever is not acknowledged in 3 s, and goes on working.
 const LATE_NOT_FOUND: Duration = Duration::from_millis(2900);
 
+/// A click that no listener wants gets that 404 too, as every link button's does. To hold its slot
+/// for a whole invocation would let a few of those lock a tenant out.
+const AFTER_A_CLICK: Duration = Duration::from_secs(20);
+
 const NOT_ACKNOWLEDGED: &str = "the target answered 404 after 3 s or more, and may still be \
-    working: in Bolt, call ack() sooner or raise unhandledRequestTimeoutMillis";
+    working: in Bolt, have a listener call ack() sooner, or raise unhandledRequestTimeoutMillis";
 
 impl Forwarder {
     pub async fn run(&self, event: &Event) -> RunEnd {
@@ -28,14 +34,20 @@ impl Forwarder {
             Err(NoReply::Failed(failure)) => return RunEnd::Failed(failure),
             Err(refusal @ NoReply::NotReady(_)) => return RunEnd::NotStarted(refusal.to_string()),
         };
+        let is_success = response.status().is_success();
+        if let Some(loss) =
+            loss.as_ref().filter(|_| is_success && event.summary.shape == Shape::Command)
+        {
+            telemetry::answer_lost(&event.summary, loss);
+        }
         // The status alone says whether the work was done.
         match response.status() {
-            status if status.is_success() => {
-                if let Some(loss) = loss.filter(|_| event.summary.shape == Shape::Command) {
-                    telemetry::answer_lost(&event.summary, &loss);
-                }
-                RunEnd::Answered(Answer(response))
-            }
+            _ if matches!(loss, Some(TransportError::Stalled(_))) => RunEnd::Unfinished {
+                why: "the target sent its status, and had not ended its answer by the deadline",
+                ends_as: is_success.then_some(Outcome::Handled),
+                over_within: None,
+            },
+            _ if is_success => RunEnd::Answered(Answer(response)),
             StatusCode::NOT_FOUND if self.adapter == Adapter::Slack => {
                 self.read_not_found(event, started).await
             }
@@ -64,11 +76,16 @@ impl Forwarder {
             (Err(why), false) => RunEnd::Failed(Failure::retry(format!(
                 "the target answered 404, and failed a handshake ({why}): check the path in SLACK_TARGET"
             ))),
-            // Slack never repeats a command or a click, and one that no listener wants ends so too.
-            (handshake, true) => RunEnd::Unfinished {
-                why: NOT_ACKNOWLEDGED,
-                is_repeated: handshake.is_err() || event.summary.shape == Shape::Event,
-            },
+            (handshake, true) => {
+                let shape = event.summary.shape;
+                RunEnd::Unfinished {
+                    why: NOT_ACKNOWLEDGED,
+                    // Slack never repeats a command or a click.
+                    ends_as: (handshake.is_ok() && shape != Shape::Event)
+                        .then_some(Outcome::Unhandled),
+                    over_within: (shape == Shape::Interaction).then_some(AFTER_A_CLICK),
+                }
+            }
         }
     }
 }

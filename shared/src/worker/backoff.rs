@@ -8,25 +8,26 @@ use super::Worker;
 use crate::queue::MAX_RECEIVES;
 
 const LONGEST_AFTER_FAILURE: Duration = Duration::from_secs(300);
+const FIRST_AFTER_SETBACK: Duration = Duration::from_secs(5);
 const LONGEST_AFTER_SETBACK: Duration = Duration::from_secs(60);
 /// SQS counts in whole seconds.
 const SHORTEST: Duration = Duration::from_secs(1);
 
 impl Worker {
     pub(super) fn after_failure(&self, runs: u32) -> Duration {
-        self.doubling(runs, LONGEST_AFTER_FAILURE)
+        self.doubling(runs, self.settings.retry_backoff, LONGEST_AFTER_FAILURE)
     }
 
     /// For trouble that spends no attempt, such as DynamoDB's. Each try still uses a receive, and
     /// those must outlast the ticket, or SQS would dead-letter live work.
     pub(super) fn after_setback(&self, receives: u32) -> Duration {
         let outlasts_ticket = self.settings.detach_timeout / (MAX_RECEIVES / 2);
-        self.doubling(receives, LONGEST_AFTER_SETBACK.max(outlasts_ticket))
+        let first = FIRST_AFTER_SETBACK.min(self.settings.retry_backoff);
+        self.doubling(receives, first, LONGEST_AFTER_SETBACK.max(outlasts_ticket))
     }
 
     /// Spread out, so that events that failed together do not return together.
-    fn doubling(&self, tries: u32, longest: Duration) -> Duration {
-        let first = self.settings.retry_backoff;
+    fn doubling(&self, tries: u32, first: Duration, longest: Duration) -> Duration {
         let mut delays = ExponentialBuilder::new()
             .with_min_delay(first)
             .with_max_delay(longest.max(first))

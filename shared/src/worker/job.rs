@@ -86,12 +86,13 @@ impl Job<'_> {
             RunEnd::Cancelled => self.finish(lease, Outcome::Cancelled, runs).await,
             RunEnd::Failed(failure) => self.retry_or_bury(lease, &failure).await,
             RunEnd::NotStarted(why) => self.put_off(lease, why).await,
-            RunEnd::Unfinished { why, is_repeated } => {
+            RunEnd::Unfinished { why, ends_as, over_within } => {
                 // The work may still be going on, so the lease and the slots stay as after a crash.
-                lease.last_error = Some(why.into());
-                lease.ends_as = (!is_repeated).then_some(Outcome::Unhandled);
-                self.suspend(lease, runs, self.deadline).await;
-                let lapses = self.deadline + CLOCK_SKEW;
+                (lease.last_error, lease.ends_as) = (Some(why.into()), ends_as);
+                let until =
+                    over_within.map_or(self.deadline, |it| self.deadline.min(self.now() + it));
+                self.suspend(lease, runs, until).await;
+                let lapses = until + CLOCK_SKEW;
                 Ok(if self.is_local() { Next::Abandon(lapses) } else { Next::ReturnAt(lapses) })
             }
         }
@@ -182,12 +183,24 @@ impl Job<'_> {
         Ok(Next::Delete)
     }
 
+    /// True if the slots were still held. Those that cannot be given back are left to the sweeper.
     async fn release(&self) -> Result<bool, CallError> {
         let Envelope { slots, ticket, needs_tombstone, .. } = self.envelope;
         if *needs_tombstone {
-            self.worker.counters.leave_tombstone(*ticket, self.last_word()).await?;
+            self.leave_tombstone().await?;
         }
-        self.worker.counters.release(slots, *ticket, self.last_word()).await
+        let released = self.worker.counters.release(slots, *ticket, self.last_word()).await;
+        if let Err(cause) = &released {
+            telemetry::call_failed("release", self.envelope, cause);
+            self.leave_tombstone().await?;
+        }
+        Ok(released.unwrap_or(true))
+    }
+
+    async fn leave_tombstone(&self) -> Result<(), CallError> {
+        let left =
+            self.worker.counters.leave_tombstone(self.envelope.ticket, self.last_word()).await;
+        left.inspect_err(|cause| telemetry::undo_failed(self.envelope, cause))
     }
 
     fn event(&self, attempt: u32, deadline: Timestamp) -> Event {

@@ -59,7 +59,7 @@ impl App {
         let (status, answers_in, works_for) = match behaviour {
             Behaviour::Succeed(length) => (200, length, length),
             Behaviour::Fail(length) => (500, length, length),
-            Behaviour::Stall => (200, ms(10), ms(10)),
+            Behaviour::Stall => (200, ms(10), Duration::from_secs(3600)),
             Behaviour::FailForGood => (400, ms(10), ms(10)),
             Behaviour::Unauthorized => (401, ms(10), ms(10)),
             Behaviour::NoListener => (404, ms(10), ms(10)),

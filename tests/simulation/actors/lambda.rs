@@ -14,6 +14,7 @@ use tidegate::internal::{
 
 use super::Stage;
 use crate::faults::{CallKind, Fault};
+use crate::world::World;
 
 const SWEEPER_TIMEOUT: Duration = Duration::from_secs(50);
 
@@ -63,7 +64,14 @@ impl Stage {
         }
         let (backend, settings) = (self.machine(), self.settings());
         let worker = Worker::new(backend.clone(), settings.clone(), self.dispatcher(&backend));
-        let invocation = worker.invoke(queue, &batch, backend.now() + settings.worker_timeout);
+        let invocation = async {
+            {
+                let World { processes, current, .. } = &mut *self.world.lock();
+                processes[*current].batch =
+                    batch.iter().map(|it| Envelope::decode(&it.body).unwrap().ticket).collect();
+            }
+            worker.invoke(queue, &batch, backend.now() + settings.worker_timeout).await
+        };
         let (_, report) = self.world.process("worker", settings.worker_timeout, invocation).await;
         // A tainted process exits without a word, so its whole batch comes back.
         let Some(report) = report.filter(|report| !report.tainted) else { return };
@@ -71,7 +79,7 @@ impl Stage {
         for message in batch.iter().filter(|message| !report.kept.contains(&message.id)) {
             let ticket = Envelope::decode(&message.body).unwrap().ticket;
             world.hold(|promises, now| promises.work_ended(ticket, now));
-            if world.fault(CallKind::Acknowledge).is_some() {
+            if world.fault(CallKind::Acknowledge, &[]).is_some() {
                 world
                     .note(0, || format!("{queue} message {} fails to be deleted", message.receipt));
             } else {
@@ -83,7 +91,7 @@ impl Stage {
     fn survives_polling(&self, queue: Queue, message: &Received) -> bool {
         let mut world = self.world.lock();
         let (mut fault, now, receipt) =
-            (world.fault(CallKind::Poll), world.now, message.receipt.clone());
+            (world.fault(CallKind::Poll, &[]), world.now, message.receipt.clone());
         let envelope = || Envelope::decode(&message.body).unwrap();
         if message.receives > MAX_RECEIVES {
             world.hold(|promises, now| promises.receives_ran_out(&envelope(), now));

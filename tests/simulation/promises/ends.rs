@@ -96,15 +96,18 @@ impl Promises {
         now: Timestamp,
     ) -> Check {
         let mut runs = self.runs.iter().filter(|run| run.ticket == dead.ticket);
-        let (misses, false_starts) =
-            self.tickets.get(&dead.ticket).map_or((0, 0), |it| (it.misses, it.false_starts));
-        let attempts = runs.clone().count() as u32 + misses;
+        let life = &self.tickets[&dead.ticket];
+        let attempts = runs.clone().count() as u32 + life.misses;
         let is_justified = match death.reason {
             DeathReason::PermanentFailure => runs.any(|run| run.fails_for_good),
             // A fault can spend an attempt on which nothing ran.
-            DeathReason::AttemptsSpent => attempts + self.faults >= self.settings.max_attempts,
+            DeathReason::AttemptsSpent => attempts + life.faults >= self.settings.max_attempts,
             DeathReason::Expired => {
-                let wait = match (false_starts + self.faults, attempts) {
+                // A stop is also put off if it cannot be recorded.
+                let wait = match (
+                    life.false_starts + life.faults * u32::from(dead.event.is_stop()),
+                    attempts,
+                ) {
                     (1.., _) => AFTER_A_FALSE_START,
                     (0, 1..) => AFTER_A_FAILURE,
                     (0, 0) => Duration::ZERO,
@@ -125,7 +128,7 @@ impl Promises {
     }
 
     pub fn redriven(&mut self, envelope: &Envelope) {
-        self.redriven.extend(envelope.event.conversation.clone());
+        self.life(envelope.ticket).was_redriven = true;
     }
 
     pub fn receives_ran_out(&self, envelope: &Envelope, now: Timestamp) -> Check {

@@ -14,7 +14,7 @@ mod ends;
 mod runs;
 mod slots;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,8 +58,6 @@ pub struct Promises {
     events: BTreeMap<String, History>,
     /// Each stop's conversation and time, and when it was stored.
     stops: Vec<(String, u64, Timestamp)>,
-    /// The conversations from which SQS has taken a message that may have been running.
-    redriven: BTreeSet<String>,
 }
 
 /// A ticket's message on a work queue.
@@ -74,6 +72,12 @@ struct Queued {
 struct Life {
     /// The process that issued it.
     issuer: usize,
+    /// The last process that set out to give its slots back.
+    releaser: usize,
+    /// Those that its workers have met.
+    faults: u32,
+    /// SQS took its message away, perhaps while it ran.
+    was_redriven: bool,
     may_be_queued: bool,
     is_revoked: bool,
     was_told_busy: bool,
@@ -113,7 +117,6 @@ impl Promises {
             runs: Vec::new(),
             events: BTreeMap::new(),
             stops: Vec::new(),
-            redriven: BTreeSet::new(),
         }
     }
 
@@ -128,6 +131,11 @@ impl Promises {
             self.queued.entry(envelope.ticket).or_insert(Queued { envelope, queue, place });
         }
         Ok(())
+    }
+
+    pub fn met_fault(&mut self, tickets: &[Ticket]) {
+        self.faults += 1;
+        tickets.iter().for_each(|ticket| self.life(*ticket).faults += 1);
     }
 
     fn gate_was_open(&self, Envelope { event, admitted_at, .. }: &Envelope) -> Check {

@@ -34,13 +34,12 @@ impl Promises {
 
     fn runs_once(&self, run: &Run, Envelope { event, .. }: &Envelope) -> Check {
         let id = &event.id;
-        // Merged twins are one piece of work, whatever ids they have been given.
+        // Merged twins are one piece of work, whatever comes before the `ts` in their ids.
         let is_twin = |other: &Envelope| {
             self.settings.merge_twins
                 && event.is_mention()
                 && other.event.is_mention()
-                && (&other.event.conversation, other.event.role)
-                    == (&event.conversation, event.role)
+                && other.event.id.rsplit('/').next() == id.rsplit('/').next()
         };
         for (earlier, other) in self.runs_with_messages() {
             let other = &other.envelope;
@@ -161,11 +160,8 @@ impl Promises {
         let line = |it: &Queued| {
             let is_ordered =
                 it.queue == Queue::Main && self.settings.strategy != Strategy::Concurrent;
-            it.envelope
-                .event
-                .conversation
-                .clone()
-                .filter(|it| is_ordered && !self.redriven.contains(it))
+            let was_redriven = self.tickets[&it.envelope.ticket].was_redriven;
+            it.envelope.event.conversation.clone().filter(|_| is_ordered && !was_redriven)
         };
         let own = line(queued);
         self.runs_with_messages().filter(move |(_, other)| own.is_some() && line(other) == own)

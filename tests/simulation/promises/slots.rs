@@ -50,6 +50,10 @@ impl Promises {
         self.life(ticket).issuer = process;
     }
 
+    pub fn releasing(&mut self, ticket: Ticket, process: usize) {
+        self.life(ticket).releaser = process;
+    }
+
     pub fn sending(&mut self, ticket: Ticket) {
         self.life(ticket).may_be_queued = true;
     }
@@ -64,12 +68,13 @@ impl Promises {
         Ok(())
     }
 
-    /// A process that was not killed has refused each of its tickets that can never run.
+    /// A process that was not killed is done with each ticket that it released, and has refused each
+    /// of its own that can never run.
     pub fn process_ended(&mut self, process: usize, now: Timestamp) -> Check {
-        let refused = self
-            .tickets
-            .iter()
-            .filter(|(_, life)| life.issuer == process && (!life.may_be_queued || life.is_revoked));
+        let refused = self.tickets.iter().filter(|(_, life)| {
+            life.releaser == process
+                || (life.issuer == process && (!life.may_be_queued || life.is_revoked))
+        });
         let refused = Vec::from_iter(refused.map(|(ticket, _)| *ticket));
         refused.into_iter().try_for_each(|ticket| self.work_ended(ticket, now))
     }

@@ -1,4 +1,5 @@
-use serde_json::Value;
+use serde_json::{Value, json};
+use tidegate::Bot;
 use tidegate::internal::Queue;
 use tidegate_cli::internal::Fault;
 use tidegate_tests::app::{App, Reply, closed_port};
@@ -72,16 +73,38 @@ async fn a_target_that_events_would_not_reach_fails() {
 }
 
 #[tokio::test]
+async fn a_platform_with_nothing_behind_it_fails_and_so_does_a_slow_app_under_sync() {
+    let rig = Rig::with_bot(Bot::default(), &[("LINEAR_WEBHOOK_SECRET", "")]).await;
+    assert_one_failure(&rig, "slack target", "only logged").await;
+    let rig = Rig::start(&[("DISPATCH", "sync")]).await;
+    assert!(checks(&rig, "--handler-time 4s", "failed").await[0].contains("within 2s 400ms"));
+}
+
+#[tokio::test]
+async fn a_linear_function_may_throw_at_a_wrong_signature_but_must_start() {
+    for (error, failures) in [("Error", 0), ("Runtime.ImportModuleError", 1)] {
+        let threw =
+            Reply::json(json!({ "errorType": error })).header("x-amz-function-error", "Unhandled");
+        let lambda = App::replying([threw]).await;
+        let target = "arn:aws:lambda:us-east-1:000000000000:function:bot";
+        let rig =
+            Rig::start(&[("LINEAR_TARGET", target), ("AWS_ENDPOINT_URL_LAMBDA", &lambda.url)])
+                .await;
+        assert_eq!(checks(&rig, "", "failed").await.len(), failures, "{error}");
+    }
+}
+
+#[tokio::test]
 async fn settings_that_mislead_or_disagree_fail() {
     for (settings, check, saying) in [
         (&[("SLACK_EVENTS", "app_mentions")][..], "settings", "the nearest is app_mention"),
         (&[("MAX_DETACHED_PER_TENNANT", "5")], "settings", "did you mean"),
         (&[("DEBOUNCE_INTERVAL", "1500")], "settings", "1500ms"),
         (&[("WORKER_TIMEOUT", "5m")], "timeouts", "raise it by 30 s"),
-        (&[("RETRY_BACKOFF", "26m")], "timeouts", "no failure would be retried"),
+        (&[("RETRY_BACKOFF", "26m")], "settings", "no failure would be retried"),
         (
             &[("STRATEGY", "debounce"), ("DEBOUNCE_INTERVAL", "26m")],
-            "timeouts",
+            "settings",
             "every message would expire",
         ),
         (&[("ADMISSION", "closed")], "admission", "tidegate open"),

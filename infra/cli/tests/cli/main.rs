@@ -3,6 +3,7 @@
 mod dead_letters;
 mod dev;
 mod doctor;
+mod json_fields;
 mod on_aws;
 mod operate;
 mod stand_in;

@@ -22,7 +22,7 @@ use walk::Walk;
 
 use crate::deployment::Deployment;
 use crate::interrupts::Interrupts;
-use crate::output::{Format, plain};
+use crate::output::{Format, plain, tell};
 
 const NOT_SEEN: &str =
     "another command has them hidden, or SQS's count lags: try again in a minute";
@@ -90,14 +90,11 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
         );
     }
     match command {
-        Command::List(selection) => pass.list(&selection, |listing, row, _| listing.add(row)).await,
-        Command::Show { selection, body } => {
-            pass.list(&selection, |listing, row, letter| listing.add_in_full(row, letter, body))
-                .await
-        }
+        Command::List(selection) => pass.list(&selection).await,
+        Command::Show { selection, body } => pass.show(&selection, body).await,
         Command::Replay { removal, .. } | Command::Drop(removal) if removal.dry_run => {
             eprintln!("A dry run: these would be taken, and nothing is changed.");
-            pass.list(&removal.selection, |listing, row, _| listing.add(row)).await
+            pass.list(&removal.selection).await
         }
         Command::Replay { removal, wait } => {
             let replayer = Replayer::new(dead_letters, wait, pass.interrupted.clone());
@@ -127,11 +124,31 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
 }
 
 impl Pass<'_> {
-    async fn list(
+    async fn list(&self, selection: &Selection) -> Result<()> {
+        if let not_seen @ 1.. = self.print(selection, |listing, row, _| listing.add(row)).await? {
+            tell(format_args!("{not_seen} more were not seen, because {NOT_SEEN}"));
+        }
+        Ok(())
+    }
+
+    /// This may be someone's only copy of the letters, so to miss one is a failure.
+    async fn show(&self, selection: &Selection, with_body: bool) -> Result<()> {
+        let not_seen = self
+            .print(selection, |listing, row, letter| listing.add_in_full(row, letter, with_body))
+            .await?;
+        ensure!(
+            not_seen == 0 || !selection.ids.is_empty(),
+            "{not_seen} more were not seen, because {NOT_SEEN}"
+        );
+        Ok(())
+    }
+
+    /// Gives how many it did not get to see.
+    async fn print(
         &self,
         selection: &Selection,
         add: impl Fn(&mut Listing, &Row, &Letter) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let mut listing = Listing::new(self.format);
         let print = async |walk: &mut Walk<'_>, batch: &[(Row, Letter)]| {
             walk.bar.suspend(|| {
@@ -140,13 +157,7 @@ impl Pass<'_> {
         };
         let walked = self.each_batch(selection, print).await;
         listing.end()?;
-        // The list may be someone's only copy, so a short one is a failure.
-        let not_seen = walked?;
-        ensure!(
-            not_seen == 0 || !selection.ids.is_empty(),
-            "{not_seen} more were not seen, because {NOT_SEEN}"
-        );
-        Ok(())
+        walked
     }
 
     /// `take` gives whether it removed the letter, or why it could not.

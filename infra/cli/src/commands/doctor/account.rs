@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use aws_sdk_sqs::types::QueueAttributeName::VisibilityTimeout;
-use tidegate::internal::{Finding, SECRET_VARIABLES, Target};
+use tidegate::internal::{Finding, SECRET_VARIABLES, STOP_SLOTS, Target};
 
 use crate::deployment::Deployment;
 
@@ -46,8 +46,8 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     let invokes = [&settings.slack, &settings.linear]
         .iter()
         .any(|it| matches!(it.target, Some(Target::Lambda { .. })));
-    let (each, who) = if invokes { (4, "workers and their targets") } else { (2, "workers") };
-    let workers = each * settings.worker_concurrency;
+    let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
+    let (workers, for_stops) = (each * 2 * settings.worker_concurrency, each * STOP_SLOTS);
     let detail = format!(
         "{quota} unreserved, for {workers} {who} and {OTHER_FUNCTIONS} for the ingress and sweeper"
     );
@@ -59,6 +59,11 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     if spare < i64::from(OTHER_FUNCTIONS) {
         return Ok(Finding::Warning(format!(
             "{detail}: a burst may be throttled. Ask AWS for more"
+        )));
+    }
+    if spare < i64::from(OTHER_FUNCTIONS + for_stops) {
+        return Ok(Finding::Warning(format!(
+            "{detail}: many stops at once could take up to {for_stops} more, and throttle the ingress"
         )));
     }
     Ok(Finding::Good(detail))

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tidegate::internal::{CallError, Finding, nearest};
 use toml::{Table, Value};
 
@@ -13,6 +13,9 @@ use crate::deployment::Deployment;
 pub async fn compare(deployment: &Deployment, path: &Path, environment: &str) -> Result<Finding> {
     let written =
         read(path, environment).with_context(|| format!("cannot read {}", path.display()))?;
+    let Some(written) = written else {
+        return Ok(Finding::Warning("they are one string, which is not compared: write them as a table, as infra/samconfig.toml does".into()));
+    };
     let stack = deployment.cloud_formation.as_ref().context("a local stack has no parameters")?;
     let summary = stack.client.get_template_summary().stack_name(&stack.stack_name).send().await;
     let summary =
@@ -45,7 +48,8 @@ pub async fn compare(deployment: &Deployment, path: &Path, environment: &str) ->
     Ok(Finding::Good("the stack has the file's, and the defaults for the rest".into()))
 }
 
-fn read(path: &Path, environment: &str) -> Result<BTreeMap<String, String>> {
+/// None if they are in the form that only SAM can take apart.
+fn read(path: &Path, environment: &str) -> Result<Option<BTreeMap<String, String>>> {
     let file: Table = std::fs::read_to_string(path)?.parse()?;
     let commands =
         file.get(environment).with_context(|| format!("it has no [{environment}] tables"))?;
@@ -59,14 +63,14 @@ fn read(path: &Path, environment: &str) -> Result<BTreeMap<String, String>> {
             .context("an entry is not Name=value")?;
         Ok((name.trim().to_owned(), value.trim_matches(['"', '\'']).to_owned()))
     };
-    match given {
-        None => Ok(BTreeMap::new()),
+    Ok(match given {
+        None => Some(BTreeMap::new()),
         Some(Value::Table(table)) => {
-            Ok(table.iter().map(|(name, value)| (name.clone(), text(value))).collect())
+            Some(table.iter().map(|(name, value)| (name.clone(), text(value))).collect())
         }
-        Some(Value::Array(entries)) => entries.iter().map(entry).collect(),
-        Some(_) => bail!("write parameter_overrides as a table, as infra/samconfig.toml does"),
-    }
+        Some(Value::Array(entries)) => Some(entries.iter().map(entry).collect::<Result<_>>()?),
+        Some(_) => None,
+    })
 }
 
 /// As SAM gives a table's value to CloudFormation.

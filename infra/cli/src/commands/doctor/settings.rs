@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tidegate::internal::{Dispatch, Finding, Settings, Strategy, doubts};
+use tidegate::internal::{Dispatch, Finding, Settings, TIME_TO_ANSWER, doubts};
 
 use crate::deployment::Deployment;
 use crate::output::span;
@@ -28,16 +28,6 @@ pub fn timeouts(settings: &Settings) -> Result<Finding> {
         worker >= handler + LEAST_MARGIN,
         "WORKER_TIMEOUT leaves no time to record a run that uses all of HANDLER_TIMEOUT: raise it by 30 s"
     );
-    let longest_wait = longest_wait(settings);
-    let window = format!("a run must start within {} of admission", span(longest_wait));
-    ensure!(
-        settings.strategy != Strategy::Debounce || settings.debounce_interval < longest_wait,
-        "{window}, and DEBOUNCE_INTERVAL is longer, so every message would expire: lower it"
-    );
-    ensure!(
-        settings.max_attempts == 1 || settings.retry_backoff < longest_wait,
-        "{window}, and RETRY_BACKOFF is longer, so no failure would be retried: lower it"
-    );
     let all_attempts = worker * (settings.max_attempts - 1) + handler;
     if all_attempts > ticket {
         return Ok(Finding::Warning(format!(
@@ -58,10 +48,18 @@ pub fn timeouts(settings: &Settings) -> Result<Finding> {
 pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> Result<Finding> {
     let settings = &deployment.settings;
     if settings.dispatch == Dispatch::Sync {
-        return Ok(Finding::Good("dispatch is sync, so nothing waits".into()));
+        let rule =
+            format!("dispatch is sync, so every run must end within {}", span(TIME_TO_ANSWER));
+        return Ok(match handler_time {
+            Some(time) if time < TIME_TO_ANSWER => Finding::Good(rule),
+            Some(_) => Finding::Failed(format!(
+                "{rule}, and yours would be answered 503: set DISPATCH=deferred"
+            )),
+            None => Finding::Warning(format!("{rule}. Give --handler-time to check yours")),
+        });
     }
     let limit = deployment.overrides().await?.over(&settings.limits).global;
-    let (workers, wait) = (settings.worker_concurrency, longest_wait(settings));
+    let (workers, wait) = (settings.worker_concurrency, settings.longest_wait());
     let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
     if limit <= workers || slowest == settings.handler_timeout {
         ensure!(
@@ -86,8 +84,4 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
             "{rule}; otherwise admitted events expire. Give --handler-time to check yours"
         )),
     })
-}
-
-fn longest_wait(settings: &Settings) -> Duration {
-    settings.detach_timeout - settings.least_run(settings.detach_timeout)
 }
