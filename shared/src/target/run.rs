@@ -22,7 +22,8 @@ const LATE_NOT_FOUND: Duration = Duration::from_millis(2900);
 const AFTER_A_CLICK: Duration = Duration::from_secs(20);
 
 const NOT_ACKNOWLEDGED: &str = "the target answered 404 after 3 s or more, and may still be \
-    working: in Bolt, have a listener call ack() sooner, or raise unhandledRequestTimeoutMillis";
+    working, so its slot stays held: in Bolt, add a listener, have it call ack() sooner, or raise \
+    unhandledRequestTimeoutMillis";
 
 impl Forwarder {
     pub async fn run(&self, event: &Event) -> RunEnd {

@@ -47,6 +47,7 @@ pub(crate) fn bad_request(adapter: Adapter, bad: &BadRequest) {
         401 => "bad-signature",
         404 => "platform-off",
         413 => "too-large",
+        508 => "own-target",
         _ => "malformed",
     };
     let unverified = matches!(outcome, "bad-signature" | "platform-off");

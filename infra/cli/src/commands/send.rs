@@ -67,8 +67,12 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
     match response.status().as_u16() {
         200 => Ok(()),
         401 => bail!("the gate has another secret: set the same one here"),
-        503 => bail!("the gate is busy: `tidegate status` shows why"),
-        _ => bail!("the gate did not take it"),
+        503 if response.body().starts_with(b"busy") => {
+            bail!("the gate is busy, closed or blocking this tenant: `tidegate status` shows which")
+        }
+        _ => bail!(
+            "it was not accepted, by the gate or by an app that it was passed through to: the logs say which"
+        ),
     }
 }
 

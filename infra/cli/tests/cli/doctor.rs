@@ -130,6 +130,10 @@ async fn a_backlog_that_cannot_drain_within_a_ticket_is_named() {
     assert!(
         checks(&rig, "--handler-time 1s", "failed").await[0].contains("lower MAX_DETACHED to 62")
     );
+    assert!(
+        checks(&rig, "--handler-time 1000", "failed").await[0]
+            .contains("runs of 16m 40s would not end")
+    );
     on(rig.stack.url(), "limit set fleet 62").await;
     assert_eq!(checks(&rig, "--handler-time 1s", "failed").await, [""; 0]);
 }

@@ -71,6 +71,9 @@ pub async fn handshake(deployment: &Deployment, adapter: Adapter) -> Result<Find
         401 if !can_sign => {
             Finding::Warning(format!("{url} is on; set {secret} here to try a signed request"))
         }
+        401 | 404 if deployment.cloud_formation.is_none() => {
+            bail!("{url} does not have this {secret}: set here what `tidegate dev` was given")
+        }
         401 | 404 => bail!(
             "{url} does not have this {secret}. After changing the secret, deploy with a new SecretRevision"
         ),
@@ -98,14 +101,15 @@ pub async fn admission(deployment: &Deployment) -> Result<Finding> {
 
     let fleet = shards.iter().filter(|shard| shard.scope == Scope::Global);
     let (in_flight, limit) = (fleet.map(|shard| shard.in_flight).sum::<u64>(), limits.global);
-    let state = format!("it is open, with {in_flight} of {limit} in flight");
-    let blocked = Vec::from_iter(overrides.blocked.iter().map(ToString::to_string));
-    Ok(if in_flight >= limit.into() {
-        Finding::Warning(format!("{state}, so new deliveries are answered busy for now"))
-    } else if !blocked.is_empty() {
-        Finding::Warning(format!("{state}, but nothing is run for {}", blocked.join(", ")))
+    let mut notes = vec![format!("it is open, with {in_flight} of {limit} in flight")];
+    notes.extend(
+        (in_flight >= limit.into()).then(|| "new deliveries are answered busy for now".into()),
+    );
+    notes.extend(overrides.blocked.iter().map(|tenant| format!("{tenant} is blocked")));
+    Ok(if notes.len() > 1 {
+        Finding::Warning(notes.join("; "))
     } else {
-        Finding::Good(state)
+        Finding::Good(notes.remove(0))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tidegate::internal::{Dispatch, Finding, Settings, TIME_TO_ANSWER, doubts};
 
 use crate::deployment::Deployment;
@@ -58,14 +58,20 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
             None => Finding::Warning(format!("{rule}. Give --handler-time to check yours")),
         });
     }
-    let limit = deployment.overrides().await?.over(&settings.limits).global;
+    if let Some(time) = handler_time.filter(|time| *time >= settings.handler_timeout) {
+        bail!(
+            "runs of {} would not end within HANDLER_TIMEOUT, which is {}",
+            span(time),
+            span(settings.handler_timeout)
+        );
+    }
+    let overrides = deployment.overrides().await?;
+    let limit = overrides.over(&settings.limits).global;
+    let its_name =
+        if overrides.global.is_some() { "the fleet's live limit" } else { "MAX_DETACHED" };
     let (workers, wait) = (settings.worker_concurrency, settings.longest_wait());
     let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
     if limit <= workers || slowest == settings.handler_timeout {
-        ensure!(
-            handler_time.is_none_or(|time| time < settings.handler_timeout),
-            "such runs would not end within HANDLER_TIMEOUT: raise it"
-        );
         return Ok(Finding::Good(format!(
             "{workers} workers start a full backlog of {limit} in time, however long runs take"
         )));
@@ -77,7 +83,7 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
     Ok(match handler_time {
         Some(time) if time <= slowest => Finding::Good(rule),
         Some(time) => Finding::Failed(format!(
-            "{rule}, so admitted events would expire: lower MAX_DETACHED to {}, or raise WORKER_CONCURRENCY or DETACH_TIMEOUT",
+            "{rule}, so admitted events would expire: lower {its_name} to {}, or raise WORKER_CONCURRENCY or DETACH_TIMEOUT",
             ((wait * workers).div_duration_f64(time) as u32).max(workers)
         )),
         None => Finding::Warning(format!(
