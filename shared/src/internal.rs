@@ -1,35 +1,48 @@
 //! For this workspace's CLI and tests, which pin the exact version. It is not public API: any
 //! release may change it.
 
-pub use crate::aws::{Aws, SECRET_VARIABLES, add_stored_secrets, behavior_version, http_client};
-pub use crate::backend::{ATTEMPT_TIMEOUT, Backend, CallError};
-pub use crate::budget::Budget;
-pub use crate::clock::{Clock, SystemClock, Timestamp, millis};
-pub use crate::config::{
-    Admission, Dispatch, Doubt, LARGEST_LIMIT, MOST_ATTEMPTS, Purpose, Resources, Settings, Target,
-    Variables, api_url_variable, doubts, load, load_leniently, misspelt_variables, nearest,
-    parse_duration, secret_variable, token_variable, variables_read,
-};
-pub use crate::control::{Change, Overrides};
-pub use crate::counters::{Counters, SHARD_SLOTS, Scope, Shard};
-pub use crate::dead_letters::recovery::{DeadLetters, Letter, NotReplayed};
-pub use crate::envelope::{
-    Applicant, Death, DeathReason, Envelope, LARGEST_BODY, PackedBody, Unreadable,
-};
-pub use crate::finding::Finding;
-pub use crate::gate::{Gate, Refusal, STOP_SLOTS};
-pub use crate::handler::Dispatcher;
-pub use crate::ingress::{Ingress, TIME_TO_ANSWER};
-pub use crate::lambda::answer_gateway;
-pub use crate::ledger::{Outcome, RECORD_LIFE, Record};
-pub use crate::platform::{Delivery, Role, Secrets, Shape, Summary, sign, verify};
-pub use crate::probe::{PROBE_MEMBER, PROBES_HEADER, Probe, TargetFindings};
-pub use crate::queue::{BATCH, MAX_RECEIVES, Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
-pub use crate::random::{Random, SystemRandom};
-pub use crate::strategy::Strategy;
-pub use crate::sweeper::{Sweep, Sweeper};
-pub use crate::table::{Batch, Item, KEY, Page, Table, Write, Written};
-pub use crate::telemetry::{doubtful_setting, install, json_lines, sweep_ended, upkeep_failed};
-pub use crate::ticket::Ticket;
-pub use crate::transport::{PendingBody, Transport, TransportError, Transports};
-pub use crate::worker::Worker;
+/// What an operator can ask or do, for the CLI to present.
+pub mod ops {
+    pub use crate::config::Dispatch;
+    pub use crate::model::{Admission, Finding, Limits, Refusal};
+    pub use crate::ops::dead_letters::{
+        Action, Letter, LetterSummary, Observer, Obstacle, PassReport, Progress, Selection,
+    };
+    pub use crate::ops::{
+        Caveat, Changed, Check, Client, Deployment, EventHistory, EventQuery, EventState, Hosting,
+        LimitsInForce, Status, Webhook, brief_duration,
+    };
+    pub use crate::ports::parse::parse_duration;
+    pub use crate::ports::spelling::nearest;
+    pub use crate::store::Change;
+}
+
+/// The parts from which the local stack is put together.
+pub mod local {
+
+    pub use crate::aws::Aws;
+    pub use crate::config::{Purpose, Settings};
+    pub use crate::dispatch::Dispatcher;
+    pub use crate::ingress::Ingress;
+    pub use crate::model::Sweep;
+    pub use crate::platform::profiles;
+    pub use crate::ports::{Transports, Variables};
+    pub use crate::sweeper::Sweeper;
+    pub use crate::telemetry::{install, json_lines, step_failed};
+    pub use crate::worker::Worker;
+}
+
+/// The ports that the simulation implements, and the values that it watches pass through them.
+pub mod ports {
+    pub use crate::model::{
+        Death, DeathReason, Envelope, EventId, PlatformTime, Role, Shape, Strategy, Summary,
+        Ticket, Timestamp,
+    };
+    pub use crate::ops::dead_letters::DeadLetters;
+    pub use crate::platform::{Delivery, Secrets, verify};
+    pub use crate::ports::{
+        Backend, Batch, CallError, Clock, Item, Outgoing, Page, PendingBody, Queue, Queues, Random,
+        Received, SystemClock, SystemRandom, Table, Transport, TransportError, Write, Written,
+    };
+    pub use crate::store::{Counters, SHARD_SLOTS, Scope, Shard};
+}

@@ -21,51 +21,47 @@
 //!
 //! To run the same bot on your own machine and in your tests, see the `tidegate-cli` crate.
 
-mod aws;
-mod backend;
-#[warn(missing_docs)]
-mod bot;
-mod budget;
-mod clock;
-mod config;
-mod control;
-mod conversation;
-mod counters;
-mod dead_letters;
-mod envelope;
-mod finding;
-mod gate;
+// The layers, from the bottom. Each imports only from those listed before it, which
+// `tests/e2e/layers.rs` checks. `docs/architecture.md` says what each is for.
+mod model;
+
+mod ports;
+
+mod telemetry;
+
+mod store;
+
 #[warn(missing_docs)]
 mod handler;
-mod ingress;
-#[doc(hidden)]
-pub mod internal;
-mod lambda;
-mod ledger;
-mod name;
-mod parking;
+
 mod platform;
-mod probe;
-mod queue;
-mod random;
-#[warn(missing_docs)]
-mod reply;
-mod strategy;
-mod sweeper;
-mod table;
-mod target;
-mod telemetry;
-#[warn(missing_docs)]
-mod tenant;
-mod ticket;
-mod transport;
+
+mod config;
+
+mod aws;
+
+mod dispatch;
+
+mod admission;
+
+mod ingress;
+
 mod worker;
 
-pub use bot::{Bot, sweeper};
+mod sweeper;
+
+mod ops;
+
+mod lambda;
+
+#[doc(hidden)]
+pub mod internal;
+
 pub use handler::{
-    AgentSession, Answer, Command, Event, Failure, Handler, Interaction, Kind, Message,
+    AgentSession, Answer, Bot, Command, Event, Failure, Handler, Interaction, Kind, Message, Text,
 };
-pub use reply::{Activity, Text};
+pub use lambda::sweeper;
+pub use model::{Adapter, ParseTenantError, Tenant};
+pub use platform::{Activity, EventBuilder};
 /// The JSON library whose `Value` this API takes and gives.
 pub use serde_json;
-pub use tenant::{Adapter, ParseTenantError, Tenant};

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
-use tidegate::internal::Variables;
+use tidegate::internal::local::Variables;
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::template::template;
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tidegate::internal::{Ingress, json_lines};
+use tidegate::internal::local::{Ingress, json_lines};
 use tidegate::{Bot, Failure};
 use tidegate_cli::Stack;
 use tidegate_cli::internal::Load;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use tidegate::internal::Queue;
+use tidegate::internal::ports::Queue;
 use tidegate::{Adapter, Bot, Failure};
 use tidegate_cli::Stack;
 use tidegate_tests::fixtures::{edited, mention};

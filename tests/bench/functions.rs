@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use serde_json::Value;
-use tidegate::internal::{Clock, Queue, Received, Secrets, SystemClock, Variables};
+use tidegate::internal::local::Variables;
+use tidegate::internal::ports::{Clock, Queue, Received, Secrets, SystemClock};
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::fixtures::{edited, fixture, path};
 use tidegate_tests::function::{Function, http_event, sqs_event};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
 use tidegate::Bot;
-use tidegate::internal::{Counters, Envelope, Scope};
+use tidegate::internal::ports::{Counters, Envelope, Scope};
 use tidegate_cli::Stack;
 use tidegate_cli::internal::{Faulty, Load};
 use tidegate_tests::meter::{Meter, Usage};

@@ -1,10 +1,14 @@
 //! The three Lambda binaries, as processes behind a Runtime API, on the embedded engines.
 
+mod gateways;
+
 use std::time::Duration;
 
 use serde_json::json;
-use tidegate::internal::{Queue, Variables};
-use tidegate_cli::internal::{Sample, Webhook};
+use tidegate::internal::local::Variables;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::Queue;
+use tidegate_cli::internal::Sample;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::function::{Function, http_event, sqs_event};

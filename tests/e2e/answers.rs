@@ -1,6 +1,6 @@
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::Queue;
+use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::fixtures::{draft, fixture, index, mention};
 use tidegate_tests::rig::Rig;

@@ -3,10 +3,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use tidegate::Adapter;
-use tidegate::internal::{LARGEST_BODY, Queue, Secrets};
-use tidegate_cli::internal::Webhook;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::{Queue, Secrets};
 use tidegate_tests::fixtures::{edited, fixture, mention};
 use tidegate_tests::rig::Rig;
+
+const MAX_BODY_BYTES: usize = 4 << 20;
 
 #[tokio::test]
 async fn a_bad_signature_or_a_stale_time_is_401_before_any_call() {
@@ -107,7 +109,7 @@ async fn large_and_awkward_bodies_survive_byte_for_byte() {
     let mut random = fastrand::Rng::with_seed(1);
     let not_text = [&fixture("slack-command.form").body[..], b"&raw=\xff\x00\x1b"].concat();
     let bodies = [
-        padded_to(LARGEST_BODY, || 'a'),
+        padded_to(MAX_BODY_BYTES, || 'a'),
         padded_to(200_000, || random.alphanumeric()),
         padded_to(47 << 10, || '"'),
         edited(&mention("T1"), |it| it["event"]["text"] = "\u{ffff}\u{fffe}\u{0}🌿".into()),
@@ -128,7 +130,7 @@ async fn large_and_awkward_bodies_survive_byte_for_byte() {
 async fn a_body_over_the_limit_or_too_large_for_the_queue_is_413_with_no_slot_taken() {
     let rig = Rig::ingress_only(&[]).await;
     let mut random = fastrand::Rng::with_seed(1);
-    assert_eq!(rig.status(&padded_to(LARGEST_BODY + 1, || 'a')).await, 413);
+    assert_eq!(rig.status(&padded_to(MAX_BODY_BYTES + 1, || 'a')).await, 413);
     assert_eq!(rig.status(&padded_to(400_000, || random.alphanumeric())).await, 413);
     assert_eq!(rig.wire.steps(), [""; 0]);
 }

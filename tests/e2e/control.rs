@@ -1,4 +1,4 @@
-use tidegate::internal::{Admission, Change};
+use tidegate::internal::ops::{Admission, Change};
 use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};
@@ -8,7 +8,7 @@ use tidegate_tests::rig::Rig;
 async fn refresh(rig: &Rig) {
     let reads = rig.wire.count("overrides");
     eventually("a new read", async || {
-        rig.stack.ingress().controls().in_force(rig.deployment().deadline()).await.unwrap();
+        rig.stack.ingress().limits().in_force(rig.deployment().deadline()).await.unwrap();
         rig.wire.count("overrides") > reads
     })
     .await;

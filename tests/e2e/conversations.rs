@@ -1,6 +1,7 @@
-use tidegate::internal::Queue;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::Queue;
 use tidegate::{Failure, Kind};
-use tidegate_cli::internal::{Fault, Sample, Webhook};
+use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, in_thread, mention};
 use tidegate_tests::rig::Rig;

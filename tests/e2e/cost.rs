@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use tidegate::internal::{Queue, Worker};
+use tidegate::internal::local::Worker;
+use tidegate::internal::ports::Queue;
 use tidegate::{Bot, Failure};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::Meter;

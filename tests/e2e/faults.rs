@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate::internal::{Queue, Received};
+use tidegate::internal::ports::{Queue, Received};
 use tidegate_cli::internal::Fault;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{in_thread, mention};
@@ -153,7 +153,7 @@ async fn receives_that_throttling_wastes_use_no_attempt() {
         let message = rig.receive(Queue::Main).await.remove(0);
         rig.backend()
             .queues
-            .show_after(Queue::Main, &message.receipt, Duration::ZERO)
+            .set_visible_after(Queue::Main, &message.receipt, Duration::ZERO)
             .await
             .unwrap();
     }

@@ -6,11 +6,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::{
-    Counters, DeadLetters, DeathReason, Envelope, Outcome, Outgoing, Probe, Purpose, Queue, Record,
-    Variables, load,
-};
-use tidegate_tests::fixtures::{fixture, mention, path};
+use tidegate::internal::local::{Purpose, Settings, Variables};
+use tidegate::internal::ops::{EventQuery, EventState};
+use tidegate::internal::ports::{DeadLetters, DeathReason, Envelope, Outgoing, Queue};
+use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 
 /// A bare name is a file of `v1`.
@@ -48,7 +47,10 @@ fn version_1_messages_open_whole_and_are_still_what_is_written() {
     ] {
         let envelope = Envelope::decode(&golden(name)).unwrap();
         assert_eq!(envelope.body.unpack().unwrap(), fixture(file).body);
-        assert_eq!(envelope.event, crate::classification::summary(&fixture(file)));
+        assert_eq!(
+            envelope.event,
+            summary_under(&crate::settings::parse(&[]).unwrap(), &fixture(file))
+        );
         assert_eq!(envelope.encode(), golden(name));
     }
     let letter = Envelope::decode(&golden("dead-letter.json")).unwrap();
@@ -82,18 +84,19 @@ async fn version_1_work_runs_and_frees_its_version_1_slots() {
 async fn version_1_records_still_stop_a_duplicate_and_let_a_replay_take_over() {
     let rig = Rig::start(&[]).await;
     store(&rig, "events", "events.json");
-    let key = Record::key(&Envelope::decode(&golden("dead-letter.json")).unwrap().event.id);
-    let record = Record::read(&rig.backend().events.get(&key).await.unwrap());
+    let id = Envelope::decode(&golden("dead-letter.json")).unwrap().event.id;
+    let record = rig.deployment().explain(&EventQuery::Whole(id), drop).await.unwrap().remove(0);
+    let EventState::Ended { outcome, .. } = record.state else { panic!("{:?}", record.state) };
     assert_eq!(
-        (record.outcome, record.attempts, record.revoked.len()),
-        (Some(Outcome::DeadLettered), 3, 1)
+        (outcome.into(), record.attempts, record.rejected_deliveries),
+        ("dead-lettered", 3, 1)
     );
 
     rig.admit(&fixture("slack-app-mention.json")).await;
     enqueue(&rig, Queue::DeadLetters, "dead-letter.json").await;
     let dead_letters = DeadLetters::new(rig.backend().clone(), rig.deployment().settings.clone());
     let letters = dead_letters.receive(tidegate_tests::PATIENCE).await.unwrap();
-    dead_letters.replay(&letters[0]).await.unwrap();
+    dead_letters.replay(&letters[0], drop).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["duplicate", "handled"]);
 }
@@ -164,12 +167,13 @@ async fn tombstones_a_tenants_stop_slots_and_probes_still_take_effect() {
     rig.worker()
         .invoke(Queue::Stops, &rig.receive(Queue::Stops).await, rig.deployment().deadline())
         .await;
-    let probe = Probe::decode(&golden("v1.1/probe.json")).unwrap();
-    let report = probe.report(rig.backend(), rig.deployment().deadline()).await.unwrap();
-    assert_eq!((rig.probe.attempts(), report.unwrap().len()), (vec![1], 2));
+    let probe: Value = serde_json::from_str(&golden("v1.1/probe.json")).unwrap();
+    let key = format!("probe#{}", probe["probe"].as_str().unwrap());
+    let report = rig.backend().events.get(&key).await.unwrap();
+    let findings: Value = serde_json::from_str(report.text("findings").unwrap()).unwrap();
+    assert_eq!((rig.probe.attempts(), findings.as_object().unwrap().len()), (vec![1], 2));
     // The lapsed tombstone has gone, and the stop has left one.
-    let items =
-        Counters::new(rig.backend().clone()).scan(rig.deployment().deadline()).await.unwrap();
+    let items = rig.backend().counters.scan(None).await.unwrap().items;
     assert_eq!(
         BTreeSet::from_iter(items.iter().map(|it| it.key())),
         ["global#0", "stops#0", "tombstone#03bb2cc3d80000000000000000001111"].into()
@@ -196,7 +200,7 @@ fn a_stack_with_no_queue_for_stops_sends_them_with_the_commands() {
         "DEAD_LETTER_QUEUE_URL",
     ];
     let (_, resources) =
-        load(&Variables::from_iter(names.map(|it| (it, it))), Purpose::Worker).unwrap();
+        Settings::load(&Variables::from_iter(names.map(|it| (it, it))), Purpose::Worker).unwrap();
     assert_eq!(
         (&*resources.queue_urls[&Queue::Stops], resources.work_queues()),
         ("EXPRESS_QUEUE_URL", vec![Queue::Main, Queue::Express])

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use tidegate::Adapter;
-use tidegate::internal::{DeathReason, Secrets, verify};
-use tidegate_cli::internal::Webhook;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::{DeathReason, Queue, Secrets, verify};
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention};
@@ -169,5 +169,5 @@ async fn a_gate_that_is_its_own_target_keeps_the_event_and_one_before_another_ga
     let outer = Rig::start(&settings).await;
     outer.admit(&mention("T1")).await;
     outer.settle().await;
-    assert_eq!(outer.depth(tidegate::internal::Queue::DeadLetters).await, 0);
+    assert_eq!(outer.depth(Queue::DeadLetters).await, 0);
 }

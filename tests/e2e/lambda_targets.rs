@@ -1,6 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use tidegate::internal::{DeathReason, Secrets, verify};
+use tidegate::internal::ports::{DeathReason, Secrets, verify};
 use tidegate::{Adapter, Bot};
 use tidegate_cli::Stack;
 use tidegate_tests::SLACK_SECRET;

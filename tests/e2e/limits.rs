@@ -1,10 +1,8 @@
 use futures::{StreamExt, stream};
-use tidegate::internal::{Applicant, Budget, Gate, PackedBody, Queue, Refusal};
+use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
-
-use crate::classification::summary;
 
 fn counts(tenants: &[(&str, u64)]) -> Vec<(String, u64)> {
     tenants.iter().map(|(tenant, count)| (tenant.to_string(), *count)).collect()
@@ -30,18 +28,14 @@ async fn instances_that_share_nothing_but_the_table_keep_to_both_limits() {
         Rig::ingress_only(&[("MAX_DETACHED", "100"), ("MAX_DETACHED_PER_TENANT", "60")]).await;
     let racers = (0..240).map(async |number| {
         let webhook = mention(if number % 4 == 0 { "T2" } else { "T1" });
-        let gate = Gate::new(rig.backend().clone(), rig.deployment().settings.clone());
-        let budget = Budget::between(rig.now(), rig.deployment().deadline());
-        gate.reserve(Applicant::new(summary(&webhook), PackedBody::Text(String::new())), budget)
-            .await
-            .err()
+        // Dated ahead, so that a slow machine does not run out of a delivery's time.
+        let arrived = rig.deployment().deadline();
+        rig.ingress().answer(rig.signed(&webhook, rig.now()), arrived).await.status()
     });
-    let refusals: Vec<_> = stream::iter(racers).buffer_unordered(40).collect().await;
-    assert_eq!(refusals.iter().filter(|refusal| refusal.is_none()).count(), 100);
-    assert!(
-        refusals.contains(&Some(Refusal::TenantLimit))
-            && refusals.contains(&Some(Refusal::GlobalLimit))
-    );
+    let statuses: Vec<_> = stream::iter(racers).buffer_unordered(40).collect().await;
+    assert_eq!(statuses.iter().filter(|status| **status == 200).count(), 100);
+    let reasons = std::collections::BTreeSet::from_iter(rig.rejections());
+    assert_eq!(Vec::from_iter(reasons), ["global_limit", "tenant_limit"]);
     assert_eq!(rig.tenants().await, counts(&[("slack:T1", 60), ("slack:T2", 40)]));
 }
 

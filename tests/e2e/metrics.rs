@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tidegate::internal::{Admission, Change, LARGEST_BODY, Queue, SHARD_SLOTS, sweep_ended};
+use tidegate::internal::ops::{Admission, Change, Webhook};
+use tidegate::internal::ports::{Queue, SHARD_SLOTS, Timestamp};
 use tidegate::{Adapter, Failure};
-use tidegate_cli::internal::{Fault, Sample, Webhook};
+use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, in_thread, mention, path};
 use tidegate_tests::function::{Function, sqs_event};
@@ -97,8 +98,8 @@ async fn refusals() -> Rig {
     for _ in 0..=SHARD_SLOTS {
         rig.post(&draft("T1").build(Sample::SlackStop)).await;
     }
-    rig.send(rig.signed(&mention("T1"), tidegate::internal::Timestamp(0))).await;
-    for body in [vec![b'{'], vec![b' '; LARGEST_BODY + 1]] {
+    rig.send(rig.signed(&mention("T1"), Timestamp(0))).await;
+    for body in [vec![b'{'], vec![b' '; (4 << 20) + 1]] {
         rig.post(&Webhook::new(Adapter::Slack, body)).await;
     }
     rig.change(Change::Admission(Some(Admission::Closed))).await;
@@ -106,7 +107,7 @@ async fn refusals() -> Rig {
     for tenant in ["T1", "T3"] {
         rig.ask_afresh(&mention(tenant)).await;
     }
-    sweep_ended(&rig.sweep().await);
+    rig.sweep().await;
     rig
 }
 

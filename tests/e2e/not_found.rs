@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate::internal::{DeathReason, Queue};
+use tidegate::internal::ports::{DeathReason, Queue};
 use tidegate_cli::internal::Sample;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate::internal::{DeathReason, Queue};
+use tidegate::internal::ports::{DeathReason, Queue};
 use tidegate_tests::fixtures::{draft, in_thread, mention};
 use tidegate_tests::rig::Rig;
 

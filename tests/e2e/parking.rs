@@ -1,4 +1,5 @@
-use tidegate::internal::{Change, DeathReason, Queue};
+use tidegate::internal::ops::{Admission, Change};
+use tidegate::internal::ports::{DeathReason, Queue};
 use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
@@ -59,7 +60,7 @@ async fn a_full_tenant_holds_up_no_other_and_its_events_are_visible_for_the_next
         rig.admit(&mention(tenant).retried(3)).await;
     }
     assert_eq!(rig.sweep().await.unparked, 0);
-    rig.change(Change::Admission(Some(tidegate::internal::Admission::Open))).await;
+    rig.change(Change::Admission(Some(Admission::Open))).await;
     rig.change(Change::Block("slack:T3".parse().unwrap(), true)).await;
     assert_eq!(rig.sweep().await.unparked, 3);
     let parked = rig.deployment().depth(Queue::Parked).await.unwrap();

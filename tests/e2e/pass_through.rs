@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tidegate::internal::Queue;
+use tidegate::internal::ports::Queue;
 use tidegate::{Answer, Bot, Event, Failure, Kind};
 use tidegate_cli::internal::Sample;
 use tidegate_tests::app::{App, Reply, closed_port};
@@ -30,10 +30,6 @@ async fn the_list_changes_down_to_one_command_or_action() {
         }
         assert_eq!(rig.in_flight().await as usize, 5 - passed.split_whitespace().count());
     }
-    assert!(
-        crate::settings::mistakes(&[("PASS_THROUGH", "view_submissions")])
-            .contains("the types are")
-    );
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 use tidegate::Failure;
-use tidegate::internal::{DeadLetters, Letter};
+use tidegate::internal::ops::Letter;
+use tidegate::internal::ports::DeadLetters;
 use tidegate_cli::internal::Sample;
 use tidegate_tests::PATIENCE;
 use tidegate_tests::fixtures::{draft, in_thread};
@@ -19,8 +20,8 @@ async fn with_a_letter(settings: &[(&str, &str)]) -> (Rig, DeadLetters, Letter) 
 async fn a_letter_replayed_twice_runs_once_with_fresh_attempts() {
     let (rig, dead_letters, letter) = with_a_letter(&[("MAX_ATTEMPTS", "2")]).await;
     rig.probe.fail([Failure::retry("once more")]);
-    dead_letters.replay(&letter).await.unwrap();
-    _ = dead_letters.replay(&letter).await;
+    dead_letters.replay(&letter, drop).await.unwrap();
+    _ = dead_letters.replay(&letter, drop).await;
     rig.settle().await;
     assert_eq!(rig.probe.attempts(), [1, 1, 2]);
     assert_eq!(rig.logs.outcomes(), ["dead-lettered", "duplicate", "handled"]);
@@ -33,7 +34,7 @@ async fn a_replay_runs_though_its_conversation_has_moved_on_and_been_stopped() {
     rig.settle().await;
     rig.probe.hold();
     rig.admit(&in_thread("T1")).await;
-    dead_letters.replay(&letter).await.unwrap();
+    dead_letters.replay(&letter, drop).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["dead-lettered", "handled", "handled", "handled"]);
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tidegate::internal::Queue;
+use tidegate::internal::ports::Queue;
 use tidegate::{Bot, Event, Failure, Text};
 use tidegate_cli::internal::Sample;
 use tidegate_tests::app::{App, Reply};

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate::internal::Queue;
+use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Fault;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, in_thread, mention};

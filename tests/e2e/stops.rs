@@ -1,6 +1,6 @@
 use serde_json::json;
 use tidegate::Kind;
-use tidegate::internal::Change;
+use tidegate::internal::ops::Change;
 use tidegate_cli::internal::{Draft, Fault, Sample};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, in_thread};
@@ -103,7 +103,7 @@ async fn a_stop_or_a_message_that_is_dated_ahead_has_no_hold_on_what_comes_later
     {
         let rig = Rig::start(&[("STRATEGY", "queue")]).await;
         let dated = |seconds: u64, sample| {
-            Draft::new("T1", rig.now().micros() + seconds * 1_000_000)
+            Draft::new("T1", rig.now().0 * 1000 + seconds * 1_000_000)
                 .in_conversation(1)
                 .build(sample)
         };
@@ -115,11 +115,7 @@ async fn a_stop_or_a_message_that_is_dated_ahead_has_no_hold_on_what_comes_later
         rig.admit(&last).await;
         rig.settle().await;
         assert!(
-            rig.probe
-                .started
-                .all()
-                .iter()
-                .any(|run| run.id() == crate::classification::summary(&last).id),
+            rig.probe.started.all().iter().any(|run| run.id() == rig.summary(&last).id.as_str()),
             "{early:?}"
         );
     }
@@ -128,10 +124,7 @@ async fn a_stop_or_a_message_that_is_dated_ahead_has_no_hold_on_what_comes_later
 #[tokio::test]
 async fn a_far_stop_that_an_earlier_release_stored_cancels_nothing_and_gives_way_to_a_true_one() {
     let rig = Rig::start(&[]).await;
-    let key = format!(
-        "conversation#{}",
-        crate::classification::summary(&in_thread("T1")).conversation.unwrap()
-    );
+    let key = format!("conversation#{}", rig.summary(&in_thread("T1")).conversation.unwrap());
     let item =
         json!({ "pk": { "S": key }, "v": { "N": "1" }, "stopped_at": { "N": "4000000000000000" } });
     let request = serde_json::from_value(json!({ "TableName": "events", "Item": item })).unwrap();

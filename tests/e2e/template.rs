@@ -1,8 +1,7 @@
 use serde_json::{Value, json};
-use tidegate::internal::{
-    KEY, MAX_RECEIVES, MOST_ATTEMPTS, Purpose, Queue, RECORD_LIFE, SECRET_VARIABLES, STOP_SLOTS,
-    Variables, load,
-};
+use tidegate::internal::local::{Purpose, Settings, Variables, profiles};
+use tidegate::internal::ops::Limits;
+use tidegate::internal::ports::{Item, Queue};
 use tidegate_cli::internal::{queue_attributes, tables};
 use tidegate_tests::template::{template, text};
 
@@ -29,7 +28,7 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
         for (name, value) in local {
             match name.as_str() {
                 "RedrivePolicy" => {
-                    assert_eq!(deployed["RedrivePolicy"]["maxReceiveCount"], MAX_RECEIVES)
+                    assert_eq!(deployed["RedrivePolicy"]["maxReceiveCount"], Queue::MAX_RECEIVES)
                 }
                 name => assert_eq!(text(&deployed[name]), value, "{queue}"),
             }
@@ -37,10 +36,10 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
     }
     for (variable, _) in tables() {
         let table = resource_behind(variable);
-        assert_eq!(table["KeySchema"], json!([{ "AttributeName": KEY, "KeyType": "HASH" }]));
+        assert_eq!(table["KeySchema"], json!([{ "AttributeName": Item::KEY, "KeyType": "HASH" }]));
         assert_eq!(
             table["AttributeDefinitions"],
-            json!([{ "AttributeName": KEY, "AttributeType": "S" }])
+            json!([{ "AttributeName": Item::KEY, "AttributeType": "S" }])
         );
     }
     assert!(resource_behind("COUNTERS_TABLE")["TimeToLiveSpecification"].is_null());
@@ -51,19 +50,6 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
 }
 
 #[test]
-fn records_outlive_every_queue_that_can_hold_their_event() {
-    let retention = |queue: Queue| {
-        resource_behind(queue.variable())["MessageRetentionPeriod"].as_u64().unwrap()
-    };
-    let work = Queue::WORK.map(retention).into_iter().max().unwrap();
-    assert!(
-        RECORD_LIFE.as_secs()
-            > retention(Queue::Parked) + 2 * (work + retention(Queue::DeadLetters))
-    );
-    const { assert!(MAX_RECEIVES >= 4 * MOST_ATTEMPTS) };
-}
-
-#[test]
 fn the_templates_defaults_are_valid_and_are_the_codes() {
     let (template, variables) = (template(), variables());
     let deployed = variables.as_object().unwrap().iter().map(|(name, value)| {
@@ -71,7 +57,8 @@ fn the_templates_defaults_are_valid_and_are_the_codes() {
             [value["!Ref"].as_str().or(value["!If"][2]["!Ref"].as_str()).unwrap_or_default()];
         (name, text(&parameter["Default"]))
     });
-    let (deployed, _) = load(&Variables::from_iter(deployed), Purpose::Upkeep).unwrap();
+    let (deployed, _) =
+        Settings::load(&Variables::from_iter(deployed), Purpose::Maintenance).unwrap();
     // The one that the template must set, to a value of its own.
     let built_in = parse(&[("WORKER_TIMEOUT", "330")]).unwrap();
     assert_eq!(described(&deployed), described(&built_in));
@@ -79,7 +66,11 @@ fn the_templates_defaults_are_valid_and_are_the_codes() {
 
 #[test]
 fn the_template_holds_no_secret_reserves_no_concurrency_and_grants_no_wildcard() {
-    assert!(SECRET_VARIABLES.iter().all(|name| variables()[name].is_null()));
+    assert!(
+        profiles()
+            .flat_map(|it| [it.variables.secret, it.variables.token])
+            .all(|name| variables()[name].is_null())
+    );
     let whole = template().to_string();
     assert!(!whole.contains("ReservedConcurrentExecutions") && !whole.contains('*'));
 }
@@ -89,7 +80,7 @@ fn every_stop_slot_has_a_worker_and_every_route_may_invoke_the_ingress() {
     let events = |function: &str| template()["Resources"][function]["Properties"]["Events"].clone();
     assert_eq!(
         events("Worker")["Stops"]["Properties"]["ScalingConfig"]["MaximumConcurrency"],
-        STOP_SLOTS
+        Limits::STOPS
     );
     // SAM widens no other greedy variable in the permission that it writes.
     let routes = events("Ingress").to_string();

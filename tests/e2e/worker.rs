@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tidegate::internal::{DeathReason, Outgoing, Queue};
+use tidegate::internal::ports::{DeathReason, Outgoing, Queue};
 use tidegate::{Bot, Event, Failure};
 use tidegate_tests::Journal;
 use tidegate_tests::fixtures::{in_thread, mention};

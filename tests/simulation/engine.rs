@@ -12,7 +12,7 @@ use dynoxide::actions::update_item::UpdateItemRequest;
 use dynoxide::errors::DynoxideError;
 use dynoxide::types::AttributeValue as Engine;
 use serde_json::json;
-use tidegate::internal::{Item, KEY, Page, Write, Written};
+use tidegate::internal::ports::{Item, Page, Write, Written};
 
 pub const COUNTERS: &str = "counters";
 pub const EVENTS: &str = "events";
@@ -28,8 +28,8 @@ thread_local! {
             let definition = json!({
                 "TableName": table,
                 "BillingMode": "PAY_PER_REQUEST",
-                "KeySchema": [{ "AttributeName": KEY, "KeyType": "HASH" }],
-                "AttributeDefinitions": [{ "AttributeName": KEY, "AttributeType": "S" }],
+                "KeySchema": [{ "AttributeName": Item::KEY, "KeyType": "HASH" }],
+                "AttributeDefinitions": [{ "AttributeName": Item::KEY, "AttributeType": "S" }],
             });
             database.create_table(serde_json::from_value(definition).unwrap()).unwrap();
         }
@@ -111,7 +111,7 @@ pub fn delete_where(table: &str, is_doomed: impl Fn(&Item) -> bool) {
 }
 
 fn keyed(key: &str) -> HashMap<String, Engine> {
-    HashMap::from([(KEY.to_owned(), Engine::S(key.to_owned()))])
+    HashMap::from([(Item::KEY.to_owned(), Engine::S(key.to_owned()))])
 }
 
 fn to_engine(value: &Sdk) -> Engine {

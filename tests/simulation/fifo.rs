@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use tidegate::internal::{Outgoing, Received, Timestamp};
+use tidegate::internal::ports::{Outgoing, Received, Timestamp};
 
 const DEDUPLICATION: Duration = Duration::from_secs(300);
 
@@ -76,7 +76,7 @@ impl Fifo {
     }
 
     /// False if the receipt is not the latest.
-    pub fn show_at(&mut self, receipt: &str, time: Timestamp) -> bool {
+    pub fn set_visible_at(&mut self, receipt: &str, time: Timestamp) -> bool {
         self.find(receipt).map(|message| message.hidden_until = time).is_some()
     }
 

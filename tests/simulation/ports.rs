@@ -6,9 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
-use tidegate::internal::{
-    ATTEMPT_TIMEOUT, Backend, Batch, CallError, Clock, Envelope, Item, KEY, Outgoing, Page, Queue,
-    Queues, Random, Received, Table, Timestamp, Write, Written,
+use tidegate::internal::ports::{
+    Backend, Batch, CallError, Clock, Envelope, Item, Outgoing, Page, Queue, Queues, Random,
+    Received, Table, Timestamp, Write, Written,
 };
 use tidegate_tests::wire::step_of;
 
@@ -34,7 +34,7 @@ pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
         queues: any.clone(),
         clock: any.clone(),
         random: any,
-        attempt_timeout: ATTEMPT_TIMEOUT,
+        attempt_timeout: Backend::ATTEMPT_TIMEOUT,
     }
 }
 
@@ -162,7 +162,7 @@ impl Table for Port {
 
     async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError> {
         let (table, subject, mut keys) = (self.table, keys.join(" "), keys.to_vec());
-        let wanted = [KEY.to_owned(), attribute.to_owned()];
+        let wanted = [Item::KEY.to_owned(), attribute.to_owned()];
         let land = move |_: &mut World, fault| {
             let read = if fault == Some(Fault::Unprocessed) { keys.len() / 2 } else { keys.len() };
             let unprocessed = keys.split_off(read);
@@ -216,7 +216,7 @@ impl Queues for Port {
         self.call(CallKind::Write, "remove", subject, land).await
     }
 
-    async fn show_after(
+    async fn set_visible_after(
         &self,
         queue: Queue,
         receipt: &str,
@@ -228,7 +228,7 @@ impl Queues for Port {
         let land = move |world: &mut World, _| {
             let time = world.now + delay;
             world.wake_pollers();
-            (world.queue(queue).show_at(&receipt, time), "")
+            (world.queue(queue).set_visible_at(&receipt, time), "")
         };
         let is_current = self.call(CallKind::Write, "show", subject, land).await?;
         if is_current { Ok(()) } else { Err(CallError::Failed("the receipt has expired".into())) }

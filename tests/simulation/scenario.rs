@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::Tenant;
-use tidegate_cli::internal::{Draft, Sample, Webhook};
+use tidegate::internal::ops::Webhook;
+use tidegate_cli::internal::{Draft, Sample};
 
 use crate::faults::Plan;
 use crate::world::START;

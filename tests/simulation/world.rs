@@ -9,8 +9,8 @@ use std::time::Duration;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
-use tidegate::internal::{Queue, Ticket, Timestamp};
 
+use tidegate::internal::ports::{Queue, Ticket, Timestamp};
 use tidegate_tests::logs::Logs;
 
 use crate::faults::{CallKind, Fault, Plan};

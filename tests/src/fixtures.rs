@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate_cli::internal::{Draft, Sample, Webhook};
+use tidegate::internal::local::Settings;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::{Delivery, Secrets, Summary, Timestamp, verify};
+use tidegate_cli::internal::{Draft, Sample};
 
 /// A path from the workspace's root.
 pub fn path(relative: &str) -> PathBuf {
@@ -43,4 +46,15 @@ pub fn mention(tenant: &str) -> Webhook {
 /// A new mention, in the one thread that these share.
 pub fn in_thread(tenant: &str) -> Webhook {
     draft(tenant).in_conversation(1).build(Sample::SlackMention)
+}
+
+/// What the ingress would make of a webhook that is work.
+pub fn summary_under(settings: &Settings, webhook: &Webhook) -> Summary {
+    let (secrets, now) = (Secrets::parse("secret").unwrap(), Timestamp(1_790_000_100_000));
+    let (head, body) = webhook.signed("", &secrets, now).unwrap().into_parts();
+    let request = verify(webhook.adapter, &head.headers, body, &secrets, now).unwrap();
+    match settings.classify(&request) {
+        Ok(Delivery::Work(summary)) => summary,
+        _ => panic!("it is not work"),
+    }
 }

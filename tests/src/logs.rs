@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Once;
 
 use serde_json::Value;
-use tidegate::internal::json_lines;
+use tidegate::internal::local::json_lines;
 
 use crate::Journal;
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::Value;
-use tidegate::internal::{Transport, TransportError};
+use tidegate::internal::ports::{Transport, TransportError};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use tidegate::Bot;
-use tidegate_cli::internal::{Draft, Sample, Webhook};
+use tidegate::internal::ops::Webhook;
+use tidegate_cli::internal::{Draft, Sample};
 
 use crate::app::{App, Reply};
 use crate::fixtures::draft;

@@ -8,14 +8,17 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
 use tidegate::Bot;
-use tidegate::internal::{
-    BATCH, Backend, Change, Clock, Counters, Dispatcher, Envelope, Ingress, Queue, Received, Scope,
-    Settings as Checked, Shard, Sweep, Sweeper, SystemClock, Timestamp, Transport, Transports,
-    Worker,
+use tidegate::internal::local::{
+    Dispatcher, Ingress, Settings as Checked, Sweep, Sweeper, Transports, Worker,
 };
-use tidegate_cli::internal::{Deployment, Webhook};
+use tidegate::internal::ops::{Change, Deployment, Webhook};
+use tidegate::internal::ports::{
+    Backend, Clock, Envelope, Queue, Received, Scope, Shard, Summary, SystemClock, Timestamp,
+    Transport,
+};
 use tidegate_cli::{Stack, StackBuilder};
 
+use crate::fixtures::summary_under;
 use crate::logs::Logs;
 use crate::probe::Probe;
 use crate::wire::Wire;
@@ -53,7 +56,7 @@ pub fn instance<T>(
     let transports = Transports::new(variables).unwrap();
     let backend = aws.through(interpose(transports.aws)).backend(resources);
     let dispatcher =
-        Dispatcher::new(bot, settings.clone(), transports.outbound, aws, backend.clock.clone());
+        Dispatcher::new(bot, settings, transports.outbound, aws, backend.clock.clone());
     new(backend, settings.clone(), dispatcher.into())
 }
 
@@ -101,6 +104,10 @@ impl Rig {
         self.backend().now()
     }
 
+    pub fn summary(&self, webhook: &Webhook) -> Summary {
+        summary_under(&self.deployment().settings, webhook)
+    }
+
     pub fn signed(&self, webhook: &Webhook, at: Timestamp) -> Request<Bytes> {
         let secrets = self.deployment().client.secrets(webhook.adapter).unwrap();
         webhook.signed(self.stack.url(), &secrets, at).unwrap()
@@ -134,8 +141,7 @@ impl Rig {
     }
 
     pub async fn shards(&self) -> Vec<Shard> {
-        let shards =
-            Counters::new(self.backend().clone()).all(self.deployment().deadline()).await.unwrap();
+        let shards = self.deployment().shards().await.unwrap();
         assert!(shards.iter().all(|shard| shard.in_flight == shard.holders.len() as u64));
         shards
     }
@@ -161,7 +167,11 @@ impl Rig {
     }
 
     pub async fn receive(&self, queue: Queue) -> Vec<Received> {
-        self.backend().queues.receive(queue, BATCH, Duration::from_secs(60)).await.unwrap()
+        self.backend()
+            .queues
+            .receive(queue, Queue::BATCH_SIZE, Duration::from_secs(60))
+            .await
+            .unwrap()
     }
 
     /// A worker like the stack's own, for a test that plays Lambda's part.
@@ -206,7 +216,7 @@ impl Rig {
 
     pub async fn sweep(&self) -> Sweep {
         let sweeper = Sweeper::new(self.backend().clone(), self.deployment().settings.clone());
-        sweeper.sweep(self.deployment().deadline()).await.unwrap()
+        sweeper.sweep_and_report(self.deployment().deadline()).await.unwrap()
     }
 
     /// The reasons of the rejections logged so far.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
-use tidegate::internal::Transport;
+use tidegate::internal::ports::Transport;
 use tidegate_cli::internal::{Fault, Faulty};
 
 use crate::Journal;

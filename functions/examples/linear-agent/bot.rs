@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidegate::{Activity, Bot, Event, Failure, Kind};
 
-const MOST_WORDS: usize = 30;
+const MAX_WORDS: usize = 30;
 
 pub fn bot() -> Bot {
     Bot::new(agent)
@@ -21,7 +21,7 @@ async fn agent(event: Event) -> Result<(), Failure> {
 }
 
 async fn work(event: &Event, prompt: &str) -> Result<(), Failure> {
-    let words: Vec<_> = prompt.split_whitespace().take(MOST_WORDS).collect();
+    let words: Vec<_> = prompt.split_whitespace().take(MAX_WORDS).collect();
     for word in &words {
         event.post_activity(Activity::action("Reading", word)).await?;
         tokio::time::sleep(Duration::from_secs(1)).await;

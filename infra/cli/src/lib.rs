@@ -1,9 +1,8 @@
 //! Tidegate's local stack, for running a bot on your own machine and in your own tests, and the
 //! `tidegate` command.
 
-mod client;
 mod commands;
-mod deployment;
+mod discovery;
 mod interrupts;
 mod load;
 mod local;
@@ -16,9 +15,9 @@ pub use local::{Stack, StackBuilder};
 /// For this workspace's binary and tests. It is not public API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::client::{Client, Webhook};
+
     pub use crate::commands::main;
-    pub use crate::deployment::Deployment;
+
     pub use crate::load::Load;
     pub use crate::local::engines::{Engines, queue_attributes, tables};
     pub use crate::local::faults::{Fault, Faulty, chaos};

@@ -8,6 +8,7 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use tidegate::internal::ops::{Deployment, Hosting, brief_duration};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Format {
@@ -52,15 +53,16 @@ pub fn plain(text: &str) -> String {
 
 /// To the second, in its two largest units.
 pub fn age(duration: Duration) -> String {
-    let exact = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
-    exact.split(' ').take(2).collect::<Vec<_>>().join(" ")
+    brief_duration(Duration::from_secs(duration.as_secs()))
 }
 
-/// As `age`, but to the millisecond if it is under a minute.
-pub fn span(duration: Duration) -> String {
-    match Duration::from_millis(duration.as_millis() as u64) {
-        short if short.as_secs() < 60 => humantime::format_duration(short).to_string(),
-        long => age(long),
+/// How to get the log lines that `filter`, a Logs Insights expression, picks.
+pub fn log_query(deployment: &Deployment, filter: &str) -> String {
+    match &deployment.hosting {
+        Hosting::Aws { log_group: Some(group), .. } => {
+            format!("in CloudWatch Logs Insights, on {group}: {filter}")
+        }
+        _ => format!("in the output of `tidegate dev`; as a Logs Insights query: {filter}"),
     }
 }
 

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 use tidegate::Adapter;
-use tidegate::internal::Timestamp;
-
-use crate::client::Webhook;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::Timestamp;
 
 const APP: &str = "A0TIDEGATE";
 const BOT_USER: &str = "U0TIDEGATE";

@@ -11,14 +11,17 @@ use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 
-use crate::transport::Transport;
+use super::Aws;
+use crate::ports::Transport;
 
 /// Twice the largest reply that AWS gives, a `BatchGetItem`'s.
 const LARGEST_REPLY: usize = 32 << 20;
 
-pub fn http_client(transport: Arc<dyn Transport>) -> SharedHttpClient {
-    let connector = SharedHttpConnector::new(Connector(transport));
-    http_client_fn(move |_, _| connector.clone())
+impl Aws {
+    pub fn http_client(transport: Arc<dyn Transport>) -> SharedHttpClient {
+        let connector = SharedHttpConnector::new(Connector(transport));
+        http_client_fn(move |_, _| connector.clone())
+    }
 }
 
 struct Connector(Arc<dyn Transport>);

@@ -8,8 +8,7 @@ use aws_sdk_dynamodb::types::{
     AttributeValue, KeysAndAttributes, ReturnValue, ReturnValuesOnConditionCheckFailure,
 };
 
-use crate::backend::CallError;
-use crate::table::{Batch, Item, KEY, Page, Table, Write, Written};
+use crate::ports::{Batch, CallError, Item, Page, Table, Write, Written};
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -35,7 +34,7 @@ impl Table for DynamoTable {
     async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError> {
         let wanted = KeysAndAttributes::builder()
             .set_keys(Some(keys.iter().map(|key| keyed(key)).collect()))
-            .projection_expression(format!("{KEY}, {attribute}"))
+            .projection_expression(format!("{}, {attribute}", Item::KEY))
             .consistent_read(true)
             .build()
             .expect("the keys are set");
@@ -105,7 +104,7 @@ impl DynamoTable {
 }
 
 fn keyed(key: &str) -> Attributes {
-    HashMap::from([(KEY.to_owned(), AttributeValue::S(key.to_owned()))])
+    HashMap::from([(Item::KEY.to_owned(), AttributeValue::S(key.to_owned()))])
 }
 
 fn key_of(attributes: Attributes) -> String {

@@ -17,19 +17,9 @@ use aws_smithy_types::retry::RetryConfig;
 use aws_smithy_types::timeout::TimeoutConfig;
 use aws_types::SdkConfig;
 use aws_types::region::Region;
-pub use connector::http_client;
-pub use secrets::{SECRET_VARIABLES, add_stored_secrets};
 
-use crate::backend::{ATTEMPT_TIMEOUT, Backend, CallError};
-use crate::clock::SystemClock;
-use crate::config::{Resources, Variables};
-use crate::random::SystemRandom;
-use crate::transport::{Transport, causes};
-
-/// Pinned, since the SDK's defaults change with it.
-pub fn behavior_version() -> BehaviorVersion {
-    BehaviorVersion::v2026_12_14()
-}
+use crate::config::Resources;
+use crate::ports::{Backend, CallError, SystemClock, SystemRandom, Transport, Variables, causes};
 
 /// What SDK clients are built from.
 #[derive(Clone)]
@@ -54,6 +44,11 @@ macro_rules! client {
 }
 
 impl Aws {
+    /// Pinned, since the SDK's defaults change with it.
+    pub fn behavior_version() -> BehaviorVersion {
+        BehaviorVersion::v2026_12_14()
+    }
+
     /// Takes the region and credentials from the variables alone, as Lambda sets them. No
     /// profile is read and no metadata service is asked.
     pub fn from_variables(
@@ -71,18 +66,18 @@ impl Aws {
             "environment",
         );
         let mut config = SdkConfig::builder()
-            .behavior_version(behavior_version())
+            .behavior_version(Self::behavior_version())
             .region(Region::new(region.to_owned()))
             .credentials_provider(SharedCredentialsProvider::new(credentials))
             .identity_cache(IdentityCache::no_cache())
             .sleep_impl(TokioSleep::new())
             .time_source(SystemTimeSource::new())
-            .http_client(http_client(transport));
+            .http_client(Self::http_client(transport));
         config.set_endpoint_url(variables.get("AWS_ENDPOINT_URL").map(str::to_owned));
         Ok(Self { variables: variables.clone(), ..Self::from_config(config.build()) })
     }
 
-    /// Each call is one request with no timeout of its own: see [`Backend::persist`].
+    /// Each call is one request with no timeout of its own: see [`Backend::retry_until`].
     pub fn from_config(config: SdkConfig) -> Self {
         let config = config
             .into_builder()
@@ -92,7 +87,7 @@ impl Aws {
     }
 
     pub fn through(&self, transport: Arc<dyn Transport>) -> Self {
-        let config = self.config.to_builder().http_client(http_client(transport)).build();
+        let config = self.config.to_builder().http_client(Self::http_client(transport)).build();
         Self { config, variables: self.variables.clone() }
     }
 
@@ -110,7 +105,7 @@ impl Aws {
             queues: Arc::new(sqs::SqsQueues::new(self.clone(), resources.queue_urls.clone())),
             clock: Arc::new(SystemClock),
             random: Arc::new(SystemRandom),
-            attempt_timeout: ATTEMPT_TIMEOUT,
+            attempt_timeout: Backend::ATTEMPT_TIMEOUT,
         }
     }
 }

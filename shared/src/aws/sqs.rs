@@ -7,8 +7,7 @@ use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::MessageSystemAttributeName::{ApproximateReceiveCount, MessageGroupId};
 
 use super::Aws;
-use crate::backend::CallError;
-use crate::queue::{Outgoing, Queue, Queues, RECEIVE_WAIT, Received};
+use crate::ports::{CallError, Outgoing, Queue, Queues, Received};
 
 pub struct SqsQueues {
     aws: Aws,
@@ -53,7 +52,7 @@ impl Queues for SqsQueues {
             .queue_url(&self.urls[&queue])
             .max_number_of_messages(most as i32)
             .visibility_timeout(seconds(hide_for))
-            .wait_time_seconds(seconds(RECEIVE_WAIT))
+            .wait_time_seconds(seconds(Queue::RECEIVE_WAIT))
             .message_system_attribute_names(MessageGroupId)
             .message_system_attribute_names(ApproximateReceiveCount);
         let messages = request.send().await?.messages.into_iter().flatten();
@@ -77,7 +76,7 @@ impl Queues for SqsQueues {
         Ok(())
     }
 
-    async fn show_after(
+    async fn set_visible_after(
         &self,
         queue: Queue,
         receipt: &str,

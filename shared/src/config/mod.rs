@@ -1,32 +1,26 @@
 //! Settings, checked once at start. `docs/settings.md` describes each.
 
-mod doubts;
-mod event_types;
 mod limits;
-mod platform;
-mod reader;
+mod platform_settings;
+mod resources;
 mod selectors;
-mod spelling;
+#[cfg(test)]
+mod tests;
+mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use doubts::{Doubt, doubts, misspelt_variables};
 use http::HeaderValue;
 use humantime::format_duration;
-pub use limits::{Admission, LARGEST_LIMIT, Limits};
-pub use platform::{PlatformSettings, Target, api_url_variable, secret_variable, token_variable};
-use reader::{Reader, choice, duration_up_to, ids, number, switch};
-pub use reader::{SettingsError, Variables, items, parse_duration};
+pub use platform_settings::{PlatformSettings, Target, secret_variables};
+pub use resources::Resources;
 pub use selectors::Selectors;
-pub use spelling::nearest;
-use strum::VariantArray;
 
-use crate::name;
-use crate::platform::{Shape, Summary};
-use crate::queue::Queue;
-use crate::strategy::Strategy;
-use crate::tenant::Adapter;
+use crate::model::{Adapter, Invalid, Limits, Shape, Strategy, Summary, name};
+use crate::platform::{self, Delivery, Verified};
+use crate::ports::parse::{choice, duration_up_to, number};
+use crate::ports::{Queue, Reader, SettingsError, Variables};
 
 /// The longest that SQS hides a message, and so the longest that work can be put off.
 const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
@@ -35,7 +29,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
 const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
 
 /// Well under the work queues' `maxReceiveCount`, which throttling also uses up.
-pub const MOST_ATTEMPTS: u32 = 25;
+const HIGHEST_MAX_ATTEMPTS: u32 = 25;
+const _: () = assert!(Queue::MAX_RECEIVES >= 4 * HIGHEST_MAX_ATTEMPTS);
 
 /// Which secrets must be there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,19 +38,28 @@ pub enum Purpose {
     Ingress,
     Worker,
     /// The sweeper and the CLI, which are given none.
-    Upkeep,
+    Maintenance,
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::EnumString,
+    strum::VariantNames,
+    strum::Display,
+    serde::Serialize,
 )]
 #[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
 pub enum Dispatch {
     Deferred,
     Sync,
 }
 
-/// What a Slack target's 404 is taken to mean.
+/// What a target's 404 is taken to mean, on a platform that has a handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum NotFound {
@@ -78,82 +82,48 @@ pub struct Settings {
     pub worker_concurrency: u32,
     pub strategy: Strategy,
     pub debounce_interval: Duration,
-    pub merge_twins: bool,
+
     pub pass_through: Selectors,
     /// With none, nothing is parked.
     pub park_at_retry: Option<u32>,
     pub park_timeout: Duration,
-    pub slack: PlatformSettings,
-    pub linear: PlatformSettings,
+    platforms: BTreeMap<Adapter, PlatformSettings>,
     pub not_found: NotFound,
-    pub linear_app_user_ids: Vec<String>,
+
     pub message_bytes: usize,
     /// The same in all of a stack's functions, and in no other stack.
     pub gate_id: HeaderValue,
 }
 
-/// Where the stack's state is.
-#[derive(Clone, Debug)]
-pub struct Resources {
-    pub counters_table: String,
-    pub events_table: String,
-    pub queue_urls: BTreeMap<Queue, String>,
-}
-
-impl Resources {
-    fn read(reader: &mut Reader<'_>) -> Self {
-        let mut url = |queue: Queue| match queue {
-            // A template from before there was a queue for stops sends them with the commands.
-            Queue::Stops => reader
-                .text(queue.variable())
-                .or(reader.text(Queue::Express.variable()))
-                .unwrap_or_default()
-                .to_owned(),
-            _ => reader.required(queue.variable()),
-        };
-        Self {
-            queue_urls: Queue::VARIANTS.iter().map(|queue| (*queue, url(*queue))).collect(),
-            counters_table: reader.required("COUNTERS_TABLE"),
-            events_table: reader.required("EVENTS_TABLE"),
-        }
-    }
-
-    /// The queues that workers read, each once.
-    pub fn work_queues(&self) -> Vec<Queue> {
-        let is_shared = self.queue_urls[&Queue::Stops] == self.queue_urls[&Queue::Express];
-        Queue::WORK.into_iter().filter(|queue| *queue != Queue::Stops || !is_shared).collect()
-    }
-}
-
-pub fn load(
-    variables: &Variables,
-    purpose: Purpose,
-) -> Result<(Settings, Resources), SettingsError> {
-    let mut reader = Reader::new(variables);
-    let loaded = (Settings::read(&mut reader, purpose), Resources::read(&mut reader));
-    reader.finish(loaded)
-}
-
-/// For the CLI, which must operate a stack of any release: a value that it cannot read is given
-/// back as a mistake, and the default stands in. Only the resources must be there.
-pub fn load_leniently(
-    variables: &Variables,
-) -> Result<(Settings, Resources, Vec<String>), SettingsError> {
-    let (mut lenient, mut strict) = (Reader::new(variables), Reader::new(variables));
-    let (settings, resources) =
-        (Settings::read(&mut lenient, Purpose::Upkeep), Resources::read(&mut strict));
-    strict.finish((settings, resources, lenient.mistakes))
-}
-
-/// The name of every setting.
-pub fn variables_read() -> BTreeSet<String> {
-    let none = Variables::default();
-    let mut reader = Reader::new(&none);
-    Settings::read(&mut reader, Purpose::Upkeep);
-    reader.names_read
-}
-
 impl Settings {
+    pub fn load(
+        variables: &Variables,
+        purpose: Purpose,
+    ) -> Result<(Self, Resources), SettingsError> {
+        let mut reader = Reader::new(variables);
+        let loaded = (Self::read(&mut reader, purpose), Resources::read(&mut reader));
+        reader.finish(loaded)
+    }
+
+    /// For the CLI, which must operate a stack of any release: a value that it cannot read is given
+    /// back as a mistake, and the default stands in. Only the resources must be there.
+    pub fn load_leniently(
+        variables: &Variables,
+    ) -> Result<(Self, Resources, Vec<String>), SettingsError> {
+        let (mut lenient, mut strict) = (Reader::new(variables), Reader::new(variables));
+        let (settings, resources) =
+            (Self::read(&mut lenient, Purpose::Maintenance), Resources::read(&mut strict));
+        strict.finish((settings, resources, lenient.mistakes))
+    }
+
+    /// The name of every setting.
+    pub fn variable_names() -> BTreeSet<String> {
+        let none = Variables::default();
+        let mut reader = Reader::new(&none);
+        Self::read(&mut reader, Purpose::Maintenance);
+        reader.names_read
+    }
+
     pub fn parse(variables: &Variables, purpose: Purpose) -> Result<Self, SettingsError> {
         let mut reader = Reader::new(variables);
         let settings = Self::read(&mut reader, purpose);
@@ -164,7 +134,6 @@ impl Settings {
         let wait = duration_up_to(LONGEST_WAIT);
         let dispatch = reader.or("DISPATCH", "deferred", choice);
         let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
-        let app_users = reader.text("LINEAR_APP_USER_IDS").unwrap_or_default();
         let settings = Self {
             dispatch,
             limits: Limits::read(reader, dispatch),
@@ -174,12 +143,11 @@ impl Settings {
             worker_timeout: reader
                 .optional("WORKER_TIMEOUT", &wait)
                 .unwrap_or(handler_timeout + Duration::from_secs(2)),
-            max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=MOST_ATTEMPTS)),
+            max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=HIGHEST_MAX_ATTEMPTS)),
             retry_backoff: reader.or("RETRY_BACKOFF", "5s", &wait),
             worker_concurrency: reader.or("WORKER_CONCURRENCY", "50", number(1..=1000)),
             strategy: reader.or("STRATEGY", "serial", choice),
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
-            merge_twins: reader.or("MERGE_TWINS", "false", switch),
             pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_shapes),
             park_at_retry: reader.or("PARK_AT_RETRY", "3", |text| {
                 let is_off = text.eq_ignore_ascii_case("off");
@@ -190,13 +158,14 @@ impl Settings {
                 }
             }),
             park_timeout: reader.or("PARK_TIMEOUT", "6h", duration_up_to(LONGEST_PARKING)),
-            slack: PlatformSettings::read(reader, Adapter::Slack, purpose),
-            linear: PlatformSettings::read(reader, Adapter::Linear, purpose),
+            platforms: Adapter::ALL
+                .iter()
+                .map(|it| (*it, PlatformSettings::read(reader, *it, purpose)))
+                .collect(),
             gate_id: name::digest(reader.variables.get(Queue::Main.variable()).unwrap_or_default())
                 .try_into()
                 .expect("hexadecimal is valid in a header"),
             not_found: reader.or("TARGET_404", "check", choice),
-            linear_app_user_ids: ids(app_users).map(str::to_owned).collect(),
             message_bytes: reader.or("QUEUE_MESSAGE_BYTES", "1048576", number(128 << 10..=1 << 20))
                 as usize,
         };
@@ -221,20 +190,32 @@ impl Settings {
         if self.strategy == Strategy::Debounce && self.debounce_interval >= self.detach_timeout {
             reader.mistake("DEBOUNCE_INTERVAL", "every message would outlast DETACH_TIMEOUT");
         }
-        if purpose == Purpose::Ingress
-            && self.slack.secrets.is_none()
-            && self.linear.secrets.is_none()
-        {
-            let why = "set this or LINEAR_WEBHOOK_SECRET; with neither, no webhook can be taken";
-            reader.mistake("SLACK_SIGNING_SECRET", why);
+        if purpose == Purpose::Ingress && !self.platforms().any(PlatformSettings::is_on) {
+            let names = Vec::from_iter(platform::profiles().map(|it| it.variables.secret));
+            let others = names[1..].join(" or ");
+            reader.mistake(
+                names[0],
+                format!("set this or {others}; with neither, no webhook can be taken"),
+            );
         }
     }
 
     pub fn platform(&self, adapter: Adapter) -> &PlatformSettings {
-        match adapter {
-            Adapter::Slack => &self.slack,
-            Adapter::Linear => &self.linear,
-        }
+        &self.platforms[&adapter]
+    }
+
+    /// Every platform's, whether it is on or not.
+    pub fn platforms(&self) -> impl Iterator<Item = &PlatformSettings> {
+        self.platforms.values()
+    }
+
+    pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {
+        Ok(match (self.platform(request.adapter).classifier)(request)? {
+            Delivery::Work(event) if self.filters_out(&event) => {
+                Delivery::Ignored(event, "filtered")
+            }
+            other => other,
+        })
     }
 
     pub fn passes_through(&self, event: &Summary) -> bool {
@@ -242,24 +223,22 @@ impl Settings {
     }
 
     /// The time that a ticket of this life must have left for a run to start.
-    pub fn least_run(&self, life: Duration) -> Duration {
+    pub fn minimum_run_time(&self, life: Duration) -> Duration {
         self.handler_timeout.min(life / 2)
     }
 
     /// How long after its admission an event can still start.
     pub fn longest_wait(&self) -> Duration {
-        self.detach_timeout - self.least_run(self.detach_timeout)
+        self.detach_timeout - self.minimum_run_time(self.detach_timeout)
     }
 
     /// Whether a delivery that would be rejected is parked instead.
     pub fn parks(&self, event: &Summary, retry: u32) -> bool {
-        let is_slack_event =
-            event.tenant.adapter() == Adapter::Slack && event.shape == Shape::Event;
-        is_slack_event && self.park_at_retry.is_some_and(|first| retry >= first)
+        event.shape == Shape::Event && self.park_at_retry.is_some_and(|first| retry >= first)
     }
 
     /// A stop is never filtered out: the work it cancels was not.
-    pub fn filters_out(&self, event: &Summary) -> bool {
+    fn filters_out(&self, event: &Summary) -> bool {
         let wanted = self.platform(event.tenant.adapter()).events.as_ref();
         event.shape == Shape::Event
             && !event.is_stop()

@@ -1,31 +1,9 @@
 //! Lists that pick out events by type.
 
-use super::event_types;
-use super::reader::items;
-use super::spelling::{nearest, slip_for};
-use crate::name;
-use crate::platform::Summary;
-use crate::tenant::Adapter;
-
-/// The shapes whose answer must be in the response, or that can do nothing but open a modal.
-const ANSWERED_IN_PLACE: [&str; 6] = [
-    "block_suggestion",
-    "dialog_suggestion",
-    "interactive_message_options",
-    "view_submission",
-    "dialog_submission",
-    "shortcut",
-];
-const OTHER_FORMS: [&str; 6] = [
-    "command",
-    "block_actions",
-    "message_action",
-    "view_closed",
-    "interactive_message",
-    "dialog_cancellation",
-];
-
-const BOTH: [Adapter; 2] = [Adapter::Slack, Adapter::Linear];
+use crate::model::{Adapter, Summary, name};
+use crate::platform;
+use crate::ports::parse::items;
+use crate::ports::spelling::{nearest, typo_of};
 
 /// Entries such as `app_mention`, `Comment/create` or `/deploy`, in any case.
 #[derive(Clone, Debug, Default)]
@@ -36,13 +14,13 @@ struct Selector {
     kind: String,
     detail: Option<String>,
     /// Written with a `+`: the operator knows of a type that this release does not.
-    is_vouched_for: bool,
+    is_declared_new: bool,
 }
 
 impl Selectors {
     pub fn parse(list: &str) -> Result<Self, String> {
         let selectors = items(list).map(|entry| {
-            let (is_vouched_for, entry) =
+            let (is_declared_new, entry) =
                 (entry.starts_with('+'), entry.trim_start_matches('+').trim());
             let (kind, detail) = match entry.split_once('/') {
                 Some(("", command)) => ("command", Some(command.trim())),
@@ -54,29 +32,28 @@ impl Selectors {
                     "{entry:?} is not a type or type/detail; separate with commas"
                 ));
             }
-            // Slack's manifest names subscriptions this way, but no event has such a type.
-            if kind.to_ascii_lowercase().starts_with("message.") {
-                return Err(format!(
-                    "{entry:?} is a subscription; its events' type is \"message\""
-                ));
+            for profile in platform::profiles() {
+                (profile.check_event_type)(kind).map_err(|why| format!("{entry:?} {why}"))?;
             }
-            Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part), is_vouched_for })
+            Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part), is_declared_new })
         });
         selectors.collect::<Result<_, _>>().map(Self)
     }
 
-    /// Slack's forms too, whose misspelling is refused. `default` stands for the usual list.
+    /// Takes commands and interactions too, whose misspelling is refused. `default` stands for the usual list.
     pub fn parse_shapes(list: &str) -> Result<Self, String> {
         let expanded = items(list).flat_map(|entry| match entry.to_ascii_lowercase().as_str() {
-            "default" => ANSWERED_IN_PLACE.to_vec(),
+            "default" => urgent_forms().collect(),
             "none" => Vec::new(),
             _ => vec![entry],
         });
         let selectors = Self::parse(&expanded.collect::<Vec<_>>().join(","))?;
-        let is_slip = |it: &&Selector| {
-            !it.is_form() && it.unknown_to(&BOTH).is_some() && slip_for(&it.kind, forms()).is_some()
+        let is_typo = |it: &&Selector| {
+            !it.is_form()
+                && it.unknown_to(Adapter::ALL).is_some()
+                && typo_of(&it.kind, forms()).is_some()
         };
-        match selectors.0.iter().find(is_slip) {
+        match selectors.0.iter().find(is_typo) {
             Some(Selector { kind, .. }) => Err(format!(
                 "{kind:?} is not default, none, a /command, an event's type, a form's type or type/id; the types are {}",
                 Vec::from_iter(forms()).join(", ")
@@ -93,7 +70,7 @@ impl Selectors {
     /// As `unknown_events`, for a list that may name forms too.
     pub fn unknown_shapes(&self) -> Vec<String> {
         let events = self.0.iter().filter(|it| !it.is_form());
-        events.filter_map(|it| it.unknown_to(&BOTH)).collect()
+        events.filter_map(|it| it.unknown_to(Adapter::ALL)).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -115,16 +92,15 @@ impl Selector {
     }
 
     fn unknown_to(&self, adapters: &[Adapter]) -> Option<String> {
-        if self.is_vouched_for {
+        if self.is_declared_new {
             return None;
         }
         let written = &self.kind;
         let types = || {
-            adapters
-                .iter()
-                .flat_map(|it| event_types::types(*it).into_iter().map(move |kind| (*it, kind)))
+            let profiles = adapters.iter().map(|adapter| platform::profile(*adapter));
+            profiles.flat_map(|it| it.event_types.split_whitespace().map(move |kind| (it, kind)))
         };
-        let Some((adapter, kind)) = types().find(|(_, kind)| kind.eq_ignore_ascii_case(written))
+        let Some((profile, kind)) = types().find(|(_, kind)| kind.eq_ignore_ascii_case(written))
         else {
             let advice = match written.split_once(['.', ':']) {
                 _ if written.eq_ignore_ascii_case("all") => {
@@ -138,7 +114,8 @@ impl Selector {
             };
             return Some(format!("no event is known to have the type {written}; {advice}"));
         };
-        let (detail, known) = (self.detail.as_ref()?, event_types::details(adapter, kind));
+        let detail = self.detail.as_ref()?;
+        let known = Vec::from_iter((profile.event_details)(kind).split_whitespace());
         if known.iter().any(|it| it.eq_ignore_ascii_case(detail)) {
             return None;
         }
@@ -153,6 +130,10 @@ impl Selector {
     }
 }
 
+fn urgent_forms() -> impl Iterator<Item = &'static str> {
+    platform::profiles().flat_map(|it| it.urgent_forms).copied()
+}
+
 fn forms() -> impl Iterator<Item = &'static str> {
-    ANSWERED_IN_PLACE.into_iter().chain(OTHER_FORMS)
+    urgent_forms().chain(platform::profiles().flat_map(|it| it.other_forms).copied())
 }

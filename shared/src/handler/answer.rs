@@ -1,11 +1,11 @@
+//! What a handler gives back when it succeeds.
+
 use std::fmt;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response};
 use serde_json::Value;
-
-use crate::reply::Text;
 
 /// A handler's success, and what it has to say.
 ///
@@ -18,11 +18,6 @@ impl Answer {
     /// Says nothing. A handler that returns `()` gives this.
     pub fn empty() -> Self {
         Self(Response::default())
-    }
-
-    /// A command's reply, which only the person who gave it sees.
-    pub fn text(text: impl Into<Text>) -> Self {
-        Self::json(text.into().slack_message())
     }
 
     /// Any answer that Slack takes, such as a modal's `response_action` or a lookup's `options`.

@@ -1,15 +1,16 @@
+//! What a handler is given.
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use serde_json::Value;
+use secrecy::SecretString;
+use url::Url;
 
-use super::Kind;
-use crate::clock::Timestamp;
-use crate::platform::{self, Payload, Summary};
-use crate::reply::Apis;
-use crate::tenant::Tenant;
+use super::TokenLookup;
+use crate::model::{Payload, Summary, Tenant, Timestamp};
+use crate::ports::{Clock, Transport};
 
 /// One run of one verified event.
 #[derive(Clone)]
@@ -20,18 +21,34 @@ pub struct Event {
     pub(crate) deadline: Timestamp,
     /// Parsed on first use, which for a forwarded event is never.
     pub(crate) payload: Arc<OnceLock<Payload>>,
-    pub(crate) apis: Arc<Apis>,
+    pub(crate) api: Arc<ApiAccess>,
 }
 
+/// What an event needs to call its platform's API.
+pub(crate) struct ApiAccess {
+    pub url: Url,
+    /// Every tenant's, unless there is a `lookup`.
+    pub token: Option<SecretString>,
+    pub lookup: Option<Arc<TokenLookup>>,
+    pub transport: Arc<dyn Transport>,
+    pub clock: Arc<dyn Clock>,
+}
+
+// The methods that depend on the platform are in `platform/event.rs`.
 impl Event {
-    /// What the event is, with the fields that most bots need.
-    pub fn kind(&self) -> Kind {
-        Kind::of(&self.summary, self.payload())
+    pub(crate) fn new(
+        summary: Summary,
+        body: Bytes,
+        attempt: u32,
+        deadline: Timestamp,
+        api: Arc<ApiAccess>,
+    ) -> Self {
+        Self { summary, body, attempt, deadline, payload: Arc::default(), api }
     }
 
     /// The same for every delivery and attempt of the event, so it serves as an idempotency key.
     pub fn id(&self) -> &str {
-        &self.summary.id
+        self.summary.id.as_str()
     }
 
     /// The installation that the event belongs to.
@@ -52,18 +69,6 @@ impl Event {
     /// The request's body, byte for byte.
     pub fn body(&self) -> &[u8] {
         &self.body
-    }
-
-    /// The body, parsed: an interaction's `payload`, a command's fields, or the JSON as sent.
-    pub fn json(&self) -> &Value {
-        &self.payload().json
-    }
-
-    pub(crate) fn payload(&self) -> &Payload {
-        self.payload.get_or_init(|| {
-            let parsed = platform::parse(self.tenant().adapter(), &self.body);
-            parsed.expect("the ingress admits only bodies that parse")
-        })
     }
 }
 

@@ -1,13 +1,17 @@
+//! What a handler gives back when it fails.
+
 use std::error::Error;
 use std::fmt::{self, Display};
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::Response;
 use http::header::RETRY_AFTER;
 
-use crate::clock::Timestamp;
-use crate::transport::causes;
+use crate::model::Timestamp;
+use crate::ports::causes;
 
 /// Why a run failed, and whether another could succeed.
 ///
@@ -23,33 +27,37 @@ use crate::transport::causes;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub(crate) recourse: Recourse,
+    pub(crate) retry_policy: RetryPolicy,
     reason: String,
     code: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recourse {
+pub(crate) enum RetryPolicy {
     Retry,
     RetryAfter(Duration),
-    None,
+    Never,
 }
 
 impl Failure {
     /// Runs the event again after the back-off, while it has attempts and time left.
     pub fn retry(reason: impl Display) -> Self {
-        Self { recourse: Recourse::Retry, reason: reason.to_string(), code: None }
+        Self { retry_policy: RetryPolicy::Retry, reason: reason.to_string(), code: None }
     }
 
     /// As [`Failure::retry`], but after `delay`: for a rate limit that says when it ends. A delay
     /// of under a second counts as none, and the usual back-off is taken.
     pub fn retry_after(delay: Duration, reason: impl Display) -> Self {
-        Self { recourse: Recourse::RetryAfter(delay), reason: reason.to_string(), code: None }
+        Self {
+            retry_policy: RetryPolicy::RetryAfter(delay),
+            reason: reason.to_string(),
+            code: None,
+        }
     }
 
     /// Sends the event to the dead-letter queue now.
     pub fn permanent(reason: impl Display) -> Self {
-        Self { recourse: Recourse::None, reason: reason.to_string(), code: None }
+        Self { retry_policy: RetryPolicy::Never, reason: reason.to_string(), code: None }
     }
 
     /// The platform's own code, if Slack or Linear refused a call. Slack's are as it writes them,
@@ -79,16 +87,16 @@ impl Failure {
     /// The failure that an HTTP error stands for.
     pub(crate) fn of_response(response: &Response<Bytes>, now: Timestamp, reason: String) -> Self {
         let status = response.status();
-        let recourse = if status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
-            Recourse::asked_by(response, now).map_or(Recourse::Retry, Recourse::RetryAfter)
+        let retry_policy = if status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
+            RetryPolicy::asked_by(response, now).map_or(RetryPolicy::Retry, RetryPolicy::RetryAfter)
         } else {
-            Recourse::None
+            RetryPolicy::Never
         };
-        Self { recourse, reason, code: None }
+        Self { retry_policy, reason, code: None }
     }
 }
 
-impl Recourse {
+impl RetryPolicy {
     /// The wait in a `Retry-After` header, given in seconds or as a date.
     pub(crate) fn asked_by(response: &Response<Bytes>, now: Timestamp) -> Option<Duration> {
         let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
@@ -109,4 +117,13 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
         Self::retry(causes(&*error.into()))
     }
+}
+
+/// Runs the user's code. A panic's own message is left out, since it may quote someone.
+pub(crate) async fn catch_panic<T>(
+    what: &str,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    result.unwrap_or_else(|_| Err(Failure::retry(format!("{what} panicked"))))
 }

@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use crate::platform::{Payload, Role, Shape, Summary};
-use crate::tenant::Adapter;
-
 /// What an event is. For anything that these leave out, see [`Event::json`](super::Event::json).
 #[derive(Clone)]
 #[non_exhaustive]
@@ -72,67 +69,6 @@ pub struct AgentSession {
     pub is_new: bool,
     /// A new session's context, or what the person has just written.
     pub prompt: String,
-}
-
-impl Kind {
-    pub(super) fn of(event: &Summary, payload: &Payload) -> Self {
-        let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
-        let slack_message =
-            || Message { text: slack_text(&text(&["event.text"])), user: text(&["event.user"]) };
-        match (event.tenant.adapter(), event.shape, event.role) {
-            (_, _, Role::Stop(_)) => Self::Stop,
-            (_, Shape::Command, _) => Self::Command(Command {
-                name: text(&["command"]),
-                text: text(&["text"]),
-                user: text(&["user_id"]),
-            }),
-            (_, Shape::Interaction, _) => Self::Interaction(Interaction {
-                kind: text(&["type"]),
-                id: text(&crate::platform::slack::INTERACTION_ID),
-                value: payload
-                    .first(&["actions.0.value", "actions.0.selected_option.value", "value"])
-                    .map(str::to_owned),
-                user: text(&["user.id"]),
-            }),
-            (Adapter::Slack, _, Role::Message(_)) if event.is_mention() => {
-                Self::Mention(slack_message())
-            }
-            (Adapter::Slack, _, Role::Message(_)) => Self::Message(slack_message()),
-            (Adapter::Slack, ..) => Self::Other,
-            (Adapter::Linear, _, role) => match (event.kind.as_str(), event.detail.as_deref()) {
-                ("AgentSessionEvent", Some(action @ ("created" | "prompted"))) => {
-                    Self::AgentSession(AgentSession {
-                        id: text(&["agentSession.id"]),
-                        is_new: action == "created",
-                        prompt: text(&[
-                            "agentActivity.content.body",
-                            "promptContext",
-                            "agentSession.comment.body",
-                        ]),
-                    })
-                }
-                ("AppUserNotification", Some("issueMention" | "issueCommentMention")) => {
-                    Self::Mention(Message {
-                        text: text(&[
-                            "notification.comment.body",
-                            "notification.issue.description",
-                        ]),
-                        user: text(&["notification.actorId"]),
-                    })
-                }
-                ("Comment", _) if role != Role::Other => Self::Message(Message {
-                    text: text(&["data.body"]),
-                    user: text(&["data.userId", "actor.id"]),
-                }),
-                _ => Self::Other,
-            },
-        }
-    }
-}
-
-/// Slack escapes `&`, `<` and `>` in what people type.
-fn slack_text(escaped: &str) -> String {
-    html_escape::decode_html_entities(escaped).into_owned()
 }
 
 /// Only the variant's name, since the fields hold users' text.

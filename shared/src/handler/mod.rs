@@ -1,21 +1,24 @@
-//! The user's side: what a handler is given, and what it gives back.
+//! What a bot's author sees: what a handler is given, and what it gives back.
 
 mod answer;
-mod dispatcher;
+mod bot;
 mod event;
 mod failure;
 mod kind;
-mod run_end;
+mod text;
 
 pub use answer::Answer;
-pub use dispatcher::Dispatcher;
-pub(crate) use dispatcher::unpanicking;
+pub use bot::Bot;
+pub(crate) use bot::TokenLookup;
+pub(crate) use event::ApiAccess;
 pub use event::Event;
 pub use failure::Failure;
-pub(crate) use failure::Recourse;
+pub(crate) use failure::{RetryPolicy, catch_panic};
 use futures::future::BoxFuture;
 pub use kind::{AgentSession, Command, Interaction, Kind, Message};
-pub(crate) use run_end::RunEnd;
+pub use text::Text;
+
+use crate::telemetry;
 
 /// Handles a bot's events. Any `async fn(Event) -> Result<(), Failure>` is one.
 ///
@@ -71,7 +74,7 @@ pub(crate) struct LogOnly;
 
 impl Handler for LogOnly {
     async fn handle(&self, event: Event) -> Result<Answer, Failure> {
-        crate::telemetry::event_seen(&event);
+        telemetry::event_seen(&event.summary, event.body.len());
         Ok(Answer::empty())
     }
 }

@@ -4,16 +4,13 @@ use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode};
 
 use super::Ingress;
-use super::verdict::text;
-use crate::backend::CallError;
-use crate::clock::Timestamp;
-use crate::counters::{Counters, Scope};
-use crate::probe::{PROBES_HEADER, Probe};
-use crate::queue::Queue;
-use crate::ticket::Ticket;
+use crate::model::Timestamp;
+use crate::platform::plain_text;
+use crate::ports::{CallError, Queue};
+use crate::store::{Counters, PROBES_HEADER, Probe, Scope};
 
 pub fn alive() -> Response<Bytes> {
-    let mut response = text(StatusCode::OK, "ok");
+    let mut response = plain_text(StatusCode::OK, "ok");
     response.headers_mut().insert(PROBES_HEADER, HeaderValue::from(1));
     response
 }
@@ -23,8 +20,8 @@ impl Ingress {
     pub(super) async fn answer_probe(&self, deadline: Timestamp) -> Response<Bytes> {
         let (backend, now) = (&self.backend, self.now());
         let calls = async {
-            self.controls().in_force(deadline).await?;
-            let stranger = Ticket::issue(now, &*backend.random);
+            self.limits().in_force(deadline).await?;
+            let stranger = backend.new_ticket(now);
             Counters::new(backend.clone())
                 .release(&[Scope::Global.key(0)], stranger, deadline)
                 .await?;
@@ -32,8 +29,8 @@ impl Ingress {
         };
         let made: Result<(), CallError> = calls.await;
         match made {
-            Ok(()) => text(StatusCode::OK, "ready"),
-            Err(cause) => text(StatusCode::SERVICE_UNAVAILABLE, cause.to_string()),
+            Ok(()) => plain_text(StatusCode::OK, "ready"),
+            Err(cause) => plain_text(StatusCode::SERVICE_UNAVAILABLE, cause.to_string()),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod health;
 mod notice;
-mod verdict;
+mod response;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,25 +10,22 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
-pub use verdict::Verdict;
-use verdict::text;
+use response::BadRequest;
 
-use crate::backend::{Backend, CallError};
-use crate::budget::Budget;
-use crate::clock::Timestamp;
+use crate::admission::{Budget, Gate, LiveLimits, check_open, park};
 use crate::config::Settings;
-use crate::control::Controls;
-use crate::envelope::{Applicant, LARGEST_BODY, PackedBody};
-use crate::gate::{Gate, Refusal, check_open};
-use crate::handler::{Dispatcher, Event};
-use crate::parking::park;
-use crate::platform::{self, Delivery, Invalid, slack};
-use crate::target::GATE_HEADER;
+use crate::dispatch::{Dispatcher, GATE_HEADER};
+use crate::handler::Event;
+use crate::model::{
+    Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Ticket,
+    Timestamp,
+};
+use crate::platform::{self, Delivery, Verified, plain_text};
+use crate::ports::{Backend, CallError};
+use crate::store::PROBE_MEMBER;
 use crate::telemetry;
-use crate::tenant::Adapter;
-use crate::ticket::Ticket;
 
-/// Slack allows 3 s. Of the 2.5 s promised, the rest is for the answer's way out.
+/// The strictest platform allows 3 s. Of the 2.5 s promised, the rest is for the answer's way out.
 pub const TIME_TO_ANSWER: Duration = Duration::from_millis(2400);
 
 pub struct Ingress {
@@ -39,21 +36,14 @@ pub struct Ingress {
     shutting_down: AtomicBool,
 }
 
-/// A request that is turned away for what it is, with no slot taken.
-#[derive(Debug)]
-pub struct BadRequest {
-    pub status: StatusCode,
-    pub why: String,
-}
-
 impl Ingress {
     pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
         let gate = Gate::new(backend.clone(), settings.clone());
         Self { backend, settings, gate, dispatcher, shutting_down: AtomicBool::new(false) }
     }
 
-    pub fn controls(&self) -> &Controls {
-        &self.gate.controls
+    pub fn limits(&self) -> &LiveLimits {
+        &self.gate.limits
     }
 
     /// From now on, every delivery of work is answered busy.
@@ -71,12 +61,14 @@ impl Ingress {
         let adapter = match (request.method(), first_segment.and_then(Adapter::named)) {
             (&Method::POST, Some(adapter)) => adapter,
             (&Method::GET, None) if first_segment == Some("healthz") => return health::alive(),
-            (_, Some(_)) => return text(StatusCode::METHOD_NOT_ALLOWED, "webhooks are POSTed"),
-            (_, None) => return text(StatusCode::NOT_FOUND, "the routes are /slack and /linear"),
+            (_, Some(_)) => {
+                return plain_text(StatusCode::METHOD_NOT_ALLOWED, "webhooks are POSTed");
+            }
+            (_, None) => return response::no_such_route(),
         };
         self.receive(adapter, request, arrived + TIME_TO_ANSWER).await.unwrap_or_else(|bad| {
-            telemetry::bad_request(adapter, &bad);
-            text(bad.status, bad.why)
+            telemetry::bad_request(adapter, bad.kind, &bad.why);
+            bad.into_response()
         })
     }
 
@@ -89,70 +81,84 @@ impl Ingress {
         let (head, body) = request.into_parts();
         let Some(secrets) = &self.settings.platform(adapter).secrets else {
             let why = format!("{adapter} is off, because it has no secret");
-            return Err(BadRequest { status: StatusCode::NOT_FOUND, why });
+            return Err(BadRequest::new(BadRequestKind::PlatformOff, why));
         };
         if head.headers.get(GATE_HEADER) == Some(&self.settings.gate_id) {
             let why = format!("{adapter}'s target is this gate itself");
-            return Err(BadRequest { status: StatusCode::LOOP_DETECTED, why });
+            return Err(BadRequest::new(BadRequestKind::OwnTarget, why));
         }
-        if body.len() > LARGEST_BODY {
-            return Err(too_large("the body is over 4 MiB"));
+        if body.len() > MAX_BODY_BYTES {
+            return Err(BadRequest::new(BadRequestKind::TooLarge, "the body is over 4 MiB"));
         }
-        if adapter == Adapter::Slack && slack::is_ssl_check(&body) {
+        if platform::of(adapter).is_unsigned_ping(&body) {
             return Ok(Response::default());
         }
 
-        let verified = platform::verify(adapter, &head.headers, body, secrets, self.backend.now())?;
-        if verified.is_probe() {
+        let request = platform::verify(adapter, &head.headers, body, secrets, self.now())?;
+        if *request.payload.at(PROBE_MEMBER) == true {
             return Ok(self.answer_probe(deadline).await);
         }
-        let (event, verdict) = match verified.classify(&self.settings)? {
-            Delivery::Handshake(challenge) => return Ok(text(StatusCode::OK, challenge)),
-            Delivery::Ignored(event, reason) => (event, Verdict::Ignored(reason)),
+        let (event, (decision, handlers_answer)) = match self.settings.classify(&request)? {
+            Delivery::Handshake(challenge) => return Ok(plain_text(StatusCode::OK, challenge)),
+            Delivery::Ignored(event, reason) => (event, (Decision::Ignored(reason), None)),
             Delivery::Work(summary) => {
                 let budget = Budget::between(self.now(), deadline);
-                let event = self.dispatcher.event(summary, verified.body().clone(), 1, deadline);
-                let retry = slack::retry_number(&head.headers);
-                let verdict = self.decide(&event, verified.signed_at, retry, budget).await?;
-                self.explain_refusal(&event, &verdict, budget).await;
-                (event.summary, verdict)
+                let event = self.dispatcher.event(summary, request.body.clone(), 1, deadline);
+                let decided = self.decide(&event, &request, budget).await?;
+                self.explain_refusal(&event, &decided.0, budget).await;
+                (event.summary, decided)
             }
         };
-        let response = verdict.response(event.shape);
-        telemetry::answered(&event, &verdict, response.status());
+        let response = match handlers_answer {
+            Some(answer) => response::relayed(&event, answer),
+            None => response::to(&event, &decision),
+        };
+        telemetry::answered(&event, &decision, response.status());
         Ok(response)
     }
 
+    /// Gives the handler's answer too, if the event was passed through and it gave one.
     async fn decide(
         &self,
         event: &Event,
-        signed_at: Timestamp,
-        retry: u32,
+        request: &Verified<'_>,
         budget: Budget,
-    ) -> Result<Verdict, BadRequest> {
+    ) -> Result<(Decision, Option<Response<Bytes>>), BadRequest> {
         if self.shutting_down.load(Ordering::SeqCst) {
-            return Ok(Verdict::Refused(Refusal::ShuttingDown));
+            return Ok((Decision::Refused(Refusal::ShuttingDown), None));
         }
         if self.settings.passes_through(&event.summary) {
-            return Ok(self
-                .pass_through(event, signed_at, budget)
-                .await
-                .unwrap_or_else(Verdict::Refused));
+            return Ok(match self.pass_through(event, request.signed_at, budget).await {
+                Ok(answer) => (Decision::PassedThrough, Some(answer)),
+                Err(decision) => (decision, None),
+            });
         }
-        let body = PackedBody::pack(event.body(), self.settings.message_bytes)
-            .ok_or_else(|| too_large("the body does not fit the queue, even compressed"))?;
+        Ok((self.admit_or_park(event, request.retry_number(), budget).await?, None))
+    }
+
+    async fn admit_or_park(
+        &self,
+        event: &Event,
+        retry: u32,
+        budget: Budget,
+    ) -> Result<Decision, BadRequest> {
+        let body =
+            PackedBody::pack(event.body(), self.settings.message_bytes).ok_or_else(|| {
+                let why = "the body does not fit the queue, even compressed";
+                BadRequest::new(BadRequestKind::TooLarge, why)
+            })?;
         let applicant = Applicant::new(event.summary.clone(), body);
         let to_park = self.settings.parks(&event.summary, retry).then(|| applicant.clone());
         Ok(match (self.admit(event, applicant, budget).await, to_park) {
-            (Ok(ticket), _) => Verdict::Admitted(ticket),
+            (Ok(ticket), _) => Decision::Admitted(ticket),
             (Err(refusal @ Refusal::Blocked), _) | (Err(refusal), None) => {
-                Verdict::Refused(refusal)
+                Decision::Refused(refusal)
             }
             (Err(refusal), Some(applicant)) => {
                 match park(&self.backend, applicant, budget.end()).await {
-                    Ok(()) => Verdict::Parked(refusal),
-                    Err(CallError::Unknown(_)) => Verdict::Refused(Refusal::Unconfirmed),
-                    Err(_) => Verdict::Refused(refusal),
+                    Ok(()) => Decision::Parked(refusal),
+                    Err(CallError::Unknown(_)) => Decision::Refused(Refusal::Unconfirmed),
+                    Err(_) => Decision::Refused(refusal),
                 }
             }
         })
@@ -174,27 +180,13 @@ impl Ingress {
         event: &Event,
         signed_at: Timestamp,
         budget: Budget,
-    ) -> Result<Verdict, Refusal> {
+    ) -> Result<Response<Bytes>, Decision> {
         // It needs nothing of the store, so it goes ahead when the overrides cannot be read.
-        let limits = self.gate.controls.in_force(budget.glance_by()).await;
-        check_open(limits.as_deref().unwrap_or(&self.settings.limits), &event.summary)?;
-        self.gate.note_passing_stop(&event.summary, budget.glance_by()).await;
+        let limits = self.gate.limits.in_force(budget.optional_read_by()).await;
+        let limits = limits.as_deref().unwrap_or(&self.settings.limits);
+        check_open(limits, &event.summary).map_err(Decision::Refused)?;
+        self.gate.record_passed_through_stop(&event.summary, budget.optional_read_by()).await;
         let answer = self.dispatcher.pass_through(event, signed_at).await;
-        Ok(answer.map_or_else(Verdict::Unanswered, Verdict::Answered))
-    }
-}
-
-fn too_large(why: &str) -> BadRequest {
-    BadRequest { status: StatusCode::PAYLOAD_TOO_LARGE, why: why.to_owned() }
-}
-
-impl From<Invalid> for BadRequest {
-    fn from(invalid: Invalid) -> Self {
-        let status = match invalid {
-            Invalid::Signature(_) => StatusCode::UNAUTHORIZED,
-            Invalid::Malformed(_) => StatusCode::BAD_REQUEST,
-            Invalid::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
-        };
-        Self { status, why: invalid.to_string() }
+        answer.map_err(|failure| Decision::Unanswered(failure.to_string()))
     }
 }

@@ -8,8 +8,8 @@ use lambda_http::request::{LambdaRequest, RequestContext};
 use lambda_http::{Body, Request, RequestExt, Response};
 use lambda_runtime::LambdaEvent;
 
-use crate::clock::Timestamp;
 use crate::ingress::Ingress;
+use crate::model::Timestamp;
 
 /// No gateway holds a request for longer, so an older request time is a wrong one.
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);

@@ -7,23 +7,41 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
-pub use gateway::answer_gateway;
+use gateway::answer_gateway;
 use lambda_http::Adapter;
 use lambda_runtime::tower::ServiceExt;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use start::Start;
 
-use crate::bot::Bot;
-use crate::clock::Timestamp;
 use crate::config::Purpose;
+use crate::handler::Bot;
 use crate::ingress::Ingress;
-use crate::queue::{Queue, Received};
+use crate::model::Timestamp;
+use crate::ports::{Queue, Received};
 use crate::sweeper::Sweeper;
 use crate::telemetry;
 use crate::worker::Worker;
 
-pub fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
+#[warn(missing_docs)]
+impl Bot {
+    /// Runs the ingress function. Call it from a plain `main`: it starts its own runtime.
+    pub fn ingress(self) -> ExitCode {
+        main(serve_ingress(self))
+    }
+
+    /// Runs the worker function. Call it from a plain `main`: it starts its own runtime.
+    pub fn worker(self) -> ExitCode {
+        main(serve_worker(self))
+    }
+}
+
+/// Runs the sweeper function. Call it from a plain `main`: it starts its own runtime.
+pub fn sweeper() -> ExitCode {
+    main(serve_sweeper())
+}
+
+fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
     telemetry::install();
     // An invocation is one request at a time, so more threads would only add hand-offs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -36,21 +54,22 @@ pub fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
     }
 }
 
-pub async fn ingress(bot: Bot) -> Result<(), Error> {
+async fn serve_ingress(bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Ingress).await?;
-    let ingress =
-        Ingress::new(start.backend.clone(), start.settings.clone(), start.dispatcher(bot));
+    let dispatcher = start.dispatcher(bot).await?;
+    let ingress = Ingress::new(start.backend.clone(), start.settings.clone(), dispatcher);
     if let Some((overrides, read_at)) = &start.overrides {
-        ingress.controls().adopt(overrides, *read_at).await;
+        ingress.limits().adopt(overrides, *read_at).await;
     }
     let answer =
         service_fn(|request| async { Ok::<_, Error>(answer_gateway(&ingress, request).await) });
     lambda_runtime::run(Adapter::from(answer).map_request(gateway::with_path_only)).await
 }
 
-pub async fn worker(bot: Bot) -> Result<(), Error> {
+async fn serve_worker(bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Worker).await?;
-    let worker = Worker::new(start.backend.clone(), start.settings.clone(), start.dispatcher(bot));
+    let dispatcher = start.dispatcher(bot).await?;
+    let worker = Worker::new(start.backend.clone(), start.settings.clone(), dispatcher);
     let name = |queue: &Queue| start.resources.queue_urls[queue].rsplit('/').next();
     lambda_runtime::run(service_fn(|invocation: LambdaEvent<SqsEvent>| async {
         let LambdaEvent { payload: SqsEvent { records, .. }, context } = invocation;
@@ -70,7 +89,7 @@ pub async fn worker(bot: Bot) -> Result<(), Error> {
         });
         let batch: Vec<_> = batch.collect();
         let report = worker.invoke(queue, &batch, Timestamp(context.deadline)).await;
-        if report.tainted {
+        if report.must_exit {
             telemetry::fatal(&"a handler timed out; exiting, so that the tasks it spawned end");
             std::process::exit(1);
         }
@@ -81,13 +100,13 @@ pub async fn worker(bot: Bot) -> Result<(), Error> {
     .await
 }
 
-pub async fn sweeper() -> Result<(), Error> {
-    let start = Start::new(Purpose::Upkeep).await?;
+async fn serve_sweeper() -> Result<(), Error> {
+    let start = Start::new(Purpose::Maintenance).await?;
     let sweeper = Sweeper::new(start.backend, start.settings);
     lambda_runtime::run(service_fn(|invocation: LambdaEvent<IgnoredAny>| {
         let deadline = Timestamp(invocation.context.deadline) - Duration::from_millis(500);
-        let sweep = sweeper.sweep(deadline);
-        async { Ok::<_, Error>(sweep.await.inspect(telemetry::sweep_ended)?) }
+        let sweep = sweeper.sweep_and_report(deadline);
+        async { Ok::<_, Error>(sweep.await?) }
     }))
     .await
 }

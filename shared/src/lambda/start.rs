@@ -6,16 +6,13 @@ use std::time::Duration;
 use aws_sdk_sqs::types::QueueAttributeName;
 use lambda_runtime::Error;
 
-use crate::aws::{Aws, add_stored_secrets};
-use crate::backend::Backend;
-use crate::bot::Bot;
-use crate::clock::Timestamp;
-use crate::config::{self, Purpose, Resources, Settings, Variables};
-use crate::control::Overrides;
-use crate::handler::Dispatcher;
-use crate::queue::Queue;
-use crate::telemetry;
-use crate::transport::Transports;
+use crate::aws::Aws;
+use crate::config::{Purpose, Resources, Settings};
+use crate::dispatch::Dispatcher;
+use crate::handler::Bot;
+use crate::model::Timestamp;
+use crate::ports::{Backend, Queue, Transports, Variables};
+use crate::store::Overrides;
 
 /// A first invocation is waiting, and can make its own connections if these are slow.
 const WARM_UP: Duration = Duration::from_millis(500);
@@ -33,9 +30,12 @@ pub struct Start {
 impl Start {
     pub async fn new(purpose: Purpose) -> Result<Self, Error> {
         let mut variables = Variables::from_process();
-        let fetches_secrets = variables.get("SECRET_ID").is_some() && purpose != Purpose::Upkeep;
-        let (mut settings, resources) =
-            config::load(&variables, if fetches_secrets { Purpose::Upkeep } else { purpose })?;
+        let fetches_secrets =
+            variables.get("SECRET_ID").is_some() && purpose != Purpose::Maintenance;
+        let (mut settings, resources) = Settings::load(
+            &variables,
+            if fetches_secrets { Purpose::Maintenance } else { purpose },
+        )?;
         if variables.get("AWS_LAMBDA_RUNTIME_API").is_none() {
             return Err("this is a Lambda function; to run it locally, use `tidegate dev`".into());
         }
@@ -46,7 +46,7 @@ impl Start {
         let (now, is_ingress) = (backend.now(), purpose == Purpose::Ingress);
         let secrets = async {
             if fetches_secrets {
-                add_stored_secrets(&aws, &mut variables).await?;
+                aws.add_stored_secrets(&mut variables).await?;
                 settings = Settings::parse(&variables, purpose)?;
             }
             Ok::<_, Error>(())
@@ -63,14 +63,14 @@ impl Start {
         let (secrets, overrides, _) = futures::join!(secrets, overrides, queue);
         secrets?;
         if is_ingress {
-            config::doubts(&variables, &settings).iter().for_each(telemetry::doubtful_setting);
+            settings.log_warnings(&variables);
         }
         let overrides = overrides.ok().map(|overrides| (overrides, now));
         Ok(Self { settings: settings.into(), resources, backend, overrides, transports, aws })
     }
 
-    pub fn dispatcher(&self, bot: Bot) -> Arc<Dispatcher> {
+    pub async fn dispatcher(&self, bot: Bot) -> Result<Arc<Dispatcher>, Error> {
         let (transport, clock) = (self.transports.outbound.clone(), self.backend.clock.clone());
-        Dispatcher::new(bot, self.settings.clone(), transport, &self.aws, clock).into()
+        Ok(Dispatcher::start(bot, &self.settings, transport, &self.aws, clock).await?.into())
     }
 }

@@ -1,112 +1,148 @@
-//! What Slack and Linear send, and what it means for admission.
+//! All that differs between the platforms that send webhooks. Each has a folder that implements
+//! [`Platform`], and the rest of the library knows them only through that trait.
+//!
+//! To add one, add its line to `model/adapter.rs` and its folder here. `pager/` is a small example.
 
+mod answers;
+mod api;
+#[warn(missing_docs)]
+mod event;
+#[warn(missing_docs)]
+mod event_builder;
+mod hex_hmac;
+#[warn(missing_docs)]
 mod linear;
-mod payload;
-mod signature;
-pub mod slack;
-mod summary;
+#[cfg(test)]
+mod pager;
+mod profile;
+mod secrets;
+#[warn(missing_docs)]
+mod slack;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+mod verified;
 
+use std::sync::Arc;
+
+pub use answers::{NotRun, plain_text};
+use async_trait::async_trait;
 use bytes::Bytes;
-use http::HeaderMap;
+pub use event_builder::EventBuilder;
+use http::{HeaderMap, Response};
+pub use linear::Activity;
+pub use profile::{Permalinks, Profile, TargetCheck, VariableNames};
+pub use secrets::Secrets;
+pub use verified::{Delivery, Verified, sign, verify};
 
-pub use payload::Payload;
-pub use signature::Secrets;
-pub use summary::{Role, Shape, Summary};
+use crate::handler::{Answer, Event, Failure, Kind, Text};
+use crate::model::{Adapter, Invalid, Payload, SettingWarning, Shape, Summary, Tenant, Timestamp};
+use crate::ports::{Reader, Variables};
 
-use crate::clock::Timestamp;
-use crate::config::Settings;
-use crate::probe::PROBE_MEMBER;
-use crate::tenant::Adapter;
-
-/// A parsed value can take a hundred times the memory of its text. The largest message that Slack
-/// allows has a few thousand.
-const MOST_VALUES: usize = 50_000;
-
-/// Why a request is refused before it is looked at further. It never quotes the body.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Invalid {
-    #[error("{0}")]
-    Signature(&'static str),
-    #[error("{0}")]
-    Malformed(String),
-    #[error("the payload holds over {MOST_VALUES} values")]
-    TooManyValues,
-}
-
-/// A request whose signature and age were checked. Only [`verify`] can make one.
-pub struct Verified {
-    adapter: Adapter,
-    body: Bytes,
-    payload: Payload,
-    /// By the platform's clock.
-    pub signed_at: Timestamp,
-}
-
-pub enum Delivery {
-    /// Answered at once with this text.
-    Handshake(String),
-    /// Acknowledged and not run, for this reason.
-    Ignored(Summary, &'static str),
-    Work(Summary),
-}
-
-pub fn verify(
-    adapter: Adapter,
-    headers: &HeaderMap,
-    body: Bytes,
-    secrets: &Secrets,
-    now: Timestamp,
-) -> Result<Verified, Invalid> {
-    let (payload, signed_at) = match adapter {
-        Adapter::Slack => slack::verify(headers, &body, secrets, now),
-        Adapter::Linear => linear::verify(headers, &body, secrets, now),
-    }?;
-    Ok(Verified { adapter, body, payload, signed_at })
-}
-
-/// For a body that was admitted, perhaps by a release with no limit on values.
-pub fn parse(adapter: Adapter, body: &[u8]) -> Result<Payload, Invalid> {
+pub(crate) fn of(adapter: Adapter) -> &'static dyn Platform {
     match adapter {
-        Adapter::Slack => slack::parse(body, usize::MAX),
-        Adapter::Linear => linear::parse(body, usize::MAX),
+        Adapter::Slack => &slack::Slack,
+        Adapter::Linear => &linear::Linear,
+        #[cfg(test)]
+        Adapter::Pager => &pager::Pager,
     }
 }
 
-/// The headers and body with which the platform would send `body` at `now`.
-pub fn sign(
-    adapter: Adapter,
-    body: Bytes,
-    secrets: &Secrets,
-    now: Timestamp,
-) -> (HeaderMap, Bytes) {
-    match adapter {
-        Adapter::Slack => (slack::sign(&body, secrets, now), body),
-        Adapter::Linear => {
-            let body = linear::restamp(&body, now).unwrap_or(body);
-            (linear::sign(&body, secrets), body)
-        }
+/// The methods that have a body are for features that not every platform has.
+#[async_trait]
+pub(crate) trait Platform: Sync {
+    fn profile(&self) -> &'static Profile;
+
+    /// Reads the settings that only this platform has, and gives the function that says what a
+    /// request is under them.
+    fn classifier(&self, settings: &mut Reader<'_>) -> Classifier;
+
+    /// Which of those settings are probably mistaken.
+    fn setting_warnings(&self, _: &Variables) -> Vec<SettingWarning> {
+        Vec::new()
+    }
+
+    /// Whether this is a request that comes with no signature, and needs only a 200.
+    fn is_unsigned_ping(&self, _body: &[u8]) -> bool {
+        false
+    }
+
+    /// Checks a request's signature and age. Gives its parsed body, and when it was signed.
+    fn verify(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> Result<(Payload, Timestamp), Invalid>;
+
+    /// The headers and body with which the platform would send `body` at `now`.
+    fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes);
+
+    /// The platform's other headers. The queue keeps none, so a target gets them rebuilt.
+    fn event_headers(&self, _: &Summary, _sent: Timestamp) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    fn parse(&self, body: &[u8], max_values: usize) -> Result<Payload, Invalid> {
+        Payload::from_json(Shape::Event, body, max_values)
+    }
+
+    /// The answer to a delivery that was not taken.
+    fn refuse(&self, why: NotRun, shape: Shape) -> Response<Bytes> {
+        answers::by_status(why, shape)
+    }
+
+    /// What the event is to a handler. Stops never come here.
+    fn kind(&self, event: &Summary, payload: &Payload) -> Kind;
+
+    fn place<'a>(&self, event: &Summary, payload: &'a Payload) -> Place<'a>;
+
+    async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure>;
+
+    /// Shows the user what would have been a command's HTTP answer, had it not been queued.
+    async fn relay(&self, _command: &Event, _: &Answer) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Tells whoever opened an agent session what the gate did with it.
+    async fn give_notice(&self, _opening: &Event, _: Notice) -> Result<(), Failure> {
+        Ok(())
     }
 }
 
-impl Verified {
-    pub fn body(&self) -> &Bytes {
-        &self.body
-    }
+pub(crate) type Classifier = Arc<dyn Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sync>;
 
-    pub fn is_probe(&self) -> bool {
-        *self.payload.at(PROBE_MEMBER) == true
-    }
+/// Where an event happened, by the platform's own ids.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place<'a> {
+    pub channel: Option<&'a str>,
+    pub thread: Option<&'a str>,
+}
 
-    pub fn classify(&self, settings: &Settings) -> Result<Delivery, Invalid> {
-        let delivery = match self.adapter {
-            Adapter::Slack => slack::classify(&self.payload, &self.body, settings),
-            Adapter::Linear => linear::classify(&self.payload, &self.body, settings),
-        }?;
-        Ok(match delivery {
-            Delivery::Work(event) if settings.filters_out(&event) => {
-                Delivery::Ignored(event, "filtered")
-            }
-            other => other,
-        })
-    }
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Notice {
+    Queued,
+    Rejected,
+    Blocked,
+}
+
+pub fn profiles() -> impl Iterator<Item = &'static Profile> + Clone {
+    Adapter::ALL.iter().map(|adapter| profile(*adapter))
+}
+
+pub fn profile(adapter: Adapter) -> &'static Profile {
+    of(adapter).profile()
+}
+
+/// Whether the event takes access away from the app, which must hear of that to delete what it keeps.
+pub(crate) fn withdraws_access(event: &Summary) -> bool {
+    profile(event.tenant.adapter()).withdrawal_types.contains(&&*event.kind)
+}
+
+/// Fails if the platform cannot have given this id, for one that an operator typed.
+pub(crate) fn check_tenant_id(tenant: &Tenant) -> Result<(), String> {
+    (profile(tenant.adapter()).check_tenant_id)(tenant.id())
+        .map_err(|form| format!("{tenant} does not look like a tenant: {form}"))
 }

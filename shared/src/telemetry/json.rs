@@ -1,23 +1,17 @@
-//! Writes each tracing event as one flat JSON line.
+//! Writes each tracing event as one flat JSON line, with the metrics that belong to it.
 
-use std::fmt;
-use std::io::Write;
-use std::sync::LazyLock;
+use std::io::{self, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde::{Serialize, Serializer};
-use serde_json::Value;
-use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Metadata, Subscriber};
-use tracing_subscriber::Layer;
+use serde_json::json;
+use tracing::{Level, Metadata, Subscriber};
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::layer::SubscriberExt;
 
-use super::metrics::{self, Metric};
-use crate::clock::{Clock, SystemClock};
-
-static STACK: LazyLock<String> =
-    LazyLock::new(|| std::env::var("STACK_NAME").unwrap_or_else(|_| "local".into()));
+use super::metrics::{self, Embedded, Metric};
+use crate::ports::{Clock, SystemClock};
 
 /// Whether standard output is the log. In a user's own tests it is not.
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
@@ -29,19 +23,34 @@ pub fn install() {
 }
 
 pub fn json_lines(sink: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
+    let timer: fn(&mut Writer<'_>) -> _ = |line| write!(line, "{}", SystemClock.now());
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_current_span(false)
+        .with_span_list(false)
+        .with_timer(timer)
+        .with_writer(Arc::new(WithMetrics(sink)));
     let wanted = filter_fn(is_wanted).with_max_level_hint(Level::INFO);
-    tracing_subscriber::registry().with(JsonLines(sink)).with(wanted)
+    tracing_subscriber::registry().with(lines).with(wanted)
 }
 
-pub(super) fn write_alone(metrics: Vec<Metric>) {
+/// For metrics that no line of `json_lines` took.
+pub(super) fn write_alone(metrics: &[Metric]) {
     if IS_INSTALLED.load(Ordering::Relaxed) {
-        print(&line(Level::INFO, metrics, |fields| fields.put("message", "metrics")));
+        let now = SystemClock.now().to_string();
+        let mut line = json!({ "timestamp": now, "level": "INFO", "message": "metrics" });
+        for (field, value) in metrics.iter().filter_map(|metric| metric.dimension) {
+            line[field] = value.into();
+        }
+        print(&joined(&line.to_string(), metrics));
     }
 }
 
 fn print(line: &str) {
     // A closed pipe must not take the function down.
-    _ = std::io::stdout().write_all(line.as_bytes());
+    _ = io::stdout().write_all(line.as_bytes());
 }
 
 fn is_wanted(metadata: &Metadata<'_>) -> bool {
@@ -58,75 +67,29 @@ fn is_wanted(metadata: &Metadata<'_>) -> bool {
     metadata.is_event() && *metadata.level() <= lowest
 }
 
-struct JsonLines<Sink>(Sink);
+/// Takes each whole line from the formatter. Metrics need a nested object, which a tracing field
+/// cannot be, so they are added to the text.
+struct WithMetrics<Sink>(Sink);
 
-impl<S: Subscriber, Sink: Fn(&str) + 'static> Layer<S> for JsonLines<Sink> {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let level = *event.metadata().level();
-        self.0(&line(level, metrics::take_riding(), |fields| event.record(fields)));
-    }
-}
-
-fn line(level: Level, metrics: Vec<Metric>, record: impl FnOnce(&mut Fields)) -> String {
-    let (mut fields, now) = (Fields(Vec::with_capacity(16)), SystemClock.now());
-    fields.put("timestamp", now.to_string());
-    fields.put("level", level.as_str());
-    record(&mut fields);
-    let metrics = metrics::embed(metrics, &mut fields, &STACK, now);
-    serde_json::to_string(&Line { fields, metrics }).expect("a line is plain data") + "\n"
-}
-
-#[derive(Serialize)]
-struct Line {
-    #[serde(flatten)]
-    fields: Fields,
-    #[serde(rename = "_aws", skip_serializing_if = "Option::is_none")]
-    metrics: Option<metrics::Metadata>,
-}
-
-/// In the order logged.
-pub(super) struct Fields(Vec<(&'static str, Value)>);
-
-impl Fields {
-    pub fn put(&mut self, name: &'static str, value: impl Into<Value>) {
-        self.0.push((name, value.into()));
-    }
-
-    pub fn put_if_absent(&mut self, name: &'static str, value: &str) {
-        if self.0.iter().all(|(field, _)| *field != name) {
-            self.put(name, value);
+impl<Sink: Fn(&str)> Write for &WithMetrics<Sink> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let line = str::from_utf8(bytes).map_err(io::Error::other)?;
+        match &metrics::take_pending()[..] {
+            [] => self.0(line),
+            metrics => self.0(&joined(line, metrics)),
         }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
-impl Serialize for Fields {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
-    }
-}
-
-impl Visit for Fields {
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.put(field.name(), format!("{value:?}"));
-    }
-
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.put(field.name(), value);
-    }
-
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        self.put(field.name(), value);
-    }
-
-    fn record_i64(&mut self, field: &Field, value: i64) {
-        self.put(field.name(), value);
-    }
-
-    fn record_f64(&mut self, field: &Field, value: f64) {
-        self.put(field.name(), value);
-    }
-
-    fn record_bool(&mut self, field: &Field, value: bool) {
-        self.put(field.name(), value);
-    }
+/// One line with the members of the JSON object `line`, and then those of the metrics.
+fn joined(line: &str, metrics: &[Metric]) -> String {
+    let embedded = Embedded { metrics, timestamp: SystemClock.now() };
+    let embedded = serde_json::to_string(&embedded).expect("metrics are plain data");
+    let unclosed = line.trim_end().strip_suffix('}').unwrap_or(line);
+    format!("{unclosed},{}\n", &embedded[1..])
 }

@@ -1,21 +1,26 @@
 //! Metrics, in CloudWatch's embedded format. The tenant is never a dimension, since each value of
 //! one is a metric to pay for.
 //!
-//! They ride on the log line that they belong to, so that they cost no line of their own. A program
+//! They are added to the log line that they belong to, so that they cost no line of their own. A program
 //! with its own tracing subscriber would lose them that way, and the alarms would stay green; so
 //! whatever no line has taken is written out directly.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
-use super::json::{self, Fields};
-use crate::clock::{Timestamp, millis};
+use super::json;
+use crate::model::{Timestamp, millis};
+
+static STACK: LazyLock<String> =
+    LazyLock::new(|| std::env::var("STACK_NAME").unwrap_or_else(|_| "local".into()));
 
 thread_local! {
     /// Those of the line that is being logged.
-    static RIDING: Cell<Vec<Metric>> = const { Cell::new(Vec::new()) };
+    static PENDING: Cell<Vec<Metric>> = const { Cell::new(Vec::new()) };
 }
 
 #[derive(Serialize)]
@@ -27,7 +32,7 @@ pub struct Metric {
     value: u64,
     /// The field that divides it besides the stack, and that field's value.
     #[serde(skip)]
-    dimension: Option<(&'static str, &'static str)>,
+    pub(super) dimension: Option<(&'static str, &'static str)>,
 }
 
 impl Metric {
@@ -52,59 +57,56 @@ impl Metric {
     }
 }
 
-/// Emits `metrics` with the line that `log` logs.
+/// Emits `metrics` with the line that `log` logs, which must have their dimensions as fields.
 pub fn measured(metrics: impl IntoIterator<Item = Metric>, log: impl FnOnce()) {
-    RIDING.set(metrics.into_iter().collect());
+    PENDING.set(metrics.into_iter().collect());
     log();
-    let left = take_riding();
+    let left = take_pending();
     if !left.is_empty() {
-        json::write_alone(left);
+        json::write_alone(&left);
     }
 }
 
-pub fn take_riding() -> Vec<Metric> {
-    RIDING.take()
+pub fn take_pending() -> Vec<Metric> {
+    PENDING.take()
+}
+
+/// Serialises as the members that a log line needs for CloudWatch to find these metrics in it.
+pub struct Embedded<'a> {
+    pub metrics: &'a [Metric],
+    pub timestamp: Timestamp,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Metadata {
+struct Metadata<'a> {
     timestamp: Timestamp,
-    cloud_watch_metrics: Vec<Directive>,
+    cloud_watch_metrics: Vec<Directive<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Directive {
+struct Directive<'a> {
     namespace: &'static str,
     dimensions: [Vec<&'static str>; 1],
-    metrics: [Metric; 1],
+    metrics: [&'a Metric; 1],
 }
 
-/// Adds metrics to a line's fields, and gives what must go under `_aws`.
-pub fn embed(
-    metrics: Vec<Metric>,
-    line: &mut Fields,
-    stack: &str,
-    timestamp: Timestamp,
-) -> Option<Metadata> {
-    if metrics.is_empty() {
-        return None;
-    }
-    let mut cloud_watch_metrics = Vec::new();
-    for metric in metrics {
-        let mut dimensions = vec!["stack"];
-        if let Some((field, value)) = metric.dimension {
-            dimensions.push(field);
-            line.put_if_absent(field, value);
+impl Serialize for Embedded<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut line = serializer.serialize_map(None)?;
+        let mut cloud_watch_metrics = Vec::new();
+        for metric in self.metrics {
+            line.serialize_entry(metric.name, &metric.value)?;
+            let dimensions = ["stack"].into_iter().chain(metric.dimension.map(|(field, _)| field));
+            cloud_watch_metrics.push(Directive {
+                namespace: "Tidegate",
+                dimensions: [dimensions.collect()],
+                metrics: [metric],
+            });
         }
-        line.put(metric.name, metric.value);
-        cloud_watch_metrics.push(Directive {
-            namespace: "Tidegate",
-            dimensions: [dimensions],
-            metrics: [metric],
-        });
+        line.serialize_entry("stack", &*STACK)?;
+        line.serialize_entry("_aws", &Metadata { timestamp: self.timestamp, cloud_watch_metrics })?;
+        line.end()
     }
-    line.put("stack", stack);
-    Some(Metadata { timestamp, cloud_watch_metrics })
 }

@@ -14,19 +14,10 @@ pub use json::{install, json_lines};
 use metrics::{Metric, measured};
 use tracing::{error, info, warn};
 
-use crate::backend::CallError;
-use crate::clock::{Timestamp, millis};
-use crate::config::Doubt;
-use crate::counters::Shard;
-use crate::envelope::{Death, Envelope, Unreadable};
-use crate::gate::Refusal;
-use crate::handler::Event;
-use crate::ingress::{BadRequest, Verdict};
-use crate::ledger::{self, Outcome};
-use crate::platform::{Shape, Summary};
-use crate::sweeper::Sweep;
-use crate::tenant::Adapter;
-use crate::ticket::Ticket;
+use crate::model::{
+    Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, Outcome, Refusal,
+    SettingWarning, Shape, Summary, Sweep, Ticket, Timestamp, Unreadable, millis, truncate_error,
+};
 
 /// Logs with the fields that say which event a line is about.
 macro_rules! about {
@@ -35,33 +26,31 @@ macro_rules! about {
         $level!(
             adapter = event.tenant.adapter().name(),
             tenant = %event.tenant,
-            event = event.id,
+            event = event.id.as_str(),
             kind = event.kind,
             $($fields)*
         )
     }};
 }
 
-pub(crate) fn bad_request(adapter: Adapter, bad: &BadRequest) {
-    let outcome = match bad.status.as_u16() {
-        401 => "bad-signature",
-        404 => "platform-off",
-        413 => "too-large",
-        508 => "own-target",
-        _ => "malformed",
-    };
-    let unverified = matches!(outcome, "bad-signature" | "platform-off");
-    let metrics = unverified.then(|| Metric::count("BadSignatures", 1));
+pub fn bad_request(adapter: Adapter, kind: BadRequestKind, reason: &str) {
+    let outcome = kind.into();
+    let is_unverified = matches!(kind, BadRequestKind::BadSignature | BadRequestKind::PlatformOff);
+    let metrics = is_unverified.then(|| Metric::count("BadSignatures", 1));
     measured(metrics.into_iter().chain([Metric::outcome(outcome)]), || {
-        warn!(adapter = adapter.name(), outcome, reason = bad.why, "bad_request");
+        warn!(adapter = adapter.name(), outcome, reason, "bad_request");
     });
 }
 
-pub(crate) fn answered(event: &Summary, verdict: &Verdict, status: StatusCode) {
-    let (source_id, shape, status, outcome) =
-        (event.source_id.as_deref(), <&str>::from(event.shape), status.as_u16(), verdict.outcome());
+pub fn answered(event: &Summary, decision: &Decision, status: StatusCode) {
+    let (source_id, shape, status, outcome) = (
+        event.source_id.as_deref(),
+        <&str>::from(event.shape),
+        status.as_u16(),
+        decision.outcome(),
+    );
     let rejection =
-        verdict.rejection().map(|it| Metric::count("Rejections", 1).by("reason", it.into()));
+        decision.rejection().map(|it| Metric::count("Rejections", 1).by("reason", it.into()));
     // Only events count towards a platform's switching the app off. The average is the share.
     let failed = (event.shape == Shape::Event).then(|| {
         Metric::count("FailedAnswers", u64::from(status != 200))
@@ -73,48 +62,55 @@ pub(crate) fn answered(event: &Summary, verdict: &Verdict, status: StatusCode) {
         };
     }
     measured([rejection, outcome.map(Metric::outcome), failed].into_iter().flatten(), || {
-        match verdict {
-            Verdict::Admitted(ticket) => answer!(info!(%ticket, "admitted")),
-            Verdict::Parked(reason) => answer!(warn!(%reason, "parked")),
-            Verdict::Ignored(reason) => answer!(info!(reason, "ignored")),
-            Verdict::Answered(_) => answer!(info!("passed_through")),
-            Verdict::Unanswered(failure) => {
-                let error = failure.to_string();
-                answer!(warn!(error = ledger::shortened(&error), "unanswered"));
+        match decision {
+            Decision::Admitted(ticket) => answer!(info!(%ticket, "admitted")),
+            Decision::Parked(reason) => answer!(warn!(%reason, "parked")),
+            Decision::Ignored(reason) => answer!(info!(reason, "ignored")),
+            Decision::PassedThrough => answer!(info!("passed_through")),
+            Decision::Unanswered(error) => {
+                answer!(warn!(error = truncate_error(error), "unanswered"))
             }
-            Verdict::Refused(Refusal::Blocked) => answer!(warn!("blocked")),
-            Verdict::Refused(Refusal::Unconfirmed) => answer!(warn!("admission_unconfirmed")),
-            Verdict::Refused(reason) => answer!(warn!(%reason, "admission_rejected")),
+            Decision::Refused(Refusal::Blocked) => answer!(warn!("blocked")),
+            Decision::Refused(Refusal::Unconfirmed) => answer!(warn!("admission_unconfirmed")),
+            Decision::Refused(reason) => answer!(warn!(%reason, "admission_rejected")),
         }
     });
 }
 
-pub(crate) fn unparked(parked: &Envelope, ticket: Ticket, now: Timestamp) {
+pub fn unparked(parked: &Envelope, ticket: Ticket, now: Timestamp) {
     about!(
         &parked.event,
         info!(%ticket, parked_ms = millis(now.since(parked.admitted_at)), "unparked")
     );
 }
 
-pub(crate) fn left_parking(parked: &Envelope, outcome: &'static str) {
+pub fn parked_too_long(parked: &Envelope) {
+    left_parking(parked, Outcome::DeadLettered.into());
+}
+
+pub fn parked_and_blocked(parked: &Envelope) {
+    left_parking(parked, Refusal::Blocked.into());
+}
+
+fn left_parking(parked: &Envelope, outcome: &'static str) {
     measured([Metric::outcome(outcome)], || about!(&parked.event, info!(outcome, "ended")));
 }
 
 /// SQS's own age metric can leave out a message that is received again and again.
-pub(crate) fn oldest_parked(age: Duration) {
+pub fn oldest_parked(age: Duration) {
     let oldest_seconds = age.as_secs();
     measured([Metric::seconds("OldestParked", oldest_seconds)], || {
         info!(oldest_seconds, "still_parked")
     });
 }
 
-pub(crate) fn event_seen(event: &Event) {
-    let detail = event.summary.detail.as_deref();
-    let conversation = event.summary.conversation.as_deref();
-    about!(&event.summary, info!(detail, conversation, bytes = event.body.len(), "event_seen"));
+pub fn event_seen(event: &Summary, bytes: usize) {
+    let detail = event.detail.as_deref();
+    let conversation = event.conversation.as_ref().map(ConversationId::as_str);
+    about!(event, info!(detail, conversation, bytes, "event_seen"));
 }
 
-pub(crate) fn ran(
+pub fn ran(
     envelope: &Envelope,
     attempt: u32,
     started: Timestamp,
@@ -127,7 +123,7 @@ pub(crate) fn ran(
     let (wait_ms, run_ms) = (wait.map(millis), millis(run));
     let waited = wait.map(|wait| Metric::milliseconds("WaitTime", wait));
     measured(waited.into_iter().chain([Metric::milliseconds("RunTime", run)]), || {
-        match error.map(ledger::shortened) {
+        match error.map(truncate_error) {
             None => about!(event, info!(%ticket, attempt, wait_ms, run_ms, "run_ended")),
             Some(error) => {
                 about!(event, warn!(%ticket, attempt, wait_ms, run_ms, error, "run_failed"))
@@ -136,20 +132,20 @@ pub(crate) fn ran(
     });
 }
 
-pub(crate) fn put_off(envelope: &Envelope, error: &str) {
-    let (ticket, error) = (envelope.ticket, ledger::shortened(error));
+pub fn postponed(envelope: &Envelope, error: &str) {
+    let (ticket, error) = (envelope.ticket, truncate_error(error));
     about!(&envelope.event, warn!(%ticket, error, "put_off"));
 }
 
-pub(crate) fn answer_lost(event: &Summary, error: &dyn Display) {
+pub fn answer_lost(event: &Summary, error: &dyn Display) {
     about!(event, warn!(%error, "answer_lost"));
 }
 
-pub(crate) fn notice_failed(event: &Summary, error: &dyn Display) {
+pub fn notice_failed(event: &Summary, error: &dyn Display) {
     about!(event, warn!(%error, "notice_failed"));
 }
 
-pub(crate) fn buried(envelope: &Envelope, death: &Death) {
+pub fn dead_lettered(envelope: &Envelope, death: &Death) {
     let (reason, error) = (<&str>::from(death.reason), death.error.as_deref());
     let ticket = envelope.ticket;
     about!(
@@ -158,7 +154,7 @@ pub(crate) fn buried(envelope: &Envelope, death: &Death) {
     );
 }
 
-pub(crate) fn ended(envelope: &Envelope, outcome: Outcome) {
+pub fn ended(envelope: &Envelope, outcome: Outcome) {
     let (event, ticket, name) = (&envelope.event, envelope.ticket, <&str>::from(outcome));
     measured([Metric::outcome(name)], || {
         if outcome == Outcome::Unhandled {
@@ -170,7 +166,7 @@ pub(crate) fn ended(envelope: &Envelope, outcome: Outcome) {
     });
 }
 
-pub(crate) fn ended_earlier(envelope: &Envelope, outcome: Outcome, unlogged: bool) {
+pub fn ended_earlier(envelope: &Envelope, outcome: Outcome, unlogged: bool) {
     if unlogged {
         return ended(envelope, outcome);
     }
@@ -179,11 +175,11 @@ pub(crate) fn ended_earlier(envelope: &Envelope, outcome: Outcome, unlogged: boo
 }
 
 /// Its outcome was the ingress's rejection.
-pub(crate) fn revoked(envelope: &Envelope) {
+pub fn revoked(envelope: &Envelope) {
     about!(&envelope.event, info!(ticket = %envelope.ticket, "revoked"));
 }
 
-pub(crate) fn unreadable(message_id: &str, error: &Unreadable) {
+pub fn unreadable(message_id: &str, error: &Unreadable) {
     let outcome = Outcome::DeadLettered.into();
     measured(
         [Metric::outcome(outcome)],
@@ -191,28 +187,25 @@ pub(crate) fn unreadable(message_id: &str, error: &Unreadable) {
     );
 }
 
-pub(crate) fn call_failed(step: &str, envelope: &Envelope, error: &CallError) {
+pub fn call_failed(step: &str, envelope: &Envelope, error: &dyn Display) {
     about!(&envelope.event, warn!(ticket = %envelope.ticket, step, %error, "call_failed"));
 }
 
 /// The ticket may keep its slots until it expires.
-pub(crate) fn undo_failed(envelope: &Envelope, error: &CallError) {
+pub fn undo_failed(envelope: &Envelope, error: &dyn Display) {
     about!(&envelope.event, error!(ticket = %envelope.ticket, %error, "undo_failed"));
 }
 
-pub fn upkeep_failed(step: &str, error: &CallError) {
+pub fn step_failed(step: &str, error: &dyn Display) {
     warn!(step, %error, "call_failed");
 }
 
-pub(crate) fn swept(shard: &Shard, ticket: Ticket) {
-    measured(
-        [Metric::count("SweptTickets", 1)],
-        || warn!(counter = shard.key, %ticket, "ticket_swept"),
-    );
+pub fn swept(counter: &str, ticket: Ticket) {
+    measured([Metric::count("SweptTickets", 1)], || warn!(counter, %ticket, "ticket_swept"));
 }
 
-pub(crate) fn stray_freed(shard: &Shard, ticket: Ticket) {
-    info!(counter = shard.key, %ticket, "stray_freed");
+pub fn stray_freed(counter: &str, ticket: Ticket) {
+    info!(counter, %ticket, "stray_freed");
 }
 
 pub fn sweep_ended(sweep: &Sweep) {
@@ -225,10 +218,10 @@ pub fn sweep_ended(sweep: &Sweep) {
     measured(metrics, || info!(swept, unparked, in_flight, limit, oldest_seconds, "sweep"));
 }
 
-pub fn doubtful_setting(Doubt { setting, why }: &Doubt) {
+pub fn setting_warning(SettingWarning { setting, why }: &SettingWarning) {
     warn!(setting, reason = why, "doubtful_setting");
 }
 
-pub(crate) fn fatal(error: &dyn Display) {
+pub fn fatal(error: &dyn Display) {
     error!(%error, "fatal");
 }

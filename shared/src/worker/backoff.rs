@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::Worker;
-use crate::queue::MAX_RECEIVES;
+use crate::ports::Queue;
 
 const LONGEST_AFTER_FAILURE: Duration = Duration::from_secs(300);
 const FIRST_AFTER_SETBACK: Duration = Duration::from_secs(5);
@@ -14,14 +14,14 @@ const LONGEST_AFTER_SETBACK: Duration = Duration::from_secs(60);
 const SHORTEST: Duration = Duration::from_secs(1);
 
 impl Worker {
-    pub(super) fn after_failure(&self, runs: u32) -> Duration {
+    pub(super) fn delay_after_failure(&self, runs: u32) -> Duration {
         self.doubling(runs, self.settings.retry_backoff, LONGEST_AFTER_FAILURE)
     }
 
     /// For trouble that spends no attempt, such as DynamoDB's. Each try still uses a receive, and
     /// those must outlast the ticket, or SQS would dead-letter live work.
-    pub(super) fn after_setback(&self, receives: u32) -> Duration {
-        let outlasts_ticket = self.settings.detach_timeout / (MAX_RECEIVES / 2);
+    pub(super) fn delay_after_outage(&self, receives: u32) -> Duration {
+        let outlasts_ticket = self.settings.detach_timeout / (Queue::MAX_RECEIVES / 2);
         let first = FIRST_AFTER_SETBACK.min(self.settings.retry_backoff);
         self.doubling(receives, first, LONGEST_AFTER_SETBACK.max(outlasts_ticket))
     }

@@ -7,14 +7,15 @@ use bytes::Bytes;
 use futures::future::{Either, select};
 
 use super::turn::Turn;
-use super::{Next, Worker};
-use crate::backend::CallError;
-use crate::clock::{CLOCK_SKEW, Timestamp};
-use crate::envelope::{Death, DeathReason, Envelope};
-use crate::handler::{Answer, Event, Failure, Recourse, RunEnd};
-use crate::ledger::{self, Claim, Lease, Outcome};
-use crate::platform::Shape;
-use crate::{dead_letters, strategy, telemetry};
+use super::{Next, Worker, strategy};
+use crate::dispatch::RunEnd;
+use crate::handler::{Answer, Event, Failure, RetryPolicy};
+use crate::model::{
+    CLOCK_SKEW, Death, DeathReason, Envelope, Outcome, Shape, Timestamp, truncate_error,
+};
+use crate::ports::CallError;
+use crate::store::{Claim, Lease, dead_letters};
+use crate::telemetry;
 
 /// Taken at its word, a shorter `Retry-After` would spend every attempt at once.
 const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -39,7 +40,7 @@ impl Job<'_> {
             return Ok(Next::ReturnAt(time));
         }
         let turn = self.look_at_conversation().await?;
-        match self.worker.ledger.claim(self.envelope, self.deadline, self.briefly()).await? {
+        match self.worker.ledger.claim(self.envelope, self.deadline, self.call_deadline()).await? {
             Claim::Granted(lease) => self.attempt(lease, &turn).await,
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
@@ -64,13 +65,13 @@ impl Job<'_> {
             return self.finish(lease, outcome, earlier_runs).await;
         }
         if earlier_runs >= self.worker.settings.max_attempts {
-            return self.bury(lease, DeathReason::AttemptsSpent, earlier_runs).await;
+            return self.dead_letter(lease, DeathReason::AttemptsSpent, earlier_runs).await;
         }
         if let Err(cause) = self.record_stop().await {
-            return self.put_off(lease, format!("the stop could not be recorded: {cause}")).await;
+            return self.postpone(lease, format!("the stop could not be recorded: {cause}")).await;
         }
         if self.now() > self.latest_start() {
-            return self.bury(lease, DeathReason::Expired, earlier_runs).await;
+            return self.dead_letter(lease, DeathReason::Expired, earlier_runs).await;
         }
 
         match self.run(runs, turn).await {
@@ -84,8 +85,8 @@ impl Job<'_> {
             }
             RunEnd::NoListener => self.finish(lease, Outcome::Unhandled, runs).await,
             RunEnd::Cancelled => self.finish(lease, Outcome::Cancelled, runs).await,
-            RunEnd::Failed(failure) => self.retry_or_bury(lease, &failure).await,
-            RunEnd::NotStarted(why) => self.put_off(lease, why).await,
+            RunEnd::Failed(failure) => self.retry_or_dead_letter(lease, &failure).await,
+            RunEnd::NotStarted(why) => self.postpone(lease, why).await,
             RunEnd::Unfinished { why, ends_as, over_within } => {
                 // The work may still be going on, so the lease and the slots stay as after a crash.
                 (lease.last_error, lease.ends_as) = (Some(why.into()), ends_as);
@@ -116,40 +117,45 @@ impl Job<'_> {
         end
     }
 
-    /// Gives a command's user the answer that Slack is no longer waiting for.
+    /// Gives a command's user the answer that the platform is no longer waiting for.
     async fn relay(&self, answer: &Answer, attempt: u32) -> Result<(), Failure> {
         if self.envelope.event.shape != Shape::Command {
             return Ok(());
         }
-        self.event(attempt, self.aside()).relay(answer).await
+        let command = self.event(attempt, self.follow_up_deadline());
+        command.platform().relay(&command, answer).await
     }
 
-    async fn retry_or_bury(&self, mut lease: Lease, failure: &Failure) -> Step {
+    async fn retry_or_dead_letter(&self, mut lease: Lease, failure: &Failure) -> Step {
         let runs = lease.attempt;
         lease.last_error = Some(failure.to_string());
-        let delay = match failure.recourse {
-            Recourse::None => return self.bury(lease, DeathReason::PermanentFailure, runs).await,
-            Recourse::RetryAfter(delay) if delay >= SHORTEST_RETRY_AFTER => delay,
-            Recourse::Retry | Recourse::RetryAfter(_) => self.worker.after_failure(runs),
+        let delay = match failure.retry_policy {
+            RetryPolicy::Never => {
+                return self.dead_letter(lease, DeathReason::PermanentFailure, runs).await;
+            }
+            RetryPolicy::RetryAfter(delay) if delay >= SHORTEST_RETRY_AFTER => delay,
+            RetryPolicy::Retry | RetryPolicy::RetryAfter(_) => {
+                self.worker.delay_after_failure(runs)
+            }
         };
         if runs >= self.worker.settings.max_attempts {
-            return self.bury(lease, DeathReason::AttemptsSpent, runs).await;
+            return self.dead_letter(lease, DeathReason::AttemptsSpent, runs).await;
         }
         self.return_after(delay, lease, runs).await
     }
 
     /// The handler did not run, so the attempt that the claim counted is given back.
-    async fn put_off(&self, mut lease: Lease, why: String) -> Step {
-        telemetry::put_off(self.envelope, &why);
+    async fn postpone(&self, mut lease: Lease, why: String) -> Step {
+        telemetry::postponed(self.envelope, &why);
         lease.last_error = Some(why);
         let runs = lease.attempt - 1;
-        self.return_after(self.worker.after_setback(self.receives), lease, runs).await
+        self.return_after(self.worker.delay_after_outage(self.receives), lease, runs).await
     }
 
     async fn return_after(&self, delay: Duration, lease: Lease, runs: u32) -> Step {
         let due = self.now() + delay;
         if due > self.latest_start() {
-            return self.bury(lease, DeathReason::Expired, runs).await;
+            return self.dead_letter(lease, DeathReason::Expired, runs).await;
         }
         self.suspend(lease, runs, Timestamp(0)).await;
         Ok(Next::ReturnAt(due))
@@ -157,17 +163,18 @@ impl Job<'_> {
 
     /// If this is not written, the next receipt waits the lease out, as after a crash.
     async fn suspend(&self, lease: Lease, runs: u32, lease_until: Timestamp) {
-        let suspended = self.worker.ledger.suspend(lease, runs, lease_until, self.last_word());
+        let suspended =
+            self.worker.ledger.suspend(lease, runs, lease_until, self.record_deadline());
         if let Err(cause) = suspended.await {
             telemetry::call_failed("end the lease", self.envelope, &cause);
         }
     }
 
     /// The letter goes first: a record of death with no letter would lose the event.
-    async fn bury(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
-        let error = lease.last_error.as_deref().map(|it| ledger::shortened(it).to_owned());
+    async fn dead_letter(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
+        let error = lease.last_error.as_deref().map(|it| truncate_error(it).to_owned());
         let death = Death { reason, error, attempts: runs, at: self.now() };
-        dead_letters::bury(&self.worker.backend, self.envelope, death, self.deadline).await?;
+        dead_letters::send(&self.worker.backend, self.envelope, death, self.deadline).await?;
         self.finish(lease, Outcome::DeadLettered, runs).await
     }
 
@@ -189,7 +196,7 @@ impl Job<'_> {
         if *needs_tombstone {
             self.leave_tombstone().await?;
         }
-        let released = self.worker.counters.release(slots, *ticket, self.last_word()).await;
+        let released = self.worker.counters.release(slots, *ticket, self.record_deadline()).await;
         if let Err(cause) = &released {
             telemetry::call_failed("release", self.envelope, cause);
             self.leave_tombstone().await?;
@@ -198,8 +205,11 @@ impl Job<'_> {
     }
 
     async fn leave_tombstone(&self) -> Result<(), CallError> {
-        let left =
-            self.worker.counters.leave_tombstone(self.envelope.ticket, self.last_word()).await;
+        let left = self
+            .worker
+            .counters
+            .leave_tombstone(self.envelope.ticket, self.record_deadline())
+            .await;
         left.inspect_err(|cause| telemetry::undo_failed(self.envelope, cause))
     }
 

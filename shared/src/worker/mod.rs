@@ -1,9 +1,10 @@
 //! One invocation of the worker: a batch of messages, under FIFO's rules.
 
 mod backoff;
+mod deadlines;
 mod job;
 mod probe;
-mod timing;
+mod strategy;
 mod turn;
 
 use std::collections::HashMap;
@@ -12,20 +13,15 @@ use std::time::Duration;
 
 use job::Job;
 
-use crate::backend::Backend;
-use crate::clock::Timestamp;
 use crate::config::Settings;
-use crate::conversation::Conversations;
-use crate::counters::Counters;
-use crate::envelope::Envelope;
-use crate::handler::Dispatcher;
-use crate::ledger::Ledger;
-use crate::probe::Probe;
-use crate::queue::{Queue, Received};
-use crate::{dead_letters, telemetry};
+use crate::dispatch::Dispatcher;
+use crate::model::{Envelope, Timestamp};
+use crate::ports::{Backend, Queue, Received};
+use crate::store::{Conversations, Counters, Ledger, Probe, dead_letters};
+use crate::telemetry;
 
 /// How long to keep at a call whose failure costs only a redelivery.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Worker {
     backend: Backend,
@@ -41,14 +37,14 @@ pub struct Report {
     /// The ids of the messages that must stay on the queue. Lambda deletes the rest.
     pub kept: Vec<String>,
     /// A handler in this process timed out. Tasks it spawned may live on, so the process must die.
-    pub tainted: bool,
+    pub must_exit: bool,
 }
 
 /// What becomes of a message.
 enum Next {
     Delete,
     ReturnAt(Timestamp),
-    /// As `ReturnAt`, and the process is tainted.
+    /// As `ReturnAt`, and the process must exit.
     Abandon(Timestamp),
 }
 
@@ -69,17 +65,23 @@ impl Worker {
             let now = self.backend.now();
             let next = match waiting_groups.get(&message.group) {
                 Some(time) => Next::ReturnAt(*time),
-                None if position > 0 && (report.tainted || now > last_start) => Next::ReturnAt(now),
+                None if position > 0 && (report.must_exit || now > last_start) => {
+                    Next::ReturnAt(now)
+                }
                 None => self.process(message, deadline).await,
             };
-            report.tainted |= matches!(next, Next::Abandon(_));
+            report.must_exit |= matches!(next, Next::Abandon(_));
             if let Next::ReturnAt(time) | Next::Abandon(time) = next {
                 waiting_groups.insert(&message.group, time);
                 report.kept.push(message.id.clone());
                 // If this fails, the message returns when the queue's visibility timeout ends.
-                let shown =
-                    self.backend.show_at(queue, &message.receipt, time, self.briefly(deadline));
-                _ = shown.await.inspect_err(|it| telemetry::upkeep_failed("set visibility", it));
+                let shown = self.backend.set_visible_at(
+                    queue,
+                    &message.receipt,
+                    time,
+                    self.call_deadline(deadline),
+                );
+                _ = shown.await.inspect_err(|it| telemetry::step_failed("set visibility", it));
             }
         }
         report
@@ -98,20 +100,24 @@ impl Worker {
                     self.answer(&probe, deadline).await;
                     return Next::Delete;
                 }
-                let moved =
-                    dead_letters::set_aside(&self.backend, message, &why, self.briefly(deadline));
+                let moved = dead_letters::send_unreadable(
+                    &self.backend,
+                    message,
+                    &why,
+                    self.call_deadline(deadline),
+                );
                 moved
                     .await
                     .map(|()| Next::Delete)
-                    .inspect_err(|it| telemetry::upkeep_failed("set aside", it))
+                    .inspect_err(|it| telemetry::step_failed("set aside", it))
             }
         };
         next.unwrap_or_else(|_| {
-            Next::ReturnAt(self.backend.now() + self.after_setback(message.receives))
+            Next::ReturnAt(self.backend.now() + self.delay_after_outage(message.receives))
         })
     }
 
-    fn briefly(&self, deadline: Timestamp) -> Timestamp {
-        deadline.min(self.backend.now() + PATIENCE)
+    fn call_deadline(&self, deadline: Timestamp) -> Timestamp {
+        deadline.min(self.backend.now() + CALL_TIMEOUT)
     }
 }

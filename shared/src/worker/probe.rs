@@ -5,10 +5,9 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::Worker;
-use crate::clock::Timestamp;
-use crate::probe::Probe;
+use crate::model::Timestamp;
+use crate::store::Probe;
 use crate::telemetry;
-use crate::tenant::Adapter;
 
 const TIME_TO_REPORT: Duration = Duration::from_secs(1);
 
@@ -17,20 +16,16 @@ impl Worker {
         if self.backend.now() > probe.deadline() {
             return;
         }
-        let is_wanted =
-            |it: &Adapter| probe.tries_targets && self.settings.platform(*it).secrets.is_some();
-        let findings = [Adapter::Slack, Adapter::Linear].into_iter().filter(is_wanted).map(
-            |adapter| async move {
-                (
-                    adapter.to_string(),
-                    self.dispatcher.probe(adapter, deadline - TIME_TO_REPORT).await,
-                )
-            },
-        );
+        let platforms = self.settings.platforms().filter(|it| probe.tries_targets && it.is_on());
+        let findings = platforms.map(|it| async move {
+            let finding = self.dispatcher.probe(it.adapter, deadline - TIME_TO_REPORT).await;
+            (it.adapter.to_string(), finding)
+        });
         let report = join_all(findings).await.into_iter().collect();
-        if let Err(cause) = probe.leave_report(&self.backend, &report, self.briefly(deadline)).await
+        if let Err(cause) =
+            probe.leave_report(&self.backend, &report, self.call_deadline(deadline)).await
         {
-            telemetry::upkeep_failed("answer a probe", &cause);
+            telemetry::step_failed("answer a probe", &cause);
         }
     }
 }

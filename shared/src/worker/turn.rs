@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use super::job::Job;
-use crate::backend::CallError;
-use crate::clock::CLOCK_SKEW;
-use crate::conversation::{Busy, Conversation};
-use crate::ledger::Outcome;
-use crate::platform::Role;
-use crate::strategy::{self, Strategy};
+use super::strategy;
+use crate::model::{CLOCK_SKEW, Outcome, Role, Strategy};
+use crate::ports::CallError;
+use crate::store::{Busy, Conversation};
 use crate::telemetry;
 
 const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,7 +37,7 @@ impl Job<'_> {
             return Ok(Turn::default());
         }
         let conversation =
-            self.worker.conversations.read(&self.envelope.event, self.briefly()).await?;
+            self.worker.conversations.read(&self.envelope.event, self.call_deadline()).await?;
         let skip = match self.worker.settings.strategy {
             Strategy::Serial | Strategy::Concurrent => None,
             Strategy::Queue | Strategy::Debounce => {
@@ -56,17 +54,20 @@ impl Job<'_> {
         let Some(newer) = strategy::newer_message(self.envelope, conversation) else {
             return Ok(false);
         };
-        let finished_at = self.worker.ledger.read(newer, self.briefly()).await?.finished_at;
+        let finished_at = self.worker.ledger.read(newer, self.call_deadline()).await?.finished_at;
         Ok(finished_at.is_none_or(|time| time >= self.envelope.admitted_at))
     }
 
     /// The ingress writes a stop too, sooner, but has no time to make sure of it.
     pub async fn record_stop(&self) -> Result<(), CallError> {
         let Role::Stop(time) = self.envelope.event.role else { return Ok(()) };
-        self.worker.conversations.raise_stop(&self.envelope.event, time, self.briefly()).await?;
+        self.worker
+            .conversations
+            .raise_stop(&self.envelope.event, time, self.call_deadline())
+            .await?;
         if self.is_local() {
-            // The stop's handler has the last word, so the run that it cancels must see it first.
-            let seen_by = self.briefly().min(self.now() + STOP_CHECK_INTERVAL * 5 / 4);
+            // The stop's handler should post last, so the run that it cancels must see it first.
+            let seen_by = self.call_deadline().min(self.now() + STOP_CHECK_INTERVAL * 5 / 4);
             self.worker.backend.clock.sleep(seen_by.since(self.now())).await;
         }
         Ok(())
@@ -80,7 +81,7 @@ impl Job<'_> {
         }
         loop {
             self.worker.backend.clock.sleep(STOP_CHECK_INTERVAL).await;
-            match self.worker.conversations.read(event, self.briefly()).await {
+            match self.worker.conversations.read(event, self.call_deadline()).await {
                 Ok(conversation) if conversation.cancels(self.envelope) => return,
                 Ok(_) => {}
                 Err(cause) => telemetry::call_failed("look for a stop", self.envelope, &cause),
@@ -100,7 +101,9 @@ impl Job<'_> {
         let (from, until) = (self.envelope.admitted_at - CLOCK_SKEW, self.now());
         let busy =
             strategy::busy_after(Busy { from, until, with }, self.envelope, &turn.conversation);
-        if let Err(cause) = self.worker.conversations.note_busy(event, busy, self.aside()).await {
+        if let Err(cause) =
+            self.worker.conversations.note_busy(event, busy, self.follow_up_deadline()).await
+        {
             telemetry::call_failed("note a run", self.envelope, &cause);
         }
     }

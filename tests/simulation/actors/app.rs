@@ -10,10 +10,11 @@ use bytes::Bytes;
 use futures::future::{FutureExt, pending, ready};
 use http::{Request, Response};
 use serde_json::{Value, json};
-use tidegate::internal::{PendingBody, Settings, Timestamp, Transport, TransportError};
+use tidegate::internal::local::Settings;
+use tidegate::internal::ports::{PendingBody, Timestamp, Transport, TransportError};
 use tidegate::{Answer, Event, Failure, Handler};
+use tidegate_tests::fixtures::summary_under;
 
-use super::platform::summary;
 use crate::promises::Run;
 use crate::scenario::{Behaviour, Place, Scenario, ms};
 use crate::world::{Process, START, Shared};
@@ -28,10 +29,9 @@ pub struct App {
 
 impl App {
     pub fn new(world: &Shared, scenario: &Scenario, settings: &Settings) -> Self {
-        let scripts = scenario
-            .events
-            .iter()
-            .map(|event| (summary(event, settings).id, event.runs.clone().into()));
+        let scripts = scenario.events.iter().map(|event| {
+            (summary_under(settings, &event.webhook()).id.to_string(), event.runs.clone().into())
+        });
         Self {
             world: world.clone(),
             place: scenario.app,

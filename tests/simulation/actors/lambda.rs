@@ -7,10 +7,9 @@ use futures::channel::mpsc;
 use futures::future::{FutureExt, pending};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tidegate::Bot;
-use tidegate::internal::{
-    Aws, Backend, Dispatcher, Envelope, MAX_RECEIVES, Queue, Received, STOP_SLOTS, Sweeper,
-    Transports, Variables, Worker,
-};
+use tidegate::internal::local::{Aws, Dispatcher, Sweeper, Transports, Variables, Worker};
+use tidegate::internal::ops::Limits;
+use tidegate::internal::ports::{Backend, Envelope, Queue, Received};
 
 use super::Stage;
 use crate::faults::{CallKind, Fault};
@@ -29,7 +28,7 @@ static AWS: LazyLock<Aws> = LazyLock::new(|| {
 impl Stage {
     pub(super) fn dispatcher(&self, backend: &Backend) -> Arc<Dispatcher> {
         let (bot, transport) = (Bot::new(self.app.clone()), Arc::new(self.app.clone()));
-        Dispatcher::new(bot, self.settings(), transport, &AWS, backend.clock.clone()).into()
+        Dispatcher::new(bot, &self.settings(), transport, &AWS, backend.clock.clone()).into()
     }
 
     pub(super) async fn poll(&self, queue: Queue) {
@@ -37,7 +36,7 @@ impl Stage {
         self.world.lock().pollers.push(waker);
         let mut invocations = FuturesUnordered::new();
         let workers =
-            if queue == Queue::Stops { STOP_SLOTS } else { self.settings().worker_concurrency };
+            if queue == Queue::Stops { Limits::STOPS } else { self.settings().worker_concurrency };
         loop {
             let (now, timeout) = (self.world.now(), self.settings().worker_timeout);
             let most =
@@ -74,7 +73,7 @@ impl Stage {
         };
         let (_, report) = self.world.process("worker", settings.worker_timeout, invocation).await;
         // A tainted process exits without a word, so its whole batch comes back.
-        let Some(report) = report.filter(|report| !report.tainted) else { return };
+        let Some(report) = report.filter(|report| !report.must_exit) else { return };
         let mut world = self.world.lock();
         for message in batch.iter().filter(|message| !report.kept.contains(&message.id)) {
             let ticket = Envelope::decode(&message.body).unwrap().ticket;
@@ -93,7 +92,7 @@ impl Stage {
         let (mut fault, now, receipt) =
             (world.fault(CallKind::Poll, &[]), world.now, message.receipt.clone());
         let envelope = || Envelope::decode(&message.body).unwrap();
-        if message.receives > MAX_RECEIVES {
+        if message.receives > Queue::MAX_RECEIVES {
             world.hold(|promises, now| promises.receives_ran_out(&envelope(), now));
             fault = Some(Fault::Redrive);
         }
@@ -105,7 +104,7 @@ impl Stage {
         });
         match fault {
             Some(Fault::Redeliver(delay)) => {
-                world.queue(queue).show_at(&receipt, now + delay);
+                world.queue(queue).set_visible_at(&receipt, now + delay);
                 world.wake_pollers();
                 true
             }

@@ -15,9 +15,9 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use futures::executor::LocalPool;
 use futures::future::{join, join_all, join4, select};
 use futures::task::LocalSpawnExt;
-use tidegate::internal::{
-    Backend, Envelope, Ingress, Purpose, Queue, SHARD_SLOTS, Scope, Settings, Ticket, Variables,
-    Write, Written,
+use tidegate::internal::local::{Ingress, Purpose, Settings, Variables};
+use tidegate::internal::ports::{
+    Backend, Envelope, EventId, Queue, SHARD_SLOTS, Scope, Ticket, Write, Written,
 };
 
 use crate::engine::{self, COUNTERS, EVENTS};
@@ -42,7 +42,7 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
         engine::delete_where(table, |_| true);
     }
     let settings = parse(scenario);
-    let promises = Promises::new(settings.clone(), scenario.batch_size);
+    let promises = Promises::new(settings.clone(), scenario);
     let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
     world.lock().outage = START + scenario.outage.start..START + scenario.outage.end;
     let stage = Stage {
@@ -164,7 +164,7 @@ impl Stage {
         self.world.sleep(Duration::ZERO).await;
     }
 
-    fn dead_lettered(&self) -> Vec<String> {
+    fn dead_lettered(&self) -> Vec<EventId> {
         let mut world = self.world.lock();
         let letters = world.queue(Queue::DeadLetters).messages.iter();
         letters.map(|letter| Envelope::decode(&letter.content.body).unwrap().event.id).collect()
@@ -177,7 +177,7 @@ impl Stage {
         let fill = |shard: u32| {
             let count = (limit - shard * SHARD_SLOTS).min(SHARD_SLOTS) - (random.bits() % 2) as u32;
             let tickets =
-                (0..count).map(|_| Blob::new(Ticket::issue(START + DAY, &*random).to_bytes()));
+                (0..count).map(|_| Blob::new(Ticket::new(START + DAY, random.bits()).to_bytes()));
             let mut write =
                 Write::update(&Scope::Global.key(shard), "ADD in_flight :count, holders :crowd");
             write.values.insert(":crowd".into(), AttributeValue::Bs(tickets.collect()));

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tidegate::internal::{Admission, Change, DeadLetters};
+use tidegate::internal::ops::{Admission, Change};
+use tidegate::internal::ports::DeadLetters;
 
 use super::{Stage, parse};
 use crate::world::START;
@@ -68,10 +69,12 @@ impl Stage {
         let dead_letters = DeadLetters::new(self.machine(), self.settings());
         let command = async {
             for letter in dead_letters.receive(Duration::from_secs(30)).await.unwrap_or_default() {
-                match dead_letters.replay(&letter).await {
-                    Ok(_) => self.world.lock().count("replayed"),
+                match dead_letters.replay(&letter, drop).await {
+                    Ok(()) => self.world.lock().count("replayed"),
                     Err(_) => {
-                        _ = dead_letters.show_after(&letter.message.receipt, Duration::ZERO).await
+                        _ = dead_letters
+                            .set_visible_after(&letter.message.receipt, Duration::ZERO)
+                            .await
                     }
                 }
             }

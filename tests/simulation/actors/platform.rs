@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tidegate::Adapter;
-use tidegate::internal::{Delivery, Secrets, Settings, Shape, Summary, verify};
-use tidegate_cli::internal::Webhook;
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::{Secrets, Shape, Summary};
+use tidegate_tests::fixtures::summary_under;
 
 use super::Stage;
 use crate::promises::Answer;
@@ -18,21 +19,10 @@ fn secrets() -> Secrets {
     Secrets::parse("secret").unwrap()
 }
 
-pub fn summary(event: &Planned, settings: &Settings) -> Summary {
-    let webhook = event.webhook();
-    let (head, body) = webhook.signed("", &secrets(), START).unwrap().into_parts();
-    match verify(webhook.adapter, &head.headers, body, &secrets(), START)
-        .unwrap()
-        .classify(settings)
-    {
-        Ok(Delivery::Work(summary)) => summary,
-        _ => panic!("{event:?} is not work"),
-    }
-}
-
 impl Stage {
     pub(super) async fn send_as_platform(&self, event: &Planned) {
-        let (webhook, summary) = (event.webhook(), summary(event, &self.settings()));
+        let webhook = event.webhook();
+        let summary = summary_under(&self.settings(), &webhook);
         let retries: &[u64] = match (webhook.adapter, summary.shape) {
             (Adapter::Slack, Shape::Event) => &[0, 60, 300],
             // Linear's later retries would only make the schedule long.

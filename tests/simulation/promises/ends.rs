@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use tidegate::internal::{Death, DeathReason, Envelope, Item, Role, Summary, Ticket, Timestamp};
+use tidegate::Adapter;
+use tidegate::internal::ports::{
+    Death, DeathReason, Envelope, EventId, Item, Role, Summary, Ticket, Timestamp,
+};
 
-use super::{Answer, CLOCK_SKEW, Check, OVERRIDES_ARRIVE, Promises, short};
+use super::{Answer, CLOCK_SKEW, Check, OVERRIDES_ARRIVE, Promises, is_mention, short};
 
 /// The longest waits that the scenarios' settings allow.
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
@@ -13,11 +16,13 @@ const AFTER_A_FALSE_START: Duration = Duration::from_secs(72);
 impl Promises {
     pub fn record_written(&mut self, item: &Item, now: Timestamp) -> Check {
         if let Some((name, time)) =
-            item.key().strip_prefix("conversation#").zip(item.number("stopped_at"))
+            item.key().strip_prefix("conversation#").zip(item.platform_time("stopped_at"))
         {
             self.stops.push((name.to_owned(), time, now));
         }
-        let Some(event) = item.key().strip_prefix("event#") else { return Ok(()) };
+        let Some(event) = &item.key().strip_prefix("event#").map(EventId::existing) else {
+            return Ok(());
+        };
         item.tickets("revoked").into_iter().for_each(|it| self.life(it).is_revoked = true);
         let history = self.history(event);
         if item.text("outcome") == Some("handled") {
@@ -32,12 +37,14 @@ impl Promises {
         {
             history.skipped = Some((skip.to_owned(), item.ticket("ticket").unwrap()));
         }
-        if item.text("outcome") == Some("cancelled") && self.settings.slack.target.is_none() {
+        if item.text("outcome") == Some("cancelled")
+            && self.settings.platform(Adapter::Slack).target.is_none()
+        {
             // Unlike a timeout, a stop ends a Rust handler's work.
             let runs = self
                 .runs
                 .iter_mut()
-                .filter(|run| self.queued[&run.ticket].envelope.event.id == event);
+                .filter(|run| self.queued[&run.ticket].envelope.event.id == *event);
             runs.for_each(|run| run.until = run.until.min(now));
         }
         Ok(())
@@ -56,7 +63,7 @@ impl Promises {
     ) -> Check {
         let history = self.history(&event.id);
         history.was_accepted |= answer == Answer::Accepted;
-        history.was_accepted_as_mention |= answer == Answer::Accepted && event.is_mention();
+        history.was_accepted_as_mention |= answer == Answer::Accepted && is_mention(event);
         let (Answer::Busy, Some(ticket)) = (answer, ticket) else { return Ok(()) };
         self.life(ticket).was_told_busy = true;
         let has_run = self
@@ -71,7 +78,7 @@ impl Promises {
             let is_known = self.faults > 0 || now < during.end + OVERRIDES_ARRIVE * 2;
             is_known && tenant.as_ref().is_some_and(|it| event.starts_with(&format!("{it}/")))
         });
-        let history = self.history(event);
+        let history = self.history(&EventId::existing(event));
         promise!(
             is_blocked && !history.is_stop,
             "No silent loss: {event} was discarded as blocked"
@@ -82,7 +89,7 @@ impl Promises {
 
     pub fn logged_as_closed(&mut self, event: &str) -> Check {
         promise!(
-            !self.history(event).is_stop,
+            !self.history(&EventId::existing(event)).is_stop,
             "Conversations: the closed gate refused the stop {event}"
         );
         Ok(())
@@ -140,7 +147,7 @@ impl Promises {
         Ok(())
     }
 
-    pub fn events_at_rest(&self, dead_lettered: &[String]) -> Check {
+    pub fn events_at_rest(&self, dead_lettered: &[EventId]) -> Check {
         for (event, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
             let was_set_aside =
                 history.skipped.is_some() || history.was_blocked || dead_lettered.contains(event);
@@ -152,7 +159,7 @@ impl Promises {
             promise!(
                 !history.was_accepted_as_mention
                     || was_set_aside
-                    || ran.any(|it| it.id == *event && it.is_mention()),
+                    || ran.any(|it| it.id == *event && is_mention(it)),
                 "No silent loss: {event} was accepted as a mention, and never ran as one"
             );
         }
@@ -178,7 +185,7 @@ impl Promises {
                 Some(its) != time && !skipped.is_replay() && other.admitted_at <= latest && overlaps
             }
             ("cancelled", Role::Stop(stop)) => {
-                Some(stop.min((other.admitted_at + CLOCK_SKEW).micros())) >= time
+                Some(stop.min((other.admitted_at + CLOCK_SKEW).into())) >= time
             }
             _ => false,
         };

@@ -21,7 +21,12 @@ use std::time::Duration;
 
 pub use runs::Run;
 use tidegate::Tenant;
-use tidegate::internal::{Envelope, Queue, Settings, Ticket, Timestamp};
+use tidegate::internal::local::{Settings, Variables};
+use tidegate::internal::ports::{
+    Envelope, EventId, PlatformTime, Queue, Summary, Ticket, Timestamp,
+};
+
+use crate::scenario::Scenario;
 
 /// As the docs state them. Taken from the library, they would change with a mutant.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
@@ -31,6 +36,10 @@ type Check = Result<(), String>;
 
 pub fn short(ticket: Ticket) -> String {
     format!("#{}", &ticket.to_string()[28..])
+}
+
+fn is_mention(event: &Summary) -> bool {
+    event.kind == "app_mention" || event.stands_for_mention
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +57,7 @@ pub struct Promises {
     pub faults: u32,
     /// In a batch, a message also waits for those before it.
     has_batches: bool,
+    merges_twins: bool,
     /// When the gate was closed, or with a tenant, when that was blocked.
     pub shut: Option<(Option<Tenant>, Range<Timestamp>)>,
     /// Each counter item's holders, and when each took its slot.
@@ -55,9 +65,9 @@ pub struct Promises {
     tickets: BTreeMap<Ticket, Life>,
     queued: BTreeMap<Ticket, Queued>,
     runs: Vec<Run>,
-    events: BTreeMap<String, History>,
+    events: BTreeMap<EventId, History>,
     /// Each stop's conversation and time, and when it was stored.
-    stops: Vec<(String, u64, Timestamp)>,
+    stops: Vec<(String, PlatformTime, Timestamp)>,
 }
 
 /// A ticket's message on a work queue.
@@ -103,13 +113,15 @@ struct History {
 }
 
 impl Promises {
-    pub fn new(settings: Arc<Settings>, batch_size: usize) -> Self {
+    pub fn new(settings: Arc<Settings>, scenario: &Scenario) -> Self {
         Self {
             limit: settings.limits.global as usize,
             ceiling: settings.limits.per_tenant as usize,
             settings,
             faults: 0,
-            has_batches: batch_size > 1,
+            has_batches: scenario.batch_size > 1,
+            merges_twins: Variables::from_iter(scenario.variables.clone()).get("MERGE_TWINS")
+                == Some("true"),
             shut: None,
             counters: BTreeMap::new(),
             tickets: BTreeMap::new(),
@@ -157,7 +169,7 @@ impl Promises {
             - self.settings.handler_timeout.min(self.settings.detach_timeout / 2)
     }
 
-    fn history(&mut self, event: &str) -> &mut History {
+    fn history(&mut self, event: &EventId) -> &mut History {
         self.events.entry(event.to_owned()).or_default()
     }
 

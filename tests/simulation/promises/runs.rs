@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tidegate::internal::{Envelope, Queue, Role, Strategy, Ticket, Timestamp};
+use tidegate::internal::ports::{Envelope, EventId, Queue, Role, Strategy, Ticket, Timestamp};
 
-use super::{CLOCK_SKEW, Check, Promises, Queued, short};
+use super::{CLOCK_SKEW, Check, Promises, Queued, is_mention, short};
 
 /// A stop's handler first leaves the run that it cancels a moment to see it.
 const STOP_STARTS_WITHIN: Duration = Duration::from_secs(3);
@@ -36,10 +36,10 @@ impl Promises {
         let id = &event.id;
         // Merged twins are one piece of work, whatever comes before the `ts` in their ids.
         let is_twin = |other: &Envelope| {
-            self.settings.merge_twins
-                && event.is_mention()
-                && other.event.is_mention()
-                && other.event.id.rsplit('/').next() == id.rsplit('/').next()
+            self.merges_twins
+                && is_mention(event)
+                && is_mention(&other.event)
+                && other.event.id.as_str().rsplit('/').next() == id.as_str().rsplit('/').next()
         };
         for (earlier, other) in self.runs_with_messages() {
             let other = &other.envelope;
@@ -105,7 +105,9 @@ impl Promises {
         }
         let is_stopped = self.stops.iter().any(|(conversation, stop, stored)| {
             let is_older = event.role.message_time().is_some_and(|time| time <= *stop);
-            is_older && event.conversation.as_ref() == Some(conversation) && *stored < run.invoked
+            is_older
+                && event.conversation.as_ref().is_some_and(|it| it.as_str() == conversation)
+                && *stored < run.invoked
         });
         promise!(!is_stopped, "Conversations: {} starts after it was stopped", event.id);
 
@@ -172,11 +174,11 @@ impl Promises {
     }
 
     pub fn run_succeeded(&mut self, event: &str) {
-        self.history(event).has_succeeded = true;
+        self.history(&EventId::existing(event)).has_succeeded = true;
     }
 
     pub fn found_no_listener(&mut self, event: &str) {
-        self.history(event).has_no_listener = true;
+        self.history(&EventId::existing(event)).has_no_listener = true;
     }
 
     /// The request was sent to the wrong path.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate::internal::{Item, Summary, Ticket, Timestamp};
+use tidegate::internal::ports::{Item, Summary, Ticket, Timestamp};
 
 use super::{Check, Promises, short};
 

@@ -10,13 +10,12 @@ use futures::future::try_join_all;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::Value;
-use tidegate::internal::{Counters, Scope, json_lines};
+use tidegate::internal::local::json_lines;
+use tidegate::internal::ops::Webhook;
 use tidegate::{Adapter, Bot, Event, Failure};
 use tokio::time::sleep;
 
-use super::status::Status;
 use crate::Stack;
-use crate::client::Webhook;
 use crate::output::{Format, progress, table};
 use crate::samples::{Draft, Sample};
 
@@ -107,12 +106,9 @@ pub async fn run(format: Format) -> Result<()> {
     }
     bar.finish_and_clear();
 
-    let shards = Counters::new(stack.deployment().backend.clone())
-        .all(stack.deployment().deadline())
-        .await?;
+    let shards = stack.deployment().shards().await?;
     report.in_flight_at_end = shards.iter().map(|shard| shard.in_flight).sum();
-    report.tenant_counters_at_end =
-        shards.iter().filter(|it| matches!(it.scope, Scope::Tenant(_))).count();
+    report.tenant_counters_at_end = shards.iter().filter(|it| it.scope.is_a_tenants()).count();
     report.tenants = tallies.read();
     format.print(&report)?;
     let is_whole = report.tenants.values().all(|it| it.handled + it.given_up == it.events);
@@ -170,7 +166,7 @@ async fn watch(
     bar: &ProgressBar,
 ) -> Result<()> {
     for tick in 1.. {
-        let status = Status::read(stack.deployment()).await?;
+        let status = stack.deployment().status().await?;
         let busiest = status.tenants.first().map_or(0, |tenant| tenant.in_flight);
         report.peak_in_flight = report.peak_in_flight.max(status.in_flight);
         report.peak_for_one_tenant = report.peak_for_one_tenant.max(busiest);

@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::{Queue, Variables, doubts, install, secret_variable};
+use tidegate::internal::local::{Variables, install, profiles};
+use tidegate::internal::ports::Queue;
 
 use super::DEFAULT_PORT;
 use crate::interrupts::Interrupts;
@@ -69,22 +70,21 @@ pub fn print_reply(call: &str, posted: &Value) {
 fn greet(stack: &Stack, given: &Variables) {
     let url = stack.url();
     eprintln!("Tidegate is serving. Its state is in memory, and is lost when it exits.");
-    let mut sample = "linear-session";
-    for adapter in [Adapter::Linear, Adapter::Slack] {
-        let secret = secret_variable(adapter);
-        if stack.deployment().settings.platform(adapter).secrets.is_none() {
-            eprintln!("  {adapter} is off: {secret} is not set");
+    let settings = &stack.deployment().settings;
+    for (adapter, variables) in profiles().map(|it| (it.adapter, &it.variables)) {
+        if !settings.platform(adapter).is_on() {
+            eprintln!("  {adapter} is off: {} is not set", variables.secret);
             continue;
         }
-        let note = if given.get(secret).is_some() { "" } else { "  (with a made-up secret)" };
+        let note =
+            if given.get(variables.secret).is_some() { "" } else { "  (with a made-up secret)" };
         eprintln!("  {url}/{adapter}{note}");
-        if adapter == Adapter::Slack {
-            sample = "slack-mention";
-        }
     }
-    for doubt in doubts(given, &stack.deployment().settings) {
-        eprintln!("warning: {}", plain(&doubt.to_string()));
+    for warning in settings.warnings(given) {
+        eprintln!("warning: {}", plain(&warning.to_string()));
     }
+    let sample =
+        if settings.platform(Adapter::Slack).is_on() { "slack-mention" } else { "linear-session" };
     let port = url.rsplit(':').next().unwrap_or_default();
     eprintln!("Next: tidegate send {sample} --local {port}, then tidegate status --local {port}");
     if std::env::var_os("CARGO").is_some() {

@@ -14,11 +14,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
-use tidegate::internal::{Admission, Change};
+use tidegate::internal::local::Variables;
+use tidegate::internal::ops::{Admission, Change, Deployment};
 use tidegate::{Bot, Tenant};
 
-use crate::client::Client;
-use crate::deployment::Deployment;
+use crate::discovery::{self, CloudFormation};
 use crate::load::Load;
 use crate::output::{Format, plain, tell};
 use crate::{Stack, StackBuilder};
@@ -33,7 +33,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    place: Place,
+    chosen: StackChoice,
     #[command(flatten)]
     format: Format,
 }
@@ -73,7 +73,7 @@ enum Command {
 /// Which stack a command acts on.
 #[derive(Args)]
 #[command(next_help_heading = "Stack")]
-struct Place {
+struct StackChoice {
     /// The port of a `tidegate dev` [default: 4180]
     #[arg(long, global = true, value_name = "PORT", conflicts_with = "stack")]
     local: Option<u16>,
@@ -91,54 +91,62 @@ struct Place {
     url: Option<url::Url>,
 }
 
-impl Place {
+impl StackChoice {
     async fn find(&self) -> Result<Deployment> {
-        let mut deployment = match &self.stack {
+        Ok(self.find_with_its_stack().await?.0)
+    }
+
+    /// A local stack has no CloudFormation stack.
+    async fn find_with_its_stack(&self) -> Result<(Deployment, Option<CloudFormation>)> {
+        let (mut deployment, stack) = match &self.stack {
             Some(name) => {
-                Deployment::on_aws(name, self.profile.as_deref(), self.region.as_deref()).await
+                let (profile, region) = (self.profile.as_deref(), self.region.as_deref());
+                let (deployment, stack) = discovery::on_aws(name, profile, region).await?;
+                (deployment, Some(stack))
             }
-            None => Deployment::local(self.local.unwrap_or(DEFAULT_PORT)).await,
-        }?;
+            None => (discovery::local(self.local.unwrap_or(DEFAULT_PORT)).await?, None),
+        };
         if let Some(url) = &self.url {
-            deployment.url = url.as_str().trim_end_matches('/').to_owned();
-            deployment.client = Client::new(&deployment.url, &deployment.variables)?;
+            deployment.set_url(url.as_str())?;
         }
-        for mistake in &deployment.mistakes {
-            eprintln!(
-                "warning: this release of the CLI cannot read {}. It takes the default.",
-                plain(mistake)
-            );
+        for mistake in deployment.unread_settings.iter().map(|it| plain(it)) {
+            tell(format_args!(
+                "warning: this release of the CLI cannot read {mistake}. It takes the default."
+            ));
         }
-        Ok(deployment)
+        Ok((deployment, stack))
     }
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, place, format } = Cli::parse();
-    let change = async |change| control::apply(&place.find().await?, change, format).await;
+    let Cli { command, chosen, format } = Cli::parse();
+    let change = async |change| control::report(chosen.find().await?.change(change).await?, format);
     run(async {
         match command {
             Command::Demo => demo::run(format).await,
             Command::Dev(options) => dev::run(Stack::builder(Bot::default()), options).await,
-            Command::Send(options) => send::run(place.find().await?, options, format).await,
-            Command::Status(options) => status::run(&place.find().await?, options, format).await,
-            Command::Limit(command) => control::limit(&place.find().await?, command, format).await,
+            Command::Send(options) => send::run(chosen.find().await?, options, format).await,
+            Command::Status(options) => status::run(&chosen.find().await?, options, format).await,
+            Command::Limit(command) => control::limit(&chosen.find().await?, command, format).await,
             Command::Close => change(Change::Admission(Some(Admission::Closed))).await,
-            Command::Open => control::open(&place.find().await?, format).await,
+            Command::Open => control::report(chosen.find().await?.open().await?, format),
             Command::Block { tenant } => change(Change::Block(tenant, true)).await,
             Command::Unblock { tenant } => change(Change::Block(tenant, false)).await,
-            Command::Dlq(command) => dlq::run(&place.find().await?, command, format).await,
-            Command::Explain(options) => explain::run(&place.find().await?, options, format).await,
+            Command::Dlq(command) => dlq::run(&chosen.find().await?, command, format).await,
+            Command::Explain(options) => explain::run(&chosen.find().await?, options, format).await,
             Command::Load(load) => {
                 ensure!(
-                    place.stack.is_none() && place.url.is_none(),
+                    chosen.stack.is_none() && chosen.url.is_none(),
                     "load is for a local stack: a deployed bot would run its made-up events"
                 );
-                let mut deployment = place.find().await?;
-                deployment.load_secrets().await?;
+                let mut deployment = chosen.find().await?;
+                deployment.load_secrets(&Variables::from_process()).await?;
                 format.print(&load.run(&deployment, async || {}).await?)
             }
-            Command::Doctor(options) => doctor::run(place.find().await?, options, format).await,
+            Command::Doctor(options) => {
+                let (deployment, stack) = chosen.find_with_its_stack().await?;
+                doctor::run(deployment, stack, options, format).await
+            }
         }
     })
 }

@@ -7,9 +7,9 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::Value;
 use tidegate::Adapter;
+use tidegate::internal::local::Variables;
+use tidegate::internal::ops::{Deployment, Webhook};
 
-use crate::client::Webhook;
-use crate::deployment::Deployment;
 use crate::local::stand_in;
 use crate::output::{Format, plain};
 use crate::samples::{Draft, Sample};
@@ -49,7 +49,7 @@ struct Answer {
 }
 
 pub async fn run(mut deployment: Deployment, options: Options, format: Format) -> Result<()> {
-    deployment.load_secrets().await?;
+    deployment.load_secrets(&Variables::from_process()).await?;
     let webhook = match Sample::from_str(options.what.trim(), true) {
         Ok(sample) => {
             // Takes a tenant as the other commands write it, too.

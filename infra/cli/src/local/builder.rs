@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tidegate::internal::{
-    Aws, Backend, Dispatcher, Ingress, Overrides, Purpose, Queue, Random, SECRET_VARIABLES,
-    Settings, Sweeper, SystemRandom, Target, Transport, Transports, Variables, Worker,
-    doubtful_setting, doubts, load, misspelt_variables, secret_variable, upkeep_failed,
-    variables_read,
+use tidegate::Bot;
+use tidegate::internal::local::{
+    Aws, Dispatcher, Ingress, Purpose, Settings, Sweeper, Transports, Variables, Worker, profiles,
+    step_failed,
 };
-use tidegate::{Adapter, Bot};
+use tidegate::internal::ops::{Deployment, Hosting};
+use tidegate::internal::ports::{Backend, Queue, Random, SystemRandom, Transport};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
@@ -21,9 +21,8 @@ use tokio_util::task::TaskTracker;
 
 use super::engines::Engines;
 use super::poller::Poller;
-use super::stand_in::{self, Audience};
+use super::stand_in::{self, ReplyViewer};
 use super::{Stack, gateway};
-use crate::deployment::Deployment;
 
 type Interposer = Box<dyn FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Send>;
 
@@ -36,7 +35,7 @@ pub struct StackBuilder {
     port: u16,
     interposer: Interposer,
     workers: bool,
-    audience: Option<Audience>,
+    viewer: Option<ReplyViewer>,
 }
 
 #[warn(missing_docs)]
@@ -49,7 +48,7 @@ impl StackBuilder {
             port: 0,
             interposer,
             workers: true,
-            audience: None,
+            viewer: None,
         }
     }
 
@@ -80,42 +79,42 @@ impl StackBuilder {
         Self { workers: false, ..self }
     }
 
-    /// Shows `audience` the replies that would have nowhere to go. It does nothing once a signing
+    /// Shows `viewer` the replies that would have nowhere to go. It does nothing once a signing
     /// secret is set, since real people's words could then arrive.
     #[doc(hidden)]
-    pub fn show_replies(self, audience: impl Fn(&str, &Value) + Send + Sync + 'static) -> Self {
-        Self { audience: Some(Arc::new(audience)), ..self }
+    pub fn show_replies(self, viewer: impl Fn(&str, &Value) + Send + Sync + 'static) -> Self {
+        Self { viewer: Some(Arc::new(viewer)), ..self }
     }
 
-    /// Fails if a setting is not valid or the port is taken.
+    /// Fails if a setting is not valid, the port is taken, or the bot's set-up fails.
     pub async fn start(self) -> Result<Stack> {
-        let Self { bot, mut variables, port, interposer, workers, audience } = self;
+        let Self { bot, mut variables, port, interposer, workers, viewer } = self;
         let engines = Engines::start().await?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener =
             listener.with_context(|| format!("cannot listen on port {port}; try --port"))?;
         let url = format!("http://{}", listener.local_addr()?);
-        let audience = audience.filter(|_| is_for_samples(&variables));
-        let description = complete(&mut variables, &engines, audience.as_ref().map(|_| &*url));
-        let (settings, resources) = load(&variables, Purpose::Ingress)?;
-        doubts(&variables, &settings).iter().for_each(doubtful_setting);
+        let viewer = viewer.filter(|_| is_for_samples(&variables));
+        let description = complete(&mut variables, &engines, viewer.as_ref().map(|_| &*url));
+        let (settings, resources) = Settings::load(&variables, Purpose::Ingress)?;
+        settings.log_warnings(&variables);
         let settings = Arc::new(settings);
 
         let transports = Transports::new(&variables).map_err(anyhow::Error::msg)?;
         let backend = engines.aws.through(interposer(transports.aws.clone())).backend(&resources);
         let (aws, clock) =
             (for_targets(&variables, &settings, &transports)?, backend.clock.clone());
-        let dispatcher =
-            Arc::new(Dispatcher::new(bot, settings.clone(), transports.outbound, &aws, clock));
+        let dispatcher = Dispatcher::start(bot, &settings, transports.outbound, &aws, clock).await;
+        let dispatcher = Arc::new(dispatcher.map_err(anyhow::Error::msg)?);
         let ingress = Arc::new(Ingress::new(backend.clone(), settings.clone(), dispatcher.clone()));
         let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher));
-        let deployment = Deployment::new(url, variables, engines.aws.clone())?;
+        let deployment = Deployment::new(url, Hosting::Local, variables, engines.aws.clone())?;
 
-        ingress.controls().adopt(&Overrides::default(), backend.now()).await;
+        ingress.limits().adopt(&Default::default(), backend.now()).await;
 
         let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
         let routes = gateway::routes(ingress.clone(), description, invocations.clone())
-            .merge(audience.map(stand_in::routes).unwrap_or_default());
+            .merge(viewer.map(stand_in::routes).unwrap_or_default());
         services.spawn(async { _ = axum::serve(listener, routes).await });
         if workers {
             for queue in Queue::WORK {
@@ -136,11 +135,8 @@ impl StackBuilder {
 
 /// Whether the stack makes up its secrets. A target would refuse what was signed with those.
 fn is_for_samples(variables: &Variables) -> bool {
-    let secrets = [Adapter::Slack, Adapter::Linear].map(secret_variable);
-    secrets
-        .into_iter()
-        .chain(["SLACK_TARGET", "LINEAR_TARGET"])
-        .all(|it| variables.get(it).is_none())
+    let mut names = profiles().flat_map(|it| [it.variables.secret, it.variables.target]);
+    names.all(|name| variables.get(name).is_none())
 }
 
 /// Adds what the template and the secret store would, and gives what the CLI may be told.
@@ -153,31 +149,19 @@ fn complete(
         stand_in_at.map(|url| stand_in::variables(variables, url)).unwrap_or_default();
     engines.variables.iter().for_each(|(name, value)| provided.set(name, value));
     if is_for_samples(variables) {
-        for name in [Adapter::Slack, Adapter::Linear].map(secret_variable) {
+        for name in profiles().map(|it| it.variables.secret) {
             provided.set(name, format!("{:032x}", SystemRandom.bits()));
         }
     }
     provided.iter().for_each(|(name, value)| variables.set(name, value));
     // The port may be tunnelled to the internet, so it tells no URL and no secret of the user's.
-    let mut told = variables_read();
-    told.retain(|it| {
-        !it.ends_with("_TARGET") && !it.ends_with("_URL") && !SECRET_VARIABLES.contains(&&**it)
-    });
-    let described = variables.iter().filter(|(name, _)| told.contains(*name));
-    // For `doctor` to name. Their values could be anything.
-    let misspelt = misspelt_variables(variables).into_iter().map(|it| (it.setting, "(set)".into()));
-    described
-        .chain(provided.iter())
-        .map(|(name, value)| (name.into(), value.into()))
-        .chain(misspelt)
-        .collect()
+    let public = Settings::public_variables(variables);
+    public.iter().chain(provided.iter()).map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 /// A local stack has only dummy credentials, so a function that is a target must be local too.
 fn for_targets(variables: &Variables, settings: &Settings, transports: &Transports) -> Result<Aws> {
-    let invokes = [&settings.slack, &settings.linear]
-        .iter()
-        .any(|it| matches!(it.target, Some(Target::Lambda { .. })));
+    let invokes = settings.platforms().any(|it| it.targets_a_function());
     let has_endpoint = ["AWS_ENDPOINT_URL_LAMBDA", "AWS_ENDPOINT_URL"]
         .iter()
         .any(|it| variables.get(it).is_some());
@@ -194,7 +178,7 @@ async fn sweep_each_second(sweeper: Sweeper, backend: Backend) {
     loop {
         ticks.tick().await;
         if let Err(error) = sweeper.sweep(backend.now() + Duration::from_secs(10)).await {
-            upkeep_failed("sweep", &error);
+            step_failed("sweep", &error);
         }
     }
 }

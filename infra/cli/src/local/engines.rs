@@ -16,7 +16,8 @@ use rustack_sqs_core::config::SqsConfig;
 use rustack_sqs_core::provider::RustackSqs;
 use rustack_sqs_http::service::{SqsHttpConfig, SqsHttpService};
 use serde_json::json;
-use tidegate::internal::{Aws, KEY, MAX_RECEIVES, Queue, Transports, Variables};
+use tidegate::internal::local::{Aws, Transports, Variables};
+use tidegate::internal::ports::{Item, Queue};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -51,7 +52,8 @@ pub fn queue_attributes(queue: Queue) -> HashMap<QueueAttributeName, String> {
     ]);
     if Queue::WORK.contains(&queue) {
         let target = format!("arn:aws:sqs:{REGION}:{ACCOUNT}:{}.fifo", Queue::DeadLetters);
-        let policy = json!({ "deadLetterTargetArn": target, "maxReceiveCount": MAX_RECEIVES });
+        let policy =
+            json!({ "deadLetterTargetArn": target, "maxReceiveCount": Queue::MAX_RECEIVES });
         attributes.insert(QueueAttributeName::RedrivePolicy, policy.to_string());
     }
     attributes
@@ -92,15 +94,19 @@ impl Engines {
 }
 
 async fn create_table(aws: &Aws, name: &str) -> Result<()> {
-    let key =
-        AttributeDefinition::builder().attribute_name(KEY).attribute_type(ScalarAttributeType::S);
+    let key = AttributeDefinition::builder()
+        .attribute_name(Item::KEY)
+        .attribute_type(ScalarAttributeType::S);
     aws.dynamodb()
         .create_table()
         .table_name(name)
         .billing_mode(BillingMode::PayPerRequest)
         .attribute_definitions(key.build()?)
         .key_schema(
-            KeySchemaElement::builder().attribute_name(KEY).key_type(KeyType::Hash).build()?,
+            KeySchemaElement::builder()
+                .attribute_name(Item::KEY)
+                .key_type(KeyType::Hash)
+                .build()?,
         )
         .send()
         .await?;

@@ -16,13 +16,12 @@ pub use builder::StackBuilder;
 use bytes::Bytes;
 use engines::Engines;
 use futures::future::try_join_all;
-use tidegate::internal::{Ingress, Queue};
+use tidegate::internal::local::Ingress;
+use tidegate::internal::ops::{Deployment, Webhook};
+use tidegate::internal::ports::Queue;
 use tidegate::{Adapter, Bot};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
-
-use crate::client::Webhook;
-use crate::deployment::Deployment;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -66,7 +65,7 @@ impl Stack {
         adapter: Adapter,
         body: impl Into<Bytes>,
     ) -> Result<http::Response<Bytes>> {
-        self.deployment.client.deliver(&Webhook::new(adapter, body)).await
+        Ok(self.deployment.client.deliver(&Webhook::new(adapter, body)).await?)
     }
 
     /// Waits until every admitted event has reached its end.

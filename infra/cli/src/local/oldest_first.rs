@@ -23,7 +23,7 @@ use rustack_sqs_model::output::{GetQueueAttributesOutput, ReceiveMessageOutput};
 use rustack_sqs_model::types::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tidegate::internal::{BATCH, Queue};
+use tidegate::internal::ports::Queue;
 use tokio::sync::Mutex;
 
 /// SQS's longest and its default, in seconds.
@@ -88,7 +88,7 @@ impl OldestFirst {
         let mut queues = self.ready.lock().await;
         let ready = queues.entry(asked.queue_url.clone()).or_default();
         let all = ReceiveMessageInput {
-            max_number_of_messages: Some(BATCH as i32),
+            max_number_of_messages: Some(Queue::BATCH_SIZE as i32),
             visibility_timeout: Some(LONGEST_VISIBILITY),
             wait_time_seconds: Some(0),
             message_system_attribute_names: vec!["All".into()],

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tidegate::internal::{
-    BATCH, Backend, Queue, RECEIVE_WAIT, Received, STOP_SLOTS, Settings, Worker, upkeep_failed,
-};
+use tidegate::internal::local::{Settings, Worker, step_failed};
+use tidegate::internal::ops::Limits;
+use tidegate::internal::ports::{Backend, Queue, Received};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 
@@ -19,9 +19,11 @@ pub struct Poller {
 
 impl Poller {
     pub async fn run(self) {
-        let concurrency =
-            if self.queue == Queue::Stops { STOP_SLOTS } else { self.settings.worker_concurrency }
-                as usize;
+        let concurrency = if self.queue == Queue::Stops {
+            Limits::STOPS
+        } else {
+            self.settings.worker_concurrency
+        } as usize;
         let mut running = JoinSet::new();
         loop {
             while running.try_join_next().is_some() {}
@@ -29,15 +31,15 @@ impl Poller {
                 running.join_next().await;
             }
             // The engine gives one message of a group at a time, so each is a batch of its own.
-            let most = BATCH.min(concurrency - running.len());
+            let most = Queue::BATCH_SIZE.min(concurrency - running.len());
             match self.backend.queues.receive(self.queue, most, self.settings.worker_timeout).await
             {
                 Ok(messages) => messages.into_iter().for_each(|message| {
                     running.spawn(self.invocations.track_future(self.clone().invoke(message)));
                 }),
                 Err(error) => {
-                    upkeep_failed("receive", &error);
-                    tokio::time::sleep(RECEIVE_WAIT).await;
+                    step_failed("receive", &error);
+                    tokio::time::sleep(Queue::RECEIVE_WAIT).await;
                 }
             }
         }
@@ -50,7 +52,7 @@ impl Poller {
         if report.is_some_and(|report| report.kept.is_empty())
             && let Err(error) = self.backend.queues.delete(self.queue, &message.receipt).await
         {
-            upkeep_failed("delete", &error);
+            step_failed("delete", &error);
         }
     }
 }

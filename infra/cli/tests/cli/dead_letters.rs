@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tidegate::Failure;
-use tidegate::internal::{Envelope, Outgoing, Queue};
+use tidegate::internal::ports::{Envelope, Outgoing, Queue};
 use tidegate_tests::fixtures::{in_thread, mention};
 use tidegate_tests::port_of;
 use tidegate_tests::rig::Rig;
@@ -100,7 +100,7 @@ async fn a_receive_that_returns_nothing_does_not_end_a_listing() {
     let rig = with_letters(&["T1"], &[]).await;
     let (queues, hidden) = (&rig.backend().queues, rig.receive(Queue::DeadLetters).await);
     queues
-        .show_after(Queue::DeadLetters, &hidden[0].receipt, Duration::from_secs(3))
+        .set_visible_after(Queue::DeadLetters, &hidden[0].receipt, Duration::from_secs(3))
         .await
         .unwrap();
     assert_eq!(count(&rig, "dlq show --all").await, 1);

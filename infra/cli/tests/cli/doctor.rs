@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use tidegate::Bot;
-use tidegate::internal::Queue;
+use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Fault;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::mention;

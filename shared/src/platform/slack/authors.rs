@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::platform::Payload;
+use crate::model::Payload;
 
 /// Answering its own posts would put a bot in a loop. Like Bolt, this lets it see itself
 /// join and leave channels.
@@ -62,4 +62,53 @@ fn is_through_this_app(payload: &Payload, post: &Value) -> bool {
 
 fn bot_user(payload: &Payload) -> Option<&str> {
     payload.text("authorizations.0.user_id").filter(|_| payload.flag("authorizations.0.is_bot"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::model::Role;
+    use crate::platform::Delivery;
+    use crate::platform::testing::fixture;
+
+    /// Who a mention with these fields, and this authorization, is taken to be from.
+    fn author(fields: Value, authorization: &Value) -> &'static str {
+        let mention = fixture("slack-app-mention.json").edited(|body| {
+            fields
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(name, value)| body["event"][name] = value.clone());
+            body["authorizations"] = json!([authorization]);
+        });
+        match mention.classify(&[]) {
+            Delivery::Work(event) if matches!(event.role, Role::Message(_)) => "a person",
+            Delivery::Work(_) => "another bot",
+            _ => "the bot",
+        }
+    }
+
+    #[test]
+    fn what_an_app_posts_with_a_persons_token_is_the_persons() {
+        let (as_bot, as_mira) = (
+            json!({ "user_id": "UBOT", "is_bot": true }),
+            json!({ "user_id": "UMIRA", "is_bot": false }),
+        );
+        for (user, app, profile_user, authorization, expected) in [
+            (Some("UMIRA"), "A0KETTLE01", None, &as_bot, "a person"),
+            (Some("UMIRA"), "A0KETTLE01", None, &as_mira, "a person"),
+            (Some("UMIRA"), "AOTHER", Some("UOTHERBOT"), &as_bot, "a person"),
+            (Some("UBOT"), "A0KETTLE01", None, &as_bot, "the bot"),
+            (Some("UBOT"), "A0KETTLE01", None, &as_mira, "the bot"),
+            (Some("UBOT"), "A0KETTLE01", None, &json!({ "user_id": "UBOT" }), "the bot"),
+            (None, "A0KETTLE01", None, &as_bot, "the bot"),
+            // The same app's bot in the other workspace of a shared channel.
+            (Some("UBOT2"), "A0KETTLE01", Some("UBOT2"), &as_bot, "the bot"),
+            (Some("UOTHERBOT"), "AOTHER", None, &as_bot, "another bot"),
+        ] {
+            let fields = json!({ "user": user, "app_id": app, "bot_id": "B1", "bot_profile": { "user_id": profile_user } });
+            assert_eq!(author(fields.clone(), authorization), expected, "{fields} {authorization}");
+        }
+    }
 }

@@ -2,9 +2,8 @@
 
 use super::authors::{is_from_bot, is_own, may_mention_bot, mentions_bot};
 use super::{installation, thread};
-use crate::name;
-use crate::platform::{Delivery, Invalid, Payload, Role, Shape, Summary};
-use crate::tenant::Tenant;
+use crate::model::{Invalid, Payload, PlatformTime, Role, Shape, Summary, Tenant, Timestamp, name};
+use crate::platform::Delivery;
 
 pub(super) fn classify(
     payload: &Payload,
@@ -76,17 +75,18 @@ fn new_message<'a>(payload: &'a Payload, kind: &str) -> Option<[&'a str; 2]> {
 
 fn role(payload: &Payload, kind: &str) -> Role {
     if kind == "agent_session_stopped" {
-        let outer_time = payload.at("event_time").as_u64().unwrap_or(0).saturating_mul(1_000_000);
-        return Role::Stop(payload.text("event.event_ts").and_then(micros).unwrap_or(outer_time));
+        let outer_time = payload.at("event_time").as_u64().unwrap_or(0).saturating_mul(1000);
+        let time = payload.text("event.event_ts").and_then(parse_ts);
+        return Role::Stop(time.unwrap_or(Timestamp(outer_time).into()));
     }
-    let time = new_message(payload, kind).and_then(|[_, ts]| micros(ts));
+    let time = new_message(payload, kind).and_then(|[_, ts]| parse_ts(ts));
     time.filter(|_| !is_from_bot(payload)).map_or(Role::Other, Role::Message)
 }
 
 /// A `ts` has more digits than a float can hold.
-fn micros(ts: &str) -> Option<u64> {
+fn parse_ts(ts: &str) -> Option<PlatformTime> {
     let (seconds, fraction) = ts.split_once('.').unwrap_or((ts, ""));
-    format!("{seconds}{fraction:0<6.6}").parse().ok()
+    format!("{seconds}{fraction:0<6.6}").parse().ok().map(PlatformTime::from_micros)
 }
 
 pub(super) fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {

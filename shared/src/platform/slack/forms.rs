@@ -1,8 +1,29 @@
 //! Slack's form requests: slash commands and interactions.
 
-use super::{INTERACTION_ID, installation, thread};
-use crate::name;
-use crate::platform::{Invalid, Payload, Shape, Summary};
+use super::{installation, thread};
+use crate::model::{Invalid, Payload, Shape, Summary, name};
+
+/// The forms whose answer must be in the response, or that can do nothing but open a modal.
+pub const URGENT: [&str; 6] = [
+    "block_suggestion",
+    "dialog_suggestion",
+    "interactive_message_options",
+    "view_submission",
+    "dialog_submission",
+    "shortcut",
+];
+pub const OTHERS: [&str; 6] = [
+    "command",
+    "block_actions",
+    "message_action",
+    "view_closed",
+    "interactive_message",
+    "dialog_cancellation",
+];
+
+/// Where an interaction names the control, shortcut or view that it came from.
+pub const INTERACTION_ID: [&str; 4] =
+    ["actions.0.action_id", "action_id", "callback_id", "view.callback_id"];
 
 pub(super) fn command(payload: &Payload, body: &[u8]) -> Result<Summary, Invalid> {
     // A body that is nothing else is taken for a command.

@@ -1,106 +1,138 @@
-//! Slack's signing and encodings: <https://docs.slack.dev/apis/events-api/>.
+//! Slack: <https://docs.slack.dev/apis/events-api/>.
 
+mod answers;
+mod api;
 mod authors;
+mod event_types;
 mod events;
 mod forms;
+mod kind;
+mod permalink;
+mod requests;
+mod split;
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue};
-use serde_json::{Map, Value};
+use std::sync::Arc;
 
-use super::signature::header;
-use super::{Delivery, Invalid, MOST_VALUES, Payload, Secrets, Shape};
-use crate::clock::Timestamp;
-use crate::config::Settings;
-use crate::tenant::{Adapter, Tenant};
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{HeaderMap, Response};
+use serde_json::json;
 
-const SIGNATURE: &str = "x-slack-signature";
-const TIMESTAMP: &str = "x-slack-request-timestamp";
-const WINDOW_SECONDS: u64 = 300;
+use super::{
+    Classifier, Delivery, NotRun, Permalinks, Place, Platform, Profile, Secrets, TargetCheck,
+    VariableNames, Verified,
+};
+use crate::handler::{Answer, Event, Failure, Kind, Text};
+use crate::model::{Adapter, Invalid, Payload, Shape, Summary, Tenant, Timestamp};
+use crate::ports::{Reader, parse};
 
-/// Where an interaction names the control, shortcut or view that it came from.
-pub const INTERACTION_ID: [&str; 4] =
-    ["actions.0.action_id", "action_id", "callback_id", "view.callback_id"];
+pub struct Slack;
 
-pub(super) fn verify(
-    headers: &HeaderMap,
-    body: &[u8],
-    secrets: &Secrets,
-    now: Timestamp,
-) -> Result<(Payload, Timestamp), Invalid> {
-    let signature = header(headers, SIGNATURE).and_then(|it| it.strip_prefix("v0="));
-    let (Some(signature), Some(sent)) = (signature, header(headers, TIMESTAMP)) else {
-        return Err(Invalid::Signature("the signature or its timestamp is missing"));
-    };
-    let seconds =
-        sent.parse::<u64>().ok().filter(|it| it.abs_diff(now.seconds()) <= WINDOW_SECONDS);
-    let seconds =
-        seconds.ok_or(Invalid::Signature("the timestamp is not within five minutes of now"))?;
-    secrets.check(signature, &[b"v0:", sent.as_bytes(), b":", body])?;
-    Ok((parse(body, MOST_VALUES)?, Timestamp(seconds * 1000)))
-}
+const PROFILE: Profile = Profile {
+    adapter: Adapter::Slack,
+    title: "Slack",
+    variables: VariableNames {
+        secret: "SLACK_SIGNING_SECRET",
+        token: "SLACK_BOT_TOKEN",
+        api_url: "SLACK_API_URL",
+        target: "SLACK_TARGET",
+        events: "SLACK_EVENTS",
+    },
+    default_api_url: "https://slack.com/api",
+    api_success: r#"{"ok":true}"#,
+    check_tenant_id,
+    event_types: event_types::TYPES,
+    event_details: event_types::details,
+    check_event_type: event_types::check,
+    urgent_forms: &forms::URGENT,
+    other_forms: &forms::OTHERS,
+    withdrawal_types: &[
+        "app_uninstalled",
+        "app_uninstalled_team",
+        "app_deleted",
+        "tokens_revoked",
+        "team_access_revoked",
+    ],
+    retry_header: Some("x-slack-retry-num"),
+    answer_headers: &["x-slack-no-retry"],
+    required_members: &[],
+    permalinks: Some(Permalinks {
+        end_of_event_id: permalink::end_of_event_id,
+        where_to_find: "Slack's \"Copy link\", which ends /archives/<channel>/p<digits>",
+    }),
+    app_path: "/slack/events",
+    target_check: TargetCheck::Handshake {
+        kind: "url_verification",
+        body: |challenge| json!({ "type": "url_verification", "challenge": challenge }).to_string(),
+    },
+};
 
-pub(super) fn sign(body: &[u8], secrets: &Secrets, now: Timestamp) -> HeaderMap {
-    let sent = HeaderValue::from(now.seconds());
-    // Bolt for JavaScript does not recognise a form whose content type has a charset.
-    let content_type =
-        if is_json(body) { "application/json" } else { "application/x-www-form-urlencoded" };
-    let mut headers = HeaderMap::new();
-    headers.insert(SIGNATURE, secrets.sign("v0=", &[b"v0:", sent.as_bytes(), b":", body]));
-    headers.insert(TIMESTAMP, sent);
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    headers
-}
-
-/// 0 for a first attempt. The header is not signed, but can only get a signed event kept.
-pub fn retry_number(headers: &HeaderMap) -> u32 {
-    header(headers, "x-slack-retry-num").and_then(|it| it.parse().ok()).unwrap_or(0)
-}
-
-/// Slack's certificate check comes unsigned, so nothing else in such a body may be believed.
-pub fn is_ssl_check(body: &[u8]) -> bool {
-    !is_json(body)
-        && form_urlencoded::parse(body).any(|(name, value)| name == "ssl_check" && value == "1")
-}
-
-pub fn parse(body: &[u8], most_values: usize) -> Result<Payload, Invalid> {
-    if is_json(body) {
-        return Payload::from_json(Shape::Event, body, most_values);
+#[async_trait]
+impl Platform for Slack {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
     }
-    if body.iter().filter(|byte| **byte == b'&').count() >= most_values {
-        return Err(Invalid::TooManyValues);
+
+    fn classifier(&self, settings: &mut Reader<'_>) -> Classifier {
+        let merge_twins = settings.or("MERGE_TWINS", "false", parse::switch);
+        Arc::new(move |Verified { payload, body, .. }| match payload.shape {
+            Shape::Event => events::classify(payload, body, merge_twins),
+            Shape::Command => forms::command(payload, body).map(Delivery::Work),
+            Shape::Interaction => forms::interaction(payload, body).map(Delivery::Work),
+        })
     }
-    let fields: Map<_, _> =
-        form_urlencoded::parse(body).map(|(name, value)| (name.into(), value.into())).collect();
-    match fields.get("payload").and_then(Value::as_str) {
-        Some(json) => Payload::from_json(Shape::Interaction, json.as_bytes(), most_values),
-        None => Ok(Payload { shape: Shape::Command, json: fields.into() }),
+
+    fn is_unsigned_ping(&self, body: &[u8]) -> bool {
+        requests::is_ssl_check(body)
+    }
+
+    fn verify(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> Result<(Payload, Timestamp), Invalid> {
+        requests::verify(headers, body, secrets, now)
+    }
+
+    fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes) {
+        (requests::sign(&body, secrets, now), body)
+    }
+
+    fn parse(&self, body: &[u8], max_values: usize) -> Result<Payload, Invalid> {
+        requests::parse(body, max_values)
+    }
+
+    fn refuse(&self, why: NotRun, shape: Shape) -> Response<Bytes> {
+        answers::refuse(why, shape)
+    }
+
+    fn kind(&self, event: &Summary, payload: &Payload) -> Kind {
+        kind::of(event, payload)
+    }
+
+    fn place<'a>(&self, event: &Summary, payload: &'a Payload) -> Place<'a> {
+        let path = match payload.shape {
+            Shape::Event => events::conversation(payload, &event.kind),
+            Shape::Command | Shape::Interaction => forms::place(payload),
+        };
+        Place { channel: path.first().copied(), thread: path.get(1).copied() }
+    }
+
+    async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure> {
+        event.reply_on_slack(&text).await
+    }
+
+    async fn relay(&self, command: &Event, answer: &Answer) -> Result<(), Failure> {
+        command.relay_on_slack(answer).await
     }
 }
 
-pub(super) fn classify(
-    payload: &Payload,
-    body: &[u8],
-    settings: &Settings,
-) -> Result<Delivery, Invalid> {
-    match payload.shape {
-        Shape::Event => events::classify(payload, body, settings.merge_twins),
-        Shape::Command => forms::command(payload, body).map(Delivery::Work),
-        Shape::Interaction => forms::interaction(payload, body).map(Delivery::Work),
-    }
-}
-
-/// The channel to reply in and, if there is one, the thread.
-pub fn reply_thread<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
-    match payload.shape {
-        Shape::Event => events::conversation(payload, kind),
-        Shape::Command | Shape::Interaction => forms::place(payload),
-    }
-}
-
-/// The body decides, because the content type is not signed.
-fn is_json(body: &[u8]) -> bool {
-    matches!(body.trim_ascii_start().first(), Some(b'{' | b'['))
+fn check_tenant_id(id: &str) -> Result<(), &'static str> {
+    let fits =
+        id.starts_with(['T', 'E', 't', 'e']) && id.bytes().all(|it| it.is_ascii_alphanumeric());
+    fits.then_some(()).ok_or("a team's id begins with T, and an enterprise's with E")
 }
 
 /// An org-wide install is one tenant, whichever of its workspaces an event comes from.

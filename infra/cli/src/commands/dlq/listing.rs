@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate::internal::Letter;
+use tidegate::internal::ops::{Letter, LetterSummary};
 
-use super::selection::Row;
 use crate::output::{Format, age, plain, say, table};
 
 const ROWS_PER_TABLE: usize = 100;
@@ -21,7 +20,7 @@ pub struct Listing {
 #[derive(Serialize)]
 struct Shown<'a> {
     #[serde(flatten)]
-    row: &'a Row,
+    row: &'a LetterSummary,
     #[serde(skip_serializing_if = "Option::is_none")]
     body: Option<String>,
 }
@@ -31,7 +30,7 @@ impl Listing {
         Self { format, waiting: Vec::new(), count: 0 }
     }
 
-    pub fn add(&mut self, row: &Row) -> Result<()> {
+    pub fn add(&mut self, row: &LetterSummary) -> Result<()> {
         if self.format.json {
             return self.add_json(&Shown { row, body: None });
         }
@@ -41,11 +40,13 @@ impl Listing {
         if self.waiting.len() < ROWS_PER_TABLE { Ok(()) } else { self.flush() }
     }
 
-    pub fn add_in_full(&mut self, row: &Row, letter: &Letter, with_body: bool) -> Result<()> {
-        let body = with_body.then(|| match letter.envelope.as_ref().map(|it| it.body.unpack()) {
-            Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
-            _ => letter.message.body.clone(),
-        });
+    pub fn add_in_full(
+        &mut self,
+        row: &LetterSummary,
+        letter: &Letter,
+        with_body: bool,
+    ) -> Result<()> {
+        let body = with_body.then(|| letter.body());
         if self.format.json {
             return self.add_json(&Shown { row, body });
         }
@@ -86,11 +87,11 @@ impl Listing {
     }
 }
 
-fn cells(row: &Row) -> [String; 7] {
+fn cells(row: &LetterSummary) -> [String; 7] {
     [
         Some(row.id.clone()),
         row.tenant.as_ref().map(ToString::to_string),
-        row.event.clone(),
+        row.event.as_ref().map(ToString::to_string),
         Some(row.reason.to_owned()),
         row.age_seconds.map(|seconds| age(Duration::from_secs(seconds))),
         row.attempts.map(|count| count.to_string()),

@@ -1,27 +1,21 @@
 //! `tidegate dlq`
 
+mod filters;
 mod listing;
-mod replay;
-mod selection;
-mod walk;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use futures::future::join_all;
-use futures::{StreamExt, stream};
-use listing::Listing;
-use replay::Replayer;
-use selection::{Row, Selection};
+use filters::Filters;
 use serde::Serialize;
-use tidegate::internal::{DeadLetters, Letter, parse_duration};
-use tokio_util::sync::CancellationToken;
-use walk::Walk;
+use terminal::{Terminal, View};
+use tidegate::internal::ops::{
+    Action, Deployment, Obstacle, PassReport, Refusal, Selection, parse_duration,
+};
 
-use crate::deployment::Deployment;
-use crate::interrupts::Interrupts;
 use crate::output::{Format, plain, tell};
 
 const NOT_SEEN: &str =
@@ -30,11 +24,11 @@ const NOT_SEEN: &str =
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List dead letters
-    List(Selection),
+    List(Filters),
     /// Show dead letters in full
     Show {
         #[command(flatten)]
-        selection: Selection,
+        filters: Filters,
         /// Print the request body too. It holds users' text, and can hold secrets
         #[arg(long)]
         body: bool,
@@ -54,7 +48,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Removal {
     #[command(flatten)]
-    selection: Selection,
+    filters: Filters,
     /// List what would be taken, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -68,185 +62,124 @@ struct Report {
     left: BTreeMap<String, u64>,
 }
 
-/// What every subcommand needs to go through the queue.
-struct Pass<'a> {
-    deployment: &'a Deployment,
-    dead_letters: &'a DeadLetters,
-    interrupted: CancellationToken,
-    format: Format,
-}
-
 pub async fn run(deployment: &Deployment, command: Command, format: Format) -> Result<()> {
-    let dead_letters = &DeadLetters::new(deployment.backend.clone(), deployment.settings.clone());
-    let pass =
-        Pass { deployment, dead_letters, interrupted: Interrupts::listen()?.into_token(), format };
-    if let Command::Show { selection, .. }
-    | Command::Replay { removal: Removal { selection, .. }, .. }
-    | Command::Drop(Removal { selection, .. }) = &command
-    {
-        ensure!(
-            selection.is_given(),
-            "say which letters: give ids, a filter such as --tenant, or --all"
-        );
-    }
     match command {
-        Command::List(selection) => pass.list(&selection).await,
-        Command::Show { selection, body } => pass.show(&selection, body).await,
+        Command::List(filters) => list(deployment, &filters.selection(), format).await,
+        Command::Show { filters, body } => {
+            show(deployment, &filters.require_any()?, body, format).await
+        }
         Command::Replay { removal, .. } | Command::Drop(removal) if removal.dry_run => {
-            eprintln!("A dry run: these would be taken, and nothing is changed.");
-            pass.list(&removal.selection).await
+            let selection = removal.filters.require_any()?;
+            tell("A dry run: these would be taken, and nothing is changed.");
+            list(deployment, &selection, format).await
         }
         Command::Replay { removal, wait } => {
-            let replayer = Replayer::new(dead_letters, wait, pass.interrupted.clone());
-            let replay = async |letter: &Letter| {
-                if replayer.has_replayed(letter) {
-                    return Ok(false);
-                }
-                replayer
-                    .replay(letter)
-                    .await
-                    .map(|()| true)
-                    .map_err(|why| format!("{why}: {}", replay::mend(&why)))
-            };
-            pass.remove("replayed", &removal.selection, replay).await
+            remove(deployment, &removal.filters.require_any()?, Action::Replay { wait }, format)
+                .await
         }
         Command::Drop(removal) => {
-            let drop = async |letter: &Letter| {
-                dead_letters
-                    .remove(&letter.message.receipt)
-                    .await
-                    .map(|()| true)
-                    .map_err(|why| format!("{why}: run this again"))
-            };
-            pass.remove("dropped", &removal.selection, drop).await
+            remove(deployment, &removal.filters.require_any()?, Action::Drop, format).await
         }
     }
 }
 
-impl Pass<'_> {
-    async fn list(&self, selection: &Selection) -> Result<()> {
-        if let not_seen @ 1.. = self.print(selection, |listing, row, _| listing.add(row)).await? {
-            tell(format_args!("{not_seen} more were not seen, because {NOT_SEEN}"));
-        }
-        Ok(())
+async fn list(deployment: &Deployment, selection: &Selection, format: Format) -> Result<()> {
+    let mut pass = visit(deployment, selection, Action::List, View::Rows, format).await?;
+    check_is_complete(&mut pass)?;
+    if pass.not_seen > 0 {
+        tell(format_args!("{} more were not seen, because {NOT_SEEN}", pass.not_seen));
     }
-
-    /// This may be someone's only copy of the letters, so to miss one is a failure.
-    async fn show(&self, selection: &Selection, with_body: bool) -> Result<()> {
-        let not_seen = self
-            .print(selection, |listing, row, letter| listing.add_in_full(row, letter, with_body))
-            .await?;
-        ensure!(
-            not_seen == 0 || !selection.ids.is_empty(),
-            "{not_seen} more were not seen, because {NOT_SEEN}"
-        );
-        Ok(())
-    }
-
-    /// Gives how many it did not get to see.
-    async fn print(
-        &self,
-        selection: &Selection,
-        add: impl Fn(&mut Listing, &Row, &Letter) -> Result<()>,
-    ) -> Result<u64> {
-        let mut listing = Listing::new(self.format);
-        let print = async |walk: &mut Walk<'_>, batch: &[(Row, Letter)]| {
-            walk.bar.suspend(|| {
-                batch.iter().try_for_each(|(row, letter)| add(&mut listing, row, letter))
-            })
-        };
-        let walked = self.each_batch(selection, print).await;
-        listing.end()?;
-        walked
-    }
-
-    /// `take` gives whether it removed the letter, or why it could not.
-    async fn remove(
-        &self,
-        action: &'static str,
-        selection: &Selection,
-        take: impl AsyncFn(&Letter) -> Result<bool, String>,
-    ) -> Result<()> {
-        let mut report = Report { action, done: 0, left: BTreeMap::new() };
-        let take_all = async |walk: &mut Walk<'_>, batch: &[(Row, Letter)]| {
-            let mut letters = Vec::from_iter(batch.iter().map(|(_, letter)| letter));
-            letters.sort_by_key(|letter| {
-                (conversation(letter), letter.envelope.as_ref().ok().map(|it| it.admitted_at))
-            });
-            // Conversations go at once, and each one's letters in order.
-            let threads = letters.chunk_by(|one, next| {
-                conversation(one).is_some() && conversation(one) == conversation(next)
-            });
-            let takes = threads
-                .map(|thread| stream::iter(thread).then(|letter| take(letter)).collect::<Vec<_>>());
-            let results = walk.holding(&letters, join_all(takes)).await;
-            for (letter, result) in letters.iter().zip(results.concat()) {
-                match result {
-                    Ok(true) => {
-                        walk.forget(letter);
-                        report.done += 1;
-                    }
-                    Ok(false) => {}
-                    Err(cause) => *report.left.entry(cause).or_default() += 1,
-                }
-            }
-            walk.bar.set_message(format!("{} {action}", report.done));
-            Ok(())
-        };
-        let walked = self.each_batch(selection, take_all).await;
-        if let Ok(not_seen @ 1..) = walked {
-            report.left.insert(NOT_SEEN.into(), not_seen);
-        }
-        self.format.print(&report).and(walked)?;
-        let left = Vec::from_iter(
-            report
-                .left
-                .iter()
-                .map(|(cause, count)| format!("{count} left, because {}", plain(cause))),
-        );
-        ensure!(left.is_empty(), "{}", left.join("\n"));
-        Ok(())
-    }
-
-    /// However it ends, the letters that are left are put back. Gives how many it did not get to see.
-    async fn each_batch(
-        &self,
-        selection: &Selection,
-        mut visit: impl AsyncFnMut(&mut Walk<'_>, &[(Row, Letter)]) -> Result<()>,
-    ) -> Result<u64> {
-        let mut walk = Walk::begin(self.deployment, self.dead_letters).await?;
-        let mut unfound = selection.ids.clone();
-        let walked = async {
-            while let batch = walk.next().await?
-                && !batch.is_empty()
-            {
-                let rows = batch
-                    .into_iter()
-                    .map(|letter| (Row::of(&letter, self.deployment.backend.now()), letter));
-                let selected = Vec::from_iter(rows.filter(|(row, _)| selection.matches(row)));
-                unfound.retain(|id| !selected.iter().any(|(row, _)| row.is_named(id)));
-                visit(&mut walk, &selected).await?;
-                ensure!(
-                    !self.interrupted.is_cancelled(),
-                    "interrupted; the rest are still on the queue"
-                );
-            }
-            Ok(walk.missed())
-        }
-        .await;
-        walk.end().await;
-        let not_seen = walked?;
-        ensure!(
-            unfound.is_empty(),
-            "no letter matches {}: `tidegate dlq list` shows their ids",
-            plain(&unfound.join(", "))
-        );
-        Ok(not_seen)
-    }
+    Ok(())
 }
 
-fn conversation(letter: &Letter) -> Option<&str> {
-    letter.envelope.as_ref().ok()?.event.conversation.as_deref()
+/// This may be someone's only copy of the letters, so to miss one is a failure.
+async fn show(
+    deployment: &Deployment,
+    selection: &Selection,
+    with_body: bool,
+    format: Format,
+) -> Result<()> {
+    let mut pass =
+        visit(deployment, selection, Action::List, View::InFull { with_body }, format).await?;
+    check_is_complete(&mut pass)?;
+    let not_seen = pass.not_seen;
+    ensure!(
+        not_seen == 0 || !selection.ids.is_empty(),
+        "{not_seen} more were not seen, because {NOT_SEEN}"
+    );
+    Ok(())
+}
+
+async fn remove(
+    deployment: &Deployment,
+    selection: &Selection,
+    action: Action,
+    format: Format,
+) -> Result<()> {
+    let done = if matches!(action, Action::Drop) { "dropped" } else { "replayed" };
+    let mut pass = visit(deployment, selection, action, View::Count(done), format).await?;
+    let completeness = check_is_complete(&mut pass);
+    let mut left = BTreeMap::from_iter(
+        pass.left.iter().map(|(why, count)| (format!("{why}: {}", advice(why)), *count)),
+    );
+    if completeness.is_ok() && pass.not_seen > 0 {
+        left.insert(NOT_SEEN.into(), pass.not_seen);
+    }
+    let causes = Vec::from_iter(
+        left.iter().map(|(cause, count)| format!("{count} left, because {}", plain(cause))),
+    );
+    format.print(&Report { action: done, done: pass.removed, left }).and(completeness)?;
+    ensure!(causes.is_empty(), "{}", causes.join("\n"));
+    Ok(())
+}
+
+async fn visit(
+    deployment: &Deployment,
+    selection: &Selection,
+    action: Action,
+    view: View,
+    format: Format,
+) -> Result<PassReport> {
+    let terminal = Terminal::new(view, format)?;
+    let pass = deployment.visit_dead_letters(selection, action, &terminal).await;
+    let printed = terminal.end();
+    let pass = pass?;
+    if let PassReport { not_put_back: count @ 1.., hidden_for, .. } = pass {
+        let seconds = hidden_for.as_secs();
+        tell(format_args!(
+            "{count} letters could not be put back, and will show again within {seconds} s."
+        ));
+    }
+    printed.map(|()| pass)
+}
+
+fn check_is_complete(pass: &mut PassReport) -> Result<()> {
+    pass.cut_short.take().map_or(Ok(()), Err)?;
+    let ids = plain(&pass.unmatched_ids.join(", "));
+    ensure!(
+        pass.unmatched_ids.is_empty(),
+        "no letter matches {ids}: `tidegate dlq list` shows their ids"
+    );
+    Ok(())
+}
+
+/// What the operator can do about it.
+fn advice(obstacle: &Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::Refused(Refusal::GlobalLimit | Refusal::TenantLimit | Refusal::StopLimit) => {
+            "give a longer --wait, or raise the limit with `tidegate limit set`"
+        }
+        Obstacle::Refused(Refusal::Closed) => "run `tidegate open` first",
+        Obstacle::Refused(Refusal::Blocked) => "run `tidegate unblock` first",
+        Obstacle::Unreadable => {
+            "use the release that wrote it, or `tidegate dlq show --body` and `drop`"
+        }
+        Obstacle::TooManyReplays => "fix the handler, and send its body again with `tidegate send`",
+        Obstacle::NotRemoved(_) => "run this again",
+        Obstacle::Refused(_) | Obstacle::AdmittedAndNotRemoved(_) => {
+            "run this again, which runs nothing twice"
+        }
+    }
 }
 
 impl fmt::Display for Report {

@@ -1,10 +1,6 @@
 //! `tidegate doctor`. If it passes, events reach the app.
 
-mod account;
 mod config_file;
-mod gate;
-mod settings;
-mod workers;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -12,10 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use tidegate::Adapter;
-use tidegate::internal::{Finding, parse_duration};
+use tidegate::internal::local::Variables;
+use tidegate::internal::ops::{Check, Deployment, Finding, parse_duration};
 
-use crate::deployment::Deployment;
+use crate::discovery::CloudFormation;
 use crate::output::{Format, plain, table};
 
 #[derive(clap::Args)]
@@ -31,68 +27,40 @@ pub struct Options {
     config_env: String,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Report {
     checks: Vec<Check>,
 }
 
-#[derive(Serialize)]
-struct Check {
-    check: String,
-    #[serde(flatten)]
-    finding: Finding,
-}
-
-impl Report {
-    /// A check that could not be made has failed.
-    fn add(&mut self, check: impl Into<String>, finding: Result<Finding>) {
-        let finding = finding.unwrap_or_else(|error| Finding::Failed(format!("{error:#}")));
-        self.checks.push(Check { check: check.into(), finding });
+pub async fn run(
+    mut deployment: Deployment,
+    stack: Option<CloudFormation>,
+    options: Options,
+    format: Format,
+) -> Result<()> {
+    let mut checks = deployment.doctor(&Variables::from_process(), options.handler_time).await;
+    // This check needs CloudFormation and the operator's own files, which the library knows nothing of.
+    if let Some((path, stack)) = options.config_file.zip(stack) {
+        checks.push(Check::new(
+            "parameters",
+            config_file::compare(&stack, &path, &options.config_env).await,
+        ));
     }
-}
-
-pub async fn run(mut deployment: Deployment, options: Options, format: Format) -> Result<()> {
-    let mut report = Report::default();
-    report.add("secrets", gate::secrets(&mut deployment).await);
-    let deployment = &deployment;
-    settings::each(deployment).into_iter().for_each(|it| report.add("settings", Ok(it)));
-    report.add("timeouts", settings::timeouts(&deployment.settings));
-    report.add("sizing", settings::sizing(deployment, options.handler_time).await);
-    if let Some(worker) = deployment.output("WorkerFunction") {
-        report.add("worker", account::worker_timeout(deployment, worker).await);
-        report.add("concurrency", account::concurrency(deployment).await);
-        report.add("environment", Ok(account::environment(deployment)));
-    }
-    if let Some(path) = &options.config_file {
-        report.add("parameters", config_file::compare(deployment, path, &options.config_env).await);
-    }
-    for adapter in [Adapter::Slack, Adapter::Linear] {
-        report.add(format!("{adapter} handshake"), gate::handshake(deployment, adapter).await);
-    }
-    report.add("admission", gate::admission(deployment).await);
-    match gate::knows_probes(deployment).await {
-        Ok(()) => {
-            report.add("ingress", gate::ingress(deployment).await);
-            workers::probe_all(deployment, &mut report).await;
-        }
-        Err(error) => report.add("ingress", Err(error)),
-    }
-
-    let failed = report.checks.iter().filter(|it| matches!(it.finding, Finding::Failed(_))).count();
-    format.print(&report)?;
+    let failed = checks.iter().filter(|it| matches!(it.finding, Finding::Failed(_))).count();
+    format.print(&Report { checks })?;
     ensure!(failed == 0, "{failed} of the checks failed");
     Ok(())
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.checks.iter().map(|Check { check, finding }| {
+        let rows = self.checks.iter().map(|Check { name, finding }| {
             let (result, detail) = match finding {
                 Finding::Good(detail) => ("ok", detail),
                 Finding::Warning(detail) => ("warning", detail),
                 Finding::Failed(detail) => ("failed", detail),
             };
-            [check.clone(), result.into(), plain(detail)]
+            [name.clone(), result.into(), plain(detail)]
         });
         f.write_str(&table(["check", "result", "detail"], rows))
     }

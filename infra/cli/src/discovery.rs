@@ -1,0 +1,92 @@
+//! Finds the stack that a command acts on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tidegate::internal::local::{Aws, Transports, Variables};
+use tidegate::internal::ops::{Client, Deployment, Hosting};
+use tidegate::internal::ports::CallError;
+
+use crate::local::gateway::DESCRIPTION_PATH;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct CloudFormation {
+    pub client: aws_sdk_cloudformation::Client,
+    pub stack_name: String,
+    pub parameters: BTreeMap<String, String>,
+}
+
+pub async fn local(port: u16) -> Result<Deployment> {
+    let url = format!("http://127.0.0.1:{port}");
+    let answer = Client::new(&url, &Variables::default())?.get(DESCRIPTION_PATH).await;
+    let answer = answer.with_context(|| {
+        format!("no local stack on port {port}: start one with `tidegate dev --port {port}`")
+    })?;
+    let described: BTreeMap<String, String> = serde_json::from_slice(answer.body())
+        .with_context(|| format!("what listens on port {port} is not `tidegate dev`"))?;
+    let variables = Variables::from_iter(described);
+    let transport = Transports::new(&variables).map_err(anyhow::Error::msg)?.aws;
+    let aws = Aws::from_variables(&variables, transport).map_err(anyhow::Error::msg)?;
+    Ok(Deployment::new(url, Hosting::Local, variables, aws)?)
+}
+
+pub async fn on_aws(
+    name: &str,
+    profile: Option<&str>,
+    region: Option<&str>,
+) -> Result<(Deployment, CloudFormation)> {
+    let transport = Transports::new(&Variables::from_process()).map_err(anyhow::Error::msg)?.aws;
+    let mut loader =
+        aws_config::defaults(Aws::behavior_version()).http_client(Aws::http_client(transport));
+    if let Some(profile) = profile {
+        loader = loader.profile_name(profile);
+    }
+    if let Some(region) = region {
+        loader = loader.region(aws_config::Region::new(region.to_owned()));
+    }
+    let timeouts = aws_config::timeout::TimeoutConfig::builder().operation_timeout(CALL_TIMEOUT);
+    let config = loader.timeout_config(timeouts.build()).load().await;
+    let Some(region) = config.region() else {
+        bail!("no AWS region is set: pass --region, or set AWS_REGION");
+    };
+
+    let client = aws_sdk_cloudformation::Client::new(&config);
+    let stacks = client
+        .describe_stacks()
+        .stack_name(name)
+        .send()
+        .await
+        .map_err(CallError::from)
+        .with_context(|| {
+            format!("cannot read stack {name} in {region}: check its name, --region and --profile")
+        })?;
+    let outputs = stacks.stacks().iter().flat_map(|stack| stack.outputs());
+    let outputs: BTreeMap<_, _> =
+        outputs.filter_map(|it| it.output_key.clone().zip(it.output_value.clone())).collect();
+    let parameters = stacks.stacks().iter().flat_map(|stack| stack.parameters());
+    let parameters = parameters
+        .filter_map(|it| it.parameter_key.clone().zip(it.parameter_value.clone()))
+        .collect();
+    let output = |key: &str| {
+        outputs
+            .get(key)
+            .with_context(|| format!("{name} has no {key} output: is it a Tidegate stack?"))
+    };
+
+    let function = aws_sdk_lambda::Client::new(&config).get_function_configuration();
+    let function = function.function_name(output("IngressFunction")?).send().await;
+    let function =
+        function.map_err(CallError::from).context("cannot read the ingress's variables")?;
+    let variables =
+        function.environment.and_then(|it| it.variables).into_iter().flatten().collect();
+    let url = output("SlackUrl")?.trim_end_matches("/slack").to_owned();
+    let hosting = Hosting::Aws {
+        log_group: outputs.get("LogGroup").cloned(),
+        worker_function: outputs.get("WorkerFunction").cloned(),
+    };
+    let deployment = Deployment::new(url, hosting, variables, Aws::from_config(config))
+        .with_context(|| format!("stack {name} cannot run as deployed"))?;
+    Ok((deployment, CloudFormation { client, stack_name: name.into(), parameters }))
+}

@@ -1,0 +1,211 @@
+//! Admission: take the slots, then queue the event or give them back.
+//!
+//! The gate never marks an event as seen. That is the worker's job, so that no crash can leave
+//! a mark with no message.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::{Budget, LiveLimits};
+use crate::config::{Dispatch, Settings};
+use crate::model::{
+    Admission, Applicant, Envelope, Limits, Refusal, Role, Shape, Strategy, Summary, Ticket,
+    Timestamp, name,
+};
+use crate::platform;
+use crate::ports::{Backend, CallError, Outgoing, Queue};
+use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
+use crate::telemetry;
+
+/// An event that holds its slots. If it is lost, they come back only when its ticket expires.
+#[must_use]
+pub struct Reservation(Envelope);
+
+pub struct Gate {
+    backend: Backend,
+    settings: Arc<Settings>,
+    counters: Counters,
+    ledger: Ledger,
+    conversations: Conversations,
+    pub limits: LiveLimits,
+}
+
+impl Gate {
+    pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
+        let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
+        let conversations = Conversations::new(backend.clone());
+        let limits = LiveLimits::new(backend.clone(), settings.limits.clone());
+        Self { backend, settings, counters, ledger, conversations, limits }
+    }
+
+    pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
+        self.enqueue(self.reserve(applicant, budget).await?, budget).await
+    }
+
+    pub async fn reserve(
+        &self,
+        applicant: Applicant,
+        budget: Budget,
+    ) -> Result<Reservation, Refusal> {
+        // Never having read the overrides, it cannot know that the gate is open.
+        let limits =
+            self.limits.in_force(budget.acquire_by()).await.or(Err(Refusal::StoreUnavailable))?;
+        check_open(&limits, &applicant.event)?;
+        let scopes = scopes(&applicant.event, &limits);
+        // Spares taking a tenant's slot only to give it back.
+        if matches!(scopes[0].0, Scope::Tenant(_))
+            && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
+        {
+            return Err(Refusal::GlobalLimit);
+        }
+
+        let now = self.backend.now();
+        let ticket = self.backend.new_ticket(now + self.settings.detach_timeout);
+        let mut envelope = Envelope::new(ticket, now, applicant);
+        for (scope, limit, when_full) in scopes {
+            let acquired = self.counters.acquire(&scope, limit, ticket, budget.acquire_by()).await;
+            envelope.needs_tombstone |= acquired.needs_tombstone;
+            let refusal = match acquired.slot {
+                Ok(slot) => {
+                    envelope.slots.push(slot);
+                    continue;
+                }
+                Err(NoSlot::Full) => when_full,
+                Err(NoSlot::Unavailable { cause, in_doubt }) => {
+                    telemetry::call_failed("acquire", &envelope, &cause);
+                    envelope.slots.extend(in_doubt);
+                    Refusal::StoreUnavailable
+                }
+            };
+            self.release(&envelope, budget).await;
+            return Err(refusal);
+        }
+        Ok(Reservation(envelope))
+    }
+
+    pub async fn enqueue(
+        &self,
+        reservation: Reservation,
+        budget: Budget,
+    ) -> Result<Ticket, Refusal> {
+        let Reservation(envelope) = reservation;
+        let (queue, group) = self.route(&envelope.event);
+        let message = Outgoing::of(&envelope, group);
+        if let Err(cause) = self.backend.send(queue, &message, budget.send_by()).await {
+            self.revoke_and_release(&envelope, &cause, budget).await?;
+        }
+        if let Err(cause) = self.update_conversation(&envelope, budget).await {
+            telemetry::call_failed("tell the conversation", &envelope, &cause);
+        }
+        Ok(envelope.ticket)
+    }
+
+    /// Only after the send, so that a rejected delivery supersedes and cancels nothing.
+    async fn update_conversation(
+        &self,
+        envelope: &Envelope,
+        budget: Budget,
+    ) -> Result<(), CallError> {
+        let (event, deadline) = (&envelope.event, budget.release_by());
+        match (event.role, envelope.skippable_time()) {
+            (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
+            (_, Some(time)) if self.settings.strategy.keeps_only_the_newest() => {
+                self.conversations.raise_newest(event, time, deadline).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A stop that is passed through still cancels what its conversation has on the queue.
+    pub async fn record_passed_through_stop(&self, event: &Summary, deadline: Timestamp) {
+        if let Role::Stop(time) = event.role.arrived_at(self.backend.now())
+            && self.settings.dispatch == Dispatch::Deferred
+            && let Err(cause) = self.conversations.raise_stop(event, time, deadline).await
+        {
+            telemetry::step_failed("tell the conversation", &cause);
+        }
+    }
+
+    fn route(&self, event: &Summary) -> (Queue, Option<String>) {
+        if event.is_stop() {
+            return (Queue::Stops, None);
+        }
+        if event.shape != Shape::Event {
+            return (Queue::Express, None);
+        }
+        let in_order =
+            event.conversation.as_ref().filter(|_| self.settings.strategy != Strategy::Concurrent);
+        (Queue::Main, in_order.map(|it| name::digest(it.as_str())))
+    }
+
+    /// The message may be on the queue whatever the send said, so its slots cannot go back
+    /// until it is sure never to run. Succeeds if a worker has it already.
+    async fn revoke_and_release(
+        &self,
+        envelope: &Envelope,
+        cause: &CallError,
+        budget: Budget,
+    ) -> Result<(), Refusal> {
+        telemetry::call_failed("send", envelope, cause);
+        match self.ledger.revoke(&envelope.event, envelope.ticket, budget.revoke_by()).await {
+            Ok(Revocation::TooLate) => Ok(()),
+            Ok(Revocation::Revoked) => {
+                self.release(envelope, budget).await;
+                Err(Refusal::QueueUnavailable)
+            }
+            Err(cause) => {
+                telemetry::call_failed("revoke", envelope, &cause);
+                telemetry::undo_failed(envelope, &cause);
+                Err(Refusal::Unconfirmed)
+            }
+        }
+    }
+
+    /// The releases go all at once, so that trouble with one item does not keep the other's slot.
+    /// They get half of the time, and the rest is for leaving their job to the sweeper.
+    async fn release(&self, envelope: &Envelope, budget: Budget) {
+        let (ticket, deadline) = (envelope.ticket, budget.release_by());
+        let halfway = deadline - deadline.since(self.backend.now()) / 2;
+        let releases = envelope.slots.chunks(1).map(|slot| async {
+            let released = self.counters.release(slot, ticket, halfway).await;
+            released.inspect_err(|cause| telemetry::call_failed("release", envelope, cause)).is_ok()
+        });
+        let is_released = join_all(releases).await.into_iter().all(|it| it);
+        if (envelope.needs_tombstone || !is_released)
+            && let Err(cause) = self.counters.leave_tombstone(ticket, deadline).await
+        {
+            telemetry::undo_failed(envelope, &cause);
+        }
+    }
+}
+
+pub fn check_open(limits: &Limits, event: &Summary) -> Result<(), Refusal> {
+    let passes_a_block = event.is_stop() || platform::withdraws_access(event);
+    if limits.blocked.contains(&event.tenant.lowercased()) && !passes_a_block {
+        return Err(Refusal::Blocked);
+    }
+    // What was admitted before the gate closed can still be stopped.
+    if limits.admission == Admission::Closed && !event.is_stop() {
+        Err(Refusal::Closed)
+    } else {
+        Ok(())
+    }
+}
+
+/// The tenant's counter comes first, so that a flooding tenant never writes to the global one.
+fn scopes(event: &Summary, limits: &Limits) -> Vec<(Scope, u32, Refusal)> {
+    if event.is_stop() {
+        return vec![
+            (
+                Scope::TenantStops(event.tenant.clone()),
+                Limits::STOPS_PER_TENANT,
+                Refusal::StopLimit,
+            ),
+            (Scope::Stops, Limits::STOPS, Refusal::StopLimit),
+        ];
+    }
+    let ceiling = limits.ceiling(&event.tenant);
+    let tenant = ceiling.map(|it| (Scope::Tenant(event.tenant.clone()), it, Refusal::TenantLimit));
+    tenant.into_iter().chain([(Scope::Global, limits.global, Refusal::GlobalLimit)]).collect()
+}

@@ -1,0 +1,12 @@
+//! Decides whether an event gets its slots, and queues it if so. The ingress, the sweeper and a
+//! replay all admit through the one [`Gate`].
+
+mod budget;
+mod gate;
+mod live_limits;
+mod parking;
+
+pub use budget::Budget;
+pub use gate::{Gate, check_open};
+pub use live_limits::LiveLimits;
+pub use parking::park;

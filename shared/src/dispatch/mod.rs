@@ -1,0 +1,130 @@
+//! Runs an event where its handler is: at its platform's target if there is one, and otherwise in
+//! the Rust bot.
+
+mod run_end;
+mod target;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+pub(crate) use run_end::RunEnd;
+use target::Forwarder;
+pub(crate) use target::GATE_HEADER;
+
+use crate::aws::Aws;
+use crate::config::{PlatformSettings, Settings};
+use crate::handler::{Answer, ApiAccess, Bot, DynHandler, Event, Failure, LogOnly, catch_panic};
+use crate::model::{Adapter, Finding, Summary, Timestamp};
+use crate::platform::{self, VariableNames};
+use crate::ports::{Clock, Transport};
+
+/// Runs events, wherever their handlers are.
+pub struct Dispatcher {
+    handler: Option<Arc<dyn DynHandler>>,
+    forwarders: BTreeMap<Adapter, Forwarder>,
+    apis: BTreeMap<Adapter, Arc<ApiAccess>>,
+    clock: Arc<dyn Clock>,
+}
+
+impl Dispatcher {
+    /// As `new`, after the bot's own set-up.
+    pub async fn start(
+        bot: Bot,
+        settings: &Settings,
+        transport: Arc<dyn Transport>,
+        aws: &Aws,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, String> {
+        let bot =
+            bot.run_set_up().await.map_err(|why| format!("the bot's set-up failed: {why}"))?;
+        Ok(Self::new(bot, settings, transport, aws, clock))
+    }
+
+    /// `transport` carries forwarded events and replies; `aws` is for targets that are functions.
+    pub fn new(
+        bot: Bot,
+        settings: &Settings,
+        transport: Arc<dyn Transport>,
+        aws: &Aws,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        assert!(bot.set_up.is_none(), "a bot that has a set-up needs `Dispatcher::start`");
+        let (mut forwarders, mut apis) = (BTreeMap::new(), BTreeMap::new());
+        for PlatformSettings { adapter, api_url, token, .. } in settings.platforms() {
+            let forwarder = Forwarder::new(*adapter, settings, &transport, aws, &clock);
+            forwarders.extend(forwarder.map(|it| (*adapter, it)));
+            let api = ApiAccess {
+                url: api_url.clone(),
+                token: token.clone(),
+                lookup: bot.tokens.clone(),
+                transport: transport.clone(),
+                clock: clock.clone(),
+            };
+            apis.insert(*adapter, Arc::new(api));
+        }
+        Self { handler: bot.handler, forwarders, apis, clock }
+    }
+
+    pub(crate) fn event(
+        &self,
+        summary: Summary,
+        body: Bytes,
+        attempt: u32,
+        deadline: Timestamp,
+    ) -> Event {
+        let api = self.apis[&summary.tenant.adapter()].clone();
+        Event::new(summary, body, attempt, deadline, api)
+    }
+
+    /// Whether the platform's events run in this process.
+    pub(crate) fn is_local(&self, adapter: Adapter) -> bool {
+        !self.forwarders.contains_key(&adapter)
+    }
+
+    /// Runs an event, until its deadline at the latest.
+    pub(crate) async fn run(&self, event: Event) -> RunEnd {
+        if let Some(forwarder) = self.forwarders.get(&event.tenant().adapter()) {
+            return forwarder.run(&event).await;
+        }
+        match self.clock.until(event.deadline, self.run_here(event)).await {
+            Some(result) => result.map_or_else(RunEnd::Failed, RunEnd::Answered),
+            None => RunEnd::timed_out(),
+        }
+    }
+
+    /// Runs an event whose sender is waiting, and gives the handler's own response.
+    pub(crate) async fn pass_through(
+        &self,
+        event: &Event,
+        signed_at: Timestamp,
+    ) -> Result<Response<Bytes>, Failure> {
+        if let Some(forwarder) = self.forwarders.get(&event.tenant().adapter()) {
+            return forwarder.pass_through(event, signed_at).await;
+        }
+        match self.clock.until(event.deadline, self.run_here(event.clone())).await {
+            Some(result) => Ok(result?.0),
+            None => Err(Failure::retry("the handler did not answer in time")),
+        }
+    }
+
+    /// Says whether a platform's events would reach an app. It runs no handler.
+    pub(crate) async fn probe(&self, adapter: Adapter, deadline: Timestamp) -> Finding {
+        match (self.forwarders.get(&adapter), &self.handler) {
+            (Some(forwarder), _) => forwarder.probe(deadline).await,
+            (None, Some(_)) => Finding::Good("there is none, so events go to the Rust bot".into()),
+            (None, None) => {
+                let VariableNames { target, secret, .. } = platform::profile(adapter).variables;
+                Finding::Failed(format!(
+                    "there is no target and no Rust bot, so events are only logged: set {target}, or remove {secret} to turn {adapter} off"
+                ))
+            }
+        }
+    }
+
+    async fn run_here(&self, event: Event) -> Result<Answer, Failure> {
+        let handler = self.handler.as_deref().unwrap_or(&LogOnly);
+        catch_panic("the handler", async { handler.call(event).await }).await
+    }
+}

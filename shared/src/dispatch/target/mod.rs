@@ -1,0 +1,173 @@
+//! An app outside this process that handles a platform's events, and how a request reaches it.
+
+mod invoke;
+mod probe;
+mod run;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use invoke::Invoker;
+use url::Url;
+
+use crate::aws::Aws;
+use crate::config::{NotFound, Settings, Target};
+use crate::handler::{Event, Failure};
+use crate::model::{Adapter, Timestamp};
+use crate::platform::{self, Profile, Secrets};
+use crate::ports::{Clock, Transport, TransportError};
+
+/// Lets a gate know its own requests. If it were its own target, it would acknowledge each event
+/// to itself and find it a duplicate, and nothing would run.
+pub const GATE_HEADER: &str = "x-tidegate-gate";
+
+/// Several times the largest message or view that a platform takes.
+const LARGEST_ANSWER: usize = 1 << 20;
+
+pub struct Forwarder {
+    profile: &'static Profile,
+    target: Target,
+    not_found: NotFound,
+    gate_id: HeaderValue,
+    secrets: Secrets,
+    transport: Arc<dyn Transport>,
+    invoker: Invoker,
+    clock: Arc<dyn Clock>,
+}
+
+/// What a target said.
+struct TargetResponse {
+    response: Response<Bytes>,
+    /// Why the response has no body, if it should have had one.
+    loss: Option<TransportError>,
+}
+
+/// Why a target gave no status.
+#[derive(Debug, thiserror::Error)]
+enum NoResponse {
+    /// Lambda refused the invocation, so none of the app's code ran.
+    #[error("the target function cannot start: {0}")]
+    NotReady(String),
+    #[error("{0}")]
+    Failed(Failure),
+    #[error("the target did not answer in time")]
+    TimedOut,
+}
+
+impl Forwarder {
+    /// None if the platform has no target.
+    pub fn new(
+        adapter: Adapter,
+        settings: &Settings,
+        transport: &Arc<dyn Transport>,
+        aws: &Aws,
+        clock: &Arc<dyn Clock>,
+    ) -> Option<Self> {
+        Some(Self {
+            profile: platform::profile(adapter),
+            target: settings.platform(adapter).target.clone()?,
+            not_found: settings.not_found,
+            gate_id: settings.gate_id.clone(),
+            secrets: settings.platform(adapter).secrets.clone()?,
+            transport: transport.clone(),
+            invoker: Invoker::new(aws.through(transport.clone())),
+            clock: clock.clone(),
+        })
+    }
+
+    /// Forwards an event whose sender is waiting. It keeps the time at which the platform signed
+    /// it: no record stops a repeat here, so the app's own check of its age has to.
+    pub async fn pass_through(
+        &self,
+        event: &Event,
+        signed_at: Timestamp,
+    ) -> Result<Response<Bytes>, Failure> {
+        match self.forward(event, signed_at).await.map_err(Failure::retry)? {
+            TargetResponse { loss: Some(loss), .. } => Err(Failure::permanent(loss)),
+            // The platform would follow it, around the gate.
+            TargetResponse { response, .. } if response.status().is_redirection() => {
+                Err(Failure::permanent(answered(&response)))
+            }
+            TargetResponse { response, .. } => Ok(response),
+        }
+    }
+
+    async fn forward(
+        &self,
+        event: &Event,
+        signed_at: Timestamp,
+    ) -> Result<TargetResponse, NoResponse> {
+        let (headers, body) = self.sign(event, signed_at).map_err(NoResponse::Failed)?;
+        self.send(headers, body, event.deadline).await
+    }
+
+    async fn send(
+        &self,
+        mut headers: HeaderMap,
+        body: Bytes,
+        deadline: Timestamp,
+    ) -> Result<TargetResponse, NoResponse> {
+        headers.insert(GATE_HEADER, self.gate_id.clone());
+        match &self.target {
+            Target::Url(url) => self.post(url, headers, body, deadline).await,
+            Target::Lambda { arn, region } => {
+                let request =
+                    invoke::request(self.profile.app_path, &headers, &body, self.clock.now());
+                let invoked =
+                    self.clock.until(deadline, self.invoker.invoke(arn, region, &request));
+                Ok(TargetResponse {
+                    response: invoked.await.ok_or(NoResponse::TimedOut)??,
+                    loss: None,
+                })
+            }
+        }
+    }
+
+    async fn post(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        body: Bytes,
+        deadline: Timestamp,
+    ) -> Result<TargetResponse, NoResponse> {
+        let request = Request::post(url.as_str()).body(body);
+        let mut request = request.map_err(|it| NoResponse::Failed(Failure::permanent(it)))?;
+        *request.headers_mut() = headers;
+        let opened = self.clock.until(deadline, self.transport.open(request, LARGEST_ANSWER)).await;
+        let (head, body) = opened
+            .ok_or(NoResponse::TimedOut)?
+            .map_err(|it| NoResponse::Failed(Failure::retry(format!("the target gave {it}"))))?
+            .into_parts();
+        // An app may send its status first and work while the body is open, so that is waited for.
+        let body = self.clock.until(deadline, body).await;
+        let (body, loss) = match body.unwrap_or(Err(TransportError::Stalled(head.status))) {
+            Ok(body) => (body, None),
+            Err(loss) => (Bytes::new(), Some(loss)),
+        };
+        Ok(TargetResponse { response: Response::from_parts(head, body), loss })
+    }
+
+    fn sign(&self, event: &Event, time: Timestamp) -> Result<(HeaderMap, Bytes), Failure> {
+        let (mut headers, body) = event.platform().sign(event.body.clone(), &self.secrets, time);
+        let value = |text: &str| HeaderValue::try_from(text).map_err(Failure::permanent);
+        headers.insert("x-tidegate-tenant", value(&event.tenant().to_string())?);
+        headers.insert("x-tidegate-event", value(event.id())?);
+        headers.insert("x-tidegate-attempt", event.attempt.into());
+        headers.insert("x-tidegate-deadline", event.deadline.0.into());
+        for (name, text) in event.platform().event_headers(&event.summary, time) {
+            headers.insert(name, value(&text)?);
+        }
+        Ok((headers, body))
+    }
+}
+
+fn answered(response: &Response<Bytes>) -> String {
+    let status = response.status();
+    let note = match status {
+        StatusCode::LOOP_DETECTED => "; it is this gate, and should be the app",
+        _ if status.is_redirection() => "; redirects are not followed",
+        _ => "",
+    };
+    format!("the target answered {status}{note}")
+}

@@ -1,0 +1,121 @@
+//! Requests that show whether a target is the app, and for which an app that checks signatures
+//! runs no handler.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+
+use super::{Forwarder, NoResponse, TargetResponse, answered};
+use crate::config::{NotFound, Target};
+use crate::model::{Finding, Timestamp, name};
+use crate::platform::{self, Profile, Secrets, TargetCheck, VariableNames};
+
+/// Enough for an app's cold start.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NoHandshake {
+    #[error(transparent)]
+    NoResponse(#[from] NoResponse),
+    #[error("it answered {0}")]
+    Refused(StatusCode),
+    #[error("it answered without the challenge")]
+    NoChallenge,
+}
+
+impl Forwarder {
+    pub async fn probe(&self, deadline: Timestamp) -> Finding {
+        match self.profile.target_check {
+            TargetCheck::Handshake { kind, .. } => self.probe_by_handshake(kind, deadline).await,
+            TargetCheck::WrongSignature { sample } => {
+                self.probe_by_wrong_signature(sample, deadline).await
+            }
+        }
+    }
+
+    pub(super) fn has_handshake(&self) -> bool {
+        matches!(self.profile.target_check, TargetCheck::Handshake { .. })
+    }
+
+    /// Sends the request that the platform makes every app answer before it sends any event.
+    pub(super) async fn shake_hands(&self, deadline: Timestamp) -> Result<(), NoHandshake> {
+        let TargetCheck::Handshake { body, .. } = self.profile.target_check else {
+            return Err(NoHandshake::NoChallenge);
+        };
+        let now = self.clock.now();
+        let challenge = name::digest(now.to_string());
+        let (headers, body) =
+            platform::sign(self.profile.adapter, body(&challenge).into(), &self.secrets, now);
+        let response = self.send(headers, body, deadline.min(now + PROBE_TIMEOUT)).await?.response;
+        if !response.status().is_success() {
+            return Err(NoHandshake::Refused(response.status()));
+        }
+        let is_echoed = String::from_utf8_lossy(response.body()).contains(&challenge);
+        if is_echoed { Ok(()) } else { Err(NoHandshake::NoChallenge) }
+    }
+
+    async fn probe_by_handshake(&self, kind: &str, deadline: Timestamp) -> Finding {
+        let Err(why) = self.shake_hands(deadline).await else {
+            return Finding::Good("it answers a signed handshake from the worker".into());
+        };
+        let Profile { variables: VariableNames { target, secret, .. }, app_path, .. } =
+            self.profile;
+        let advice = match why {
+            NoHandshake::NoChallenge if self.not_found == NotFound::Unhandled => {
+                return Finding::Warning(format!("{why}, so nothing shows that it is the app"));
+            }
+            NoHandshake::NoChallenge => {
+                format!("check the path in {target}, and that the app answers {kind}")
+            }
+            NoHandshake::Refused(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                format!("give the app the first of the gate's {secret}")
+            }
+            NoHandshake::Refused(StatusCode::LOOP_DETECTED) => {
+                format!("{target} is the gate itself, and should be the app")
+            }
+            NoHandshake::Refused(status) if !status.is_server_error() => {
+                format!("check the path in {target}. The usual one is {app_path}")
+            }
+            _ => format!("check {target}, and that the app is running"),
+        };
+        Finding::Failed(format!("it failed a signed handshake ({why}): {advice}"))
+    }
+
+    /// With no handshake, an app may give any signed body to a handler. So this one is signed
+    /// wrongly, and the best sign of the app is that it is refused for that.
+    async fn probe_by_wrong_signature(&self, sample: &str, deadline: Timestamp) -> Finding {
+        let Profile { adapter, title, variables: VariableNames { target, .. }, .. } = self.profile;
+        let (now, wrong) = (self.clock.now(), Secrets::parse("probe").expect("it is not blank"));
+        let (headers, body) = platform::sign(*adapter, Bytes::from_static(b"{}"), &wrong, now);
+        let (status, answer) =
+            match self.send(headers, body, deadline.min(now + PROBE_TIMEOUT)).await {
+                Ok(TargetResponse { response, .. }) => (response.status(), answered(&response)),
+                // As a gateway would have it. Lambda's own names are for code that did not get to run.
+                Err(NoResponse::Failed(threw))
+                    if threw.code().is_some_and(|it| {
+                        !it.starts_with("Runtime.") && !it.starts_with("Sandbox.")
+                    }) =>
+                {
+                    (StatusCode::INTERNAL_SERVER_ERROR, threw.to_string())
+                }
+                Err(why) => return Finding::Failed(format!("{why}: check {target}")),
+            };
+        let answer = format!("given a wrongly signed request, {answer}");
+        match status.as_u16() {
+            // A verifier that throws gives a 500.
+            400 | 401 | 403 | 500 => Finding::Warning(format!(
+                "{answer}, as an app would. {title} has no handshake, so this cannot show that it \
+                 is the app, nor that it has the gate's secret: `tidegate send {sample}` can"
+            )),
+            // A function has no path to get wrong, and only those whom IAM allows can call it.
+            200..300 if matches!(self.target, Target::Lambda { .. }) => Finding::Warning(format!(
+                "{answer}, so it checks no signature. {title} has no handshake, so this cannot show that it is the app"
+            )),
+            200..300 => Finding::Failed(format!(
+                "{answer}: either the path in {target} is wrong, or the app checks no signature"
+            )),
+            _ => Finding::Failed(format!("{answer}: check {target} and its path")),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a target's answer says about a run.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::{Forwarder, NoResponse, TargetResponse, answered};
+use crate::config::{NotFound, Target};
+use crate::dispatch::RunEnd;
+use crate::handler::{Answer, Event, Failure};
+use crate::model::{Outcome, Shape, Timestamp};
+use crate::ports::TransportError;
+use crate::telemetry;
+
+/// Bolt for JavaScript answers 404 to whatever is not acknowledged in 3 s, and goes on working.
+const LATE_NOT_FOUND: Duration = Duration::from_millis(2900);
+
+/// A click that no listener wants gets that 404 too, as every link button's does. To hold its slot
+/// for a whole invocation would let a few of those lock a tenant out.
+const HOLD_AFTER_A_CLICK: Duration = Duration::from_secs(20);
+
+const NOT_ACKNOWLEDGED: &str = "the target answered 404 after 3 s or more, and may still be \
+    working, so its slot stays held: in Bolt, add a listener, have it call ack() sooner, or raise \
+    unhandledRequestTimeoutMillis";
+
+impl Forwarder {
+    pub async fn run(&self, event: &Event) -> RunEnd {
+        // Signed afresh, since the app checks a request's age and this one has waited.
+        let started = self.clock.now();
+        let TargetResponse { response, loss } = match self.forward(event, started).await {
+            Ok(reply) => reply,
+            Err(NoResponse::TimedOut) => return RunEnd::timed_out(),
+            Err(NoResponse::Failed(failure)) => return RunEnd::Failed(failure),
+            Err(refusal @ NoResponse::NotReady(_)) => {
+                return RunEnd::NotStarted(refusal.to_string());
+            }
+        };
+        let is_success = response.status().is_success();
+        if let Some(loss) =
+            loss.as_ref().filter(|_| is_success && event.summary.shape == Shape::Command)
+        {
+            telemetry::answer_lost(&event.summary, loss);
+        }
+        // The status alone says whether the work was done.
+        match response.status() {
+            _ if matches!(loss, Some(TransportError::Stalled(_))) => RunEnd::Unfinished {
+                why: "the target sent its status, and had not ended its answer by the deadline",
+                ends_as: is_success.then_some(Outcome::Handled),
+                over_within: None,
+            },
+            _ if is_success => RunEnd::Answered(Answer(response)),
+            StatusCode::NOT_FOUND if self.has_handshake() => {
+                self.read_not_found(event, started).await
+            }
+            // Bolt's answer when `authorize` throws, as it does while a token store is down.
+            StatusCode::UNAUTHORIZED => RunEnd::Failed(Failure::retry(answered(&response))),
+            _ => RunEnd::Failed(Failure::of_response(
+                &response,
+                self.clock.now(),
+                answered(&response),
+            )),
+        }
+    }
+
+    /// A 404 is Bolt's way of saying that no listener wants the event. It is also what a wrong
+    /// path gives, and a proxy with no app behind it, so the target has to show that it is the app.
+    /// That is never remembered: the path can break between one event and the next.
+    async fn read_not_found(&self, event: &Event, started: Timestamp) -> RunEnd {
+        if self.not_found == NotFound::Unhandled {
+            return RunEnd::NoListener;
+        }
+        // A function is frozen once it has answered.
+        let may_be_working = matches!(self.target, Target::Url(_))
+            && self.clock.now().since(started) >= LATE_NOT_FOUND;
+        match (self.shake_hands(event.deadline).await, may_be_working) {
+            (Ok(()), false) => RunEnd::NoListener,
+            (Err(why), false) => RunEnd::Failed(Failure::retry(format!(
+                "the target answered 404, and failed a handshake ({why}): check the path in {}",
+                self.profile.variables.target
+            ))),
+            (handshake, true) => {
+                let shape = event.summary.shape;
+                RunEnd::Unfinished {
+                    why: NOT_ACKNOWLEDGED,
+                    // Platforms never repeat a command or a click.
+                    ends_as: (handshake.is_ok() && shape != Shape::Event)
+                        .then_some(Outcome::Unhandled),
+                    over_within: (shape == Shape::Interaction).then_some(HOLD_AFTER_A_CLICK),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The stored form of an event, on every queue.
+
+use serde::{Deserialize, Serialize};
+
+use super::{PackedBody, PlatformTime, Role, Summary, Ticket, Timestamp};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Envelope {
+    v: u32,
+    pub ticket: Ticket,
+    /// The keys of the shards that hold the ticket, in the order taken.
+    pub slots: Vec<String>,
+    /// An acquire went unanswered, so the ticket may come to hold more than `slots`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_tombstone: bool,
+    /// In a replay, the tickets that the event had before, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<Ticket>,
+    pub admitted_at: Timestamp,
+    pub event: Summary,
+    pub body: PackedBody,
+    /// Absent from a dead letter that the queue's own redrive policy moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub death: Option<Death>,
+}
+
+/// An event that has no ticket yet.
+#[derive(Clone)]
+pub struct Applicant {
+    pub event: Summary,
+    pub body: PackedBody,
+    pub replaces: Vec<Ticket>,
+}
+
+impl Applicant {
+    pub fn new(event: Summary, body: PackedBody) -> Self {
+        Self { event, body, replaces: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Death {
+    pub reason: DeathReason,
+    pub error: Option<String>,
+    pub attempts: u32,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum DeathReason {
+    PermanentFailure,
+    AttemptsSpent,
+    /// The ticket has too little time left for a run, or would have by the next attempt.
+    Expired,
+    ParkedTooLong,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    // The parser's own message can quote the text, so only the place is kept.
+    #[error("not a Tidegate message (column {0})")]
+    Syntax(usize),
+    #[error("format version {0} is not known to this release")]
+    Version(u32),
+    #[error("the compressed body is damaged")]
+    Body,
+}
+
+impl Envelope {
+    pub fn new(ticket: Ticket, admitted_at: Timestamp, applicant: Applicant) -> Self {
+        let Applicant { event, body, replaces } = applicant;
+        let (v, slots, needs_tombstone, death) = (FORMAT_VERSION, Vec::new(), false, None);
+        Self { v, ticket, slots, needs_tombstone, replaces, admitted_at, event, body, death }
+            .dated_by_arrival()
+    }
+
+    fn dated_by_arrival(mut self) -> Self {
+        self.event.role = self.event.role.arrived_at(self.admitted_at);
+        self
+    }
+
+    pub fn is_replay(&self) -> bool {
+        !self.replaces.is_empty()
+    }
+
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self)
+            .expect("an envelope is plain data")
+            // Valid in JSON, but refused by SQS.
+            .replace('\u{fffe}', "\\ufffe")
+            .replace('\u{ffff}', "\\uffff")
+    }
+
+    pub fn decode(text: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: u32,
+        }
+        let syntax = |error: serde_json::Error| Unreadable::Syntax(error.column());
+        match serde_json::from_str::<Versioned>(text).map_err(syntax)?.v {
+            // Not every release that wrote this version has checked the date.
+            FORMAT_VERSION => {
+                serde_json::from_str(text).map(Self::dated_by_arrival).map_err(syntax)
+            }
+            other => Err(Unreadable::Version(other)),
+        }
+    }
+
+    /// The time of a message that can supersede another or be skipped: a person's, and not a replay.
+    pub fn skippable_time(&self) -> Option<PlatformTime> {
+        match self.event.role {
+            Role::Message(time) if self.event.conversation.is_some() && !self.is_replay() => {
+                Some(time)
+            }
+            _ => None,
+        }
+    }
+}

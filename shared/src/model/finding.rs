@@ -1,0 +1,28 @@
+//! What a check of a stack or of its settings has found.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "result", content = "detail", rename_all = "lowercase")]
+pub enum Finding {
+    #[serde(rename = "ok")]
+    Good(String),
+    /// Events reach the app as far as the check can tell, and someone should still read this.
+    Warning(String),
+    Failed(String),
+}
+
+/// A setting that is valid, and is unlikely to say what was meant.
+pub struct SettingWarning {
+    pub setting: String,
+    /// It never quotes a secret.
+    pub why: String,
+}
+
+impl fmt::Display for SettingWarning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.setting, self.why)
+    }
+}

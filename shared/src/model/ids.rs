@@ -1,0 +1,45 @@
+//! The names of events and of conversations. Both begin `<tenant>/<app>/`, since a platform's own
+//! ids can repeat between tenants and apps.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The same for every delivery, attempt and replay of an event.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct EventId(pub(super) String);
+
+/// Shared by the events that must run in order: a thread, or an agent session.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ConversationId(pub(super) String);
+
+impl EventId {
+    /// For an id that Tidegate made earlier, as read from the store or typed by an operator.
+    pub fn existing(id: &str) -> Self {
+        Self(id.to_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl ConversationId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for ConversationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

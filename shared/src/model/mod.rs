@@ -1,0 +1,34 @@
+//! Plain values that every other layer shares. Nothing here does any I/O.
+
+#[warn(missing_docs)]
+mod adapter;
+mod body;
+mod envelope;
+mod finding;
+mod ids;
+mod limits;
+pub mod name;
+mod outcome;
+mod payload;
+mod strategy;
+mod summary;
+#[warn(missing_docs)]
+mod tenant;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod time;
+
+pub use adapter::Adapter;
+pub use body::{MAX_BODY_BYTES, PackedBody};
+pub use envelope::{Applicant, Death, DeathReason, Envelope, Unreadable};
+pub use finding::{Finding, SettingWarning};
+pub use ids::{ConversationId, EventId};
+pub use limits::{Admission, Limits};
+pub use outcome::{BadRequestKind, Decision, Outcome, Refusal, Sweep, truncate_error};
+pub use payload::{Invalid, MAX_VALUES, Payload};
+pub use strategy::Strategy;
+pub use summary::{Role, Shape, Summary};
+pub use tenant::{ParseTenantError, Tenant};
+pub use ticket::Ticket;
+pub use time::{CLOCK_SKEW, PlatformTime, Timestamp, millis};

@@ -1,0 +1,98 @@
+//! All that admission needs to know of an event. It holds no message text.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CLOCK_SKEW, ConversationId, EventId, PlatformTime, Tenant, Timestamp, name};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub tenant: Tenant,
+    pub id: EventId,
+    /// The platform's own id for the delivery, if it has one, for looking the event up.
+    pub source_id: Option<String>,
+    pub shape: Shape,
+    /// The platform's name for the type, such as `app_mention` or `Comment`.
+    pub kind: String,
+    /// The subtype, action, command or action id.
+    pub detail: Option<String>,
+    pub conversation: Option<ConversationId>,
+    pub role: Role,
+    /// The platform sends this message a second time as a mention, and only one of the two runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stands_for_mention: bool,
+}
+
+/// How a delivery must be answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Shape {
+    /// Something happened. The platform retries it if the answer is a failure.
+    Event,
+    /// A person typed a command, and is shown the answer.
+    Command,
+    /// A person clicked or submitted something.
+    Interaction,
+}
+
+/// An event's part in its conversation, and when it happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A new message from a person.
+    Message(PlatformTime),
+    /// The start of an agent session. It carries the context, so no strategy skips it.
+    Opening(PlatformTime),
+    Stop(PlatformTime),
+    Other,
+}
+
+impl Role {
+    /// The time of anything that a stop can cancel.
+    pub fn message_time(self) -> Option<PlatformTime> {
+        match self {
+            Self::Message(time) | Self::Opening(time) => Some(time),
+            Self::Stop(_) | Self::Other => None,
+        }
+    }
+
+    /// Nothing happens after it arrives. A stop that was dated ahead would cancel messages not yet
+    /// written, and such a message would supersede them.
+    pub fn arrived_at(mut self, arrival: Timestamp) -> Self {
+        if let Self::Message(time) | Self::Opening(time) | Self::Stop(time) = &mut self
+            && *time > (arrival + CLOCK_SKEW).into()
+        {
+            *time = arrival.into();
+        }
+        self
+    }
+}
+
+impl Summary {
+    pub(crate) fn new(tenant: Tenant, shape: Shape, kind: &str, detail: Option<&str>) -> Self {
+        Self {
+            tenant,
+            id: EventId(String::new()),
+            source_id: None,
+            shape,
+            kind: name::part(kind),
+            detail: detail.map(name::part),
+            conversation: None,
+            role: Role::Other,
+            stands_for_mention: false,
+        }
+    }
+
+    /// Scopes both names to the tenant and the app, which may share ids with any other.
+    pub(crate) fn named(mut self, app: &str, identity: &[&str], conversation: &[&str]) -> Self {
+        let scope = name::path(&self.tenant.to_string(), &[app]);
+        self.id = EventId(name::path(&scope, identity));
+        self.conversation =
+            (!conversation.is_empty()).then(|| ConversationId(name::path(&scope, conversation)));
+        self
+    }
+
+    pub fn is_stop(&self) -> bool {
+        matches!(self.role, Role::Stop(_))
+    }
+}

@@ -1,0 +1,116 @@
+//! A dead letter, what may be told of it, and the filters that pick it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::model::{ConversationId, Envelope, EventId, Tenant, Timestamp, Unreadable};
+use crate::ports::Received;
+
+/// A dead letter that was received, and so is hidden until it is removed or put back.
+pub struct Letter {
+    pub message: Received,
+    pub envelope: Result<Envelope, Unreadable>,
+}
+
+/// What is told of a letter. It holds no message text.
+#[derive(Serialize)]
+pub struct LetterSummary {
+    pub id: String,
+    pub tenant: Option<Tenant>,
+    pub event: Option<EventId>,
+    pub source_id: Option<String>,
+    /// One of [`Selection::REASONS`].
+    pub reason: &'static str,
+    pub error: Option<String>,
+    pub attempts: Option<u32>,
+    pub replays: usize,
+    /// Since it died; or, if the queue's own redrive moved it, since it was admitted.
+    pub age_seconds: Option<u64>,
+}
+
+/// A letter must match every kind of filter that is given. With none given, all do.
+#[derive(Default)]
+pub struct Selection {
+    /// A letter's id, an event's id, or the platform's own id for the event.
+    pub ids: Vec<String>,
+    pub tenants: Vec<Tenant>,
+    pub reasons: Vec<String>,
+    pub older_than: Option<Duration>,
+    pub newer_than: Option<Duration>,
+}
+
+impl Letter {
+    pub fn summary(&self, now: Timestamp) -> LetterSummary {
+        let envelope = self.envelope.as_ref().ok();
+        let death = envelope.and_then(|it| it.death.as_ref());
+        let (reason, error) = match (&self.envelope, death) {
+            (Err(why), _) => ("unreadable", Some(why.to_string())),
+            (Ok(_), None) => ("redriven", None),
+            (Ok(_), Some(death)) => (death.reason.into(), death.error.clone()),
+        };
+        LetterSummary {
+            id: envelope.map_or_else(|| self.message.id.clone(), |it| it.ticket.to_string()),
+            tenant: envelope.map(|it| it.event.tenant.clone()),
+            event: envelope.map(|it| it.event.id.clone()),
+            source_id: envelope.and_then(|it| it.event.source_id.clone()),
+            reason,
+            error,
+            attempts: death.map(|it| it.attempts),
+            replays: envelope.map_or(0, |it| it.replaces.len()),
+            age_seconds: envelope
+                .map(|it| now.since(death.map_or(it.admitted_at, |it| it.at)).as_secs()),
+        }
+    }
+
+    /// The request's body, or the whole message if that cannot be read. It holds users' text, and
+    /// can hold secrets.
+    pub fn body(&self) -> String {
+        match self.envelope.as_ref().map(|it| it.body.unpack()) {
+            Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
+            _ => self.message.body.clone(),
+        }
+    }
+
+    pub(super) fn conversation(&self) -> Option<&ConversationId> {
+        self.envelope.as_ref().ok()?.event.conversation.as_ref()
+    }
+}
+
+impl LetterSummary {
+    pub(super) fn is_named(&self, id: &str) -> bool {
+        let names =
+            [Some(&*self.id), self.event.as_ref().map(EventId::as_str), self.source_id.as_deref()];
+        names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(id.trim()))
+    }
+}
+
+impl Selection {
+    pub const REASONS: [&str; 6] = [
+        "permanent_failure",
+        "attempts_spent",
+        "expired",
+        "parked_too_long",
+        "redriven",
+        "unreadable",
+    ];
+
+    pub fn has_filter(&self) -> bool {
+        let has_list = !(self.ids.is_empty() && self.tenants.is_empty() && self.reasons.is_empty());
+        has_list || self.older_than.or(self.newer_than).is_some()
+    }
+
+    pub(super) fn matches(&self, letter: &LetterSummary) -> bool {
+        let age = letter.age_seconds.map(Duration::from_secs);
+        let tenant = letter.tenant.as_ref().map(Tenant::lowercased);
+        none_or_any(&self.ids, |id| letter.is_named(id))
+            && none_or_any(&self.tenants, |it| Some(it.lowercased()) == tenant)
+            && none_or_any(&self.reasons, |it| it.eq_ignore_ascii_case(letter.reason))
+            && self.older_than.is_none_or(|least| age.is_some_and(|age| age >= least))
+            && self.newer_than.is_none_or(|most| age.is_some_and(|age| age < most))
+    }
+}
+
+fn none_or_any<T>(filters: &[T], matches: impl FnMut(&T) -> bool) -> bool {
+    filters.is_empty() || filters.iter().any(matches)
+}

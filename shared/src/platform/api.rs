@@ -1,0 +1,152 @@
+//! Calls to a platform's API: tokens, rate limits and retries.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
+
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Request, Response};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Map, Value};
+
+use crate::handler::{ApiAccess, Event, Failure, RetryPolicy, catch_panic};
+use crate::model::Adapter;
+
+const LARGEST_REPLY: usize = 8 << 20;
+const RETRY_PAUSE: Duration = Duration::from_millis(150);
+const MAX_RATE_LIMIT_WAITS: u32 = 5;
+/// For a rate limit that does not say how long it lasts, and the least for one that does.
+const RATE_LIMIT_WAIT: Duration = Duration::from_secs(1);
+
+/// A request's body.
+pub(super) enum RequestBody<'a> {
+    Json(&'a Value),
+    Form(&'a Map<String, Value>),
+}
+
+impl RequestBody<'_> {
+    /// Gives the content type too. In a form, what is not a string is written as JSON.
+    fn encode(&self) -> (&'static str, String) {
+        match self {
+            Self::Json(body) => ("application/json; charset=utf-8", body.to_string()),
+            Self::Form(fields) => {
+                let pairs =
+                    fields.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| {
+                        (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                    });
+                let form =
+                    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+                ("application/x-www-form-urlencoded", form)
+            }
+        }
+    }
+}
+
+/// What a platform's answer to a call means.
+pub(super) enum ApiResult {
+    Done(Value),
+    /// Nothing was done, so it is safe to call again.
+    RateLimited,
+    Failed(Failure),
+}
+
+impl Event {
+    /// For Tidegate's own posts, which have no later attempt to fall back on.
+    pub(super) async fn with_retries<Post: Future<Output = Result<(), Failure>>>(
+        &self,
+        post: impl Fn() -> Post,
+    ) -> Result<(), Failure> {
+        let clock = &self.api.clock;
+        for pause in ExponentialBuilder::new().with_min_delay(RETRY_PAUSE).with_max_times(2).build()
+        {
+            match post().await {
+                Err(failure)
+                    if failure.retry_policy == RetryPolicy::Retry
+                        && clock.now() + pause * 2 < self.deadline =>
+                {
+                    clock.sleep(pause).await;
+                }
+                result => return result,
+            }
+        }
+        post().await
+    }
+
+    pub(super) async fn token(&self) -> Result<Option<SecretString>, Failure> {
+        let Some(lookup) = &self.api.lookup else {
+            return Ok(self.api.token.clone());
+        };
+        let token = catch_panic("the token lookup", async { lookup(self.tenant().clone()).await });
+        Ok(token.await?.map(|token| token.trim().into()))
+    }
+
+    /// `scheme` gives what goes before a token in the `Authorization` header.
+    pub(super) async fn authorization(
+        &self,
+        adapter: Adapter,
+        scheme: fn(&str) -> &'static str,
+    ) -> Result<HeaderValue, Failure> {
+        // Otherwise one platform's token would be sent to the other.
+        if adapter != self.tenant().adapter() {
+            return Err(Failure::permanent(format!("this event is not from {adapter}")));
+        }
+        let token = self.token().await?.ok_or_else(|| {
+            let (tenant, variable) = (self.tenant(), super::profile(adapter).variables.token);
+            Failure::permanent(format!("{tenant} has no token: set {variable}, or use Bot::tokens"))
+        })?;
+        let token = token.expose_secret();
+        let mut value = HeaderValue::try_from(format!("{}{token}", scheme(token)))
+            .map_err(|_| Failure::permanent("the token holds a character that a header cannot"))?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+
+    /// Posts, and posts again after each rate limit that ends before the deadline.
+    pub(super) async fn post(
+        &self,
+        url: &str,
+        authorization: Option<HeaderValue>,
+        body: RequestBody<'_>,
+        read_result: impl Fn(&Response<Bytes>, Value) -> ApiResult,
+    ) -> Result<Value, Failure> {
+        let (ApiAccess { transport, clock, .. }, adapter) = (&*self.api, self.tenant().adapter());
+        let (content_type, body) = body.encode();
+        let mut request = Request::post(url)
+            .header(CONTENT_TYPE, content_type)
+            .body(Bytes::from(body))
+            .map_err(Failure::permanent)?;
+        request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
+        let mut waits = 0;
+        loop {
+            let sent =
+                clock.until(self.deadline, transport.send(request.clone(), LARGEST_REPLY)).await;
+            let sent =
+                sent.ok_or_else(|| Failure::retry(format!("{adapter} did not answer in time")))?;
+            let response =
+                sent.map_err(|error| Failure::retry(format!("calling {adapter}: {error}")))?;
+            match read_result(
+                &response,
+                serde_json::from_slice(response.body()).unwrap_or_default(),
+            ) {
+                ApiResult::Done(value) => return Ok(value),
+                ApiResult::Failed(failure) => return Err(failure),
+                ApiResult::RateLimited => {}
+            }
+            let wait = RetryPolicy::asked_by(&response, clock.now())
+                .unwrap_or_default()
+                .max(RATE_LIMIT_WAIT);
+            waits += 1;
+            if waits > MAX_RATE_LIMIT_WAITS || clock.now() + wait + RATE_LIMIT_WAIT > self.deadline
+            {
+                return Err(Failure::retry_after(wait, format!("{adapter} is rate limiting")));
+            }
+            clock.sleep(wait).await;
+        }
+    }
+
+    pub(super) fn http_failure(&self, response: &Response<Bytes>) -> Failure {
+        let reason = format!("{} answered {}", self.tenant().adapter(), response.status());
+        Failure::of_response(response, self.api.clock.now(), reason)
+    }
+}

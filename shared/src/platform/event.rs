@@ -1,0 +1,57 @@
+//! The methods of an [`Event`] whose work depends on its platform.
+
+use serde_json::Value;
+
+use super::Platform;
+use crate::handler::{Event, Failure, Kind, Text};
+use crate::model::Payload;
+
+impl Event {
+    /// What the event is, with the fields that most bots need.
+    pub fn kind(&self) -> Kind {
+        if self.summary.is_stop() {
+            return Kind::Stop;
+        }
+        self.platform().kind(&self.summary, self.payload())
+    }
+
+    /// The body, parsed: an interaction's `payload`, a command's fields, or the JSON as sent.
+    pub fn json(&self) -> &Value {
+        &self.payload().json
+    }
+
+    /// The id of the Slack channel where the event happened. On Linear, it is the id of the issue,
+    /// or of whatever else was commented on. None if there is no such place, as for a modal.
+    pub fn channel(&self) -> Option<&str> {
+        self.platform().place(&self.summary, self.payload()).channel
+    }
+
+    /// The Slack thread that the event is in, as the `ts` of its first message. A message that is
+    /// in no thread begins one, so this is then its own `ts`. On Linear, it is the id of the agent
+    /// session, or of the first comment in the thread. None if there is none, as for a command.
+    pub fn thread(&self) -> Option<&str> {
+        self.platform().place(&self.summary, self.payload()).thread
+    }
+
+    /// Replies where the event happened: in its Slack thread, to the person who gave a command,
+    /// as the response of a Linear agent session, or in a Linear comment's thread.
+    ///
+    /// A string is plain text, and what is too long for one Slack message is posted as several.
+    /// Rate limits are waited out while the deadline allows. Neither platform is known to
+    /// deduplicate posts, so a retried event can reply twice.
+    pub async fn reply(&self, text: impl Into<Text>) -> Result<(), Failure> {
+        self.platform().reply(self, text.into()).await
+    }
+
+    pub(crate) fn platform(&self) -> &'static dyn Platform {
+        super::of(self.tenant().adapter())
+    }
+
+    pub(crate) fn payload(&self) -> &Payload {
+        self.payload.get_or_init(|| {
+            // With no limit on values, since the release that admitted it may have had none.
+            let parsed = self.platform().parse(&self.body, usize::MAX);
+            parsed.expect("the ingress admits only bodies that parse")
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! What a Linear event is to a handler.
+
+use crate::handler::{AgentSession, Kind, Message};
+use crate::model::{Payload, Role, Summary};
+
+pub fn of(event: &Summary, payload: &Payload) -> Kind {
+    let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
+    match (event.kind.as_str(), event.detail.as_deref()) {
+        ("AgentSessionEvent", Some(action @ ("created" | "prompted"))) => {
+            Kind::AgentSession(AgentSession {
+                id: text(&["agentSession.id"]),
+                is_new: action == "created",
+                prompt: text(&[
+                    "agentActivity.content.body",
+                    "promptContext",
+                    "agentSession.comment.body",
+                ]),
+            })
+        }
+        ("AppUserNotification", Some("issueMention" | "issueCommentMention")) => {
+            Kind::Mention(Message {
+                text: text(&["notification.comment.body", "notification.issue.description"]),
+                user: text(&["notification.actorId"]),
+            })
+        }
+        ("Comment", _) if event.role != Role::Other => Kind::Message(Message {
+            text: text(&["data.body"]),
+            user: text(&["data.userId", "actor.id"]),
+        }),
+        _ => Kind::Other,
+    }
+}

@@ -1,0 +1,162 @@
+//! The made-up platform's events, through the real ingress, worker and operations, over the SDK to
+//! the embedded engines.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, StatusCode};
+use serde_json::json;
+use tidegate_tests::Engines;
+use tidegate_tests::app::{App, Reply};
+
+use super::{ID, SIGNATURE, TYPE};
+use crate::aws::Aws;
+use crate::dispatch::Dispatcher;
+use crate::handler::{Bot, Event, Kind};
+use crate::ingress::Ingress;
+use crate::model::{Adapter, Outcome};
+use crate::ops::{Deployment, EventState, Hosting, Webhook};
+use crate::platform::{Secrets, verify};
+use crate::ports::{Queue, Transports, Variables};
+use crate::store::Change;
+use crate::worker::Worker;
+
+const KEY: &str = "pager-test-key";
+
+struct Stack {
+    deployment: Deployment,
+    dispatcher: Arc<Dispatcher>,
+    _engines: Engines,
+}
+
+impl Stack {
+    async fn start(bot: Bot, settings: &[(&str, &str)]) -> Self {
+        let engines = Engines::start().await.unwrap();
+        let given =
+            engines.variables.iter().chain([("PAGER_KEY", KEY)]).chain(settings.iter().copied());
+        let variables = Variables::from_iter(given);
+        let transports = Transports::new(&variables).unwrap();
+        let aws = Aws::from_variables(&variables, transports.aws).unwrap();
+        let deployment = Deployment::new(String::new(), Hosting::Local, variables, aws).unwrap();
+        let Deployment { settings, aws, backend, unread_settings, .. } = &deployment;
+        assert_eq!(*unread_settings, [""; 0]);
+        let dispatcher =
+            Dispatcher::new(bot, settings, transports.outbound, aws, backend.clock.clone());
+        Self { deployment, dispatcher: dispatcher.into(), _engines: engines }
+    }
+
+    fn request(&self, kind: &str, id: &str) -> Request<Bytes> {
+        let body = json!({ "account": "7", "incident": "i1", "author": "mira", "note": "help" });
+        let webhook = Webhook::new(Adapter::Pager, body.to_string());
+        let now = self.deployment.backend.now();
+        let mut request = webhook.signed("", &Secrets::parse(KEY).unwrap(), now).unwrap();
+        request.headers_mut().insert(TYPE, kind.parse().unwrap());
+        request.headers_mut().insert(ID, id.parse().unwrap());
+        request
+    }
+
+    /// Each is a new instance, which has just read the overrides.
+    async fn answer(&self, request: Request<Bytes>) -> StatusCode {
+        let Deployment { backend, settings, .. } = &self.deployment;
+        let ingress = Ingress::new(backend.clone(), settings.clone(), self.dispatcher.clone());
+        ingress.answer(request, backend.now()).await.status()
+    }
+
+    async fn deliver(&self, kind: &str, id: &str) -> StatusCode {
+        self.answer(self.request(kind, id)).await
+    }
+
+    async fn work_until_idle(&self) {
+        let Deployment { backend, settings, .. } = &self.deployment;
+        let worker = Worker::new(backend.clone(), settings.clone(), self.dispatcher.clone());
+        while self.deployment.depth(Queue::Main).await.unwrap().total() > 0 {
+            let batch =
+                backend.queues.receive(Queue::Main, 1, Duration::from_secs(60)).await.unwrap();
+            let report = worker.invoke(Queue::Main, &batch, self.deployment.deadline()).await;
+            assert_eq!((batch.len(), report.kept.len()), (1, 0));
+            backend.queues.delete(Queue::Main, &batch[0].receipt).await.unwrap();
+        }
+        assert_eq!(self.deployment.status().await.unwrap().in_flight, 0);
+    }
+}
+
+#[tokio::test]
+async fn an_event_is_handled_once_replied_to_and_explained() {
+    let api = App::replying([Reply::status(200)]).await;
+    let bot = Bot::new(async |event: Event| match event.kind() {
+        Kind::Message(message) => {
+            event.reply(format!("{} said {}", message.user, message.text)).await
+        }
+        _ => Ok(()),
+    });
+    let stack = Stack::start(bot, &[("PAGER_API_URL", &api.url), ("PAGER_TOKEN", "t1")]).await;
+    for (kind, id) in
+        [("note_added", "first-note"), ("note_added", "first-note"), ("incident_closed", "2")]
+    {
+        assert_eq!(stack.deliver(kind, id).await, 200);
+    }
+    stack.work_until_idle().await;
+
+    let [reply] = api.seen.all().try_into().unwrap();
+    assert_eq!(reply.json(), json!({ "incident": "i1", "note": "mira said help" }));
+    assert_eq!(reply.headers["authorization"], "Token t1");
+    let found = stack.deployment.explain(&"first-note".parse().unwrap(), drop).await.unwrap();
+    assert_eq!(found[0].event.as_str(), "pager:7//first-note");
+    assert!(matches!(found[0].state, EventState::Ended { outcome: Outcome::Handled, .. }));
+}
+
+#[tokio::test]
+async fn a_target_gets_the_platforms_own_signature_and_headers() {
+    let app = App::replying([Reply::status(200)]).await;
+    let stack = Stack::start(Bot::default(), &[("PAGER_TARGET", &app.url)]).await;
+    assert_eq!(stack.deliver("incident_closed", "1").await, 200);
+    stack.work_until_idle().await;
+
+    let [seen] = app.seen.all().try_into().unwrap();
+    assert_eq!([&seen.headers[TYPE], &seen.headers[ID]], ["incident_closed", "1"]);
+    let (secrets, now) = (Secrets::parse(KEY).unwrap(), stack.deployment.backend.now());
+    assert!(verify(Adapter::Pager, &seen.headers, seen.body, &secrets, now).is_ok());
+}
+
+#[tokio::test]
+async fn what_is_forged_has_no_type_is_filtered_or_is_the_bots_own_takes_no_slot() {
+    let stack = Stack::start(Bot::default(), &[("PAGER_EVENTS", "note_added")]).await;
+    let without = |header| {
+        let mut request = stack.request("note_added", "1");
+        request.headers_mut().remove(header);
+        request
+    };
+    let altered = stack.request("note_added", "1").map(|_| r#"{"account":"8"}"#.into());
+    for (request, status) in [
+        (altered, 401),
+        (without(SIGNATURE), 401),
+        (without(TYPE), 400),
+        (stack.request("incident_closed", "1"), 200),
+    ] {
+        assert_eq!(stack.answer(request).await, status);
+    }
+    assert_eq!(stack.deployment.status().await.unwrap().in_flight, 0);
+
+    let stack = Stack::start(Bot::default(), &[("PAGER_BOT_NAME", "mira")]).await;
+    assert_eq!(stack.deliver("note_added", "1").await, 200);
+    assert_eq!(stack.deployment.status().await.unwrap().in_flight, 0);
+}
+
+#[tokio::test]
+async fn limits_parking_and_blocks_apply_with_the_platforms_own_answers() {
+    let stack = Stack::start(Bot::default(), &[("TENANT_LIMITS", "pager:7=1")]).await;
+    assert_eq!(stack.deliver("note_added", "1").await, 200);
+    assert_eq!(stack.deliver("note_added", "2").await, 429);
+    let mut last_retry = stack.request("note_added", "2");
+    last_retry.headers_mut().insert("pager-retry", 3.into());
+    assert_eq!(stack.answer(last_retry).await, 200);
+    assert_eq!(stack.deployment.depth(Queue::Parked).await.unwrap().total(), 1);
+    stack.work_until_idle().await;
+
+    stack.deployment.change(Change::Block("pager:7".parse().unwrap(), true)).await.unwrap();
+    for (kind, in_flight) in [("note_added", 0), ("account_closed", 1)] {
+        assert_eq!(stack.deliver(kind, "3").await, 200);
+        assert_eq!(stack.deployment.status().await.unwrap().in_flight, in_flight);
+    }
+}

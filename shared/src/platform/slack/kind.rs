@@ -1,0 +1,35 @@
+//! What a Slack event is to a handler.
+
+use super::forms::INTERACTION_ID;
+use crate::handler::{Command, Interaction, Kind, Message};
+use crate::model::{Payload, Role, Shape, Summary};
+
+pub fn of(event: &Summary, payload: &Payload) -> Kind {
+    let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
+    match (event.shape, event.role) {
+        (Shape::Command, _) => Kind::Command(Command {
+            name: text(&["command"]),
+            text: text(&["text"]),
+            user: text(&["user_id"]),
+        }),
+        (Shape::Interaction, _) => Kind::Interaction(Interaction {
+            kind: text(&["type"]),
+            id: text(&INTERACTION_ID),
+            value: payload
+                .first(&["actions.0.value", "actions.0.selected_option.value", "value"])
+                .map(str::to_owned),
+            user: text(&["user.id"]),
+        }),
+        (Shape::Event, Role::Message(_)) => {
+            // Slack escapes `&`, `<` and `>` in what people type.
+            let typed = html_escape::decode_html_entities(&text(&["event.text"])).into_owned();
+            let message = Message { text: typed, user: text(&["event.user"]) };
+            if event.kind == "app_mention" || event.stands_for_mention {
+                Kind::Mention(message)
+            } else {
+                Kind::Message(message)
+            }
+        }
+        (Shape::Event, _) => Kind::Other,
+    }
+}

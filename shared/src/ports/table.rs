@@ -1,0 +1,178 @@
+//! The port to a DynamoDB table. It carries expressions, not intentions, so that every test
+//! runs the production expressions on a real engine.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::primitives::Blob;
+use aws_sdk_dynamodb::types::AttributeValue;
+
+use super::CallError;
+use crate::model::{PlatformTime, Ticket, Timestamp};
+
+/// Each method makes exactly one request.
+#[async_trait]
+pub trait Table: Send + Sync {
+    async fn write(&self, write: &Write) -> Result<Written, CallError>;
+    /// Strongly consistent. A missing item reads as an empty one.
+    async fn get(&self, key: &str) -> Result<Item, CallError>;
+    /// Strongly consistent, for up to 100 keys. Each item has only its key and `attribute`.
+    async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError>;
+    /// Strongly consistent. `after` is the previous page's `next`.
+    async fn scan(&self, after: Option<&str>) -> Result<Page, CallError>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub key: String,
+    /// An update expression, or none to delete the item.
+    pub update: Option<String>,
+    pub condition: Option<String>,
+    pub names: HashMap<String, String>,
+    pub values: HashMap<String, AttributeValue>,
+    pub wants_new_item: bool,
+}
+
+impl Write {
+    pub fn update(key: &str, expression: impl Into<String>) -> Self {
+        Self { update: Some(expression.into()), ..Self::delete(key) }
+    }
+
+    pub fn delete(key: &str) -> Self {
+        let (names, values) = Default::default();
+        Self {
+            key: key.to_owned(),
+            update: None,
+            condition: None,
+            names,
+            values,
+            wants_new_item: true,
+        }
+    }
+
+    pub fn only_if(mut self, condition: impl Into<String>) -> Self {
+        self.condition = Some(condition.into());
+        self
+    }
+
+    pub fn without_new_item(self) -> Self {
+        Self { wants_new_item: false, ..self }
+    }
+
+    pub fn name(mut self, placeholder: &str, name: &str) -> Self {
+        self.names.insert(placeholder.to_owned(), name.to_owned());
+        self
+    }
+
+    pub fn value(mut self, placeholder: &str, value: impl Attribute) -> Self {
+        self.values.insert(placeholder.to_owned(), value.into_attribute());
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Written {
+    /// With the item as it now is, if that was wanted.
+    Applied(Item),
+    /// The condition was false of this item.
+    Refused(Item),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub items: Vec<Item>,
+    /// Keys that were not read. Any other key with no item does not exist.
+    pub unprocessed: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    pub items: Vec<Item>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Item(pub HashMap<String, AttributeValue>);
+
+impl Item {
+    /// The partition key of both tables.
+    pub const KEY: &str = "pk";
+
+    pub fn key(&self) -> &str {
+        self.text(Self::KEY).unwrap_or_default()
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        Some(self.0.get(name)?.as_s().ok()?)
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.0.get(name)?.as_n().ok()?.parse().ok()
+    }
+
+    pub fn time(&self, name: &str) -> Option<Timestamp> {
+        self.number(name).map(Timestamp)
+    }
+
+    pub fn platform_time(&self, name: &str) -> Option<PlatformTime> {
+        self.number(name).map(PlatformTime::from_micros)
+    }
+
+    pub fn ticket(&self, name: &str) -> Option<Ticket> {
+        Ticket::from_bytes(self.0.get(name)?.as_b().ok()?.as_ref())
+    }
+
+    pub fn tickets(&self, name: &str) -> Vec<Ticket> {
+        let members = self.0.get(name).and_then(|set| set.as_bs().ok()).into_iter().flatten();
+        let mut tickets: Vec<_> =
+            members.filter_map(|it| Ticket::from_bytes(it.as_ref())).collect();
+        tickets.sort();
+        tickets
+    }
+}
+
+pub trait Attribute {
+    fn into_attribute(self) -> AttributeValue;
+}
+
+macro_rules! numeric_attribute {
+    ($($number:ty),*) => {$(
+        impl Attribute for $number {
+            fn into_attribute(self) -> AttributeValue {
+                AttributeValue::N(self.to_string())
+            }
+        }
+    )*};
+}
+numeric_attribute!(i32, u32, u64);
+
+impl Attribute for Timestamp {
+    fn into_attribute(self) -> AttributeValue {
+        self.0.into_attribute()
+    }
+}
+
+impl Attribute for PlatformTime {
+    fn into_attribute(self) -> AttributeValue {
+        self.micros().into_attribute()
+    }
+}
+
+impl Attribute for &str {
+    fn into_attribute(self) -> AttributeValue {
+        AttributeValue::S(self.to_owned())
+    }
+}
+
+impl Attribute for Ticket {
+    fn into_attribute(self) -> AttributeValue {
+        AttributeValue::B(Blob::new(self.to_bytes()))
+    }
+}
+
+/// A set of one.
+impl Attribute for [Ticket; 1] {
+    fn into_attribute(self) -> AttributeValue {
+        AttributeValue::Bs(vec![Blob::new(self[0].to_bytes())])
+    }
+}

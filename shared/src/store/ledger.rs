@@ -1,0 +1,299 @@
+//! Event records: which ticket owns an event, who is running it, and how it ended.
+
+use std::time::Duration;
+
+use crate::model::{
+    CLOCK_SKEW, Envelope, EventId, Outcome, Summary, Ticket, Timestamp, truncate_error,
+};
+use crate::ports::{Backend, CallError, Item, Write, Written};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Longer than a copy of an event can be kept: parked, queued, dead-lettered, regrouped and
+/// replayed. If its record expired first, the event would run again.
+pub const RECORD_LIFE: Duration = Duration::from_secs(45 * 24 * 3600);
+
+/// The right to run an event, until the invocation's deadline.
+#[derive(Debug)]
+pub struct Lease {
+    key: String,
+    run: Ticket,
+    /// From 1.
+    pub attempt: u32,
+    pub last_error: Option<String>,
+    /// An earlier run has decided this, and was only waiting for its lease to lapse.
+    pub ends_as: Option<Outcome>,
+}
+
+#[derive(Debug)]
+pub enum Claim {
+    Granted(Lease),
+    /// The ingress answered busy, so it must not run.
+    Revoked,
+    /// This ticket's work is over; only its slots may remain.
+    Finished(Outcome),
+    Duplicate,
+    /// Another run may be alive until then.
+    Leased(Timestamp),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Revocation {
+    Revoked,
+    /// A worker has the ticket, so the send did succeed.
+    TooLate,
+}
+
+/// An event record, as read.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub owner: Option<Ticket>,
+    pub run: Option<Ticket>,
+    pub lease_until: Timestamp,
+    pub attempts: u32,
+    pub outcome: Option<Outcome>,
+    pub ends_as: Option<Outcome>,
+    pub finished_at: Option<Timestamp>,
+    pub last_error: Option<String>,
+    pub revoked: Vec<Ticket>,
+}
+
+impl Record {
+    /// A scan's filter for the records whose id holds `:id` or `:lower`, or whose source is `:id`.
+    pub const SEARCH_FILTER: &str = "contains(pk, :id) OR contains(pk, :lower) OR source_id = :id";
+
+    pub fn key(event_id: &EventId) -> String {
+        format!("event#{event_id}")
+    }
+
+    pub fn event_id(key: &str) -> Option<EventId> {
+        key.strip_prefix("event#").map(EventId::existing)
+    }
+
+    pub fn read(item: &Item) -> Self {
+        Self {
+            owner: item.ticket("ticket"),
+            run: item.ticket("run_id"),
+            lease_until: item.time("lease_until").unwrap_or_default(),
+            attempts: item.number("attempts").unwrap_or(0) as u32,
+            // An outcome from a later release is still an end.
+            outcome: item.text("outcome").map(|it| it.parse().unwrap_or(Outcome::Handled)),
+            ends_as: item.text("ends_as").and_then(|it| it.parse().ok()),
+            finished_at: item.time("finished_at"),
+            last_error: item.text("last_error").filter(|it| !it.is_empty()).map(str::to_owned),
+            revoked: item.tickets("revoked"),
+        }
+    }
+}
+
+pub struct Ledger {
+    backend: Backend,
+}
+
+impl Ledger {
+    pub fn new(backend: Backend) -> Self {
+        Self { backend }
+    }
+
+    pub async fn read(&self, event_id: &EventId, deadline: Timestamp) -> Result<Record, CallError> {
+        let key = Record::key(event_id);
+        Ok(Record::read(
+            &self.backend.retry_until(deadline, || self.backend.events.get(&key)).await?,
+        ))
+    }
+
+    /// Asks to run an event. Lambda kills the process by `lease_until`, so there are no heartbeats.
+    pub async fn claim(
+        &self,
+        envelope: &Envelope,
+        lease_until: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<Claim, CallError> {
+        let run = self.backend.new_ticket(lease_until);
+        if envelope.is_replay() {
+            let record = self.write_and_read(&self.takeover(envelope, run), deadline).await?;
+            // Once a replay is the owner, its later attempts claim as any other ticket's do.
+            if record.run == Some(run) || record.owner != Some(envelope.ticket) {
+                return Ok(interpret(record, envelope, run));
+            }
+        }
+        let claim = self.claim_write(envelope, run, "ADD attempts :one").only_if(
+            "NOT contains(revoked, :ticket) AND attribute_not_exists(outcome) \
+             AND (attribute_not_exists(ticket) \
+                  OR (ticket = :ticket AND lease_until < :lapsed AND run_id <> :run))",
+        );
+        Ok(interpret(self.write_and_read(&claim, deadline).await?, envelope, run))
+    }
+
+    /// A replay's first claim. It takes the event from a ticket that it replaces, if that one is
+    /// dead or has no live run. With no owner, a revoked ticket means the platform was told busy.
+    fn takeover(&self, envelope: &Envelope, run: Ticket) -> Write {
+        let names: Vec<_> = (0..envelope.replaces.len()).map(|at| format!(":old{at}")).collect();
+        let none_revoked: String =
+            names.iter().map(|old| format!(" AND NOT contains(revoked, {old})")).collect();
+        let condition = format!(
+            "NOT contains(revoked, :ticket) AND ((attribute_not_exists(ticket){none_revoked}) \
+             OR (ticket IN ({}) AND (outcome = :dead \
+                 OR (attribute_not_exists(outcome) AND lease_until < :lapsed))))",
+            names.join(", ")
+        );
+        let write = self
+            .claim_write(
+                envelope,
+                run,
+                ", attempts = :one REMOVE outcome, ends_as, finished_at, last_error",
+            )
+            .only_if(condition)
+            .value(":dead", <&str>::from(Outcome::DeadLettered));
+        names
+            .iter()
+            .zip(&envelope.replaces)
+            .fold(write, |write, (name, old)| write.value(name, *old))
+    }
+
+    /// Makes sure that a ticket never runs, unless a worker already has it.
+    pub async fn revoke(
+        &self,
+        event: &Summary,
+        ticket: Ticket,
+        deadline: Timestamp,
+    ) -> Result<Revocation, CallError> {
+        let revoke = self
+            .record_write(event, "ADD revoked :tickets")
+            .only_if("attribute_not_exists(ticket) OR ticket <> :ticket")
+            .value(":tickets", [ticket])
+            .value(":ticket", ticket);
+        Ok(match self.write(&revoke, deadline).await? {
+            Written::Applied(_) => Revocation::Revoked,
+            Written::Refused(_) => Revocation::TooLate,
+        })
+    }
+
+    /// Records the end of an event, after `runs` calls of its handler.
+    pub async fn finish(
+        &self,
+        lease: Lease,
+        outcome: Outcome,
+        runs: u32,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let finish = self
+            .lease_write(&lease, runs, "outcome = :outcome, finished_at = :now")
+            .value(":outcome", <&str>::from(outcome))
+            .value(":now", self.backend.now());
+        self.write_as_holder(&finish, deadline).await
+    }
+
+    /// Ends a run that leaves the event unfinished. No other run starts before `lease_until`.
+    pub async fn suspend(
+        &self,
+        lease: Lease,
+        runs: u32,
+        lease_until: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let suspend = match lease.ends_as {
+            None => self.lease_write(&lease, runs, "lease_until = :until"),
+            Some(outcome) => self
+                .lease_write(&lease, runs, "lease_until = :until, ends_as = :end")
+                .value(":end", <&str>::from(outcome)),
+        };
+        self.write_as_holder(&suspend.value(":until", lease_until), deadline).await
+    }
+
+    fn record_write(&self, event: &Summary, rest: &str) -> Write {
+        let update = format!("SET v = :v, expires_at = :expires, source_id = :source {rest}");
+        Write::update(&Record::key(&event.id), update)
+            .value(":v", FORMAT_VERSION)
+            .value(":expires", self.expiry())
+            .value(":source", event.source_id.as_deref().unwrap_or_default())
+    }
+
+    fn claim_write(&self, envelope: &Envelope, run: Ticket, rest: &str) -> Write {
+        let claim = format!(", ticket = :ticket, run_id = :run, lease_until = :until {rest}");
+        self.record_write(&envelope.event, &claim)
+            .value(":ticket", envelope.ticket)
+            .value(":run", run)
+            .value(":until", run.deadline())
+            .value(":lapsed", self.backend.now() - CLOCK_SKEW)
+            .value(":one", 1)
+    }
+
+    /// Conditional on the run, since a write can land long after its run was given up for dead.
+    fn lease_write(&self, lease: &Lease, runs: u32, rest: &str) -> Write {
+        let error = lease.last_error.as_deref().unwrap_or_default();
+        let update =
+            format!("SET attempts = :runs, last_error = :error, expires_at = :expires, {rest}");
+        Write::update(&lease.key, update)
+            .only_if("run_id = :run")
+            .value(":run", lease.run)
+            .value(":runs", runs)
+            .value(":error", truncate_error(error))
+            .value(":expires", self.expiry())
+    }
+
+    async fn write_as_holder(&self, write: &Write, deadline: Timestamp) -> Result<(), CallError> {
+        match self.write(write, deadline).await? {
+            Written::Applied(_) => Ok(()),
+            Written::Refused(_) => Err(CallError::Failed("another run has taken over".into())),
+        }
+    }
+
+    async fn write_and_read(
+        &self,
+        write: &Write,
+        deadline: Timestamp,
+    ) -> Result<Record, CallError> {
+        let (Written::Applied(item) | Written::Refused(item)) = self.write(write, deadline).await?;
+        Ok(Record::read(&item))
+    }
+
+    async fn write(&self, write: &Write, deadline: Timestamp) -> Result<Written, CallError> {
+        self.backend.retry_until(deadline, || self.backend.events.write(write)).await
+    }
+
+    fn expiry(&self) -> u64 {
+        (self.backend.now() + RECORD_LIFE).seconds()
+    }
+}
+
+/// What the record says to a claim, whether that claim was applied, refused or resent.
+fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
+    if record.run == Some(run) {
+        let Record { attempts: attempt, last_error, ends_as, .. } = record;
+        let key = Record::key(&envelope.event.id);
+        return Claim::Granted(Lease { key, run, attempt, last_error, ends_as });
+    }
+    let Some(owner) = record.owner.filter(|_| !record.revoked.contains(&envelope.ticket)) else {
+        return Claim::Revoked;
+    };
+    match record.outcome {
+        Some(outcome) if owner == envelope.ticket => Claim::Finished(outcome),
+        None if owner == envelope.ticket || envelope.replaces.contains(&owner) => {
+            Claim::Leased(record.lease_until + CLOCK_SKEW)
+        }
+        _ => Claim::Duplicate,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tidegate_tests::template::template;
+
+    use super::RECORD_LIFE;
+    use crate::ports::Queue;
+
+    #[test]
+    fn records_outlive_every_queue_that_can_hold_their_event() {
+        let template = template();
+        let retention = |queue: Queue| {
+            let variable =
+                &template["Globals"]["Function"]["Environment"]["Variables"][queue.variable()];
+            let resource = &template["Resources"][variable["!Ref"].as_str().unwrap()];
+            resource["Properties"]["MessageRetentionPeriod"].as_u64().unwrap()
+        };
+        let work = Queue::WORK.map(retention).into_iter().max().unwrap();
+        let longest = retention(Queue::Parked) + 2 * (work + retention(Queue::DeadLetters));
+        assert!(RECORD_LIFE.as_secs() > longest);
+    }
+}

@@ -1,0 +1,15 @@
+//! Every item that Tidegate keeps in DynamoDB, with the condition expressions that guard it, and
+//! the messages that are not work: dead letters and probes.
+
+mod conversations;
+mod counters;
+pub mod dead_letters;
+mod ledger;
+mod overrides;
+mod probe;
+
+pub use conversations::{Busy, Conversation, Conversations};
+pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
+pub use ledger::{Claim, Lease, Ledger, RECORD_LIFE, Record, Revocation};
+pub use overrides::{Change, Overrides};
+pub use probe::{PROBE_MEMBER, PROBES_HEADER, Probe, TargetFindings};

@@ -1,0 +1,110 @@
+//! Each minute, gives back the slots that no work needs, and admits what is parked.
+
+mod unpark;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use unpark::{Unparked, Unparker};
+
+use crate::config::Settings;
+use crate::model::{Sweep, Ticket, Timestamp};
+use crate::ports::{Backend, CallError};
+use crate::store::{Counters, Scope, Shard, Tombstone};
+use crate::telemetry;
+
+const WRITES_AT_ONCE: usize = 16;
+
+pub struct Sweeper {
+    backend: Backend,
+    settings: Arc<Settings>,
+    counters: Counters,
+    unparker: Unparker,
+}
+
+impl Sweeper {
+    pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
+        let unparker = Unparker::new(backend.clone(), settings.clone());
+        Self { counters: Counters::new(backend.clone()), unparker, backend, settings }
+    }
+
+    /// As `sweep`, and logs what it found, with its metrics.
+    pub async fn sweep_and_report(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
+        self.sweep(deadline).await.inspect(telemetry::sweep_ended)
+    }
+
+    /// Goes on past a failure, and then gives it.
+    pub async fn sweep(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
+        let halfway = deadline - deadline.since(self.backend.now()) / 2;
+        let freed = self.free_all_needless(halfway).await;
+        let Unparked { admitted, oldest, failure } = self.unparker.unpark(deadline).await;
+        oldest.into_iter().for_each(telemetry::oldest_parked);
+        let sweep = Sweep { unparked: admitted, ..freed? };
+        match failure {
+            None => Ok(sweep),
+            Some(failure) => {
+                // The alarm on the oldest ticket must not go quiet because another queue is in trouble.
+                telemetry::sweep_ended(&sweep);
+                Err(failure)
+            }
+        }
+    }
+
+    async fn free_all_needless(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
+        let limit = self.unparker.gate.limits.in_force(deadline).await.map(|it| it.global);
+        let scanned_at = self.backend.now();
+        let items = self.counters.scan(deadline).await?;
+        let shards = Vec::from_iter(items.iter().filter_map(Shard::read));
+        let tombstones = Vec::from_iter(items.iter().filter_map(Tombstone::read));
+        let ended = HashSet::from_iter(tombstones.iter().map(|it| it.ticket));
+
+        let freeing =
+            Vec::from_iter(shards.iter().map(|shard| self.free_needless(shard, &ended, deadline)));
+        let swept: Vec<_> = stream::iter(freeing).buffered(WRITES_AT_ONCE).collect().await;
+        let swept = swept.into_iter().sum::<Result<_, _>>()?;
+
+        // Only now, with their slots known to be free. The next sweep removes any that are left.
+        let lapsed = tombstones.iter().filter(|it| it.keep_until < scanned_at);
+        let removals =
+            Vec::from_iter(lapsed.map(|it| self.counters.remove_tombstone(it.ticket, deadline)));
+        stream::iter(removals).buffer_unordered(WRITES_AT_ONCE).count().await;
+
+        let global = shards.iter().filter(|shard| shard.scope == Scope::Global);
+        let holders = global.flat_map(|shard| &shard.holders).filter(|it| !ended.contains(it));
+        let oldest =
+            holders.clone().min().map(|it| it.age(scanned_at, self.settings.detach_timeout));
+        Ok(Sweep {
+            swept,
+            unparked: 0,
+            in_flight: holders.count() as u64,
+            limit: limit?,
+            oldest_seconds: oldest.map_or(0, |age| age.as_secs()),
+        })
+    }
+
+    async fn free_needless(
+        &self,
+        shard: &Shard,
+        ended: &HashSet<Ticket>,
+        deadline: Timestamp,
+    ) -> Result<u64, CallError> {
+        // A crash between a release and its delete leaves an empty item that no one else visits.
+        self.counters.delete_if_idle(shard, deadline).await?;
+        let (slot, mut swept) = (std::slice::from_ref(&shard.key), 0);
+        for &ticket in &shard.holders {
+            let is_expired = self.backend.now() > ticket.deadline() + self.settings.expiry_grace;
+            let is_stray = ended.contains(&ticket);
+            if !(is_expired || is_stray) || !self.counters.release(slot, ticket, deadline).await? {
+                continue;
+            }
+            if is_stray {
+                telemetry::stray_freed(&shard.key, ticket);
+            } else {
+                telemetry::swept(&shard.key, ticket);
+                swept += 1;
+            }
+        }
+        Ok(swept)
+    }
+}
