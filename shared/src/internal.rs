@@ -10,7 +10,7 @@ pub mod ops {
     };
     pub use crate::ops::{
         Caveat, Changed, Check, Client, Deployment, EventHistory, EventQuery, EventState, Hosting,
-        LimitsInForce, Status, Webhook, brief_duration,
+        LimitsInForce, OperationError, Status, Webhook, brief_duration,
     };
     pub use crate::ports::parse::parse_duration;
     pub use crate::ports::spelling::nearest;
@@ -19,7 +19,6 @@ pub mod ops {
 
 /// The parts from which the local stack is put together.
 pub mod local {
-
     pub use crate::aws::Aws;
     pub use crate::config::{Purpose, Settings};
     pub use crate::dispatch::Dispatcher;

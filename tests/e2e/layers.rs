@@ -39,7 +39,8 @@ fn sources() -> Vec<(String, String)> {
 #[test]
 fn each_layer_imports_only_from_those_below_it() {
     let layers = layers();
-    assert!(layers.len() <= MAX_LAYERS, "{layers:?}");
+    // `internal` has no code of its own.
+    assert!(layers.iter().filter(|it| *it != "internal").count() <= MAX_LAYERS, "{layers:?}");
     let height = |name: &str| layers.iter().position(|layer| layer == name);
     for (file, code) in sources() {
         let own = height(file.split(['/', '.']).next().unwrap()).unwrap();

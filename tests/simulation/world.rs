@@ -9,7 +9,6 @@ use std::time::Duration;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
-
 use tidegate::internal::ports::{Queue, Ticket, Timestamp};
 use tidegate_tests::logs::Logs;
 

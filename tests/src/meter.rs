@@ -35,20 +35,20 @@ impl Transport for Metered {
     async fn send(
         &self,
         mut request: Request<Bytes>,
-        largest_reply: usize,
+        max_response_bytes: usize,
     ) -> Result<Response<Bytes>, TransportError> {
         let Self(Meter(usage), engines) = self;
         let target = request.headers()["x-amz-target"].to_str().unwrap();
         let is_write = target.ends_with("UpdateItem") || target.ends_with("DeleteItem");
         if !is_write && !target.ends_with("GetItem") {
-            return engines.send(request, largest_reply).await;
+            return engines.send(request, max_response_bytes).await;
         }
         // The engine does not check signatures.
         let mut body: Value = serde_json::from_slice(request.body()).unwrap();
         body["ReturnConsumedCapacity"] = "TOTAL".into();
         request.headers_mut().remove("content-length");
         let response =
-            engines.send(request.map(|_| body.to_string().into()), largest_reply).await?;
+            engines.send(request.map(|_| body.to_string().into()), max_response_bytes).await?;
 
         let consumed =
             serde_json::from_slice::<Value>(response.body()).unwrap()["ConsumedCapacity"].take();

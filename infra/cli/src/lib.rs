@@ -15,9 +15,7 @@ pub use local::{Stack, StackBuilder};
 /// For this workspace's binary and tests. It is not public API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
-
     pub use crate::commands::main;
-
     pub use crate::load::Load;
     pub use crate::local::engines::{Engines, queue_attributes, tables};
     pub use crate::local::faults::{Fault, Faulty, chaos};

@@ -15,7 +15,7 @@ use super::Aws;
 use crate::ports::Transport;
 
 /// Twice the largest reply that AWS gives, a `BatchGetItem`'s.
-const LARGEST_REPLY: usize = 32 << 20;
+const MAX_RESPONSE_BYTES: usize = 32 << 20;
 
 impl Aws {
     pub fn http_client(transport: Arc<dyn Transport>) -> SharedHttpClient {
@@ -35,7 +35,7 @@ impl HttpConnector for Connector {
             // None of these services takes a streaming body.
             let request =
                 request.map(|body| Bytes::copy_from_slice(body.bytes().unwrap_or_default()));
-            let response = transport.send(request, LARGEST_REPLY).await;
+            let response = transport.send(request, MAX_RESPONSE_BYTES).await;
             let response = response.map_err(|it| ConnectorError::io(it.into()))?.map(SdkBody::from);
             HttpResponse::try_from(response).map_err(|it| ConnectorError::io(it.into()))
         })

@@ -82,14 +82,12 @@ pub struct Settings {
     pub worker_concurrency: u32,
     pub strategy: Strategy,
     pub debounce_interval: Duration,
-
     pub pass_through: Selectors,
     /// With none, nothing is parked.
     pub park_at_retry: Option<u32>,
     pub park_timeout: Duration,
     platforms: BTreeMap<Adapter, PlatformSettings>,
     pub not_found: NotFound,
-
     pub message_bytes: usize,
     /// The same in all of a stack's functions, and in no other stack.
     pub gate_id: HeaderValue,

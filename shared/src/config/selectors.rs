@@ -40,10 +40,11 @@ impl Selectors {
         selectors.collect::<Result<_, _>>().map(Self)
     }
 
-    /// Takes commands and interactions too, whose misspelling is refused. `default` stands for the usual list.
+    /// Takes commands and interactions too, whose misspelling is refused. `default` stands for
+    /// those that must be answered at once.
     pub fn parse_shapes(list: &str) -> Result<Self, String> {
         let expanded = items(list).flat_map(|entry| match entry.to_ascii_lowercase().as_str() {
-            "default" => urgent_forms().collect(),
+            "default" => default_pass_through().collect(),
             "none" => Vec::new(),
             _ => vec![entry],
         });
@@ -130,10 +131,10 @@ impl Selector {
     }
 }
 
-fn urgent_forms() -> impl Iterator<Item = &'static str> {
-    platform::profiles().flat_map(|it| it.urgent_forms).copied()
+fn default_pass_through() -> impl Iterator<Item = &'static str> {
+    platform::profiles().flat_map(|it| it.default_pass_through).copied()
 }
 
 fn forms() -> impl Iterator<Item = &'static str> {
-    urgent_forms().chain(platform::profiles().flat_map(|it| it.other_forms).copied())
+    default_pass_through().chain(platform::profiles().flat_map(|it| it.other_forms).copied())
 }

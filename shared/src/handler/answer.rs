@@ -14,6 +14,7 @@ use serde_json::Value;
 /// [`Event::reply`](crate::Event::reply).
 pub struct Answer(pub(crate) Response<Bytes>);
 
+// `Answer::text` makes a Slack message, so it is in `platform/slack/answers.rs`.
 impl Answer {
     /// Says nothing. A handler that returns `()` gives this.
     pub fn empty() -> Self {
@@ -25,6 +26,18 @@ impl Answer {
         let mut response = Response::new(body.to_string().into());
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Self(response)
+    }
+
+    /// What it says, for a test to check. It is null for an empty answer.
+    ///
+    /// ```
+    /// use tidegate::Answer;
+    ///
+    /// assert_eq!(Answer::text("1 < 2").to_json()["text"], "1 &lt; 2");
+    /// assert!(Answer::empty().to_json().is_null());
+    /// ```
+    pub fn to_json(&self) -> Value {
+        serde_json::from_slice(self.0.body()).unwrap_or_default()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::platform::{self, Secrets};
 use crate::ports::{CallError, Clock, SystemClock, Transport, Transports, Variables};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_ANSWER: usize = 8 << 20;
+const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Webhook {
@@ -82,7 +82,7 @@ impl Client {
     }
 
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, OperationError> {
-        let answer = tokio::time::timeout(TIMEOUT, self.transport.send(request, LARGEST_ANSWER));
+        let answer = tokio::time::timeout(TIMEOUT, self.transport.send(request, MAX_ANSWER_BYTES));
         let cause = match answer.await {
             Ok(Ok(response)) => return Ok(response),
             Ok(Err(error)) => error.to_string(),

@@ -39,7 +39,7 @@ pub enum Source {
 
 pub struct Changed {
     /// False if it was so already.
-    pub is_new: bool,
+    pub had_effect: bool,
     pub caveat: Option<Caveat>,
     pub in_force: LimitsInForce,
 }
@@ -83,8 +83,12 @@ impl Deployment {
             "cannot write the override; it needs dynamodb:UpdateItem on the counters table",
         ))?;
         let after = self.overrides().await?;
-        let is_new = after != before;
-        Ok(Changed { is_new, caveat, in_force: LimitsInForce::of(&self.settings.limits, after) })
+        let had_effect = after != before;
+        Ok(Changed {
+            had_effect,
+            caveat,
+            in_force: LimitsInForce::of(&self.settings.limits, after),
+        })
     }
 
     /// Tidegate keeps no list of tenants, so this goes by the events on record and the id's form.

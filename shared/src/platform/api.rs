@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
-
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -13,7 +12,7 @@ use serde_json::{Map, Value};
 use crate::handler::{ApiAccess, Event, Failure, RetryPolicy, catch_panic};
 use crate::model::Adapter;
 
-const LARGEST_REPLY: usize = 8 << 20;
+const MAX_RESPONSE_BYTES: usize = 8 << 20;
 const RETRY_PAUSE: Duration = Duration::from_millis(150);
 const MAX_RATE_LIMIT_WAITS: u32 = 5;
 /// For a rate limit that does not say how long it lasts, and the least for one that does.
@@ -119,8 +118,9 @@ impl Event {
         request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
         let mut waits = 0;
         loop {
-            let sent =
-                clock.until(self.deadline, transport.send(request.clone(), LARGEST_REPLY)).await;
+            let sent = clock
+                .until(self.deadline, transport.send(request.clone(), MAX_RESPONSE_BYTES))
+                .await;
             let sent =
                 sent.ok_or_else(|| Failure::retry(format!("{adapter} did not answer in time")))?;
             let response =

@@ -29,6 +29,9 @@ impl Event {
     /// The Slack thread that the event is in, as the `ts` of its first message. A message that is
     /// in no thread begins one, so this is then its own `ts`. On Linear, it is the id of the agent
     /// session, or of the first comment in the thread. None if there is none, as for a command.
+    ///
+    /// A reaction does not say which thread its message is in. On Slack this is then the `ts` of the
+    /// message itself, even if that is a reply, and on Linear it is None.
     pub fn thread(&self) -> Option<&str> {
         self.platform().place(&self.summary, self.payload()).thread
     }

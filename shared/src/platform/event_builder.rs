@@ -20,7 +20,8 @@ const TIME_LEFT: Duration = Duration::from_secs(300);
 type OnCall = dyn Fn(&str, &Value) -> Option<Value> + Send + Sync;
 
 /// Makes an [`Event`] from a webhook's body, so that a test can call a handler with no stack.
-/// The event's replies and API calls go nowhere, and succeed. They need a Tokio runtime.
+/// The event's replies and API calls go nowhere, and succeed. They need a Tokio runtime, and a
+/// command's `response_url` must begin `https://hooks.slack.com/`, as in production.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tidegate::Failure> {

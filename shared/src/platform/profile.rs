@@ -23,7 +23,7 @@ pub struct Profile {
     /// Fails with the reason if a name is known to be mistaken for a type.
     pub(crate) check_event_type: fn(&str) -> Result<(), &'static str>,
     /// The types of commands and interactions that `PASS_THROUGH=default` stands for.
-    pub(crate) urgent_forms: &'static [&'static str],
+    pub(crate) default_pass_through: &'static [&'static str],
     pub(crate) other_forms: &'static [&'static str],
     /// The types that take access away from the app. They pass a block.
     pub(crate) withdrawal_types: &'static [&'static str],
@@ -58,8 +58,9 @@ pub enum TargetCheck {
     /// does so is believed when its 404 says that it has no listener for an event.
     Handshake { kind: &'static str, body: fn(challenge: &str) -> String },
     /// There is no handshake, so the app can only be seen to refuse a wrong signature. The
-    /// operator is told to send this sample.
-    WrongSignature { sample: &'static str },
+    /// operator is told to send `sample`. The gate itself is checked with a well-signed request
+    /// that is no event, and must answer that it lacks the field `missing`.
+    WrongSignature { sample: &'static str, missing: &'static str },
 }
 
 /// Links to messages, by which an operator can name an event.

@@ -82,16 +82,16 @@ impl Transport for Pool {
     async fn send(
         &self,
         request: Request<Bytes>,
-        largest_reply: usize,
+        max_response_bytes: usize,
     ) -> Result<Response<Bytes>, TransportError> {
-        let (head, body) = self.open(request, largest_reply).await?.into_parts();
+        let (head, body) = self.open(request, max_response_bytes).await?.into_parts();
         Ok(Response::from_parts(head, body.await?))
     }
 
     async fn open(
         &self,
         mut request: Request<Bytes>,
-        largest_reply: usize,
+        max_response_bytes: usize,
     ) -> Result<Response<PendingBody>, TransportError> {
         // Firewalls refuse requests that have none.
         let agent = HeaderValue::from_static(concat!("tidegate/", env!("CARGO_PKG_VERSION")));
@@ -100,7 +100,7 @@ impl Transport for Pool {
         let response = response.map_err(|it| TransportError::NoAnswer(causes(&it)))?;
         let status = response.status();
         let read = move |body| async move {
-            match Limited::new(body, largest_reply).collect().await {
+            match Limited::new(body, max_response_bytes).collect().await {
                 Ok(body) => Ok(body.to_bytes()),
                 Err(error) if error.is::<LengthLimitError>() => {
                     Err(TransportError::TooLarge(status))

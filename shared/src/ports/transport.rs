@@ -11,16 +11,16 @@ pub trait Transport: Send + Sync {
     async fn send(
         &self,
         request: Request<Bytes>,
-        largest_reply: usize,
+        max_response_bytes: usize,
     ) -> Result<Response<Bytes>, TransportError>;
 
     /// As `send`, for a caller that needs the status and headers even if the body never comes.
     async fn open(
         &self,
         request: Request<Bytes>,
-        largest_reply: usize,
+        max_response_bytes: usize,
     ) -> Result<Response<PendingBody>, TransportError> {
-        Ok(self.send(request, largest_reply).await?.map(|body| ready(Ok(body)).boxed()))
+        Ok(self.send(request, max_response_bytes).await?.map(|body| ready(Ok(body)).boxed()))
     }
 }
 

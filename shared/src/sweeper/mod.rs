@@ -37,7 +37,7 @@ impl Sweeper {
     /// Goes on past a failure, and then gives it.
     pub async fn sweep(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
         let halfway = deadline - deadline.since(self.backend.now()) / 2;
-        let freed = self.free_all_needless(halfway).await;
+        let freed = self.sweep_counters(halfway).await;
         let Unparked { admitted, oldest, failure } = self.unparker.unpark(deadline).await;
         oldest.into_iter().for_each(telemetry::oldest_parked);
         let sweep = Sweep { unparked: admitted, ..freed? };
@@ -51,7 +51,7 @@ impl Sweeper {
         }
     }
 
-    async fn free_all_needless(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
+    async fn sweep_counters(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
         let limit = self.unparker.gate.limits.in_force(deadline).await.map(|it| it.global);
         let scanned_at = self.backend.now();
         let items = self.counters.scan(deadline).await?;
@@ -60,7 +60,7 @@ impl Sweeper {
         let ended = HashSet::from_iter(tombstones.iter().map(|it| it.ticket));
 
         let freeing =
-            Vec::from_iter(shards.iter().map(|shard| self.free_needless(shard, &ended, deadline)));
+            Vec::from_iter(shards.iter().map(|shard| self.sweep_shard(shard, &ended, deadline)));
         let swept: Vec<_> = stream::iter(freeing).buffered(WRITES_AT_ONCE).collect().await;
         let swept = swept.into_iter().sum::<Result<_, _>>()?;
 
@@ -83,7 +83,7 @@ impl Sweeper {
         })
     }
 
-    async fn free_needless(
+    async fn sweep_shard(
         &self,
         shard: &Shard,
         ended: &HashSet<Ticket>,

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
-use tracing::{Level, Metadata, Subscriber};
+use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::format::{JsonFields, Writer};
+use tracing_subscriber::fmt::{self, FmtContext, FormatEvent};
 use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
 
 use super::metrics::{self, Embedded, Metric};
 use crate::ports::{Clock, SystemClock};
+
+const USUAL_LINE_BYTES: usize = 512;
 
 /// Whether standard output is the log. In a user's own tests it is not.
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
@@ -24,14 +28,15 @@ pub fn install() {
 
 pub fn json_lines(sink: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
     let timer: fn(&mut Writer<'_>) -> _ = |line| write!(line, "{}", SystemClock.now());
-    let lines = tracing_subscriber::fmt::layer()
+    let json = fmt::format()
         .json()
         .flatten_event(true)
         .with_target(false)
         .with_current_span(false)
         .with_span_list(false)
-        .with_timer(timer)
-        .with_writer(Arc::new(WithMetrics(sink)));
+        .with_timer(timer);
+    let lines =
+        fmt::layer().json().event_format(WithMetrics(json)).with_writer(Arc::new(Lines(sink)));
     let wanted = filter_fn(is_wanted).with_max_level_hint(Level::INFO);
     tracing_subscriber::registry().with(lines).with(wanted)
 }
@@ -67,18 +72,37 @@ fn is_wanted(metadata: &Metadata<'_>) -> bool {
     metadata.is_event() && *metadata.level() <= lowest
 }
 
-/// Takes each whole line from the formatter. Metrics need a nested object, which a tracing field
-/// cannot be, so they are added to the text.
-struct WithMetrics<Sink>(Sink);
+/// Metrics need a nested object, which a tracing field cannot be, so they are added to the text.
+struct WithMetrics<Json>(Json);
 
-impl<Sink: Fn(&str)> Write for &WithMetrics<Sink> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let line = str::from_utf8(bytes).map_err(io::Error::other)?;
+impl<S, Json> FormatEvent<S, JsonFields> for WithMetrics<Json>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    Json: FormatEvent<S, JsonFields>,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, JsonFields>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        // `writer` is reused, so a field that panicked half way into it would spoil the next line.
+        let mut line = String::with_capacity(USUAL_LINE_BYTES);
+        self.0.format_event(context, Writer::new(&mut line), event)?;
         match &metrics::take_pending()[..] {
-            [] => self.0(line),
-            metrics => self.0(&joined(line, metrics)),
+            [] => writer.write_str(&line),
+            metrics => writer.write_str(&joined(&line, metrics)),
         }
-        Ok(bytes.len())
+    }
+}
+
+/// The subscriber writes each line in one call.
+struct Lines<Sink>(Sink);
+
+impl<Sink: Fn(&str)> Write for &Lines<Sink> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0(str::from_utf8(line).map_err(io::Error::other)?);
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -92,4 +116,28 @@ fn joined(line: &str, metrics: &[Metric]) -> String {
     let embedded = serde_json::to_string(&embedded).expect("metrics are plain data");
     let unclosed = line.trim_end().strip_suffix('}').unwrap_or(line);
     format!("{unclosed},{}\n", &embedded[1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+    use std::sync::mpsc;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn a_field_that_panics_does_not_spoil_the_next_line_or_its_metrics() {
+        let (sender, lines) = mpsc::channel();
+        let subscriber = json_lines(move |line| sender.send(line.to_owned()).unwrap());
+        tracing::subscriber::with_default(subscriber, || {
+            let broken = std::fmt::from_fn(|_| panic!("in a handler's own type"));
+            catch_unwind(|| tracing::info!(%broken)).unwrap_err();
+            metrics::measured([Metric::count("Things", 2)], || tracing::info!("next"));
+        });
+        let line: Value = serde_json::from_str(&lines.try_recv().unwrap()).unwrap();
+        let metric = &line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"];
+        assert_eq!(json!([line["message"], line["Things"], metric]), json!(["next", 2, "Things"]));
+    }
 }

@@ -1,9 +1,9 @@
 //! Metrics, in CloudWatch's embedded format. The tenant is never a dimension, since each value of
 //! one is a metric to pay for.
 //!
-//! They are added to the log line that they belong to, so that they cost no line of their own. A program
-//! with its own tracing subscriber would lose them that way, and the alarms would stay green; so
-//! whatever no line has taken is written out directly.
+//! They are added to the log line that they belong to, so that they cost no line of their own. A
+//! program with its own tracing subscriber would lose them that way, and the alarms would stay
+//! green; so whatever no line has taken is written out directly.
 
 use std::cell::Cell;
 use std::sync::LazyLock;

@@ -8,8 +8,8 @@ use super::Worker;
 use crate::ports::Queue;
 
 const LONGEST_AFTER_FAILURE: Duration = Duration::from_secs(300);
-const FIRST_AFTER_SETBACK: Duration = Duration::from_secs(5);
-const LONGEST_AFTER_SETBACK: Duration = Duration::from_secs(60);
+const FIRST_AFTER_OUTAGE: Duration = Duration::from_secs(5);
+const LONGEST_AFTER_OUTAGE: Duration = Duration::from_secs(60);
 /// SQS counts in whole seconds.
 const SHORTEST: Duration = Duration::from_secs(1);
 
@@ -22,8 +22,8 @@ impl Worker {
     /// those must outlast the ticket, or SQS would dead-letter live work.
     pub(super) fn delay_after_outage(&self, receives: u32) -> Duration {
         let outlasts_ticket = self.settings.detach_timeout / (Queue::MAX_RECEIVES / 2);
-        let first = FIRST_AFTER_SETBACK.min(self.settings.retry_backoff);
-        self.doubling(receives, first, LONGEST_AFTER_SETBACK.max(outlasts_ticket))
+        let first = FIRST_AFTER_OUTAGE.min(self.settings.retry_backoff);
+        self.doubling(receives, first, LONGEST_AFTER_OUTAGE.max(outlasts_ticket))
     }
 
     /// Spread out, so that events that failed together do not return together.

@@ -73,8 +73,8 @@ pub async fn limit(deployment: &Deployment, command: LimitCommand, format: Forma
     report(deployment.change(change).await?, format)
 }
 
-pub fn report(Changed { is_new, caveat, in_force }: Changed, format: Format) -> Result<()> {
-    tell(if is_new {
+pub fn report(Changed { had_effect, caveat, in_force }: Changed, format: Format) -> Result<()> {
+    tell(if had_effect {
         "Done. Every instance will have it within 5 seconds. What is in flight drains as it was admitted."
     } else {
         "Nothing changed: it was so already."

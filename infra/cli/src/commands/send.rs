@@ -68,7 +68,7 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
         200 => Ok(()),
         401 => bail!("the gate has another secret: set the same one here"),
         503 if response.body().starts_with(b"busy") => {
-            bail!("the gate is busy, closed or blocking this tenant: `tidegate status` shows which")
+            bail!("the gate answered busy: `tidegate status` shows why")
         }
         _ => bail!(
             "it was not accepted, by the gate or by an app that it was passed through to: the logs say which"

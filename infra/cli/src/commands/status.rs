@@ -5,7 +5,6 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-
 use serde::Serialize;
 use tidegate::Tenant;
 use tidegate::internal::ops::{Deployment, Dispatch, Limits, Status};

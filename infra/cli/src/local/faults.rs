@@ -44,21 +44,21 @@ impl<Choose: Fn(&Request<Bytes>) -> Option<Fault> + Send + Sync> Transport for F
     async fn send(
         &self,
         request: Request<Bytes>,
-        largest_reply: usize,
+        max_response_bytes: usize,
     ) -> Result<Response<Bytes>, TransportError> {
         let broken = || TransportError::NoAnswer("injected fault".into());
         match (self.choose)(&request) {
-            None => self.engines.send(request, largest_reply).await,
+            None => self.engines.send(request, max_response_bytes).await,
             Some(Fault::Fail) => Ok(error(StatusCode::INTERNAL_SERVER_ERROR, "InternalFailure")),
             Some(Fault::Throttle) => Ok(error(StatusCode::BAD_REQUEST, "ThrottlingException")),
             Some(Fault::LoseReply) => {
-                self.engines.send(request, largest_reply).await.and(Err(broken()))
+                self.engines.send(request, max_response_bytes).await.and(Err(broken()))
             }
             Some(Fault::Delay(delay)) => {
                 let engines = self.engines.clone();
                 let late = tokio::spawn(async move {
                     tokio::time::sleep(delay).await;
-                    engines.send(request, largest_reply).await
+                    engines.send(request, max_response_bytes).await
                 });
                 late.await.unwrap_or_else(|_| Err(broken()))
             }

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 pub const DESCRIPTION_PATH: &str = "/_tidegate/variables";
 
 /// API Gateway's own limit.
-const LARGEST_REQUEST: usize = 10 << 20;
+const MAX_REQUEST_BYTES: usize = 10 << 20;
 
 pub fn routes(
     ingress: Arc<Ingress>,
@@ -25,7 +25,7 @@ pub fn routes(
 ) -> Router {
     let invoke = async move |request: Request| {
         let (head, body) = request.into_parts();
-        let Ok(body) = to_bytes(body, LARGEST_REQUEST).await else {
+        let Ok(body) = to_bytes(body, MAX_REQUEST_BYTES).await else {
             return StatusCode::PAYLOAD_TOO_LARGE.into_response();
         };
         let (request, arrived) = (http::Request::from_parts(head, body), ingress.now());

@@ -161,3 +161,10 @@ async fn queues_that_no_worker_reads_fail_and_busy_ones_do_not() {
         "{failed:?}"
     );
 }
+
+#[tokio::test]
+async fn a_config_file_is_never_passed_over_in_silence() {
+    let rig = Rig::start(&[]).await;
+    let failed = checks(&rig, "--config-file no-such-file", "failed").await;
+    assert!(failed.len() == 1 && failed[0].starts_with("parameters: cannot read"), "{failed:?}");
+}

@@ -21,7 +21,7 @@ use crate::model::{Timestamp, name};
 use crate::ports::CallError;
 
 /// Escaping can double a body, and an invocation takes 6 MB.
-const LARGEST_TEXT_BODY: usize = 2 << 20;
+const MAX_TEXT_BODY_BYTES: usize = 2 << 20;
 
 /// The errors of a function that is throttled, inactive or still being set up. They pass by
 /// themselves, and come before any of its code runs.
@@ -96,7 +96,7 @@ pub fn request(path: &str, headers: &HeaderMap, body: &[u8], now: Timestamp) -> 
         .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
         .collect();
     let is_json = headers.get("content-type").is_some_and(|it| it.starts_with("application/json"));
-    let text = str::from_utf8(body).ok().filter(|_| is_json && body.len() <= LARGEST_TEXT_BODY);
+    let text = str::from_utf8(body).ok().filter(|_| is_json && body.len() <= MAX_TEXT_BODY_BYTES);
     json!({
         "version": "2.0",
         "routeKey": format!("POST {path}"),

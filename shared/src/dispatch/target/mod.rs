@@ -23,7 +23,7 @@ use crate::ports::{Clock, Transport, TransportError};
 pub const GATE_HEADER: &str = "x-tidegate-gate";
 
 /// Several times the largest message or view that a platform takes.
-const LARGEST_ANSWER: usize = 1 << 20;
+const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 pub struct Forwarder {
     profile: &'static Profile,
@@ -134,7 +134,8 @@ impl Forwarder {
         let request = Request::post(url.as_str()).body(body);
         let mut request = request.map_err(|it| NoResponse::Failed(Failure::permanent(it)))?;
         *request.headers_mut() = headers;
-        let opened = self.clock.until(deadline, self.transport.open(request, LARGEST_ANSWER)).await;
+        let opened =
+            self.clock.until(deadline, self.transport.open(request, MAX_ANSWER_BYTES)).await;
         let (head, body) = opened
             .ok_or(NoResponse::TimedOut)?
             .map_err(|it| NoResponse::Failed(Failure::retry(format!("the target gave {it}"))))?

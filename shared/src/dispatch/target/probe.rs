@@ -28,7 +28,7 @@ impl Forwarder {
     pub async fn probe(&self, deadline: Timestamp) -> Finding {
         match self.profile.target_check {
             TargetCheck::Handshake { kind, .. } => self.probe_by_handshake(kind, deadline).await,
-            TargetCheck::WrongSignature { sample } => {
+            TargetCheck::WrongSignature { sample, .. } => {
                 self.probe_by_wrong_signature(sample, deadline).await
             }
         }

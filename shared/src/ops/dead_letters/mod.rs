@@ -15,8 +15,9 @@ use pass::Pass;
 pub use queue::{DeadLetters, Obstacle};
 use replay::Replayer;
 
+use super::failed;
 use super::{Deployment, OperationError};
-use crate::ports::{Backend, CallError, Queue};
+use crate::ports::{Backend, Queue};
 
 /// What to do with each letter that is selected.
 #[derive(Clone, Copy)]
@@ -77,8 +78,8 @@ pub struct PassReport {
 pub enum CutShort {
     #[error("interrupted; the rest are still on the queue")]
     Stopped,
-    #[error("cannot read the dead-letter queue")]
-    Failed(#[from] CallError),
+    #[error(transparent)]
+    Failed(#[from] OperationError),
 }
 
 impl Deployment {
@@ -89,37 +90,44 @@ impl Deployment {
         selection: &Selection,
         action: Action,
         observer: &dyn Observer,
-    ) -> Result<PassReport, OperationError> {
+    ) -> PassReport {
+        let expected = match self.depth(Queue::DeadLetters).await {
+            Ok(depth) => depth.total(),
+            Err(error) => {
+                return PassReport { cut_short: Some(error.into()), ..PassReport::default() };
+            }
+        };
         let queue = &DeadLetters::new(self.backend.clone(), self.settings.clone());
         let mut visit = Visit {
-            pass: Pass::new(queue, self.depth(Queue::DeadLetters).await?.total(), observer),
-            taker: Taker { queue, action, replayer: Replayer::new(queue, observer) },
+            pass: Pass::new(queue, expected, observer),
+            queue,
+            action,
+            replayer: Replayer::new(queue, observer),
             observer,
             report: PassReport { unmatched_ids: selection.ids.clone(), ..PassReport::default() },
         };
         let cut_short = visit.all(selection, &self.backend).await.err();
         let Visit { pass, report, .. } = visit;
         let (not_seen, hidden_for) = (pass.not_seen(), pass.hide_for);
-        Ok(PassReport {
-            not_seen,
-            hidden_for,
-            not_put_back: pass.put_back().await,
-            cut_short,
-            ..report
-        })
+        let not_put_back = pass.put_back().await;
+        PassReport { not_seen, hidden_for, not_put_back, cut_short, ..report }
     }
 }
 
+/// Applies an action to the selected letters of a pass.
 struct Visit<'a> {
     pass: Pass<'a>,
-    taker: Taker<'a>,
+    queue: &'a DeadLetters,
+    action: Action,
+    replayer: Replayer<'a>,
     observer: &'a dyn Observer,
     report: PassReport,
 }
 
 impl Visit<'_> {
     async fn all(&mut self, selection: &Selection, backend: &Backend) -> Result<(), CutShort> {
-        while let mut batch = self.pass.next().await?
+        while let mut batch =
+            self.pass.next().await.map_err(failed("cannot read the dead-letter queue"))?
             && !batch.is_empty()
         {
             batch.retain(|letter| {
@@ -147,7 +155,7 @@ impl Visit<'_> {
         let threads = letters.chunk_by(|one, next| {
             one.conversation().is_some() && one.conversation() == next.conversation()
         });
-        let takes = Vec::from_iter(threads.map(|thread| self.taker.take_in_order(thread)));
+        let takes = Vec::from_iter(threads.map(|thread| self.take_in_order(thread)));
         let results = self.pass.keep_hidden(&letters, join_all(takes)).await;
         for (letter, result) in letters.iter().zip(results.into_iter().flatten()) {
             match result {
@@ -161,15 +169,7 @@ impl Visit<'_> {
         }
         self.observer.progress(Progress::Removed { letters: self.report.removed });
     }
-}
 
-struct Taker<'a> {
-    queue: &'a DeadLetters,
-    action: Action,
-    replayer: Replayer<'a>,
-}
-
-impl Taker<'_> {
     /// For each letter, whether it has left the queue.
     async fn take_in_order(&self, letters: &[Letter]) -> Vec<Result<bool, Obstacle>> {
         let mut results = Vec::new();

@@ -47,9 +47,11 @@ pub async fn handshake(deployment: &Deployment, adapter: Adapter) -> Result<Find
         platform::profile(adapter);
     let challenge = format!("{:x}", deployment.backend.random.bits());
     let (body, status, text) = match target_check {
-        TargetCheck::Handshake { body, .. } => (body(&challenge), 200, &*challenge),
+        TargetCheck::Handshake { body, .. } => (body(&challenge), 200, challenge),
         // Only a request whose signature was good is told what it lacks.
-        TargetCheck::WrongSignature { .. } => (blank_body(adapter).to_string(), 400, "has no `"),
+        TargetCheck::WrongSignature { missing, .. } => {
+            (blank_body(adapter).to_string(), 400, format!("`{missing}`"))
+        }
     };
     let can_sign = client.secrets(adapter).is_ok();
     let answer = if can_sign {
@@ -59,7 +61,7 @@ pub async fn handshake(deployment: &Deployment, adapter: Adapter) -> Result<Find
     };
     let body = String::from_utf8_lossy(answer.body());
     Ok(match answer.status().as_u16() {
-        got if got == status && body.contains(text) => {
+        got if got == status && body.contains(&text) => {
             Finding::Good(format!("{url} takes what is signed with {secret}"))
         }
         404 if !can_sign && body.contains("is off") => Finding::Good(format!("{adapter} is off")),

@@ -41,7 +41,7 @@ const PROFILE: Profile = Profile {
     event_types: event_types::TYPES,
     event_details: event_types::details,
     check_event_type: |_| Ok(()),
-    urgent_forms: &[],
+    default_pass_through: &[],
     other_forms: &[],
     withdrawal_types: &["OAuthApp", "OAuthAuthorization", "PermissionChange"],
     retry_header: None,
@@ -49,7 +49,7 @@ const PROFILE: Profile = Profile {
     required_members: &[requests::SENT_AT],
     permalinks: None,
     app_path: "/linear",
-    target_check: TargetCheck::WrongSignature { sample: "linear-comment" },
+    target_check: TargetCheck::WrongSignature { sample: "linear-comment", missing: "type" },
 };
 
 #[async_trait]

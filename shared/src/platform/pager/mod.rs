@@ -51,7 +51,7 @@ const PROFILE: Profile = Profile {
     event_types: "note_added incident_closed account_closed",
     event_details: |_| "",
     check_event_type: |_| Ok(()),
-    urgent_forms: &[],
+    default_pass_through: &[],
     other_forms: &[],
     withdrawal_types: &["account_closed"],
     retry_header: Some("pager-retry"),
@@ -59,7 +59,7 @@ const PROFILE: Profile = Profile {
     required_members: &[],
     permalinks: None,
     app_path: "/pager",
-    target_check: TargetCheck::WrongSignature { sample: "FILE" },
+    target_check: TargetCheck::WrongSignature { sample: "FILE", missing: TYPE },
 };
 
 #[async_trait]

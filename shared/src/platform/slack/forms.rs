@@ -4,7 +4,7 @@ use super::{installation, thread};
 use crate::model::{Invalid, Payload, Shape, Summary, name};
 
 /// The forms whose answer must be in the response, or that can do nothing but open a modal.
-pub const URGENT: [&str; 6] = [
+pub const ANSWERED_AT_ONCE: [&str; 6] = [
     "block_suggestion",
     "dialog_suggestion",
     "interactive_message_options",

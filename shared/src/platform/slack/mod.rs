@@ -44,7 +44,7 @@ const PROFILE: Profile = Profile {
     event_types: event_types::TYPES,
     event_details: event_types::details,
     check_event_type: event_types::check,
-    urgent_forms: &forms::URGENT,
+    default_pass_through: &forms::ANSWERED_AT_ONCE,
     other_forms: &forms::OTHERS,
     withdrawal_types: &[
         "app_uninstalled",

@@ -7,7 +7,6 @@ mod shard;
 mod tombstone;
 
 use std::collections::{BTreeSet, HashSet};
-
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use search::Search;

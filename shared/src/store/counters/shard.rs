@@ -8,7 +8,7 @@ use crate::ports::Item;
 /// 48 tickets and a key stay under 1 KB, so that every write costs one unit.
 pub const SHARD_SLOTS: u32 = 48;
 
-/// What a counter counts.
+/// What a counter counts. A new kind must be added to `of_key` too, or the sweeper will not see it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Scope {
     Global,
@@ -39,7 +39,10 @@ impl Scope {
 
     /// There can be any number of these, so their items are deleted when they are empty.
     pub fn is_a_tenants(&self) -> bool {
-        matches!(self, Self::Tenant(_) | Self::TenantStops(_))
+        match self {
+            Self::Tenant(_) | Self::TenantStops(_) => true,
+            Self::Global | Self::Stops => false,
+        }
     }
 }
 

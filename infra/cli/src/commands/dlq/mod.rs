@@ -119,9 +119,10 @@ async fn remove(
     let done = if matches!(action, Action::Drop) { "dropped" } else { "replayed" };
     let mut pass = visit(deployment, selection, action, View::Count(done), format).await?;
     let completeness = check_is_complete(&mut pass);
-    let mut left = BTreeMap::from_iter(
-        pass.left.iter().map(|(why, count)| (format!("{why}: {}", advice(why)), *count)),
-    );
+    let mut left = BTreeMap::new();
+    for (obstacle, count) in &pass.left {
+        *left.entry(format!("{obstacle}: {}", advice(obstacle))).or_default() += count;
+    }
     if completeness.is_ok() && pass.not_seen > 0 {
         left.insert(NOT_SEEN.into(), pass.not_seen);
     }
@@ -143,7 +144,7 @@ async fn visit(
     let terminal = Terminal::new(view, format)?;
     let pass = deployment.visit_dead_letters(selection, action, &terminal).await;
     let printed = terminal.end();
-    let pass = pass?;
+
     if let PassReport { not_put_back: count @ 1.., hidden_for, .. } = pass {
         let seconds = hidden_for.as_secs();
         tell(format_args!(

@@ -11,12 +11,17 @@ use toml::{Table, Value};
 
 use crate::discovery::CloudFormation;
 
-pub async fn compare(stack: &CloudFormation, path: &Path, environment: &str) -> Result<Finding> {
+pub async fn compare(
+    stack: Option<&CloudFormation>,
+    path: &Path,
+    environment: &str,
+) -> Result<Finding> {
     let written =
         read(path, environment).with_context(|| format!("cannot read {}", path.display()))?;
     let Some(written) = written else {
         return Ok(Finding::Warning("they are one string, which is not compared: write them as a table, as infra/samconfig.toml does".into()));
     };
+    let stack = stack.context("a local stack has no parameters")?;
     let summary = stack.client.get_template_summary().stack_name(&stack.stack_name).send().await;
     let summary =
         summary.map_err(CallError::from).context("cannot read the template's defaults")?;

@@ -40,11 +40,9 @@ pub async fn run(
 ) -> Result<()> {
     let mut checks = deployment.doctor(&Variables::from_process(), options.handler_time).await;
     // This check needs CloudFormation and the operator's own files, which the library knows nothing of.
-    if let Some((path, stack)) = options.config_file.zip(stack) {
-        checks.push(Check::new(
-            "parameters",
-            config_file::compare(&stack, &path, &options.config_env).await,
-        ));
+    if let Some(path) = &options.config_file {
+        let finding = config_file::compare(stack.as_ref(), path, &options.config_env).await;
+        checks.push(Check::new("parameters", finding));
     }
     let failed = checks.iter().filter(|it| matches!(it.finding, Finding::Failed(_))).count();
     format.print(&Report { checks })?;
