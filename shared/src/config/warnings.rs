@@ -116,10 +116,11 @@ fn misspelt_variables(variables: &Variables) -> Vec<SettingWarning> {
     let distinctive = || known.iter().map(String::as_str).filter(|it| !it.ends_with("_URL"));
     let unread = variables.iter().map(|(name, _)| name).filter(|name| !known.contains(*name));
     let misspelling = |name: &str| {
-        let meant = typo_of(name, distinctive())?;
-        // `DOCKER_TIMEOUT` and `SLACK_BOT_TOKEN_2` are someone else's.
-        let is_anothers = !name.to_ascii_uppercase().starts_with(&meant[..1])
-            || name.starts_with(&format!("{meant}_"));
+        // `DOCKER_TIMEOUT` and `SLACK_BOT_TOKEN_2` are someone else's. Going by the first letter
+        // also spares a cold start comparing most of Lambda's own variables.
+        let initial = name.get(..1)?.to_ascii_uppercase();
+        let meant = typo_of(name, distinctive().filter(|it| it.starts_with(&initial)))?;
+        let is_anothers = name.starts_with(&format!("{meant}_"));
         (!is_anothers).then(|| warning(name, format!("it is no setting; did you mean {meant}?")))
     };
     unread.filter(|name| variables.get(name).is_some()).filter_map(misspelling).collect()

@@ -88,11 +88,12 @@ impl Envelope {
     }
 
     pub fn encode(&self) -> String {
-        serde_json::to_string(self)
-            .expect("an envelope is plain data")
-            // Valid in JSON, but refused by SQS.
-            .replace('\u{fffe}', "\\ufffe")
-            .replace('\u{ffff}', "\\uffff")
+        let json = serde_json::to_string(self).expect("an envelope is plain data");
+        if json.is_ascii() {
+            return json;
+        }
+        // Valid in JSON, but refused by SQS.
+        json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff")
     }
 
     pub fn decode(text: &str) -> Result<Self, Unreadable> {
@@ -101,11 +102,15 @@ impl Envelope {
             v: u32,
         }
         let syntax = |error: serde_json::Error| Unreadable::Syntax(error.column());
-        match serde_json::from_str::<Versioned>(text).map_err(syntax)?.v {
+        let parsed = serde_json::from_str::<Self>(text);
+        // A message in a later format may not parse as this one, and is still told by its version.
+        let version = match &parsed {
+            Ok(envelope) => envelope.v,
+            Err(_) => serde_json::from_str::<Versioned>(text).map_err(syntax)?.v,
+        };
+        match version {
             // Not every release that wrote this version has checked the date.
-            FORMAT_VERSION => {
-                serde_json::from_str(text).map(Self::dated_by_arrival).map_err(syntax)
-            }
+            FORMAT_VERSION => parsed.map(Self::dated_by_arrival).map_err(syntax),
             other => Err(Unreadable::Version(other)),
         }
     }

@@ -12,8 +12,15 @@ pub fn nearest<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> O
 
 /// The one of `names` that one or two typing mistakes would turn into `written`.
 pub fn typo_of<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typos = |name: &&str| damerau_levenshtein(&bare(written), &bare(name));
-    names.into_iter().min_by_key(typos).filter(|name| typos(name) <= MAX_TYPOS)
+    let written = bare(written);
+    let typos = |name| {
+        let bare = bare(name);
+        // The distance is slow to work out, and is at least the difference in length.
+        let may_be_near = bare.len().abs_diff(written.len()) <= MAX_TYPOS;
+        may_be_near.then(|| (damerau_levenshtein(&written, &bare), name))
+    };
+    let (typos, name) = names.into_iter().filter_map(typos).min_by_key(|(typos, _)| *typos)?;
+    (typos <= MAX_TYPOS).then_some(name)
 }
 
 fn bare(name: &str) -> String {
