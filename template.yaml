@@ -80,6 +80,25 @@ Parameters:
     Description: >-
       Handlers running at once, for the main and the express queue each. Twice this, or four times with a
       target function, must leave the ingress room in the account's quota, which on a new account can be 10.
+  Scheduler:
+    Type: String
+    Default: fifo
+    AllowedValues: [fifo, fair]
+    Description: With fair, tenants share the workers and the backlog, and an outage of the app is waited out.
+  MaxRunningPerTenant:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 1000
+    Description: The most handlers running at once for one tenant, whose other events wait. 0 is no cap. It needs Scheduler=fair.
+  WorkerInvocations:
+    Type: Number
+    Default: 100
+    MinValue: 2
+    MaxValue: 1000
+    Description: >-
+      With Scheduler=fair, the worker's invocations for the main and the express queue each, which then count against
+      the account's quota. Those that run no handler look at new messages, so keep it well above WorkerConcurrency.
   ParkAtRetry:
     Type: String
     Default: "3"
@@ -184,6 +203,7 @@ Parameters:
 
 Conditions:
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
+  IsFair: !Equals [!Ref Scheduler, fair]
   InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
   InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
 
@@ -210,6 +230,9 @@ Globals:
         MAX_ATTEMPTS: !Ref MaxAttempts
         RETRY_BACKOFF: !Ref RetryBackoff
         WORKER_CONCURRENCY: !Ref WorkerConcurrency
+        SCHEDULER: !Ref Scheduler
+        MAX_RUNNING_PER_TENANT: !Ref MaxRunningPerTenant
+        WORKER_INVOCATIONS: !Ref WorkerInvocations
         PARK_AT_RETRY: !Ref ParkAtRetry
         PARK_TIMEOUT: !Ref ParkTimeout
         STRATEGY: !Ref Strategy
@@ -227,6 +250,7 @@ Globals:
         LINEAR_APP_USER_IDS: !Ref LinearAppUserIds
         COUNTERS_TABLE: !Ref CountersTable
         EVENTS_TABLE: !Ref EventsTable
+        SCHEDULE_TABLE: !Ref ScheduleTable
         QUEUE_URL: !Ref MainQueue
         EXPRESS_QUEUE_URL: !Ref ExpressQueue
         STOP_QUEUE_URL: !Ref StopQueue
@@ -275,14 +299,14 @@ Resources:
             Queue: !GetAtt MainQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+            ScalingConfig: {MaximumConcurrency: !If [IsFair, !Ref WorkerInvocations, !Ref WorkerConcurrency]}
         Express:
           Type: SQS
           Properties:
             Queue: !GetAtt ExpressQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+            ScalingConfig: {MaximumConcurrency: !If [IsFair, !Ref WorkerInvocations, !Ref WorkerConcurrency]}
         # As many workers as there are slots for stops, so that none waits.
         Stops:
           Type: SQS
@@ -332,8 +356,17 @@ Resources:
       KeySchema: [{AttributeName: pk, KeyType: HASH}]
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
+  # Permits, lines and tenants' rules. Only an item of a line has a time to live.
+  ScheduleTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+
   # Visibility is the worker's timeout; the usual six times that would outlast a ticket.
-  # The redrive policy is only a backstop, set high because throttling uses up receives.
+  # The redrive policy is only a backstop, set high because waits, pauses and throttling use up receives.
   MainQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -342,9 +375,9 @@ Resources:
       FifoThroughputLimit: perMessageGroupId
       SqsManagedSseEnabled: true
       MaximumMessageSize: 1048576
-      MessageRetentionPeriod: 345600
+      MessageRetentionPeriod: 518400
       VisibilityTimeout: !Ref WorkerTimeout
-      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 500}
 
   ExpressQueue:
     Type: AWS::SQS::Queue
@@ -354,9 +387,9 @@ Resources:
       FifoThroughputLimit: perMessageGroupId
       SqsManagedSseEnabled: true
       MaximumMessageSize: 1048576
-      MessageRetentionPeriod: 345600
+      MessageRetentionPeriod: 518400
       VisibilityTimeout: !Ref WorkerTimeout
-      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 500}
 
   StopQueue:
     Type: AWS::SQS::Queue
@@ -366,9 +399,9 @@ Resources:
       FifoThroughputLimit: perMessageGroupId
       SqsManagedSseEnabled: true
       MaximumMessageSize: 1048576
-      MessageRetentionPeriod: 345600
+      MessageRetentionPeriod: 518400
       VisibilityTimeout: !Ref WorkerTimeout
-      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 100}
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 500}
 
   ParkedQueue:
     Type: AWS::SQS::Queue
@@ -416,6 +449,9 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
+                Action: "dynamodb:GetItem"
+                Resource: !GetAtt ScheduleTable.Arn
+              - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt ParkedQueue.Arn]
               # To open the connection while the function starts.
@@ -455,6 +491,9 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
+                Resource: !GetAtt ScheduleTable.Arn
+              - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
               - Effect: Allow
@@ -489,6 +528,13 @@ Resources:
               - Effect: Allow
                 Action: "dynamodb:UpdateItem"
                 Resource: !GetAtt EventsTable.Arn
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
+                Resource: !GetAtt ScheduleTable.Arn
+              # To wake waiting events.
+              - Effect: Allow
+                Action: "sqs:ChangeMessageVisibility"
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility"]
                 Resource: !GetAtt ParkedQueue.Arn
@@ -570,6 +616,22 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: !Ref OldestWaitAlarmSeconds
       Period: 300
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  OutageAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: IsFair
+    Properties:
+      AlarmDescription: The app has taken no work for three minutes, from one tenant or from all. Their events wait, and can expire.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: LongestHold
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 180
+      Period: 60
       EvaluationPeriods: 1
       TreatMissingData: notBreaching
 
@@ -701,6 +763,8 @@ Resources:
         {"widgets": [
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "In flight", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
             ["Tidegate", "InFlight", "stack", "${AWS::StackName}"],
+            ["Tidegate", "Running", "stack", "${AWS::StackName}"],
+            ["Tidegate", "Waiting", "stack", "${AWS::StackName}"],
             ["Tidegate", "Limit", "stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Share of answers that fail", "region": "${AWS::Region}", "period": 60, "stat": "Average", "metrics": [
             ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "slack"],
@@ -708,6 +772,7 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Rejections", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "global_limit"],
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "tenant_limit"],
+            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "fair_share"],
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "stop_limit"],
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "closed"],
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "store_unavailable"],
@@ -748,6 +813,10 @@ Resources:
             ["AWS/Lambda", "Throttles", "FunctionName", "${Ingress}", {"label": "Ingress throttles"}],
             ["AWS/Lambda", "Throttles", "FunctionName", "${Worker}", {"label": "Worker throttles"}],
             ["AWS/Lambda", "Throttles", "FunctionName", "${Sweeper}", {"label": "Sweeper throttles"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "The app's trouble", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+            ["Tidegate", "PutOff", "stack", "${AWS::StackName}", {"stat": "Sum"}],
+            ["Tidegate", "HeldTenants", "stack", "${AWS::StackName}"],
+            ["Tidegate", "LongestHold", "stack", "${AWS::StackName}", {"yAxis": "right"}]]}},
           {"type": "log", "width": 16, "height": 6, "properties": {"title": "Busiest tenants", "region": "${AWS::Region}", "view": "table",
             "query": "SOURCE '${Logs}' | filter ispresent(status) | stats count() as deliveries, sum(FailedAnswers) as failed by tenant | sort deliveries desc | limit 20"}}
         ]}

@@ -4,13 +4,14 @@
 /// What an operator can ask or do, for the CLI to present.
 pub mod ops {
     pub use crate::config::Dispatch;
-    pub use crate::model::{Admission, Finding, Limits, Refusal};
+    pub use crate::model::{Admission, Finding, Limits, Plan, PlanName, Refusal, Rule};
     pub use crate::ops::dead_letters::{
         Action, Letter, LetterSummary, Observer, Obstacle, PassReport, Progress, Selection,
     };
     pub use crate::ops::{
-        Caveat, Changed, Check, Client, Deployment, EventHistory, EventQuery, EventState, Hosting,
-        LimitsInForce, OperationError, Status, Webhook, brief_duration,
+        Activity, Assigned, Caveat, Changed, Check, Client, Deployment, EventHistory, EventQuery,
+        EventState, Hosting, LimitsInForce, MAX_LIST_BYTES, OperationError, PlanInForce, Status,
+        Webhook, brief_duration, read_tenant_list,
     };
     pub use crate::ports::parse::parse_duration;
     pub use crate::ports::spelling::nearest;
@@ -26,6 +27,7 @@ pub mod local {
     pub use crate::model::Sweep;
     pub use crate::platform::profiles;
     pub use crate::ports::{Transports, Variables};
+    pub use crate::scheduler::Scheduler;
     pub use crate::sweeper::Sweeper;
     pub use crate::telemetry::{install, json_lines, step_failed};
     pub use crate::worker::Worker;
@@ -40,8 +42,9 @@ pub mod ports {
     pub use crate::ops::dead_letters::DeadLetters;
     pub use crate::platform::{Delivery, Secrets, verify};
     pub use crate::ports::{
-        Backend, Batch, CallError, Clock, Item, Outgoing, Page, PendingBody, Queue, Queues, Random,
-        Received, SystemClock, SystemRandom, Table, Transport, TransportError, Write, Written,
+        Backend, Batch, CallError, Clock, Consistency, Item, Outgoing, Page, PendingBody, Queue,
+        Queues, Random, Received, SortedTable, SystemClock, SystemRandom, Table, Transport,
+        TransportError, Write, Written,
     };
-    pub use crate::store::{Counters, SHARD_SLOTS, Scope, Shard};
+    pub use crate::store::{Counters, SHARD_SLOTS, Schedule, Scope, Shard, rules};
 }

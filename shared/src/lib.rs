@@ -44,6 +44,8 @@ mod dispatch;
 
 mod admission;
 
+mod scheduler;
+
 mod ingress;
 
 mod worker;

@@ -23,7 +23,12 @@ const WORKER_GB_SECONDS: f64 = 0.040 * 0.25;
 
 static LOG_BYTES: AtomicUsize = AtomicUsize::new(0);
 
-async fn metered(limit: u32, ceiling: u32, handler_time: Duration) -> (Stack, Meter) {
+async fn metered(
+    scheduler: &str,
+    limit: u32,
+    ceiling: u32,
+    handler_time: Duration,
+) -> (Stack, Meter) {
     let bot = Bot::new(move |_| async move {
         tokio::time::sleep(handler_time).await;
         Ok::<_, Failure>(())
@@ -31,6 +36,7 @@ async fn metered(limit: u32, ceiling: u32, handler_time: Duration) -> (Stack, Me
     let meter = Meter::default();
     let tap = meter.clone();
     let stack = Stack::builder(bot)
+        .set("SCHEDULER", scheduler)
         .set("MAX_DETACHED", limit.to_string())
         .set("MAX_DETACHED_PER_TENANT", ceiling.to_string());
     (stack.interpose(move |engines| tap.around(engines)).start().await.unwrap(), meter)
@@ -44,8 +50,8 @@ pub async fn run() {
     let (mut rows, mut bills) = (Vec::new(), Vec::new());
     for limit in [1024, 10_240] {
         bills.clear();
-        for ceiling in [0, 48] {
-            let (stack, meter) = metered(limit, ceiling, Duration::ZERO).await;
+        for (scheduler, ceiling) in [("fifo", 0), ("fifo", 48), ("fair", 0)] {
+            let (stack, meter) = metered(scheduler, limit, ceiling, Duration::ZERO).await;
             LOG_BYTES.store(0, SeqCst);
             // A tenant for each event is the worst case: every release deletes an item.
             let report = Load { events: EVENTS, concurrency: 2, tenants: EVENTS }
@@ -57,6 +63,7 @@ pub async fn run() {
             let [writes, reads, log] = [write_units, read_units, LOG_BYTES.load(SeqCst) as f64]
                 .map(|it| it / f64::from(EVENTS));
             rows.push(vec![
+                scheduler.to_owned(),
                 limit.to_string(),
                 ceiling.to_string(),
                 format!("{writes:.2}"),
@@ -66,12 +73,17 @@ pub async fn run() {
             bills.push(bill(writes, reads, log));
         }
     }
-    print_table(&["Limit", "Tenant limit", "Write units", "Read units", "Log bytes"], rows);
-    let lines = bills[0].iter().zip(&bills[1]);
-    let rows = lines.map(|((item, without), (_, with))| {
-        vec![item.to_string(), format!("{without:.2}"), format!("{with:.2}")]
+    print_table(
+        &["Scheduler", "Limit", "Tenant limit", "Write units", "Read units", "Log bytes"],
+        rows,
+    );
+    let rows = bills[0].iter().enumerate().map(|(line, (item, _))| {
+        [item.to_string()]
+            .into_iter()
+            .chain(bills.iter().map(|bill| format!("{:.2}", bill[line].1)))
+            .collect()
     });
-    print_table(&["USD per million events", "No tenant limit", "With one"], rows.collect());
+    print_table(&["USD per million events", "No tenant limit", "With one", "Fair"], rows.collect());
     flood().await;
 }
 
@@ -93,7 +105,7 @@ fn bill(writes: f64, reads: f64, log_bytes: f64) -> Vec<(&'static str, f64)> {
 /// A ceiling of 10 at 2 s an event carries 5 a second. The flood is 500, for 20 s, over many
 /// instances, each of which must find out for itself that the tenant is full.
 async fn flood() {
-    let (stack, meter) = metered(1024, 10, Duration::from_secs(2)).await;
+    let (stack, meter) = metered("fifo", 1024, 10, Duration::from_secs(2)).await;
     let deployment = stack.deployment();
     let new =
         |_| instance(deployment, Bot::default(), |engines| meter.around(engines), Ingress::new);

@@ -6,6 +6,7 @@ mod cost;
 mod dead_letters;
 mod functions;
 mod load;
+mod scheduler;
 mod usage;
 
 use std::path::PathBuf;
@@ -25,6 +26,7 @@ enum Part {
     Load,
     Cost,
     DeadLetters,
+    Scheduler,
 }
 
 #[tokio::main]
@@ -36,6 +38,7 @@ async fn main() {
             Part::Load => load::run().await,
             Part::Cost => cost::run().await,
             Part::DeadLetters => dead_letters::run().await,
+            Part::Scheduler => scheduler::run().await,
         }
     }
 }

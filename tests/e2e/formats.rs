@@ -1,13 +1,14 @@
 //! What a release has stored must open in every later one. The files in `golden/` are never
-//! edited: a new format gets a new directory. `v1.1` has what was added to version 1 in ways that
-//! its readers pass over.
+//! edited: a new format gets a new directory. `v1.1` and `v1.2` have what was added to version 1 in
+//! ways that its readers pass over.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::Failure;
 use tidegate::internal::local::{Purpose, Settings, Variables};
-use tidegate::internal::ops::{EventQuery, EventState};
+use tidegate::internal::ops::{Change, EventQuery, EventState, Plan};
 use tidegate::internal::ports::{DeadLetters, DeathReason, Envelope, Outgoing, Queue};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
@@ -127,7 +128,8 @@ async fn version_1_parked_events_overrides_and_conversations_still_take_effect()
     store(&rig, "counters", "overrides.json");
     let limits =
         rig.deployment().overrides().await.unwrap().over(&rig.deployment().settings.limits);
-    let ceilings = ["slack:T1", "slack:T2"].map(|tenant| limits.ceiling(&tenant.parse().unwrap()));
+    let ceilings = ["slack:T1", "slack:T2"]
+        .map(|it| limits.terms(&it.parse().unwrap(), &Default::default()).ceiling);
     assert_eq!(
         (limits.admission.to_string(), limits.global, ceilings),
         ("closed".into(), 500, [Some(5), Some(20)])
@@ -205,4 +207,64 @@ fn a_stack_with_no_queue_for_stops_sends_them_with_the_commands() {
         (&*resources.queue_urls[&Queue::Stops], resources.work_queues()),
         ("EXPRESS_QUEUE_URL", vec![Queue::Main, Queue::Express])
     );
+}
+
+#[tokio::test]
+async fn plans_rules_permits_and_windows_still_take_effect() {
+    let rig = Rig::ingress_only(&[("SCHEDULER", "fair")]).await;
+    store(&rig, "counters", "v1.2/counters.json");
+    store(&rig, "schedule", "v1.2/schedule.json");
+    rig.admit(&mention("T1")).await;
+    let status = json!(rig.deployment().status().await.unwrap());
+    let fleet = ["paused", "workers", "running", "window", "blocked", "paused_tenants"]
+        .map(|it| &status[it]);
+    assert_eq!(json!(fleet), json!([true, 7, 1, 9, ["slack:TBAD"], ["slack:TBAD"]]));
+    let tenant = ["plan", "limit", "running", "held", "window"].map(|it| &status["tenants"][0][it]);
+    assert_eq!(json!(tenant), json!(["gold", 200, 1, true, 1]));
+
+    // Its receipt is long gone, so the waiter is found, cannot be woken, and is passed over.
+    let line = async || {
+        rig.backend().schedule.as_ref().unwrap().query("line#main#slack:T2", None, 9).await
+    };
+    assert_eq!(line().await.unwrap().items.len(), 1);
+    rig.sweep().await;
+    assert_eq!(line().await.unwrap().items.len(), 0);
+}
+
+#[tokio::test]
+async fn the_schedulers_items_written_today_have_the_golden_layout() {
+    let rig = Rig::ingress_only(&[("SCHEDULER", "fair"), ("MAX_RUNNING_PER_TENANT", "1")]).await;
+    let plan = Plan { weight: Some(4), running: Some(8), backlog: Some(200) };
+    let bad = || "slack:TBAD".parse().unwrap();
+    rig.change(Change::Plan("gold".parse().unwrap(), Some(plan))).await;
+    rig.deployment().assign("gold".parse().unwrap(), &[bad()], || {}).await.unwrap();
+    for change in [
+        Change::Tenant(bad(), Some(5)),
+        Change::Block(bad(), true),
+        Change::Pause(Some(bad()), true),
+    ] {
+        rig.change(change).await;
+    }
+    rig.probe.fail([Failure::retry_after(Duration::from_secs(60), "no")]);
+    rig.admit(&mention("T1")).await;
+    rig.work().await;
+    rig.probe.hold();
+    rig.admit(&mention("T2")).await;
+    let written = async {
+        rig.probe.started.reaches(2).await;
+        rig.change(Change::Pause(None, true)).await;
+        rig.admit(&mention("T2")).await;
+        rig.work().await;
+        rig.probe.let_go();
+        ["schedule", "events"].map(|table| {
+            let request = serde_json::from_value(json!({ "TableName": table })).unwrap();
+            json!(rig.stack.engines().database.scan(request).unwrap().items)
+        })
+    };
+    let ((), [schedule, events]) = tokio::join!(rig.work(), written);
+    let stored = |name| layout(&serde_json::from_str::<Vec<Value>>(&golden(name)).unwrap());
+    let mut schedule = layout(schedule.as_array().unwrap());
+    schedule.insert(r#"woken_at: Some("N")"#.into());
+    assert_eq!(schedule, stored("v1.2/schedule.json"));
+    assert_eq!(layout(events.as_array().unwrap()), stored("v1.2/events.json"));
 }

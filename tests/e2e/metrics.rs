@@ -111,6 +111,17 @@ async fn refusals() -> Rig {
     rig
 }
 
+async fn scheduler() -> Rig {
+    let rig = Rig::ingress_only(&[("SCHEDULER", "fair"), ("MAX_DETACHED", "2")]).await;
+    rig.probe.fail([Failure::retry_after(std::time::Duration::from_secs(60), "no")]);
+    for _ in 0..2 {
+        rig.post(&mention("T1")).await;
+    }
+    rig.work().await;
+    rig.sweep().await;
+    rig
+}
+
 #[tokio::test]
 async fn every_metric_that_the_alarms_and_the_dashboard_name_is_emitted() {
     let mut seen = BTreeSet::new();
@@ -119,6 +130,7 @@ async fn every_metric_that_the_alarms_and_the_dashboard_name_is_emitted() {
         conversations("drop").await.logs,
         targets().await.logs,
         refusals().await.logs,
+        scheduler().await.logs,
     ] {
         seen.extend(logs.0.all().iter().flat_map(emitted));
     }

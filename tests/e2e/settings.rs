@@ -21,8 +21,14 @@ pub fn described(it: &Settings) -> String {
         it.park_timeout,
         it.debounce_interval,
     ];
-    let numbers = (it.max_attempts, it.worker_concurrency, it.park_at_retry, it.message_bytes);
-    let choices = (it.dispatch, it.strategy, it.not_found, &it.pass_through);
+    let numbers = (
+        it.max_attempts,
+        it.worker_concurrency,
+        it.worker_invocations,
+        it.park_at_retry,
+        it.message_bytes,
+    );
+    let choices = (it.dispatch, it.scheduler, it.strategy, it.not_found, &it.pass_through);
     let api_urls = Vec::from_iter(it.platforms().map(|platform| &platform.api_url));
     // `MERGE_TWINS` shows only in the ids that it gives.
     let mention = summary_under(it, &fixture("slack-app-mention.json")).id;
@@ -64,4 +70,23 @@ async fn a_type_that_this_release_does_not_know_is_warned_of_and_still_works() {
             (1, warnings)
         );
     }
+}
+
+#[test]
+fn what_the_fair_scheduler_needs_is_asked_for_by_name() {
+    let mistake = parse(&[("MAX_RUNNING_PER_TENANT", "2")]).err().unwrap();
+    assert!(mistake.contains("MAX_RUNNING_PER_TENANT: it needs SCHEDULER=fair"), "{mistake}");
+    let old_stack = Variables::from_iter([("SCHEDULER", " Fair ")]);
+    let mistake = Settings::load(&old_stack, Purpose::Worker).err().unwrap().to_string();
+    assert!(mistake.contains("SCHEDULE_TABLE: must be set for SCHEDULER=fair"), "{mistake}");
+}
+
+#[test]
+fn too_few_invocations_lower_the_workers_and_are_warned_of() {
+    let variables =
+        [("SCHEDULER", "fair"), ("WORKER_CONCURRENCY", "200"), ("WORKER_INVOCATIONS", "100")];
+    let settings = parse(&variables).unwrap();
+    let warnings = settings.warnings(&Variables::from_iter(variables));
+    assert_eq!((settings.limits.workers, &*warnings[0].setting), (90, "WORKER_INVOCATIONS"));
+    assert_eq!(parse(&variables[..2]).unwrap().limits.workers, 200);
 }

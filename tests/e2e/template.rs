@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tidegate::internal::local::{Purpose, Settings, Variables, profiles};
 use tidegate::internal::ops::Limits;
-use tidegate::internal::ports::{Item, Queue};
+use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{queue_attributes, tables};
 use tidegate_tests::template::{template, text};
 
@@ -34,19 +34,26 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
             }
         }
     }
-    for (variable, _) in tables() {
-        let table = resource_behind(variable);
-        assert_eq!(table["KeySchema"], json!([{ "AttributeName": Item::KEY, "KeyType": "HASH" }]));
-        assert_eq!(
-            table["AttributeDefinitions"],
-            json!([{ "AttributeName": Item::KEY, "AttributeType": "S" }])
-        );
+    for (variable, _, keys) in tables() {
+        let (table, schema) = (resource_behind(variable), keys.iter().zip(["HASH", "RANGE"]));
+        let schema = schema.map(|(key, kind)| json!({ "AttributeName": key, "KeyType": kind }));
+        let types = keys.iter().map(|key| json!({ "AttributeName": key, "AttributeType": "S" }));
+        assert_eq!(table["KeySchema"], Value::from_iter(schema));
+        assert_eq!(table["AttributeDefinitions"], Value::from_iter(types));
     }
     assert!(resource_behind("COUNTERS_TABLE")["TimeToLiveSpecification"].is_null());
-    assert_eq!(
-        resource_behind("EVENTS_TABLE")["TimeToLiveSpecification"]["AttributeName"],
-        "expires_at"
-    );
+    for table in ["EVENTS_TABLE", "SCHEDULE_TABLE"].map(resource_behind) {
+        assert_eq!(table["TimeToLiveSpecification"]["AttributeName"], "expires_at");
+    }
+}
+
+#[test]
+fn a_message_that_no_worker_can_take_is_redriven_before_it_expires() {
+    let longest_run = template()["Parameters"]["WorkerTimeout"]["MaxValue"].as_u64().unwrap();
+    for queue in Queue::WORK {
+        let kept_for = resource_behind(queue.variable())["MessageRetentionPeriod"].as_u64();
+        assert!(kept_for > Some(longest_run * u64::from(Queue::MAX_RECEIVES)), "{queue}");
+    }
 }
 
 #[test]

@@ -1,35 +1,43 @@
-//! The embedded DynamoDB engine, called directly.
+//! The embedded DynamoDB engine, called directly. It evaluates every write. Reads have no
+//! expressions to get wrong, and are served from a copy of its results, which is much quicker.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound::{Excluded, Unbounded};
 
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue as Sdk;
 use dynoxide::Database;
 use dynoxide::actions::delete_item::DeleteItemRequest;
-use dynoxide::actions::get_item::GetItemRequest;
-use dynoxide::actions::scan::ScanRequest;
+
 use dynoxide::actions::update_item::UpdateItemRequest;
 use dynoxide::errors::DynoxideError;
 use dynoxide::types::AttributeValue as Engine;
-use serde_json::json;
+use serde_json::{Value, json};
 use tidegate::internal::ports::{Item, Page, Write, Written};
+use tidegate_cli::internal::tables;
 
 pub const COUNTERS: &str = "counters";
 pub const EVENTS: &str = "events";
+pub const SCHEDULE: &str = "schedule";
 
 /// Small, so that scans have several pages.
 const PAGE_ITEMS: usize = 4;
 
 thread_local! {
+    /// By table, key and sort key.
+    static ITEMS: RefCell<BTreeMap<[String; 3], Item>> = RefCell::default();
+
     // Emptying the tables is much quicker than making them.
     static DATABASE: Database = {
         let database = Database::memory().unwrap();
-        for table in [COUNTERS, EVENTS] {
+        for (_, table, keys) in tables() {
+            let schema = keys.iter().zip(["HASH", "RANGE"]);
             let definition = json!({
                 "TableName": table,
                 "BillingMode": "PAY_PER_REQUEST",
-                "KeySchema": [{ "AttributeName": Item::KEY, "KeyType": "HASH" }],
-                "AttributeDefinitions": [{ "AttributeName": Item::KEY, "AttributeType": "S" }],
+                "KeySchema": Value::from_iter(schema.map(|(key, kind)| json!({ "AttributeName": key, "KeyType": kind }))),
+                "AttributeDefinitions": Value::from_iter(keys.iter().map(|key| json!({ "AttributeName": key, "AttributeType": "S" }))),
             });
             database.create_table(serde_json::from_value(definition).unwrap()).unwrap();
         }
@@ -38,7 +46,7 @@ thread_local! {
 }
 
 pub fn write(table: &str, write: &Write) -> Written {
-    let (table_name, key) = (table.to_owned(), keyed(&write.key));
+    let (table_name, key) = (table.to_owned(), keyed(&write.key, write.sort.as_deref()));
     let names = (!write.names.is_empty()).then(|| write.names.clone());
     let values = write.values.iter().map(|(name, value)| (name.clone(), to_engine(value)));
     let values = (!write.values.is_empty()).then(|| values.collect());
@@ -69,7 +77,14 @@ pub fn write(table: &str, write: &Write) -> Written {
             .map(|_| None),
     });
     match result {
-        Ok(new) => Written::Applied(to_item(new.unwrap_or_default())),
+        Ok(new) => {
+            let (place, new) = (place(table, &write.key, write.sort.as_deref()), new.map(to_item));
+            ITEMS.with_borrow_mut(|items| match new.clone() {
+                Some(new) => items.insert(place, new),
+                None => items.remove(&place),
+            });
+            Written::Applied(new.unwrap_or_default())
+        }
         Err(DynoxideError::ConditionalCheckFailedException(_, old)) => {
             Written::Refused(to_item(old.unwrap_or_default()))
         }
@@ -77,41 +92,48 @@ pub fn write(table: &str, write: &Write) -> Written {
     }
 }
 
-pub fn get(table: &str, key: &str) -> Item {
-    let request =
-        GetItemRequest { table_name: table.into(), key: keyed(key), ..Default::default() };
-    to_item(DATABASE.with(|database| database.get_item(request)).unwrap().item.unwrap_or_default())
+pub fn get(table: &str, key: &str, sort: Option<&str>) -> Item {
+    ITEMS.with_borrow(|items| items.get(&place(table, key, sort)).cloned().unwrap_or_default())
 }
 
 pub fn scan(table: &str, after: Option<&str>) -> Page {
-    let request = ScanRequest {
-        table_name: table.into(),
-        exclusive_start_key: after.map(keyed),
-        limit: Some(PAGE_ITEMS),
-        ..Default::default()
-    };
-    let reply = DATABASE.with(|database| database.scan(request)).unwrap();
-    Page {
-        items: reply.items.into_iter().flatten().map(to_item).collect(),
-        next: reply.last_evaluated_key.map(|key| to_item(key).key().to_owned()),
-    }
+    let start = place(table, after.unwrap_or_default(), None);
+    page(start, 1, PAGE_ITEMS, Item::key)
+}
+
+pub fn query(key: &str, after: Option<&str>, most: usize) -> Page {
+    page(place(SCHEDULE, key, after), 2, most, Item::sort_key)
 }
 
 pub fn items(table: &str) -> Vec<Item> {
-    let first = Some(scan(table, None));
-    let pages =
-        std::iter::successors(first, |page| page.next.as_deref().map(|it| scan(table, Some(it))));
-    pages.flat_map(|page| page.items).collect()
+    page(place(table, "", None), 1, usize::MAX, Item::key).items
+}
+
+/// The items after `start` whose places share its first `parts`. As in DynamoDB, a full page has a
+/// `next` even if nothing follows.
+fn page(start: [String; 3], parts: usize, most: usize, cursor: fn(&Item) -> &str) -> Page {
+    let items: Vec<_> = ITEMS.with_borrow(|items| {
+        let after = items.range((Excluded(start.clone()), Unbounded));
+        let within = after.take_while(|(place, _)| place[..parts] == start[..parts]);
+        within.take(most).map(|(_, item)| item.clone()).collect()
+    });
+    Page { next: items.get(most - 1).map(|last| cursor(last).to_owned()), items }
+}
+
+fn place(table: &str, key: &str, sort: Option<&str>) -> [String; 3] {
+    [table, key, sort.unwrap_or_default()].map(str::to_owned)
 }
 
 pub fn delete_where(table: &str, is_doomed: impl Fn(&Item) -> bool) {
     for item in items(table).iter().filter(|item| is_doomed(item)) {
-        write(table, &Write::delete(item.key()));
+        let sort = item.text(Item::SORT_KEY).map(str::to_owned);
+        write(table, &Write { sort, ..Write::delete(item.key()) });
     }
 }
 
-fn keyed(key: &str) -> HashMap<String, Engine> {
-    HashMap::from([(Item::KEY.to_owned(), Engine::S(key.to_owned()))])
+fn keyed(key: &str, sort: Option<&str>) -> HashMap<String, Engine> {
+    let parts = [(Item::KEY, Some(key)), (Item::SORT_KEY, sort)].into_iter();
+    parts.filter_map(|(name, text)| Some((name.into(), Engine::S(text?.into())))).collect()
 }
 
 fn to_engine(value: &Sdk) -> Engine {

@@ -1,15 +1,21 @@
 //! A model of an SQS FIFO queue.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tidegate::internal::ports::{Outgoing, Received, Timestamp};
 
 const DEDUPLICATION: Duration = Duration::from_secs(300);
 
+/// Messages are numbered as they arrive.
 #[derive(Default)]
 pub struct Fifo {
-    pub messages: VecDeque<Message>,
+    pub messages: BTreeMap<u32, Message>,
+    groups: BTreeMap<String, BTreeSet<u32>>,
+    /// By when they show again.
+    hidden: BTreeSet<(Timestamp, u32)>,
+    /// Those of the groups that have nothing hidden.
+    free: BTreeSet<u32>,
     deduplicated_until: BTreeMap<String, Timestamp>,
     sent: u32,
 }
@@ -17,15 +23,8 @@ pub struct Fifo {
 pub struct Message {
     pub content: Outgoing,
     pub sent_at: Timestamp,
-    id: u32,
     receives: u32,
-    hidden_until: Timestamp,
-}
-
-impl Message {
-    fn receipt(&self) -> String {
-        format!("{}/{}", self.id, self.receives)
-    }
+    hidden_until: Option<Timestamp>,
 }
 
 impl Fifo {
@@ -39,56 +38,76 @@ impl Fifo {
 
     pub fn append(&mut self, content: Outgoing, now: Timestamp) {
         self.sent += 1;
-        self.messages.push_back(Message {
-            content,
-            sent_at: now,
-            id: self.sent,
-            receives: 0,
-            hidden_until: now,
-        });
+        self.groups.entry(content.group.clone()).or_default().insert(self.sent);
+        self.messages
+            .insert(self.sent, Message { content, sent_at: now, receives: 0, hidden_until: None });
+        self.hide(self.sent, None);
     }
 
     /// A group gives nothing while any of its messages is hidden.
     pub fn receive(&mut self, most: usize, hide_for: Duration, now: Timestamp) -> Vec<Received> {
-        let hidden = self.messages.iter().filter(|message| message.hidden_until > now);
-        let blocked: HashSet<_> = hidden.map(|message| message.content.group.clone()).collect();
-        let free =
-            self.messages.iter_mut().filter(|message| !blocked.contains(&message.content.group));
-        let take = |message: &mut Message| {
+        while let Some((_, id)) = self.hidden.first().filter(|(until, _)| *until <= now) {
+            self.hide(*id, None);
+        }
+        let ids = Vec::from_iter(self.free.iter().copied().take(most));
+        let take = |id: u32| {
+            self.hide(id, Some(now + hide_for));
+            let message = self.messages.get_mut(&id).unwrap();
             message.receives += 1;
-            message.hidden_until = now + hide_for;
-            let Outgoing { group, body, .. } = message.content.clone();
+            let (Outgoing { group, body, .. }, receives) =
+                (message.content.clone(), message.receives);
             Received {
-                id: message.id.to_string(),
-                receipt: message.receipt(),
+                id: id.to_string(),
+                receipt: format!("{id}/{receives}"),
                 group,
-                receives: message.receives,
+                receives,
                 body,
             }
         };
-        free.take(most).map(take).collect()
+        ids.into_iter().map(take).collect()
     }
 
     /// Even an old receipt deletes. SQS does not promise that it won't.
     pub fn delete(&mut self, receipt: &str) -> Option<Message> {
-        let id: u32 = receipt.split('/').next()?.parse().ok()?;
-        self.messages.remove(self.messages.iter().position(|message| message.id == id)?)
+        let (id, _) = parse(receipt);
+        let group = &self.messages.get(&id)?.content.group;
+        self.groups.get_mut(group)?.remove(&id);
+        self.hide(id, None);
+        self.free.remove(&id);
+        self.messages.remove(&id)
     }
 
     /// False if the receipt is not the latest.
     pub fn set_visible_at(&mut self, receipt: &str, time: Timestamp) -> bool {
-        self.find(receipt).map(|message| message.hidden_until = time).is_some()
-    }
-
-    pub fn find(&mut self, receipt: &str) -> Option<&mut Message> {
-        let id: u32 = receipt.split('/').next()?.parse().ok()?;
-        self.messages
-            .iter_mut()
-            .find(|message| message.id == id)
-            .filter(|it| it.receipt() == receipt)
+        let (id, receives) = parse(receipt);
+        let is_latest = self.messages.get(&id).is_some_and(|it| it.receives == receives);
+        if is_latest {
+            self.hide(id, Some(time));
+        }
+        is_latest
     }
 
     pub fn next_to_show(&self, now: Timestamp) -> Option<Timestamp> {
-        self.messages.iter().map(|message| message.hidden_until).filter(|time| *time > now).min()
+        self.hidden.iter().map(|(until, _)| *until).find(|time| *time > now)
     }
+
+    fn hide(&mut self, id: u32, until: Option<Timestamp>) {
+        let message = self.messages.get_mut(&id).unwrap();
+        if let Some(before) = std::mem::replace(&mut message.hidden_until, until) {
+            self.hidden.remove(&(before, id));
+        }
+        self.hidden.extend(until.map(|time| (time, id)));
+        let group = &self.groups[&message.content.group];
+        if group.iter().any(|it| self.messages[it].hidden_until.is_some()) {
+            group.iter().for_each(|it| _ = self.free.remove(it));
+        } else {
+            self.free.extend(group);
+        }
+    }
+}
+
+/// A message's number, and which of its receives the receipt is for.
+fn parse(receipt: &str) -> (u32, u32) {
+    let (id, receives) = receipt.split_once('/').unwrap();
+    (id.parse().unwrap(), receives.parse().unwrap())
 }

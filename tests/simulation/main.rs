@@ -15,6 +15,10 @@ mod ports;
 mod promises;
 mod random;
 mod scenario;
+mod scheduling;
+mod table;
+mod traffic;
+mod trouble;
 mod world;
 
 use std::collections::BTreeMap;
@@ -41,6 +45,12 @@ fn check(scenario: &Scenario, label: &str) -> Ending {
         panic!("{scenario}\n{trace}\n\nbroken promise: {violation}\nin {label}");
     }
     ending
+}
+
+/// For what only a whole schedule shows. It fails in the words that `mutants.py` looks for.
+#[track_caller]
+fn require(holds: bool, promise: &str, what: impl std::fmt::Display) {
+    assert!(holds, "broken promise: {promise}: {what}\nin {}", std::panic::Location::caller());
 }
 
 /// Checks `count` schedules on every core, and adds up what happened in them.
@@ -98,6 +108,15 @@ fn seeded_schedules_keep_the_promises() {
         "limit changed",
         "logged admission_rejected closed",
         "logged blocked",
+        "logged admission_rejected fair_share",
+        "logged held",
+        "logged recovered",
+        "paused",
+        "schedule mark woken",
+        "switched to fair",
+        "switched to fifo",
+        "unreachable",
+        "wake lost",
         "logged put_off",
         "logged stray_freed",
         "logged undo_failed",
@@ -115,8 +134,17 @@ fn seeded_schedules_keep_the_promises() {
 
 #[test]
 fn two_deliveries_survive_every_single_fault_at_every_call() {
+    check_every_single_fault(Scenario::smallest());
+}
+
+#[test]
+fn two_events_that_share_a_permit_survive_every_single_fault_at_every_call() {
+    check_every_single_fault(Scenario::smallest_fair());
+}
+
+fn check_every_single_fault(cases: Vec<Scenario>) {
     let mut schedules = Vec::new();
-    for case in Scenario::smallest() {
+    for case in cases {
         for (call, kind) in check(&case, "no faults").calls.into_iter().enumerate() {
             for fault in Fault::possible_at(kind) {
                 let scenario = Scenario { faults: Plan::Single { call, fault }, ..case.clone() };

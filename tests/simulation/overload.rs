@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tidegate_cli::internal::Sample;
 
-use crate::check;
 use crate::scenario::{Behaviour, Place, Planned, Scenario};
+use crate::{check, require};
 
 const LENGTH: Duration = Duration::from_secs(10 * 30 * 60);
 const HANDLER_TIME: Duration = Duration::from_secs(120);
@@ -14,7 +14,7 @@ const WORKERS: u32 = 2;
 const CAPACITY: u32 = WORKERS * (LENGTH.as_secs() / HANDLER_TIME.as_secs()) as u32;
 
 /// A flaky app fails the first run of one event in four.
-fn overload(strategy: &str, place: Place, is_flaky: bool) {
+fn overload(scheduler: &str, strategy: &str, place: Place, is_flaky: bool) {
     let event = |number| {
         let mut event =
             Planned::new(Sample::SlackMention, "T1", LENGTH * number / (3 * CAPACITY), 0);
@@ -28,6 +28,7 @@ fn overload(strategy: &str, place: Place, is_flaky: bool) {
         Scenario { replays_at_last: false, ..Scenario::new(20 * WORKERS + 1, 0, events) };
     scenario.place_app(place);
     scenario.set("WORKER_CONCURRENCY", WORKERS);
+    scenario.schedule_by(scheduler);
     for (name, value) in [
         ("STRATEGY", strategy),
         ("HANDLER_TIMEOUT", "5m"),
@@ -38,24 +39,27 @@ fn overload(strategy: &str, place: Place, is_flaky: bool) {
         scenario.set(name, value);
     }
     let ending = check(&scenario, "the overload");
-    let handled = ending.successes.iter().filter(|time| **time <= LENGTH).count() as u32;
-    let cut = ending.tally["run Succeed"] - ending.successes.len() as u64;
+    let handled = ending.successes().filter(|call| call.ended <= LENGTH).count() as u32;
+    let cut = ending.tally["run Succeed"] - ending.successes().count() as u64;
     println!(
-        "{strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
+        "{scheduler}, {strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
         ending.tally
     );
-    assert!(
-        handled * 10 >= CAPACITY * 9 && cut == 0,
-        "broken promise: Progress: {handled} of a possible {CAPACITY} were handled, and {cut} cut short\nin the overload"
-    );
+    let what = format!("{handled} of a possible {CAPACITY} were handled, and {cut} cut short");
+    require(handled * 10 >= CAPACITY * 9 && cut == 0, "Progress", what);
 }
 
 #[test]
 fn overloaded_workers_finish_what_they_start() {
-    overload("concurrent", Place::Rust, false);
+    overload("fifo", "concurrent", Place::Rust, false);
 }
 
 #[test]
 fn and_do_so_in_order_with_an_app_that_often_fails() {
-    overload("serial", Place::Url, true);
+    overload("fifo", "serial", Place::Url, true);
+}
+
+#[test]
+fn and_under_the_fair_scheduler() {
+    overload("fair", "serial", Place::Url, true);
 }

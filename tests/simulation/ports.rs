@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
 use tidegate::internal::ports::{
-    Backend, Batch, CallError, Clock, Envelope, Item, Outgoing, Page, Queue, Queues, Random,
-    Received, Table, Timestamp, Write, Written,
+    Backend, Batch, CallError, Clock, Consistency, Envelope, Item, Outgoing, Page, Queue, Queues,
+    Random, Received, SortedTable, Table, Timestamp, Write, Written,
 };
 use tidegate_tests::wire::step_of;
 
-use crate::engine::{self, COUNTERS, EVENTS};
+use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::faults::{CallKind, Fault};
 use crate::promises::short;
 use crate::world::{Shared, World};
@@ -25,12 +25,13 @@ struct Port {
     skew_ms: i64,
 }
 
-pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
+pub fn backend(world: &Shared, skew_ms: i64, has_schedule_table: bool) -> Backend {
     let port = |table| Arc::new(Port { world: world.clone(), table, skew_ms });
     let any = port("");
     Backend {
         counters: port(COUNTERS),
         events: port(EVENTS),
+        schedule: has_schedule_table.then(|| port(SCHEDULE) as _),
         queues: any.clone(),
         clock: any.clone(),
         random: any,
@@ -156,8 +157,10 @@ impl Table for Port {
 
     async fn get(&self, key: &str) -> Result<Item, CallError> {
         let (table, key) = (self.table, key.to_owned());
-        self.call(CallKind::Read, "get", key.clone(), move |_, _| (engine::get(table, &key), ""))
-            .await
+        self.call(CallKind::Read, "get", key.clone(), move |_, _| {
+            (engine::get(table, &key, None), "")
+        })
+        .await
     }
 
     async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError> {
@@ -166,7 +169,7 @@ impl Table for Port {
         let land = move |_: &mut World, fault| {
             let read = if fault == Some(Fault::Unprocessed) { keys.len() / 2 } else { keys.len() };
             let unprocessed = keys.split_off(read);
-            let mut items = Vec::from_iter(keys.iter().map(|key| engine::get(table, key)));
+            let mut items = Vec::from_iter(keys.iter().map(|key| engine::get(table, key, None)));
             items.retain(|item| !item.0.is_empty());
             items.iter_mut().for_each(|item| item.0.retain(|name, _| wanted.contains(name)));
             (Batch { items, unprocessed }, "")
@@ -178,6 +181,37 @@ impl Table for Port {
         let (table, after) = (self.table, after.map(str::to_owned));
         let land = move |_: &mut World, _| (engine::scan(table, after.as_deref()), "");
         self.call(CallKind::Read, "scan", table.into(), land).await
+    }
+}
+
+#[async_trait]
+impl SortedTable for Port {
+    async fn write(&self, write: &Write) -> Result<Written, CallError> {
+        let (write, step) = (write.clone(), write.update.as_deref().map_or("delete", step_of));
+        let subject = format!("{} {}", write.key, write.sort.as_deref().unwrap());
+        let process = self.world.lock().current;
+        let land = move |world: &mut World, _| {
+            let written = engine::write(SCHEDULE, &write);
+            let Written::Applied(item) = &written else { return (written, "is refused") };
+            world.count(format!("schedule {step}"));
+            world.hold(|promises, _| promises.permits_written(&write, item, process));
+            let item = if write.wants_new_item { item.clone() } else { Item::default() };
+            (Written::Applied(item), "is applied")
+        };
+        self.call(CallKind::Write, step, subject, land).await
+    }
+
+    async fn get(&self, key: &str, sort: &str, _: Consistency) -> Result<Item, CallError> {
+        let (subject, key, sort) = (format!("{key} {sort}"), key.to_owned(), sort.to_owned());
+        let land = move |_: &mut World, _| (engine::get(SCHEDULE, &key, Some(&sort)), "");
+        self.call(CallKind::Read, "get", subject, land).await
+    }
+
+    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError> {
+        let (key, after) = (key.to_owned(), after.map(str::to_owned));
+        let subject = key.clone();
+        let land = move |_: &mut World, _| (engine::query(&key, after.as_deref(), most), "");
+        self.call(CallKind::Read, "query", subject, land).await
     }
 }
 
@@ -226,6 +260,10 @@ impl Queues for Port {
             (receipt.to_owned(), Duration::from_secs(delay.as_secs_f64().ceil() as u64));
         let subject = format!("{queue} message {receipt} in {delay:?}");
         let land = move |world: &mut World, _| {
+            if world.loses_wakes && delay.is_zero() && Queue::POOLS.contains(&queue) {
+                world.count("wake lost");
+                return (true, "is lost");
+            }
             let time = world.now + delay;
             world.wake_pollers();
             (world.queue(queue).set_visible_at(&receipt, time), "")

@@ -1,6 +1,7 @@
 //! Draws a scenario from a seed.
 
 use fastrand::Rng;
+use tidegate::internal::ops;
 use tidegate_cli::internal::Sample::{
     LinearPrompt, LinearSession, LinearStop, SlackCommand, SlackMention, SlackMessage, SlackStop,
 };
@@ -51,7 +52,40 @@ pub fn scenario(seed: u64) -> Scenario {
     scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s", "30m"]));
     scenario.set("WORKER_CONCURRENCY", pick(random, [1, 2, 50, 50]));
     scenario.set("MERGE_TWINS", random.bool());
+    if random.u8(..4) > 0 {
+        add_the_schedule_table(&mut scenario, random);
+    }
     scenario
+}
+
+fn add_the_schedule_table(scenario: &mut Scenario, random: &mut Rng) {
+    scenario.has_schedule_table = true;
+    let whom = pick(random, ["slack:T1", "linear:T1", "everyone"]).parse().ok();
+    let during = ms(pick(random, [0, 2000]))..ms(pick(random, [10_000, 30_000, 100_000]));
+    scenario.pause = (random.u8(..5) == 0).then_some((whom, during));
+    let (is_fair, switches) =
+        pick(random, [(false, 0), (false, 1), (true, 0), (true, 0), (true, 1), (true, 2)]);
+    scenario.switches = (0..switches).map(|_| ms(pick(random, [50, 3000, 20_000]))).collect();
+    if !is_fair && switches == 0 {
+        return;
+    }
+    scenario.schedule_by(if is_fair { "fair" } else { "fifo" });
+    scenario.set("WORKER_CONCURRENCY", pick(random, [1, 1, 2, 4, 50]));
+    scenario.set("MAX_RUNNING_PER_TENANT", if is_fair { pick(random, [0, 0, 1, 2]) } else { 0 });
+    // There must be room in the backlog for anything to wait.
+    if !scenario.is_crowded && scenario.limit_change.is_none() && random.bool() {
+        scenario.set("MAX_DETACHED", 20);
+    }
+    let plan = ops::Plan { weight: Some(4), running: Some(random.u32(..3)), backlog: None };
+    scenario.plans.extend((random.u8(..4) == 0).then(|| ("slack:T1".parse().unwrap(), plan)));
+    let change = (ms(random.u64(..10_000)), random.u32(1..4));
+    scenario.workers_change = (random.u8(..5) == 0).then_some(change);
+    scenario.loses_wakes = random.u8(..6) == 0;
+    for event in &mut scenario.events {
+        let trouble =
+            pick(random, [Behaviour::Refuse, Behaviour::AskToWait, Behaviour::Unreachable]);
+        event.runs.splice(..0, vec![trouble; pick(random, [0, 0, 0, 1, 4])]);
+    }
 }
 
 fn event(number: u64, random: &mut Rng) -> Planned {

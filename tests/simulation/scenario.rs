@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::Tenant;
-use tidegate::internal::ops::Webhook;
+use tidegate::internal::ops::{self, Webhook};
 use tidegate_cli::internal::{Draft, Sample};
 
 use crate::faults::Plan;
@@ -35,6 +35,25 @@ pub struct Scenario {
     pub replays: Vec<Duration>,
     /// Whether all that is left is replayed long afterwards, and must then be handled.
     pub replays_at_last: bool,
+    /// Without one, the stack has the template of the first release.
+    pub has_schedule_table: bool,
+    /// Tenants that are put on plans of their own before anything is sent.
+    pub plans: Vec<(Tenant, ops::Plan)>,
+    /// When the operator pauses the fleet, or with a tenant, that.
+    pub pause: Option<(Option<Tenant>, Range<Duration>)>,
+    /// When the operator sets the workers, and to how many.
+    pub workers_change: Option<(Duration, u32)>,
+    /// When deploys switch the scheduler to the other one.
+    pub switches: Vec<Duration>,
+    pub loses_wakes: bool,
+    /// While the app does only this, whatever the event.
+    pub app_is_down: (Range<Duration>, Behaviour),
+    /// The app answers 429 to whatever comes while it is running so many.
+    pub app_takes: usize,
+    /// From a message's showing to its worker's start.
+    pub poll_delay: Duration,
+    pub ingress_instances: usize,
+    pub platforms_retry: bool,
 }
 
 /// Where the app runs.
@@ -79,6 +98,12 @@ pub enum Behaviour {
     Stall,
     /// Lambda refuses to start the function.
     Throttled,
+    /// A 429.
+    Refuse,
+    /// A 503 that asks for five seconds.
+    AskToWait,
+    /// The connection is refused.
+    Unreachable,
 }
 
 impl Behaviour {
@@ -130,11 +155,27 @@ impl Scenario {
             limit_change: None,
             replays: Vec::new(),
             replays_at_last: true,
+            has_schedule_table: false,
+            plans: Vec::new(),
+            pause: None,
+            workers_change: None,
+            switches: Vec::new(),
+            loses_wakes: false,
+            app_is_down: (Range::default(), Behaviour::Refuse),
+            app_takes: usize::MAX,
+            poll_delay: Duration::ZERO,
+            ingress_instances: 2,
+            platforms_retry: true,
         }
     }
 
     pub fn set(&mut self, name: &'static str, value: impl ToString) {
         self.variables.insert(name, value.to_string());
+    }
+
+    pub fn schedule_by(&mut self, scheduler: &str) {
+        self.set("SCHEDULER", scheduler);
+        self.has_schedule_table |= scheduler == "fair";
     }
 
     pub fn place_app(&mut self, place: Place) {
@@ -168,6 +209,24 @@ impl Scenario {
             .flat_map(|it| [0, 1000, 30_000].map(|second| case(it, second)))
             .collect()
     }
+
+    /// Two events and one permit, which is the fleet's or their tenant's. The second has to wait.
+    pub fn smallest_fair() -> Vec<Self> {
+        let case = |(behaviour, workers, cap): (Behaviour, u32, u32)| {
+            let event = |at| Planned::new(Sample::SlackMention, "T1", ms(at), 0);
+            let events = vec![Planned { runs: vec![behaviour], ..event(0) }, event(400)];
+            let mut scenario = Self::new(3, 0, events);
+            scenario.schedule_by("fair");
+            scenario.place_app(Place::Url);
+            scenario.set("WORKER_CONCURRENCY", workers);
+            scenario.set("MAX_RUNNING_PER_TENANT", cap);
+            scenario
+        };
+        let succeed = Behaviour::Succeed(ms(3000));
+        [(succeed, 1, 0), (succeed, 2, 1), (Behaviour::Refuse, 1, 0), (Behaviour::Hang, 1, 0)]
+            .map(case)
+            .into()
+    }
 }
 
 impl fmt::Display for Scenario {
@@ -179,6 +238,11 @@ impl fmt::Display for Scenario {
             "{faults:?}, skew {skew_ms} ms, batches of {batch_size}, crowded: {is_crowded}, {limit_change:?}"
         )?;
         writeln!(f, "wrong path for {:?}, shut: {:?}", self.wrong_path_for, self.shut)?;
+        let Self { plans, pause, workers_change, switches, loses_wakes, .. } = self;
+        writeln!(
+            f,
+            "{plans:?}, paused: {pause:?}, workers: {workers_change:?}, switches: {switches:?}, loses wakes: {loses_wakes}"
+        )?;
         self.events.iter().take(10).try_for_each(|event| writeln!(f, "{event:?}"))
     }
 }

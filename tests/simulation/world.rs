@@ -29,6 +29,8 @@ pub struct World {
     pub plan: Option<Plan>,
     /// While DynamoDB answers nothing.
     pub outage: Range<Timestamp>,
+    /// SQS says that it has shown a message, and has not.
+    pub loses_wakes: bool,
     pub processes: Vec<Process>,
     /// The process whose code is running.
     pub current: usize,
@@ -54,6 +56,8 @@ pub struct Process {
     pub ticket: Option<Ticket>,
     /// Those of a worker's messages.
     pub batch: Vec<Ticket>,
+    /// The queue of a worker that runs under the fair scheduler.
+    pub pool: Option<Queue>,
     pub faults: u32,
     pub lasting_faults: BTreeMap<&'static str, Fault>,
     pub kill: AbortHandle,
@@ -66,9 +70,28 @@ pub struct Ending {
     pub calls: Vec<CallKind>,
     /// When each delivery came, whose it was, and whether it was answered 200.
     pub answers: Vec<(Duration, String, bool)>,
-    /// When each run that succeeded did so.
-    pub successes: Vec<Duration>,
+    /// Every call that the app answered.
+    pub calls_to_app: Vec<AppCall>,
     pub tally: BTreeMap<String, u64>,
+}
+
+/// Its times are from the start of the schedule.
+pub struct AppCall {
+    pub tenant: String,
+    pub admitted: Duration,
+    pub started: Duration,
+    pub ended: Duration,
+    pub status: u16,
+}
+
+impl Ending {
+    pub fn successes(&self) -> impl Iterator<Item = &AppCall> + Clone {
+        self.calls_to_app.iter().filter(|call| call.status == 200)
+    }
+
+    pub fn count_of(&self, what: &str) -> u64 {
+        self.tally.get(what).copied().unwrap_or(0)
+    }
 }
 
 impl World {
@@ -128,7 +151,8 @@ impl World {
                 }
                 (_, "blocked", _) => self.hold(|it, now| it.logged_as_blocked(text("event"), now)),
                 (.., "closed") => self.hold(|it, _| it.logged_as_closed(text("event"))),
-                ("stray_freed" | "put_off" | "run_failed", ..) => {}
+                ("stray_freed" | "put_off" | "run_failed" | "held" | "recovered", ..)
+                | (.., "fair_share") => {}
                 _ => continue,
             }
             self.count(format!("logged {} {}", text("message"), text("reason")).trim());
@@ -155,6 +179,7 @@ impl Shared {
             promises,
             plan: Some(plan),
             outage: START..START,
+            loses_wakes: false,
             logs: Logs::capture(),
             processes: Vec::new(),
             current: 0,
@@ -222,6 +247,7 @@ impl Shared {
             deadline,
             ticket: None,
             batch: Vec::new(),
+            pool: None,
             faults: 0,
             lasting_faults,
             kill,

@@ -1,5 +1,6 @@
 //! Adds up what the functions' calls would be billed, from the engine's consumed capacity.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -16,7 +17,7 @@ pub struct Usage {
 }
 
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Usage>>);
+pub struct Meter(Arc<Mutex<BTreeMap<String, Usage>>>);
 
 struct Metered(Meter, Arc<dyn Transport>);
 
@@ -26,6 +27,14 @@ impl Meter {
     }
 
     pub fn take(&self) -> Usage {
+        self.take_by_key().into_values().fold(Usage::default(), |sum, it| Usage {
+            write_units: sum.write_units + it.write_units,
+            read_units: sum.read_units + it.read_units,
+        })
+    }
+
+    /// By partition key. Batches of reads are under an empty one.
+    pub fn take_by_key(&self) -> BTreeMap<String, Usage> {
         std::mem::take(&mut self.0.lock().unwrap())
     }
 }
@@ -40,11 +49,15 @@ impl Transport for Metered {
         let Self(Meter(usage), engines) = self;
         let target = request.headers()["x-amz-target"].to_str().unwrap();
         let is_write = target.ends_with("UpdateItem") || target.ends_with("DeleteItem");
-        if !is_write && !target.ends_with("GetItem") {
+        if !is_write && !target.ends_with("GetItem") && !target.ends_with("Query") {
             return engines.send(request, max_response_bytes).await;
         }
         // The engine does not check signatures.
         let mut body: Value = serde_json::from_slice(request.body()).unwrap();
+        let key = body["Key"]["pk"]["S"]
+            .as_str()
+            .or(body["ExpressionAttributeValues"][":key"]["S"].as_str());
+        let key = key.unwrap_or_default().to_owned();
         body["ReturnConsumedCapacity"] = "TOTAL".into();
         request.headers_mut().remove("content-length");
         let response =
@@ -59,7 +72,8 @@ impl Transport for Metered {
         } else {
             1.0
         };
-        let mut usage = usage.lock().unwrap();
+        let mut usages = usage.lock().unwrap();
+        let usage = usages.entry(key).or_default();
         *(if is_write { &mut usage.write_units } else { &mut usage.read_units }) += units;
         Ok(response)
     }

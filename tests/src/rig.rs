@@ -179,6 +179,19 @@ impl Rig {
         self.instance(Worker::new)
     }
 
+    /// Gives what is ready on the main queue to a worker that has just started, and so has just
+    /// read the overrides. What it finishes is deleted.
+    pub async fn work(&self) {
+        let worker = self.worker();
+        let invoke = async |message: Received| {
+            let batch = std::slice::from_ref(&message);
+            if worker.invoke(Queue::Main, batch, self.now() + PATIENCE).await.kept.is_empty() {
+                self.backend().queues.delete(Queue::Main, &message.receipt).await.unwrap();
+            }
+        };
+        futures::future::join_all(self.receive(Queue::Main).await.into_iter().map(invoke)).await;
+    }
+
     /// One to which everything on the queue has waited this much longer.
     pub fn worker_ahead_by(&self, time: Duration) -> Worker {
         self.instance(|backend, settings, dispatcher| {

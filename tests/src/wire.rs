@@ -28,6 +28,13 @@ pub struct Wire {
 /// The protocol's name for an update expression.
 pub fn step_of(update: &str) -> &'static str {
     let marks = [
+        ("ADD runs", "take permit"),
+        ("DELETE runs", "return permit"),
+        ("receipt =", "join line"),
+        ("woken_at =", "mark woken"),
+        ("served_at =", "standing"),
+        ("REMOVE joined_at", "line empty"),
+        (" trouble", "window"),
         ("DELETE holders", "release"),
         ("ADD in_flight", "acquire"),
         ("keep_until =", "tombstone"),
@@ -50,6 +57,7 @@ impl Wire {
             let step = match request["UpdateExpression"].as_str() {
                 Some(update) => step_of(update),
                 None if request["Key"]["pk"]["S"] == "control" => "overrides",
+                None if request["Key"]["sk"]["S"] == "rule" => "rule",
                 None => target.rsplit('.').next().unwrap(),
             };
             let call = Call { step: step.to_owned(), request };
@@ -71,13 +79,13 @@ impl Wire {
         *self.rule.lock().unwrap() = None;
     }
 
-    /// Without the reads of the overrides, which come by the clock and not by the delivery.
+    /// Without the reads of overrides and rules, which come by the clock and not by the delivery.
     pub fn steps(&self) -> Vec<String> {
         self.calls
             .all()
             .into_iter()
             .map(|call| call.step)
-            .filter(|step| step != "overrides")
+            .filter(|step| step != "overrides" && step != "rule")
             .collect()
     }
 

@@ -7,16 +7,20 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
+use super::fair_share::{FairShares, Share};
 use super::{Budget, LiveLimits};
 use crate::config::{Dispatch, Settings};
 use crate::model::{
-    Admission, Applicant, Envelope, Limits, Refusal, Role, Shape, Strategy, Summary, Ticket,
+    Admission, Applicant, Envelope, Limits, Refusal, Role, Shape, Strategy, Summary, Terms, Ticket,
     Timestamp, name,
 };
 use crate::platform;
 use crate::ports::{Backend, CallError, Outgoing, Queue};
 use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
 use crate::telemetry;
+
+/// How often one delivery looks again at a share that racing deliveries keep using up.
+const LOOKS_AT_A_SHARE: usize = 12;
 
 /// An event that holds its slots. If it is lost, they come back only when its ticket expires.
 #[must_use]
@@ -28,6 +32,7 @@ pub struct Gate {
     counters: Counters,
     ledger: Ledger,
     conversations: Conversations,
+    shares: FairShares,
     pub limits: LiveLimits,
 }
 
@@ -36,7 +41,8 @@ impl Gate {
         let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
         let conversations = Conversations::new(backend.clone());
         let limits = LiveLimits::new(backend.clone(), settings.limits.clone());
-        Self { backend, settings, counters, ledger, conversations, limits }
+        let shares = FairShares::new(backend.clone());
+        Self { backend, settings, counters, ledger, conversations, shares, limits }
     }
 
     pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
@@ -49,12 +55,14 @@ impl Gate {
         budget: Budget,
     ) -> Result<Reservation, Refusal> {
         // Never having read the overrides, it cannot know that the gate is open.
-        let limits =
-            self.limits.in_force(budget.acquire_by()).await.or(Err(Refusal::StoreUnavailable))?;
-        check_open(&limits, &applicant.event)?;
-        let scopes = scopes(&applicant.event, &limits);
+        let in_force = self.limits.for_tenant(&applicant.event.tenant, budget.acquire_by()).await;
+        let (limits, terms) = in_force.or(Err(Refusal::StoreUnavailable))?;
+        check_open(&limits, &terms, &applicant.event)?;
+        let has_a_share = self.settings.is_fair() && !applicant.event.is_stop();
+        // A share has the tenant's ceiling in it.
+        let scopes = scopes(&applicant.event, &limits, terms.ceiling.filter(|_| !has_a_share));
         // Spares taking a tenant's slot only to give it back.
-        if matches!(scopes[0].0, Scope::Tenant(_))
+        if (has_a_share || matches!(scopes[0].0, Scope::Tenant(_)))
             && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
         {
             return Err(Refusal::GlobalLimit);
@@ -63,25 +71,81 @@ impl Gate {
         let now = self.backend.now();
         let ticket = self.backend.new_ticket(now + self.settings.detach_timeout);
         let mut envelope = Envelope::new(ticket, now, applicant);
-        for (scope, limit, when_full) in scopes {
-            let acquired = self.counters.acquire(&scope, limit, ticket, budget.acquire_by()).await;
-            envelope.needs_tombstone |= acquired.needs_tombstone;
-            let refusal = match acquired.slot {
-                Ok(slot) => {
-                    envelope.slots.push(slot);
-                    continue;
+        let take_all = async {
+            if has_a_share {
+                self.take_share(&mut envelope, &terms, limits.global, budget).await?;
+            }
+            for (scope, limit, when_full) in scopes {
+                if !self.take(&mut envelope, &scope, limit, budget).await? {
+                    return Err(when_full);
                 }
-                Err(NoSlot::Full) => when_full,
-                Err(NoSlot::Unavailable { cause, in_doubt }) => {
-                    telemetry::call_failed("acquire", &envelope, &cause);
-                    envelope.slots.extend(in_doubt);
-                    Refusal::StoreUnavailable
-                }
-            };
+            }
+            Ok(())
+        };
+        if let Err(refusal) = take_all.await {
             self.release(&envelope, budget).await;
             return Err(refusal);
         }
         Ok(Reservation(envelope))
+    }
+
+    /// False if the scope is full.
+    async fn take(
+        &self,
+        envelope: &mut Envelope,
+        scope: &Scope,
+        limit: u32,
+        budget: Budget,
+    ) -> Result<bool, Refusal> {
+        let acquired =
+            self.counters.acquire(scope, limit, envelope.ticket, budget.acquire_by()).await;
+        envelope.needs_tombstone |= acquired.needs_tombstone;
+        match acquired.slot {
+            Ok(slot) => {
+                envelope.slots.push(slot);
+                Ok(true)
+            }
+            Err(NoSlot::Full) => Ok(false),
+            Err(NoSlot::Unavailable { cause, in_doubt }) => {
+                telemetry::call_failed("acquire", envelope, &cause);
+                envelope.slots.extend(in_doubt);
+                Err(Refusal::StoreUnavailable)
+            }
+        }
+    }
+
+    /// Takes the tenant's slot, within both its ceiling and its fair share of the backlog.
+    async fn take_share(
+        &self,
+        envelope: &mut Envelope,
+        terms: &Terms,
+        fleet_limit: u32,
+        budget: Budget,
+    ) -> Result<(), Refusal> {
+        let (tenant, mut refused_at) = (envelope.event.tenant.clone(), None);
+        let (scope, ceiling) = (Scope::Tenant(tenant.clone()), terms.ceiling.unwrap_or(u32::MAX));
+        for _ in 0..LOOKS_AT_A_SHARE {
+            let limit = match self
+                .shares
+                .share(&tenant, terms, fleet_limit, refused_at, budget.acquire_by())
+                .await
+            {
+                Ok(Share::UpTo(limit)) => limit.min(ceiling),
+                Ok(Share::UsedUp) => break,
+                Ok(Share::FleetIsFull) => return Err(Refusal::GlobalLimit),
+                Err(cause) => {
+                    telemetry::call_failed("read the shares", envelope, &cause);
+                    return Err(Refusal::StoreUnavailable);
+                }
+            };
+            if self.take(envelope, &scope, limit, budget).await? {
+                return Ok(());
+            } else if limit == ceiling {
+                return Err(Refusal::TenantLimit);
+            }
+            refused_at = Some(limit);
+        }
+        Err(Refusal::FairShare)
     }
 
     pub async fn enqueue(
@@ -180,9 +244,9 @@ impl Gate {
     }
 }
 
-pub fn check_open(limits: &Limits, event: &Summary) -> Result<(), Refusal> {
+pub fn check_open(limits: &Limits, terms: &Terms, event: &Summary) -> Result<(), Refusal> {
     let passes_a_block = event.is_stop() || platform::withdraws_access(event);
-    if limits.blocked.contains(&event.tenant.lowercased()) && !passes_a_block {
+    if terms.is_blocked && !passes_a_block {
         return Err(Refusal::Blocked);
     }
     // What was admitted before the gate closed can still be stopped.
@@ -194,7 +258,7 @@ pub fn check_open(limits: &Limits, event: &Summary) -> Result<(), Refusal> {
 }
 
 /// The tenant's counter comes first, so that a flooding tenant never writes to the global one.
-fn scopes(event: &Summary, limits: &Limits) -> Vec<(Scope, u32, Refusal)> {
+fn scopes(event: &Summary, limits: &Limits, ceiling: Option<u32>) -> Vec<(Scope, u32, Refusal)> {
     if event.is_stop() {
         return vec![
             (
@@ -205,7 +269,7 @@ fn scopes(event: &Summary, limits: &Limits) -> Vec<(Scope, u32, Refusal)> {
             (Scope::Stops, Limits::STOPS, Refusal::StopLimit),
         ];
     }
-    let ceiling = limits.ceiling(&event.tenant);
+
     let tenant = ceiling.map(|it| (Scope::Tenant(event.tenant.clone()), it, Refusal::TenantLimit));
     tenant.into_iter().chain([(Scope::Global, limits.global, Refusal::GlobalLimit)]).collect()
 }

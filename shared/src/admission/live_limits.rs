@@ -1,64 +1,109 @@
 //! The limits in force: the deployed ones, under the operators' overrides as last read.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::lock::Mutex;
-
-use crate::model::{Limits, Timestamp};
+use crate::model::{Limits, Rule, Tenant, Terms, Timestamp};
 use crate::ports::{Backend, CallError};
-use crate::store::Overrides;
+use crate::store::{Overrides, rules};
 use crate::telemetry;
 
 /// With a read's own time, this keeps an instance within five seconds of a change.
-const FRESH_FOR: Duration = Duration::from_secs(3);
+pub const FRESH_FOR: Duration = Duration::from_secs(3);
 /// With limits in hand, a slow read is not worth much of a delivery's time.
 const REFRESH_TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const RULES_REMEMBERED: usize = 4096;
 
 /// One instance's view of the limits in force.
 pub struct LiveLimits {
     backend: Backend,
     deployed: Limits,
     /// Held across a read, so that a burst of deliveries makes one.
-    known: Mutex<Option<Known>>,
+    known: futures::lock::Mutex<Option<Known<Arc<Limits>>>>,
+    rules: Mutex<HashMap<Tenant, Known<Rule>>>,
 }
 
-struct Known {
-    limits: Arc<Limits>,
+#[derive(Clone)]
+struct Known<T> {
+    value: T,
     fresh_until: Timestamp,
 }
 
 impl LiveLimits {
     pub fn new(backend: Backend, deployed: Limits) -> Self {
-        Self { backend, deployed, known: Mutex::new(None) }
+        Self { backend, deployed, known: None.into(), rules: Mutex::default() }
     }
 
     /// Starts from overrides that were read while the function started.
     pub async fn adopt(&self, overrides: &Overrides, read_at: Timestamp) {
-        let limits = Arc::new(overrides.over(&self.deployed));
-        *self.known.lock().await = Some(Known { limits, fresh_until: read_at + FRESH_FOR });
+        let value = Arc::new(overrides.over(&self.deployed));
+        *self.known.lock().await = Some(Known { value, fresh_until: read_at + FRESH_FOR });
     }
 
     /// Fails only if the overrides have never been read. After that, the last known ones hold.
     pub async fn in_force(&self, deadline: Timestamp) -> Result<Arc<Limits>, CallError> {
-        let mut known = self.known.lock().await;
-        let now = self.backend.now();
-        if let Some(known) = known.as_ref().filter(|it| now < it.fresh_until) {
-            return Ok(known.limits.clone());
+        Ok(self.known_limits(deadline).await?.value)
+    }
+
+    /// As `in_force`, with a tenant's terms.
+    pub async fn for_tenant(
+        &self,
+        tenant: &Tenant,
+        deadline: Timestamp,
+    ) -> Result<(Arc<Limits>, Terms), CallError> {
+        let Known { value: limits, fresh_until } = self.known_limits(deadline).await?;
+        let mut rule = Rule::default();
+        if limits.has_stored_rules && self.backend.schedule.is_some() {
+            let last = self.rules().get(tenant).cloned();
+            let read = |deadline| rules::read(&self.backend, tenant, deadline);
+            let mut known = self.refreshed(last, deadline, read).await?;
+            // A rule that moves out of the overrides must be looked for as soon as it has gone.
+            known.fresh_until = known.fresh_until.min(fresh_until);
+            rule = known.value.clone();
+            let mut remembered = self.rules();
+            if remembered.len() >= RULES_REMEMBERED {
+                remembered.clear();
+            }
+            remembered.insert(tenant.clone(), known);
         }
-        let deadline = if known.is_some() { deadline.min(now + REFRESH_TIMEOUT) } else { deadline };
-        let (limits, fresh_until) = match Overrides::read(&self.backend, deadline).await {
-            Ok(overrides) => (Arc::new(overrides.over(&self.deployed)), now + FRESH_FOR),
+        let terms = limits.terms(tenant, &rule);
+        Ok((limits, terms))
+    }
+
+    async fn known_limits(&self, deadline: Timestamp) -> Result<Known<Arc<Limits>>, CallError> {
+        let mut known = self.known.lock().await;
+        let read = |deadline| async move {
+            Ok(Arc::new(Overrides::read(&self.backend, deadline).await?.over(&self.deployed)))
+        };
+        let refreshed = self.refreshed(known.clone(), deadline, read).await?;
+        Ok(known.insert(refreshed).clone())
+    }
+
+    async fn refreshed<T, Read: Future<Output = Result<T, CallError>>>(
+        &self,
+        last: Option<Known<T>>,
+        deadline: Timestamp,
+        read: impl FnOnce(Timestamp) -> Read,
+    ) -> Result<Known<T>, CallError> {
+        let now = self.backend.now();
+        let deadline = match last {
+            Some(last) if now < last.fresh_until => return Ok(last),
+            Some(_) => deadline.min(now + REFRESH_TIMEOUT),
+            None => deadline,
+        };
+        match read(deadline).await {
+            Ok(value) => Ok(Known { value, fresh_until: now + FRESH_FOR }),
             Err(cause) => {
                 telemetry::step_failed("read the overrides", &cause);
-                (
-                    known.as_ref().ok_or(cause)?.limits.clone(),
-                    self.backend.now() + PAUSE_AFTER_FAILURE,
-                )
+                let fresh_until = self.backend.now() + PAUSE_AFTER_FAILURE;
+                Ok(Known { fresh_until, ..last.ok_or(cause)? })
             }
-        };
-        *known = Some(Known { limits: limits.clone(), fresh_until });
-        Ok(limits)
+        }
+    }
+
+    fn rules(&self) -> MutexGuard<'_, HashMap<Tenant, Known<Rule>>> {
+        self.rules.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,11 +2,12 @@
 //! replay all admit through the one [`Gate`].
 
 mod budget;
+mod fair_share;
 mod gate;
 mod live_limits;
 mod parking;
 
 pub use budget::Budget;
 pub use gate::{Gate, check_open};
-pub use live_limits::LiveLimits;
+pub use live_limits::{FRESH_FOR, LiveLimits};
 pub use parking::park;

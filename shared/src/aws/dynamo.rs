@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::types::{
     AttributeValue, KeysAndAttributes, ReturnValue, ReturnValuesOnConditionCheckFailure,
 };
 
-use crate::ports::{Batch, CallError, Item, Page, Table, Write, Written};
+use crate::ports::{Batch, CallError, Consistency, Item, Page, SortedTable, Table, Write, Written};
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -57,13 +57,58 @@ impl Table for DynamoTable {
     }
 }
 
+#[async_trait]
+impl SortedTable for DynamoTable {
+    async fn write(&self, write: &Write) -> Result<Written, CallError> {
+        Table::write(self, write).await
+    }
+
+    async fn get(
+        &self,
+        key: &str,
+        sort: &str,
+        consistency: Consistency,
+    ) -> Result<Item, CallError> {
+        let request =
+            self.client.get_item().table_name(&self.name).set_key(Some(sorted(key, Some(sort))));
+        Ok(item(request.consistent_read(consistency == Consistency::Strong).send().await?.item))
+    }
+
+    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError> {
+        let request = self
+            .client
+            .query()
+            .table_name(&self.name)
+            .key_condition_expression(format!("{} = :key", Item::KEY))
+            .expression_attribute_values(":key", AttributeValue::S(key.to_owned()))
+            .consistent_read(true)
+            .limit(most.try_into().unwrap_or(i32::MAX));
+        let request = match after {
+            None => request,
+            Some(after) => request
+                .key_condition_expression(format!(
+                    "{} = :key AND {} > :after",
+                    Item::KEY,
+                    Item::SORT_KEY
+                ))
+                .expression_attribute_values(":after", AttributeValue::S(after.to_owned())),
+        };
+        let reply = request.send().await?;
+        let last = reply.last_evaluated_key.filter(|key| !key.is_empty());
+        Ok(Page {
+            items: reply.items.into_iter().flatten().map(Item).collect(),
+            next: last.map(|key| Item(key).sort_key().to_owned()),
+        })
+    }
+}
+
 impl DynamoTable {
     async fn update(&self, write: &Write, expression: &str) -> Result<Written, CallError> {
         let request = self
             .client
             .update_item()
             .table_name(&self.name)
-            .set_key(Some(keyed(&write.key)))
+            .set_key(Some(sorted(&write.key, write.sort.as_deref())))
             .update_expression(expression)
             .set_condition_expression(write.condition.clone())
             .set_expression_attribute_names(unless_empty(&write.names))
@@ -86,7 +131,7 @@ impl DynamoTable {
             .client
             .delete_item()
             .table_name(&self.name)
-            .set_key(Some(keyed(&write.key)))
+            .set_key(Some(sorted(&write.key, write.sort.as_deref())))
             .set_condition_expression(write.condition.clone())
             .set_expression_attribute_names(unless_empty(&write.names))
             .set_expression_attribute_values(unless_empty(&write.values))
@@ -105,6 +150,12 @@ impl DynamoTable {
 
 fn keyed(key: &str) -> Attributes {
     HashMap::from([(Item::KEY.to_owned(), AttributeValue::S(key.to_owned()))])
+}
+
+fn sorted(key: &str, sort: Option<&str>) -> Attributes {
+    let mut key = keyed(key);
+    key.extend(sort.map(|it| (Item::SORT_KEY.to_owned(), AttributeValue::S(it.to_owned()))));
+    key
 }
 
 fn key_of(attributes: Attributes) -> String {

@@ -102,6 +102,7 @@ impl Aws {
         Backend {
             counters: Arc::new(table(&resources.counters_table)),
             events: Arc::new(table(&resources.events_table)),
+            schedule: resources.schedule_table.as_deref().map(|name| Arc::new(table(name)) as _),
             queues: Arc::new(sqs::SqsQueues::new(self.clone(), resources.queue_urls.clone())),
             clock: Arc::new(SystemClock),
             random: Arc::new(SystemRandom),

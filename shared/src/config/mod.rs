@@ -30,7 +30,7 @@ const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
 
 /// Well under the work queues' `maxReceiveCount`, which throttling also uses up.
 const HIGHEST_MAX_ATTEMPTS: u32 = 25;
-const _: () = assert!(Queue::MAX_RECEIVES >= 4 * HIGHEST_MAX_ATTEMPTS);
+const _: () = assert!(Queue::LEAST_MAX_RECEIVES >= 4 * HIGHEST_MAX_ATTEMPTS);
 
 /// Which secrets must be there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +59,25 @@ pub enum Dispatch {
     Sync,
 }
 
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::EnumString,
+    strum::VariantNames,
+    strum::Display,
+    serde::Serialize,
+)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Scheduling {
+    /// Messages run as the queue gives them out.
+    Fifo,
+    Fair,
+}
+
 /// What a target's 404 is taken to mean, on a platform that has a handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -80,6 +99,9 @@ pub struct Settings {
     pub max_attempts: u32,
     pub retry_backoff: Duration,
     pub worker_concurrency: u32,
+    pub scheduler: Scheduling,
+    /// Those that each pool's queue may have at once, whether they run a handler or only look.
+    pub worker_invocations: u32,
     pub strategy: Strategy,
     pub debounce_interval: Duration,
     pub pass_through: Selectors,
@@ -99,8 +121,13 @@ impl Settings {
         purpose: Purpose,
     ) -> Result<(Self, Resources), SettingsError> {
         let mut reader = Reader::new(variables);
-        let loaded = (Self::read(&mut reader, purpose), Resources::read(&mut reader));
-        reader.finish(loaded)
+        let (settings, resources) =
+            (Self::read(&mut reader, purpose), Resources::read(&mut reader));
+        if settings.is_fair() && resources.schedule_table.is_none() {
+            let why = "must be set for SCHEDULER=fair: deploy this release's template.yaml";
+            reader.mistake("SCHEDULE_TABLE", why);
+        }
+        reader.finish((settings, resources))
     }
 
     /// For the CLI, which must operate a stack of any release: a value that it cannot read is given
@@ -132,9 +159,10 @@ impl Settings {
         let wait = duration_up_to(LONGEST_WAIT);
         let dispatch = reader.or("DISPATCH", "deferred", choice);
         let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
+        let workers = limits::Workers::read(reader);
         let settings = Self {
             dispatch,
-            limits: Limits::read(reader, dispatch),
+            limits: Limits::read(reader, dispatch, workers),
             detach_timeout: reader.or("DETACH_TIMEOUT", "30m", &wait),
             expiry_grace: reader.or("EXPIRY_GRACE", "60s", &wait),
             handler_timeout,
@@ -143,7 +171,9 @@ impl Settings {
                 .unwrap_or(handler_timeout + Duration::from_secs(2)),
             max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=HIGHEST_MAX_ATTEMPTS)),
             retry_backoff: reader.or("RETRY_BACKOFF", "5s", &wait),
-            worker_concurrency: reader.or("WORKER_CONCURRENCY", "50", number(1..=1000)),
+            worker_concurrency: workers.concurrency,
+            scheduler: workers.scheduler,
+            worker_invocations: workers.invocations,
             strategy: reader.or("STRATEGY", "serial", choice),
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
             pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_shapes),
@@ -188,6 +218,12 @@ impl Settings {
         if self.strategy == Strategy::Debounce && self.debounce_interval >= self.detach_timeout {
             reader.mistake("DEBOUNCE_INTERVAL", "every message would outlast DETACH_TIMEOUT");
         }
+        if self.limits.running_per_tenant > 0
+            && !self.is_fair()
+            && !reader.could_not_parse("SCHEDULER")
+        {
+            reader.mistake("MAX_RUNNING_PER_TENANT", "it needs SCHEDULER=fair");
+        }
         if purpose == Purpose::Ingress && !self.platforms().any(PlatformSettings::is_on) {
             let names = Vec::from_iter(platform::profiles().map(|it| it.variables.secret));
             let others = names[1..].join(" or ");
@@ -196,6 +232,10 @@ impl Settings {
                 format!("set this or {others}; with neither, no webhook can be taken"),
             );
         }
+    }
+
+    pub fn is_fair(&self) -> bool {
+        self.scheduler == Scheduling::Fair
     }
 
     pub fn platform(&self, adapter: Adapter) -> &PlatformSettings {

@@ -11,6 +11,8 @@ use crate::ports::{Queue, Reader};
 pub struct Resources {
     pub counters_table: String,
     pub events_table: String,
+    /// Without it there is no fair scheduler, no pause and no plan.
+    pub schedule_table: Option<String>,
     pub queue_urls: BTreeMap<Queue, String>,
 }
 
@@ -29,6 +31,7 @@ impl Resources {
             queue_urls: Queue::VARIANTS.iter().map(|queue| (*queue, url(*queue))).collect(),
             counters_table: reader.required("COUNTERS_TABLE"),
             events_table: reader.required("EVENTS_TABLE"),
+            schedule_table: reader.text("SCHEDULE_TABLE").map(str::to_owned),
         }
     }
 

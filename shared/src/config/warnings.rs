@@ -34,6 +34,11 @@ impl Settings {
         warnings.extend(of_list(variables, "TENANT_LIMITS", tenants));
         warnings.extend(likely_milliseconds(variables));
         warnings.extend(self.waits_that_outlast_a_ticket());
+        warnings.extend((self.limits.workers < self.worker_concurrency).then(|| {
+            let (used, wanted) = (self.limits.workers, self.worker_concurrency);
+            let why = format!("a tenth is kept for looking at messages, so only {used} of the {wanted} workers can run: raise it");
+            warning("WORKER_INVOCATIONS", why)
+        }));
         warnings
     }
 

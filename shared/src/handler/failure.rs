@@ -28,6 +28,8 @@ use crate::ports::causes;
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) retry_policy: RetryPolicy,
+    /// The app could take no work just then, whatever the event.
+    pub(crate) is_apps_trouble: bool,
     reason: String,
     code: Option<String>,
 }
@@ -42,22 +44,23 @@ pub(crate) enum RetryPolicy {
 impl Failure {
     /// Runs the event again after the back-off, while it has attempts and time left.
     pub fn retry(reason: impl Display) -> Self {
-        Self { retry_policy: RetryPolicy::Retry, reason: reason.to_string(), code: None }
+        Self::new(RetryPolicy::Retry, reason)
     }
 
     /// As [`Failure::retry`], but after `delay`: for a rate limit that says when it ends. A delay
-    /// of under a second counts as none, and the usual back-off is taken.
+    /// of under a second counts as none, and the usual back-off is taken. The fair scheduler takes
+    /// this for the app's trouble, so it spends no attempt and slows the tenant's other events.
     pub fn retry_after(delay: Duration, reason: impl Display) -> Self {
-        Self {
-            retry_policy: RetryPolicy::RetryAfter(delay),
-            reason: reason.to_string(),
-            code: None,
-        }
+        Self::new(RetryPolicy::RetryAfter(delay), reason).with_apps_trouble(true)
     }
 
     /// Sends the event to the dead-letter queue now.
     pub fn permanent(reason: impl Display) -> Self {
-        Self { retry_policy: RetryPolicy::Never, reason: reason.to_string(), code: None }
+        Self::new(RetryPolicy::Never, reason)
+    }
+
+    fn new(retry_policy: RetryPolicy, reason: impl Display) -> Self {
+        Self { retry_policy, is_apps_trouble: false, reason: reason.to_string(), code: None }
     }
 
     /// The platform's own code, if Slack or Linear refused a call. Slack's are as it writes them,
@@ -84,6 +87,18 @@ impl Failure {
         Self { code, ..self }
     }
 
+    pub(crate) fn with_apps_trouble(self, is_apps_trouble: bool) -> Self {
+        Self { is_apps_trouble, ..self }
+    }
+
+    /// Taken at its word, a wait of under a second would spend every attempt at once.
+    pub(crate) fn asked_wait(&self) -> Option<Duration> {
+        match self.retry_policy {
+            RetryPolicy::RetryAfter(wait) if wait >= Duration::from_secs(1) => Some(wait),
+            _ => None,
+        }
+    }
+
     /// The failure that an HTTP error stands for.
     pub(crate) fn of_response(response: &Response<Bytes>, now: Timestamp, reason: String) -> Self {
         let status = response.status();
@@ -92,7 +107,7 @@ impl Failure {
         } else {
             RetryPolicy::Never
         };
-        Self { retry_policy, reason, code: None }
+        Self::new(retry_policy, reason).with_apps_trouble(matches!(status.as_u16(), 429 | 503))
     }
 }
 

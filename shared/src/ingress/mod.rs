@@ -17,8 +17,8 @@ use crate::config::Settings;
 use crate::dispatch::{Dispatcher, GATE_HEADER};
 use crate::handler::Event;
 use crate::model::{
-    Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Ticket,
-    Timestamp,
+    Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Rule,
+    Ticket, Timestamp,
 };
 use crate::platform::{self, Delivery, Verified, plain_text};
 use crate::ports::{Backend, CallError};
@@ -182,9 +182,13 @@ impl Ingress {
         budget: Budget,
     ) -> Result<Response<Bytes>, Decision> {
         // It needs nothing of the store, so it goes ahead when the overrides cannot be read.
-        let limits = self.gate.limits.in_force(budget.optional_read_by()).await;
-        let limits = limits.as_deref().unwrap_or(&self.settings.limits);
-        check_open(limits, &event.summary).map_err(Decision::Refused)?;
+        let (tenant, deployed) = (event.tenant(), &self.settings.limits);
+        let in_force = self.gate.limits.for_tenant(tenant, budget.optional_read_by()).await;
+        let (limits, terms) = match &in_force {
+            Ok((limits, terms)) => (&**limits, *terms),
+            Err(_) => (deployed, deployed.terms(tenant, &Rule::default())),
+        };
+        check_open(limits, &terms, &event.summary).map_err(Decision::Refused)?;
         self.gate.record_passed_through_stop(&event.summary, budget.optional_read_by()).await;
         let answer = self.dispatcher.pass_through(event, signed_at).await;
         answer.map_err(|failure| Decision::Unanswered(failure.to_string()))

@@ -70,6 +70,9 @@ async fn serve_worker(bot: Bot) -> Result<(), Error> {
     let start = Start::new(Purpose::Worker).await?;
     let dispatcher = start.dispatcher(bot).await?;
     let worker = Worker::new(start.backend.clone(), start.settings.clone(), dispatcher);
+    if let Some((overrides, read_at)) = &start.overrides {
+        worker.limits.adopt(overrides, *read_at).await;
+    }
     let name = |queue: &Queue| start.resources.queue_urls[queue].rsplit('/').next();
     lambda_runtime::run(service_fn(|invocation: LambdaEvent<SqsEvent>| async {
         let LambdaEvent { payload: SqsEvent { records, .. }, context } = invocation;

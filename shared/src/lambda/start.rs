@@ -51,7 +51,7 @@ impl Start {
             }
             Ok::<_, Error>(())
         };
-        // Only the ingress keeps them. For the others, this opens the connection.
+        // For the sweeper, this only opens the connection.
         let overrides = Overrides::read(&backend, now + WARM_UP);
         let queue = backend.clock.until(now + WARM_UP, async {
             if is_ingress {

@@ -1,9 +1,9 @@
-//! How much may be in flight. `config` reads these from the variables, `store` holds the live
-//! overrides of them, and `admission` enforces them.
+//! How much may be in flight, and running. `config` reads these from the variables, `store` holds the live
+//! overrides of them, and `admission` and `scheduler` enforce them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::Tenant;
+use super::{Plan, PlanName, Rule, Tenant, Terms};
 
 #[derive(
     Clone,
@@ -32,22 +32,58 @@ pub struct Limits {
     pub per_tenant: u32,
     /// Exceptions to `per_tenant`, under lowercased names, each with its name as written.
     pub tenants: BTreeMap<Tenant, (Tenant, u32)>,
-    /// Lowercased. Only an override blocks.
-    pub blocked: BTreeSet<Tenant>,
+    /// The permits of each pool.
+    pub workers: u32,
+    /// The highest that an override may set them.
+    pub most_workers: u32,
+    /// Each tenant's running cap. 0 is none.
+    pub running_per_tenant: u32,
+    /// This and the rest come only from overrides.
+    pub is_paused: bool,
+    pub plans: BTreeMap<PlanName, Plan>,
+    /// The rules that came with the overrides, under lowercased names.
+    pub rules: BTreeMap<Tenant, Rule>,
+    /// Whether a tenant may also have a rule in the schedule table.
+    pub has_stored_rules: bool,
 }
 
 impl Limits {
     /// The highest that any of them may be.
     pub const MAX: u32 = 1_000_000;
 
+    /// The most invocations that Lambda lets one queue have.
+    pub const MAX_WORKERS: u32 = 1000;
+
     /// The stops that may be in flight. The template gives them as many workers, so that none waits.
     pub const STOPS: u32 = 48;
     pub const STOPS_PER_TENANT: u32 = Self::STOPS / 4;
 
-    /// None if the tenant has no ceiling, and so no counter.
-    pub fn ceiling(&self, tenant: &Tenant) -> Option<u32> {
-        let limit =
-            self.tenants.get(&tenant.lowercased()).map_or(self.per_tenant, |(_, limit)| *limit);
-        (limit > 0).then_some(limit)
+    /// A plan, with what it leaves out taken from the plan `default` and then from the settings.
+    pub fn plan(&self, name: Option<&PlanName>) -> Plan {
+        let named = |name: &PlanName| self.plans.get(name).copied().unwrap_or_default();
+        let deployed = Plan {
+            weight: Some(1),
+            running: Some(self.running_per_tenant),
+            backlog: Some(self.per_tenant),
+        };
+        name.map(named).unwrap_or_default().or(named(&PlanName::default())).or(deployed)
+    }
+
+    /// `stored` is the tenant's rule in the schedule table.
+    pub fn terms(&self, tenant: &Tenant, stored: &Rule) -> Terms {
+        let tenant = tenant.lowercased();
+        let rules = || self.rules.get(&tenant).into_iter().chain([stored]);
+        let plan = self.plan(stored.plan.as_ref());
+        let ceiling = rules()
+            .find_map(|rule| rule.ceiling)
+            .or(self.tenants.get(&tenant).map(|(_, limit)| *limit))
+            .or(plan.backlog);
+        Terms {
+            ceiling: ceiling.filter(|it| *it > 0),
+            cap: plan.running.filter(|it| *it > 0),
+            weight: plan.weight.unwrap_or(1).max(1),
+            is_blocked: rules().any(|rule| rule.is_blocked),
+            is_paused: self.is_paused || rules().any(|rule| rule.is_paused),
+        }
     }
 }

@@ -10,14 +10,17 @@ mod limits;
 pub mod name;
 mod outcome;
 mod payload;
+mod plan;
 mod strategy;
 mod summary;
+mod tag;
 #[warn(missing_docs)]
 mod tenant;
 #[cfg(test)]
 mod tests;
 mod ticket;
 mod time;
+mod window;
 
 pub use adapter::Adapter;
 pub use body::{MAX_BODY_BYTES, PackedBody};
@@ -25,10 +28,15 @@ pub use envelope::{Applicant, Death, DeathReason, Envelope, Unreadable};
 pub use finding::{Finding, SettingWarning};
 pub use ids::{ConversationId, EventId};
 pub use limits::{Admission, Limits};
-pub use outcome::{BadRequestKind, Decision, Outcome, Refusal, Sweep, truncate_error};
+pub use outcome::{
+    BadRequestKind, Decision, Outcome, Refusal, ScheduleSweep, Sweep, truncate_error,
+};
 pub use payload::{Invalid, MAX_VALUES, Payload};
+pub use plan::{Plan, PlanName, Rule, Terms};
 pub use strategy::Strategy;
 pub use summary::{Role, Shape, Summary};
+pub use tag::Tag;
 pub use tenant::{ParseTenantError, Tenant};
 pub use ticket::Ticket;
 pub use time::{CLOCK_SKEW, PlatformTime, Timestamp, millis};
+pub use window::{Hold, Trouble, Window};

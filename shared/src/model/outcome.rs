@@ -51,6 +51,8 @@ impl Decision {
 pub enum Refusal {
     GlobalLimit,
     TenantLimit,
+    /// The tenant holds as much of the backlog as is fair.
+    FairShare,
     StopLimit,
     Closed,
     /// By the operator. It is acknowledged all the same.
@@ -97,6 +99,17 @@ pub struct Sweep {
     pub in_flight: u64,
     pub limit: u32,
     pub oldest_seconds: u64,
+    /// Only under the fair scheduler.
+    #[serde(flatten)]
+    pub schedule: Option<ScheduleSweep>,
+}
+
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct ScheduleSweep {
+    pub running: u64,
+    pub held_tenants: u64,
+    /// The longest that a tenant, or the fleet, has been held for the app's trouble.
+    pub held_seconds: u64,
 }
 
 /// As much of an error as is stored and logged.

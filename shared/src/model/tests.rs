@@ -2,10 +2,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::Value;
 
-use super::{
-    Admission, Applicant, CLOCK_SKEW, Envelope, Limits, PackedBody, Role, Tenant, Ticket, Timestamp,
-};
+use super::{Applicant, CLOCK_SKEW, Envelope, PackedBody, Role, Rule, Ticket, Timestamp};
+use crate::config::{Purpose, Settings};
 use crate::platform::testing::{NOW, fixture, seeded};
+use crate::ports::Variables;
 
 const GOLDEN: &str = include_str!("../../../tests/golden/v1/dead-letter.json");
 
@@ -19,18 +19,15 @@ fn a_time_ahead_of_its_arrival_by_more_than_the_clocks_may_differ_becomes_the_ar
 
 #[test]
 fn a_tenants_own_limit_beats_the_shared_one_in_any_case_and_zero_is_none() {
-    let tenant = |name: &str| name.parse::<Tenant>().unwrap();
-    let limits = |per_tenant| Limits {
-        admission: Admission::Open,
-        global: 100,
-        per_tenant,
-        tenants: [(tenant("slack:tbig"), (tenant("slack:TBig"), 9))].into(),
-        blocked: [].into(),
+    let ceilings = |per_tenant| {
+        let variables =
+            [("MAX_DETACHED_PER_TENANT", per_tenant), ("TENANT_LIMITS", "slack:TBig=9")];
+        let limits =
+            Settings::parse(&Variables::from_iter(variables), Purpose::Worker).unwrap().limits;
+        ["slack:TBIG", "slack:T1"]
+            .map(|it| limits.terms(&it.parse().unwrap(), &Rule::default()).ceiling)
     };
-    let ceilings =
-        |limits: Limits| ["slack:TBIG", "slack:T1"].map(|it| limits.ceiling(&tenant(it)));
-    assert_eq!(ceilings(limits(2)), [Some(9), Some(2)]);
-    assert_eq!(ceilings(limits(0)), [Some(9), None]);
+    assert_eq!([ceilings("2"), ceilings("0")], [[Some(9), Some(2)], [Some(9), None]]);
 }
 
 proptest! {

@@ -15,7 +15,7 @@ use crate::model::Timestamp;
 use crate::ports::{Backend, CallError, Queue, Variables};
 
 /// How long an operation goes on resending one call.
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// An operator can be an ocean away from the stack.
 const REMOTE_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(6);
 

@@ -7,7 +7,9 @@ mod deployment;
 mod doctor;
 mod explain;
 mod limits;
+mod plans;
 mod status;
+mod tenant_list;
 
 use std::time::Duration;
 
@@ -16,7 +18,9 @@ pub use deployment::{Deployment, Hosting};
 pub use doctor::Check;
 pub use explain::{EventHistory, EventQuery, EventState};
 pub use limits::{Caveat, Changed, LimitsInForce};
-pub use status::Status;
+pub use plans::{Assigned, PlanInForce};
+pub use status::{Activity, Status};
+pub use tenant_list::{MAX_LIST_BYTES, read_tenant_list};
 
 use crate::model::millis;
 use crate::ports::CallError;
@@ -55,6 +59,7 @@ fn every_operation_can_move_between_threads(
 ) {
     fn is_send(_: impl Send) {}
     is_send((it.status(), it.limits(), it.open(), it.explain(query, drop)));
+    is_send((it.plans(), it.assign(Default::default(), &[], || {})));
     is_send(it.visit_dead_letters(&Default::default(), dead_letters::Action::List, observer));
     is_send(it.doctor(&Default::default(), None));
 }

@@ -1,32 +1,45 @@
-//! What is in flight, against which limits.
+//! What is in flight, against which limits, and what is running, waiting, paused and held.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::deployment::Depth;
 use super::{Deployment, OperationError, failed};
-use crate::config::Dispatch;
-use crate::model::{Admission, Tenant, millis};
+use crate::config::{Dispatch, Scheduling};
+use crate::model::{
+    Admission, Limits, PlanName, Rule, Tag, Tenant, Ticket, Timestamp, Window, millis,
+};
 use crate::ports::Queue;
-use crate::store::{Counters, Scope, Shard};
+use crate::store::{Counters, Schedule, Scope, Shard, rules};
 
 #[derive(Serialize)]
 pub struct Status {
     pub admission: Admission,
     pub dispatch: Dispatch,
+    pub scheduler: Scheduling,
     pub limit: u32,
     pub in_flight: u64,
     pub stops_in_flight: u64,
+    /// For each pool.
+    pub workers: u32,
+    /// Only the fair scheduler knows.
+    #[serde(flatten)]
+    pub activity: Option<Activity>,
+    pub paused: bool,
     /// Busiest first.
     pub tenants: Vec<TenantUse>,
-    /// A tenant with no ceiling has no counter, so it is missing from `tenants`.
+    /// Under `fifo`, a tenant with no ceiling has no counter, so it is missing from `tenants`.
     #[serde(skip)]
     pub counts_every_tenant: bool,
     pub blocked: Vec<Tenant>,
+    pub paused_tenants: Vec<Tenant>,
     pub oldest_ticket_ms: Option<u64>,
+    /// If the oldest event has not started by then, it is dead-lettered.
+    pub oldest_expires_in_ms: Option<u64>,
     /// By the queue's name.
     pub queues: BTreeMap<String, Depth>,
     pub dead_letters: u64,
@@ -37,6 +50,28 @@ pub struct TenantUse {
     pub tenant: Tenant,
     pub in_flight: u64,
     pub limit: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanName>,
+    #[serde(flatten)]
+    pub activity: Option<Activity>,
+    /// Under `fifo`, it is there only if it is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    #[serde(skip)]
+    oldest_expires_in_ms: Option<u64>,
+}
+
+/// The fleet's or one tenant's, in both pools together.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Activity {
+    pub running: u64,
+    /// All that is in flight and not running, for whatever reason.
+    pub waiting: u64,
+    /// Only probes are let through, for the app's trouble.
+    pub held: bool,
+    pub held_ms: Option<u64>,
+    /// The most that the app is given at once, if trouble has lowered that.
+    pub window: Option<u32>,
 }
 
 impl Deployment {
@@ -45,37 +80,57 @@ impl Deployment {
             self.resources.work_queues().into_iter().chain([Queue::Parked, Queue::DeadLetters]);
         let depths =
             queues.map(|queue| async move { Ok((queue.to_string(), self.depth(queue).await?)) });
-        let (shards, overrides, depths) =
-            futures::try_join!(self.shards(), self.overrides(), try_join_all(depths))?;
+        let (shards, overrides, depths, activities) = futures::try_join!(
+            self.shards(),
+            self.overrides(),
+            try_join_all(depths),
+            self.activities()
+        )?;
         let (limits, queues) = (overrides.over(&self.settings.limits), BTreeMap::from_iter(depths));
 
-        let mut by_scope = BTreeMap::<&Scope, u64>::new();
-        for shard in &shards {
-            *by_scope.entry(&shard.scope).or_default() += shard.in_flight;
+        let mut by_scope = BTreeMap::<&Scope, Vec<Ticket>>::new();
+        for shard in shards.iter().filter(|shard| shard.in_flight > 0) {
+            by_scope.entry(&shard.scope).or_default().extend(&shard.holders);
         }
-        let mut tenants = Vec::new();
-        for (scope, &in_flight) in &by_scope {
-            if let (Scope::Tenant(tenant), 1..) = (scope, in_flight) {
-                tenants.push(TenantUse {
-                    tenant: tenant.clone(),
-                    in_flight,
-                    limit: limits.ceiling(tenant),
-                });
-            }
-        }
+        let holders = |scope| by_scope.get(&scope).map_or(&[][..], Vec::as_slice);
+        let activity = |of: Option<Tag>, holders: &[Ticket]| {
+            let activity = activities.as_ref()?.get(&of).copied().unwrap_or_default();
+            Some(Activity {
+                waiting: (holders.len() as u64).saturating_sub(activity.running),
+                ..activity
+            })
+        };
+        let uses = Vec::from_iter(by_scope.iter().filter_map(|(scope, holders)| {
+            let Scope::Tenant(tenant) = scope else { return None };
+            Some(self.use_of(
+                tenant,
+                holders,
+                activity(Some(Tag::of_tenant(tenant)), holders),
+                &limits,
+            ))
+        }));
+        let mut tenants: Vec<_> =
+            stream::iter(uses).buffered(rules::WRITES_AT_ONCE).try_collect().await?;
         tenants.sort_by_key(|tenant| Reverse(tenant.in_flight));
+
         let oldest = shards.iter().flat_map(|shard| &shard.holders).min();
         let (now, life) = (self.backend.now(), self.settings.detach_timeout);
         Ok(Status {
             admission: limits.admission,
             dispatch: self.settings.dispatch,
+            scheduler: self.settings.scheduler,
             limit: limits.global,
-            in_flight: by_scope.get(&Scope::Global).copied().unwrap_or(0),
-            stops_in_flight: by_scope.get(&Scope::Stops).copied().unwrap_or(0),
+            in_flight: holders(Scope::Global).len() as u64,
+            stops_in_flight: holders(Scope::Stops).len() as u64,
+            workers: limits.workers,
+            activity: activity(None, holders(Scope::Global)),
+            paused: overrides.is_paused,
             tenants,
-            counts_every_tenant: limits.per_tenant > 0,
+            counts_every_tenant: self.settings.is_fair() || limits.plan(None).backlog > Some(0),
             blocked: overrides.blocked.into_iter().collect(),
+            paused_tenants: overrides.paused.into_iter().collect(),
             oldest_ticket_ms: oldest.map(|ticket| millis(ticket.age(now, life))),
+            oldest_expires_in_ms: self.expires_in_ms(holders(Scope::Global)),
             dead_letters: queues[&Queue::DeadLetters.to_string()].total(),
             queues,
         })
@@ -85,5 +140,77 @@ impl Deployment {
     pub async fn shards(&self) -> Result<Vec<Shard>, OperationError> {
         let shards = Counters::new(self.backend.clone()).all(self.deadline()).await;
         shards.map_err(failed("cannot read the counters"))
+    }
+
+    async fn use_of(
+        &self,
+        tenant: &Tenant,
+        holders: &[Ticket],
+        activity: Option<Activity>,
+        limits: &Limits,
+    ) -> Result<TenantUse, OperationError> {
+        let has_rule = limits.has_stored_rules && self.backend.schedule.is_some();
+        let rule = if has_rule { self.rule_of(tenant).await? } else { Rule::default() };
+        let terms = limits.terms(tenant, &rule);
+        Ok(TenantUse {
+            tenant: tenant.clone(),
+            in_flight: holders.len() as u64,
+            limit: terms.ceiling,
+            paused: (activity.is_some() || terms.is_paused).then_some(terms.is_paused),
+            plan: rule.plan,
+            activity,
+            oldest_expires_in_ms: self.expires_in_ms(holders),
+        })
+    }
+
+    fn expires_in_ms(&self, tickets: &[Ticket]) -> Option<u64> {
+        let reserve = self.settings.minimum_run_time(self.settings.detach_timeout);
+        Some(millis((tickets.iter().min()?.deadline() - reserve).since(self.backend.now())))
+    }
+
+    /// By tenant, and under no tag, the fleet's.
+    async fn activities(&self) -> Result<Option<BTreeMap<Option<Tag>, Activity>>, OperationError> {
+        if !self.settings.is_fair() {
+            return Ok(None);
+        }
+        let pools = Queue::POOLS
+            .into_iter()
+            .filter_map(|it| Schedule::of(&self.backend, it, self.deadline()));
+        let reads = Vec::from_iter(
+            pools.map(|pool| async move { futures::try_join!(pool.fleet(), pool.all_standings()) }),
+        );
+        let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
+        let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
+        for (fleet, standings) in pools {
+            for (tenant, running) in fleet.running(now) {
+                for whose in [None, Some(tenant)] {
+                    activities.entry(whose).or_default().running += u64::from(running);
+                }
+            }
+            activities.entry(None).or_default().note(&fleet.window, now);
+            for standing in standings {
+                activities.entry(Some(standing.tag)).or_default().note(&standing.window, now);
+            }
+        }
+        Ok(Some(activities))
+    }
+}
+
+impl Status {
+    /// For a tenant that has no counter, it is the fleet's, which is no later.
+    pub fn first_expiry_ms(&self, tenant: Option<&Tenant>) -> Option<u64> {
+        let Some(tenant) = tenant else { return self.oldest_expires_in_ms };
+        match self.tenants.iter().find(|it| it.tenant.lowercased() == tenant.lowercased()) {
+            Some(counted) => counted.oldest_expires_in_ms,
+            None => self.oldest_expires_in_ms.filter(|_| !self.counts_every_tenant),
+        }
+    }
+}
+
+impl Activity {
+    fn note(&mut self, window: &Window, now: Timestamp) {
+        self.held_ms = self.held_ms.max(window.held_for(now).map(millis));
+        self.held = self.held_ms.is_some();
+        self.window = self.window.into_iter().chain(window.size).min();
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::{CallError, Clock, Outgoing, Queue, Queues, Random, Received, Table};
+use super::{
+    CallError, Clock, Item, Outgoing, Queue, Queues, Random, Received, SortedTable, Table,
+};
 use crate::model::{Ticket, Timestamp};
 
 /// How long after it was sent a write can still be applied. AWS refuses a signature that is over
@@ -16,6 +18,8 @@ pub const MAX_WRITE_DELAY: Duration = Duration::from_secs(6 * 60);
 pub struct Backend {
     pub counters: Arc<dyn Table>,
     pub events: Arc<dyn Table>,
+    /// None in a stack whose template does not have it.
+    pub schedule: Option<Arc<dyn SortedTable>>,
     pub queues: Arc<dyn Queues>,
     pub clock: Arc<dyn Clock>,
     pub random: Arc<dyn Random>,
@@ -70,6 +74,25 @@ impl Backend {
                 }
                 _ if in_doubt => return Err(CallError::Unknown(error.to_string())),
                 _ => return Err(error),
+            }
+        }
+    }
+
+    pub async fn query_all(
+        &self,
+        table: &dyn SortedTable,
+        key: &str,
+        deadline: Timestamp,
+    ) -> Result<Vec<Item>, CallError> {
+        let (mut items, mut after) = (Vec::new(), None);
+        loop {
+            let page = self
+                .retry_until(deadline, || table.query(key, after.as_deref(), usize::MAX))
+                .await?;
+            items.extend(page.items);
+            after = page.next;
+            if after.is_none() {
+                return Ok(items);
             }
         }
     }

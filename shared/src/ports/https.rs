@@ -97,7 +97,10 @@ impl Transport for Pool {
         let agent = HeaderValue::from_static(concat!("tidegate/", env!("CARGO_PKG_VERSION")));
         request.headers_mut().entry(USER_AGENT).or_insert(agent);
         let response = self.0.request(request.map(Full::new)).await;
-        let response = response.map_err(|it| TransportError::NoAnswer(causes(&it)))?;
+        let response = response.map_err(|error| match causes(&error) {
+            why if error.is_connect() => TransportError::Unreachable(why),
+            why => TransportError::NoAnswer(why),
+        })?;
         let status = response.status();
         let read = move |body| async move {
             match Limited::new(body, max_response_bytes).collect().await {

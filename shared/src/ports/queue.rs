@@ -26,14 +26,21 @@ impl Queue {
     /// The most messages that SQS takes or gives in one call.
     pub const BATCH_SIZE: usize = 10;
 
-    /// The work queues' `maxReceiveCount`, past which SQS itself dead-letters a message.
-    pub const MAX_RECEIVES: u32 = 100;
+    /// The work queues' `maxReceiveCount`, past which SQS itself dead-letters a message. With any
+    /// more, a message whose worker cannot start would outlast its queue's retention.
+    pub const MAX_RECEIVES: u32 = 500;
+
+    /// The same, in a stack that has no schedule table, and so no waits and no pauses.
+    pub const LEAST_MAX_RECEIVES: u32 = 100;
 
     /// How long a receive waits. A receive that does not wait can miss messages that are there.
     pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);
 
     /// Those that workers read.
     pub const WORK: [Self; 3] = [Self::Main, Self::Express, Self::Stops];
+
+    /// Those that each have a pool of permits. A stop needs none.
+    pub const POOLS: [Self; 2] = [Self::Main, Self::Express];
 
     /// The variable that holds this queue's URL.
     pub fn variable(self) -> &'static str {

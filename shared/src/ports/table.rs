@@ -22,9 +22,29 @@ pub trait Table: Send + Sync {
     async fn scan(&self, after: Option<&str>) -> Result<Page, CallError>;
 }
 
+/// A table with a sort key. Each method makes exactly one request.
+#[async_trait]
+pub trait SortedTable: Send + Sync {
+    async fn write(&self, write: &Write) -> Result<Written, CallError>;
+    /// A missing item reads as an empty one.
+    async fn get(&self, key: &str, sort: &str, consistency: Consistency)
+    -> Result<Item, CallError>;
+    /// Strongly consistent. Up to `most` of the items under `key` that sort after `after`, in order.
+    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consistency {
+    Strong,
+    /// Half the cost, and usually under a second behind.
+    Eventual,
+}
+
 #[derive(Clone, Debug)]
 pub struct Write {
     pub key: String,
+    /// In a table that has a sort key.
+    pub sort: Option<String>,
     /// An update expression, or none to delete the item.
     pub update: Option<String>,
     pub condition: Option<String>,
@@ -42,12 +62,17 @@ impl Write {
         let (names, values) = Default::default();
         Self {
             key: key.to_owned(),
+            sort: None,
             update: None,
             condition: None,
             names,
             values,
             wants_new_item: true,
         }
+    }
+
+    pub fn at(self, sort: &str) -> Self {
+        Self { sort: Some(sort.to_owned()), ..self }
     }
 
     pub fn only_if(mut self, condition: impl Into<String>) -> Self {
@@ -78,6 +103,13 @@ pub enum Written {
     Refused(Item),
 }
 
+impl Written {
+    pub fn into_item(self) -> Item {
+        let (Self::Applied(item) | Self::Refused(item)) = self;
+        item
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub items: Vec<Item>,
@@ -95,8 +127,13 @@ pub struct Page {
 pub struct Item(pub HashMap<String, AttributeValue>);
 
 impl Item {
-    /// The partition key of both tables.
+    /// The partition key of every table.
     pub const KEY: &str = "pk";
+    pub const SORT_KEY: &str = "sk";
+
+    pub fn sort_key(&self) -> &str {
+        self.text(Self::SORT_KEY).unwrap_or_default()
+    }
 
     pub fn key(&self) -> &str {
         self.text(Self::KEY).unwrap_or_default()
@@ -170,9 +207,15 @@ impl Attribute for Ticket {
     }
 }
 
-/// A set of one.
+/// A set, which may not be empty.
+impl Attribute for &[Ticket] {
+    fn into_attribute(self) -> AttributeValue {
+        AttributeValue::Bs(self.iter().map(|ticket| Blob::new(ticket.to_bytes())).collect())
+    }
+}
+
 impl Attribute for [Ticket; 1] {
     fn into_attribute(self) -> AttributeValue {
-        AttributeValue::Bs(vec![Blob::new(self[0].to_bytes())])
+        self.as_slice().into_attribute()
     }
 }

@@ -31,6 +31,9 @@ pub type PendingBody = BoxFuture<'static, Result<Bytes, TransportError>>;
 pub enum TransportError {
     #[error("no answer: {0}")]
     NoAnswer(String),
+    /// No connection was made, so the request was not sent.
+    #[error("no answer: {0}")]
+    Unreachable(String),
     #[error("the answer ({0}) was too large")]
     TooLarge(http::StatusCode),
     #[error("the answer ({0}) was cut short")]

@@ -23,6 +23,16 @@ pub struct Lease {
     pub last_error: Option<String>,
     /// An earlier run has decided this, and was only waiting for its lease to lapse.
     pub ends_as: Option<Outcome>,
+    pub setback: Option<Setback>,
+}
+
+/// An event's meetings with the app's trouble.
+#[derive(Clone, Copy, Debug)]
+pub struct Setback {
+    /// The latest.
+    pub at: Timestamp,
+    /// Those before which another of its tenant's events had succeeded.
+    pub strikes: u32,
 }
 
 #[derive(Debug)]
@@ -56,6 +66,7 @@ pub struct Record {
     pub finished_at: Option<Timestamp>,
     pub last_error: Option<String>,
     pub revoked: Vec<Ticket>,
+    pub setback: Option<Setback>,
 }
 
 impl Record {
@@ -82,7 +93,17 @@ impl Record {
             finished_at: item.time("finished_at"),
             last_error: item.text("last_error").filter(|it| !it.is_empty()).map(str::to_owned),
             revoked: item.tickets("revoked"),
+            setback: item
+                .time("troubled_at")
+                .map(|at| Setback { at, strikes: item.number("strikes").unwrap_or(0) as u32 }),
         }
+    }
+}
+
+impl Lease {
+    /// Whether none of the event's runs has come before this one.
+    pub fn is_first(&self) -> bool {
+        self.attempt == 1 && self.setback.is_none()
     }
 }
 
@@ -102,14 +123,13 @@ impl Ledger {
         ))
     }
 
-    /// Asks to run an event. Lambda kills the process by `lease_until`, so there are no heartbeats.
+    /// Asks to run an event. Lambda kills the process by `run`'s deadline, so there are no heartbeats.
     pub async fn claim(
         &self,
         envelope: &Envelope,
-        lease_until: Timestamp,
+        run: Ticket,
         deadline: Timestamp,
     ) -> Result<Claim, CallError> {
-        let run = self.backend.new_ticket(lease_until);
         if envelope.is_replay() {
             let record = self.write_and_read(&self.takeover(envelope, run), deadline).await?;
             // Once a replay is the owner, its later attempts claim as any other ticket's do.
@@ -141,7 +161,7 @@ impl Ledger {
             .claim_write(
                 envelope,
                 run,
-                ", attempts = :one REMOVE outcome, ends_as, finished_at, last_error",
+                ", attempts = :one REMOVE outcome, ends_as, finished_at, last_error, troubled_at, strikes",
             )
             .only_if(condition)
             .value(":dead", <&str>::from(Outcome::DeadLettered));
@@ -192,13 +212,20 @@ impl Ledger {
         lease_until: Timestamp,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let suspend = match lease.ends_as {
-            None => self.lease_write(&lease, runs, "lease_until = :until"),
-            Some(outcome) => self
-                .lease_write(&lease, runs, "lease_until = :until, ends_as = :end")
-                .value(":end", <&str>::from(outcome)),
-        };
-        self.write_as_holder(&suspend.value(":until", lease_until), deadline).await
+        let assignments = [
+            Some("lease_until = :until"),
+            lease.ends_as.map(|_| "ends_as = :end"),
+            lease.setback.map(|_| "troubled_at = :troubled, strikes = :strikes"),
+        ];
+        let assignments = Vec::from_iter(assignments.into_iter().flatten()).join(", ");
+        let mut suspend = self.lease_write(&lease, runs, &assignments).value(":until", lease_until);
+        if let Some(outcome) = lease.ends_as {
+            suspend = suspend.value(":end", <&str>::from(outcome));
+        }
+        if let Some(Setback { at, strikes }) = lease.setback {
+            suspend = suspend.value(":troubled", at).value(":strikes", strikes);
+        }
+        self.write_as_holder(&suspend, deadline).await
     }
 
     fn record_write(&self, event: &Summary, rest: &str) -> Write {
@@ -244,8 +271,7 @@ impl Ledger {
         write: &Write,
         deadline: Timestamp,
     ) -> Result<Record, CallError> {
-        let (Written::Applied(item) | Written::Refused(item)) = self.write(write, deadline).await?;
-        Ok(Record::read(&item))
+        Ok(Record::read(&self.write(write, deadline).await?.into_item()))
     }
 
     async fn write(&self, write: &Write, deadline: Timestamp) -> Result<Written, CallError> {
@@ -260,9 +286,9 @@ impl Ledger {
 /// What the record says to a claim, whether that claim was applied, refused or resent.
 fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
     if record.run == Some(run) {
-        let Record { attempts: attempt, last_error, ends_as, .. } = record;
+        let Record { attempts: attempt, last_error, ends_as, setback, .. } = record;
         let key = Record::key(&envelope.event.id);
-        return Claim::Granted(Lease { key, run, attempt, last_error, ends_as });
+        return Claim::Granted(Lease { key, run, attempt, last_error, ends_as, setback });
     }
     let Some(owner) = record.owner.filter(|_| !record.revoked.contains(&envelope.ticket)) else {
         return Claim::Revoked;

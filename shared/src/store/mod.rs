@@ -7,9 +7,12 @@ pub mod dead_letters;
 mod ledger;
 mod overrides;
 mod probe;
+pub mod rules;
+mod schedule;
 
 pub use conversations::{Busy, Conversation, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
-pub use ledger::{Claim, Lease, Ledger, RECORD_LIFE, Record, Revocation};
+pub use ledger::{Claim, Lease, Ledger, RECORD_LIFE, Record, Revocation, Setback};
 pub use overrides::{Change, Overrides};
 pub use probe::{PROBE_MEMBER, PROBES_HEADER, Probe, TargetFindings};
+pub use schedule::{Fleet, Permit, Place, Schedule, Standing, Waiter};

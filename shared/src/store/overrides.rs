@@ -1,13 +1,22 @@
-//! Live overrides of the limits. They are one item in the counters table, which has no TTL and
-//! whose clean-up deletes only tenants' counters.
+//! Live overrides of the limits. Those for the whole fleet, and the plans, are one item in the
+//! counters table, which has no TTL and whose clean-up deletes only tenants' counters.
+//!
+//! Those for one tenant are [`rules`]. A stack with no schedule table keeps them in this item too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use crate::model::{Admission, Limits, Tenant, Timestamp};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::rules::{self, Field};
+use crate::model::{Admission, Limits, Plan, PlanName, Rule, Tenant, Timestamp};
 use crate::ports::{Backend, CallError, Item, Write};
 
 const KEY: &str = "control";
 const FORMAT_VERSION: u32 = 1;
+const HAS_RULES: &str = "has_rules";
+/// An expression may be 4 KB.
+const REMOVALS_IN_A_WRITE: usize = 200;
 
 /// Tenants are named as the operator typed them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,8 +24,14 @@ pub struct Overrides {
     pub admission: Option<Admission>,
     pub global: Option<u32>,
     pub per_tenant: Option<u32>,
+    pub workers: Option<u32>,
+    pub is_paused: bool,
+    pub plans: BTreeMap<PlanName, Plan>,
     pub tenants: BTreeMap<Tenant, u32>,
     pub blocked: BTreeSet<Tenant>,
+    pub paused: BTreeSet<Tenant>,
+    /// Until a first rule is stored, no one need look for any.
+    pub has_stored_rules: bool,
 }
 
 /// None takes an override away.
@@ -25,13 +40,38 @@ pub enum Change {
     Admission(Option<Admission>),
     Global(Option<u32>),
     PerTenant(Option<u32>),
+    Workers(Option<u32>),
     Tenant(Tenant, Option<u32>),
     Block(Tenant, bool),
+    /// With no tenant, the whole fleet.
+    Pause(Option<Tenant>, bool),
+    /// What the plan leaves out stays as it was.
+    Plan(PlanName, Option<Plan>),
 }
 
+/// An attribute of the item, and its new value.
+type Edit = (String, Option<String>);
+
 impl Overrides {
+    /// The one item, as the functions read it.
     pub async fn read(backend: &Backend, deadline: Timestamp) -> Result<Self, CallError> {
         Ok(Self::of(&backend.retry_until(deadline, || backend.counters.get(KEY)).await?))
+    }
+
+    /// With every tenant's limit, block and pause, wherever it is kept.
+    pub async fn read_all(backend: &Backend, deadline: Timestamp) -> Result<Self, CallError> {
+        let mut all = Self::read(backend, deadline).await?;
+        if !all.has_stored_rules {
+            return Ok(all);
+        }
+        for (tenant, rule) in rules::exceptions(backend, deadline).await? {
+            if let Some(ceiling) = rule.ceiling {
+                all.tenants.entry(tenant.clone()).or_insert(ceiling);
+            }
+            all.blocked.extend(rule.is_blocked.then(|| tenant.clone()));
+            all.paused.extend(rule.is_paused.then_some(tenant));
+        }
+        Ok(all)
     }
 
     fn of(item: &Item) -> Self {
@@ -41,57 +81,169 @@ impl Overrides {
                 .filter(move |name| name.starts_with(prefix))
                 .filter_map(|name| item.text(name))
         };
+        let number = |name: &str| item.text(name)?.parse().ok();
         let exception = |entry: &str| {
             let (tenant, limit) = entry.split_once('=')?;
             Some((tenant.parse().ok()?, limit.parse().ok()?))
         };
+        let plan = |name: &str| {
+            let [weight, running, backlog] = plan_attributes(name).map(|it| number(&it));
+            Some((name.parse().ok()?, Plan { weight, running, backlog }))
+        };
         Self {
             admission: item.text("admission").and_then(|it| it.parse().ok()),
-            global: item.text("fleet").and_then(|it| it.parse().ok()),
-            per_tenant: item.text("per_tenant").and_then(|it| it.parse().ok()),
+            global: number("fleet"),
+            per_tenant: number("per_tenant"),
+            workers: number("workers"),
+            is_paused: item.text("paused").is_some(),
+            plans: under("plan#").filter_map(plan).collect(),
             tenants: under("limit#").filter_map(exception).collect(),
             blocked: under("block#").filter_map(|it| it.parse().ok()).collect(),
+            paused: BTreeSet::new(),
+            has_stored_rules: item.text(HAS_RULES).is_some(),
         }
     }
 
     pub fn over(&self, deployed: &Limits) -> Limits {
-        let mut tenants = deployed.tenants.clone();
-        tenants.extend(
-            self.tenants
-                .iter()
-                .map(|(tenant, limit)| (tenant.lowercased(), (tenant.clone(), *limit))),
-        );
+        let mut rules = BTreeMap::<Tenant, Rule>::new();
+        for (tenant, limit) in &self.tenants {
+            rules.entry(tenant.lowercased()).or_default().ceiling = Some(*limit);
+        }
+        for tenant in &self.blocked {
+            rules.entry(tenant.lowercased()).or_default().is_blocked = true;
+        }
+        for tenant in &self.paused {
+            rules.entry(tenant.lowercased()).or_default().is_paused = true;
+        }
         Limits {
             admission: self.admission.unwrap_or(deployed.admission),
             global: self.global.unwrap_or(deployed.global),
             per_tenant: self.per_tenant.unwrap_or(deployed.per_tenant),
-            tenants,
-            blocked: self.blocked.iter().map(Tenant::lowercased).collect(),
+            // A deploy may have lowered what the override was checked against.
+            workers: self.workers.map_or(deployed.workers, |it| it.min(deployed.most_workers)),
+            is_paused: self.is_paused,
+            plans: self.plans.clone(),
+            rules,
+            has_stored_rules: self.has_stored_rules,
+            ..deployed.clone()
         }
+    }
+
+    /// Tells the functions to look for rules.
+    pub async fn announce_rules(backend: &Backend, deadline: Timestamp) -> Result<(), CallError> {
+        edit(backend, [rules_exist()], deadline).await
+    }
+
+    /// Moves the tenants' entries of the item, which `self` was read from, into the schedule table.
+    /// Each is stored there before it is removed here, so none is ever without effect.
+    pub async fn move_rules(&self, backend: &Backend, patience: Duration) -> Result<(), CallError> {
+        let limits = self.tenants.iter().map(|(tenant, it)| (tenant, Field::Ceiling(Some(*it))));
+        let blocks = self.blocked.iter().map(|tenant| (tenant, Field::Blocked(true)));
+        let entries = Vec::from_iter(limits.chain(blocks));
+        let copies = Vec::from_iter(entries.iter().map(|(tenant, field)| async move {
+            rules::set(backend, tenant, field, backend.now() + patience).await
+        }));
+        stream::iter(copies).buffer_unordered(rules::WRITES_AT_ONCE).try_collect::<()>().await?;
+        for entries in entries.chunks(REMOVALS_IN_A_WRITE) {
+            let names = entries.iter().filter_map(|(tenant, field)| in_the_item(tenant, field));
+            let edits = Vec::from_iter(names.map(|(name, _)| (name, None)).chain([rules_exist()]));
+            edit(backend, edits, backend.now() + patience).await?;
+        }
+        Ok(())
     }
 }
 
 impl Change {
     /// Each override is an attribute of its own, so two operators do not undo each other.
     pub async fn apply(&self, backend: &Backend, deadline: Timestamp) -> Result<(), CallError> {
-        let (name, value) = match self {
-            Self::Admission(admission) => ("admission".into(), admission.map(|it| it.to_string())),
-            Self::Global(limit) => ("fleet".into(), limit.map(|it| it.to_string())),
-            Self::PerTenant(limit) => ("per_tenant".into(), limit.map(|it| it.to_string())),
+        let text = |number: Option<u32>| number.map(|it| it.to_string());
+        let edits = match self {
+            Self::Admission(it) => vec![("admission".into(), it.map(|it| it.to_string()))],
+            Self::Global(limit) => vec![("fleet".into(), text(*limit))],
+            Self::PerTenant(limit) => vec![("per_tenant".into(), text(*limit))],
+            Self::Workers(limit) => vec![("workers".into(), text(*limit))],
+            Self::Pause(None, is_paused) => {
+                vec![("paused".into(), is_paused.then(|| "true".into()))]
+            }
+            Self::Plan(name, plan) => {
+                let Plan { weight, running, backlog } = plan.unwrap_or_default();
+                let values = [weight, running, backlog].map(text);
+                let fields = plan_attributes(name.as_str()).into_iter().zip(values);
+                let given = fields.filter(|(_, value)| value.is_some() || plan.is_none());
+                given.chain([(format!("plan#{name}"), plan.map(|_| name.to_string()))]).collect()
+            }
             Self::Tenant(tenant, limit) => {
-                (format!("limit#{}", tenant.lowercased()), limit.map(|it| format!("{tenant}={it}")))
+                set_rule(backend, tenant, Field::Ceiling(*limit), deadline).await?
             }
-            Self::Block(tenant, is_blocked) => {
-                (format!("block#{}", tenant.lowercased()), is_blocked.then(|| tenant.to_string()))
+            Self::Block(tenant, it) => {
+                set_rule(backend, tenant, Field::Blocked(*it), deadline).await?
+            }
+            Self::Pause(Some(tenant), it) => {
+                set_rule(backend, tenant, Field::Paused(*it), deadline).await?
             }
         };
-        let write = match value {
-            Some(value) => {
-                Write::update(KEY, "SET v = :v, #name = :value").value(":value", value.as_str())
-            }
-            None => Write::update(KEY, "SET v = :v REMOVE #name"),
-        };
-        let write = write.name("#name", &name).value(":v", FORMAT_VERSION);
-        backend.retry_until(deadline, || backend.counters.write(&write)).await.map(drop)
+        edit(backend, edits, deadline).await
     }
+}
+
+/// Gives what is then left to do in the item.
+async fn set_rule(
+    backend: &Backend,
+    tenant: &Tenant,
+    field: Field,
+    deadline: Timestamp,
+) -> Result<Vec<Edit>, CallError> {
+    match in_the_item(tenant, &field) {
+        Some(entry) if backend.schedule.is_none() => Ok(vec![entry]),
+        entry => {
+            rules::set(backend, tenant, &field, deadline).await?;
+            Ok(entry.map(|(name, _)| (name, None)).into_iter().chain([rules_exist()]).collect())
+        }
+    }
+}
+
+/// None if only the schedule table can hold it.
+fn in_the_item(tenant: &Tenant, field: &Field) -> Option<Edit> {
+    let name = tenant.lowercased();
+    match field {
+        Field::Ceiling(limit) => {
+            Some((format!("limit#{name}"), limit.map(|it| format!("{tenant}={it}"))))
+        }
+        Field::Blocked(is_blocked) => {
+            Some((format!("block#{name}"), is_blocked.then(|| tenant.to_string())))
+        }
+        Field::Paused(_) | Field::Plan(_) => None,
+    }
+}
+
+fn rules_exist() -> Edit {
+    (HAS_RULES.into(), Some("true".into()))
+}
+
+fn plan_attributes(plan: &str) -> [String; 3] {
+    ["weight", "running", "backlog"].map(|field| format!("{field}#{plan}"))
+}
+
+async fn edit(
+    backend: &Backend,
+    edits: impl IntoIterator<Item = Edit>,
+    deadline: Timestamp,
+) -> Result<(), CallError> {
+    let mut write = Write::delete(KEY).value(":v", FORMAT_VERSION).without_new_item();
+    let (mut update, mut removals) = ("SET v = :v".to_owned(), Vec::new());
+    for (at, (name, value)) in edits.into_iter().enumerate() {
+        write = write.name(&format!("#n{at}"), &name);
+        match value {
+            Some(value) => {
+                update += &format!(", #n{at} = :n{at}");
+                write = write.value(&format!(":n{at}"), value.as_str());
+            }
+            None => removals.push(format!("#n{at}")),
+        }
+    }
+    if !removals.is_empty() {
+        update += &format!(" REMOVE {}", removals.join(", "));
+    }
+    write.update = Some(update);
+    backend.retry_until(deadline, || backend.counters.write(&write)).await.map(drop)
 }

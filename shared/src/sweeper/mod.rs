@@ -1,4 +1,4 @@
-//! Each minute, gives back the slots that no work needs, and admits what is parked.
+//! Each minute, gives back the slots and permits that no work needs, and admits what is parked.
 
 mod unpark;
 
@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 use unpark::{Unparked, Unparker};
 
 use crate::config::Settings;
-use crate::model::{Sweep, Ticket, Timestamp};
-use crate::ports::{Backend, CallError};
-use crate::store::{Counters, Scope, Shard, Tombstone};
+use crate::model::{ScheduleSweep, Sweep, Ticket, Timestamp};
+use crate::ports::{Backend, CallError, Queue};
+use crate::scheduler::Scheduler;
+use crate::store::{Counters, Schedule, Scope, Shard, Tombstone};
 use crate::telemetry;
 
 const WRITES_AT_ONCE: usize = 16;
@@ -37,11 +38,13 @@ impl Sweeper {
     /// Goes on past a failure, and then gives it.
     pub async fn sweep(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
         let halfway = deadline - deadline.since(self.backend.now()) / 2;
-        let freed = self.sweep_counters(halfway).await;
+        let (freed, schedule) =
+            futures::join!(self.sweep_counters(halfway), self.sweep_schedule(halfway));
         let Unparked { admitted, oldest, failure } = self.unparker.unpark(deadline).await;
         oldest.into_iter().for_each(telemetry::oldest_parked);
-        let sweep = Sweep { unparked: admitted, ..freed? };
-        match failure {
+        let sweep =
+            Sweep { unparked: admitted, schedule: schedule.clone().unwrap_or_default(), ..freed? };
+        match failure.or(schedule.err()) {
             None => Ok(sweep),
             Some(failure) => {
                 // The alarm on the oldest ticket must not go quiet because another queue is in trouble.
@@ -49,6 +52,25 @@ impl Sweeper {
                 Err(failure)
             }
         }
+    }
+
+    /// Under `fifo` too, to clear what the fair scheduler left when it was switched off.
+    async fn sweep_schedule(
+        &self,
+        deadline: Timestamp,
+    ) -> Result<Option<ScheduleSweep>, CallError> {
+        let mut found = ScheduleSweep::default();
+        for schedule in
+            Queue::POOLS.into_iter().filter_map(|it| Schedule::of(&self.backend, it, deadline))
+        {
+            let workers = self.unparker.gate.limits.in_force(deadline).await?.workers;
+            let scheduler = Scheduler { schedule, workers };
+            scheduler.sweep(&mut found).await?;
+            if self.settings.is_fair() {
+                scheduler.wake_next().await?;
+            }
+        }
+        Ok(self.settings.is_fair().then_some(found))
     }
 
     async fn sweep_counters(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
@@ -80,6 +102,7 @@ impl Sweeper {
             in_flight: holders.count() as u64,
             limit: limit?,
             oldest_seconds: oldest.map_or(0, |age| age.as_secs()),
+            schedule: None,
         })
     }
 

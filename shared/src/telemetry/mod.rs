@@ -16,8 +16,10 @@ use tracing::{error, info, warn};
 
 use crate::model::{
     Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, Outcome, Refusal,
-    SettingWarning, Shape, Summary, Sweep, Ticket, Timestamp, Unreadable, millis, truncate_error,
+    ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket, Timestamp, Unreadable,
+    millis, truncate_error,
 };
+use crate::ports::Queue;
 
 /// Logs with the fields that say which event a line is about.
 macro_rules! about {
@@ -113,13 +115,13 @@ pub fn event_seen(event: &Summary, bytes: usize) {
 pub fn ran(
     envelope: &Envelope,
     attempt: u32,
+    is_first: bool,
     started: Timestamp,
     ended: Timestamp,
     error: Option<&str>,
 ) {
     let (event, ticket) = (&envelope.event, envelope.ticket);
-    let (wait, run) =
-        ((attempt == 1).then(|| started.since(envelope.admitted_at)), ended.since(started));
+    let (wait, run) = (is_first.then(|| started.since(envelope.admitted_at)), ended.since(started));
     let (wait_ms, run_ms) = (wait.map(millis), millis(run));
     let waited = wait.map(|wait| Metric::milliseconds("WaitTime", wait));
     measured(waited.into_iter().chain([Metric::milliseconds("RunTime", run)]), || {
@@ -134,7 +136,15 @@ pub fn ran(
 
 pub fn postponed(envelope: &Envelope, error: &str) {
     let (ticket, error) = (envelope.ticket, truncate_error(error));
-    about!(&envelope.event, warn!(%ticket, error, "put_off"));
+    measured([Metric::count("PutOff", 1)], || {
+        about!(&envelope.event, warn!(%ticket, error, "put_off"))
+    });
+}
+
+/// With no tenant, it is the whole fleet's hold.
+pub fn hold_changed(pool: Queue, tenant: Option<&Tenant>, is_held: bool) {
+    let tenant = tenant.map(tracing::field::display);
+    if is_held { warn!(%pool, tenant, "held") } else { info!(%pool, tenant, "recovered") }
 }
 
 pub fn answer_lost(event: &Summary, error: &dyn Display) {
@@ -209,12 +219,20 @@ pub fn stray_freed(counter: &str, ticket: Ticket) {
 }
 
 pub fn sweep_ended(sweep: &Sweep) {
-    let Sweep { swept, unparked, in_flight, limit, oldest_seconds } = sweep;
-    let metrics = [
+    let Sweep { swept, unparked, in_flight, limit, oldest_seconds, schedule } = sweep;
+    let mut metrics = vec![
         Metric::count("InFlight", *in_flight),
         Metric::count("Limit", (*limit).into()),
         Metric::seconds("OldestTicket", *oldest_seconds),
     ];
+    if let Some(ScheduleSweep { running, held_tenants, held_seconds }) = *schedule {
+        metrics.extend([
+            Metric::count("Running", running),
+            Metric::count("Waiting", in_flight.saturating_sub(running)),
+            Metric::count("HeldTenants", held_tenants),
+            Metric::seconds("LongestHold", held_seconds),
+        ]);
+    }
     measured(metrics, || info!(swept, unparked, in_flight, limit, oldest_seconds, "sweep"));
 }
 

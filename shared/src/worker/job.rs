@@ -1,33 +1,32 @@
-//! One message's way through the worker: claim, run, record, release.
+//! One message's way through the worker: ask leave, claim, run, record, release.
 
+use std::ops::ControlFlow;
 use std::pin::pin;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{Either, select};
 
+use super::leave::Leave;
 use super::turn::Turn;
 use super::{Next, Worker, strategy};
 use crate::dispatch::RunEnd;
-use crate::handler::{Answer, Event, Failure, RetryPolicy};
+use crate::handler::{Answer, Event, Failure};
 use crate::model::{
-    CLOCK_SKEW, Death, DeathReason, Envelope, Outcome, Shape, Timestamp, truncate_error,
+    Death, DeathReason, Envelope, Outcome, Shape, Tag, Ticket, Timestamp, truncate_error,
 };
-use crate::ports::CallError;
+use crate::ports::{CallError, Queue, Received};
 use crate::store::{Claim, Lease, dead_letters};
 use crate::telemetry;
 
-/// Taken at its word, a shorter `Retry-After` would spend every attempt at once.
-const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
-
 /// An error leaves the message on the queue, and its next receipt takes up where this left off.
-type Step = Result<Next, CallError>;
+pub(super) type Step = Result<Next, CallError>;
 
 pub(super) struct Job<'a> {
     pub worker: &'a Worker,
+    pub queue: Queue,
+    pub message: &'a Received,
     pub envelope: &'a Envelope,
     pub body: Bytes,
-    pub receives: u32,
     /// The invocation's, and so the lease's.
     pub deadline: Timestamp,
 }
@@ -40,8 +39,21 @@ impl Job<'_> {
             return Ok(Next::ReturnAt(time));
         }
         let turn = self.look_at_conversation().await?;
-        match self.worker.ledger.claim(self.envelope, self.deadline, self.call_deadline()).await? {
-            Claim::Granted(lease) => self.attempt(lease, &turn).await,
+        let tenant = Tag::of_tenant(&self.envelope.event.tenant);
+        let run = tenant.new_run(self.deadline, self.worker.backend.random.bits());
+        // This comes before the claim, so that waiting costs no attempt.
+        let mut leave = match self.ask_leave(&turn, run).await? {
+            ControlFlow::Continue(leave) => leave,
+            ControlFlow::Break(later) => return Ok(later),
+        };
+        let step = self.claim(run, &turn, &mut leave).await;
+        self.give_up_unused(leave).await;
+        step
+    }
+
+    async fn claim(&self, run: Ticket, turn: &Turn, leave: &mut Leave<'_>) -> Step {
+        match self.worker.ledger.claim(self.envelope, run, self.call_deadline()).await? {
+            Claim::Granted(lease) => self.attempt(lease, turn, leave).await,
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
             Claim::Duplicate => self.conclude(Outcome::Duplicate).await,
@@ -59,9 +71,9 @@ impl Job<'_> {
         }
     }
 
-    async fn attempt(&self, mut lease: Lease, turn: &Turn) -> Step {
+    async fn attempt(&self, mut lease: Lease, turn: &Turn, leave: &mut Leave<'_>) -> Step {
         let (runs, earlier_runs) = (lease.attempt, lease.attempt - 1);
-        if let Some(outcome) = lease.ends_as.or(turn.skip(lease.attempt)) {
+        if let Some(outcome) = lease.ends_as.or(turn.skip(lease.is_first())) {
             return self.finish(lease, outcome, earlier_runs).await;
         }
         if earlier_runs >= self.worker.settings.max_attempts {
@@ -74,33 +86,39 @@ impl Job<'_> {
             return self.dead_letter(lease, DeathReason::Expired, earlier_runs).await;
         }
 
-        match self.run(runs, turn).await {
-            RunEnd::Answered(answer) => {
-                // The work is done, so a lost answer is no reason to do it again.
-                if let Err(failure) = self.relay(&answer, runs).await {
-                    telemetry::answer_lost(&self.envelope.event, &failure);
-                    lease.last_error = Some(format!("its answer was not delivered: {failure}"));
-                }
-                self.finish(lease, Outcome::Handled, runs).await
-            }
+        if matches!(leave, Leave::NotAsked) {
+            return self.ask_again(lease).await;
+        }
+
+        let started = self.now();
+        let end = self.run(&lease, turn).await;
+        // The work is done, so a lost answer is no reason to do it again.
+        if let RunEnd::Answered(answer) = &end
+            && let Err(failure) = self.relay(answer, runs).await
+        {
+            telemetry::answer_lost(&self.envelope.event, &failure);
+            lease.last_error = Some(format!("its answer was not delivered: {failure}"));
+        }
+        let verdict = self.end_leave(leave, &end, started, &lease).await;
+        match end {
+            RunEnd::Answered(_) => self.finish(lease, Outcome::Handled, runs).await,
             RunEnd::NoListener => self.finish(lease, Outcome::Unhandled, runs).await,
             RunEnd::Cancelled => self.finish(lease, Outcome::Cancelled, runs).await,
-            RunEnd::Failed(failure) => self.retry_or_dead_letter(lease, &failure).await,
+            RunEnd::Failed(failure) => self.retry_or_dead_letter(lease, &failure, verdict).await,
+            RunEnd::NotStarted(why) if verdict.is_apps_trouble => {
+                self.note_setback(&mut lease, verdict);
+                self.wait_out_trouble(lease, why, None, verdict).await
+            }
             RunEnd::NotStarted(why) => self.postpone(lease, why).await,
             RunEnd::Unfinished { why, ends_as, over_within } => {
-                // The work may still be going on, so the lease and the slots stay as after a crash.
                 (lease.last_error, lease.ends_as) = (Some(why.into()), ends_as);
-                let until =
-                    over_within.map_or(self.deadline, |it| self.deadline.min(self.now() + it));
-                self.suspend(lease, runs, until).await;
-                let lapses = until + CLOCK_SKEW;
-                Ok(if self.is_local() { Next::Abandon(lapses) } else { Next::ReturnAt(lapses) })
+                Ok(self.outwait(lease, over_within, verdict).await)
             }
         }
     }
 
-    async fn run(&self, attempt: u32, turn: &Turn) -> RunEnd {
-        let started = self.now();
+    async fn run(&self, lease: &Lease, turn: &Turn) -> RunEnd {
+        let (attempt, started) = (lease.attempt, self.now());
         let handler = self.worker.dispatcher.run(self.event(attempt, self.run_deadline()));
         let end = match select(pin!(handler), pin!(self.stopped())).await {
             Either::Left((end, _)) => end,
@@ -109,7 +127,14 @@ impl Job<'_> {
         if matches!(end, RunEnd::NotStarted(_)) {
             return end;
         }
-        telemetry::ran(self.envelope, attempt, started, self.now(), end.error().as_deref());
+        telemetry::ran(
+            self.envelope,
+            attempt,
+            lease.is_first(),
+            started,
+            self.now(),
+            end.error().as_deref(),
+        );
         // A prompt that follows a stop must not be dropped for the moment that stopping takes.
         if !matches!(end, RunEnd::Cancelled) {
             self.record_run(turn).await;
@@ -126,52 +151,8 @@ impl Job<'_> {
         command.platform().relay(&command, answer).await
     }
 
-    async fn retry_or_dead_letter(&self, mut lease: Lease, failure: &Failure) -> Step {
-        let runs = lease.attempt;
-        lease.last_error = Some(failure.to_string());
-        let delay = match failure.retry_policy {
-            RetryPolicy::Never => {
-                return self.dead_letter(lease, DeathReason::PermanentFailure, runs).await;
-            }
-            RetryPolicy::RetryAfter(delay) if delay >= SHORTEST_RETRY_AFTER => delay,
-            RetryPolicy::Retry | RetryPolicy::RetryAfter(_) => {
-                self.worker.delay_after_failure(runs)
-            }
-        };
-        if runs >= self.worker.settings.max_attempts {
-            return self.dead_letter(lease, DeathReason::AttemptsSpent, runs).await;
-        }
-        self.return_after(delay, lease, runs).await
-    }
-
-    /// The handler did not run, so the attempt that the claim counted is given back.
-    async fn postpone(&self, mut lease: Lease, why: String) -> Step {
-        telemetry::postponed(self.envelope, &why);
-        lease.last_error = Some(why);
-        let runs = lease.attempt - 1;
-        self.return_after(self.worker.delay_after_outage(self.receives), lease, runs).await
-    }
-
-    async fn return_after(&self, delay: Duration, lease: Lease, runs: u32) -> Step {
-        let due = self.now() + delay;
-        if due > self.latest_start() {
-            return self.dead_letter(lease, DeathReason::Expired, runs).await;
-        }
-        self.suspend(lease, runs, Timestamp(0)).await;
-        Ok(Next::ReturnAt(due))
-    }
-
-    /// If this is not written, the next receipt waits the lease out, as after a crash.
-    async fn suspend(&self, lease: Lease, runs: u32, lease_until: Timestamp) {
-        let suspended =
-            self.worker.ledger.suspend(lease, runs, lease_until, self.record_deadline());
-        if let Err(cause) = suspended.await {
-            telemetry::call_failed("end the lease", self.envelope, &cause);
-        }
-    }
-
     /// The letter goes first: a record of death with no letter would lose the event.
-    async fn dead_letter(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
+    pub async fn dead_letter(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
         let error = lease.last_error.as_deref().map(|it| truncate_error(it).to_owned());
         let death = Death { reason, error, attempts: runs, at: self.now() };
         dead_letters::send(&self.worker.backend, self.envelope, death, self.deadline).await?;

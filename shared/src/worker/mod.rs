@@ -3,7 +3,9 @@
 mod backoff;
 mod deadlines;
 mod job;
+mod leave;
 mod probe;
+mod retry;
 mod strategy;
 mod turn;
 
@@ -13,6 +15,7 @@ use std::time::Duration;
 
 use job::Job;
 
+use crate::admission::LiveLimits;
 use crate::config::Settings;
 use crate::dispatch::Dispatcher;
 use crate::model::{Envelope, Timestamp};
@@ -30,6 +33,7 @@ pub struct Worker {
     counters: Counters,
     ledger: Ledger,
     conversations: Conversations,
+    pub limits: LiveLimits,
 }
 
 #[derive(Debug, Default)]
@@ -46,13 +50,16 @@ enum Next {
     ReturnAt(Timestamp),
     /// As `ReturnAt`, and the process must exit.
     Abandon(Timestamp),
+    /// The scheduler has hidden it. To set its visibility again could undo a wake.
+    InLine,
 }
 
 impl Worker {
     pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
         let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
         let conversations = Conversations::new(backend.clone());
-        Self { backend, settings, dispatcher, counters, ledger, conversations }
+        let limits = LiveLimits::new(backend.clone(), settings.limits.clone());
+        Self { backend, settings, dispatcher, counters, ledger, conversations, limits }
     }
 
     /// `deadline` is when Lambda will kill the invocation.
@@ -68,9 +75,14 @@ impl Worker {
                 None if position > 0 && (report.must_exit || now > last_start) => {
                     Next::ReturnAt(now)
                 }
-                None => self.process(message, deadline).await,
+                None => self.process(queue, message, deadline).await,
             };
             report.must_exit |= matches!(next, Next::Abandon(_));
+            if matches!(next, Next::InLine) {
+                // While it is hidden it holds its group back, and when it is woken nothing else must.
+                waiting_groups.insert(&message.group, now);
+                report.kept.push(message.id.clone());
+            }
             if let Next::ReturnAt(time) | Next::Abandon(time) = next {
                 waiting_groups.insert(&message.group, time);
                 report.kept.push(message.id.clone());
@@ -87,12 +99,11 @@ impl Worker {
         report
     }
 
-    async fn process(&self, message: &Received, deadline: Timestamp) -> Next {
+    async fn process(&self, queue: Queue, message: &Received, deadline: Timestamp) -> Next {
         let opened = Envelope::decode(&message.body).and_then(|it| Ok((it.body.unpack()?, it)));
         let next = match opened {
             Ok((body, envelope)) => {
-                let receives = message.receives;
-                let job = Job { worker: self, envelope: &envelope, body, receives, deadline };
+                let job = Job { worker: self, queue, message, envelope: &envelope, body, deadline };
                 job.advance().await.inspect_err(|it| telemetry::call_failed("work", &envelope, it))
             }
             Err(why) => {

@@ -21,11 +21,11 @@ pub(super) struct Turn {
 
 impl Turn {
     /// A message that has run once has begun its answer, so only a stop skips it then.
-    pub fn skip(&self, attempt: u32) -> Option<Outcome> {
+    pub fn skip(&self, is_first_run: bool) -> Option<Outcome> {
         if self.is_cancelled {
             Some(Outcome::Cancelled)
         } else {
-            self.skip.filter(|_| attempt == 1)
+            self.skip.filter(|_| is_first_run)
         }
     }
 }

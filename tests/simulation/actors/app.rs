@@ -2,6 +2,7 @@
 //! Its work goes on when the worker stops waiting, until the invocation's deadline at the latest.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,13 +18,17 @@ use tidegate_tests::fixtures::summary_under;
 
 use crate::promises::Run;
 use crate::scenario::{Behaviour, Place, Scenario, ms};
-use crate::world::{Process, START, Shared};
+use crate::world::{AppCall, Process, START, Shared};
+
+const ASKED_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct App {
     world: Shared,
     place: Place,
     path_is_mended: Timestamp,
+    is_down: (Range<Duration>, Behaviour),
+    takes: usize,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
 }
 
@@ -36,12 +41,21 @@ impl App {
             world: world.clone(),
             place: scenario.app,
             path_is_mended: START + scenario.wrong_path_for,
+            is_down: scenario.app_is_down.clone(),
+            takes: scenario.app_takes,
             scripts: Arc::new(Mutex::new(scripts.collect())),
         }
     }
 
     /// What an app cannot do where it is, or on that platform, is a plain failure.
     fn next(&self, event: &str) -> Behaviour {
+        let now = self.world.now();
+        if self.is_down.0.contains(&now.since(START)) {
+            return self.is_down.1;
+        }
+        if self.world.lock().promises.working(now).count() >= self.takes {
+            return Behaviour::Refuse;
+        }
         let next = self.scripts.lock().unwrap().get_mut(event).unwrap().pop_front();
         let is_bolt = self.place != Place::Rust && event.starts_with("slack");
         match (next.unwrap_or(Behaviour::Succeed(ms(10))), self.place) {
@@ -50,6 +64,7 @@ impl App {
             }
             (Behaviour::AcknowledgeLate | Behaviour::Stall, Place::Rust | Place::Function)
             | (Behaviour::Throttled, Place::Rust | Place::Url) => Behaviour::Fail(ms(10)),
+            (Behaviour::Unreachable, Place::Rust | Place::Function) => Behaviour::Refuse,
             (behaviour, _) => behaviour,
         }
     }
@@ -65,12 +80,14 @@ impl App {
             Behaviour::NoListener => (404, ms(10), ms(10)),
             Behaviour::AcknowledgeLate => (404, ms(3001), ms(8000)),
             Behaviour::Hang => (500, Duration::from_secs(3600), Duration::from_secs(3600)),
-            Behaviour::Throttled => unreachable!("Lambda does not start it"),
+            Behaviour::Refuse => (429, ms(10), ms(0)),
+            Behaviour::AskToWait => (503, ms(10), ms(0)),
+            Behaviour::Throttled | Behaviour::Unreachable => unreachable!("it does not start"),
         };
-        {
+        let (ticket, started) = {
             let mut world = self.world.lock();
             let id = world.current;
-            let Process { ticket, started: invoked, deadline, .. } = world.processes[id];
+            let Process { ticket, started: invoked, deadline, pool, .. } = world.processes[id];
             world.note(id, || format!("RUNS {event}: {behaviour:?}"));
             world.count(format!("run {}", behaviour.name()));
             world.hold(|promises, now| {
@@ -81,21 +98,33 @@ impl App {
                     started: now,
                     until,
                     fails_for_good: status == 400,
+                    is_apps_trouble: matches!(status, 429 | 503),
+                    may_go_on: matches!(
+                        behaviour,
+                        Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
+                    ),
+                    pool,
+                    process: id,
                 })
             });
-        }
+            (ticket.unwrap(), world.now)
+        };
         self.world.sleep(answers_in).await;
         let world = &mut *self.world.lock();
+        let envelope = world.promises.envelope(ticket);
+        let [admitted, started, ended] =
+            [envelope.admitted_at, started, world.now].map(|it| it.since(START));
+        let tenant = envelope.event.tenant.id().to_owned();
+        world.ending.calls_to_app.push(AppCall { tenant, admitted, started, ended, status });
         if status == 200 {
             world.promises.run_succeeded(event);
-            world.ending.successes.push(world.now.since(START));
         } else if status == 404 {
             world.promises.found_no_listener(event);
         }
         status
     }
 
-    /// None if Lambda throttled the request. A response's body is None if it never comes.
+    /// None if the request did not reach the app. A response's body is None if it never comes.
     async fn serve(&self, event: Option<&str>, body: &str) -> Option<(u16, Option<String>)> {
         let ticket = {
             let world = self.world.lock();
@@ -115,6 +144,13 @@ impl App {
                 self.world.lock().promises.could_not_start(ticket);
                 None
             }
+            Behaviour::Unreachable => {
+                let world = &mut *self.world.lock();
+                let is_excused = world.processes[world.current].pool.is_some();
+                world.count("unreachable");
+                world.promises.could_not_connect(ticket, is_excused);
+                None
+            }
             behaviour => Some((
                 self.run(event, behaviour).await,
                 (behaviour != Behaviour::Stall).then(String::new),
@@ -128,6 +164,8 @@ impl Handler for App {
         match self.run(event.id(), self.next(event.id())).await {
             200 => Ok(Answer::empty()),
             400 => Err(Failure::permanent("as planned")),
+            429 => Err(Failure::retry_after(Duration::ZERO, "as planned")),
+            503 => Err(Failure::retry_after(ASKED_WAIT, "as planned")),
             _ => Err(Failure::retry("as planned")),
         }
     }
@@ -163,9 +201,10 @@ impl Transport for App {
         _: usize,
     ) -> Result<Response<PendingBody>, TransportError> {
         let event = request.headers().get("x-tidegate-event").map(|it| it.to_str().unwrap());
-        let (status, body) =
-            self.serve(event, str::from_utf8(request.body()).unwrap()).await.unwrap();
+        let served = self.serve(event, str::from_utf8(request.body()).unwrap()).await;
+        let (status, body) = served.ok_or(TransportError::Unreachable("as planned".into()))?;
         let body = body.map_or(pending().boxed(), |body| ready(Ok(body.into())).boxed());
-        Ok(Response::builder().status(status).body(body).unwrap())
+        let asked = if status == 503 { ASKED_WAIT.as_secs() } else { 0 };
+        Ok(Response::builder().status(status).header("retry-after", asked).body(body).unwrap())
     }
 }

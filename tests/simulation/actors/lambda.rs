@@ -35,9 +35,12 @@ impl Stage {
         let (waker, mut woken) = mpsc::unbounded();
         self.world.lock().pollers.push(waker);
         let mut invocations = FuturesUnordered::new();
-        let workers =
-            if queue == Queue::Stops { Limits::STOPS } else { self.settings().worker_concurrency };
         loop {
+            let workers = if queue == Queue::Stops {
+                Limits::STOPS
+            } else {
+                self.settings().worker_invocations
+            };
             let (now, timeout) = (self.world.now(), self.settings().worker_timeout);
             let most =
                 if invocations.len() < workers as usize { self.scenario.batch_size } else { 0 };
@@ -61,11 +64,16 @@ impl Stage {
         if !self.survives_polling(queue, &batch[0]) {
             return;
         }
+        if !self.scenario.poll_delay.is_zero() {
+            self.world.sleep(self.scenario.poll_delay).await;
+        }
         let (backend, settings) = (self.machine(), self.settings());
         let worker = Worker::new(backend.clone(), settings.clone(), self.dispatcher(&backend));
         let invocation = async {
             {
                 let World { processes, current, .. } = &mut *self.world.lock();
+                processes[*current].pool =
+                    Some(queue).filter(|it| settings.is_fair() && Queue::POOLS.contains(it));
                 processes[*current].batch =
                     batch.iter().map(|it| Envelope::decode(&it.body).unwrap().ticket).collect();
             }
@@ -92,7 +100,13 @@ impl Stage {
         let (mut fault, now, receipt) =
             (world.fault(CallKind::Poll, &[]), world.now, message.receipt.clone());
         let envelope = || Envelope::decode(&message.body).unwrap();
-        if message.receives > Queue::MAX_RECEIVES {
+        world.count("received");
+        let most = if self.scenario.has_schedule_table {
+            Queue::MAX_RECEIVES
+        } else {
+            Queue::LEAST_MAX_RECEIVES
+        };
+        if message.receives > most {
             world.hold(|promises, now| promises.receives_ran_out(&envelope(), now));
             fault = Some(Fault::Redrive);
         }

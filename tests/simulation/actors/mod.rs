@@ -6,6 +6,7 @@ mod operator;
 mod platform;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,14 +14,14 @@ use app::App;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 use futures::executor::LocalPool;
-use futures::future::{join, join_all, join4, select};
+use futures::future::{join, join_all, join3, select};
 use futures::task::LocalSpawnExt;
 use tidegate::internal::local::{Ingress, Purpose, Settings, Variables};
 use tidegate::internal::ports::{
     Backend, Envelope, EventId, Queue, SHARD_SLOTS, Scope, Ticket, Write, Written,
 };
 
-use crate::engine::{self, COUNTERS, EVENTS};
+use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::ports;
 use crate::promises::Promises;
 use crate::scenario::Scenario;
@@ -33,23 +34,27 @@ pub struct Stage {
     scenario: Scenario,
     app: App,
     settings: RefCell<Arc<Settings>>,
+    /// What the last deploy was made from.
+    deployed: RefCell<BTreeMap<&'static str, String>>,
     /// Warm instances, which remember what they saw.
     ingresses: RefCell<Vec<Arc<Ingress>>>,
 }
 
 pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
-    for table in [COUNTERS, EVENTS] {
+    for table in [COUNTERS, EVENTS, SCHEDULE] {
         engine::delete_where(table, |_| true);
     }
-    let settings = parse(scenario);
+    let settings = parse(&scenario.variables);
     let promises = Promises::new(settings.clone(), scenario);
     let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
     world.lock().outage = START + scenario.outage.start..START + scenario.outage.end;
+    world.lock().loses_wakes = scenario.loses_wakes;
     let stage = Stage {
         app: App::new(&world, scenario, &settings),
         world: world.clone(),
         scenario: scenario.clone(),
         settings: settings.into(),
+        deployed: scenario.variables.clone().into(),
         ingresses: RefCell::default(),
     };
 
@@ -67,15 +72,15 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
     std::mem::take(&mut world.ending)
 }
 
-fn parse(scenario: &Scenario) -> Arc<Settings> {
-    Settings::parse(&Variables::from_iter(scenario.variables.clone()), Purpose::Ingress)
-        .unwrap()
-        .into()
+fn parse(variables: &BTreeMap<&'static str, String>) -> Arc<Settings> {
+    Settings::parse(&Variables::from_iter(variables.clone()), Purpose::Ingress).unwrap().into()
 }
 
 impl Stage {
     async fn play(&self) {
-        *self.ingresses.borrow_mut() = vec![self.new_ingress(), self.new_ingress()];
+        self.ingresses
+            .replace((0..self.scenario.ingress_instances).map(|_| self.new_ingress()).collect());
+        self.make_plans().await;
         let pollers = join_all(Queue::WORK.map(|queue| self.poll(queue)));
         select(Box::pin(pollers), Box::pin(self.acts())).await;
     }
@@ -85,8 +90,7 @@ impl Stage {
         let traffic =
             join_all(self.scenario.events.iter().map(|event| self.send_as_platform(event)));
         let replays = join_all(self.scenario.replays.iter().map(|at| self.replay_after(*at)));
-        self.while_sweeping(join4(traffic, replays, self.change_limits(), self.shut_for_a_while()))
-            .await;
+        self.while_sweeping(join3(traffic, replays, self.operate())).await;
         self.world.lock().plan = None;
         crowd.iter().for_each(|leave| self.write_counter(leave));
         self.come_to_rest().await;
@@ -155,9 +159,19 @@ impl Stage {
                 .await;
         }
         self.sweep().await;
+        if self.scenario.has_schedule_table {
+            // A window is kept for twenty minutes, and a waiter that a late write left, for an hour.
+            self.world.sleep(Duration::from_secs(3900)).await;
+            self.sweep().await;
+            let now = self.world.now().seconds();
+            engine::delete_where(SCHEDULE, |it| {
+                it.number("expires_at").is_some_and(|time| time < now)
+            });
+        }
         let dead_lettered = self.dead_lettered();
         self.world.lock().hold(|promises, now| {
             Promises::counters_at_rest(&engine::items(COUNTERS), now)?;
+            Promises::schedule_at_rest(&engine::items(SCHEDULE))?;
             promises.events_at_rest(&dead_lettered)
         });
         // Lets a broken promise end the run here.
@@ -166,7 +180,7 @@ impl Stage {
 
     fn dead_lettered(&self) -> Vec<EventId> {
         let mut world = self.world.lock();
-        let letters = world.queue(Queue::DeadLetters).messages.iter();
+        let letters = world.queue(Queue::DeadLetters).messages.values();
         letters.map(|letter| Envelope::decode(&letter.content.body).unwrap().event.id).collect()
     }
 
@@ -198,7 +212,7 @@ impl Stage {
     /// A backend with a clock of its own.
     fn machine(&self) -> Backend {
         let skew = self.scenario.skew_ms * self.world.lock().random.i64(-1..=1);
-        ports::backend(&self.world, skew)
+        ports::backend(&self.world, skew, self.scenario.has_schedule_table)
     }
 
     fn new_ingress(&self) -> Arc<Ingress> {

@@ -1,9 +1,11 @@
-//! Whoever is on call, who changes limits, shuts the gate and replays dead letters.
+//! Whoever is on call, who deploys, changes limits, shuts the gate, pauses and replays dead letters.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use tidegate::internal::ops::{Admission, Change};
-use tidegate::internal::ports::DeadLetters;
+use futures::future::join5;
+use tidegate::internal::ops::{Admission, Change, PlanName};
+use tidegate::internal::ports::{DeadLetters, rules};
 
 use super::{Stage, parse};
 use crate::world::START;
@@ -11,7 +13,67 @@ use crate::world::START;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 
 impl Stage {
-    pub(super) async fn change_limits(&self) {
+    pub(super) async fn operate(&self) {
+        let (shut, pause) = (self.shut_for_a_while(), self.pause_for_a_while());
+        join5(self.change_limits(), self.change_workers(), self.switch_scheduler(), shut, pause)
+            .await;
+    }
+
+    /// With no faults, so that the plans are known to hold.
+    pub(super) async fn make_plans(&self) {
+        if self.scenario.plans.is_empty() {
+            return;
+        }
+        let backend = self.machine();
+        let faults = self.world.lock().plan.take();
+        for (number, (tenant, plan)) in self.scenario.plans.iter().enumerate() {
+            let name: PlanName = format!("plan{number}").parse().unwrap();
+            assert!(self.apply(Change::Plan(name.clone(), Some(*plan))).await);
+            // Any rule tells the functions to look for rules.
+            assert!(self.apply(Change::Block(tenant.clone(), false)).await);
+            let plan = rules::Field::Plan(name);
+            let assign = rules::set(&backend, tenant, &plan, backend.now() + COMMAND_TIMEOUT);
+            self.world.process("assign", COMMAND_TIMEOUT, assign).await.1.unwrap().unwrap();
+        }
+        self.world.lock().plan = faults;
+    }
+
+    async fn change_workers(&self) {
+        let Some((at, workers)) = self.scenario.workers_change else { return };
+        self.world.sleep(at).await;
+        {
+            let promises = &mut self.world.lock().promises;
+            promises.workers = promises.workers.max(workers as usize);
+        }
+        self.apply(Change::Workers(Some(workers))).await;
+    }
+
+    async fn switch_scheduler(&self) {
+        let cap =
+            self.scenario.variables.get("MAX_RUNNING_PER_TENANT").cloned().unwrap_or_default();
+        for after in &self.scenario.switches {
+            self.world.sleep(*after).await;
+            let (scheduler, cap) =
+                if self.settings().is_fair() { ("fifo", "0") } else { ("fair", &*cap) };
+            self.world.lock().count(format!("switched to {scheduler}"));
+            self.deploy([("SCHEDULER", scheduler.into()), ("MAX_RUNNING_PER_TENANT", cap.into())])
+                .await;
+        }
+    }
+
+    /// Old and new instances both serve for a while.
+    async fn deploy(&self, changes: [(&'static str, String); 2]) {
+        self.world.lock().note(0, || format!("deploys {changes:?}"));
+        self.deployed.borrow_mut().extend(changes);
+        self.settings.replace(parse(&self.deployed.borrow()));
+        self.world.lock().wake_pollers();
+        for instance in 0..self.scenario.ingress_instances {
+            self.ingresses.borrow_mut()[instance] = self.new_ingress();
+            self.world.sleep(Duration::from_secs(20)).await;
+        }
+    }
+
+    async fn change_limits(&self) {
         let Some(change) = self.scenario.limit_change else { return };
         self.world.sleep(change.at).await;
         {
@@ -26,18 +88,11 @@ impl Stage {
             self.apply(Change::PerTenant(Some(change.ceiling))).await;
             return;
         }
-        // A deploy, during which old and new instances both serve.
-        let mut changed = self.scenario.clone();
-        changed.set("MAX_DETACHED", change.limit);
-        changed.set("MAX_DETACHED_PER_TENANT", change.ceiling);
-        self.settings.replace(parse(&changed));
-        for instance in 0..2 {
-            self.ingresses.borrow_mut()[instance] = self.new_ingress();
-            self.world.sleep(Duration::from_secs(20)).await;
-        }
+        let [limit, ceiling] = [change.limit, change.ceiling].map(|it| it.to_string());
+        self.deploy([("MAX_DETACHED", limit), ("MAX_DETACHED_PER_TENANT", ceiling)]).await;
     }
 
-    pub(super) async fn shut_for_a_while(&self) {
+    async fn shut_for_a_while(&self) {
         let Some((tenant, during)) = &self.scenario.shut else { return };
         self.world.lock().promises.shut =
             Some((tenant.clone(), START + during.start..START + during.end));
@@ -45,10 +100,22 @@ impl Stage {
             Some(tenant) => Change::Block(tenant.clone(), is_shut),
             None => Change::Admission(is_shut.then_some(Admission::Closed)),
         };
-        self.world.sleep(during.start).await;
+        self.for_a_while(during, change).await;
+    }
+
+    async fn pause_for_a_while(&self) {
+        let Some((tenant, during)) = &self.scenario.pause else { return };
+        self.world.lock().promises.pause =
+            Some((tenant.clone(), START + during.start..START + during.end));
+        self.world.lock().count("paused");
+        self.for_a_while(during, |is_paused| Change::Pause(tenant.clone(), is_paused)).await;
+    }
+
+    async fn for_a_while(&self, during: &Range<Duration>, change: impl Fn(bool) -> Change) {
+        self.world.sleep((START + during.start).since(self.world.now())).await;
         self.apply(change(true)).await;
         self.world.sleep((START + during.end).since(self.world.now())).await;
-        // The operator sees to it that the gate is open, though a late write may shut it again.
+        // The operator sees to it that it is over, though a late write may begin it again.
         loop {
             let is_last_word = self.world.lock().on_the_way == 0;
             if self.apply(change(false)).await && is_last_word {

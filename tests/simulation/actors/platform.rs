@@ -24,6 +24,7 @@ impl Stage {
         let webhook = event.webhook();
         let summary = summary_under(&self.settings(), &webhook);
         let retries: &[u64] = match (webhook.adapter, summary.shape) {
+            _ if !self.scenario.platforms_retry => &[],
             (Adapter::Slack, Shape::Event) => &[0, 60, 300],
             // Linear's later retries would only make the schedule long.
             (_, Shape::Event) => &[60],
@@ -42,7 +43,7 @@ impl Stage {
     }
 
     async fn deliver(&self, webhook: &Webhook, event: &Summary) -> Option<Answer> {
-        let instance = self.world.lock().random.usize(..2);
+        let instance = self.world.lock().random.usize(..self.scenario.ingress_instances);
         let ingress = self.ingresses.borrow()[instance].clone();
         let arrived = self.world.now();
         self.world.lock().promises.delivered(event);

@@ -1,5 +1,6 @@
 //! Every accepted event reaches an end, and each end but a success has a reason.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tidegate::Adapter;
@@ -12,6 +13,7 @@ use super::{Answer, CLOCK_SKEW, Check, OVERRIDES_ARRIVE, Promises, is_mention, s
 /// The longest waits that the scenarios' settings allow.
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
 const AFTER_A_FALSE_START: Duration = Duration::from_secs(72);
+const AFTER_A_PROBE: Duration = Duration::from_secs(32);
 
 impl Promises {
     pub fn record_written(&mut self, item: &Item, now: Timestamp) -> Check {
@@ -67,7 +69,7 @@ impl Promises {
         let (Answer::Busy, Some(ticket)) = (answer, ticket) else { return Ok(()) };
         self.life(ticket).was_told_busy = true;
         let has_run = self
-            .runs_with_messages()
+            .runs_related_to(event)
             .any(|(run, it)| run.ticket == ticket || it.envelope.replaces.contains(&ticket));
         promise!(!has_run, "Honest rejection: {} ran, and was then answered busy", short(ticket));
         self.work_ended(ticket, now)
@@ -108,7 +110,17 @@ impl Promises {
         let is_justified = match death.reason {
             DeathReason::PermanentFailure => runs.any(|run| run.fails_for_good),
             // A fault can spend an attempt on which nothing ran.
-            DeathReason::AttemptsSpent => attempts + life.faults >= self.settings.max_attempts,
+            DeathReason::AttemptsSpent => {
+                let excused = runs.filter(|run| run.is_apps_trouble && run.pool.is_some());
+                let excused = excused.count() as u32 + life.excused_misses;
+                let tenant = format!("{}/", dead.event.tenant);
+                let others_succeed = self.events.iter().any(|(id, it)| {
+                    id.as_str().starts_with(&tenant) && (it.has_succeeded || it.has_no_listener)
+                });
+                // A fault can also lose the window that says that nothing has succeeded.
+                let excused = if others_succeed || self.faults > 0 { 0 } else { excused };
+                attempts - excused + life.faults >= self.settings.max_attempts
+            }
             DeathReason::Expired => {
                 // A stop is also put off if it cannot be recorded.
                 let wait = match (
@@ -116,6 +128,7 @@ impl Promises {
                     attempts,
                 ) {
                     (1.., _) => AFTER_A_FALSE_START,
+                    (0, 1..) if self.may_be_fair => AFTER_A_PROBE,
                     (0, 1..) => AFTER_A_FAILURE,
                     (0, 0) => Duration::ZERO,
                 };
@@ -148,6 +161,8 @@ impl Promises {
     }
 
     pub fn events_at_rest(&self, dead_lettered: &[EventId]) -> Check {
+        let ran = self.runs.iter().map(|run| &self.envelope(run.ticket).event);
+        let ran_as_mentions = BTreeSet::from_iter(ran.filter(|it| is_mention(it)).map(|it| &it.id));
         for (event, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
             let was_set_aside =
                 history.skipped.is_some() || history.was_blocked || dead_lettered.contains(event);
@@ -155,11 +170,10 @@ impl Promises {
                 history.has_succeeded || was_set_aside,
                 "No silent loss: {event} was accepted, and reached no end"
             );
-            let mut ran = self.runs_with_messages().map(|(_, it)| &it.envelope.event);
             promise!(
                 !history.was_accepted_as_mention
                     || was_set_aside
-                    || ran.any(|it| it.id == *event && is_mention(it)),
+                    || ran_as_mentions.contains(event),
                 "No silent loss: {event} was accepted as a mention, and never ran as one"
             );
         }

@@ -11,6 +11,7 @@ macro_rules! promise {
 }
 
 mod ends;
+mod permits;
 mod runs;
 mod slots;
 
@@ -54,17 +55,30 @@ pub struct Promises {
     /// The largest that each has been.
     pub limit: usize,
     pub ceiling: usize,
+    pub workers: usize,
+    /// The running caps that plans give.
+    caps: BTreeMap<Tenant, u32>,
     pub faults: u32,
     /// In a batch, a message also waits for those before it.
     has_batches: bool,
     merges_twins: bool,
+    may_be_fair: bool,
     /// When the gate was closed, or with a tenant, when that was blocked.
     pub shut: Option<(Option<Tenant>, Range<Timestamp>)>,
+    /// The same, for a pause.
+    pub pause: Option<(Option<Tenant>, Range<Timestamp>)>,
+    /// By each item's two keys, its permits and the processes that took them.
+    permits: BTreeMap<(String, String), BTreeMap<Ticket, usize>>,
+    /// The tickets that each live process has issued or released.
+    touched: BTreeMap<usize, Vec<Ticket>>,
     /// Each counter item's holders, and when each took its slot.
     counters: BTreeMap<String, BTreeMap<Ticket, Timestamp>>,
     tickets: BTreeMap<Ticket, Life>,
     queued: BTreeMap<Ticket, Queued>,
     runs: Vec<Run>,
+    /// Places in `runs`: those that may still be working, and those of each conversation or lone event.
+    recent_runs: Vec<usize>,
+    related_runs: BTreeMap<String, Vec<usize>>,
     events: BTreeMap<EventId, History>,
     /// Each stop's conversation and time, and when it was stored.
     stops: Vec<(String, PlatformTime, Timestamp)>,
@@ -97,6 +111,8 @@ struct Life {
     /// Requests to the target that reached no handler: those that spend an attempt, and the rest.
     misses: u32,
     false_starts: u32,
+    /// Those of the misses that the fair scheduler takes for the app's trouble.
+    excused_misses: u32,
 }
 
 #[derive(Default)]
@@ -117,12 +133,25 @@ impl Promises {
         Self {
             limit: settings.limits.global as usize,
             ceiling: settings.limits.per_tenant as usize,
+            workers: settings.limits.workers as usize,
+            caps: scenario
+                .plans
+                .iter()
+                .filter_map(|(it, plan)| Some((it.clone(), plan.running?)))
+                .collect(),
             settings,
             faults: 0,
             has_batches: scenario.batch_size > 1,
             merges_twins: Variables::from_iter(scenario.variables.clone()).get("MERGE_TWINS")
                 == Some("true"),
             shut: None,
+            pause: None,
+            permits: BTreeMap::new(),
+            touched: BTreeMap::new(),
+            recent_runs: Vec::new(),
+            related_runs: BTreeMap::new(),
+            may_be_fair: scenario.variables.get("SCHEDULER").is_some_and(|it| it == "fair")
+                || !scenario.switches.is_empty(),
             counters: BTreeMap::new(),
             tickets: BTreeMap::new(),
             queued: BTreeMap::new(),
@@ -143,6 +172,10 @@ impl Promises {
             self.queued.entry(envelope.ticket).or_insert(Queued { envelope, queue, place });
         }
         Ok(())
+    }
+
+    pub fn envelope(&self, ticket: Ticket) -> &Envelope {
+        &self.queued[&ticket].envelope
     }
 
     pub fn met_fault(&mut self, tickets: &[Ticket]) {

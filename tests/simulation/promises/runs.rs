@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::{Envelope, EventId, Queue, Role, Strategy, Ticket, Timestamp};
+use tidegate::internal::ports::{
+    Envelope, EventId, Queue, Role, Strategy, Summary, Ticket, Timestamp,
+};
 
 use super::{CLOCK_SKEW, Check, Promises, Queued, is_mention, short};
 
@@ -17,6 +19,12 @@ pub struct Run {
     /// When its work ends, whether or not anything still waits for it.
     pub until: Timestamp,
     pub fails_for_good: bool,
+    pub is_apps_trouble: bool,
+    /// For all that its worker can tell, its work lasts longer than the wait for it.
+    pub may_go_on: bool,
+    /// Its queue, if it runs under the fair scheduler.
+    pub pool: Option<Queue>,
+    pub process: usize,
 }
 
 impl Promises {
@@ -28,8 +36,20 @@ impl Promises {
         self.is_in_order(&run, queued)?;
         self.heeds_stops(&run, &queued.envelope)?;
         self.is_not_to_be_dropped(queued)?;
+        self.is_permitted(&run, &queued.envelope.event)?;
+        self.is_not_paused(&run, &queued.envelope.event)?;
+        self.related_runs
+            .entry(relation(&queued.envelope.event))
+            .or_default()
+            .push(self.runs.len());
+        self.recent_runs.retain(|at| self.runs[*at].until > run.started);
+        self.recent_runs.push(self.runs.len());
         self.runs.push(run);
         Ok(())
+    }
+
+    pub fn working(&self, now: Timestamp) -> impl Iterator<Item = &Run> {
+        self.recent_runs.iter().map(|at| &self.runs[*at]).filter(move |run| run.until > now)
     }
 
     fn runs_once(&self, run: &Run, Envelope { event, .. }: &Envelope) -> Check {
@@ -41,7 +61,7 @@ impl Promises {
                 && is_mention(&other.event)
                 && other.event.id.as_str().rsplit('/').next() == id.as_str().rsplit('/').next()
         };
-        for (earlier, other) in self.runs_with_messages() {
+        for (earlier, other) in self.runs_related_to(event) {
             let other = &other.envelope;
             promise!(
                 other.event.id != *id || earlier.until <= run.started,
@@ -112,7 +132,7 @@ impl Promises {
         promise!(!is_stopped, "Conversations: {} starts after it was stopped", event.id);
 
         let is_first_try = life.misses + life.false_starts == 0
-            && self.runs.iter().all(|it| it.ticket != run.ticket);
+            && self.runs_related_to(event).all(|(it, _)| it.ticket != run.ticket);
         let waited = run.started.since(envelope.admitted_at);
         promise!(
             !event.is_stop()
@@ -166,11 +186,17 @@ impl Promises {
             it.envelope.event.conversation.clone().filter(|_| is_ordered && !was_redriven)
         };
         let own = line(queued);
-        self.runs_with_messages().filter(move |(_, other)| own.is_some() && line(other) == own)
+        self.runs_related_to(&queued.envelope.event)
+            .filter(move |(_, other)| own.is_some() && line(other) == own)
     }
 
-    pub(super) fn runs_with_messages(&self) -> impl Iterator<Item = (&Run, &Queued)> {
-        self.runs.iter().map(|run| (run, &self.queued[&run.ticket]))
+    /// The runs so far of this event, its twin and the rest of its conversation.
+    pub(super) fn runs_related_to(
+        &self,
+        event: &Summary,
+    ) -> impl Iterator<Item = (&Run, &Queued)> + use<'_> {
+        let runs = self.related_runs.get(&relation(event)).into_iter().flatten();
+        runs.map(|at| &self.runs[*at]).map(|run| (run, &self.queued[&run.ticket]))
     }
 
     pub fn run_succeeded(&mut self, event: &str) {
@@ -186,7 +212,16 @@ impl Promises {
         self.life(ticket).misses += 1;
     }
 
+    pub fn could_not_connect(&mut self, ticket: Ticket, is_excused: bool) {
+        self.missed(ticket);
+        self.life(ticket).excused_misses += u32::from(is_excused);
+    }
+
     pub fn could_not_start(&mut self, ticket: Ticket) {
         self.life(ticket).false_starts += 1;
     }
+}
+
+fn relation(event: &Summary) -> String {
+    event.conversation.as_ref().map_or(event.id.as_str(), |it| it.as_str()).to_owned()
 }

@@ -1,5 +1,6 @@
 //! Bound and No leak.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tidegate::internal::ports::{Item, Summary, Ticket, Timestamp};
@@ -18,7 +19,7 @@ impl Promises {
             Vec::from_iter(slots.extract_if(.., |it, _| !holders.contains(it)).map(|it| it.0));
         holders.into_iter().for_each(|ticket| _ = slots.entry(ticket).or_insert(now));
         for ticket in freed {
-            let is_working = self.runs.iter().any(|run| run.ticket == ticket && run.until > now);
+            let is_working = self.working(now).any(|run| run.ticket == ticket);
             let is_needed = is_working && now < ticket.deadline() && !self.holds(ticket, scope);
             promise!(
                 !is_needed,
@@ -30,9 +31,11 @@ impl Promises {
             "global" => self.limit,
             "stops" => 48,
             _ if scope.starts_with("stops#") => 12,
+            // The fair scheduler counts tenants that have no ceiling too.
+            _ if self.ceiling == 0 && self.may_be_fair => usize::MAX,
             _ => self.ceiling,
         };
-        let held = self.holders(scope).count();
+        let held: usize = self.shards(scope).map(BTreeMap::len).sum();
         promise!(held <= limit, "Bound: {held} hold {scope}, whose limit is {limit}");
         Ok(())
     }
@@ -48,10 +51,12 @@ impl Promises {
 
     pub fn acquiring(&mut self, ticket: Ticket, process: usize) {
         self.life(ticket).issuer = process;
+        self.touched.entry(process).or_default().push(ticket);
     }
 
     pub fn releasing(&mut self, ticket: Ticket, process: usize) {
         self.life(ticket).releaser = process;
+        self.touched.entry(process).or_default().push(ticket);
     }
 
     pub fn sending(&mut self, ticket: Ticket) {
@@ -71,11 +76,13 @@ impl Promises {
     /// A process that was not killed is done with each ticket that it released, and has refused each
     /// of its own that can never run.
     pub fn process_ended(&mut self, process: usize, now: Timestamp) -> Check {
-        let refused = self.tickets.iter().filter(|(_, life)| {
+        self.permits_are_returned(process)?;
+        let mut refused = self.touched.remove(&process).unwrap_or_default();
+        refused.retain(|ticket| {
+            let life = &self.tickets[ticket];
             life.releaser == process
                 || (life.issuer == process && (!life.may_be_queued || life.is_revoked))
         });
-        let refused = Vec::from_iter(refused.map(|(ticket, _)| *ticket));
         refused.into_iter().try_for_each(|ticket| self.work_ended(ticket, now))
     }
 
@@ -132,11 +139,10 @@ impl Promises {
     }
 
     fn holds(&self, ticket: Ticket, scope: &str) -> bool {
-        self.holders(scope).any(|holder| *holder == ticket)
+        self.shards(scope).any(|holders| holders.contains_key(&ticket))
     }
 
-    fn holders(&self, scope: &str) -> impl Iterator<Item = &Ticket> {
-        let in_scope = move |key: &str| key.rsplit_once('#').is_some_and(|(it, _)| it == scope);
-        self.counters.iter().filter(move |(key, _)| in_scope(key)).flat_map(|(_, it)| it.keys())
+    fn shards(&self, scope: &str) -> impl Iterator<Item = &BTreeMap<Ticket, Timestamp>> {
+        self.counters.range(format!("{scope}#0")..format!("{scope}#:")).map(|(_, holders)| holders)
     }
 }

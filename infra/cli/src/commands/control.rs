@@ -1,28 +1,29 @@
-//! `tidegate limit`, `close`, `open`, `block` and `unblock`
+//! `tidegate limit`, `close`, `open`, `block`, `unblock`, `pause` and `resume`
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
 use tidegate::Tenant;
 use tidegate::internal::ops::{Caveat, Change, Changed, Deployment, Limits, LimitsInForce};
 
-use crate::output::{Format, table, tell};
+use crate::output::{Format, age, table, tell};
 
 #[derive(clap::Subcommand)]
 pub enum LimitCommand {
     /// Override a limit
     #[command(allow_negative_numbers = true)]
     Set {
-        /// fleet, per-tenant, or a tenant such as slack:T123
+        /// fleet, per-tenant, workers, or a tenant such as slack:T123
         subject: Subject,
         #[arg(value_parser = clap::value_parser!(u32).range(0..=i64::from(Limits::MAX)))]
         limit: u32,
     },
     /// Go back to the deployed limit
     Unset {
-        /// fleet, per-tenant, or a tenant such as slack:T123
+        /// fleet, per-tenant, workers, or a tenant such as slack:T123
         subject: Subject,
     },
     /// Show the limits in force, and where each comes from
@@ -33,6 +34,7 @@ pub enum LimitCommand {
 pub enum Subject {
     Fleet,
     PerTenant,
+    Workers,
     Tenant(Tenant),
 }
 
@@ -43,10 +45,11 @@ impl FromStr for Subject {
         match text.trim().to_ascii_lowercase().as_str() {
             "fleet" | "global" => Ok(Self::Fleet),
             "per-tenant" => Ok(Self::PerTenant),
+            "workers" => Ok(Self::Workers),
             _ => text
                 .parse()
                 .map(Self::Tenant)
-                .map_err(|error| format!("{error}; or write fleet or per-tenant")),
+                .map_err(|error| format!("{error}; or write fleet, per-tenant or workers")),
         }
     }
 }
@@ -56,6 +59,7 @@ impl Subject {
         match self {
             Self::Fleet => Change::Global(limit),
             Self::PerTenant => Change::PerTenant(limit),
+            Self::Workers => Change::Workers(limit),
             Self::Tenant(tenant) => Change::Tenant(tenant, limit),
         }
     }
@@ -73,33 +77,88 @@ pub async fn limit(deployment: &Deployment, command: LimitCommand, format: Forma
     report(deployment.change(change).await?, format)
 }
 
-pub fn report(Changed { had_effect, caveat, in_force }: Changed, format: Format) -> Result<()> {
-    tell(if had_effect {
-        "Done. Every instance will have it within 5 seconds. What is in flight drains as it was admitted."
-    } else {
-        "Nothing changed: it was so already."
-    });
-    match caveat {
+pub async fn pause(deployment: &Deployment, tenant: Option<Tenant>, format: Format) -> Result<()> {
+    let changed = deployment.change(Change::Pause(tenant.clone(), true)).await?;
+    announce(&changed, "Paused. Within 5 seconds no run will start; those under way will finish.");
+    match deployment.status().await {
+        Ok(status) => {
+            let (longest, first) =
+                (deployment.settings.longest_wait(), status.first_expiry_ms(tenant.as_ref()));
+            tell(format_args!(
+                "Events are still admitted, and each is dead-lettered once it has waited {}.",
+                age(longest)
+            ));
+            if let Some(left) = first.map(Duration::from_millis) {
+                tell(format_args!("The oldest in flight reaches that in {}.", age(left)));
+            }
+        }
+        // The pause has been made, so the command has not failed.
+        Err(error) => tell(format_args!(
+            "warning: cannot say when events will expire: {:#}",
+            anyhow::Error::from(error)
+        )),
+    }
+    format.print(&Report(changed.in_force))
+}
+
+pub async fn resume(deployment: &Deployment, tenant: Option<Tenant>, format: Format) -> Result<()> {
+    let changed = deployment.change(Change::Pause(tenant, false)).await?;
+    announce(&changed, "Resumed. Paused work will be back within 30 seconds.");
+    format.print(&Report(changed.in_force))
+}
+
+pub fn report(changed: Changed, format: Format) -> Result<()> {
+    announce(
+        &changed,
+        "Done. Every instance will have it within 5 seconds. What is in flight drains as it was admitted.",
+    );
+    format.print(&Report(changed.in_force))
+}
+
+pub fn announce(changed: &Changed, done: &str) {
+    tell(if changed.had_effect { done } else { "Nothing changed: it was so already." });
+    tell_of_moved_rules(changed.rules_moved);
+    match &changed.caveat {
         Some(Caveat::CeilingIsOff) => tell(
             "The ceiling is now off: one tenant can take every slot. To admit nothing, use `tidegate close`.",
         ),
         Some(Caveat::UnknownTenant(why)) => {
             tell(format_args!("warning: {why}. Check it against the `tenant` field in the logs."))
         }
+        Some(Caveat::NeedsFairScheduler) => tell(
+            "warning: a weight and a running cap have no effect until you deploy with Scheduler=fair.",
+        ),
+        Some(Caveat::PlanBeatsCeiling) => {
+            tell("warning: the plan `default` has a backlog, which beats this limit.")
+        }
+        Some(Caveat::StillPaused) => {
+            tell("warning: another pause still holds, and needs a `resume` of its own.")
+        }
         None => {}
     }
-    format.print(&Report(in_force))
+}
+
+pub fn tell_of_moved_rules(count: usize) {
+    if count > 0 {
+        tell(format_args!(
+            "{count} tenants' limits and blocks were moved into the schedule table. They hold as before, but a release without that table would not see them."
+        ));
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let LimitsInForce { admission, limits, blocked } = &self.0;
+        let LimitsInForce { admission, limits, blocked, paused, paused_tenants } = &self.0;
         let shown = |limit: u32| if limit == 0 { "none".into() } else { limit.to_string() };
         let limits =
             limits.iter().map(|it| [it.subject.clone(), shown(it.limit), it.source.to_string()]);
-        let blocked =
-            blocked.iter().map(|it| [it.to_string(), "blocked".into(), "override".into()]);
-        let table = table(["for", "limit", "source"], limits.chain(blocked));
-        write!(f, "Admission is {admission}.\n\n{table}")
+        let row = |state: &'static str| {
+            move |it: &Tenant| [it.to_string(), state.into(), "override".into()]
+        };
+        let states =
+            blocked.iter().map(row("blocked")).chain(paused_tenants.iter().map(row("paused")));
+        let table = table(["for", "limit", "source"], limits.chain(states));
+        let pause = if *paused { " Every run is paused." } else { "" };
+        write!(f, "Admission is {admission}.{pause}\n\n{table}")
     }
 }

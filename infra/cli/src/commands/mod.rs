@@ -6,6 +6,7 @@ mod dev;
 mod dlq;
 mod doctor;
 mod explain;
+mod plan;
 mod send;
 mod status;
 
@@ -40,13 +41,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Flood a local stack from a noisy and a quiet tenant, and report what happened
+    /// Put a local stack through a flood and an outage, and report what happened
     Demo,
     /// Serve a local stack, with settings from the environment
     Dev(dev::Options),
     /// Sign and post a built-in sample or a file
     Send(send::Options),
-    /// Show what is in flight
+    /// Show what is in flight, running, waiting, paused and held
     Status(status::Options),
     /// Change limits without a deploy
     #[command(subcommand)]
@@ -59,6 +60,13 @@ enum Command {
     Block { tenant: Tenant },
     /// Admit a blocked tenant's events again
     Unblock { tenant: Tenant },
+    /// Start no more runs, for one tenant or for all. Admitted events wait, and stops still run
+    Pause { tenant: Option<Tenant> },
+    /// End a pause
+    Resume { tenant: Option<Tenant> },
+    /// Give groups of tenants a weight, a running cap and a backlog
+    #[command(subcommand)]
+    Plan(plan::Command),
     /// List, show, replay or drop dead letters
     #[command(subcommand)]
     Dlq(dlq::Command),
@@ -132,6 +140,13 @@ pub fn main() -> ExitCode {
             Command::Open => control::report(chosen.find().await?.open().await?, format),
             Command::Block { tenant } => change(Change::Block(tenant, true)).await,
             Command::Unblock { tenant } => change(Change::Block(tenant, false)).await,
+            Command::Pause { tenant } => {
+                control::pause(&chosen.find().await?, tenant, format).await
+            }
+            Command::Resume { tenant } => {
+                control::resume(&chosen.find().await?, tenant, format).await
+            }
+            Command::Plan(command) => plan::run(&chosen.find().await?, command, format).await,
             Command::Dlq(command) => dlq::run(&chosen.find().await?, command, format).await,
             Command::Explain(options) => explain::run(&chosen.find().await?, options, format).await,
             Command::Load(load) => {

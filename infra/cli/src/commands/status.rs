@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate::internal::ops::{Deployment, Dispatch, Limits, Status};
+use tidegate::internal::ops::{Activity, Deployment, Dispatch, Limits, Status};
 
 use crate::output::{Format, age, log_query, say, table};
 
@@ -68,6 +68,58 @@ fn gauge(name: impl fmt::Display, used: u64, limit: Option<u32>) -> [String; 3] 
     [name.to_string(), format!("{used} of {limit}"), bar]
 }
 
+fn activity_row(name: impl fmt::Display, activity: Activity, is_paused: bool) -> [String; 4] {
+    let held = activity.held_ms.map(|it| format!("held for {}", age(Duration::from_millis(it))));
+    let slowed = activity.window.map(|it| format!("slowed to {it} at once"));
+    let states = is_paused.then(|| "paused".to_owned()).into_iter().chain(held.or(slowed));
+    [
+        name.to_string(),
+        activity.running.to_string(),
+        activity.waiting.to_string(),
+        Vec::from_iter(states).join(", "),
+    ]
+}
+
+impl Report {
+    /// A tenant that is held or paused is shown however little it has in flight.
+    fn write_activity(&self, f: &mut fmt::Formatter<'_>, fleet: Activity) -> fmt::Result {
+        let status = &self.status;
+        let mut tenants =
+            Vec::from_iter(status.tenants.iter().filter_map(|it| Some((it, it.activity?))));
+        tenants.sort_by_key(|(it, activity)| !activity.held && it.paused != Some(true));
+        let tenants = tenants
+            .iter()
+            .take(TENANTS_SHOWN)
+            .map(|(it, activity)| activity_row(&it.tenant, *activity, it.paused == Some(true)));
+        let fleet = activity_row(
+            format_args!("fleet, of {} workers", status.workers),
+            fleet,
+            status.paused,
+        );
+        write!(
+            f,
+            "\n\n{}",
+            table(["for", "running", "waiting", "state"], [fleet].into_iter().chain(tenants))
+        )
+    }
+
+    fn write_pauses(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let status = &self.status;
+        let fleet = status.paused.then_some(None).into_iter();
+        for whom in fleet.chain(status.paused_tenants.iter().map(Some)).take(TENANTS_SHOWN) {
+            write!(f, "\n{} is paused.", whom.map_or("Every run".into(), Tenant::to_string))?;
+            if let Some(left) = status.first_expiry_ms(whom).map(Duration::from_millis) {
+                write!(
+                    f,
+                    " The oldest event expires into the dead-letter queue in {}.",
+                    age(left)
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = &self.status;
@@ -78,6 +130,7 @@ impl fmt::Display for Report {
         if let Some(oldest) = status.oldest_ticket_ms {
             write!(f, " The oldest ticket is {} old.", age(Duration::from_millis(oldest)))?;
         }
+        self.write_pauses(f)?;
         let mut gauges = vec![gauge("fleet", status.in_flight, Some(status.limit))];
         gauges.extend(
             (status.stops_in_flight > 0)
@@ -91,6 +144,7 @@ impl fmt::Display for Report {
                 .map(|it| gauge(&it.tenant, it.in_flight, it.limit)),
         );
         write!(f, "\n\n{}", table(["counter", "in flight", ""], gauges))?;
+        status.activity.into_iter().try_for_each(|fleet| self.write_activity(f, fleet))?;
         if status.tenants.len() > TENANTS_SHOWN {
             write!(
                 f,

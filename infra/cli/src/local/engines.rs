@@ -37,13 +37,21 @@ pub struct Engines {
     _servers: JoinSet<()>,
 }
 
-/// Each table's variable and name.
-pub fn tables() -> [(&'static str, &'static str); 2] {
-    [("COUNTERS_TABLE", "counters"), ("EVENTS_TABLE", "events")]
+/// Each table's variable, name and key attributes.
+pub fn tables() -> [(&'static str, &'static str, &'static [&'static str]); 3] {
+    [
+        ("COUNTERS_TABLE", "counters", &[Item::KEY]),
+        ("EVENTS_TABLE", "events", &[Item::KEY]),
+        ("SCHEDULE_TABLE", "schedule", &[Item::KEY, Item::SORT_KEY]),
+    ]
 }
 
 pub fn queue_attributes(queue: Queue) -> HashMap<QueueAttributeName, String> {
-    let retention_days = if queue == Queue::DeadLetters { 14 } else { 4 };
+    let retention_days = match queue {
+        Queue::DeadLetters => 14,
+        Queue::Parked => 4,
+        Queue::Main | Queue::Express | Queue::Stops => 6,
+    };
     let mut attributes = HashMap::from([
         (QueueAttributeName::FifoQueue, "true".to_owned()),
         (QueueAttributeName::DeduplicationScope, "messageGroup".to_owned()),
@@ -79,8 +87,8 @@ impl Engines {
 
         let transport = Transports::new(&variables).map_err(anyhow::Error::msg)?.aws;
         let aws = Aws::from_variables(&variables, transport).map_err(anyhow::Error::msg)?;
-        for (variable, name) in tables() {
-            create_table(&aws, name).await?;
+        for (variable, name, keys) in tables() {
+            create_table(&aws, name, keys).await?;
             variables.set(variable, name);
         }
         // The others' redrive policies name the dead-letter queue.
@@ -93,23 +101,17 @@ impl Engines {
     }
 }
 
-async fn create_table(aws: &Aws, name: &str) -> Result<()> {
-    let key = AttributeDefinition::builder()
-        .attribute_name(Item::KEY)
-        .attribute_type(ScalarAttributeType::S);
-    aws.dynamodb()
-        .create_table()
-        .table_name(name)
-        .billing_mode(BillingMode::PayPerRequest)
-        .attribute_definitions(key.build()?)
-        .key_schema(
-            KeySchemaElement::builder()
-                .attribute_name(Item::KEY)
-                .key_type(KeyType::Hash)
-                .build()?,
-        )
-        .send()
-        .await?;
+async fn create_table(aws: &Aws, name: &str, keys: &[&str]) -> Result<()> {
+    let mut table =
+        aws.dynamodb().create_table().table_name(name).billing_mode(BillingMode::PayPerRequest);
+    for (key, key_type) in keys.iter().zip([KeyType::Hash, KeyType::Range]) {
+        let attribute = AttributeDefinition::builder()
+            .attribute_name(*key)
+            .attribute_type(ScalarAttributeType::S);
+        let element = KeySchemaElement::builder().attribute_name(*key).key_type(key_type);
+        table = table.attribute_definitions(attribute.build()?).key_schema(element.build()?);
+    }
+    table.send().await?;
     Ok(())
 }
 

@@ -22,7 +22,7 @@ impl Poller {
         let concurrency = if self.queue == Queue::Stops {
             Limits::STOPS
         } else {
-            self.settings.worker_concurrency
+            self.settings.worker_invocations
         } as usize;
         let mut running = JoinSet::new();
         loop {

@@ -25,7 +25,10 @@ async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
         (&quiet["events"], &0.into(), &noisy["events"])
     );
     assert!((Some(1)..=report["limit"].as_u64()).contains(&report["peak_in_flight"].as_u64()));
-    assert!(report["peak_for_one_tenant"].as_u64() <= report["tenant_limit"].as_u64());
+    assert!(report["peak_running"].as_u64() <= report["workers"].as_u64());
+    let outage = &report["outage"];
+    assert_eq!((&outage["handled"], &outage["dead_letters"]), (&outage["events"], &0.into()));
+    assert!(outage["refused_calls"].as_u64() > Some(0), "{report}");
     assert_eq!(
         (&report["in_flight_at_end"], &report["tenant_counters_at_end"]),
         (&0.into(), &0.into())

@@ -6,6 +6,7 @@ mod doctor;
 mod json_fields;
 mod on_aws;
 mod operate;
+mod schedule;
 mod stand_in;
 
 use serde_json::Value;

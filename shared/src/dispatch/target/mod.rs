@@ -138,7 +138,12 @@ impl Forwarder {
             self.clock.until(deadline, self.transport.open(request, MAX_ANSWER_BYTES)).await;
         let (head, body) = opened
             .ok_or(NoResponse::TimedOut)?
-            .map_err(|it| NoResponse::Failed(Failure::retry(format!("the target gave {it}"))))?
+            .map_err(|error| {
+                let is_down = matches!(error, TransportError::Unreachable(_));
+                NoResponse::Failed(
+                    Failure::retry(format!("the target gave {error}")).with_apps_trouble(is_down),
+                )
+            })?
             .into_parts();
         // An app may send its status first and work while the body is open, so that is waited for.
         let body = self.clock.until(deadline, body).await;

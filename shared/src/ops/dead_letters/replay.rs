@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{DeadLetters, Letter, Observer, Obstacle};
-use crate::model::{Refusal, Ticket};
+use crate::model::{Refusal, Summary, Ticket};
 use crate::store::Scope;
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -41,12 +41,10 @@ impl<'a> Replayer<'a> {
         loop {
             let result = self.queue.replay(letter, |ticket| self.note_admission(ticket)).await;
             let full = match (&result, &letter.envelope) {
-                (Err(Obstacle::Refused(Refusal::GlobalLimit)), _) => Scope::Global,
-                (Err(Obstacle::Refused(Refusal::TenantLimit)), Ok(dead)) => {
-                    Scope::Tenant(dead.event.tenant.clone())
-                }
-                _ => return result,
+                (Err(Obstacle::Refused(refusal)), Ok(dead)) => frees_up(*refusal, &dead.event),
+                _ => None,
             };
+            let Some(full) = full else { return result };
             if self.gives_up_on(full, started, wait) {
                 return result;
             }
@@ -71,5 +69,16 @@ impl<'a> Replayer<'a> {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The counter that is full, if waiting for it will help.
+fn frees_up(refusal: Refusal, event: &Summary) -> Option<Scope> {
+    use Refusal::*;
+    match refusal {
+        GlobalLimit => Some(Scope::Global),
+        TenantLimit | FairShare => Some(Scope::Tenant(event.tenant.clone())),
+        StopLimit | Closed | Blocked | ShuttingDown | StoreUnavailable | QueueUnavailable
+        | Unconfirmed => None,
     }
 }

@@ -49,14 +49,18 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     // A worker waits for the function that it invokes, so each run then takes two.
     let invokes = settings.platforms().any(PlatformSettings::targets_a_function);
     let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
-    let (workers, for_stops) = (each * 2 * settings.worker_concurrency, each * Limits::STOPS);
+    let (workers, for_stops) = (
+        2 * (settings.worker_invocations + (each - 1) * settings.limits.workers),
+        each * Limits::STOPS,
+    );
     let detail = format!(
         "{quota} unreserved, for {workers} {who} and {OTHER_FUNCTIONS} for the ingress and sweeper"
     );
+    let parameter = if settings.is_fair() { "WorkerInvocations" } else { "WorkerConcurrency" };
     let spare = i64::from(quota) - i64::from(workers);
     ensure!(
         spare >= LEAST_SPARE,
-        "{detail}: busy workers would throttle the ingress. Lower WorkerConcurrency, or ask AWS for more"
+        "{detail}: busy workers would throttle the ingress. Lower {parameter}, or ask AWS for more"
     );
     if spare < i64::from(OTHER_FUNCTIONS) {
         return Ok(Finding::Warning(format!(

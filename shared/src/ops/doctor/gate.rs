@@ -102,6 +102,8 @@ pub async fn admission(deployment: &Deployment) -> Result<Finding> {
         (in_flight >= limit.into()).then(|| "new deliveries are answered busy for now".into()),
     );
     notes.extend(overrides.blocked.iter().map(|tenant| format!("{tenant} is blocked")));
+    notes.extend(overrides.paused.iter().map(|tenant| format!("{tenant} is paused")));
+    notes.extend(overrides.is_paused.then(|| "every run is paused: run `tidegate resume`".into()));
     Ok(if notes.len() > 1 {
         Finding::Warning(notes.join("; "))
     } else {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::config::{Dispatch, Settings};
 use crate::ingress::TIME_TO_ANSWER;
-use crate::model::Finding;
+use crate::model::{Finding, Limits};
 use crate::ops::{Deployment, brief_duration};
 
 const LEAST_MARGIN: Duration = Duration::from_secs(2);
@@ -69,10 +69,10 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
         );
     }
     let overrides = deployment.overrides().await?;
-    let limit = overrides.over(&settings.limits).global;
+    let Limits { global: limit, workers, .. } = overrides.over(&settings.limits);
     let its_name =
         if overrides.global.is_some() { "the fleet's live limit" } else { "MAX_DETACHED" };
-    let (workers, wait) = (settings.worker_concurrency, settings.longest_wait());
+    let wait = settings.longest_wait();
     let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
     if limit <= workers || slowest == settings.handler_timeout {
         return Ok(Finding::Good(format!(

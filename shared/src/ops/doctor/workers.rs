@@ -53,7 +53,7 @@ async fn probe(deployment: &Deployment, queue: Queue, tries_targets: bool) -> Re
     let (backend, depth) = (&deployment.backend, deployment.depth(queue).await?);
     let is_busy = !tries_targets
         && depth.hidden > 0
-        && depth.total() >= deployment.settings.worker_concurrency.into();
+        && depth.total() >= deployment.settings.worker_invocations.into();
     let deadline = backend.now() + if is_busy { TIMEOUT_BEHIND_A_BACKLOG } else { TIMEOUT };
     // The worker's clock is not this machine's.
     let probe = Probe::new(backend, deadline + Duration::from_secs(300), tries_targets);

@@ -6,11 +6,11 @@ mod search;
 mod shard;
 mod tombstone;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use search::Search;
-pub use shard::{SHARD_SLOTS, Scope, Shard};
+pub use shard::{SHARD_SLOTS, Scope, Shard, capacity};
 pub use tombstone::Tombstone;
 
 use crate::model::{Ticket, Timestamp};
@@ -87,8 +87,7 @@ impl Counters {
                 .value(":ticket", ticket);
             let written = self.write(&release, deadline).await?;
             held |= matches!(written, Written::Applied(_));
-            let (Written::Applied(item) | Written::Refused(item)) = written;
-            if let Some(shard) = Shard::read(&item) {
+            if let Some(shard) = Shard::read(&written.into_item()) {
                 // The slot is free either way, and the sweeper deletes what this leaves.
                 _ = self.delete_if_idle(&shard, deadline).await;
             }
@@ -127,31 +126,56 @@ impl Counters {
         }
     }
 
-    /// In random order, so that racing instances spread out.
-    async fn shards_with_room(
+    /// How many slots of a scope are taken. Above 100 shards it is an estimate.
+    pub async fn in_use(
         &self,
         scope: &Scope,
         limit: u32,
         deadline: Timestamp,
-    ) -> Result<Vec<u32>, CallError> {
+    ) -> Result<u32, CallError> {
+        let survey = self.survey(scope, limit, deadline).await?;
+        let read = Vec::from_iter(survey.into_iter().filter_map(|(_, used)| used));
+        let scaled = read.iter().sum::<u64>() * u64::from(limit.div_ceil(SHARD_SLOTS));
+        Ok((scaled / read.len().max(1) as u64) as u32)
+    }
+
+    /// Some of a scope's shards, each with its count unless it went unread. They are in random
+    /// order, so that racing instances spread out.
+    async fn survey(
+        &self,
+        scope: &Scope,
+        limit: u32,
+        deadline: Timestamp,
+    ) -> Result<Vec<(u32, Option<u64>)>, CallError> {
         let mut random = self.backend.random.generator();
         let mut sample = random.choose_multiple(0..limit.div_ceil(SHARD_SLOTS), SURVEY_SHARDS);
         random.shuffle(&mut sample);
         let keys: Vec<_> = sample.iter().map(|shard| scope.key(*shard)).collect();
         let survey = || self.backend.counters.get_many(&keys, "in_flight");
         let batch = self.backend.retry_until(deadline, survey).await?;
-
-        let unread: BTreeSet<_> = batch.unprocessed.iter().collect();
-        let (mut roomy, mut unknown, mut free) = (Vec::new(), Vec::new(), 0);
-        for (shard, key) in sample.into_iter().zip(&keys) {
+        let used = |key: &String| {
             let item = batch.items.iter().find(|item| item.key() == key);
             let used = item.and_then(|item| item.number("in_flight")).unwrap_or(0);
-            let room = u64::from(shard::capacity(limit, shard)).saturating_sub(used);
-            if unread.contains(key) {
-                unknown.push(shard);
-            } else if room > 0 {
-                roomy.push(shard);
-                free += room;
+            (!batch.unprocessed.contains(key)).then_some(used)
+        };
+        Ok(sample.into_iter().zip(keys.iter().map(used)).collect())
+    }
+
+    async fn shards_with_room(
+        &self,
+        scope: &Scope,
+        limit: u32,
+        deadline: Timestamp,
+    ) -> Result<Vec<u32>, CallError> {
+        let (mut roomy, mut unknown, mut free) = (Vec::new(), Vec::new(), 0);
+        for (shard, used) in self.survey(scope, limit, deadline).await? {
+            match used.map(|used| u64::from(capacity(limit, shard)).saturating_sub(used)) {
+                None => unknown.push(shard),
+                Some(0) => {}
+                Some(room) => {
+                    roomy.push(shard);
+                    free += room;
+                }
             }
         }
         // The last free slot is about to be taken.

@@ -1,4 +1,4 @@
-//! `tidegate demo`
+//! The demo's first act: a quiet tenant beside one that floods.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,24 +16,25 @@ use tidegate::{Adapter, Bot, Event, Failure};
 use tokio::time::sleep;
 
 use crate::Stack;
-use crate::output::{Format, progress, table};
+use crate::output::{progress, table};
 use crate::samples::{Draft, Sample};
 
-const LIMIT: u32 = 24;
-const TENANT_LIMIT: u32 = 16;
-const HANDLER_TIME: Duration = Duration::from_millis(500);
+const LIMIT: u32 = 40;
+const WORKERS: u32 = 10;
+const HANDLER_TIME: Duration = Duration::from_secs(1);
 /// The platforms' retries come this many times sooner than they really do.
 const SPEED_UP: u32 = 200;
 
 /// A tenant, what it sends, how many, and how many milliseconds apart.
 const TRAFFIC: [(&str, Sample, u32, u64); 2] =
-    [("TNOISY", Sample::SlackMention, 160, 10), ("quiet", Sample::LinearSession, 12, 250)];
+    [("TNOISY", Sample::SlackMention, 60, 25), ("quiet", Sample::LinearSession, 5, 1400)];
 
 #[derive(Default, Serialize)]
-struct Report {
+pub struct Report {
     tenants: BTreeMap<String, Tally>,
     limit: u32,
-    tenant_limit: u32,
+    workers: u32,
+    peak_running: u64,
     peak_in_flight: u64,
     peak_for_one_tenant: u64,
     in_flight_at_end: u64,
@@ -51,6 +52,8 @@ struct Tally {
     /// Events that were still rejected on their last retry.
     given_up: u32,
     handled: u32,
+    /// From admission to the start of its run.
+    waits_ms: Vec<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -58,8 +61,11 @@ struct Tallies(Arc<Mutex<BTreeMap<String, Tally>>>);
 
 impl Tallies {
     fn count(&self, tenant: &str, field: impl FnOnce(&mut Tally) -> &mut u32) {
-        *field(self.0.lock().expect("no counting panics").entry(tenant.to_owned()).or_default()) +=
-            1;
+        self.change(tenant, |tally| *field(tally) += 1);
+    }
+
+    fn change(&self, tenant: &str, change: impl FnOnce(&mut Tally)) {
+        change(self.0.lock().expect("no counting panics").entry(tenant.to_owned()).or_default());
     }
 
     /// What the gate did is counted from its own log.
@@ -70,6 +76,9 @@ impl Tallies {
             Some("admitted") => self.count(tenant, |it| &mut it.admitted),
             Some("parked") => self.count(tenant, |it| &mut it.parked),
             Some("admission_rejected") => self.count(tenant, |it| &mut it.rejected),
+            Some("run_ended") => self.change(tenant, |it| {
+                it.waits_ms.extend(line["wait_ms"].as_u64().map(|it| it as u32))
+            }),
             _ => {}
         }
     }
@@ -79,22 +88,23 @@ impl Tallies {
     }
 }
 
-pub async fn run(format: Format) -> Result<()> {
+pub async fn run() -> Result<Report> {
     let tallies = Tallies::default();
     let logged = tallies.clone();
     tracing::subscriber::set_global_default(json_lines(move |line| logged.count_logged(line)))?;
     let stack = Stack::builder(slow_bot(tallies.clone()))
         .set("MAX_DETACHED", LIMIT.to_string())
-        .set("MAX_DETACHED_PER_TENANT", TENANT_LIMIT.to_string())
+        .set("SCHEDULER", "fair")
+        .set("WORKER_CONCURRENCY", WORKERS.to_string())
         .start()
         .await?;
     eprintln!(
         "A noisy Slack tenant and a quiet Linear one share a bot that takes {HANDLER_TIME:?} an event.\n\
-         The gate holds {LIMIT} events, {TENANT_LIMIT} for one tenant. Retries come {SPEED_UP} times \
+         The gate holds {LIMIT} events, and has {WORKERS} workers. Retries come {SPEED_UP} times \
          sooner than they really do."
     );
 
-    let mut report = Report { limit: LIMIT, tenant_limit: TENANT_LIMIT, ..Report::default() };
+    let mut report = Report { limit: LIMIT, workers: WORKERS, ..Report::default() };
     let bar = progress("answered", TRAFFIC.iter().map(|(.., count, _)| u64::from(*count)).sum());
     let traffic = async {
         flood(&stack, &tallies, &bar).await?;
@@ -110,10 +120,16 @@ pub async fn run(format: Format) -> Result<()> {
     report.in_flight_at_end = shards.iter().map(|shard| shard.in_flight).sum();
     report.tenant_counters_at_end = shards.iter().filter(|it| it.scope.is_a_tenants()).count();
     report.tenants = tallies.read();
-    format.print(&report)?;
-    let is_whole = report.tenants.values().all(|it| it.handled + it.given_up == it.events);
-    ensure!(is_whole && report.in_flight_at_end == 0, "an event or a slot went missing");
-    Ok(())
+    report.tenants.values_mut().for_each(|tally| tally.waits_ms.sort());
+    Ok(report)
+}
+
+impl Report {
+    pub fn check(&self) -> Result<()> {
+        let is_whole = self.tenants.values().all(|it| it.handled + it.given_up == it.events);
+        ensure!(is_whole && self.in_flight_at_end == 0, "an event or a slot went missing");
+        Ok(())
+    }
 }
 
 fn slow_bot(tallies: Tallies) -> Bot {
@@ -169,13 +185,14 @@ async fn watch(
         let status = stack.deployment().status().await?;
         let busiest = status.tenants.first().map_or(0, |tenant| tenant.in_flight);
         report.peak_in_flight = report.peak_in_flight.max(status.in_flight);
+        report.peak_running = report.peak_running.max(status.activity.map_or(0, |it| it.running));
         report.peak_for_one_tenant = report.peak_for_one_tenant.max(busiest);
         let handled: u32 = tallies.read().values().map(|tally| tally.handled).sum();
         bar.set_message(format!("{} in flight, {handled} handled", status.in_flight));
-        if bar.is_hidden() && tick % 20 == 0 {
+        if bar.is_hidden() && tick % 4 == 0 {
             eprintln!("  {} answered, {}", bar.position(), bar.message());
         }
-        sleep(Duration::from_millis(50)).await;
+        sleep(Duration::from_millis(250)).await;
     }
     Ok(())
 }
@@ -184,16 +201,30 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.tenants.iter().map(|(tenant, it)| {
             let counts = [it.events, it.admitted, it.rejected, it.parked, it.given_up, it.handled];
-            std::array::from_fn(
-                |at| if at == 0 { tenant.clone() } else { counts[at - 1].to_string() },
-            )
+            let wait = it.waits_ms.get(it.waits_ms.len() / 2).map(|it| format!("{it} ms"));
+            let mut cells =
+                [tenant.clone()].into_iter().chain(counts.map(|it| it.to_string())).chain(wait);
+            std::array::from_fn(|_| cells.next().unwrap_or_default())
         });
-        let header = ["tenant", "events", "admitted", "rejected", "parked", "given up", "handled"];
-        writeln!(f, "\n{}\n", table(header, rows))?;
+        let header = [
+            "tenant",
+            "events",
+            "admitted",
+            "rejected",
+            "parked",
+            "given up",
+            "handled",
+            "median wait",
+        ];
+        writeln!(f, "{}\n", table(header, rows))?;
         writeln!(
             f,
-            "Peak in flight: {} of {}, and {} of {} for one tenant.",
-            self.peak_in_flight, self.limit, self.peak_for_one_tenant, self.tenant_limit
+            "At the peak, {} of {} were in flight, {} of them one tenant's, and {} of {} workers ran.",
+            self.peak_in_flight,
+            self.limit,
+            self.peak_for_one_tenant,
+            self.peak_running,
+            self.workers
         )?;
         write!(
             f,

@@ -1,0 +1,47 @@
+//! Short names, for items that must hold many of them in one write unit.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Tenant, Ticket, Timestamp};
+
+const BITS: u32 = 40;
+const MASK: u128 = (1 << BITS) - 1;
+
+/// 40 bits of a name's digest. Only fairness goes by these, so two that collide break no promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tag(u64);
+
+impl Tag {
+    pub fn of(name: &str) -> Self {
+        let bytes = Sha256::digest(name)[..16].try_into().expect("a digest has 32 bytes");
+        Self::from_bits(u128::from_be_bytes(bytes))
+    }
+
+    pub fn from_bits(bits: u128) -> Self {
+        Self((bits & MASK) as u64)
+    }
+
+    pub fn of_tenant(tenant: &Tenant) -> Self {
+        Self::of(&tenant.to_string())
+    }
+
+    /// The id of a run, which is also its permit. From the permits alone, anyone can then tell
+    /// whose each run is, and when its lease ends.
+    pub fn new_run(self, lease_until: Timestamp, random_bits: u128) -> Ticket {
+        Ticket::new(lease_until, u128::from(self.0) << BITS | random_bits & MASK)
+    }
+
+    pub fn of_run(run: Ticket) -> Self {
+        Self::from_bits(u128::from_be_bytes(run.to_bytes()) >> BITS)
+    }
+}
+
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:010x}", self.0)
+    }
+}

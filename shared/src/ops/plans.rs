@@ -1,0 +1,90 @@
+//! Listing plans, and putting tenants on them. A plan itself is set as any other override is.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::{Deployment, OperationError, failed};
+use crate::model::{Plan, PlanName, Rule, Tenant};
+use crate::platform;
+use crate::ports::spelling::nearest;
+use crate::store::Overrides;
+use crate::store::rules::{self, Field};
+
+/// A plan, with what it leaves out filled in.
+#[derive(Serialize)]
+pub struct PlanInForce {
+    pub name: PlanName,
+    pub weight: u32,
+    pub running: Option<u32>,
+    pub backlog: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub struct Assigned {
+    pub plan: PlanName,
+    pub tenants: usize,
+    #[serde(skip)]
+    pub rules_moved: usize,
+}
+
+impl Deployment {
+    /// The plan `default` is always among them.
+    pub async fn plans(&self) -> Result<Vec<PlanInForce>, OperationError> {
+        let mut limits = self.overrides().await?.over(&self.settings.limits);
+        limits.plans.entry(PlanName::default()).or_default();
+        let in_force = |name: &PlanName| {
+            let Plan { weight, running, backlog } = limits.plan(Some(name));
+            let unless_none = |limit: Option<u32>| limit.filter(|it| *it > 0);
+            PlanInForce {
+                name: name.clone(),
+                weight: weight.unwrap_or(1),
+                running: unless_none(running),
+                backlog: unless_none(backlog),
+            }
+        };
+        Ok(limits.plans.keys().map(in_force).collect())
+    }
+
+    /// The name is kept even if that plan has been removed, when the tenant has the default's terms.
+    pub async fn plan_of(&self, tenant: &Tenant) -> Result<PlanName, OperationError> {
+        self.check_has_schedule_table("plans").map_err(OperationError::Invalid)?;
+        Ok(self.rule_of(tenant).await?.plan.unwrap_or_default())
+    }
+
+    /// It is safe to repeat, so one that is cut short can be run again.
+    pub async fn assign(
+        &self,
+        plan: PlanName,
+        tenants: &[Tenant],
+        on_each: impl Fn(),
+    ) -> Result<Assigned, OperationError> {
+        self.check_has_schedule_table("plans").map_err(OperationError::Invalid)?;
+        tenants.iter().try_for_each(platform::check_tenant_id).map_err(OperationError::Invalid)?;
+        let plans = self.plans().await?;
+        if plans.iter().all(|it| it.name != plan) {
+            let nearest = nearest(plan.as_str(), plans.iter().map(|it| it.name.as_str()));
+            let hint = nearest.map(|it| format!(" (the nearest is {it})")).unwrap_or_default();
+            return Err(OperationError::Invalid(format!(
+                "there is no plan named {plan}{hint}: make it with `tidegate plan set {plan}`"
+            )));
+        }
+        let rules_moved = self
+            .write_override(|| Overrides::announce_rules(&self.backend, self.deadline()))
+            .await?;
+        let field = &Field::Plan(plan.clone());
+        let writes = stream::iter(0..tenants.len())
+            .map(|at| rules::set(&self.backend, &tenants[at], field, self.deadline()));
+        let writes = writes.buffer_unordered(rules::WRITES_AT_ONCE).map_ok(|()| on_each());
+        writes
+            .try_collect::<()>()
+            .await
+            .map_err(failed("only some of the tenants were assigned; run it again"))?;
+        Ok(Assigned { plan, tenants: tenants.len(), rules_moved })
+    }
+
+    pub(super) async fn rule_of(&self, tenant: &Tenant) -> Result<Rule, OperationError> {
+        rules::read(&self.backend, tenant, self.deadline())
+            .await
+            .map_err(failed("cannot read the schedule table"))
+    }
+}

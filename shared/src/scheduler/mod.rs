@@ -1,0 +1,226 @@
+//! The fair scheduler, which decides when an admitted event runs.
+//!
+//! No process is in charge. A message asks for a permit, and if it may not start, it joins its
+//! tenant's line and stays hidden on the queue. Whoever frees a permit wakes those who are next.
+
+mod ending;
+mod hiding;
+mod snapshot;
+mod sweep;
+mod turns;
+mod waking;
+
+pub use ending::{Ending, RunResult, Verdict};
+use futures::future::{join, try_join3};
+pub use hiding::{PAUSED_FOR, return_time};
+use snapshot::Snapshot;
+
+use crate::model::{Tenant, Terms, Ticket, Timestamp};
+use crate::ports::CallError;
+use crate::store::{Permit, Place, Schedule, Standing, Waiter};
+use crate::telemetry;
+
+/// One pool's scheduler, for one step of work.
+#[derive(Clone, Copy)]
+pub struct Scheduler<'a> {
+    pub schedule: Schedule<'a>,
+    pub workers: u32,
+}
+
+/// A message whose conversation's turn has come.
+pub struct Candidate<'a> {
+    pub tenant: &'a Tenant,
+    pub terms: Terms,
+    pub place: Place,
+    pub receipt: &'a str,
+    pub receives: u32,
+    pub latest_start: Timestamp,
+    /// An earlier run of its event, whose lease has lapsed and whose permit may not have.
+    pub lapsed_run: Option<Ticket>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn until(self, deadline: Timestamp) -> Self {
+        Self { schedule: self.schedule.until(deadline), ..self }
+    }
+
+    /// Gives a permit for `run`. With none, the message is hidden and in its line.
+    pub async fn ask(
+        self,
+        candidate: &Candidate<'_>,
+        run: Ticket,
+    ) -> Result<Option<Permit>, CallError> {
+        let (mut snapshot, mut waiter) = self.look_for(candidate).await?;
+        // Whoever woke it has already weighed it against the others.
+        let was_woken = waiter.as_ref().is_some_and(|it| it.woken_at.is_some());
+        if snapshot.has_room_for(&snapshot.standings[0], &candidate.place)
+            && (was_woken || self.is_next(&mut snapshot, candidate).await?)
+        {
+            // It leaves the line first. Seen both running and in line, it would be given a second turn.
+            if let Some(waiter) = waiter.take() {
+                self.schedule.remove_from_line(candidate.tenant, &waiter).await?;
+            }
+            if let Some(permit) = self.take_permit(&snapshot, run).await? {
+                return Ok(Some(permit));
+            }
+        }
+        self.wait(&snapshot, candidate, was_woken).await.map(|()| None)
+    }
+
+    /// For a message that has waited, and will not run after all. Its turn passes to another.
+    pub async fn withdraw(self, candidate: &Candidate<'_>) -> Result<(), CallError> {
+        let (snapshot, waiter) = self.look_for(candidate).await?;
+        if let Some(waiter) = waiter {
+            self.schedule.remove_from_line(candidate.tenant, &waiter).await?;
+        }
+        self.move_on(snapshot).await
+    }
+
+    async fn look_for(
+        self,
+        candidate: &Candidate<'_>,
+    ) -> Result<(Snapshot<'a>, Option<Waiter>), CallError> {
+        let (schedule, Candidate { tenant, terms, .. }) = (self.schedule, candidate);
+        let waiter = async {
+            if candidate.receives > 1 {
+                schedule.waiter(tenant, &candidate.place).await
+            } else {
+                Ok(None)
+            }
+        };
+        let (mut fleet, mut own, waiter) =
+            try_join3(schedule.fleet(), schedule.standing(tenant), waiter).await?;
+        if let Some(run) = candidate.lapsed_run {
+            let tenant = own.runs.contains(&run).then(|| own.tenant.clone());
+            let left = Permit { run, shard: fleet.shard_of(run), tenant };
+            if left.shard.is_some() || left.tenant.is_some() {
+                self.give_back(&left).await?;
+                (fleet, own) =
+                    futures::try_join!(schedule.fleet(), schedule.standing(&own.tenant))?;
+            }
+        }
+        Ok((Snapshot::new(schedule, self.workers, fleet, Some(own.under(terms))), waiter))
+    }
+
+    /// If it is, any others who have a turn are woken as well.
+    async fn is_next(
+        self,
+        snapshot: &mut Snapshot<'_>,
+        candidate: &Candidate<'_>,
+    ) -> Result<bool, CallError> {
+        snapshot.add_other_tenants().await?;
+        let asker = candidate.waiter(Timestamp::default());
+        let (own, others): (Vec<_>, Vec<_>) = snapshot
+            .choose(Some(&asker))
+            .await?
+            .into_iter()
+            .partition(|(_, it)| it.place == asker.place);
+        if !own.is_empty() {
+            self.wake(&others).await;
+        }
+        Ok(!own.is_empty())
+    }
+
+    /// None if others were quicker. The snapshot may be stale, so the writes enforce each limit.
+    async fn take_permit(
+        self,
+        snapshot: &Snapshot<'_>,
+        run: Ticket,
+    ) -> Result<Option<Permit>, CallError> {
+        let (schedule, pool, own) = (self.schedule, snapshot.pool, &snapshot.standings[0]);
+        let (fleets_limit, own_limit) = if pool.running < pool.limit_for_the_busy() {
+            (pool.limit_for_the_busy(), own.limit())
+        } else {
+            // Messages that come together must not take the whole headroom for one tenant.
+            (pool.limit(), Some(1))
+        };
+        let mut permit = Permit { run, shard: None, tenant: own_limit.map(|_| own.tenant.clone()) };
+        let take = async {
+            if let Some(limit) = own_limit
+                && !schedule.take_from_tenant(own, run, limit).await?
+            {
+                permit.tenant = None;
+                return Ok(false);
+            }
+            schedule.take_from_fleet(&mut permit, &snapshot.fleet, fleets_limit).await
+        };
+        let taken = take.await;
+        if taken != Ok(true) {
+            self.give_back(&permit).await?;
+            return taken.map(|_| None);
+        }
+        if own.joined_at.is_some() {
+            _ = schedule
+                .note_served(own)
+                .await
+                .inspect_err(|it| telemetry::step_failed("note a turn", it));
+        }
+        Ok(Some(permit))
+    }
+
+    async fn give_back(self, Permit { run, shard, tenant }: &Permit) -> Result<(), CallError> {
+        let to_fleet = async {
+            let Some(shard) = shard else { return Ok(()) };
+            self.schedule.give_back_to_fleet(*shard, *run).await
+        };
+        let to_tenant = async {
+            let Some(tenant) = tenant else { return Ok(()) };
+            self.schedule.give_back_to_tenant(tenant, *run).await
+        };
+        let (fleet, tenant) = join(to_fleet, to_tenant).await;
+        fleet.and(tenant)
+    }
+
+    /// The order matters. A hide that came last would undo a wake, and without the second look, a
+    /// permit that was freed meanwhile would go unnoticed.
+    async fn wait(
+        self,
+        before: &Snapshot<'_>,
+        candidate: &Candidate<'_>,
+        was_woken: bool,
+    ) -> Result<(), CallError> {
+        let (schedule, own) = (self.schedule, &before.standings[0]);
+        let waiter = candidate.waiter(hiding::due_at(before, candidate));
+        schedule
+            .backend
+            .set_visible_at(schedule.queue, &waiter.receipt, waiter.due_at, schedule.deadline)
+            .await?;
+        schedule.join_line(candidate.tenant, &waiter).await?;
+        let own = schedule.note_joined(own, waiter.due_at).await?;
+
+        let again = Snapshot::new(schedule, self.workers, schedule.fleet().await?, Some(own));
+        // One that came back by itself may be the first to see that a hold is over, or a wake lost.
+        let is_worth_a_look = was_woken
+            || again.has_room_for(&again.standings[0], &candidate.place)
+            || (candidate.receives > 1 && again.pool.running < again.pool.limit_for_the_busy());
+        if is_worth_a_look {
+            _ = self
+                .wake_those_next(again)
+                .await
+                .inspect_err(|it| telemetry::step_failed("wake", it));
+        }
+        Ok(())
+    }
+
+    /// After the first tenant of `snapshot` has given something up.
+    async fn move_on(self, snapshot: Snapshot<'_>) -> Result<(), CallError> {
+        let own: Standing = snapshot.standings[0].clone();
+        let is_running = snapshot.running(&own) > 0;
+        self.wake_those_next(snapshot).await?;
+        match (is_running, own.joined_at) {
+            (false, Some(_)) => snapshot::tidy_line(self.schedule, &own, 1).await.map(drop),
+            _ => self.schedule.delete_if_idle(&own).await,
+        }
+    }
+}
+
+impl Candidate<'_> {
+    fn waiter(&self, due_at: Timestamp) -> Waiter {
+        Waiter {
+            place: self.place.clone(),
+            receipt: self.receipt.to_owned(),
+            due_at,
+            woken_at: None,
+        }
+    }
+}

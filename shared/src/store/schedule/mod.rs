@@ -1,0 +1,59 @@
+//! One pool's items in the schedule table. Each kind has a partition of its own, so that its writes
+//! and reads do not use up another's capacity.
+//!
+//! Only the permits are exact. The rest are hints: a wrong one can delay work, and nothing worse.
+
+mod lines;
+mod permits;
+mod standings;
+mod windows;
+
+pub use lines::{Place, Waiter};
+pub use permits::{Fleet, Permit};
+pub use standings::Standing;
+use windows::StoredWindow;
+
+use crate::model::Timestamp;
+use crate::ports::{
+    Backend, CallError, Consistency, Item, Page, Queue, SortedTable, Write, Written,
+};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// For one step of work, all of whose calls share a deadline.
+#[derive(Clone, Copy)]
+pub struct Schedule<'a> {
+    pub backend: &'a Backend,
+    pub queue: Queue,
+    pub deadline: Timestamp,
+    table: &'a dyn SortedTable,
+}
+
+impl<'a> Schedule<'a> {
+    /// None if the stack has no schedule table.
+    pub fn of(backend: &'a Backend, queue: Queue, deadline: Timestamp) -> Option<Self> {
+        Some(Self { backend, queue, deadline, table: backend.schedule.as_deref()? })
+    }
+
+    pub fn until(self, deadline: Timestamp) -> Self {
+        Self { deadline, ..self }
+    }
+
+    async fn write(&self, write: Write) -> Result<Written, CallError> {
+        self.backend.retry_until(self.deadline, || self.table.write(&write)).await
+    }
+
+    async fn get(&self, key: &str, sort: &str) -> Result<Item, CallError> {
+        self.backend
+            .retry_until(self.deadline, || self.table.get(key, sort, Consistency::Strong))
+            .await
+    }
+
+    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError> {
+        self.backend.retry_until(self.deadline, || self.table.query(key, after, most)).await
+    }
+
+    async fn query_all(&self, key: &str) -> Result<Vec<Item>, CallError> {
+        self.backend.query_all(self.table, key, self.deadline).await
+    }
+}

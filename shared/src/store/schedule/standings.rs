@@ -1,0 +1,186 @@
+//! A small item for each tenant that is waiting, in trouble, or running under a limit of its own.
+//! It has all that another tenant's worker needs to know to give it a turn.
+
+use std::time::Duration;
+
+use super::permits::has_lapsed;
+use super::{FORMAT_VERSION, Schedule, StoredWindow};
+use crate::model::{Tag, Tenant, Terms, Ticket, Timestamp};
+use crate::ports::{CallError, Item, Write};
+
+/// A tenant with no item has not waited lately, and counts as served this long ago. If it counted
+/// as never served, a stream of such tenants could starve the others.
+const HEAD_START: Duration = Duration::from_secs(300);
+/// A tenant is marked as paused until this long after its message is due back to look again.
+const TIME_TO_RENEW: Duration = Duration::from_secs(10);
+/// About four read units' worth.
+const PAGE: usize = 150;
+
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub tenant: Tenant,
+    pub tag: Tag,
+    pub is_stored: bool,
+    /// When a message last joined its line. None if the line is known to be empty.
+    pub joined_at: Option<Timestamp>,
+    pub served_at: Timestamp,
+    pub weight: u32,
+    pub cap: Option<u32>,
+    pub is_paused: bool,
+    pub runs: Vec<Ticket>,
+    pub window: StoredWindow,
+}
+
+impl Standing {
+    fn read(tenant: Tenant, tag: Tag, item: &Item, now: Timestamp) -> Self {
+        Self {
+            tenant,
+            tag,
+            is_stored: !item.0.is_empty(),
+            joined_at: item.time("joined_at"),
+            served_at: item.time("served_at").unwrap_or(now - HEAD_START),
+            weight: item.number("weight").unwrap_or(1).max(1) as u32,
+            cap: item.number("cap").filter(|cap| *cap > 0).map(|cap| cap as u32),
+            is_paused: item.time("paused_until").is_some_and(|until| now < until),
+            runs: item.tickets("runs"),
+            window: StoredWindow::read(item, now),
+        }
+    }
+
+    /// The stored terms are only a copy, for those who have not read the tenant's own.
+    pub fn under(self, terms: &Terms) -> Self {
+        Self { weight: terms.weight, cap: terms.cap, is_paused: terms.is_paused, ..self }
+    }
+
+    /// The most that it may run, by its cap and its window.
+    pub fn limit(&self) -> Option<u32> {
+        self.cap.into_iter().chain(self.window.size).min()
+    }
+
+    /// The tag comes first, so that tenants are spread evenly over the keys.
+    pub(super) fn sort_key(&self) -> String {
+        format!("{}#{}", self.tag, self.tenant)
+    }
+}
+
+impl Schedule<'_> {
+    pub async fn standing(&self, tenant: &Tenant) -> Result<Standing, CallError> {
+        let none = self.standing_in(tenant, &Item::default());
+        Ok(self.standing_in(tenant, &self.get(&self.standings_key(), &none.sort_key()).await?))
+    }
+
+    pub async fn all_standings(&self) -> Result<Vec<Standing>, CallError> {
+        Ok(self.standings_in(&self.query_all(&self.standings_key()).await?))
+    }
+
+    /// All of them if they fit a page. Otherwise that page and another from a random place, so that
+    /// a decision costs the same for any number of tenants.
+    pub async fn some_standings(&self) -> Result<Vec<Standing>, CallError> {
+        let key = self.standings_key();
+        let mut page = self.query(&key, None, PAGE).await?;
+        if let Some(end) = page.next {
+            let start = Tag::from_bits(self.backend.random.bits()).to_string().max(end);
+            page.items.extend(self.query(&key, Some(&start), PAGE).await?.items);
+        }
+        Ok(self.standings_in(&page.items))
+    }
+
+    /// Says that the tenant's line has someone in it, who is back by `due_at`.
+    pub async fn note_joined(
+        &self,
+        own: &Standing,
+        due_at: Timestamp,
+    ) -> Result<Standing, CallError> {
+        let update = "joined_at = :now, served_at = if_not_exists(served_at, :served)";
+        let write = self
+            .with_terms(own, update, own.is_paused.then_some(due_at + TIME_TO_RENEW))
+            .value(":served", own.served_at);
+        Ok(self.standing_in(&own.tenant, &self.write(write).await?.into_item()))
+    }
+
+    pub async fn note_served(&self, own: &Standing) -> Result<(), CallError> {
+        let write =
+            self.with_terms(own, "served_at = :now", None).only_if("attribute_exists(joined_at)");
+        self.write(write.without_new_item()).await.map(drop)
+    }
+
+    /// For a line that was found empty. It does nothing if someone has joined since `seen` was read.
+    pub async fn note_line_empty(&self, seen: &Standing) -> Result<(), CallError> {
+        let Some(joined_at) = seen.joined_at else { return Ok(()) };
+        let write = Write::update(&self.standings_key(), "REMOVE joined_at")
+            .at(&seen.sort_key())
+            .only_if("joined_at = :seen")
+            .value(":seen", joined_at);
+        let item = self.write(write).await?.into_item();
+        self.delete_if_idle(&self.standing_in(&seen.tenant, &item)).await
+    }
+
+    /// Takes one of the tenant's own `limit` permits.
+    pub async fn take_from_tenant(
+        &self,
+        own: &Standing,
+        run: Ticket,
+        limit: u32,
+    ) -> Result<bool, CallError> {
+        let (key, sort) = (self.standings_key(), own.sort_key());
+        Ok(self.live_among(&key, &sort, &own.runs).await? < limit
+            && self.take(&key, &sort, run, limit).await?)
+    }
+
+    pub async fn give_back_to_tenant(&self, tenant: &Tenant, run: Ticket) -> Result<(), CallError> {
+        let sort = self.standing_in(tenant, &Item::default()).sort_key();
+        self.give_back(&self.standings_key(), &sort, &[run]).await.map(drop)
+    }
+
+    /// Removes lapsed permits, and deletes the item if it then says nothing and has not changed.
+    pub async fn delete_if_idle(&self, seen: &Standing) -> Result<(), CallError> {
+        let (key, sort) = (self.standings_key(), seen.sort_key());
+        let is_running = seen.runs.iter().any(|run| !has_lapsed(*run, self.backend.now()));
+        self.live_among(&key, &sort, &seen.runs).await?;
+        if seen.is_stored && !is_running && seen.joined_at.is_none() && seen.window.is_empty() {
+            let idle = "attribute_not_exists(runs) AND attribute_not_exists(joined_at) AND ";
+            self.write(seen.window.if_unchanged(Write::delete(&key).at(&sort), idle)).await?;
+        }
+        Ok(())
+    }
+
+    fn with_terms(
+        &self,
+        own: &Standing,
+        assignments: &str,
+        paused_until: Option<Timestamp>,
+    ) -> Write {
+        let key = self.standings_key();
+        let update = format!("SET v = :v, weight = :weight, cap = :cap, {assignments}");
+        let write = match paused_until {
+            Some(time) => {
+                Write::update(&key, update + ", paused_until = :until").value(":until", time)
+            }
+            None => Write::update(&key, update + " REMOVE paused_until"),
+        };
+        write
+            .at(&own.sort_key())
+            .value(":v", FORMAT_VERSION)
+            .value(":weight", own.weight)
+            .value(":cap", own.cap.unwrap_or(0))
+            .value(":now", self.backend.now())
+    }
+
+    fn standing_in(&self, tenant: &Tenant, item: &Item) -> Standing {
+        Standing::read(tenant.clone(), Tag::of_tenant(tenant), item, self.backend.now())
+    }
+
+    fn standings_in(&self, items: &[Item]) -> Vec<Standing> {
+        let now = self.backend.now();
+        let read = |item: &Item| {
+            let (tag, tenant) = item.sort_key().split_once('#')?;
+            let tag = Tag::from_bits(u128::from_str_radix(tag, 16).ok()?);
+            Some(Standing::read(tenant.parse().ok()?, tag, item, now))
+        };
+        items.iter().filter_map(read).collect()
+    }
+
+    pub(super) fn standings_key(&self) -> String {
+        format!("tenants#{}", self.queue)
+    }
+}

@@ -1,0 +1,202 @@
+//! The fair scheduler on the local stack: who waits, who gets the workers, and what deciding costs.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use tidegate::internal::local::{Scheduler, Transports};
+use tidegate::internal::ops::{Change, Plan, PlanName};
+use tidegate::internal::ports::{Queue, Schedule};
+use tidegate::{Bot, Event, Failure};
+use tidegate_cli::{Stack, StackBuilder};
+use tidegate_tests::fixtures::mention;
+use tidegate_tests::meter::Meter;
+use tidegate_tests::{Journal, eventually};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, sleep};
+
+use crate::print_table;
+
+const PARTITION_WRITE_UNITS: f64 = 1000.0;
+const PARTITION_READ_UNITS: f64 = 3000.0;
+
+pub async fn run() {
+    let waits = vec![quiet_beside_a_flood("fifo").await, quiet_beside_a_flood("fair").await];
+    print_table(&["Scheduler", "A quiet tenant's wait, median, ms", "Worst, ms"], waits);
+    slow_against_quick().await;
+    let header = [
+        "Waiting tenants",
+        "A decision, ms",
+        "Its read units",
+        "Starts a second here",
+        "Write units a start",
+        "Read units a start",
+        "On the busiest partition",
+        "Starts a second that DynamoDB allows",
+    ];
+    print_table(&header, vec![decisions(100).await, decisions(1000).await]);
+    many_plans().await;
+}
+
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// Each run's tenant and start.
+type Starts = Journal<(String, Instant)>;
+
+fn twenty_workers(scheduler: &str, length: fn(&str) -> Duration) -> (StackBuilder, Starts) {
+    let starts = Starts::default();
+    let journal = starts.clone();
+    let bot = Bot::new(move |event: Event| {
+        journal.push((event.tenant().id().to_owned(), Instant::now()));
+        async move {
+            sleep(length(event.tenant().id())).await;
+            Ok::<_, Failure>(())
+        }
+    });
+    (Stack::builder(bot).set("SCHEDULER", scheduler).set("WORKER_CONCURRENCY", "20"), starts)
+}
+
+async fn send(stack: &Stack, tenant: &str) {
+    assert_eq!(stack.deployment().client.deliver(&mention(tenant)).await.unwrap().status(), 200);
+}
+
+/// A hundred runs of 10 s, and then each second a new tenant with a run of 1 s.
+async fn quiet_beside_a_flood(scheduler: &str) -> Vec<String> {
+    let (stack, starts) =
+        twenty_workers(scheduler, |it| seconds(if it == "TFLOOD" { 10 } else { 1 }));
+    let stack = stack.start().await.unwrap();
+    for _ in 0..100 {
+        send(&stack, "TFLOOD").await;
+    }
+    let sent = join_all((0..40).map(async |number| {
+        sleep(seconds(1 + number)).await;
+        let (tenant, sent_at) = (format!("TQUIET{number}"), Instant::now());
+        send(&stack, &tenant).await;
+        (tenant, sent_at)
+    }))
+    .await;
+    let starts = starts.reaches(140).await;
+    let wait = |(tenant, sent_at): (String, Instant)| {
+        starts.iter().find(|it| it.0 == tenant).unwrap().1 - sent_at
+    };
+    let mut waits = Vec::from_iter(sent.into_iter().map(wait));
+    waits.sort();
+    let [median, worst] =
+        [waits[20], waits[39]].map(|it| format!("{:.1}", it.as_secs_f64() * 1000.0));
+    vec![scheduler.into(), median, worst]
+}
+
+async fn slow_against_quick() {
+    let length = |tenant: &str| seconds(if tenant == "TSLOW" { 8 } else { 1 });
+    let (stack, starts) = twenty_workers("fair", length);
+    let stack = stack.start().await.unwrap();
+    for number in 0..600 {
+        send(&stack, if number % 6 == 0 { "TSLOW" } else { "TQUICK" }).await;
+    }
+    let (from, until) = (Instant::now() + seconds(10), Instant::now() + seconds(42));
+    tokio::time::sleep_until(until).await;
+    let [slow, quick] = ["TSLOW", "TQUICK"].map(|tenant| {
+        let runs = starts.all().into_iter().filter(|(it, _)| it == tenant);
+        let within = runs.map(|(_, start)| (start + length(tenant)).min(until) - start.max(from));
+        within.sum::<Duration>().div_duration_f64(until - from)
+    });
+    println!("Tenants with runs of 8 s and of 1 s held {slow:.1} and {quick:.1} workers.\n");
+}
+
+/// Each tenant has two events in flight, and sends another as one ends. Runs take half a second,
+/// so 50 workers could start 100 a second.
+async fn decisions(tenants: u32) -> Vec<String> {
+    static GO: Semaphore = Semaphore::const_new(0);
+    GO.forget_permits(usize::MAX);
+    let (meter, (ended, mut ends)) = (Meter::default(), mpsc::unbounded_channel());
+    let bot = Bot::new(move |event: Event| {
+        let ended = ended.clone();
+        async move {
+            drop(GO.acquire().await?);
+            sleep(Duration::from_millis(fastrand::u64(250..750))).await;
+            Ok::<_, Failure>(ended.send(event.tenant().id().to_owned())?)
+        }
+    });
+    let tap = meter.clone();
+    let stack = Stack::builder(bot).set("SCHEDULER", "fair").set("MAX_DETACHED", "4800");
+    let stack = stack.interpose(move |engines| tap.around(engines)).start().await.unwrap();
+    for number in 0..2 * tenants {
+        send(&stack, &format!("T{:09}", number % tenants)).await;
+    }
+    eventually("everyone in line", async || {
+        stack.deployment().depth(Queue::Main).await.unwrap().waiting == 0
+    })
+    .await;
+    let (time, units) = one_decision(&stack).await;
+
+    GO.add_permits(1000);
+    let mut cycle = async |starts: usize| {
+        let ends = stream::poll_fn(|context| ends.poll_recv(context)).take(starts);
+        ends.for_each_concurrent(None, async |tenant| send(&stack, &tenant).await).await;
+    };
+    cycle(500).await;
+    let (_, began, starts) = (meter.take(), Instant::now(), 2000.0);
+    cycle(starts as usize).await;
+    let (rate, by_key) = (starts / began.elapsed().as_secs_f64(), meter.take_by_key());
+    let by_key = Vec::from_iter(
+        by_key.iter().map(|(key, it)| (key, it.write_units / starts, it.read_units / starts)),
+    );
+    // A batch of reads is spread over many partitions.
+    let partitions = by_key.iter().filter(|(key, ..)| !key.is_empty());
+    let load = |(_, writes, reads): &(_, f64, f64)| {
+        (writes / PARTITION_WRITE_UNITS).max(reads / PARTITION_READ_UNITS)
+    };
+    let busiest = partitions.max_by(|one, other| load(one).total_cmp(&load(other))).unwrap();
+    vec![
+        tenants.to_string(),
+        format!("{:.1}", time.as_secs_f64() * 1000.0),
+        format!("{units:.1}"),
+        format!("{rate:.0}"),
+        format!("{:.1}", by_key.iter().map(|it| it.1).sum::<f64>()),
+        format!("{:.1}", by_key.iter().map(|it| it.2).sum::<f64>()),
+        format!("{}: {:.1} written, {:.1} read", busiest.0, busiest.1, busiest.2),
+        format!("{:.0}", 1.0 / load(busiest)),
+    ]
+}
+
+/// Finds and wakes the next waiter, as if there were a permit for it. Gives the median time, and
+/// the read units.
+async fn one_decision(stack: &Stack) -> (Duration, f64) {
+    let (deployment, meter, mut times) = (stack.deployment(), Meter::default(), Vec::new());
+    let transport = meter.around(Transports::new(&deployment.variables).unwrap().aws);
+    let backend = deployment.aws.through(transport).backend(&deployment.resources);
+    for _ in 0..101 {
+        sleep(Duration::from_millis(30)).await;
+        let (schedule, began) =
+            (Schedule::of(&backend, Queue::Main, deployment.deadline()), Instant::now());
+        Scheduler { schedule: schedule.unwrap(), workers: 51 }.wake_next().await.unwrap();
+        times.push(began.elapsed());
+    }
+    times.sort();
+    (times[50], meter.take().read_units / 101.0)
+}
+
+async fn many_plans() {
+    let meter = Meter::default();
+    let tap = meter.clone();
+    let stack =
+        Stack::builder(Bot::default()).interpose(move |it| tap.around(it)).start().await.unwrap();
+    let (deployment, gold) = (stack.deployment(), "gold".parse::<PlanName>().unwrap());
+    deployment.change(Change::Plan(gold.clone(), Some(Plan::default()))).await.unwrap();
+    let tenants = Vec::from_iter((0..100_000).map(|it| format!("slack:T{it}").parse().unwrap()));
+    let began = Instant::now();
+    deployment.assign(gold, &tenants, || {}).await.unwrap();
+    let assigned_in = began.elapsed();
+    meter.take();
+    for number in 0..1000 {
+        send(&stack, &format!("T{}", number * 100)).await;
+    }
+    stack.settle().await.unwrap();
+    let rules = meter.take_by_key().into_iter().filter(|(key, _)| key.starts_with("rule#"));
+    let units = rules.map(|(_, it)| it.read_units).sum::<f64>() / 1000.0;
+    println!(
+        "100,000 tenants were put on a plan in {assigned_in:.0?}. Their rules then cost {units:.2} read units a delivery.\n"
+    );
+}

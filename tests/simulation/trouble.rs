@@ -1,0 +1,87 @@
+//! Telling the app's trouble from an event's own.
+
+use crate::scenario::{Behaviour, Scenario, ms};
+use crate::traffic::{Traffic, seconds};
+use crate::{check, require};
+
+const FAIL: Behaviour = Behaviour::Fail(std::time::Duration::from_millis(10));
+
+#[test]
+fn a_lone_event_that_gets_500_stops_at_max_attempts() {
+    let ending = check(
+        &Traffic::new(0).add("T", 1, 1, ms(0)..ms(0), ms(0)).always(1, FAIL).through(50),
+        "the lone event",
+    );
+    let seen = (ending.failed_calls(), ending.dead_letters());
+    require(seen == (3, 1), "Progress", format!("its runs and dead letters were {seen:?}"));
+}
+
+#[test]
+fn forty_events_outlast_an_outage_of_any_kind() {
+    for behaviour in [Behaviour::Refuse, Behaviour::AskToWait, Behaviour::Unreachable, FAIL] {
+        for tenants in [1, 40] {
+            let mut scenario =
+                Traffic::new(0).add("T", tenants, 40, ms(0)..ms(2000), seconds(1)).through(50);
+            scenario.app_is_down = (seconds(0)..seconds(200), behaviour);
+            let ending = check(&scenario, "the outage");
+            let (dead, wait) = (ending.dead_letters(), ending.wait("T", 1.0));
+            require(
+                dead == 0 && wait < 260.0,
+                "Progress",
+                format!("{behaviour:?} left {dead} dead letters, and a wait of {wait} s"),
+            );
+        }
+    }
+}
+
+#[test]
+fn an_event_that_is_always_refused_while_others_succeed_spends_its_attempts() {
+    let traffic = Traffic::new(0).add("T", 1, 200, seconds(0)..seconds(400), seconds(2)).add(
+        "T",
+        1,
+        1,
+        ms(0)..ms(0),
+        ms(0),
+    );
+    let ending = check(&traffic.always(1, Behaviour::Refuse).through(50), "the refused event");
+    let seen = (ending.failed_calls(), ending.dead_letters());
+    require(
+        seen.0 < 12 && seen.1 == 1,
+        "Progress",
+        format!("its runs and dead letters were {seen:?}"),
+    );
+}
+
+/// The bad ones have been taken for an outage, and their probes are half a minute apart.
+#[test]
+fn a_handful_of_bad_events_do_not_stall_the_good_ones() {
+    for (behaviour, tenants) in
+        [FAIL, Behaviour::Refuse].into_iter().flat_map(|it| [(it, 1), (it, 3)])
+    {
+        let traffic = Traffic::new(0)
+            .add("T", tenants, 10, seconds(200)..seconds(1200), seconds(2))
+            .add("T", tenants, 7, ms(0)..ms(500), ms(0));
+        let wait =
+            check(&traffic.always(7, behaviour).through(50), "the bad events").wait("T", 1.0);
+        require(
+            wait < 5.0,
+            "Progress",
+            format!("a good event waited {wait} s behind {behaviour:?} from {tenants}"),
+        );
+    }
+}
+
+#[test]
+fn one_broken_tenant_slows_no_other_on_an_idle_fleet() {
+    let traffic = Traffic::new(0).add("TWELL", 1, 20, seconds(100)..seconds(100), seconds(20)).add(
+        "TBROKEN",
+        1,
+        20,
+        seconds(0)..seconds(90),
+        ms(0),
+    );
+    let mut scenario: Scenario = traffic.always(20, Behaviour::AskToWait).through(50);
+    scenario.set("DETACH_TIMEOUT", "10m");
+    let wait = check(&scenario, "the broken tenant").wait("TWELL", 1.0);
+    require(wait < 1.0, "Scheduler", format!("another tenant waited {wait} s"));
+}
