@@ -1,5 +1,6 @@
 """A real Bolt app behind `tidegate dev`, when things go wrong."""
 
+import itertools
 import json
 import re
 import time
@@ -51,6 +52,18 @@ class Trouble(Gated):
         eventually("the listener", lambda: "run began" in self.log.read_text())
         self.assertEqual(send(gate, reaction(2)), 503)
         self.await_outcome("handled")
+
+    def test_the_fair_scheduler_waits_for_an_app_that_is_down_and_keeps_to_its_cap(self):
+        port = free_port()
+        settings = {"SCHEDULER": "fair", "MAX_RUNNING_PER_TENANT": "2", "MAX_ATTEMPTS": "1"}
+        gate = self.gate(SLACK_TARGET=f"http://127.0.0.1:{port}/slack/events", **settings)
+        self.assertEqual([send(gate, reaction(number)) for number in range(8)], [200] * 8)
+        eventually("a hold", lambda: self.tidegate("status")[1]["tenants"][0]["held"])
+        self.serve(["node", HERE / "bolt_app.js", "http"], port)
+        self.await_outcome("handled", 8)
+        marks = re.findall(r"run (began|ended)", self.log.read_text())
+        running = itertools.accumulate(1 if it == "began" else -1 for it in marks)
+        self.assertEqual((len(marks), max(running)), (16, 2))
 
     def test_at_three_times_its_capacity_it_finishes_what_it_starts(self):
         gate = self.gate(

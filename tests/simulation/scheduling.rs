@@ -102,27 +102,25 @@ fn losing_every_wake_only_makes_it_slower() {
 }
 
 #[test]
-fn a_waiter_that_has_gone_is_passed_over() {
-    // The second is left in the line by a switch to `fifo`, under which it ends.
-    let traffic = Traffic::new(0).add("T", 1, 2, ms(0)..ms(500), seconds(30)).add(
-        "T",
+fn a_waiter_that_does_not_answer_its_wake_is_passed_over() {
+    let traffic = Traffic::new(0).add("T", 1, 2, ms(0)..ms(500), seconds(4)).add(
+        "TLATER",
         1,
         1,
-        seconds(150)..seconds(150),
+        seconds(20)..seconds(20),
         ms(10),
     );
-    let scenario = Scenario {
-        switches: vec![seconds(2), seconds(100)],
-        ingress_instances: 2,
-        ..traffic.through(1)
-    };
-    let ending = all_handled(&scenario);
-    let last = ending.successes().last().unwrap();
-    require(
-        last.started - last.admitted < MOMENT,
-        "Progress",
-        "an event waited behind a waiter that had gone",
-    );
+    let wait =
+        all_handled(&Scenario { loses_wakes: true, ..traffic.through(1) }).wait("TLATER", 1.0);
+    require(wait < 1.0, "Progress", format!("an event waited {wait} s behind a lost wake"));
+}
+
+#[test]
+fn tenants_with_nothing_running_take_turns() {
+    let scenario = Traffic::new(0).add("T", 3, 15, ms(0)..ms(1000), seconds(4)).through(1);
+    let order = Vec::from_iter(all_handled(&scenario).successes().map(|it| it.tenant.clone()));
+    let is_in_turn = order[1..12].windows(3).all(|it| it[0] != it[1] && it[0] != it[2]);
+    require(is_in_turn, "Scheduler", format!("they ran in the order {order:?}"));
 }
 
 #[test]

@@ -14,6 +14,7 @@ pub use ending::{Ending, RunResult, Verdict};
 use futures::future::{join, try_join3};
 pub use hiding::{PAUSED_FOR, return_time};
 use snapshot::Snapshot;
+pub use turns::headroom;
 
 use crate::model::{Tenant, Terms, Ticket, Timestamp};
 use crate::ports::CallError;

@@ -26,16 +26,19 @@ impl Pool {
         self.workers.min(self.window)
     }
 
-    /// The last tenth of the workers is headroom, for tenants that have nothing running.
     pub fn limit_for_the_busy(self) -> u32 {
-        let headroom = (self.workers / 10).max(u32::from(self.workers >= 4));
-        (self.workers - headroom).min(self.window)
+        (self.workers - headroom(self.workers)).min(self.window)
     }
 
     pub fn has_room_for(self, tenant: &Contender) -> bool {
         let limit = if tenant.running == 0 { self.limit() } else { self.limit_for_the_busy() };
         self.running < limit && tenant.running < tenant.most
     }
+}
+
+/// The last tenth of the workers, which goes only to tenants that have nothing running.
+pub fn headroom(workers: u32) -> u32 {
+    (workers / 10).max(u32::from(workers >= 4))
 }
 
 /// How many of the free permits go to each of `contenders`. Counting what runs, and not what

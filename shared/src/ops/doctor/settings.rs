@@ -8,6 +8,7 @@ use crate::config::{Dispatch, Settings};
 use crate::ingress::TIME_TO_ANSWER;
 use crate::model::{Finding, Limits};
 use crate::ops::{Deployment, brief_duration};
+use crate::scheduler::headroom;
 
 const LEAST_MARGIN: Duration = Duration::from_secs(2);
 
@@ -72,6 +73,7 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
     let Limits { global: limit, workers, .. } = overrides.over(&settings.limits);
     let its_name =
         if overrides.global.is_some() { "the fleet's live limit" } else { "MAX_DETACHED" };
+    let workers = if settings.is_fair() { workers - headroom(workers) } else { workers };
     let wait = settings.longest_wait();
     let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
     if limit <= workers || slowest == settings.handler_timeout {

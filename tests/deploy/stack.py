@@ -1,0 +1,112 @@
+"""What the tests of a deployed stack share. Needs `sam build` and `cargo build` to have run."""
+
+import contextlib
+import itertools
+import json
+import queue
+import subprocess
+import threading
+import unittest
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
+
+from deploy.emulated_aws import STACK, account
+from loopback import ROOT, SECRET, TIDEGATE, eventually, post, slack_headers
+
+BUILT = ROOT / ".aws-sam/build/template.yaml"
+NUMBERS = itertools.count(1)
+
+
+class Target(BaseHTTPRequestHandler):
+    """Answers a handshake, and holds any other request until the test gives it a status."""
+
+    attempts: ClassVar = []
+    statuses = queue.Queue()
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if b"url_verification" in body:
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+            return
+        self.attempts.append(self.headers["x-tidegate-attempt"])
+        self.send_response(self.statuses.get(timeout=120))
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def mention(team="T1"):
+    event = {"type": "app_mention", "channel": "C1", "ts": f"1790000000.{next(NUMBERS):06}"}
+    return json.dumps({"type": "event_callback", "team_id": team, "event": event})
+
+
+def command():
+    return f"command=%2Fask&team_id=T1&trigger_id={next(NUMBERS)}"
+
+
+class OnAStack(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        target = ThreadingHTTPServer(("127.0.0.1", 0), Target)
+        threading.Thread(target=target.serve_forever, daemon=True).start()
+        cls.addClassCleanup(target.server_close)
+        cls.aws = cls.enterClassContext(account())
+        secrets = json.dumps({"SLACK_SIGNING_SECRET": SECRET, "LINEAR_WEBHOOK_SECRET": SECRET})
+        cls.aws.client("secretsmanager").create_secret(Name="tidegate", SecretString=secrets)
+        slack = f"http://127.0.0.1:{target.server_port}/slack/events"
+        cls.parameters = {"SlackTarget": slack} | cls.own_parameters()
+        cls.aws.deploy(BUILT, cls.parameters)
+        cls.host = cls.aws.api_host()
+
+    def setUp(self):
+        Target.attempts.clear()
+
+    def post(self, body, path="/slack", headers=None):
+        headers = {"Host": self.host} | slack_headers(body) | (headers or {})
+        return post(self.aws.endpoint + path, body, headers)
+
+    def tidegate(self, words):
+        arguments = [TIDEGATE, *words.split(), "--stack", STACK, "--json"]
+        run = subprocess.run(
+            arguments, env=self.aws.variables, capture_output=True, text=True, check=False
+        )
+        self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
+        return json.loads(run.stdout)
+
+    def counters(self):
+        items = self.aws.client("dynamodb").scan(TableName=self.aws.resource("CountersTable"))[
+            "Items"
+        ]
+        counts = {it["pk"]["S"]: int(it["in_flight"]["N"]) for it in items if "in_flight" in it}
+        return {key: count for key, count in counts.items() if count or ":" in key}
+
+    def come_to_rest(self):
+        eventually("the counter at zero, and no tenant item", lambda: self.counters() == {})
+
+    def sweep(self):
+        reply = self.aws.client("lambda").invoke(
+            FunctionName=self.aws.resource("Sweeper"), Payload=b"{}"
+        )
+        self.assertNotIn("FunctionError", reply, reply["Payload"].read())
+
+    @contextlib.contextmanager
+    def variables(self, function, **changes):
+        client, name = self.aws.client("lambda"), self.aws.resource(function)
+        before = client.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
+
+        def configure(variables):
+            client.update_function_configuration(
+                FunctionName=name, Environment={"Variables": variables}
+            )
+            waiter = client.get_waiter("function_updated")
+            waiter.wait(FunctionName=name, WaiterConfig={"Delay": 1, "MaxAttempts": 30})
+
+        configure(before | changes)
+        try:
+            yield
+        finally:
+            configure(before)
