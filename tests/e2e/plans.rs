@@ -3,8 +3,8 @@
 use serde_json::{Map, json};
 use tidegate::Tenant;
 use tidegate::internal::local::Variables;
-use tidegate::internal::ops::{Admission, Change, Deployment, Hosting, Plan};
-use tidegate_tests::fixtures::mention;
+use tidegate::internal::ops::{Admission, Caveat, Change, Deployment, Hosting, Plan};
+use tidegate_tests::fixtures::{fixture, mention};
 use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::Rig;
 
@@ -110,6 +110,23 @@ async fn close_and_block_work_when_old_overrides_have_filled_their_item_and_thos
         rig.ask_afresh(&mention("TBAD")).await;
         assert_eq!((admitted_of_six(&rig, "T249").await, rig.in_flight().await), (2, 2));
     }
+}
+
+#[tokio::test]
+async fn close_and_block_work_while_the_schedule_table_does_not() {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.change(Change::Tenant(tenant("T9"), Some(1))).await;
+    rig.deployment().aws.dynamodb().delete_table().table_name("schedule").send().await.unwrap();
+    for change in [Change::Admission(Some(Admission::Closed)), Change::Block(tenant("T1"), true)] {
+        assert_eq!(
+            rig.deployment().change(change).await.unwrap().caveat,
+            Some(Caveat::RulesUnread)
+        );
+    }
+    // What is passed through goes ahead without its tenant's rule, but not past a closed gate.
+    assert_eq!(rig.ask_afresh(&fixture("slack-shortcut.form")).await.status(), 503);
+    assert_eq!(rig.ask_afresh(&mention("T1")).await.status(), 200);
+    assert_eq!(rig.logs.outcomes(), ["admission-rejected", "blocked"]);
 }
 
 #[tokio::test]

@@ -3,19 +3,22 @@
 Usage: mutants.py [NAME ...]
 """
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COPY = ROOT / "target" / "mutant"
+SOURCE = COPY / "shared" / "src"
 # A run stops at its first broken promise, so only a survivor pays for all of these.
-SCHEDULES = "20000"
+SCHEDULES = os.environ.get("SCHEDULES", "20000")
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Mutant:
 
 def mutate(edit: dict[str, str]) -> None:
     """Apply one edit. White space in the old text matches any, so reformatting does no harm."""
-    path = COPY / "shared" / "src" / edit["file"]
+    path = SOURCE / edit["file"]
     pattern = r"\s*".join(map(re.escape, edit["old"].split()))
     text, count = re.subn(pattern, lambda _: edit["new"], path.read_text())
     if count != 1:
@@ -49,15 +52,19 @@ def simulate(test: str) -> str:
     return run.stdout + run.stderr
 
 
-def apply(mutant: Mutant) -> None:
-    shutil.copytree(ROOT / "shared", COPY / "shared", dirs_exist_ok=True, copy_function=shutil.copy)
+@contextlib.contextmanager
+def applied(mutant: Mutant) -> Iterator[None]:
+    originals = {path: path.read_text() for path in (SOURCE / it["file"] for it in mutant.edits)}
     for edit in mutant.edits:
         mutate(edit)
+    yield
+    for path, text in originals.items():
+        path.write_text(text)
 
 
 def is_caught(mutant: Mutant) -> bool:
-    apply(mutant)
-    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(mutant.test))
+    with applied(mutant):
+        found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(mutant.test))
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
         return False
@@ -75,12 +82,17 @@ def main() -> None:
     if unknown := set(names) - set(listed):
         sys.exit(f"no mutant is named {', '.join(unknown)}; there are {', '.join(listed)}")
     shutil.rmtree(COPY, ignore_errors=True)
-    skipped = shutil.ignore_patterns("target", ".git", ".aws-sam", "node_modules")
-    shutil.copytree(ROOT, COPY, ignore=skipped, copy_function=shutil.copy)
+    skipped = shutil.ignore_patterns("node_modules")
+    COPY.mkdir(parents=True)
+    for name in ("Cargo.toml", "Cargo.lock", "README.md"):
+        shutil.copy(ROOT / name, COPY)
+    for name in ("functions", "infra", "shared", "tests"):
+        shutil.copytree(ROOT / name, COPY / name, ignore=skipped, copy_function=shutil.copy)
     mutants = [Mutant(name, **listed[name]) for name in names]
     # An edit that no longer applies is found before any time goes on builds.
     for mutant in mutants:
-        apply(mutant)
+        with applied(mutant):
+            pass
     caught = sum(map(is_caught, mutants))
     print(f"mutants: {caught} passed, {len(names) - caught} failed")
     sys.exit(caught != len(names))

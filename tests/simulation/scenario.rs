@@ -50,6 +50,7 @@ pub struct Scenario {
     pub app_is_down: (Range<Duration>, Behaviour),
     /// The app answers 429 to whatever comes while it is running so many.
     pub app_takes: usize,
+    pub asked_wait: Duration,
     /// From a message's showing to its worker's start.
     pub poll_delay: Duration,
     pub ingress_instances: usize,
@@ -100,7 +101,7 @@ pub enum Behaviour {
     Throttled,
     /// A 429.
     Refuse,
-    /// A 503 that asks for five seconds.
+    /// A 503 with `Retry-After`.
     AskToWait,
     /// The connection is refused.
     Unreachable,
@@ -163,6 +164,7 @@ impl Scenario {
             loses_wakes: false,
             app_is_down: (Range::default(), Behaviour::Refuse),
             app_takes: usize::MAX,
+            asked_wait: ms(5000),
             poll_delay: Duration::ZERO,
             ingress_instances: 2,
             platforms_retry: true,
@@ -220,6 +222,11 @@ impl Scenario {
             scenario.place_app(Place::Url);
             scenario.set("WORKER_CONCURRENCY", workers);
             scenario.set("MAX_RUNNING_PER_TENANT", cap);
+            if cap > 0 {
+                // Long enough that a permit which a fault has left could use up a waiter's receives.
+                scenario.set("WORKER_TIMEOUT", "330");
+                scenario.set("DETACH_TIMEOUT", "30m");
+            }
             scenario
         };
         let succeed = Behaviour::Succeed(ms(3000));

@@ -85,3 +85,25 @@ fn one_broken_tenant_slows_no_other_on_an_idle_fleet() {
     let wait = check(&scenario, "the broken tenant").wait("TWELL", 1.0);
     require(wait < 1.0, "Scheduler", format!("another tenant waited {wait} s"));
 }
+
+#[test]
+fn an_app_that_hangs_is_held_after_one_round() {
+    let mut scenario = Traffic::new(0).add("T", 1, 60, ms(0)..seconds(60), seconds(1)).through(20);
+    scenario.app_is_down = (seconds(0)..seconds(900), Behaviour::Hang);
+    let ending = check(&scenario, "the hang");
+    let (calls, dead) = (ending.count_of("run Hang"), ending.dead_letters());
+    require(
+        calls <= 24 && dead == 0,
+        "Progress",
+        format!("{calls} calls hung, and {dead} events died"),
+    );
+}
+
+#[test]
+fn an_app_that_asks_for_an_hour_and_is_back_in_a_minute_loses_nothing() {
+    let mut scenario = Traffic::new(0).add("T", 1, 10, ms(0)..ms(10), seconds(1)).through(20);
+    scenario.app_is_down = (seconds(0)..seconds(60), Behaviour::AskToWait);
+    scenario.asked_wait = seconds(3600);
+    let ending = check(&scenario, "the long wait");
+    require(ending.dead_letters() == 0, "Progress", "an event died of a long Retry-After");
+}

@@ -58,7 +58,14 @@ impl LiveLimits {
         if limits.has_stored_rules && self.backend.schedule.is_some() {
             let last = self.rules().get(tenant).cloned();
             let read = |deadline| rules::read(&self.backend, tenant, deadline);
-            let mut known = self.refreshed(last, deadline, read).await?;
+            let mut known = match self.refreshed(last, deadline, read).await {
+                Ok(known) => known,
+                // No rule could change that.
+                Err(_) if limits.terms(tenant, &rule).is_blocked => {
+                    Known { value: rule, fresh_until: Timestamp::default() }
+                }
+                Err(cause) => return Err(cause),
+            };
             // A rule that moves out of the overrides must be looked for as soon as it has gone.
             known.fresh_until = known.fresh_until.min(fresh_until);
             rule = known.value.clone();
@@ -70,6 +77,21 @@ impl LiveLimits {
         }
         let terms = limits.terms(tenant, &rule);
         Ok((limits, terms))
+    }
+
+    /// As `for_tenant`, leaving out whatever has never been read.
+    pub async fn as_far_as_known(
+        &self,
+        tenant: &Tenant,
+        deadline: Timestamp,
+    ) -> (Arc<Limits>, Terms) {
+        if let Ok(in_force) = self.for_tenant(tenant, deadline).await {
+            return in_force;
+        }
+        let known = self.known.lock().await.as_ref().map(|it| it.value.clone());
+        let limits = known.unwrap_or_else(|| self.deployed.clone().into());
+        let terms = limits.terms(tenant, &Rule::default());
+        (limits, terms)
     }
 
     async fn known_limits(&self, deadline: Timestamp) -> Result<Known<Arc<Limits>>, CallError> {

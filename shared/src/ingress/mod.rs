@@ -17,8 +17,8 @@ use crate::config::Settings;
 use crate::dispatch::{Dispatcher, GATE_HEADER};
 use crate::handler::Event;
 use crate::model::{
-    Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Rule,
-    Ticket, Timestamp,
+    Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Ticket,
+    Timestamp,
 };
 use crate::platform::{self, Delivery, Verified, plain_text};
 use crate::ports::{Backend, CallError};
@@ -182,13 +182,9 @@ impl Ingress {
         budget: Budget,
     ) -> Result<Response<Bytes>, Decision> {
         // It needs nothing of the store, so it goes ahead when the overrides cannot be read.
-        let (tenant, deployed) = (event.tenant(), &self.settings.limits);
-        let in_force = self.gate.limits.for_tenant(tenant, budget.optional_read_by()).await;
-        let (limits, terms) = match &in_force {
-            Ok((limits, terms)) => (&**limits, *terms),
-            Err(_) => (deployed, deployed.terms(tenant, &Rule::default())),
-        };
-        check_open(limits, &terms, &event.summary).map_err(Decision::Refused)?;
+        let (limits, terms) =
+            self.gate.limits.as_far_as_known(event.tenant(), budget.optional_read_by()).await;
+        check_open(&limits, &terms, &event.summary).map_err(Decision::Refused)?;
         self.gate.record_passed_through_stop(&event.summary, budget.optional_read_by()).await;
         let answer = self.dispatcher.pass_through(event, signed_at).await;
         answer.map_err(|failure| Decision::Unanswered(failure.to_string()))

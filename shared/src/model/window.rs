@@ -17,8 +17,6 @@ const SHORTEST_ROUND: u32 = 4;
 const QUICK_GROWTH: u32 = 2;
 const FIRST_HOLD: Duration = Duration::from_secs(1);
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
-/// One answer's `Retry-After` must not stop everything for hours.
-const LONGEST_ASKED_HOLD: Duration = Duration::from_secs(300);
 /// If there is an event to probe with, it has come back by then.
 const PROBED_WITHIN: Duration = Duration::from_secs(150);
 /// Longer than any run, so that a window is forgotten only when nothing is using it.
@@ -64,6 +62,11 @@ pub struct Trouble {
     pub is_repeat: bool,
 }
 
+impl Hold {
+    /// One answer's `Retry-After` must not stop everything for hours.
+    pub const LONGEST_ASKED: Duration = Duration::from_secs(300);
+}
+
 impl Window {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -79,8 +82,9 @@ impl Window {
     }
 
     /// For operators. None if it is not held, or if nothing has been left to probe with.
-    pub fn held_for(&self, now: Timestamp) -> Option<Duration> {
-        self.hold.filter(|hold| now < hold.until + PROBED_WITHIN).map(|hold| now.since(hold.since))
+    pub fn held_for(&self, is_running: bool, now: Timestamp) -> Option<Duration> {
+        let hold = self.hold.filter(|hold| is_running || now < hold.until + PROBED_WITHIN)?;
+        Some(now.since(hold.since))
     }
 
     /// An empty window has had successes enough to open it.
@@ -153,11 +157,13 @@ impl Window {
     }
 
     fn hold_off(&mut self, trouble: Trouble, is_new_probe: bool) {
-        let Trouble { ended: now, retry_after, is_repeat, .. } = trouble;
+        let Trouble { started, ended: now, retry_after, is_repeat } = trouble;
+        // A hold that ran out of events to probe with is over, though nothing has succeeded.
+        let last = self.hold.filter(|hold| started < hold.until + PROBED_WITHIN);
         let (since, probes) =
-            self.hold.map_or((now, 0), |it| (it.since, it.probes + u32::from(is_new_probe)));
+            last.map_or((now, 0), |it| (it.since, it.probes + u32::from(is_new_probe)));
         let backoff = FIRST_HOLD.saturating_mul(2u32.saturating_pow(probes)).min(LONGEST_HOLD);
-        let wait = retry_after.unwrap_or_default().min(LONGEST_ASKED_HOLD).max(backoff);
+        let wait = retry_after.unwrap_or_default().min(Hold::LONGEST_ASKED).max(backoff);
         let spares_untried = is_repeat && retry_after.is_none();
         self.hold = Some(Hold { since, until: now + wait, probes, spares_untried });
     }
@@ -199,6 +205,15 @@ mod tests {
         assert_eq!(waits, [1, 2, 4, 8, 16, 30, 30]);
         let sizes = sizes_after_successes(&mut window, 25);
         assert_eq!((sizes[0], sizes[23], window.is_empty()), (Some(3), Some(49), true));
+    }
+
+    #[test]
+    fn trouble_long_after_the_last_probe_begins_a_new_hold() {
+        let mut window = Window::default();
+        window.note_trouble(trouble(0), 0);
+        assert_eq!(window.held_for(false, trouble(600).ended), None);
+        window.note_trouble(trouble(600), 0);
+        assert_eq!(window.held_for(false, trouble(601).ended), Some(Duration::from_secs(1)));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What an operator can ask of a running stack, or do to it. Each operation is a method of
 //! [`Deployment`] that gives a typed value and prints nothing, so the CLI only presents them.
 
+mod change;
 mod client;
 pub mod dead_letters;
 mod deployment;
@@ -13,11 +14,12 @@ mod tenant_list;
 
 use std::time::Duration;
 
+pub use change::{Caveat, Changed};
 pub use client::{Client, Webhook};
 pub use deployment::{Deployment, Hosting};
 pub use doctor::Check;
 pub use explain::{EventHistory, EventQuery, EventState};
-pub use limits::{Caveat, Changed, LimitsInForce};
+pub use limits::LimitsInForce;
 pub use plans::{Assigned, PlanInForce};
 pub use status::{Activity, Status};
 pub use tenant_list::{MAX_LIST_BYTES, read_tenant_list};

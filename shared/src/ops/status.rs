@@ -14,7 +14,9 @@ use crate::model::{
     Admission, Limits, PlanName, Rule, Tag, Tenant, Ticket, Timestamp, Window, millis,
 };
 use crate::ports::Queue;
-use crate::store::{Counters, Schedule, Scope, Shard, rules};
+use crate::store::{Counters, Schedule, Scope, Shard, Standing};
+
+const READS_AT_ONCE: usize = 64;
 
 #[derive(Serialize)]
 pub struct Status {
@@ -109,8 +111,7 @@ impl Deployment {
                 &limits,
             ))
         }));
-        let mut tenants: Vec<_> =
-            stream::iter(uses).buffered(rules::WRITES_AT_ONCE).try_collect().await?;
+        let mut tenants: Vec<_> = stream::iter(uses).buffered(READS_AT_ONCE).try_collect().await?;
         tenants.sort_by_key(|tenant| Reverse(tenant.in_flight));
 
         let oldest = shards.iter().flat_map(|shard| &shard.holders).min();
@@ -182,14 +183,19 @@ impl Deployment {
         let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
         let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
         for (fleet, standings) in pools {
-            for (tenant, running) in fleet.running(now) {
-                for whose in [None, Some(tenant)] {
-                    activities.entry(whose).or_default().running += u64::from(running);
+            let running = fleet.running(now);
+            for (tenant, count) in &running {
+                for whose in [None, Some(*tenant)] {
+                    activities.entry(whose).or_default().running += u64::from(*count);
                 }
             }
-            activities.entry(None).or_default().note(&fleet.window, now);
-            for standing in standings {
-                activities.entry(Some(standing.tag)).or_default().note(&standing.window, now);
+            activities.entry(None).or_default().note(&fleet.window, !running.is_empty(), now);
+            for Standing { tag, window, .. } in standings {
+                activities.entry(Some(tag)).or_default().note(
+                    &window,
+                    running.contains_key(&tag),
+                    now,
+                );
             }
         }
         Ok(Some(activities))
@@ -208,8 +214,8 @@ impl Status {
 }
 
 impl Activity {
-    fn note(&mut self, window: &Window, now: Timestamp) {
-        self.held_ms = self.held_ms.max(window.held_for(now).map(millis));
+    fn note(&mut self, window: &Window, is_running: bool, now: Timestamp) {
+        self.held_ms = self.held_ms.max(window.held_for(is_running, now).map(millis));
         self.held = self.held_ms.is_some();
         self.window = self.window.into_iter().chain(window.size).min();
     }

@@ -29,14 +29,16 @@ pub fn read_tenant_list(file: &[u8]) -> Result<Vec<Tenant>, OperationError> {
     let (mut tenants, mut seen, mut mistakes) = (Vec::new(), BTreeSet::new(), Vec::new());
     let rows = reader.records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
     let (mut line, mut counted) = (1, 0);
-    for (number, row) in rows.enumerate() {
+    let rows = Vec::from_iter(rows);
+    let column = rows.iter().find_map(|row| row.iter().position(|it| it.parse::<Tenant>().is_ok()));
+    for (number, row) in rows.iter().enumerate() {
         // A row's own position is from before the blank lines that lead up to it.
         let from = row.position().map_or(counted, |it| it.byte() as usize);
         let start = text.len() - text[from..].trim_start_matches('\n').len();
         (line, counted) = (line + text[counted..start].matches('\n').count(), start);
-        match tenant_in(&row) {
+        match tenant_in(row) {
             Ok(tenant) => tenants.extend(seen.insert(tenant.lowercased()).then_some(tenant)),
-            Err(_) if number == 0 && is_header(&row) => {}
+            Err(_) if number == 0 && is_header(row, column.unwrap_or(0)) => {}
             Err(why) => mistakes.push(format!("\n  line {line}: {why}")),
         }
     }
@@ -76,10 +78,11 @@ fn tenant_in(row: &csv::StringRecord) -> Result<Tenant, String> {
     }
 }
 
-/// A first line with a colon, or that is only an id, is likelier to be a tenant written wrongly.
-fn is_header(row: &csv::StringRecord) -> bool {
-    !row.iter().any(|cell| cell.contains(':'))
-        && row.iter().any(|cell| !cell.is_empty() && !cell.contains(|it: char| it.is_ascii_digit()))
+/// If the tenants' column has a colon or a digit in it, it is likelier a tenant written wrongly.
+fn is_header(row: &csv::StringRecord, column: usize) -> bool {
+    row.get(column).is_some_and(|it| {
+        !it.is_empty() && !it.contains(|it: char| it == ':' || it.is_ascii_digit())
+    })
 }
 
 #[cfg(test)]
@@ -110,6 +113,7 @@ mod tests {
         for (file, said) in [
             ("tenant\r\nslack:T1\r\n\r\nT2\r\n", "line 4: \"T2\" is not a tenant"),
             ("T1\nslack:T2", "line 1:"),
+            ("Acme,T123\nBeta,slack:T456", "line 1:"),
             ("slak:T1\nslack:T2", "line 1: \"slak:T1\""),
             ("slack:T1,\"a\nb\"\nslack:U1", "line 3: slack:U1 does not look like"),
             ("slack:T1,slack:T2", "more than one"),

@@ -92,7 +92,7 @@ impl Scheduler<'_> {
         }
 
         let snapshot = Snapshot::new(schedule, self.workers, fleet, Some(own));
-        verdict.hold_ends = snapshot.hold_ends(&snapshot.standings[0]);
+        verdict.hold_ends = snapshot.hold_ends(snapshot.own());
         self.move_on(snapshot).await
     }
 
@@ -105,9 +105,14 @@ impl Scheduler<'_> {
         let Ending { started, retry_after, .. } = *ending;
         let (ended, is_repeat) = (self.schedule.backend.now(), ending.troubled_at.is_some());
         let trouble = Trouble { started, ended, retry_after, is_repeat };
-        let (running, itself) = (fleet.running(ended), u32::from(ending.keeps_permit));
-        let in_fleet = running.values().sum::<u32>().saturating_sub(itself);
-        let in_tenant = running.get(&own.tag).map_or(0, |count| count.saturating_sub(itself));
+        // A run that has timed out keeps its permit, as does any that began before it and is still there.
+        let running = if ending.keeps_permit {
+            fleet.started_after(ending.permit.run)
+        } else {
+            fleet.running(ended)
+        };
+        let (in_fleet, in_tenant) =
+            (running.values().sum(), running.get(&own.tag).copied().unwrap_or(0));
         let (tenant, was_held) = (own.tag, own.window.hold.is_some());
         let for_fleet =
             |it: &mut Window| it.note_tenants_trouble(trouble, in_fleet, tenant, was_held);

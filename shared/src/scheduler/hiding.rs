@@ -36,7 +36,7 @@ pub fn return_time(
 }
 
 pub(super) fn due_at(snapshot: &Snapshot<'_>, candidate: &Candidate<'_>) -> Timestamp {
-    let (backend, own) = (snapshot.schedule.backend, &snapshot.standings[0]);
+    let (backend, own) = (snapshot.schedule.backend, snapshot.own());
     let now = backend.now();
     let usual = if own.is_paused {
         PAUSED_FOR

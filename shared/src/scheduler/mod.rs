@@ -10,6 +10,8 @@ mod sweep;
 mod turns;
 mod waking;
 
+use std::time::Duration;
+
 pub use ending::{Ending, RunResult, Verdict};
 use futures::future::{join, try_join3};
 pub use hiding::{PAUSED_FOR, return_time};
@@ -18,8 +20,11 @@ pub use turns::headroom;
 
 use crate::model::{Tenant, Terms, Ticket, Timestamp};
 use crate::ports::CallError;
-use crate::store::{Permit, Place, Schedule, Standing, Waiter};
+use crate::store::{Permit, Place, Schedule, Waiter};
 use crate::telemetry;
+
+/// A take that has failed may have used up its step's time.
+const TIME_TO_UNDO: Duration = Duration::from_secs(2);
 
 /// One pool's scheduler, for one step of work.
 #[derive(Clone, Copy)]
@@ -54,10 +59,10 @@ impl<'a> Scheduler<'a> {
         let (mut snapshot, mut waiter) = self.look_for(candidate).await?;
         // Whoever woke it has already weighed it against the others.
         let was_woken = waiter.as_ref().is_some_and(|it| it.woken_at.is_some());
-        if snapshot.has_room_for(&snapshot.standings[0], &candidate.place)
+        if snapshot.has_room_for(snapshot.own(), &candidate.place)
             && (was_woken || self.is_next(&mut snapshot, candidate).await?)
         {
-            // It leaves the line first. Seen both running and in line, it would be given a second turn.
+            // First, since if it were seen both running and in line, it would get a second turn.
             if let Some(waiter) = waiter.take() {
                 self.schedule.remove_from_line(candidate.tenant, &waiter).await?;
             }
@@ -128,7 +133,7 @@ impl<'a> Scheduler<'a> {
         snapshot: &Snapshot<'_>,
         run: Ticket,
     ) -> Result<Option<Permit>, CallError> {
-        let (schedule, pool, own) = (self.schedule, snapshot.pool, &snapshot.standings[0]);
+        let (schedule, pool, own) = (self.schedule, snapshot.pool, snapshot.own());
         let (fleets_limit, own_limit) = if pool.running < pool.limit_for_the_busy() {
             (pool.limit_for_the_busy(), own.limit())
         } else {
@@ -147,7 +152,7 @@ impl<'a> Scheduler<'a> {
         };
         let taken = take.await;
         if taken != Ok(true) {
-            self.give_back(&permit).await?;
+            self.until(schedule.backend.now() + TIME_TO_UNDO).give_back(&permit).await?;
             return taken.map(|_| None);
         }
         if own.joined_at.is_some() {
@@ -180,7 +185,7 @@ impl<'a> Scheduler<'a> {
         candidate: &Candidate<'_>,
         was_woken: bool,
     ) -> Result<(), CallError> {
-        let (schedule, own) = (self.schedule, &before.standings[0]);
+        let (schedule, own) = (self.schedule, before.own());
         let waiter = candidate.waiter(hiding::due_at(before, candidate));
         schedule
             .backend
@@ -192,7 +197,7 @@ impl<'a> Scheduler<'a> {
         let again = Snapshot::new(schedule, self.workers, schedule.fleet().await?, Some(own));
         // One that came back by itself may be the first to see that a hold is over, or a wake lost.
         let is_worth_a_look = was_woken
-            || again.has_room_for(&again.standings[0], &candidate.place)
+            || again.has_room_for(again.own(), &candidate.place)
             || (candidate.receives > 1 && again.pool.running < again.pool.limit_for_the_busy());
         if is_worth_a_look {
             _ = self
@@ -203,9 +208,9 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    /// After the first tenant of `snapshot` has given something up.
+    /// After the snapshot's own tenant has given something up.
     async fn move_on(self, snapshot: Snapshot<'_>) -> Result<(), CallError> {
-        let own: Standing = snapshot.standings[0].clone();
+        let own = snapshot.own().clone();
         let is_running = snapshot.running(&own) > 0;
         self.wake_those_next(snapshot).await?;
         match (is_running, own.joined_at) {

@@ -22,8 +22,7 @@ pub struct Snapshot<'a> {
     pub schedule: Schedule<'a>,
     pub fleet: Fleet,
     pub pool: Pool,
-    /// The first is that of the tenant for whom the look is taken, if there is one.
-    pub standings: Vec<Standing>,
+    standings: Vec<Standing>,
     running: BTreeMap<Tag, u32>,
     now: Timestamp,
 }
@@ -56,8 +55,15 @@ impl<'a> Snapshot<'a> {
         Ok(())
     }
 
+    /// That of the tenant for whom the look is taken. Only the sweeper and operators have none.
+    pub fn own(&self) -> &Standing {
+        &self.standings[0]
+    }
+
+    /// A fault can leave one of its own permits without the fleet's. If that went uncounted, its
+    /// waiters would be woken over and over for a permit that they cannot take.
     pub fn running(&self, tenant: &Standing) -> u32 {
-        self.running.get(&tenant.tag).copied().unwrap_or(0)
+        self.running.get(&tenant.tag).copied().unwrap_or(0).max(tenant.permits(self.now))
     }
 
     /// Whether a permit is free for this message, if no one else is to have it.
@@ -71,7 +77,7 @@ impl<'a> Snapshot<'a> {
         self.holds(tenant).map(|hold| hold.until).min()
     }
 
-    /// Those who have a turn, each with its tenant. `asker` is the first tenant's, and counts as
+    /// Those who have a turn, each with its tenant. `asker` is of its own tenant, and counts as
     /// being in its line.
     pub async fn choose(
         &self,

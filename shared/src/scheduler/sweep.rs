@@ -21,9 +21,16 @@ impl Scheduler<'_> {
         let tidying = Vec::from_iter(standings.iter().map(|it| self.tidy(it)));
         stream::iter(tidying).buffer_unordered(TENANTS_AT_ONCE).try_collect::<()>().await?;
 
-        let tenants = standings.iter().filter_map(|it| it.window.held_for(now));
-        let longest = tenants.clone().chain(fleet.window.held_for(now)).max().unwrap_or_default();
-        found.running += u64::from(fleet.running(now).values().sum::<u32>());
+        let running = fleet.running(now);
+        let tenants = standings
+            .iter()
+            .filter_map(|it| it.window.held_for(running.contains_key(&it.tag), now));
+        let longest = tenants
+            .clone()
+            .chain(fleet.window.held_for(!running.is_empty(), now))
+            .max()
+            .unwrap_or_default();
+        found.running += u64::from(running.values().sum::<u32>());
         found.held_tenants += tenants.count() as u64;
         found.held_seconds = found.held_seconds.max(longest.as_secs());
         Ok(())

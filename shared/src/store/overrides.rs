@@ -58,20 +58,23 @@ impl Overrides {
         Ok(Self::of(&backend.retry_until(deadline, || backend.counters.get(KEY)).await?))
     }
 
-    /// With every tenant's limit, block and pause, wherever it is kept.
-    pub async fn read_all(backend: &Backend, deadline: Timestamp) -> Result<Self, CallError> {
-        let mut all = Self::read(backend, deadline).await?;
-        if !all.has_stored_rules {
-            return Ok(all);
+    /// Adds the tenants' limits, blocks and pauses that are in the schedule table.
+    pub async fn add_rules(
+        &mut self,
+        backend: &Backend,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        if !self.has_stored_rules || backend.schedule.is_none() {
+            return Ok(());
         }
         for (tenant, rule) in rules::exceptions(backend, deadline).await? {
             if let Some(ceiling) = rule.ceiling {
-                all.tenants.entry(tenant.clone()).or_insert(ceiling);
+                self.tenants.entry(tenant.clone()).or_insert(ceiling);
             }
-            all.blocked.extend(rule.is_blocked.then(|| tenant.clone()));
-            all.paused.extend(rule.is_paused.then_some(tenant));
+            self.blocked.extend(rule.is_blocked.then(|| tenant.clone()));
+            self.paused.extend(rule.is_paused.then_some(tenant));
         }
-        Ok(all)
+        Ok(())
     }
 
     fn of(item: &Item) -> Self {
@@ -193,12 +196,18 @@ async fn set_rule(
     field: Field,
     deadline: Timestamp,
 ) -> Result<Vec<Edit>, CallError> {
-    match in_the_item(tenant, &field) {
-        Some(entry) if backend.schedule.is_none() => Ok(vec![entry]),
-        entry => {
-            rules::set(backend, tenant, &field, deadline).await?;
+    let entry = in_the_item(tenant, &field);
+    if backend.schedule.is_none() && entry.is_some() {
+        return Ok(Vec::from_iter(entry));
+    }
+    let halfway = deadline - deadline.since(backend.now()) / 2;
+    match (rules::set(backend, tenant, &field, halfway).await, field) {
+        (Ok(()), _) => {
             Ok(entry.map(|(name, _)| (name, None)).into_iter().chain([rules_exist()]).collect())
         }
+        // A block is for emergencies, and holds just as well in the item.
+        (Err(_), Field::Blocked(true)) => Ok(Vec::from_iter(entry)),
+        (Err(cause), _) => Err(cause),
     }
 }
 

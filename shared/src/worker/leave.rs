@@ -154,7 +154,8 @@ impl<'a> Job<'a> {
                 outcome.or(ends_as).is_none() && attempts < self.worker.settings.max_attempts;
             (is_open && self.has_lapsed(record), attempts == 0 && setback.is_none())
         } else {
-            (owner.is_none() || self.envelope.is_replay(), true)
+            let is_revoked = record.revoked.contains(&self.envelope.ticket);
+            ((owner.is_none() || self.envelope.is_replay()) && !is_revoked, true)
         };
         is_wanted && turn.skip(is_first).is_none() && self.now() <= self.latest_start()
     }

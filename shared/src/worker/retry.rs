@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Next;
 use super::job::{Job, Step};
 use crate::handler::{Failure, RetryPolicy};
-use crate::model::{CLOCK_SKEW, DeathReason, Timestamp};
+use crate::model::{CLOCK_SKEW, DeathReason, Hold, Timestamp};
 use crate::scheduler::{Verdict, return_time};
 use crate::store::{Lease, Setback};
 use crate::telemetry;
@@ -73,6 +73,9 @@ impl Job<'_> {
     ) -> Step {
         let (now, strikes) = (self.now(), lease.setback.map_or(0, |it| it.strikes));
         let held = verdict.hold_ends.map(|end| end.since(now));
+        // The app may be back sooner than it says, so a wait that outlasts the ticket is cut short.
+        let fits = |wait| now + wait <= self.latest_start();
+        let asked = asked.map(|wait| if fits(wait) { wait } else { wait.min(Hold::LONGEST_ASKED) });
         let wait = held.max(asked).unwrap_or_else(|| self.worker.delay_after_failure(strikes + 1));
         let spaced = return_time(wait, self.message.receives, self.latest_start(), now).since(now);
         self.put_off(lease, why, wait.max(spaced)).await

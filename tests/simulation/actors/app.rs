@@ -20,8 +20,6 @@ use crate::promises::Run;
 use crate::scenario::{Behaviour, Place, Scenario, ms};
 use crate::world::{AppCall, Process, START, Shared};
 
-const ASKED_WAIT: Duration = Duration::from_secs(5);
-
 #[derive(Clone)]
 pub struct App {
     world: Shared,
@@ -29,6 +27,7 @@ pub struct App {
     path_is_mended: Timestamp,
     is_down: (Range<Duration>, Behaviour),
     takes: usize,
+    asked_wait: Duration,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
 }
 
@@ -43,6 +42,7 @@ impl App {
             path_is_mended: START + scenario.wrong_path_for,
             is_down: scenario.app_is_down.clone(),
             takes: scenario.app_takes,
+            asked_wait: scenario.asked_wait,
             scripts: Arc::new(Mutex::new(scripts.collect())),
         }
     }
@@ -165,7 +165,7 @@ impl Handler for App {
             200 => Ok(Answer::empty()),
             400 => Err(Failure::permanent("as planned")),
             429 => Err(Failure::retry_after(Duration::ZERO, "as planned")),
-            503 => Err(Failure::retry_after(ASKED_WAIT, "as planned")),
+            503 => Err(Failure::retry_after(self.asked_wait, "as planned")),
             _ => Err(Failure::retry("as planned")),
         }
     }
@@ -204,7 +204,7 @@ impl Transport for App {
         let served = self.serve(event, str::from_utf8(request.body()).unwrap()).await;
         let (status, body) = served.ok_or(TransportError::Unreachable("as planned".into()))?;
         let body = body.map_or(pending().boxed(), |body| ready(Ok(body.into())).boxed());
-        let asked = if status == 503 { ASKED_WAIT.as_secs() } else { 0 };
+        let asked = if status == 503 { self.asked_wait.as_secs() } else { 0 };
         Ok(Response::builder().status(status).header("retry-after", asked).body(body).unwrap())
     }
 }

@@ -131,6 +131,9 @@ pub fn announce(changed: &Changed, done: &str) {
         Some(Caveat::PlanBeatsCeiling) => {
             tell("warning: the plan `default` has a backlog, which beats this limit.")
         }
+        Some(Caveat::RulesUnread) => tell(
+            "warning: the schedule table could not be read, so the list may leave tenants out.",
+        ),
         Some(Caveat::StillPaused) => {
             tell("warning: another pause still holds, and needs a `resume` of its own.")
         }

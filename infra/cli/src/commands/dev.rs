@@ -49,6 +49,10 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
 
     interrupts.next().await;
     tell("Draining: new deliveries are answered busy. Interrupt again to stop at once.");
+    if stack.deployment().limits().await.is_ok_and(|it| it.paused || !it.paused_tenants.is_empty())
+    {
+        tell("Paused work will not drain until you run `tidegate resume`.");
+    }
     tokio::select! {
         drained = stack.drain() => drained?,
         () = interrupts.next() => bail!("stopped with work unfinished"),

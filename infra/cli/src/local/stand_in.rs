@@ -8,6 +8,7 @@ use axum::routing::post;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
+use tidegate::Adapter;
 use tidegate::internal::local::{Variables, profiles};
 
 const PATH: &str = "/_tidegate/stand-in";
@@ -30,7 +31,8 @@ pub fn variables(given: &Variables, gate_url: &str) -> Variables {
 
 /// None unless the stack that has these variables has the stand-in for Slack.
 pub fn response_url(variables: &Variables) -> Option<String> {
-    let api_url = variables.get("SLACK_API_URL").filter(|url| url.contains(PATH))?;
+    let slack = profiles().find(|it| it.adapter == Adapter::Slack)?;
+    let api_url = variables.get(slack.variables.api_url).filter(|url| url.contains(PATH))?;
     Some(format!("{api_url}/response_url"))
 }
 

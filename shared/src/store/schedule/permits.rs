@@ -30,11 +30,20 @@ pub struct Permit {
 impl Fleet {
     /// How many each tenant has running.
     pub fn running(&self, now: Timestamp) -> BTreeMap<Tag, u32> {
-        let mut running = BTreeMap::new();
-        for run in self.shards.values().flatten().filter(|run| !has_lapsed(**run, now)) {
-            *running.entry(Tag::of_run(*run)).or_default() += 1;
+        self.count(|run| !has_lapsed(run, now))
+    }
+
+    /// The same, of the runs whose leases end after this one's.
+    pub fn started_after(&self, run: Ticket) -> BTreeMap<Tag, u32> {
+        self.count(|other| other.deadline() > run.deadline())
+    }
+
+    fn count(&self, counts: impl Fn(Ticket) -> bool) -> BTreeMap<Tag, u32> {
+        let mut by_tenant = BTreeMap::new();
+        for run in self.shards.values().flatten().filter(|run| counts(**run)) {
+            *by_tenant.entry(Tag::of_run(*run)).or_default() += 1;
         }
-        running
+        by_tenant
     }
 
     pub fn shard_of(&self, run: Ticket) -> Option<u32> {

@@ -52,6 +52,11 @@ impl Standing {
         Self { weight: terms.weight, cap: terms.cap, is_paused: terms.is_paused, ..self }
     }
 
+    /// How many of its own permits are held.
+    pub fn permits(&self, now: Timestamp) -> u32 {
+        self.runs.iter().filter(|run| !has_lapsed(**run, now)).count() as u32
+    }
+
     /// The most that it may run, by its cap and its window.
     pub fn limit(&self) -> Option<u32> {
         self.cap.into_iter().chain(self.window.size).min()
@@ -135,7 +140,7 @@ impl Schedule<'_> {
     /// Removes lapsed permits, and deletes the item if it then says nothing and has not changed.
     pub async fn delete_if_idle(&self, seen: &Standing) -> Result<(), CallError> {
         let (key, sort) = (self.standings_key(), seen.sort_key());
-        let is_running = seen.runs.iter().any(|run| !has_lapsed(*run, self.backend.now()));
+        let is_running = seen.permits(self.backend.now()) > 0;
         self.live_among(&key, &sort, &seen.runs).await?;
         if seen.is_stored && !is_running && seen.joined_at.is_none() && seen.window.is_empty() {
             let idle = "attribute_not_exists(runs) AND attribute_not_exists(joined_at) AND ";
