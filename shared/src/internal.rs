@@ -43,7 +43,7 @@ pub mod ports {
     pub use crate::platform::{Delivery, Secrets, verify};
     pub use crate::ports::{
         Backend, Batch, CallError, Clock, Consistency, Item, Outgoing, Page, PendingBody, Queue,
-        Queues, Random, Received, SortedTable, SystemClock, SystemRandom, Table, Transport,
+        Queues, Random, Received, SortedTable, Start, SystemClock, SystemRandom, Table, Transport,
         TransportError, Write, Written,
     };
     pub use crate::store::{Counters, SHARD_SLOTS, Schedule, Scope, Shard, rules};

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tidegate::Failure;
 use tidegate::internal::local::{Purpose, Settings, Variables};
 use tidegate::internal::ops::{Change, EventQuery, EventState, Plan};
-use tidegate::internal::ports::{DeadLetters, DeathReason, Envelope, Outgoing, Queue};
+use tidegate::internal::ports::{DeadLetters, DeathReason, Envelope, Outgoing, Queue, Start};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 
@@ -224,7 +224,7 @@ async fn plans_rules_permits_and_windows_still_take_effect() {
 
     // Its receipt is long gone, so the waiter is found, cannot be woken, and is passed over.
     let line = async || {
-        rig.backend().schedule.as_ref().unwrap().query("line#main#slack:T2", None, 9).await
+        rig.backend().schedule.as_ref().unwrap().query("line#main#slack:T2", Start::Last, 9).await
     };
     assert_eq!(line().await.unwrap().items.len(), 1);
     rig.sweep().await;

@@ -152,6 +152,24 @@ async fn retry_after_holds_the_tenant_and_no_other() {
 }
 
 #[tokio::test]
+async fn the_newest_untried_event_is_the_probe() {
+    let rig = Rig::ingress_only(&[FAIR]).await;
+    rig.probe.fail([Failure::retry_after(Duration::from_secs(4), "rate limited")]);
+    let events = Vec::from_iter((0..8).map(|_| mention("T1")));
+    rig.admit(&events[0]).await;
+    rig.work().await;
+    for event in &events[1..] {
+        rig.admit(event).await;
+    }
+    eventually("a probe", async || {
+        rig.work().await;
+        rig.probe.started.count() > 1
+    })
+    .await;
+    assert_eq!(rig.probe.started.all()[1].id(), rig.summary(&events[7]).id.as_str());
+}
+
+#[tokio::test]
 async fn a_pause_holds_runs_and_neither_admission_nor_stops() {
     for scheduler in ["fifo", "fair"] {
         let rig = Rig::ingress_only(&[("SCHEDULER", scheduler)]).await;

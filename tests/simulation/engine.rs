@@ -14,7 +14,7 @@ use dynoxide::actions::update_item::UpdateItemRequest;
 use dynoxide::errors::DynoxideError;
 use dynoxide::types::AttributeValue as Engine;
 use serde_json::{Value, json};
-use tidegate::internal::ports::{Item, Page, Write, Written};
+use tidegate::internal::ports::{Item, Page, Start, Write, Written};
 use tidegate_cli::internal::tables;
 
 pub const COUNTERS: &str = "counters";
@@ -101,8 +101,17 @@ pub fn scan(table: &str, after: Option<&str>) -> Page {
     page(start, 1, PAGE_ITEMS, Item::key)
 }
 
-pub fn query(key: &str, after: Option<&str>, most: usize) -> Page {
-    page(place(SCHEDULE, key, after), 2, most, Item::sort_key)
+pub fn query(key: &str, from: Start<'_>, most: usize) -> Page {
+    match from {
+        Start::First => page(place(SCHEDULE, key, None), 2, most, Item::sort_key),
+        Start::After(sort) => page(place(SCHEDULE, key, Some(sort)), 2, most, Item::sort_key),
+        Start::Last => {
+            let all = place(SCHEDULE, key, None)..place(SCHEDULE, key, Some("~"));
+            let items = ITEMS
+                .with_borrow(|it| it.range(all).rev().take(most).map(|it| it.1.clone()).collect());
+            Page { items, next: None }
+        }
+    }
 }
 
 pub fn items(table: &str) -> Vec<Item> {

@@ -8,7 +8,7 @@ use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
 use tidegate::internal::ports::{
     Backend, Batch, CallError, Clock, Consistency, Envelope, Item, Outgoing, Page, Queue, Queues,
-    Random, Received, SortedTable, Table, Timestamp, Write, Written,
+    Random, Received, SortedTable, Start, Table, Timestamp, Write, Written,
 };
 use tidegate_tests::wire::step_of;
 
@@ -207,10 +207,20 @@ impl SortedTable for Port {
         self.call(CallKind::Read, "get", subject, land).await
     }
 
-    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError> {
-        let (key, after) = (key.to_owned(), after.map(str::to_owned));
-        let subject = key.clone();
-        let land = move |_: &mut World, _| (engine::query(&key, after.as_deref(), most), "");
+    async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError> {
+        let (subject, key, is_backwards) =
+            (key.to_owned(), key.to_owned(), matches!(from, Start::Last));
+        let after = if let Start::After(sort) = from { sort.to_owned() } else { String::new() };
+        let land = move |_: &mut World, _| {
+            (
+                engine::query(
+                    &key,
+                    if is_backwards { Start::Last } else { Start::After(&after) },
+                    most,
+                ),
+                "",
+            )
+        };
         self.call(CallKind::Read, "query", subject, land).await
     }
 }

@@ -52,22 +52,26 @@ fn an_event_that_is_always_refused_while_others_succeed_spends_its_attempts() {
     );
 }
 
-/// The bad ones have been taken for an outage, and their probes are half a minute apart.
+/// The bad ones are taken for an outage. A good one waits at most for the next probe.
 #[test]
 fn a_handful_of_bad_events_do_not_stall_the_good_ones() {
-    for (behaviour, tenants) in
-        [FAIL, Behaviour::Refuse].into_iter().flat_map(|it| [(it, 1), (it, 3)])
-    {
-        let traffic = Traffic::new(0)
-            .add("T", tenants, 10, seconds(200)..seconds(1200), seconds(2))
-            .add("T", tenants, 7, ms(0)..ms(500), ms(0));
-        let wait =
-            check(&traffic.always(7, behaviour).through(50), "the bad events").wait("T", 1.0);
-        require(
-            wait < 5.0,
-            "Progress",
-            format!("a good event waited {wait} s behind {behaviour:?} from {tenants}"),
-        );
+    for behaviour in [FAIL, Behaviour::Refuse] {
+        for (bad, tenants, first_good) in
+            [(5, 1, 12), (10, 1, 3), (7, 3, 12), (6, 6, 12), (7, 1, 200)]
+        {
+            let first_good = seconds(first_good);
+            let traffic = Traffic::new(0)
+                .add("T", 1, 1, first_good..first_good, seconds(2))
+                .add("T", tenants + 1, 10, first_good..seconds(600), seconds(2))
+                .add("T", tenants, bad, ms(0)..seconds(2), ms(0));
+            let mut scenario = traffic.always(bad as usize, behaviour).through(50);
+            scenario.set("DETACH_TIMEOUT", "15m");
+            let wait = check(&scenario, "the bad events").wait("T", 1.0);
+            let what = format!(
+                "a good event waited {wait} s behind {bad} of {behaviour:?} from {tenants}"
+            );
+            require(wait < 20.0, "Progress", what);
+        }
     }
 }
 

@@ -8,7 +8,9 @@ use aws_sdk_dynamodb::types::{
     AttributeValue, KeysAndAttributes, ReturnValue, ReturnValuesOnConditionCheckFailure,
 };
 
-use crate::ports::{Batch, CallError, Consistency, Item, Page, SortedTable, Table, Write, Written};
+use crate::ports::{
+    Batch, CallError, Consistency, Item, Page, SortedTable, Start, Table, Write, Written,
+};
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -74,7 +76,7 @@ impl SortedTable for DynamoTable {
         Ok(item(request.consistent_read(consistency == Consistency::Strong).send().await?.item))
     }
 
-    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError> {
+    async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError> {
         let request = self
             .client
             .query()
@@ -83,9 +85,10 @@ impl SortedTable for DynamoTable {
             .expression_attribute_values(":key", AttributeValue::S(key.to_owned()))
             .consistent_read(true)
             .limit(most.try_into().unwrap_or(i32::MAX));
-        let request = match after {
-            None => request,
-            Some(after) => request
+        let request = match from {
+            Start::First => request,
+            Start::Last => request.scan_index_forward(false),
+            Start::After(after) => request
                 .key_condition_expression(format!(
                     "{} = :key AND {} > :after",
                     Item::KEY,

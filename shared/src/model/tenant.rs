@@ -16,6 +16,8 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    pub(crate) const HOW_TO_WRITE: &str = "write slack:<team id> or linear:<organization id>";
+
     pub(crate) fn new(adapter: Adapter, id: &str) -> Self {
         Self { adapter, id: name::part(id) }
     }
@@ -45,7 +47,7 @@ impl fmt::Display for Tenant {
 
 /// The text does not name a tenant.
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a tenant: write slack:<team id> or linear:<organization id>")]
+#[error("{0:?} is not a tenant: {how}", how = Tenant::HOW_TO_WRITE)]
 pub struct ParseTenantError(String);
 
 impl FromStr for Tenant {

@@ -48,6 +48,8 @@ pub struct Hold {
     pub since: Timestamp,
     pub until: Timestamp,
     probes: u32,
+    /// Those of them that were untried events. Only they lengthen a hold on the untried.
+    untried_probes: u32,
     /// The last probe had failed before, and so says nothing of events that have not been tried.
     pub spares_untried: bool,
 }
@@ -58,7 +60,7 @@ pub struct Trouble {
     pub started: Timestamp,
     pub ended: Timestamp,
     pub retry_after: Option<Duration>,
-    /// Its event had met trouble before.
+    /// Its event had failed before.
     pub is_repeat: bool,
 }
 
@@ -160,12 +162,18 @@ impl Window {
         let Trouble { started, ended: now, retry_after, is_repeat } = trouble;
         // A hold that ran out of events to probe with is over, though nothing has succeeded.
         let last = self.hold.filter(|hold| started < hold.until + PROBED_WITHIN);
-        let (since, probes) =
-            last.map_or((now, 0), |it| (it.since, it.probes + u32::from(is_new_probe)));
-        let backoff = FIRST_HOLD.saturating_mul(2u32.saturating_pow(probes)).min(LONGEST_HOLD);
+        let since = last.map_or(now, |hold| hold.since);
+        let (mut probes, mut untried_probes) =
+            last.map_or((0, 0), |it| (it.probes, it.untried_probes));
+        if is_new_probe || last.is_none() {
+            probes += 1;
+            untried_probes += u32::from(!is_repeat);
+        }
+        let doublings = if is_repeat { probes } else { untried_probes }.saturating_sub(1);
+        let backoff = FIRST_HOLD.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_HOLD);
         let wait = retry_after.unwrap_or_default().min(Hold::LONGEST_ASKED).max(backoff);
         let spares_untried = is_repeat && retry_after.is_none();
-        self.hold = Some(Hold { since, until: now + wait, probes, spares_untried });
+        self.hold = Some(Hold { since, until: now + wait, probes, untried_probes, spares_untried });
     }
 }
 

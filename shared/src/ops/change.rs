@@ -116,10 +116,10 @@ impl Deployment {
         let most = self.settings.limits.most_workers;
         match change {
             Change::Workers(Some(_)) if !self.settings.is_fair() => {
-                Err("only the fair scheduler can change its workers live: deploy with Scheduler=fair, or with another WorkerConcurrency".into())
+                Err("only the fair scheduler can change its workers live: set SCHEDULER=fair, or change WORKER_CONCURRENCY".into())
             }
             Change::Workers(Some(workers)) if *workers > most => Err(format!(
-                "this stack can run at most {most} workers, which is nine tenths of WORKER_INVOCATIONS: deploy with a higher WorkerInvocations"
+                "this stack can run at most {most} workers, which is nine tenths of WORKER_INVOCATIONS: raise that first"
             )),
             Change::Plan(name, Some(_)) if now.plans.len() >= Plan::MAX_PLANS && !now.plans.contains_key(name) => {
                 Err(format!("a stack may have {} plans: remove one first", Plan::MAX_PLANS))
@@ -180,8 +180,18 @@ impl Deployment {
             return Ok(());
         }
         platform::check_tenant_id(tenant)?;
+        // An event that has only waited so far has no record.
+        let may_be_waiting = backend
+            .clock
+            .until(backend.now() + TENANT_SEARCH_TIMEOUT, self.depth(Queue::Main))
+            .await
+            .is_none_or(|it| it.is_ok_and(|depth| depth.hidden > 0));
         let is_whole_table = page.is_some_and(|page| page.next.is_none());
-        if is_whole_table { Err(format!("no event of {tenant} is on record")) } else { Ok(()) }
+        if is_whole_table && !may_be_waiting {
+            Err(format!("no event of {tenant} is on record"))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Deployment, OperationError, failed};
 use crate::model::{Plan, PlanName, Rule, Tenant};
 use crate::platform;
-use crate::ports::spelling::nearest;
+
 use crate::store::Overrides;
 use crate::store::rules::{self, Field};
 
@@ -62,10 +62,9 @@ impl Deployment {
         tenants.iter().try_for_each(platform::check_tenant_id).map_err(OperationError::Invalid)?;
         let plans = self.plans().await?;
         if plans.iter().all(|it| it.name != plan) {
-            let nearest = nearest(plan.as_str(), plans.iter().map(|it| it.name.as_str()));
-            let hint = nearest.map(|it| format!(" (the nearest is {it})")).unwrap_or_default();
+            let others = Vec::from_iter(plans.iter().map(|it| it.name.as_str())).join(", ");
             return Err(OperationError::Invalid(format!(
-                "there is no plan named {plan}{hint}: make it with `tidegate plan set {plan}`"
+                "there is no plan named {plan}, only {others}: make it with `tidegate plan set {plan}`"
             )));
         }
         let rules_moved = self

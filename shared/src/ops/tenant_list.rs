@@ -11,12 +11,17 @@ use crate::platform;
 /// Over three times what 100,000 tenants take with a few columns beside them.
 pub const MAX_LIST_BYTES: u64 = 64 << 20;
 const MISTAKES_SHOWN: usize = 10;
+/// How a zip file begins, such as an .xlsx.
+const WORKBOOK: &[u8] = b"PK\x03\x04";
 
 /// Gives each tenant once, or names the lines that are wrong.
 ///
 /// A row's tenant is the one cell that is written as one, so other columns and their order do not
 /// matter. The first row may be a header.
 pub fn read_tenant_list(file: &[u8]) -> Result<Vec<Tenant>, OperationError> {
+    if file.starts_with(WORKBOOK) {
+        return Err(OperationError::Invalid("it is a workbook: save it as CSV".into()));
+    }
     // A byte-order mark says if it is UTF-16. Another encoding can only garble the other columns.
     let (text, ..) = UTF_8.decode(file);
     // Spreadsheets separate by semicolons or tabs in some locales, and no tenant holds either.
@@ -29,14 +34,15 @@ pub fn read_tenant_list(file: &[u8]) -> Result<Vec<Tenant>, OperationError> {
     let (mut tenants, mut seen, mut mistakes) = (Vec::new(), BTreeSet::new(), Vec::new());
     let rows = reader.records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
     let (mut line, mut counted) = (1, 0);
-    let rows = Vec::from_iter(rows);
+    // Excel's own note of the separator is no row.
+    let rows = Vec::from_iter(rows.filter(|row| &row[0] != "sep="));
     let column = rows.iter().find_map(|row| row.iter().position(|it| it.parse::<Tenant>().is_ok()));
     for (number, row) in rows.iter().enumerate() {
         // A row's own position is from before the blank lines that lead up to it.
         let from = row.position().map_or(counted, |it| it.byte() as usize);
         let start = text.len() - text[from..].trim_start_matches('\n').len();
         (line, counted) = (line + text[counted..start].matches('\n').count(), start);
-        match tenant_in(row) {
+        match tenant_in(row, column) {
             Ok(tenant) => tenants.extend(seen.insert(tenant.lowercased()).then_some(tenant)),
             Err(_) if number == 0 && is_header(row, column.unwrap_or(0)) => {}
             Err(why) => mistakes.push(format!("\n  line {line}: {why}")),
@@ -58,7 +64,8 @@ pub fn read_tenant_list(file: &[u8]) -> Result<Vec<Tenant>, OperationError> {
     }
 }
 
-fn tenant_in(row: &csv::StringRecord) -> Result<Tenant, String> {
+/// `column` is where other rows have theirs.
+fn tenant_in(row: &csv::StringRecord, column: Option<usize>) -> Result<Tenant, String> {
     // A quotation mark that is never closed makes the lines after it part of one cell.
     let mut swallowed =
         row.iter().flat_map(|cell| cell.lines().skip(1)).flat_map(|it| it.split(','));
@@ -70,10 +77,15 @@ fn tenant_in(row: &csv::StringRecord) -> Result<Tenant, String> {
         (Some(tenant), None) => platform::check_tenant_id(&tenant).map(|()| tenant),
         (Some(_), Some(_)) => Err("it has more than one tenant: give each a line".into()),
         (None, _) => {
-            let cells = || row.iter().filter(|cell| !cell.is_empty());
-            let likeliest = cells().find(|cell| cell.contains(':')).or(cells().next());
-            let shown = String::from_iter(likeliest.unwrap_or_default().chars().take(100));
-            Err(shown.parse::<Tenant>().err().map(|it| it.to_string()).unwrap_or_default())
+            let likeliest =
+                column.and_then(|it| row.get(it)).or(row.iter().find(|it| it.contains(':')));
+            let shown = match likeliest.or((row.len() == 1).then(|| &row[0])) {
+                Some(cell) => {
+                    format!("{:?} is not a tenant", String::from_iter(cell.chars().take(100)))
+                }
+                None => "no cell is a tenant".into(),
+            };
+            Err(format!("{shown}: {}", Tenant::HOW_TO_WRITE))
         }
     }
 }
@@ -101,7 +113,7 @@ mod tests {
             &b"slack:T1\nslack:T2"[..],
             b" Slack:T1 \n\n slack:T2\nslack:t1\n",
             b"\xef\xbb\xbftenant,name\r\nslack:T1,\"Heron, Inc.\"\r\n\"slack:T2\",\"two\r\nlines\"\r\n,\r\n",
-            b"Name;Tenant\rCaf\xe9;slack:T1\r\"a;b\";slack:T2\r",
+            b"sep=;\rName;Tenant\rCaf\xe9;slack:T1\r\"a;b\";slack:T2\r",
             &Vec::from_iter(utf16.flat_map(u16::to_le_bytes)),
         ] {
             assert_eq!(read(file).as_deref(), Ok("slack:T1 slack:T2"), "{file:?}");
@@ -114,6 +126,9 @@ mod tests {
             ("tenant\r\nslack:T1\r\n\r\nT2\r\n", "line 4: \"T2\" is not a tenant"),
             ("T1\nslack:T2", "line 1:"),
             ("Acme,T123\nBeta,slack:T456", "line 1:"),
+            ("Name,Team\nA,slack:T1\nB,T2", "line 3: \"T2\""),
+            ("Name,Team\nA,T1", "line 2: no cell is a tenant: write slack:"),
+            ("PK\x03\x04", "save it as CSV"),
             ("slak:T1\nslack:T2", "line 1: \"slak:T1\""),
             ("slack:T1,\"a\nb\"\nslack:U1", "line 3: slack:U1 does not look like"),
             ("slack:T1,slack:T2", "more than one"),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{
-    CallError, Clock, Item, Outgoing, Queue, Queues, Random, Received, SortedTable, Table,
+    CallError, Clock, Item, Outgoing, Queue, Queues, Random, Received, SortedTable, Start, Table,
 };
 use crate::model::{Ticket, Timestamp};
 
@@ -87,7 +87,13 @@ impl Backend {
         let (mut items, mut after) = (Vec::new(), None);
         loop {
             let page = self
-                .retry_until(deadline, || table.query(key, after.as_deref(), usize::MAX))
+                .retry_until(deadline, || {
+                    table.query(
+                        key,
+                        after.as_deref().map_or(Start::First, Start::After),
+                        usize::MAX,
+                    )
+                })
                 .await?;
             items.extend(page.items);
             after = page.next;

@@ -17,6 +17,6 @@ pub use error::{CallError, causes};
 pub use https::Transports;
 pub use queue::{Outgoing, Queue, Queues, Received};
 pub use random::{Random, SystemRandom};
-pub use table::{Batch, Consistency, Item, Page, SortedTable, Table, Write, Written};
+pub use table::{Batch, Consistency, Item, Page, SortedTable, Start, Table, Write, Written};
 pub use transport::{PendingBody, Transport, TransportError};
 pub use variables::{Reader, SettingsError, Variables, parse, spelling};

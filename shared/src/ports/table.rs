@@ -29,8 +29,18 @@ pub trait SortedTable: Send + Sync {
     /// A missing item reads as an empty one.
     async fn get(&self, key: &str, sort: &str, consistency: Consistency)
     -> Result<Item, CallError>;
-    /// Strongly consistent. Up to `most` of the items under `key` that sort after `after`, in order.
-    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError>;
+    /// Strongly consistent. Up to `most` of the items under `key`.
+    async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError>;
+}
+
+/// Where a query begins.
+#[derive(Clone, Copy, Debug)]
+pub enum Start<'a> {
+    First,
+    /// A sort key, such as the previous page's `next`.
+    After(&'a str),
+    /// And from there, backwards.
+    Last,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

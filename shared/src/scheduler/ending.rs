@@ -30,14 +30,16 @@ pub struct Ending<'a> {
     pub result: RunResult,
     pub started: Timestamp,
     pub retry_after: Option<Duration>,
-    /// When its event last met trouble, before this run.
+    /// When its event last failed, before this run.
     pub troubled_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Verdict {
+    /// False under `fifo`, where a failure is only a failure.
+    pub is_judged: bool,
     pub is_apps_trouble: bool,
-    /// Another of the tenant's events has succeeded since this one last met trouble.
+    /// Another of the tenant's events has succeeded since this one last failed.
     pub others_succeeded: bool,
     /// The event should come back then, since nothing else will notice.
     pub hold_ends: Option<Timestamp>,
@@ -46,8 +48,11 @@ pub struct Verdict {
 impl Scheduler<'_> {
     /// A call that fails costs only time: the permit lapses, and waiters come back by themselves.
     pub async fn end(self, ending: Ending<'_>) -> Verdict {
-        let mut verdict =
-            Verdict { is_apps_trouble: ending.result == RunResult::Trouble, ..Verdict::default() };
+        let mut verdict = Verdict {
+            is_judged: true,
+            is_apps_trouble: ending.result == RunResult::Trouble,
+            ..Verdict::default()
+        };
         if let Err(cause) = self.try_to_end(&ending, &mut verdict).await {
             telemetry::step_failed("pass a permit on", &cause);
         }

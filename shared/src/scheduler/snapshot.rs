@@ -31,7 +31,8 @@ pub struct Snapshot<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Order {
     Oldest,
-    /// For probes, so that a few bad events cannot pass for an outage.
+    /// For probes. The newest goes first, since bad events tend to come together, and a few of
+    /// them must not pass for an outage. Those that have failed then take turns.
     UntriedFirst,
     UntriedOnly,
 }
@@ -131,7 +132,12 @@ impl<'a> Snapshot<'a> {
             line.retain(|waiter| waiter.place != asker.place);
             line.push(asker.clone());
         }
-        line.sort_by_key(|it| (order != Order::Oldest && it.place.is_tried(), it.place.clone()));
+        line.sort_by(|one, other| one.place.cmp(&other.place));
+        if order != Order::Oldest {
+            let tried = line.partition_point(|waiter| waiter.place.is_tried());
+            line[tried..].reverse();
+            line.rotate_left(tried);
+        }
         Ok(line)
     }
 

@@ -26,12 +26,12 @@ pub struct Lease {
     pub setback: Option<Setback>,
 }
 
-/// An event's meetings with the app's trouble.
+/// An event's failures under the fair scheduler.
 #[derive(Clone, Copy, Debug)]
 pub struct Setback {
     /// The latest.
     pub at: Timestamp,
-    /// Those before which another of its tenant's events had succeeded.
+    /// Those that were taken for the app's trouble, though its tenant's other events succeeded.
     pub strikes: u32,
 }
 

@@ -23,7 +23,7 @@ impl Job<'_> {
         failure: &Failure,
         verdict: Verdict,
     ) -> Step {
-        if verdict.is_apps_trouble && self.note_setback(&mut lease, verdict) {
+        if self.note_setback(&mut lease, verdict) {
             return self
                 .wait_out_trouble(lease, failure.to_string(), failure.asked_wait(), verdict)
                 .await;
@@ -47,7 +47,7 @@ impl Job<'_> {
         over_within: Option<Duration>,
         verdict: Verdict,
     ) -> Next {
-        let is_excused = verdict.is_apps_trouble && self.note_setback(&mut lease, verdict);
+        let is_excused = self.note_setback(&mut lease, verdict);
         let runs = lease.attempt - u32::from(is_excused);
         let until = over_within.map_or(self.deadline, |it| self.deadline.min(self.now() + it));
         self.suspend(lease, runs, until).await;
@@ -55,12 +55,14 @@ impl Job<'_> {
         if self.is_local() { Next::Abandon(lapses) } else { Next::ReturnAt(lapses) }
     }
 
-    /// True if the event is not to blame for the trouble that it has met.
+    /// True if the event is not to blame. Any failure is noted, since it then makes a poor probe.
     pub fn note_setback(&self, lease: &mut Lease, verdict: Verdict) -> bool {
-        let strikes =
-            lease.setback.map_or(0, |it| it.strikes) + u32::from(verdict.others_succeeded);
-        lease.setback = Some(Setback { at: self.now(), strikes });
-        !verdict.others_succeeded || strikes < STRIKES
+        let is_strike = verdict.is_apps_trouble && verdict.others_succeeded;
+        let strikes = lease.setback.map_or(0, |it| it.strikes) + u32::from(is_strike);
+        if verdict.is_judged {
+            lease.setback = Some(Setback { at: self.now(), strikes });
+        }
+        verdict.is_apps_trouble && !(is_strike && strikes >= STRIKES)
     }
 
     /// The attempt is given back. A hold paces the tries, or if there is none, the usual back-off.

@@ -79,7 +79,11 @@ pub async fn limit(deployment: &Deployment, command: LimitCommand, format: Forma
 
 pub async fn pause(deployment: &Deployment, tenant: Option<Tenant>, format: Format) -> Result<()> {
     let changed = deployment.change(Change::Pause(tenant.clone(), true)).await?;
-    announce(&changed, "Paused. Within 5 seconds no run will start; those under way will finish.");
+    let whose = tenant.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+    announce(
+        &changed,
+        &format!("Paused. Within 5 seconds no run{whose} will start; those under way will finish."),
+    );
     match deployment.status().await {
         Ok(status) => {
             let (longest, first) =
@@ -125,9 +129,9 @@ pub fn announce(changed: &Changed, done: &str) {
         Some(Caveat::UnknownTenant(why)) => {
             tell(format_args!("warning: {why}. Check it against the `tenant` field in the logs."))
         }
-        Some(Caveat::NeedsFairScheduler) => tell(
-            "warning: a weight and a running cap have no effect until you deploy with Scheduler=fair.",
-        ),
+        Some(Caveat::NeedsFairScheduler) => {
+            tell("warning: a weight and a running cap have no effect without SCHEDULER=fair.")
+        }
         Some(Caveat::PlanBeatsCeiling) => {
             tell("warning: the plan `default` has a backlog, which beats this limit.")
         }
@@ -135,7 +139,7 @@ pub fn announce(changed: &Changed, done: &str) {
             "warning: the schedule table could not be read, so the list may leave tenants out.",
         ),
         Some(Caveat::StillPaused) => {
-            tell("warning: another pause still holds, and needs a `resume` of its own.")
+            tell("warning: another pause still holds, as listed, and needs a `resume` of its own.")
         }
         None => {}
     }

@@ -63,6 +63,8 @@ struct Assignment(Assigned);
 struct Membership {
     tenant: Tenant,
     plan: PlanName,
+    #[serde(skip)]
+    is_removed: bool,
 }
 
 pub async fn run(deployment: &Deployment, command: Command, format: Format) -> Result<()> {
@@ -73,7 +75,9 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
         Command::Remove { name } => Some(Change::Plan(name, None)),
         Command::List => None,
         Command::Of { tenant } => {
-            return format.print(&Membership { plan: deployment.plan_of(&tenant).await?, tenant });
+            let plan = deployment.plan_of(&tenant).await?;
+            let is_removed = deployment.plans().await?.iter().all(|it| it.name != plan);
+            return format.print(&Membership { tenant, plan, is_removed });
         }
         Command::Assign { name, tenants, file } => {
             let tenants = match file {
@@ -127,6 +131,11 @@ impl fmt::Display for Assignment {
 
 impl fmt::Display for Membership {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is on the plan {}.", self.tenant, self.plan)
+        let note = if self.is_removed {
+            ", which has been removed, so it has the default's terms"
+        } else {
+            ""
+        };
+        write!(f, "{} is on the plan {}{note}.", self.tenant, self.plan)
     }
 }

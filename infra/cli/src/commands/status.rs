@@ -91,11 +91,8 @@ impl Report {
             .iter()
             .take(TENANTS_SHOWN)
             .map(|(it, activity)| activity_row(&it.tenant, *activity, it.paused == Some(true)));
-        let fleet = activity_row(
-            format_args!("fleet, of {} workers", status.workers),
-            fleet,
-            status.paused,
-        );
+        let mut fleet = activity_row("fleet", fleet, status.paused);
+        fleet[1] += &format!(" of {}", status.workers);
         write!(
             f,
             "\n\n{}",

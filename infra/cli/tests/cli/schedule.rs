@@ -55,12 +55,12 @@ async fn status_shows_who_runs_and_who_waits_and_workers_can_be_set_within_the_i
     let limits = on(url, "limit set workers 2 --json").await.json()["limits"].clone();
     assert_eq!(limits[2], json!({ "subject": "workers", "limit": 2, "source": "override" }));
     eventually("two running", async || shows(2).await).await;
-    assert!(on(url, "status").await.stdout.contains("fleet, of 2 workers  2        1"));
+    assert!(on(url, "status").await.stdout.contains("fleet     2 of 2   1"));
     on(url, "limit set workers 10").await.assert_fails_saying("at most 9 workers");
     on(url, "limit set workers 0").await.assert_fails_saying("tidegate pause");
 
     let fifo = Rig::ingress_only(&[]).await;
-    on(fifo.stack.url(), "limit set workers 2").await.assert_fails_saying("Scheduler=fair");
+    on(fifo.stack.url(), "limit set workers 2").await.assert_fails_saying("SCHEDULER=fair");
     assert!(on(fifo.stack.url(), "plan set gold --weight 2").await.stderr.contains("no effect"));
 }
 
@@ -84,7 +84,7 @@ async fn plans_are_set_listed_assigned_and_removed() {
         assert_eq!(on(url, &format!("plan of {tenant} --json")).await.json()["plan"], plan);
     }
     for (words, said) in [
-        ("plan assign glod slack:T1", "the nearest is gold"),
+        ("plan assign glod slack:T1", "there is no plan named glod, only default, gold"),
         ("plan assign gold slack:U1", "does not look like a tenant"),
         ("plan set a/b", "not a plan's name"),
         ("plan set gold --weight 0", "not in 1..=1000"),
@@ -92,6 +92,7 @@ async fn plans_are_set_listed_assigned_and_removed() {
         on(url, words).await.assert_fails_saying(said);
     }
     assert_eq!(on(url, "plan remove gold --json").await.json()["plans"], json!([expected[0]]));
+    assert!(on(url, "plan of slack:T1").await.stdout.contains("gold, which has been removed"));
 }
 
 #[tokio::test]

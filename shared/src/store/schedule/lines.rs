@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{FORMAT_VERSION, Schedule};
 use crate::model::{Envelope, Tenant, Timestamp};
-use crate::ports::{CallError, Item, Write, Written};
+use crate::ports::{CallError, Item, Start, Write, Written};
 
 const TRIED: &str = "tried#";
 const UNTRIED: &str = "untried#";
 /// The table's TTL removes a waiter that a late write has left in a line that no one reads.
 const EXPIRES_AFTER: Duration = Duration::from_secs(3600);
 
-/// A message's place in its line. Those that have met the app's trouble come first, in the order
+/// A message's place in its line. Those that have failed come first, in the order
 /// in which they last did; then the rest, oldest first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place(String);
@@ -58,15 +58,18 @@ impl Schedule<'_> {
 
     /// The first `most` of the line.
     pub async fn line(&self, tenant: &Tenant, most: usize) -> Result<Vec<Waiter>, CallError> {
-        self.line_after(tenant, None, most).await
+        self.line_from(tenant, Start::First, most).await
     }
 
+    /// The newest `most` of those that have not failed.
     pub async fn untried_line(
         &self,
         tenant: &Tenant,
         most: usize,
     ) -> Result<Vec<Waiter>, CallError> {
-        self.line_after(tenant, Some(UNTRIED), most).await
+        let mut line = self.line_from(tenant, Start::Last, most).await?;
+        line.retain(|waiter| !waiter.place.is_tried());
+        Ok(line)
     }
 
     pub async fn join_line(&self, tenant: &Tenant, waiter: &Waiter) -> Result<(), CallError> {
@@ -98,13 +101,13 @@ impl Schedule<'_> {
         self.write(remove.only_if("due_at = :due").value(":due", seen.due_at)).await.map(drop)
     }
 
-    async fn line_after(
+    async fn line_from(
         &self,
         tenant: &Tenant,
-        after: Option<&str>,
+        from: Start<'_>,
         most: usize,
     ) -> Result<Vec<Waiter>, CallError> {
-        let page = self.query(&self.line_key(tenant), after, most).await?;
+        let page = self.query(&self.line_key(tenant), from, most).await?;
         Ok(page.items.iter().filter_map(Waiter::read).collect())
     }
 

@@ -15,7 +15,7 @@ use windows::StoredWindow;
 
 use crate::model::Timestamp;
 use crate::ports::{
-    Backend, CallError, Consistency, Item, Page, Queue, SortedTable, Write, Written,
+    Backend, CallError, Consistency, Item, Page, Queue, SortedTable, Start, Write, Written,
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -49,8 +49,8 @@ impl<'a> Schedule<'a> {
             .await
     }
 
-    async fn query(&self, key: &str, after: Option<&str>, most: usize) -> Result<Page, CallError> {
-        self.backend.retry_until(self.deadline, || self.table.query(key, after, most)).await
+    async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError> {
+        self.backend.retry_until(self.deadline, || self.table.query(key, from, most)).await
     }
 
     async fn query_all(&self, key: &str) -> Result<Vec<Item>, CallError> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::permits::has_lapsed;
 use super::{FORMAT_VERSION, Schedule, StoredWindow};
 use crate::model::{Tag, Tenant, Terms, Ticket, Timestamp};
-use crate::ports::{CallError, Item, Write};
+use crate::ports::{CallError, Item, Start, Write};
 
 /// A tenant with no item has not waited lately, and counts as served this long ago. If it counted
 /// as never served, a stream of such tenants could starve the others.
@@ -82,10 +82,10 @@ impl Schedule<'_> {
     /// a decision costs the same for any number of tenants.
     pub async fn some_standings(&self) -> Result<Vec<Standing>, CallError> {
         let key = self.standings_key();
-        let mut page = self.query(&key, None, PAGE).await?;
+        let mut page = self.query(&key, Start::First, PAGE).await?;
         if let Some(end) = page.next {
             let start = Tag::from_bits(self.backend.random.bits()).to_string().max(end);
-            page.items.extend(self.query(&key, Some(&start), PAGE).await?.items);
+            page.items.extend(self.query(&key, Start::After(&start), PAGE).await?.items);
         }
         Ok(self.standings_in(&page.items))
     }
