@@ -1,5 +1,6 @@
 """The fair scheduler, deployed with IAM enforced."""
 
+import json
 import time
 
 from deploy.stack import OnAStack, Target, command, mention
@@ -19,6 +20,22 @@ class Fair(OnAStack):
         items = self.aws.client("dynamodb").scan(TableName=table)["Items"]
         return [it for it in items if it["pk"]["S"].startswith(prefix)]
 
+    def invoke_beside_the_mapping(self, queue):
+        """ministack gives a FIFO queue one invocation at a time, so this makes the second."""
+        sqs, url = self.aws.client("sqs"), self.aws.resource(queue)
+        described = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])
+        (message,) = sqs.receive_message(QueueUrl=url, AttributeNames=["All"])["Messages"]
+        record = {
+            "messageId": message["MessageId"],
+            "receiptHandle": message["ReceiptHandle"],
+            "body": message["Body"],
+            "attributes": message["Attributes"],
+            "eventSourceARN": described["Attributes"]["QueueArn"],
+        }
+        self.aws.client("lambda").invoke(
+            FunctionName=self.aws.resource("Worker"), Payload=json.dumps({"Records": [record]})
+        )
+
     def finish(self, runs):
         for _ in range(runs):
             Target.statuses.put(200)
@@ -27,15 +44,19 @@ class Fair(OnAStack):
         self.assertEqual([it for it in self.items("permits#") if "runs" in it], [])
 
     def test_an_event_waits_for_its_tenants_permit_and_is_woken(self):
-        for send in (mention, command):
+        for send, queue in ((mention, "MainQueue"), (command, "ExpressQueue")):
             began = time.monotonic()
-            self.assertEqual([self.post(send()) for _ in range(2)], [(200, "")] * 2)
-            eventually("one in line", lambda: len(self.items("line#")) == 1)
+            Target.attempts.clear()
+            self.assertEqual(self.post(send()), (200, ""))
+            eventually("the first run", lambda: Target.attempts)
+            self.assertEqual(self.post(send()), (200, ""))
+            self.invoke_beside_the_mapping(queue)
+            self.assertEqual(len(self.items("line#")), 1)
             (tenant,) = self.tidegate("status")["tenants"]
             self.assertEqual((tenant["running"], tenant["waiting"]), (1, 1))
             self.finish(2)
             self.assertLess(time.monotonic() - began, UNWOKEN)
-        self.assertEqual(Target.attempts, ["1"] * 4)
+            self.assertEqual(Target.attempts, ["1", "1"])
 
     def test_trouble_spends_no_attempt(self):
         for status in (429, 503):

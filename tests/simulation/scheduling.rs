@@ -28,6 +28,10 @@ fn no_permit_stays_free_while_work_waits() {
         let mut scenario =
             Scenario { seed, poll_delay: ms(seed % 3 * 20), ..traffic.through(workers) };
         scenario.set("MAX_RUNNING_PER_TENANT", cap);
+        if seed % 4 == 1 {
+            // A message that is woken then stays on the queue until an invocation is free.
+            scenario.set("WORKER_INVOCATIONS", 2);
+        }
         let ending = all_handled(&scenario);
         for call in ending.successes() {
             let ends = ending.successes().map(|it| it.ended).filter(|it| *it <= call.started);

@@ -91,7 +91,8 @@ impl Ending {
         let mut waits =
             Vec::from_iter(self.served(prefix).map(|it| it.started.saturating_sub(it.admitted)));
         waits.sort();
-        waits[((waits.len() as f64 * share).ceil() as usize).max(1) - 1].as_secs_f64()
+        let rank = ((waits.len() as f64 * share).ceil() as usize).max(1);
+        waits.get(rank - 1).map_or(f64::INFINITY, Duration::as_secs_f64)
     }
 
     /// How many were doing useful work, on average.
