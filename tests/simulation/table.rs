@@ -22,6 +22,10 @@ fn row(load: impl std::fmt::Display, measured: String, target: &str, is_met: boo
     require(is_met, "Scheduler", format!("{load} is {measured}, and should be {target}"));
 }
 
+fn count(tenants: u32) -> String {
+    format!("{tenants} tenant{}", if tenants == 1 { "" } else { "s" })
+}
+
 /// A burst that fills the backlog, and then more than the workers can do.
 fn flood(tenants: u32) -> Ending {
     let traffic = Traffic::new(1)
@@ -29,7 +33,7 @@ fn flood(tenants: u32) -> Ending {
         .add("TFLOOD", tenants, 1800, seconds(30)..FLOODED.end, RUN)
         .add("TQUIET", 100, 100, FLOODED, RUN);
     let ending = check(&traffic.through(WORKERS), "the flood");
-    let load = format!("{tenants} flooding");
+    let load = format!("{} flooding", count(tenants));
     let busy = ending.workers("T", FLOODED) / f64::from(WORKERS);
     let receives = ending.count_of("received") as f64 / ending.count_of("outcome handled") as f64;
     let (wait, rejected, expired) =
@@ -125,7 +129,7 @@ fn outage(tenants: u32) {
     let (lost, calls) =
         (ending.dead_letters() + ending.rejected("T") as u64, ending.failed_calls());
     row(
-        format!("The app is down for 10 minutes, at 1 event a second from {tenants}"),
+        format!("The app is down for 10 minutes, at 1 event a second from {}", count(tenants)),
         format!("{lost} dead letters, {calls} calls, full speed in {recovery} s"),
         "0, under 100, 3 min",
         lost == 0 && calls < 100 && recovery <= 180,
@@ -159,7 +163,7 @@ fn limited(tenants: u32) {
     let used = ending.workers("T", seconds(0)..seconds(900)) / 10.0;
     let refusals = ending.failed_calls() as f64 / ending.successes().count() as f64;
     row(
-        format!("The app takes 10 at once and refuses more, from {tenants}"),
+        format!("The app takes 10 at once and refuses more, from {}", count(tenants)),
         format!(
             "{:.0}% used, {refusals:.2} refusals a success, {} dead letters",
             used * 100.0,
@@ -185,20 +189,27 @@ fn the_app_takes_ten_from_three_hundred_tenants() {
     limited(300);
 }
 
+/// They break at the same moment, which is what looks most like the whole app's trouble.
+fn three_broken(behaviour: Behaviour, status: u32, busy: u32) {
+    let traffic = Traffic::new(6)
+        .add("TWELL", 50, busy * 18, seconds(0)..seconds(360), RUN)
+        .add("TBROKEN", 3, 18, seconds(60)..seconds(61), RUN)
+        .add("TBROKEN", 3, 12, seconds(61)..seconds(300), RUN)
+        .always(30, behaviour);
+    let wait = check(&traffic.through(WORKERS), "the broken tenants").wait("TWELL", 0.99);
+    let load = format!(
+        "Three tenants always get {status}, with {busy} workers busy: the others' wait, p99"
+    );
+    row(load, format!("{wait:.1} s"), "under 10 s", wait < 10.0);
+}
+
 #[test]
-fn three_tenants_always_fail() {
-    for behaviour in [Behaviour::Refuse, Behaviour::Fail(ms(10))] {
-        let traffic = Traffic::new(6)
-            .add("TWELL", 50, 600, seconds(0)..seconds(480), RUN)
-            .add("TBROKEN", 3, 45, seconds(60)..seconds(420), RUN)
-            .always(45, behaviour);
-        let wait = check(&traffic.through(WORKERS), "the broken tenants").wait("TWELL", 0.99);
-        let status = if behaviour == Behaviour::Refuse { 429 } else { 500 };
-        row(
-            format!("Three tenants always get {status}: the others' wait, p99"),
-            format!("{wait:.2} s"),
-            "under 10 s",
-            wait < 10.0,
-        );
-    }
+fn three_tenants_always_fail_on_a_quiet_fleet() {
+    three_broken(Behaviour::Refuse, 429, 5);
+}
+
+#[test]
+fn three_tenants_always_fail_on_a_busy_fleet() {
+    three_broken(Behaviour::Refuse, 429, 35);
+    three_broken(Behaviour::Fail(ms(10)), 500, 35);
 }

@@ -150,7 +150,13 @@ impl Window {
         let is_alone = *self.suspect.get_or_insert(tenant) == tenant && self.hold.is_none();
         self.changed_at = trouble.ended;
         match (is_alone, was_held) {
-            (false, false) => self.note_trouble(trouble, still_running),
+            (false, false) => {
+                self.note_trouble(trouble, still_running);
+                // A few broken tenants look the same. A real limit shows itself again on growing.
+                if self.succeeded_at == Timestamp::default() {
+                    self.slow_rounds = 0;
+                }
+            }
             (false, true) if still_running == 0 => {
                 self.hold_off(Trouble { is_repeat: true, retry_after: None, ..trouble }, true);
             }

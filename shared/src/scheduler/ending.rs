@@ -110,7 +110,7 @@ impl Scheduler<'_> {
         let Ending { started, retry_after, .. } = *ending;
         let (ended, is_repeat) = (self.schedule.backend.now(), ending.troubled_at.is_some());
         let trouble = Trouble { started, ended, retry_after, is_repeat };
-        // A run that has timed out keeps its permit, as does any that began before it and is still there.
+        // A run that timed out keeps its permit. So has any earlier one that is still there.
         let running = if ending.keeps_permit {
             fleet.started_after(ending.permit.run)
         } else {
