@@ -52,6 +52,8 @@ pub struct Hold {
     untried_probes: u32,
     /// The last probe had failed before, and so says nothing of events that have not been tried.
     pub spares_untried: bool,
+    /// The fleet's only: it spares none of a tenant that is held, since one of those has just failed.
+    pub bars_held_tenants: bool,
 }
 
 /// One run that met the app's trouble.
@@ -159,6 +161,7 @@ impl Window {
             }
             (false, true) if still_running == 0 => {
                 self.hold_off(Trouble { is_repeat: true, retry_after: None, ..trouble }, true);
+                self.hold.iter_mut().for_each(|hold| hold.bars_held_tenants = !trouble.is_repeat);
             }
             _ => {}
         }
@@ -179,7 +182,14 @@ impl Window {
         let backoff = FIRST_HOLD.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_HOLD);
         let wait = retry_after.unwrap_or_default().min(Hold::LONGEST_ASKED).max(backoff);
         let spares_untried = is_repeat && retry_after.is_none();
-        self.hold = Some(Hold { since, until: now + wait, probes, untried_probes, spares_untried });
+        self.hold = Some(Hold {
+            since,
+            until: now + wait,
+            probes,
+            untried_probes,
+            spares_untried,
+            bars_held_tenants: false,
+        });
     }
 }
 

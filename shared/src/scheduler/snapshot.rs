@@ -142,11 +142,10 @@ impl<'a> Snapshot<'a> {
     }
 
     fn contender(&self, tenant: &Standing) -> Contender {
-        let is_strict = |hold: Hold| !hold.spares_untried;
-        // The fleet's hold spares no tenant whose untried events have been failing too.
-        let is_suspect = self.fleet.window.hold_at(self.now).is_some()
-            && tenant.window.hold.is_some_and(is_strict);
-        let is_held = is_suspect || self.holds(tenant).any(is_strict);
+        let bars = |hold: Hold| {
+            !hold.spares_untried || (hold.bars_held_tenants && tenant.window.hold.is_some())
+        };
+        let is_held = self.holds(tenant).any(bars);
         Contender {
             running: self.running(tenant),
             waiting: if tenant.joined_at.is_some() { u32::MAX } else { 0 },
