@@ -133,6 +133,14 @@ fn seeded_schedules_keep_the_promises() {
 }
 
 #[test]
+fn small_schedules_with_several_faults_keep_the_promises() {
+    let count = variable("SCHEDULES").unwrap_or(QUICK_SCHEDULES);
+    let totals =
+        check_all(count, |seed| (random::small_scenario(seed), format!("small schedule {seed}")));
+    assert!(totals.contains_key("replayed") && totals.contains_key("fault Redrive"));
+}
+
+#[test]
 fn two_deliveries_survive_every_single_fault_at_every_call() {
     check_every_single_fault(Scenario::smallest());
 }

@@ -58,6 +58,25 @@ pub fn scenario(seed: u64) -> Scenario {
     scenario
 }
 
+/// One event, and a few faults close together. Those that need two at once are rare otherwise.
+pub fn small_scenario(seed: u64) -> Scenario {
+    let random = &mut Rng::with_seed(seed);
+    let mut event = Planned::new(SlackMention, "T1", ms(0), 0);
+    event.runs.push(pick(
+        random,
+        [Behaviour::Succeed(ms(8000)), Behaviour::Fail(ms(2000)), Behaviour::Hang],
+    ));
+    let mut scenario = Scenario {
+        seed,
+        faults: Plan::Random { rate: pick(random, [0.15, 0.4]), budget: random.u32(1..5) },
+        skew_ms: 950,
+        replays: vec![ms(random.u64(3000..9000))],
+        ..Scenario::new(2, 0, vec![event])
+    };
+    scenario.place_app(pick(random, [Place::Rust, Place::Url]));
+    scenario
+}
+
 fn add_the_schedule_table(scenario: &mut Scenario, random: &mut Rng) {
     scenario.has_schedule_table = true;
     let whom = pick(random, ["slack:T1", "linear:T1", "everyone"]).parse().ok();

@@ -28,8 +28,9 @@ pub struct Run {
 }
 
 impl Promises {
-    pub fn run_started(&mut self, run: Run) -> Check {
+    pub fn run_started(&mut self, mut run: Run) -> Check {
         let queued = &self.queued[&run.ticket];
+        run.pool.take_if(|_| queued.envelope.event.is_stop());
         self.runs_once(&run, &queued.envelope)?;
         self.is_admitted(&run, &queued.envelope)?;
         self.has_time(&run, &queued.envelope)?;
@@ -214,6 +215,7 @@ impl Promises {
 
     pub fn could_not_connect(&mut self, ticket: Ticket, is_excused: bool) {
         self.missed(ticket);
+        let is_excused = is_excused && !self.envelope(ticket).event.is_stop();
         self.life(ticket).excused_misses += u32::from(is_excused);
     }
 

@@ -162,7 +162,7 @@ async fn flood(stack: &Stack, tallies: &Tallies, bar: &ProgressBar) -> Result<()
     try_join_all(events).await.map(drop)
 }
 
-async fn deliver_with_retries(stack: &Stack, webhook: &Webhook) -> Result<bool> {
+pub async fn deliver_with_retries(stack: &Stack, webhook: &Webhook) -> Result<bool> {
     let waits =
         if webhook.adapter == Adapter::Slack { [0, 0, 60, 300] } else { [0, 60, 3600, 21600] };
     for (retry, seconds) in (0..).zip(waits) {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use tidegate::{Bot, Failure};
 use tokio::time::{Instant, sleep};
 
+use super::flood::deliver_with_retries;
 use crate::Stack;
 use crate::samples::{Draft, Sample};
 
@@ -51,7 +52,7 @@ pub async fn run() -> Result<Report> {
     for _ in 0..EVENTS {
         let mention =
             Draft::new("TPATIENT", deployment.backend.now().0 * 1000).build(Sample::SlackMention);
-        deployment.client.deliver(&mention).await?;
+        deliver_with_retries(&stack, &mention).await?;
         sleep(OUTAGE / EVENTS / 2).await;
     }
     stack.drain().await?;
