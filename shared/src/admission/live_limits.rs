@@ -55,7 +55,7 @@ impl LiveLimits {
     ) -> Result<(Arc<Limits>, Terms), CallError> {
         let Known { value: limits, fresh_until } = self.known_limits(deadline).await?;
         let mut rule = Rule::default();
-        if limits.has_stored_rules && self.backend.schedule.is_some() {
+        if limits.has_stored_rules {
             let last = self.rules().get(tenant).cloned();
             let read = |deadline| rules::read(&self.backend, tenant, deadline);
             let mut known = match self.refreshed(last, deadline, read).await {

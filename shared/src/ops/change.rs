@@ -79,8 +79,7 @@ impl Deployment {
 
     /// Gives whether the tenants' rules are among them. `close` and `block` must work without.
     async fn readable_overrides(&self) -> Result<(Overrides, bool), OperationError> {
-        let read = Overrides::read(&self.backend, self.deadline()).await;
-        let mut overrides = read.map_err(failed("cannot read the overrides"))?;
+        let mut overrides = self.overrides_item().await?;
         let added = overrides.add_rules(&self.backend, self.backend.now() + RULES_TIMEOUT).await;
         Ok((overrides, added.is_ok()))
     }
@@ -93,8 +92,8 @@ impl Deployment {
     ) -> Result<usize, OperationError> {
         let (mut written, mut moved) = (write().await, 0);
         if self.backend.schedule.is_some()
-            && let Ok(item) = Overrides::read(&self.backend, self.deadline()).await
-            && let rules = item.tenants.len() + item.blocked.len()
+            && let Ok(item) = self.overrides_item().await
+ && let rules = item.tenants.len() + item.blocked.len()
             && rules > RULES_LEFT_IN_PLACE
             // If this fails they still hold, and the next change tries again.
             && item.move_rules(&self.backend, CALL_TIMEOUT).await.is_ok()

@@ -39,10 +39,15 @@ pub enum Source {
 
 impl Deployment {
     pub async fn overrides(&self) -> Result<Overrides, OperationError> {
-        let read = Overrides::read(&self.backend, self.deadline()).await;
-        let mut overrides = read.map_err(failed("cannot read the overrides"))?;
+        let mut overrides = self.overrides_item().await?;
         let added = overrides.add_rules(&self.backend, self.deadline()).await;
         added.map(|()| overrides).map_err(failed("cannot read the schedule table"))
+    }
+
+    /// Without the tenants' rules that are in the schedule table.
+    pub(super) async fn overrides_item(&self) -> Result<Overrides, OperationError> {
+        let overrides = Overrides::read(&self.backend, self.deadline()).await;
+        overrides.map_err(failed("cannot read the overrides"))
     }
 
     pub async fn limits(&self) -> Result<LimitsInForce, OperationError> {

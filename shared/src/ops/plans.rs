@@ -6,7 +6,6 @@ use serde::Serialize;
 use super::{Deployment, OperationError, failed};
 use crate::model::{Plan, PlanName, Rule, Tenant};
 use crate::platform;
-
 use crate::store::Overrides;
 use crate::store::rules::{self, Field};
 
@@ -30,7 +29,7 @@ pub struct Assigned {
 impl Deployment {
     /// The plan `default` is always among them.
     pub async fn plans(&self) -> Result<Vec<PlanInForce>, OperationError> {
-        let mut limits = self.overrides().await?.over(&self.settings.limits);
+        let mut limits = self.overrides_item().await?.over(&self.settings.limits);
         limits.plans.entry(PlanName::default()).or_default();
         let in_force = |name: &PlanName| {
             let Plan { weight, running, backlog } = limits.plan(Some(name));

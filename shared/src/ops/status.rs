@@ -150,8 +150,8 @@ impl Deployment {
         activity: Option<Activity>,
         limits: &Limits,
     ) -> Result<TenantUse, OperationError> {
-        let has_rule = limits.has_stored_rules && self.backend.schedule.is_some();
-        let rule = if has_rule { self.rule_of(tenant).await? } else { Rule::default() };
+        let rule =
+            if limits.has_stored_rules { self.rule_of(tenant).await? } else { Rule::default() };
         let terms = limits.terms(tenant, &rule);
         Ok(TenantUse {
             tenant: tenant.clone(),

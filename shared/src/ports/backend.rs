@@ -6,7 +6,8 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{
-    CallError, Clock, Item, Outgoing, Queue, Queues, Random, Received, SortedTable, Start, Table,
+    CallError, Clock, Item, Outgoing, Page, Queue, Queues, Random, Received, SortedTable, Start,
+    Table,
 };
 use crate::model::{Ticket, Timestamp};
 
@@ -78,29 +79,33 @@ impl Backend {
         }
     }
 
-    pub async fn query_all(
+    /// Every item of a scan or a query. `page` is given the previous page's `next`.
+    pub async fn all_pages<Call: Future<Output = Result<Page, CallError>>>(
         &self,
-        table: &dyn SortedTable,
-        key: &str,
         deadline: Timestamp,
+        page: impl Fn(Option<String>) -> Call,
     ) -> Result<Vec<Item>, CallError> {
         let (mut items, mut after) = (Vec::new(), None);
         loop {
-            let page = self
-                .retry_until(deadline, || {
-                    table.query(
-                        key,
-                        after.as_deref().map_or(Start::First, Start::After),
-                        usize::MAX,
-                    )
-                })
-                .await?;
+            let page = self.retry_until(deadline, || page(after.clone())).await?;
             items.extend(page.items);
             after = page.next;
             if after.is_none() {
                 return Ok(items);
             }
         }
+    }
+
+    pub async fn query_all(
+        &self,
+        table: &dyn SortedTable,
+        key: &str,
+        deadline: Timestamp,
+    ) -> Result<Vec<Item>, CallError> {
+        let page = |after: Option<String>| async move {
+            table.query(key, after.as_deref().map_or(Start::First, Start::After), usize::MAX).await
+        };
+        self.all_pages(deadline, page).await
     }
 
     pub async fn send(

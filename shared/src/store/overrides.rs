@@ -55,7 +55,11 @@ type Edit = (String, Option<String>);
 impl Overrides {
     /// The one item, as the functions read it.
     pub async fn read(backend: &Backend, deadline: Timestamp) -> Result<Self, CallError> {
-        Ok(Self::of(&backend.retry_until(deadline, || backend.counters.get(KEY)).await?))
+        let mut overrides =
+            Self::of(&backend.retry_until(deadline, || backend.counters.get(KEY)).await?);
+        // A roll-back takes the table away, and leaves the mark.
+        overrides.has_stored_rules &= backend.schedule.is_some();
+        Ok(overrides)
     }
 
     /// Adds the tenants' limits, blocks and pauses that are in the schedule table.
@@ -64,7 +68,7 @@ impl Overrides {
         backend: &Backend,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        if !self.has_stored_rules || backend.schedule.is_none() {
+        if !self.has_stored_rules {
             return Ok(());
         }
         for (tenant, rule) in rules::exceptions(backend, deadline).await? {

@@ -114,16 +114,9 @@ impl Counters {
 
     /// Every item in the table, of whatever kind.
     pub async fn scan(&self, deadline: Timestamp) -> Result<Vec<Item>, CallError> {
-        let (mut items, mut after) = (Vec::new(), None);
-        loop {
-            let scan = || self.backend.counters.scan(after.as_deref());
-            let page = self.backend.retry_until(deadline, scan).await?;
-            items.extend(page.items);
-            after = page.next;
-            if after.is_none() {
-                return Ok(items);
-            }
-        }
+        let table = &self.backend.counters;
+        let page = |after: Option<String>| async move { table.scan(after.as_deref()).await };
+        self.backend.all_pages(deadline, page).await
     }
 
     /// How many slots of a scope are taken. Above 100 shards it is an estimate.

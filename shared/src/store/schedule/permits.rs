@@ -91,7 +91,7 @@ impl Schedule<'_> {
     }
 
     pub async fn give_back_to_fleet(&self, shard: u32, run: Ticket) -> Result<(), CallError> {
-        self.give_back(&self.permits_key(), &shard_key(shard), &[run]).await.map(drop)
+        self.give_back(&self.permits_key(), &shard_key(shard), &[run]).await
     }
 
     /// Removes the permits that crashed runs have left.
@@ -125,9 +125,9 @@ impl Schedule<'_> {
         key: &str,
         sort: &str,
         runs: &[Ticket],
-    ) -> Result<Written, CallError> {
+    ) -> Result<(), CallError> {
         let give_back = Write::update(key, "DELETE runs :runs").only_if("attribute_exists(runs)");
-        self.write(give_back.at(sort).value(":runs", runs)).await
+        self.write(give_back.at(sort).value(":runs", runs)).await.map(drop)
     }
 
     /// Removes those of an item's `holders` that have lapsed, and counts the rest.

@@ -62,16 +62,20 @@ impl Standing {
         self.cap.into_iter().chain(self.window.size).min()
     }
 
-    /// The tag comes first, so that tenants are spread evenly over the keys.
     pub(super) fn sort_key(&self) -> String {
-        format!("{}#{}", self.tag, self.tenant)
+        sort_key(self.tag, &self.tenant)
     }
+}
+
+/// The tag comes first, so that tenants are spread evenly over the keys.
+fn sort_key(tag: Tag, tenant: &Tenant) -> String {
+    format!("{tag}#{tenant}")
 }
 
 impl Schedule<'_> {
     pub async fn standing(&self, tenant: &Tenant) -> Result<Standing, CallError> {
-        let none = self.standing_in(tenant, &Item::default());
-        Ok(self.standing_in(tenant, &self.get(&self.standings_key(), &none.sort_key()).await?))
+        let sort = sort_key(Tag::of_tenant(tenant), tenant);
+        Ok(self.standing_in(tenant, &self.get(&self.standings_key(), &sort).await?))
     }
 
     pub async fn all_standings(&self) -> Result<Vec<Standing>, CallError> {
@@ -133,15 +137,14 @@ impl Schedule<'_> {
     }
 
     pub async fn give_back_to_tenant(&self, tenant: &Tenant, run: Ticket) -> Result<(), CallError> {
-        let sort = self.standing_in(tenant, &Item::default()).sort_key();
-        self.give_back(&self.standings_key(), &sort, &[run]).await.map(drop)
+        let sort = sort_key(Tag::of_tenant(tenant), tenant);
+        self.give_back(&self.standings_key(), &sort, &[run]).await
     }
 
     /// Removes lapsed permits, and deletes the item if it then says nothing and has not changed.
     pub async fn delete_if_idle(&self, seen: &Standing) -> Result<(), CallError> {
         let (key, sort) = (self.standings_key(), seen.sort_key());
-        let is_running = seen.permits(self.backend.now()) > 0;
-        self.live_among(&key, &sort, &seen.runs).await?;
+        let is_running = self.live_among(&key, &sort, &seen.runs).await? > 0;
         if seen.is_stored && !is_running && seen.joined_at.is_none() && seen.window.is_empty() {
             let idle = "attribute_not_exists(runs) AND attribute_not_exists(joined_at) AND ";
             self.write(seen.window.if_unchanged(Write::delete(&key).at(&sort), idle)).await?;
