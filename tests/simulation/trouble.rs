@@ -77,6 +77,28 @@ fn a_handful_of_bad_events_do_not_stall_the_good_ones() {
     }
 }
 
+/// Four of the five fail before the fifth makes it an outage, and so spend an attempt.
+#[test]
+fn a_good_event_does_not_wait_once_each_bad_one_has_failed() {
+    for arrival in [10, 15, 25].map(seconds) {
+        let traffic = Traffic::new(0).add("T", 1, 1, arrival..arrival, seconds(2)).add(
+            "T",
+            1,
+            5,
+            ms(0)..seconds(2),
+            ms(0),
+        );
+        let mut scenario = traffic.always(5, FAIL).through(50);
+        scenario.set("DETACH_TIMEOUT", "10m");
+        let wait = check(&scenario, "the bad events").wait("T", 1.0);
+        require(
+            wait < 1.0,
+            "Progress",
+            format!("a good event that came at {arrival:?} waited {wait} s"),
+        );
+    }
+}
+
 #[test]
 fn one_broken_tenant_slows_no_other_on_an_idle_fleet() {
     let traffic = Traffic::new(0).add("TWELL", 1, 20, seconds(100)..seconds(100), seconds(20)).add(
