@@ -54,13 +54,28 @@ Parameters:
     Type: String
     Default: 5m
     AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
-    Description: The longest that one run may take.
+    Description: The longest that one run may take. With Completion=callback it may be hours, up to DetachTimeout.
+  Completion:
+    Type: String
+    Default: response
+    AllowedValues: [response, callback]
+    Description: With callback, a run at a URL goes on after its answer, until the app reports its end.
+  HeartbeatTimeout:
+    Type: String
+    Default: 60s
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
+    Description: With Completion=callback, the silence that is taken for the app's crash.
+  CallbackUrl:
+    Type: String
+    Default: ""
+    AllowedPattern: "(https?://.+)?"
+    Description: The address at which the app reaches this gate, if that is not the API's own.
   WorkerTimeout:
     Type: Number
     Default: 330
     MinValue: 3
     MaxValue: 900
-    Description: The worker function's timeout in seconds. Keep it about 30 above HandlerTimeout.
+    Description: The worker function's timeout in seconds. Keep it about 30 above HandlerTimeout, unless every run reports back.
   MaxAttempts:
     Type: Number
     Default: 3
@@ -203,6 +218,7 @@ Parameters:
 
 Conditions:
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
+  HasCallbackUrl: !Not [!Equals [!Ref CallbackUrl, ""]]
   IsFair: !Equals [!Ref Scheduler, fair]
   InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
   InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
@@ -226,6 +242,8 @@ Globals:
         DETACH_TIMEOUT: !Ref DetachTimeout
         EXPIRY_GRACE: !Ref ExpiryGrace
         HANDLER_TIMEOUT: !Ref HandlerTimeout
+        COMPLETION: !Ref Completion
+        HEARTBEAT_TIMEOUT: !Ref HeartbeatTimeout
         WORKER_TIMEOUT: !Ref WorkerTimeout
         MAX_ATTEMPTS: !Ref MaxAttempts
         RETRY_BACKOFF: !Ref RetryBackoff
@@ -279,6 +297,7 @@ Resources:
         SlackBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/slack/{proxy+}"}}
         Linear: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /linear}}
         LinearBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/linear/{proxy+}"}}
+        Callback: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/callback/{proxy+}"}}
         Health: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}}
 
   Worker:
@@ -292,6 +311,10 @@ Resources:
       Timeout: !Ref WorkerTimeout
       Role: !GetAtt WorkerRole.Arn
       LoggingConfig: {LogGroup: !Ref Logs}
+      Environment:
+        Variables:
+          # Not in Globals: the API depends on the ingress, so that would be a cycle.
+          CALLBACK_URL: !If [HasCallbackUrl, !Ref CallbackUrl, !GetAtt Api.ApiEndpoint]
       Events:
         Main:
           Type: SQS
@@ -449,8 +472,12 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
-                Action: "dynamodb:GetItem"
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt ScheduleTable.Arn
+              # For callbacks, which keep a run's message hidden and then wake it.
+              - Effect: Allow
+                Action: "sqs:ChangeMessageVisibility"
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
               - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt ParkedQueue.Arn]

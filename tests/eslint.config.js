@@ -1,5 +1,6 @@
 import js from "@eslint/js";
 
-const globals = { Buffer: "readonly", console: "readonly", fetch: "readonly", process: "readonly", setTimeout: "readonly" };
+const names = "AbortController AbortSignal Buffer Request URLSearchParams clearTimeout console fetch performance process setTimeout";
+const globals = Object.fromEntries(names.split(" ").map((name) => [name, "readonly"]));
 
 export default [js.configs.recommended, { languageOptions: { globals } }];

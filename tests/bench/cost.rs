@@ -1,10 +1,9 @@
 //! Capacity used for each handled event and each rejection, and its list price.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tidegate::internal::local::{Ingress, json_lines};
+use tidegate::internal::local::Ingress;
 use tidegate::{Bot, Failure};
 use tidegate_cli::Stack;
 use tidegate_cli::internal::Load;
@@ -12,16 +11,11 @@ use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::{Meter, Usage};
 use tidegate_tests::rig::instance;
 
+use crate::prices::{self, Use, take_log_bytes};
 use crate::print_table;
 
 const EVENTS: u32 = 1000;
 const INGRESS_INSTANCES: usize = 16;
-
-/// Assumed, not measured: the round trips of each function, at AWS's usual latencies.
-const INGRESS_GB_SECONDS: f64 = 0.040 * 0.5;
-const WORKER_GB_SECONDS: f64 = 0.040 * 0.25;
-
-static LOG_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 async fn metered(
     scheduler: &str,
@@ -43,16 +37,12 @@ async fn metered(
 }
 
 pub async fn run() {
-    tracing::subscriber::set_global_default(json_lines(|line| {
-        _ = LOG_BYTES.fetch_add(line.len(), SeqCst)
-    }))
-    .unwrap();
     let (mut rows, mut bills) = (Vec::new(), Vec::new());
     for limit in [1024, 10_240] {
         bills.clear();
         for (scheduler, ceiling) in [("fifo", 0), ("fifo", 48), ("fair", 0)] {
             let (stack, meter) = metered(scheduler, limit, ceiling, Duration::ZERO).await;
-            LOG_BYTES.store(0, SeqCst);
+            take_log_bytes();
             // A tenant for each event is the worst case: every release deletes an item.
             let report = Load { events: EVENTS, concurrency: 2, tenants: EVENTS }
                 .run(stack.deployment(), async || {})
@@ -60,8 +50,8 @@ pub async fn run() {
             assert_eq!(report.unwrap().rejected, 0);
             stack.settle().await.unwrap();
             let Usage { write_units, read_units } = meter.take();
-            let [writes, reads, log] = [write_units, read_units, LOG_BYTES.load(SeqCst) as f64]
-                .map(|it| it / f64::from(EVENTS));
+            let [writes, reads, log] =
+                [write_units, read_units, take_log_bytes()].map(|it| it / f64::from(EVENTS));
             rows.push(vec![
                 scheduler.to_owned(),
                 limit.to_string(),
@@ -70,36 +60,27 @@ pub async fn run() {
                 format!("{reads:.2}"),
                 format!("{log:.0}"),
             ]);
-            bills.push(bill(writes, reads, log));
+            // A send, a receive and a delete.
+            bills.push(Use {
+                requests: 1.0,
+                worker_invocations: 1.0,
+                waiting_seconds: 0.0,
+                write_units: writes,
+                read_units: reads,
+                queue_requests: 3.0,
+                log_bytes: log,
+            });
         }
     }
     print_table(
         &["Scheduler", "Limit", "Tenant limit", "Write units", "Read units", "Log bytes"],
         rows,
     );
-    let rows = bills[0].iter().enumerate().map(|(line, (item, _))| {
-        [item.to_string()]
-            .into_iter()
-            .chain(bills.iter().map(|bill| format!("{:.2}", bill[line].1)))
-            .collect()
-    });
-    print_table(&["USD per million events", "No tenant limit", "With one", "Fair"], rows.collect());
+    print_table(
+        &["USD per million events", "No tenant limit", "With one", "Fair"],
+        prices::rows(&bills),
+    );
     flood().await;
-}
-
-/// At us-east-1 list prices for a million of each, on x86.
-fn bill(writes: f64, reads: f64, log_bytes: f64) -> Vec<(&'static str, f64)> {
-    let mut items = vec![
-        ("HTTP API request", 1.00),
-        ("Lambda requests, 2", 2.0 * 0.20),
-        ("Lambda time", (INGRESS_GB_SECONDS + WORKER_GB_SECONDS) * 16.67),
-        ("DynamoDB writes", writes * 0.625),
-        ("DynamoDB reads", reads * 0.125),
-        ("SQS FIFO send, receive and delete", 3.0 * 0.50),
-        ("Logs", log_bytes / 1000.0 * 0.50),
-    ];
-    items.push(("Total", items.iter().map(|(_, dollars)| dollars).sum()));
-    items
 }
 
 /// A ceiling of 10 at 2 s an event carries 5 a second. The flood is 500, for 20 s, over many

@@ -6,7 +6,9 @@ mod cost;
 mod dead_letters;
 mod functions;
 mod load;
+mod prices;
 mod scheduler;
+mod turns;
 mod usage;
 
 use std::path::PathBuf;
@@ -27,6 +29,7 @@ enum Part {
     Cost,
     DeadLetters,
     Scheduler,
+    Turns,
 }
 
 #[tokio::main]
@@ -39,6 +42,7 @@ async fn main() {
             Part::Cost => cost::run().await,
             Part::DeadLetters => dead_letters::run().await,
             Part::Scheduler => scheduler::run().await,
+            Part::Turns => turns::run().await,
         }
     }
 }

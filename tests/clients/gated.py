@@ -27,13 +27,17 @@ def fixture(name):
 
 
 class Slack(BaseHTTPRequestHandler):
+    """Answers anything with success, after any statuses that a test has set for its path."""
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"] or 0)).decode()
         self.server.seen[self.path] = urllib.parse.unquote_plus(body)
+        self.server.paths.append(self.path)
+        self.server.bodies.append(self.server.seen[self.path])
         reply = json.dumps(
             {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
         ).encode()
-        self.send_response(200)
+        self.send_response((self.server.statuses.get(self.path) or [200]).pop(0))
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(reply)))
         self.end_headers()
@@ -46,7 +50,8 @@ class Slack(BaseHTTPRequestHandler):
 class Gated(unittest.TestCase):
     def setUp(self):
         self.slack = ThreadingHTTPServer(("127.0.0.1", 0), Slack)
-        self.slack.seen = {}
+        self.slack.seen, self.slack.statuses = {}, {}
+        self.slack.paths, self.slack.bodies, self.processes = [], [], {}
         threading.Thread(target=self.slack.serve_forever, daemon=True).start()
         self.addCleanup(self.slack.server_close)
         self.slack_url = f"http://127.0.0.1:{self.slack.server_port}"
@@ -62,6 +67,7 @@ class Gated(unittest.TestCase):
         with self.log.open("a") as log:
             variables = self.variables | {"PORT": str(port)} | variables
             process = subprocess.Popen(command, env=variables, stdout=log, stderr=log)
+        self.processes[port] = process
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)
         eventually("a listener", lambda: is_listening(port) or process.poll() is not None)

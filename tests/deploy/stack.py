@@ -94,7 +94,7 @@ class OnAStack(unittest.TestCase):
         self.assertNotIn("FunctionError", reply, reply["Payload"].read())
 
     @contextlib.contextmanager
-    def variables(self, function, **changes):
+    def with_variables(self, function, **changes):
         client, name = self.aws.client("lambda"), self.aws.resource(function)
         before = client.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
 

@@ -1,4 +1,4 @@
-"""The built template on a second implementation of AWS. With those in test_scheduler.py, these
+"""The built template on a second implementation of AWS. With those beside them, these
 tests make every call that the roles allow, so a missing permission or variable fails one.
 """
 
@@ -93,7 +93,7 @@ class Deployed(OnAStack):
         eventually("the parked event", lambda: self.sweep() or len(Target.attempts) == 2)
 
         self.assertEqual(self.post(mention(), headers=last_retry), (200, ""))
-        with self.variables("Sweeper", PARK_TIMEOUT="1ms"):
+        with self.with_variables("Sweeper", PARK_TIMEOUT="1ms"):
             self.sweep()
         self.assertEqual(self.tidegate("dlq drop --reason parked_too_long")["done"], 1)
         Target.statuses.put(200)
@@ -106,7 +106,7 @@ class Deployed(OnAStack):
         self.tidegate("block slack:T6")
         self.tidegate("close")
         # A new configuration starts a new instance, which reads the overrides at once.
-        with self.variables("Ingress", SECRET_REVISION="2"):
+        with self.with_variables("Ingress", SECRET_REVISION="2"):
             self.assertEqual(self.post(mention())[0], 503)
             self.assertEqual(self.post(mention("T6")), (200, ""))
             self.assertEqual(self.tidegate("status")["in_flight"], 0)
@@ -124,11 +124,11 @@ class Deployed(OnAStack):
         results = self.doctor()
         self.assertEqual(list(results), ["linear target"], results)
         self.assertEqual(results["linear target"][0], "warning")
-        with self.variables("Ingress", WORKER_CONCURRENCY="32", WORKER_TIMEOUT="301"):
+        with self.with_variables("Ingress", WORKER_CONCURRENCY="32", WORKER_TIMEOUT="301"):
             failed = {check for check, (result, _) in self.doctor().items() if result == "failed"}
         self.assertEqual(failed, {"timeouts", "worker", "concurrency"})
         # With a target function, each of 31 counts four times, and four of 128 are left.
-        with self.variables("Ingress", WORKER_CONCURRENCY="31"):
+        with self.with_variables("Ingress", WORKER_CONCURRENCY="31"):
             self.assertEqual(self.doctor()["concurrency"][0], "warning")
 
     def test_doctor_finds_what_sam_made_of_the_config_file(self):
@@ -158,7 +158,9 @@ class Deployed(OnAStack):
         self.come_to_rest()
 
     def test_a_send_that_fails_is_revoked(self):
-        with self.variables("Ingress", QUEUE_URL=f"{self.aws.endpoint}/000000000000/none.fifo"):
+        with self.with_variables(
+            "Ingress", QUEUE_URL=f"{self.aws.endpoint}/000000000000/none.fifo"
+        ):
             self.assertEqual(self.post(mention()), (503, "busy; not run"))
         self.come_to_rest()
 
@@ -171,7 +173,7 @@ class Deployed(OnAStack):
         self.assertEqual(self.post(body, "/linear", signed), (200, ""))
         self.come_to_rest()
         self.assertEqual(self.tidegate("status")["dead_letters"], before)
-        with self.variables("Ingress", DISPATCH="sync"):
+        with self.with_variables("Ingress", DISPATCH="sync"):
             self.assertEqual(self.post(body, "/linear", signed), (200, "linear:org"))
 
     def test_the_sweeper_frees_an_expired_slot(self):

@@ -1,5 +1,5 @@
 //! What a release has stored must open in every later one. The files in `golden/` are never
-//! edited: a new format gets a new directory. `v1.1` and `v1.2` have what was added to version 1 in
+//! edited: a new format gets a new directory. `v1.1` and those after it have what was added to version 1 in
 //! ways that its readers pass over.
 
 use std::collections::BTreeSet;
@@ -33,7 +33,7 @@ pub async fn enqueue(rig: &Rig, queue: Queue, name: &str) {
 }
 
 /// Each attribute's name and type.
-fn layout<'a>(items: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
+pub fn layout<'a>(items: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
     let attributes = items.into_iter().flat_map(|item| item.as_object().unwrap());
     attributes
         .map(|(name, value)| format!("{name}: {:?}", value.as_object().unwrap().keys().next()))

@@ -3,6 +3,7 @@
 mod answers;
 mod api_calls;
 mod bad_input;
+mod callbacks;
 mod control;
 mod conversations;
 mod cost;

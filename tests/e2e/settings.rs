@@ -28,7 +28,8 @@ pub fn described(it: &Settings) -> String {
         it.park_at_retry,
         it.message_bytes,
     );
-    let choices = (it.dispatch, it.scheduler, it.strategy, it.not_found, &it.pass_through);
+    let choices =
+        (it.dispatch, it.scheduler, it.strategy, it.not_found, &it.pass_through, &it.callbacks);
     let api_urls = Vec::from_iter(it.platforms().map(|platform| &platform.api_url));
     // `MERGE_TWINS` shows only in the ids that it gives.
     let mention = summary_under(it, &fixture("slack-app-mention.json")).id;
@@ -50,7 +51,10 @@ fn the_settings_page_has_every_variable_with_its_default_and_its_parameter() {
             described(&parse(&[]).unwrap()),
             "{name}"
         );
-        let deployed = &template["Globals"]["Function"]["Environment"]["Variables"][name];
+        let sections =
+            [&template["Resources"]["Worker"]["Properties"], &template["Globals"]["Function"]];
+        let [own, shared] = sections.map(|it| &it["Environment"]["Variables"][name]);
+        let deployed = if own.is_null() { shared } else { own };
         assert!(
             deployed.is_null() == parameter.is_empty() && deployed.to_string().contains(parameter),
             "{name}"

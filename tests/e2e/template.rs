@@ -91,7 +91,7 @@ fn every_stop_slot_has_a_worker_and_every_route_may_invoke_the_ingress() {
     );
     // SAM widens no other greedy variable in the permission that it writes.
     let routes = events("Ingress").to_string();
-    assert_eq!((routes.matches("+}").count(), routes.matches("{proxy+}").count()), (2, 2));
+    assert_eq!((routes.matches("+}").count(), routes.matches("{proxy+}").count()), (3, 3));
 }
 
 #[test]

@@ -83,10 +83,6 @@ impl Fault {
                 | Self::Late { lasting: true, .. }
         )
     }
-
-    pub fn name(self) -> String {
-        format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
-    }
 }
 
 #[derive(Clone, Copy, Debug)]

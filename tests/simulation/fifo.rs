@@ -6,6 +6,8 @@ use std::time::Duration;
 use tidegate::internal::ports::{Outgoing, Received, Timestamp};
 
 const DEDUPLICATION: Duration = Duration::from_secs(300);
+/// From a receive, however often the hiding is extended.
+const LONGEST_HIDING: Duration = Duration::from_secs(12 * 3600);
 
 /// Messages are numbered as they arrive.
 #[derive(Default)]
@@ -24,6 +26,7 @@ pub struct Message {
     pub content: Outgoing,
     pub sent_at: Timestamp,
     receives: u32,
+    received_at: Timestamp,
     hidden_until: Option<Timestamp>,
 }
 
@@ -39,8 +42,10 @@ impl Fifo {
     pub fn append(&mut self, content: Outgoing, now: Timestamp) {
         self.sent += 1;
         self.groups.entry(content.group.clone()).or_default().insert(self.sent);
-        self.messages
-            .insert(self.sent, Message { content, sent_at: now, receives: 0, hidden_until: None });
+        self.messages.insert(
+            self.sent,
+            Message { content, sent_at: now, receives: 0, received_at: now, hidden_until: None },
+        );
         self.hide(self.sent, None);
     }
 
@@ -54,6 +59,7 @@ impl Fifo {
             self.hide(id, Some(now + hide_for));
             let message = self.messages.get_mut(&id).unwrap();
             message.receives += 1;
+            message.received_at = now;
             let (Outgoing { group, body, .. }, receives) =
                 (message.content.clone(), message.receives);
             Received {
@@ -77,14 +83,17 @@ impl Fifo {
         self.messages.remove(&id)
     }
 
-    /// False if the receipt is not the latest.
+    /// False if the receipt is not the latest, or cannot hide its message for so long.
     pub fn set_visible_at(&mut self, receipt: &str, time: Timestamp) -> bool {
         let (id, receives) = parse(receipt);
-        let is_latest = self.messages.get(&id).is_some_and(|it| it.receives == receives);
-        if is_latest {
+        let is_valid = self
+            .messages
+            .get(&id)
+            .is_some_and(|it| it.receives == receives && time <= it.received_at + LONGEST_HIDING);
+        if is_valid {
             self.hide(id, Some(time));
         }
-        is_latest
+        is_valid
     }
 
     pub fn next_to_show(&self, now: Timestamp) -> Option<Timestamp> {

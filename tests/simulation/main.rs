@@ -14,6 +14,7 @@ mod overload;
 mod ports;
 mod promises;
 mod random;
+mod reporting;
 mod scenario;
 mod scheduling;
 mod table;
@@ -83,16 +84,7 @@ fn check_all(
 
 #[test]
 fn seeded_schedules_keep_the_promises() {
-    if let Some(seed) = variable("SEED") {
-        let (scenario, label) = (random::scenario(seed), format!("SEED={seed}"));
-        check(&scenario, &label);
-        return println!("{scenario}\n{}", actors::run(&scenario, true).trace.join("\n"));
-    }
-    let count = variable("SCHEDULES").unwrap_or(QUICK_SCHEDULES);
-    let totals = check_all(count, |seed| (random::scenario(seed), format!("SEED={seed}")));
-    println!("{count} schedules: {totals:#?}");
-    // Promises hold trivially where nothing happens.
-    for needed in [
+    let needed = [
         "answer busy",
         "answer unconfirmed",
         "outcome handled",
@@ -127,8 +119,49 @@ fn seeded_schedules_keep_the_promises() {
         "replayed",
         "swept",
         "unparked",
-    ] {
-        assert!(totals.contains_key(needed), "no schedule had: {needed}");
+    ];
+    check_seeds(random::scenario, &needed);
+}
+
+#[test]
+fn seeded_callbacks_keep_the_promises() {
+    let needed = [
+        "app ConnectionBreaks",
+        "app IsKilled",
+        "app LosesItsReport",
+        "app ProxyGivesUp",
+        "app Repeats",
+        "app ReportsEarly",
+        "app ReportsLate",
+        "callback alive None",
+        "callback alive Some(Stopped)",
+        "callback alive Some(Unwanted)",
+        "callback done Some(Unwanted)",
+        "callback done Some(Wanted)",
+        "callback fail Some(Wanted)",
+        "callback retry Some(Wanted)",
+        "fault Redrive",
+        "outcome cancelled",
+        "replayed",
+        "schedule renew permit",
+        "switched to callback",
+        "switched to response",
+    ];
+    check_seeds(random::reporting_scenario, &needed);
+}
+
+/// Promises hold trivially where nothing happens, so some schedule must have each of `needed`.
+fn check_seeds(draw: fn(u64) -> Scenario, needed: &[&str]) {
+    if let Some(seed) = variable("SEED") {
+        let (scenario, label) = (draw(seed), format!("SEED={seed}"));
+        check(&scenario, &label);
+        return println!("{scenario}\n{}", actors::run(&scenario, true).trace.join("\n"));
+    }
+    let count = variable("SCHEDULES").unwrap_or(QUICK_SCHEDULES);
+    let totals = check_all(count, |seed| (draw(seed), format!("SEED={seed}")));
+    println!("{count} schedules: {totals:#?}");
+    for needed in needed {
+        assert!(totals.contains_key(*needed), "no schedule had: {needed}");
     }
 }
 
@@ -148,6 +181,11 @@ fn two_deliveries_survive_every_single_fault_at_every_call() {
 #[test]
 fn two_events_that_share_a_permit_survive_every_single_fault_at_every_call() {
     check_every_single_fault(Scenario::smallest_fair());
+}
+
+#[test]
+fn two_runs_that_report_back_survive_every_single_fault_at_every_call() {
+    check_every_single_fault(Scenario::smallest_reporting());
 }
 
 fn check_every_single_fault(cases: Vec<Scenario>) {

@@ -14,7 +14,7 @@ const WORKERS: u32 = 2;
 const CAPACITY: u32 = WORKERS * (LENGTH.as_secs() / HANDLER_TIME.as_secs()) as u32;
 
 /// A flaky app fails the first run of one event in four.
-fn overload(scheduler: &str, strategy: &str, place: Place, is_flaky: bool) {
+fn overload(scheduler: &str, strategy: &str, place_app: fn(&mut Scenario), is_flaky: bool) {
     let event = |number| {
         let mut event =
             Planned::new(Sample::SlackMention, "T1", LENGTH * number / (3 * CAPACITY), 0);
@@ -26,7 +26,7 @@ fn overload(scheduler: &str, strategy: &str, place: Place, is_flaky: bool) {
     let events = (0..3 * CAPACITY).map(event).collect();
     let mut scenario =
         Scenario { replays_at_last: false, ..Scenario::new(20 * WORKERS + 1, 0, events) };
-    scenario.place_app(place);
+    place_app(&mut scenario);
     scenario.set("WORKER_CONCURRENCY", WORKERS);
     scenario.schedule_by(scheduler);
     for (name, value) in [
@@ -51,15 +51,20 @@ fn overload(scheduler: &str, strategy: &str, place: Place, is_flaky: bool) {
 
 #[test]
 fn overloaded_workers_finish_what_they_start() {
-    overload("fifo", "concurrent", Place::Rust, false);
+    overload("fifo", "concurrent", |it| it.place_app(Place::Rust), false);
 }
 
 #[test]
 fn and_do_so_in_order_with_an_app_that_often_fails() {
-    overload("fifo", "serial", Place::Url, true);
+    overload("fifo", "serial", |it| it.place_app(Place::Url), true);
 }
 
 #[test]
 fn and_under_the_fair_scheduler() {
-    overload("fair", "serial", Place::Url, true);
+    overload("fair", "serial", |it| it.place_app(Place::Url), true);
+}
+
+#[test]
+fn and_with_runs_that_report_back() {
+    overload("fair", "serial", |it| it.report_back("60s"), true);
 }

@@ -269,14 +269,22 @@ impl Queues for Port {
         let (receipt, delay) =
             (receipt.to_owned(), Duration::from_secs(delay.as_secs_f64().ceil() as u64));
         let subject = format!("{queue} message {receipt} in {delay:?}");
+        let process = self.world.lock().current;
         let land = move |world: &mut World, _| {
+            if world.ignores_heartbeats && world.processes[process].name.starts_with("callback") {
+                return (false, "is refused");
+            }
             if world.loses_wakes && delay.is_zero() && Queue::POOLS.contains(&queue) {
                 world.count("wake lost");
                 return (true, "is lost");
             }
             let time = world.now + delay;
             world.wake_pollers();
-            (world.queue(queue).set_visible_at(&receipt, time), "")
+            let is_done = world.queue(queue).set_visible_at(&receipt, time);
+            if !is_done {
+                world.count("visibility refused");
+            }
+            (is_done, if is_done { "" } else { "is refused" })
         };
         let is_current = self.call(CallKind::Write, "show", subject, land).await?;
         if is_current { Ok(()) } else { Err(CallError::Failed("the receipt has expired".into())) }

@@ -7,7 +7,7 @@ use tidegate_cli::internal::Sample::{
 };
 
 use crate::faults::Plan;
-use crate::scenario::{Behaviour, LimitChange, Place, Planned, Scenario, ms};
+use crate::scenario::{Behaviour, Habit, LimitChange, Place, Planned, Scenario, ms};
 
 pub fn scenario(seed: u64) -> Scenario {
     let random = &mut Rng::with_seed(seed);
@@ -56,6 +56,45 @@ pub fn scenario(seed: u64) -> Scenario {
         add_the_schedule_table(&mut scenario, random);
     }
     scenario
+}
+
+/// Any other scenario, with an app that reports back.
+pub fn reporting_scenario(seed: u64) -> Scenario {
+    let (mut scenario, random) = (scenario(seed), &mut Rng::with_seed(!seed));
+    scenario.report_back("6s");
+    scenario.habits = (0..random.usize(..8)).map(|_| habit(random)).collect();
+    if random.u8(..4) == 0 {
+        scenario.set("COMPLETION", pick(random, ["callback", "response"]));
+        scenario.completion_switches =
+            (0..random.u8(1..3)).map(|_| ms(pick(random, [50, 3000, 20_000]))).collect();
+    } else if scenario.variables["DETACH_TIMEOUT"] != "20s" && random.bool() {
+        // These outlast their workers, and the leases that their permits began with.
+        scenario.set("HANDLER_TIMEOUT", "45s");
+        for event in &mut scenario.events {
+            event.runs.splice(..0, random.bool().then_some(Behaviour::Succeed(ms(35_000))));
+        }
+    }
+    scenario
+}
+
+fn habit(random: &mut Rng) -> Habit {
+    use Habit::*;
+    let delay = ms(pick(random, [0, 3000, 7000, 9000, 14_000, 30_000]));
+    let timing = pick(random, [ReportsEarly, Repeats(delay), ReportsLate(delay)]);
+    pick(
+        random,
+        [
+            IsPrompt,
+            timing,
+            timing,
+            timing,
+            LosesItsReport,
+            IsKilled,
+            ConnectionBreaks,
+            ProxyGivesUp,
+            IsSlowToStop,
+        ],
+    )
 }
 
 /// One event, and a few faults close together. Those that need two at once are rare otherwise.

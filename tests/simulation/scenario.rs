@@ -46,6 +46,11 @@ pub struct Scenario {
     /// When deploys switch the scheduler to the other one.
     pub switches: Vec<Duration>,
     pub loses_wakes: bool,
+    /// When deploys switch `COMPLETION` to the other one.
+    pub completion_switches: Vec<Duration>,
+    /// Those of the runs that report back, in turn. The rest are prompt.
+    pub habits: Vec<Habit>,
+    pub ignores_heartbeats: bool,
     /// While the app does only this, whatever the event.
     pub app_is_down: (Range<Duration>, Behaviour),
     /// The app answers 429 to whatever comes while it is running so many.
@@ -107,10 +112,28 @@ pub enum Behaviour {
     Unreachable,
 }
 
-impl Behaviour {
-    pub fn name(self) -> String {
-        format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
-    }
+/// How a run reports back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    IsPrompt,
+    /// It answers the request only once it has reported.
+    ReportsEarly,
+    /// After so long it posts its end again, and then every other callback.
+    Repeats(Duration),
+    ReportsLate(Duration),
+    LosesItsReport,
+    /// As its work is about to end.
+    IsKilled,
+    /// The request arrives, and its answer does not.
+    ConnectionBreaks,
+    /// The worker gets a 504 after the first heartbeat, while the work goes on.
+    ProxyGivesUp,
+    IsSlowToStop,
+}
+
+/// A variant's name, without its fields.
+pub fn name_of(variant: impl fmt::Debug) -> String {
+    format!("{variant:?}").chars().take_while(char::is_ascii_alphabetic).collect()
 }
 
 impl Planned {
@@ -162,6 +185,9 @@ impl Scenario {
             workers_change: None,
             switches: Vec::new(),
             loses_wakes: false,
+            completion_switches: Vec::new(),
+            habits: Vec::new(),
+            ignores_heartbeats: false,
             app_is_down: (Range::default(), Behaviour::Refuse),
             app_takes: usize::MAX,
             asked_wait: ms(5000),
@@ -191,6 +217,14 @@ impl Scenario {
         self.set("LINEAR_TARGET", target);
     }
 
+    pub fn report_back(&mut self, lease: &str) {
+        self.place_app(Place::Url);
+        self.set("COMPLETION", "callback");
+        self.set("CALLBACK_URL", "http://127.0.0.1:1");
+        self.set("HEARTBEAT_TIMEOUT", lease);
+        self.has_schedule_table = true;
+    }
+
     /// Two deliveries of one event at a limit of 1: together, during the run, and after it.
     /// Any dead letter is then replayed.
     pub fn smallest() -> Vec<Self> {
@@ -210,6 +244,21 @@ impl Scenario {
             .into_iter()
             .flat_map(|it| [0, 1000, 30_000].map(|second| case(it, second)))
             .collect()
+    }
+
+    /// Two events that report back, and one permit. A run can outlast its worker and its first lease.
+    pub fn smallest_reporting() -> Vec<Self> {
+        let case = |(scheduler, behaviour)| {
+            let event = |at| Planned::new(Sample::SlackMention, "T1", ms(at), 0);
+            let events = vec![Planned { runs: vec![behaviour], ..event(0) }, event(400)];
+            let mut scenario = Self::new(3, 0, events);
+            scenario.schedule_by(scheduler);
+            scenario.report_back("9s");
+            scenario.set("WORKER_CONCURRENCY", 1);
+            scenario.set("WORKER_TIMEOUT", "5s");
+            scenario
+        };
+        [("fair", Behaviour::Succeed(ms(7000))), ("fifo", Behaviour::Fail(ms(10)))].map(case).into()
     }
 
     /// Two events and one permit, which is the fleet's or their tenant's. The second has to wait.
@@ -250,6 +299,7 @@ impl fmt::Display for Scenario {
             f,
             "{plans:?}, paused: {pause:?}, workers: {workers_change:?}, switches: {switches:?}, loses wakes: {loses_wakes}"
         )?;
+        writeln!(f, "{:?}, completion switches: {:?}", self.habits, self.completion_switches)?;
         self.events.iter().take(10).try_for_each(|event| writeln!(f, "{event:?}"))
     }
 }

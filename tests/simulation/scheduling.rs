@@ -10,9 +10,9 @@ use crate::world::Ending;
 use crate::{check, require};
 
 /// For a wake, and a look or two.
-const MOMENT: Duration = Duration::from_millis(1500);
+pub const MOMENT: Duration = Duration::from_millis(1500);
 
-fn all_handled(scenario: &Scenario) -> Ending {
+pub fn all_handled(scenario: &Scenario) -> Ending {
     let ending = check(scenario, "the trial");
     let (handled, sent) = (ending.count_of("outcome handled"), scenario.events.len() as u64);
     require(handled == sent, "Progress", format!("{handled} of {sent} were handled"));

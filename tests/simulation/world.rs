@@ -9,12 +9,14 @@ use std::time::Duration;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
-use tidegate::internal::ports::{Queue, Ticket, Timestamp};
+use tidegate::internal::ports::{Envelope, Queue, Ticket, Timestamp};
 use tidegate_tests::logs::Logs;
 
 use crate::faults::{CallKind, Fault, Plan};
 use crate::fifo::Fifo;
-use crate::promises::Promises;
+use crate::promises::{Promises, Run};
+
+use crate::scenario::name_of;
 
 pub const START: Timestamp = Timestamp(1_790_000_000_000);
 
@@ -31,6 +33,10 @@ pub struct World {
     pub outage: Range<Timestamp>,
     /// SQS says that it has shown a message, and has not.
     pub loses_wakes: bool,
+    /// SQS refuses whatever the ingress asks of a message's visibility.
+    pub ignores_heartbeats: bool,
+    /// Those whose app has more to say.
+    pub remote_runs: u32,
     pub processes: Vec<Process>,
     /// The process whose code is running.
     pub current: usize,
@@ -54,10 +60,11 @@ pub struct Process {
     pub deadline: Timestamp,
     /// The ticket that it last wrote about.
     pub ticket: Option<Ticket>,
-    /// Those of a worker's messages.
+    /// Those of a worker's messages, or of a callback's run.
     pub batch: Vec<Ticket>,
-    /// The queue of a worker that runs under the fair scheduler.
+    /// The queue of a worker whose runs need permits.
     pub pool: Option<Queue>,
+    pub is_fair: bool,
     pub faults: u32,
     pub lasting_faults: BTreeMap<&'static str, Fault>,
     pub kill: AbortHandle,
@@ -117,9 +124,29 @@ impl World {
         let plan = self.plan.as_mut()?;
         self.ending.calls.push(kind);
         let fault = plan.fault_at(self.ending.calls.len() - 1, kind, &mut self.random)?;
-        self.count(format!("fault {}", fault.name()));
+        self.count(format!("fault {}", name_of(fault)));
         self.promises.met_fault(tickets);
         Some(fault)
+    }
+
+    /// `status` is what an app that answers last would say of it.
+    pub fn run_ended(&mut self, number: usize, status: u16) {
+        let Run { ticket, started, .. } = self.promises.runs[number];
+        let Envelope { event, admitted_at, .. } = self.promises.envelope(ticket);
+        let [admitted, started, ended] =
+            [*admitted_at, started, self.now].map(|it| it.since(START));
+        let (tenant, event) = (event.tenant.id().to_owned(), event.id.to_string());
+        self.ending.calls_to_app.push(AppCall { tenant, admitted, started, ended, status });
+        if status == 200 {
+            self.promises.run_succeeded(&event);
+        } else if status == 404 {
+            self.promises.found_no_listener(&event);
+        }
+    }
+
+    /// The current process's faults then count as that run's.
+    pub fn works_for_run(&mut self, number: usize) {
+        self.processes[self.current].batch = vec![self.promises.runs[number].ticket];
     }
 
     pub fn queue(&mut self, queue: Queue) -> &mut Fifo {
@@ -180,6 +207,8 @@ impl Shared {
             plan: Some(plan),
             outage: START..START,
             loses_wakes: false,
+            ignores_heartbeats: false,
+            remote_runs: 0,
             logs: Logs::capture(),
             processes: Vec::new(),
             current: 0,
@@ -248,6 +277,7 @@ impl Shared {
             ticket: None,
             batch: Vec::new(),
             pool: None,
+            is_fair: false,
             faults: 0,
             lasting_faults,
             kill,

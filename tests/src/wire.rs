@@ -28,6 +28,11 @@ pub struct Wire {
 /// The protocol's name for an update expression.
 pub fn step_of(update: &str) -> &'static str {
     let marks = [
+        ("run_id =", "claim"),
+        ("#renewal =", "renew permit"),
+        ("renewed_until =", "renew lease"),
+        ("if_not_exists(renewed_until", "publish"),
+        ("run_end =", "report"),
         ("ADD runs", "take permit"),
         ("DELETE runs", "return permit"),
         ("receipt =", "join line"),
@@ -39,7 +44,6 @@ pub fn step_of(update: &str) -> &'static str {
         ("ADD in_flight", "acquire"),
         ("keep_until =", "tombstone"),
         ("ADD revoked", "revoke"),
-        ("run_id =", "claim"),
         ("newest =", "raise"),
         ("stopped_at =", "stop"),
         ("outcome =", "finish"),

@@ -1,5 +1,6 @@
 //! Settings, checked once at start. `docs/settings.md` describes each.
 
+mod completion;
 mod limits;
 mod platform_settings;
 mod resources;
@@ -11,6 +12,7 @@ mod warnings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub use completion::Callbacks;
 use http::HeaderValue;
 use humantime::format_duration;
 pub use platform_settings::{PlatformSettings, Target, secret_variables};
@@ -24,6 +26,9 @@ use crate::ports::{Queue, Reader, SettingsError, Variables};
 
 /// The longest that SQS hides a message, and so the longest that work can be put off.
 const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
+
+/// The longest that Lambda is sure to allow.
+const LAMBDA_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// A day short of the parked queue's retention, after which SQS would delete the event unseen.
 const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
@@ -110,6 +115,8 @@ pub struct Settings {
     pub park_timeout: Duration,
     platforms: BTreeMap<Adapter, PlatformSettings>,
     pub not_found: NotFound,
+    /// With none, a run ends when its target answers.
+    pub callbacks: Option<Callbacks>,
     pub message_bytes: usize,
     /// The same in all of a stack's functions, and in no other stack.
     pub gate_id: HeaderValue,
@@ -123,8 +130,9 @@ impl Settings {
         let mut reader = Reader::new(variables);
         let (settings, resources) =
             (Self::read(&mut reader, purpose), Resources::read(&mut reader));
-        if settings.is_fair() && resources.schedule_table.is_none() {
-            let why = "must be set for SCHEDULER=fair: deploy this release's template.yaml";
+        if settings.uses_permits() && resources.schedule_table.is_none() {
+            let feature = if settings.is_fair() { "SCHEDULER=fair" } else { "COMPLETION=callback" };
+            let why = format!("must be set for {feature}: deploy this release's template.yaml");
             reader.mistake("SCHEDULE_TABLE", why);
         }
         reader.finish((settings, resources))
@@ -160,6 +168,8 @@ impl Settings {
         let dispatch = reader.or("DISPATCH", "deferred", choice);
         let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
         let workers = limits::Workers::read(reader);
+        let callbacks = Callbacks::read(reader, purpose);
+        let longest_invocation = if callbacks.is_some() { LAMBDA_TIMEOUT } else { Duration::MAX };
         let settings = Self {
             dispatch,
             limits: Limits::read(reader, dispatch, workers),
@@ -168,7 +178,7 @@ impl Settings {
             handler_timeout,
             worker_timeout: reader
                 .optional("WORKER_TIMEOUT", &wait)
-                .unwrap_or(handler_timeout + Duration::from_secs(2)),
+                .unwrap_or(longest_invocation.min(handler_timeout + Duration::from_secs(2))),
             max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=HIGHEST_MAX_ATTEMPTS)),
             retry_backoff: reader.or("RETRY_BACKOFF", "5s", &wait),
             worker_concurrency: workers.concurrency,
@@ -194,6 +204,7 @@ impl Settings {
                 .try_into()
                 .expect("hexadecimal is valid in a header"),
             not_found: reader.or("TARGET_404", "check", choice),
+            callbacks,
             message_bytes: reader.or("QUEUE_MESSAGE_BYTES", "1048576", number(128 << 10..=1 << 20))
                 as usize,
         };
@@ -202,9 +213,9 @@ impl Settings {
     }
 
     fn check_together(&self, reader: &mut Reader<'_>, purpose: Purpose) {
-        let bounds =
-            [("WORKER_TIMEOUT", self.worker_timeout), ("DETACH_TIMEOUT", self.detach_timeout)];
-        for (name, bound) in bounds {
+        let waits = self.callbacks.is_none() && !reader.could_not_parse("COMPLETION");
+        let worker = waits.then_some(("WORKER_TIMEOUT", self.worker_timeout));
+        for (name, bound) in worker.into_iter().chain([("DETACH_TIMEOUT", self.detach_timeout)]) {
             let are_as_given =
                 !reader.could_not_parse("HANDLER_TIMEOUT") && !reader.could_not_parse(name);
             if are_as_given && self.handler_timeout > bound {
@@ -236,6 +247,17 @@ impl Settings {
 
     pub fn is_fair(&self) -> bool {
         self.scheduler == Scheduling::Fair
+    }
+
+    /// A run that reports back takes no invocation, so their number no longer bounds the runs.
+    pub fn uses_permits(&self) -> bool {
+        self.is_fair() || self.callbacks.is_some()
+    }
+
+    /// How long after a ticket's deadline the sweeper frees its slots. A run that reports back
+    /// learns of its deadline only at its next heartbeat.
+    pub fn slots_kept_for(&self) -> Duration {
+        self.expiry_grace + self.callbacks.as_ref().map_or(Duration::ZERO, |it| it.lease)
     }
 
     pub fn platform(&self, adapter: Adapter) -> &PlatformSettings {

@@ -1,6 +1,7 @@
 //! Runs an event where its handler is: at its platform's target if there is one, and otherwise in
 //! the Rust bot.
 
+mod callback;
 mod run_end;
 mod target;
 
@@ -8,10 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub(crate) use callback::{CALLBACK_ROUTE, Callback};
 use http::Response;
 pub(crate) use run_end::RunEnd;
-use target::Forwarder;
-pub(crate) use target::GATE_HEADER;
+pub(crate) use target::{Forwarder, GATE_HEADER, Handover};
 
 use crate::aws::Aws;
 use crate::config::{PlatformSettings, Settings};
@@ -81,6 +82,11 @@ impl Dispatcher {
     /// Whether the platform's events run in this process.
     pub(crate) fn is_local(&self, adapter: Adapter) -> bool {
         !self.forwarders.contains_key(&adapter)
+    }
+
+    /// The platform's target, if its runs report back.
+    pub(crate) fn reporting_target(&self, adapter: Adapter) -> Option<&Forwarder> {
+        self.forwarders.get(&adapter).filter(|it| it.reports_back())
     }
 
     /// Runs an event, until its deadline at the latest.

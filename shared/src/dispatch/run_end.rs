@@ -6,7 +6,7 @@ use crate::handler::{Answer, Failure};
 use crate::model::Outcome;
 
 /// How one call of a handler ended.
-pub(crate) enum RunEnd {
+pub enum RunEnd {
     Answered(Answer),
     /// The target is the app, and wants no such event.
     NoListener,
@@ -25,8 +25,10 @@ pub(crate) enum RunEnd {
 }
 
 impl RunEnd {
+    pub const TIMED_OUT: &str = "the handler timed out";
+
     pub fn timed_out() -> Self {
-        Self::Unfinished { why: "the handler timed out", ends_as: None, over_within: None }
+        Self::Unfinished { why: Self::TIMED_OUT, ends_as: None, over_within: None }
     }
 
     pub fn error(&self) -> Option<String> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use http::Response;
 use http::header::RETRY_AFTER;
+use http::{HeaderMap, Response};
 
 use crate::model::Timestamp;
 use crate::ports::causes;
@@ -103,7 +103,8 @@ impl Failure {
     pub(crate) fn of_response(response: &Response<Bytes>, now: Timestamp, reason: String) -> Self {
         let status = response.status();
         let retry_policy = if status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
-            RetryPolicy::asked_by(response, now).map_or(RetryPolicy::Retry, RetryPolicy::RetryAfter)
+            RetryPolicy::asked_by(response.headers(), now)
+                .map_or(RetryPolicy::Retry, RetryPolicy::RetryAfter)
         } else {
             RetryPolicy::Never
         };
@@ -113,8 +114,8 @@ impl Failure {
 
 impl RetryPolicy {
     /// The wait in a `Retry-After` header, given in seconds or as a date.
-    pub(crate) fn asked_by(response: &Response<Bytes>, now: Timestamp) -> Option<Duration> {
-        let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    pub(crate) fn asked_by(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+        let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
         match value.parse() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             Err(_) => Some(Timestamp::from(httpdate::parse_http_date(value).ok()?).since(now)),

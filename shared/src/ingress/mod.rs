@@ -1,5 +1,6 @@
 //! A delivery's way in: verify, classify, admit, answer.
 
+mod callback;
 mod health;
 mod notice;
 mod response;
@@ -14,7 +15,7 @@ use response::BadRequest;
 
 use crate::admission::{Budget, Gate, LiveLimits, check_open, park};
 use crate::config::Settings;
-use crate::dispatch::{Dispatcher, GATE_HEADER};
+use crate::dispatch::{CALLBACK_ROUTE, Dispatcher, GATE_HEADER};
 use crate::handler::Event;
 use crate::model::{
     Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Ticket,
@@ -57,9 +58,14 @@ impl Ingress {
 
     /// `arrived` is when the gateway took the request.
     pub async fn answer(&self, request: Request<Bytes>, arrived: Timestamp) -> Response<Bytes> {
-        let first_segment = request.uri().path().split('/').find(|it| !it.is_empty());
+        let mut segments = request.uri().path().split('/').filter(|it| !it.is_empty());
+        let first_segment = segments.next();
         let adapter = match (request.method(), first_segment.and_then(Adapter::named)) {
             (&Method::POST, Some(adapter)) => adapter,
+            (&Method::POST, None) if first_segment == Some(CALLBACK_ROUTE) => {
+                let path = Vec::from_iter(segments);
+                return self.take_callback(&path, &request, arrived + TIME_TO_ANSWER).await;
+            }
             (&Method::GET, None) if first_segment == Some("healthz") => return health::alive(),
             (_, Some(_)) => {
                 return plain_text(StatusCode::METHOD_NOT_ALLOWED, "webhooks are POSTed");

@@ -115,6 +115,12 @@ impl Envelope {
         }
     }
 
+    /// A stop of this time or later ends the message. A replay answers only to one that came after it.
+    pub fn stoppable_from(&self) -> Option<PlatformTime> {
+        let time = self.event.role.message_time()?;
+        Some(if self.is_replay() { time.max(self.admitted_at.into()) } else { time })
+    }
+
     /// The time of a message that can supersede another or be skipped: a person's, and not a replay.
     pub fn skippable_time(&self) -> Option<PlatformTime> {
         match self.event.role {

@@ -99,7 +99,7 @@ pub struct Sweep {
     pub in_flight: u64,
     pub limit: u32,
     pub oldest_seconds: u64,
-    /// Only under the fair scheduler.
+    /// Only where runs take permits.
     #[serde(flatten)]
     pub schedule: Option<ScheduleSweep>,
 }

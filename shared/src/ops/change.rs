@@ -114,9 +114,12 @@ impl Deployment {
     fn check_is_supported(&self, change: &Change, now: &Overrides) -> Result<(), String> {
         let most = self.settings.limits.most_workers;
         match change {
-            Change::Workers(Some(_)) if !self.settings.is_fair() => {
+            Change::Workers(Some(_)) if !self.settings.uses_permits() => {
                 Err("only the fair scheduler can change its workers live: set SCHEDULER=fair, or change WORKER_CONCURRENCY".into())
             }
+            Change::Workers(Some(workers)) if *workers > most && !self.settings.is_fair() => Err(format!(
+                "this stack can run at most {most} workers, which is WORKER_CONCURRENCY: raise that first"
+            )),
             Change::Workers(Some(workers)) if *workers > most => Err(format!(
                 "this stack can run at most {most} workers, which is nine tenths of WORKER_INVOCATIONS: raise that first"
             )),
@@ -161,7 +164,10 @@ impl Deployment {
             };
             if schedule.some_standings().await?.iter().any(|it| it.joined_at.is_some()) {
                 self.backend.clock.sleep(FRESH_FOR).await;
-                Scheduler { schedule, workers }.until(self.deadline()).wake_next().await?;
+                Scheduler { schedule, workers, is_fair: self.settings.is_fair() }
+                    .until(self.deadline())
+                    .wake_next()
+                    .await?;
             }
             Ok(())
         });

@@ -69,7 +69,7 @@ impl LimitsInForce {
         ];
         limits.extend(
             settings
-                .is_fair()
+                .uses_permits()
                 .then(|| row(&"workers", in_force.workers, overrides.workers.is_some())),
         );
         let deployed = in_force.tenants.values().map(|(tenant, limit)| (tenant, limit, false));

@@ -171,7 +171,7 @@ impl Deployment {
 
     /// By tenant, and under no tag, the fleet's.
     async fn activities(&self) -> Result<Option<BTreeMap<Option<Tag>, Activity>>, OperationError> {
-        if !self.settings.is_fair() {
+        if !self.settings.uses_permits() {
             return Ok(None);
         }
         let pools = Queue::POOLS
@@ -183,7 +183,7 @@ impl Deployment {
         let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
         let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
         for (fleet, standings) in pools {
-            let running = fleet.running(now);
+            let running = fleet.running();
             for (tenant, count) in &running {
                 for whose in [None, Some(*tenant)] {
                     activities.entry(whose).or_default().running += u64::from(*count);

@@ -133,7 +133,7 @@ impl Event {
                 ApiResult::Failed(failure) => return Err(failure),
                 ApiResult::RateLimited => {}
             }
-            let wait = RetryPolicy::asked_by(&response, clock.now())
+            let wait = RetryPolicy::asked_by(response.headers(), clock.now())
                 .unwrap_or_default()
                 .max(RATE_LIMIT_WAIT);
             waits += 1;

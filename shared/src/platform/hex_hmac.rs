@@ -18,6 +18,6 @@ pub fn check(secrets: &Secrets, signature: &str, parts: &[&[u8]]) -> Result<(), 
     secrets.check(|key| hmac(key, parts).verify_slice(&digest).is_ok())
 }
 
-fn hmac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
+pub(super) fn hmac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
     parts.iter().fold(Hmac::new_from_slice(key).expect("any length is a key"), Mac::chain_update)
 }

@@ -34,10 +34,13 @@ use http::{HeaderMap, Response};
 pub use linear::Activity;
 pub use profile::{Permalinks, Profile, TargetCheck, VariableNames};
 pub use secrets::Secrets;
+use serde_json::Value;
 pub use verified::{Delivery, Verified, sign, verify};
 
 use crate::handler::{Answer, Event, Failure, Kind, Text};
-use crate::model::{Adapter, Invalid, Payload, SettingWarning, Shape, Summary, Tenant, Timestamp};
+use crate::model::{
+    Adapter, Invalid, Payload, SettingWarning, Shape, Summary, Tenant, Timestamp, members,
+};
 use crate::ports::{Reader, Variables};
 
 pub(crate) fn of(adapter: Adapter) -> &'static dyn Platform {
@@ -79,6 +82,11 @@ pub(crate) trait Platform: Sync {
 
     /// The headers and body with which the platform would send `body` at `now`.
     fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes);
+
+    /// Adds a member to a verified body, where an app's parser will find it.
+    fn with_member(&self, body: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+        members::set(body, name, value)
+    }
 
     /// The platform's other headers. The queue keeps none, so a target gets them rebuilt.
     fn event_headers(&self, _: &Summary, _sent: Timestamp) -> Vec<(&'static str, String)> {

@@ -1,7 +1,10 @@
 //! A platform's signing secrets.
 
+use hmac::{Hmac, Mac};
 use secrecy::{ExposeSecret, SecretString};
+use sha2::Sha256;
 
+use super::hex_hmac::hmac;
 use crate::model::Invalid;
 use crate::ports::parse;
 
@@ -16,6 +19,16 @@ impl Secrets {
         (!secrets.is_empty()).then_some(Self(secrets))
     }
 
+    /// Vouches for a message of the gate's own.
+    pub(crate) fn seal(&self, message: &[u8]) -> Vec<u8> {
+        sealer(self.signing_key(), message).finalize().into_bytes().to_vec()
+    }
+
+    /// Compares in constant time.
+    pub(crate) fn has_sealed(&self, message: &[u8], seal: &[u8]) -> bool {
+        self.check(|secret| sealer(secret, message).verify_slice(seal).is_ok()).is_ok()
+    }
+
     pub(super) fn signing_key(&self) -> &[u8] {
         self.0[0].expose_secret().as_bytes()
     }
@@ -25,4 +38,9 @@ impl Secrets {
         let is_good = self.0.iter().any(|secret| matches(secret.expose_secret().as_bytes()));
         is_good.then_some(()).ok_or(Invalid::Signature("the signature does not match"))
     }
+}
+
+/// Its key is derived, so that no seal can pass for a webhook's signature, nor the reverse.
+fn sealer(secret: &[u8], message: &[u8]) -> Hmac<Sha256> {
+    hmac(&hmac(secret, &[b"tidegate seal"]).finalize().into_bytes(), &[message])
 }

@@ -47,9 +47,12 @@ pub struct Verdict {
 
 impl Scheduler<'_> {
     /// A call that fails costs only time: the permit lapses, and waiters come back by themselves.
-    pub async fn end(self, ending: Ending<'_>) -> Verdict {
+    pub async fn end(self, mut ending: Ending<'_>) -> Verdict {
+        if !self.is_fair {
+            ending.result = RunResult::Nothing;
+        }
         let mut verdict = Verdict {
-            is_judged: true,
+            is_judged: self.is_fair,
             is_apps_trouble: ending.result == RunResult::Trouble,
             ..Verdict::default()
         };
@@ -63,7 +66,7 @@ impl Scheduler<'_> {
         let schedule = self.schedule;
         // First, so that runs which fail together do not count each other as still running.
         if !ending.keeps_permit {
-            self.give_back(ending.permit).await?;
+            schedule.give_back(ending.permit).await?;
         }
         let (mut fleet, own) =
             futures::try_join!(schedule.fleet(), schedule.standing(ending.tenant))?;
@@ -96,7 +99,7 @@ impl Scheduler<'_> {
             }
         }
 
-        let snapshot = Snapshot::new(schedule, self.workers, fleet, Some(own));
+        let snapshot = Snapshot::new(self, fleet, Some(own));
         verdict.hold_ends = snapshot.hold_ends(snapshot.own());
         self.move_on(snapshot).await
     }
@@ -114,7 +117,7 @@ impl Scheduler<'_> {
         let running = if ending.keeps_permit {
             fleet.started_after(ending.permit.run)
         } else {
-            fleet.running(ended)
+            fleet.running()
         };
         let (in_fleet, in_tenant) =
             (running.values().sum(), running.get(&own.tag).copied().unwrap_or(0));

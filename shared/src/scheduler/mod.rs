@@ -1,4 +1,4 @@
-//! The fair scheduler, which decides when an admitted event runs.
+//! The scheduler, which decides when an admitted event runs.
 //!
 //! No process is in charge. A message asks for a permit, and if it may not start, it joins its
 //! tenant's line and stays hidden on the queue. Whoever frees a permit wakes those who are next.
@@ -10,27 +10,33 @@ mod sweep;
 mod turns;
 mod waking;
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 pub use ending::{Ending, RunResult, Verdict};
-use futures::future::{join, try_join3};
+use futures::future::try_join3;
 pub use hiding::{PAUSED_FOR, return_time};
 use snapshot::Snapshot;
 pub use turns::headroom;
 
-use crate::model::{Tenant, Terms, Ticket, Timestamp};
+use crate::model::{Adapter, Tenant, Terms, Ticket, Timestamp};
 use crate::ports::CallError;
-use crate::store::{Permit, Place, Schedule, Waiter};
+use crate::store::{Fleet, Permit, Place, Schedule, Standing, Waiter};
 use crate::telemetry;
 
 /// A take that has failed may have used up its step's time.
 const TIME_TO_UNDO: Duration = Duration::from_secs(2);
+
+/// No platform gives such an id.
+static EVERYONE: LazyLock<Tenant> = LazyLock::new(|| Tenant::new(Adapter::ALL[0], "every.tenant"));
 
 /// One pool's scheduler, for one step of work.
 #[derive(Clone, Copy)]
 pub struct Scheduler<'a> {
     pub schedule: Schedule<'a>,
     pub workers: u32,
+    /// Otherwise it only bounds the runs: all wait in one line, with no headroom and no windows.
+    pub is_fair: bool,
 }
 
 /// A message whose conversation's turn has come.
@@ -48,6 +54,22 @@ pub struct Candidate<'a> {
 impl<'a> Scheduler<'a> {
     pub fn until(self, deadline: Timestamp) -> Self {
         Self { schedule: self.schedule.until(deadline), ..self }
+    }
+
+    /// Whose line a tenant's messages wait in, and on what terms.
+    pub fn line_of(self, tenant: &Tenant, terms: Terms) -> (&Tenant, Terms) {
+        if self.is_fair {
+            (tenant, terms)
+        } else {
+            (&EVERYONE, Terms { cap: None, weight: 1, is_paused: false, ..terms })
+        }
+    }
+
+    /// The permit of a run that an earlier invocation started.
+    pub async fn find(self, run: Ticket, tenant: &Tenant) -> Result<Permit, CallError> {
+        let (fleet, own) =
+            futures::try_join!(self.schedule.fleet(), self.schedule.standing(tenant))?;
+        Ok(permit_of(run, &fleet, &own))
     }
 
     /// Gives a permit for `run`. With none, the message is hidden and in its line.
@@ -96,16 +118,13 @@ impl<'a> Scheduler<'a> {
         };
         let (mut fleet, mut own, waiter) =
             try_join3(schedule.fleet(), schedule.standing(tenant), waiter).await?;
-        if let Some(run) = candidate.lapsed_run {
-            let tenant = own.runs.contains(&run).then(|| own.tenant.clone());
-            let left = Permit { run, shard: fleet.shard_of(run), tenant };
-            if left.shard.is_some() || left.tenant.is_some() {
-                self.give_back(&left).await?;
-                (fleet, own) =
-                    futures::try_join!(schedule.fleet(), schedule.standing(&own.tenant))?;
-            }
+        if let Some(left) =
+            candidate.lapsed_run.map(|run| permit_of(run, &fleet, &own)).filter(Permit::is_held)
+        {
+            schedule.give_back(&left).await?;
+            (fleet, own) = futures::try_join!(schedule.fleet(), schedule.standing(tenant))?;
         }
-        Ok((Snapshot::new(schedule, self.workers, fleet, Some(own.under(terms))), waiter))
+        Ok((Snapshot::new(self, fleet, Some(own.under(terms))), waiter))
     }
 
     /// If it is, any others who have a turn are woken as well.
@@ -152,7 +171,7 @@ impl<'a> Scheduler<'a> {
         };
         let taken = take.await;
         if taken != Ok(true) {
-            self.until(schedule.backend.now() + TIME_TO_UNDO).give_back(&permit).await?;
+            schedule.until(schedule.backend.now() + TIME_TO_UNDO).give_back(&permit).await?;
             return taken.map(|_| None);
         }
         if own.joined_at.is_some() {
@@ -162,19 +181,6 @@ impl<'a> Scheduler<'a> {
                 .inspect_err(|it| telemetry::step_failed("note a turn", it));
         }
         Ok(Some(permit))
-    }
-
-    async fn give_back(self, Permit { run, shard, tenant }: &Permit) -> Result<(), CallError> {
-        let to_fleet = async {
-            let Some(shard) = shard else { return Ok(()) };
-            self.schedule.give_back_to_fleet(*shard, *run).await
-        };
-        let to_tenant = async {
-            let Some(tenant) = tenant else { return Ok(()) };
-            self.schedule.give_back_to_tenant(tenant, *run).await
-        };
-        let (fleet, tenant) = join(to_fleet, to_tenant).await;
-        fleet.and(tenant)
     }
 
     /// The order matters. A hide that came last would undo a wake, and without the second look, a
@@ -194,7 +200,7 @@ impl<'a> Scheduler<'a> {
         schedule.join_line(candidate.tenant, &waiter).await?;
         let own = schedule.note_joined(own, waiter.due_at).await?;
 
-        let again = Snapshot::new(schedule, self.workers, schedule.fleet().await?, Some(own));
+        let again = Snapshot::new(self, schedule.fleet().await?, Some(own));
         // One that came back by itself may be the first to see that a hold is over, or a wake lost.
         let is_worth_a_look = was_woken
             || again.has_room_for(again.own(), &candidate.place)
@@ -217,6 +223,14 @@ impl<'a> Scheduler<'a> {
             (false, Some(_)) => snapshot::tidy_line(self.schedule, &own, 1).await.map(drop),
             _ => self.schedule.delete_if_idle(&own).await,
         }
+    }
+}
+
+fn permit_of(run: Ticket, fleet: &Fleet, own: &Standing) -> Permit {
+    Permit {
+        run,
+        shard: fleet.shard_of(run),
+        tenant: own.runs.contains(run).then(|| own.tenant.clone()),
     }
 }
 

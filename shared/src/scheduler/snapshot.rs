@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::turns::{Contender, Pool, turns};
+use super::Scheduler;
+use super::turns::{Contender, Pool, headroom, turns};
 use crate::model::{Hold, Tag, Timestamp};
 use crate::ports::CallError;
 use crate::store::{Fleet, Place, Schedule, Standing, Waiter};
@@ -38,12 +39,17 @@ enum Order {
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn new(schedule: Schedule<'a>, workers: u32, fleet: Fleet, own: Option<Standing>) -> Self {
-        let now = schedule.backend.now();
-        let running = fleet.running(now);
+    pub fn new(scheduler: Scheduler<'a>, mut fleet: Fleet, own: Option<Standing>) -> Self {
+        let Scheduler { schedule, workers, is_fair } = scheduler;
+        if !is_fair {
+            // One may be left from before the fair scheduler was switched off, and nothing would grow it.
+            fleet.window = Default::default();
+        }
+        let (now, running) = (schedule.backend.now(), fleet.running());
         let is_held = fleet.window.hold_at(now).is_some_and(|hold| !hold.spares_untried);
         let window = if is_held { 0 } else { fleet.window.size.unwrap_or(u32::MAX) };
-        let pool = Pool { workers, running: running.values().sum(), window };
+        let headroom = if is_fair { headroom(workers) } else { 0 };
+        let pool = Pool { workers, headroom, running: running.values().sum(), window };
         Self { schedule, fleet, pool, standings: Vec::from_iter(own), running, now }
     }
 
@@ -64,7 +70,7 @@ impl<'a> Snapshot<'a> {
     /// A fault can leave one of its own permits without the fleet's. If that went uncounted, its
     /// waiters would be woken over and over for a permit that they cannot take.
     pub fn running(&self, tenant: &Standing) -> u32 {
-        self.running.get(&tenant.tag).copied().unwrap_or(0).max(tenant.permits(self.now))
+        self.running.get(&tenant.tag).copied().unwrap_or(0).max(tenant.permits())
     }
 
     /// Whether a permit is free for this message, if no one else is to have it.

@@ -21,7 +21,7 @@ impl Scheduler<'_> {
         let tidying = Vec::from_iter(standings.iter().map(|it| self.tidy(it)));
         stream::iter(tidying).buffer_unordered(TENANTS_AT_ONCE).try_collect::<()>().await?;
 
-        let running = fleet.running(now);
+        let running = fleet.running();
         let tenants = standings
             .iter()
             .filter_map(|it| it.window.held_for(running.contains_key(&it.tag), now));

@@ -5,6 +5,7 @@ use crate::model::Timestamp;
 #[derive(Clone, Copy, Debug)]
 pub struct Pool {
     pub workers: u32,
+    pub headroom: u32,
     pub running: u32,
     /// What the app can take.
     pub window: u32,
@@ -27,7 +28,7 @@ impl Pool {
     }
 
     pub fn limit_for_the_busy(self) -> u32 {
-        (self.workers - headroom(self.workers)).min(self.window)
+        (self.workers - self.headroom).min(self.window)
     }
 
     pub fn has_room_for(self, tenant: &Contender) -> bool {
@@ -68,7 +69,7 @@ mod tests {
         Contender { running: 0, waiting: 999, weight: 1, most: u32::MAX, served_at: Timestamp(5) };
 
     fn pool(workers: u32, running: u32) -> Pool {
-        Pool { workers, running, window: u32::MAX }
+        Pool { workers, headroom: headroom(workers), running, window: u32::MAX }
     }
 
     #[test]

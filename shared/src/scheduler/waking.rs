@@ -17,7 +17,7 @@ impl Scheduler<'_> {
     /// For when permits may have come free with no run's end to notice.
     pub async fn wake_next(self) -> Result<(), CallError> {
         let fleet = self.schedule.fleet().await?;
-        self.wake_those_next(Snapshot::new(self.schedule, self.workers, fleet, None)).await
+        self.wake_those_next(Snapshot::new(self, fleet, None)).await
     }
 
     pub(super) async fn wake_those_next(self, mut snapshot: Snapshot<'_>) -> Result<(), CallError> {

@@ -1,7 +1,7 @@
 //! Conversation records: the newest message, the latest stop, and when a handler was busy.
 
 use super::RECORD_LIFE;
-use crate::model::{Envelope, EventId, PlatformTime, Summary, Timestamp};
+use crate::model::{ConversationId, Envelope, EventId, PlatformTime, Summary, Timestamp};
 use crate::ports::{Backend, CallError, Item, MAX_WRITE_DELAY, Write};
 
 const FORMAT_VERSION: u32 = 1;
@@ -39,12 +39,12 @@ impl Conversation {
         }
     }
 
-    /// A stop ends the messages that are no newer than it. A replay answers only to a stop that
-    /// came after it.
     pub fn cancels(&self, envelope: &Envelope) -> bool {
-        let Some(time) = envelope.event.role.message_time() else { return false };
-        let time = if envelope.is_replay() { time.max(envelope.admitted_at.into()) } else { time };
-        self.stopped_at.is_some_and(|stopped_at| stopped_at >= time)
+        envelope.stoppable_from().is_some_and(|time| self.is_stopped_since(time))
+    }
+
+    pub fn is_stopped_since(&self, time: PlatformTime) -> bool {
+        self.stopped_at >= Some(time)
     }
 }
 
@@ -59,10 +59,10 @@ impl Conversations {
 
     pub async fn read(
         &self,
-        event: &Summary,
+        conversation: Option<&ConversationId>,
         deadline: Timestamp,
     ) -> Result<Conversation, CallError> {
-        let Some(key) = key(event) else { return Ok(Conversation::default()) };
+        let Some(key) = conversation.map(key) else { return Ok(Conversation::default()) };
         let item = self.backend.retry_until(deadline, || self.backend.events.get(&key)).await?;
         Ok(Conversation::read(&item, self.latest_plausible()))
     }
@@ -132,7 +132,7 @@ impl Conversations {
         complete: impl FnOnce(Write) -> Write,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let Some(key) = key(event) else { return Ok(()) };
+        let Some(key) = event.conversation.as_ref().map(key) else { return Ok(()) };
         let write =
             Write::update(&key, format!("SET v = :v, expires_at = :expires, {assignments}"))
                 .value(":v", FORMAT_VERSION)
@@ -142,6 +142,6 @@ impl Conversations {
     }
 }
 
-fn key(event: &Summary) -> Option<String> {
-    event.conversation.as_ref().map(|name| format!("conversation#{name}"))
+fn key(conversation: &ConversationId) -> String {
+    format!("conversation#{conversation}")
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::ReportingRun;
 use crate::model::{
     CLOCK_SKEW, Envelope, EventId, Outcome, Summary, Ticket, Timestamp, truncate_error,
 };
@@ -13,11 +14,11 @@ const FORMAT_VERSION: u32 = 1;
 /// replayed. If its record expired first, the event would run again.
 pub const RECORD_LIFE: Duration = Duration::from_secs(45 * 24 * 3600);
 
-/// The right to run an event, until the invocation's deadline.
+/// The right to run an event, until its run's deadline or for as long as the app renews it.
 #[derive(Debug)]
 pub struct Lease {
     key: String,
-    run: Ticket,
+    pub run: Ticket,
     /// From 1.
     pub attempt: u32,
     pub last_error: Option<String>,
@@ -45,6 +46,8 @@ pub enum Claim {
     Duplicate,
     /// Another run may be alive until then.
     Leased(Timestamp),
+    /// This ticket's last run reports back, and no worker has acted on its end.
+    Underway(Lease, ReportingRun),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -67,6 +70,8 @@ pub struct Record {
     pub last_error: Option<String>,
     pub revoked: Vec<Ticket>,
     pub setback: Option<Setback>,
+    /// The last run, if it reports back and no worker has acted on its end.
+    pub underway: Option<ReportingRun>,
 }
 
 impl Record {
@@ -96,7 +101,20 @@ impl Record {
             setback: item
                 .time("troubled_at")
                 .map(|at| Setback { at, strikes: item.number("strikes").unwrap_or(0) as u32 }),
+            underway: ReportingRun::read(item),
         }
+    }
+
+    /// The run that this message has left with the app, if there is one.
+    pub fn underway_for(&self, envelope: &Envelope) -> Option<(Lease, ReportingRun)> {
+        let underway = self.underway.clone().filter(|_| self.owner == Some(envelope.ticket))?;
+        Some((self.lease(envelope, underway.run), underway))
+    }
+
+    fn lease(&self, envelope: &Envelope, run: Ticket) -> Lease {
+        let Self { attempts: attempt, ends_as, setback, .. } = *self;
+        let (key, last_error) = (Self::key(&envelope.event.id), self.last_error.clone());
+        Lease { key, run, attempt, last_error, ends_as, setback }
     }
 }
 
@@ -123,52 +141,35 @@ impl Ledger {
         ))
     }
 
-    /// Asks to run an event. Lambda kills the process by `run`'s deadline, so there are no heartbeats.
+    /// Asks to run an event, with a lease until `run`'s deadline.
     pub async fn claim(
         &self,
         envelope: &Envelope,
         run: Ticket,
+        reports_back: bool,
         deadline: Timestamp,
     ) -> Result<Claim, CallError> {
         if envelope.is_replay() {
-            let record = self.write_and_read(&self.takeover(envelope, run), deadline).await?;
+            let earlier =
+                ["outcome", "ends_as", "finished_at", "last_error", "troubled_at", "strikes"];
+            let takeover = as_takeover(
+                self.claim_write(envelope, run, reports_back, ", attempts = :one", &earlier),
+                envelope,
+            );
+            let record = self.write_and_read(&takeover, deadline).await?;
             // Once a replay is the owner, its later attempts claim as any other ticket's do.
             if record.run == Some(run) || record.owner != Some(envelope.ticket) {
                 return Ok(interpret(record, envelope, run));
             }
         }
-        let claim = self.claim_write(envelope, run, "ADD attempts :one").only_if(
-            "NOT contains(revoked, :ticket) AND attribute_not_exists(outcome) \
+        let claim =
+            self.claim_write(envelope, run, reports_back, "ADD attempts :one", &[]).only_if(
+                "NOT contains(revoked, :ticket) AND attribute_not_exists(outcome) \
+             AND (attribute_not_exists(reporting_run) OR reporting_run <> run_id) \
              AND (attribute_not_exists(ticket) \
                   OR (ticket = :ticket AND lease_until < :lapsed AND run_id <> :run))",
-        );
+            );
         Ok(interpret(self.write_and_read(&claim, deadline).await?, envelope, run))
-    }
-
-    /// A replay's first claim. It takes the event from a ticket that it replaces, if that one is
-    /// dead or has no live run. With no owner, a revoked ticket means the platform was told busy.
-    fn takeover(&self, envelope: &Envelope, run: Ticket) -> Write {
-        let names: Vec<_> = (0..envelope.replaces.len()).map(|at| format!(":old{at}")).collect();
-        let none_revoked: String =
-            names.iter().map(|old| format!(" AND NOT contains(revoked, {old})")).collect();
-        let condition = format!(
-            "NOT contains(revoked, :ticket) AND ((attribute_not_exists(ticket){none_revoked}) \
-             OR (ticket IN ({}) AND (outcome = :dead \
-                 OR (attribute_not_exists(outcome) AND lease_until < :lapsed))))",
-            names.join(", ")
-        );
-        let write = self
-            .claim_write(
-                envelope,
-                run,
-                ", attempts = :one REMOVE outcome, ends_as, finished_at, last_error, troubled_at, strikes",
-            )
-            .only_if(condition)
-            .value(":dead", <&str>::from(Outcome::DeadLettered));
-        names
-            .iter()
-            .zip(&envelope.replaces)
-            .fold(write, |write, (name, old)| write.value(name, *old))
     }
 
     /// Makes sure that a ticket never runs, unless a worker already has it.
@@ -236,9 +237,27 @@ impl Ledger {
             .value(":source", event.source_id.as_deref().unwrap_or_default())
     }
 
-    fn claim_write(&self, envelope: &Envelope, run: Ticket, rest: &str) -> Write {
-        let claim = format!(", ticket = :ticket, run_id = :run, lease_until = :until {rest}");
-        self.record_write(&envelope.event, &claim)
+    fn claim_write(
+        &self,
+        envelope: &Envelope,
+        run: Ticket,
+        reports_back: bool,
+        counting: &str,
+        removed: &[&str],
+    ) -> Write {
+        let (opening, stale) = if reports_back {
+            (ReportingRun::OPENING, ReportingRun::LATER_ATTRIBUTES)
+        } else {
+            ("", &[][..])
+        };
+        let removed = [removed, stale].concat().join(", ");
+        let removal = if removed.is_empty() { removed } else { format!("REMOVE {removed}") };
+        let claim = format!(
+            ", ticket = :ticket, run_id = :run, lease_until = :until {opening} {counting} {removal}"
+        );
+        let write = self.record_write(&envelope.event, &claim);
+        let write = if reports_back { write.value(":now", self.backend.now()) } else { write };
+        write
             .value(":ticket", envelope.ticket)
             .value(":run", run)
             .value(":until", run.deadline())
@@ -249,8 +268,10 @@ impl Ledger {
     /// Conditional on the run, since a write can land long after its run was given up for dead.
     fn lease_write(&self, lease: &Lease, runs: u32, rest: &str) -> Write {
         let error = lease.last_error.as_deref().unwrap_or_default();
-        let update =
-            format!("SET attempts = :runs, last_error = :error, expires_at = :expires, {rest}");
+        let update = format!(
+            "SET attempts = :runs, last_error = :error, expires_at = :expires, {rest} {}",
+            ReportingRun::CLOSING
+        );
         Write::update(&lease.key, update)
             .only_if("run_id = :run")
             .value(":run", lease.run)
@@ -283,12 +304,29 @@ impl Ledger {
     }
 }
 
+/// A replay's first claim. It takes the event from a ticket that it replaces, if that one is dead or
+/// has no live run. With no owner, a revoked ticket means the platform was told busy.
+fn as_takeover(claim: Write, envelope: &Envelope) -> Write {
+    let names: Vec<_> = (0..envelope.replaces.len()).map(|at| format!(":old{at}")).collect();
+    let none_revoked: String =
+        names.iter().map(|old| format!(" AND NOT contains(revoked, {old})")).collect();
+    let condition = format!(
+        "NOT contains(revoked, :ticket) AND ((attribute_not_exists(ticket){none_revoked}) \
+         OR (ticket IN ({}) AND (outcome = :dead \
+             OR (attribute_not_exists(outcome) AND lease_until < :lapsed))))",
+        names.join(", ")
+    );
+    let write = claim.only_if(condition).value(":dead", <&str>::from(Outcome::DeadLettered));
+    names.iter().zip(&envelope.replaces).fold(write, |write, (name, old)| write.value(name, *old))
+}
+
 /// What the record says to a claim, whether that claim was applied, refused or resent.
 fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
     if record.run == Some(run) {
-        let Record { attempts: attempt, last_error, ends_as, setback, .. } = record;
-        let key = Record::key(&envelope.event.id);
-        return Claim::Granted(Lease { key, run, attempt, last_error, ends_as, setback });
+        return Claim::Granted(record.lease(envelope, run));
+    }
+    if let Some((lease, underway)) = record.underway_for(envelope) {
+        return Claim::Underway(lease, underway);
     }
     let Some(owner) = record.owner.filter(|_| !record.revoked.contains(&envelope.ticket)) else {
         return Claim::Revoked;

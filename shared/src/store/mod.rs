@@ -7,6 +7,7 @@ pub mod dead_letters;
 mod ledger;
 mod overrides;
 mod probe;
+mod reports;
 pub mod rules;
 mod schedule;
 
@@ -15,4 +16,5 @@ pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
 pub use ledger::{Claim, Lease, Ledger, RECORD_LIFE, Record, Revocation, Setback};
 pub use overrides::{Change, Overrides};
 pub use probe::{PROBE_MEMBER, PROBES_HEADER, Probe, TargetFindings};
+pub use reports::{ReportingRun, Reports, RunState};
 pub use schedule::{Fleet, Permit, Place, Schedule, Standing, Waiter};

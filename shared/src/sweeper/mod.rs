@@ -54,7 +54,7 @@ impl Sweeper {
         }
     }
 
-    /// Under `fifo` too, to clear what the fair scheduler left when it was switched off.
+    /// Even if no run takes a permit, to clear what was left from when they did.
     async fn sweep_schedule(
         &self,
         deadline: Timestamp,
@@ -64,13 +64,13 @@ impl Sweeper {
             Queue::POOLS.into_iter().filter_map(|it| Schedule::of(&self.backend, it, deadline))
         {
             let workers = self.unparker.gate.limits.in_force(deadline).await?.workers;
-            let scheduler = Scheduler { schedule, workers };
+            let scheduler = Scheduler { schedule, workers, is_fair: self.settings.is_fair() };
             scheduler.sweep(&mut found).await?;
-            if self.settings.is_fair() {
+            if self.settings.uses_permits() {
                 scheduler.wake_next().await?;
             }
         }
-        Ok(self.settings.is_fair().then_some(found))
+        Ok(self.settings.uses_permits().then_some(found))
     }
 
     async fn sweep_counters(&self, deadline: Timestamp) -> Result<Sweep, CallError> {
@@ -116,7 +116,8 @@ impl Sweeper {
         self.counters.delete_if_idle(shard, deadline).await?;
         let (slot, mut swept) = (std::slice::from_ref(&shard.key), 0);
         for &ticket in &shard.holders {
-            let is_expired = self.backend.now() > ticket.deadline() + self.settings.expiry_grace;
+            let is_expired =
+                self.backend.now() > ticket.deadline() + self.settings.slots_kept_for();
             let is_stray = ended.contains(&ticket);
             if !(is_expired || is_stray) || !self.counters.release(slot, ticket, deadline).await? {
                 continue;

@@ -15,7 +15,7 @@ use metrics::{Metric, measured};
 use tracing::{error, info, warn};
 
 use crate::model::{
-    Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, Outcome, Refusal,
+    Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, EventId, Outcome, Refusal,
     ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket, Timestamp, Unreadable,
     millis, truncate_error,
 };
@@ -132,6 +132,20 @@ pub fn ran(
             }
         }
     });
+}
+
+/// `doubt` is why the app's answer left it open whether the run had started.
+pub fn handed_over(envelope: &Envelope, attempt: u32, doubt: Option<&str>) {
+    let (ticket, error) = (envelope.ticket, doubt.map(truncate_error));
+    about!(&envelope.event, info!(%ticket, attempt, error, "run_started"));
+}
+
+pub fn bad_callback(reason: &str) {
+    warn!(reason, "bad_callback");
+}
+
+pub fn callback_unwanted(event: &EventId, reason: &str) {
+    info!(event = event.as_str(), reason, "run_unwanted");
 }
 
 pub fn postponed(envelope: &Envelope, error: &str) {

@@ -1,6 +1,6 @@
 //! One message's way through the worker: ask leave, claim, run, record, release.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::pin::pin;
 
 use bytes::Bytes;
@@ -10,12 +10,12 @@ use super::leave::Leave;
 use super::turn::Turn;
 use super::{Next, Worker, strategy};
 use crate::dispatch::RunEnd;
-use crate::handler::{Answer, Event, Failure};
+use crate::handler::Event;
 use crate::model::{
     Death, DeathReason, Envelope, Outcome, Shape, Tag, Ticket, Timestamp, truncate_error,
 };
 use crate::ports::{CallError, Queue, Received};
-use crate::store::{Claim, Lease, dead_letters};
+use crate::store::{Claim, Lease, Record, dead_letters};
 use crate::telemetry;
 
 /// An error leaves the message on the queue, and its next receipt takes up where this left off.
@@ -27,7 +27,7 @@ pub(super) struct Job<'a> {
     pub message: &'a Received,
     pub envelope: &'a Envelope,
     pub body: Bytes,
-    /// The invocation's, and so the lease's.
+    /// The invocation's.
     pub deadline: Timestamp,
 }
 
@@ -39,10 +39,19 @@ impl Job<'_> {
             return Ok(Next::ReturnAt(time));
         }
         let turn = self.look_at_conversation().await?;
+        // With no permits, the claim finds out all that matters.
+        let record = if self.worker.settings.uses_permits() {
+            Some(self.read_record().await?)
+        } else {
+            None
+        };
+        if let Some((lease, run)) = record.as_ref().and_then(|it| it.underway_for(self.envelope)) {
+            return self.follow(lease, run, &turn).await;
+        }
         let tenant = Tag::of_tenant(&self.envelope.event.tenant);
-        let run = tenant.new_run(self.deadline, self.worker.backend.random.bits());
+        let run = tenant.new_run(self.first_lease(), self.worker.backend.random.bits());
         // This comes before the claim, so that waiting costs no attempt.
-        let mut leave = match self.ask_leave(&turn, run).await? {
+        let mut leave = match self.ask_leave(&turn, record, run).await? {
             ControlFlow::Continue(leave) => leave,
             ControlFlow::Break(later) => return Ok(later),
         };
@@ -51,9 +60,27 @@ impl Job<'_> {
         step
     }
 
+    /// A first receipt has no record of its own yet.
+    pub async fn read_record(&self) -> Result<Record, CallError> {
+        if self.message.receives == 1 {
+            return Ok(Record::default());
+        }
+        self.worker.ledger.read(&self.envelope.event.id, self.call_deadline()).await
+    }
+
     async fn claim(&self, run: Ticket, turn: &Turn, leave: &mut Leave<'_>) -> Step {
-        match self.worker.ledger.claim(self.envelope, run, self.call_deadline()).await? {
+        let reports_back = self.reporting_target().is_some() && !matches!(leave, Leave::NotAsked);
+        match self
+            .worker
+            .ledger
+            .claim(self.envelope, run, reports_back, self.call_deadline())
+            .await?
+        {
             Claim::Granted(lease) => self.attempt(lease, turn, leave).await,
+            Claim::Underway(lease, run) => {
+                self.give_up_unused(std::mem::replace(leave, Leave::Free)).await;
+                self.follow(lease, run, turn).await
+            }
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
             Claim::Duplicate => self.conclude(Outcome::Duplicate).await,
@@ -72,7 +99,7 @@ impl Job<'_> {
     }
 
     async fn attempt(&self, mut lease: Lease, turn: &Turn, leave: &mut Leave<'_>) -> Step {
-        let (runs, earlier_runs) = (lease.attempt, lease.attempt - 1);
+        let earlier_runs = lease.attempt - 1;
         if let Some(outcome) = lease.ends_as.or(turn.skip(lease.is_first())) {
             return self.finish(lease, outcome, earlier_runs).await;
         }
@@ -90,16 +117,24 @@ impl Job<'_> {
             return self.ask_again(lease).await;
         }
 
-        let started = self.now();
-        let end = self.run(&lease, turn).await;
-        // The work is done, so a lost answer is no reason to do it again.
-        if let RunEnd::Answered(answer) = &end
-            && let Err(failure) = self.relay(answer, runs).await
-        {
-            telemetry::answer_lost(&self.envelope.event, &failure);
-            lease.last_error = Some(format!("its answer was not delivered: {failure}"));
+        if let Some(target) = self.reporting_target() {
+            return self.hand_over(target, lease, turn, leave).await;
         }
-        let verdict = self.end_leave(leave, &end, started, &lease).await;
+        let started = self.now();
+        let end = self.run(lease.attempt).await;
+        self.note_run(&lease, turn, started..self.now(), &end).await;
+        self.relay(&end, &mut lease).await;
+        self.act_on(end, lease, started, leave).await
+    }
+
+    pub async fn act_on(
+        &self,
+        end: RunEnd,
+        mut lease: Lease,
+        started: Timestamp,
+        leave: &mut Leave<'_>,
+    ) -> Step {
+        let (verdict, runs) = (self.end_leave(leave, &end, started, &lease).await, lease.attempt);
         match end {
             RunEnd::Answered(_) => self.finish(lease, Outcome::Handled, runs).await,
             RunEnd::NoListener => self.finish(lease, Outcome::Unhandled, runs).await,
@@ -117,38 +152,44 @@ impl Job<'_> {
         }
     }
 
-    async fn run(&self, lease: &Lease, turn: &Turn) -> RunEnd {
-        let (attempt, started) = (lease.attempt, self.now());
+    async fn run(&self, attempt: u32) -> RunEnd {
         let handler = self.worker.dispatcher.run(self.event(attempt, self.run_deadline()));
-        let end = match select(pin!(handler), pin!(self.stopped())).await {
+        match select(pin!(handler), pin!(self.stopped())).await {
             Either::Left((end, _)) => end,
             Either::Right(_) => RunEnd::Cancelled,
-        };
-        if matches!(end, RunEnd::NotStarted(_)) {
-            return end;
         }
+    }
+
+    pub async fn note_run(&self, lease: &Lease, turn: &Turn, span: Range<Timestamp>, end: &RunEnd) {
+        if matches!(end, RunEnd::NotStarted(_)) {
+            return;
+        }
+        let (Range { start, end: ended }, error) = (span, end.error());
         telemetry::ran(
             self.envelope,
-            attempt,
+            lease.attempt,
             lease.is_first(),
-            started,
-            self.now(),
-            end.error().as_deref(),
+            start,
+            ended,
+            error.as_deref(),
         );
         // A prompt that follows a stop must not be dropped for the moment that stopping takes.
         if !matches!(end, RunEnd::Cancelled) {
-            self.record_run(turn).await;
+            self.record_run(turn, ended).await;
         }
-        end
     }
 
-    /// Gives a command's user the answer that the platform is no longer waiting for.
-    async fn relay(&self, answer: &Answer, attempt: u32) -> Result<(), Failure> {
-        if self.envelope.event.shape != Shape::Command {
-            return Ok(());
+    /// Gives a command's user the answer that the platform is no longer waiting for. If that is
+    /// lost, it is no reason to do the work again.
+    pub async fn relay(&self, end: &RunEnd, lease: &mut Lease) {
+        let (RunEnd::Answered(answer), Shape::Command) = (end, self.envelope.event.shape) else {
+            return;
+        };
+        let command = self.event(lease.attempt, self.follow_up_deadline());
+        if let Err(failure) = command.platform().relay(&command, answer).await {
+            telemetry::answer_lost(&self.envelope.event, &failure);
+            lease.last_error = Some(format!("its answer was not delivered: {failure}"));
         }
-        let command = self.event(attempt, self.follow_up_deadline());
-        command.platform().relay(&command, answer).await
     }
 
     /// The letter goes first: a record of death with no letter would lose the event.
@@ -194,7 +235,7 @@ impl Job<'_> {
         left.inspect_err(|cause| telemetry::undo_failed(self.envelope, cause))
     }
 
-    fn event(&self, attempt: u32, deadline: Timestamp) -> Event {
+    pub fn event(&self, attempt: u32, deadline: Timestamp) -> Event {
         self.worker.dispatcher.event(
             self.envelope.event.clone(),
             self.body.clone(),

@@ -1,4 +1,4 @@
-//! A job's dealings with a pause, and with the fair scheduler.
+//! A job's dealings with a pause, and with the scheduler.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -23,50 +23,67 @@ pub(super) enum Leave<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// `record` is the event's, if that has been read.
     pub async fn ask_leave(
         &self,
         turn: &Turn,
+        record: Option<Record>,
         run: Ticket,
     ) -> Result<ControlFlow<Next, Leave<'a>>, CallError> {
-        let (worker, event, receives) = (self.worker, &self.envelope.event, self.message.receives);
-        let schedule = Schedule::of(&worker.backend, self.queue, self.call_deadline());
-        let Some(schedule) = schedule.filter(|_| !event.is_stop()) else {
+        let Some((scheduler, terms)) = self.scheduler().await? else {
             return Ok(Continue(Leave::Free));
         };
-        let (limits, terms) = worker.limits.for_tenant(&event.tenant, schedule.deadline).await?;
-        let is_fair = worker.settings.is_fair();
-        if !is_fair && !terms.is_paused {
+        let (uses_permits, receives) = (self.worker.settings.uses_permits(), self.message.receives);
+        if !uses_permits && !terms.is_paused {
             return Ok(Continue(Leave::Free));
         }
-        // A first receipt has no record of its own yet.
-        let record = if receives > 1 {
-            worker.ledger.read(&event.id, schedule.deadline).await?
-        } else {
-            Record::default()
+        let record = match record {
+            Some(record) => record,
+            None => self.read_record().await?,
         };
-        let (scheduler, candidate) =
-            (Scheduler { schedule, workers: limits.workers }, self.candidate(terms, &record));
-        if !self.would_run(turn, &record) {
-            if is_fair
-                && receives > 1
-                && let Err(cause) = scheduler.withdraw(&candidate).await
-            {
-                telemetry::call_failed("leave the line", self.envelope, &cause);
-            }
+        let (candidate, would_run) =
+            (self.candidate(scheduler, terms, &record), self.would_run(turn, &record));
+        // With only one line, what is paused has to wait outside it.
+        if would_run && (scheduler.is_fair || !terms.is_paused) {
+            return Ok(match scheduler.ask(&candidate, run).await? {
+                Some(permit) => Continue(Leave::Permitted(scheduler, permit, terms)),
+                None => Break(Next::Hidden),
+            });
+        }
+        if uses_permits
+            && receives > 1
+            && let Err(cause) = scheduler.withdraw(&candidate).await
+        {
+            telemetry::call_failed("leave the line", self.envelope, &cause);
+        }
+        if !would_run {
             return Ok(Continue(Leave::NotAsked));
         }
-        if !is_fair {
-            return Ok(Break(Next::ReturnAt(return_time(
-                PAUSED_FOR,
-                receives,
-                self.latest_start(),
-                self.now(),
-            ))));
-        }
-        Ok(match scheduler.ask(&candidate, run).await? {
-            Some(permit) => Continue(Leave::Permitted(scheduler, permit, terms)),
-            None => Break(Next::InLine),
-        })
+        Ok(Break(Next::ReturnAt(return_time(
+            PAUSED_FOR,
+            receives,
+            self.latest_start(),
+            self.now(),
+        ))))
+    }
+
+    /// The leave of a run that was handed to the app, whatever the settings have become since.
+    pub async fn find_leave(&self, run: Ticket) -> Result<Leave<'a>, CallError> {
+        let Some((scheduler, terms)) = self.scheduler().await? else { return Ok(Leave::Free) };
+        let permit = scheduler.find(run, &self.envelope.event.tenant).await?;
+        Ok(Leave::Permitted(scheduler, permit, terms))
+    }
+
+    /// With the tenant's terms. None for a stop, and in a stack with no schedule table.
+    async fn scheduler(&self) -> Result<Option<(Scheduler<'a>, Terms)>, CallError> {
+        let (worker, event) = (self.worker, &self.envelope.event);
+        let schedule = Schedule::of(&worker.backend, self.queue, self.call_deadline());
+        let Some(schedule) = schedule.filter(|_| !event.is_stop()) else { return Ok(None) };
+        let (limits, terms) = worker.limits.for_tenant(&event.tenant, schedule.deadline).await?;
+        Ok(Some((
+            Scheduler { schedule, workers: limits.workers, is_fair: worker.settings.is_fair() },
+            terms,
+        )))
     }
 
     /// Tells the scheduler how the run ended, and learns whose fault that was.
@@ -91,7 +108,7 @@ impl<'a> Job<'a> {
                 None
             },
             troubled_at: lease.setback.map(|it| it.at),
-            ..self.ending(&permit, terms)
+            ..self.ending(scheduler, &permit, terms)
         };
         scheduler.until(self.follow_up_deadline()).end(ending).await
     }
@@ -99,13 +116,22 @@ impl<'a> Job<'a> {
     /// For a permit on which nothing ran.
     pub async fn give_up_unused(&self, leave: Leave<'_>) {
         if let Leave::Permitted(scheduler, permit, terms) = leave {
-            scheduler.until(self.record_deadline()).end(self.ending(&permit, terms)).await;
+            scheduler
+                .until(self.record_deadline())
+                .end(self.ending(scheduler, &permit, terms))
+                .await;
         }
     }
 
-    fn ending<'p>(&'p self, permit: &'p Permit, terms: Terms) -> Ending<'p> {
+    fn ending<'p>(
+        &'p self,
+        scheduler: Scheduler<'_>,
+        permit: &'p Permit,
+        terms: Terms,
+    ) -> Ending<'p> {
+        let (tenant, terms) = scheduler.line_of(&self.envelope.event.tenant, terms);
         Ending {
-            tenant: &self.envelope.event.tenant,
+            tenant,
             terms,
             permit,
             keeps_permit: false,
@@ -133,16 +159,17 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn candidate(&self, terms: Terms, record: &Record) -> Candidate<'a> {
+    fn candidate(&self, scheduler: Scheduler<'_>, terms: Terms, record: &Record) -> Candidate<'a> {
+        let (tenant, terms) = scheduler.line_of(&self.envelope.event.tenant, terms);
         let setback = record.setback.filter(|_| record.owner == Some(self.envelope.ticket));
         Candidate {
-            tenant: &self.envelope.event.tenant,
+            tenant,
             terms,
             place: Place::of(self.envelope, setback.map(|it| it.at)),
             receipt: &self.message.receipt,
             receives: self.message.receives,
             latest_start: self.latest_start(),
-            lapsed_run: record.run.filter(|_| self.has_lapsed(record)),
+            lapsed_run: record.run.filter(|_| self.has_lapsed(record) && record.underway.is_none()),
         }
     }
 

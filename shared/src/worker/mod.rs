@@ -5,6 +5,7 @@ mod deadlines;
 mod job;
 mod leave;
 mod probe;
+mod reporting;
 mod retry;
 mod strategy;
 mod turn;
@@ -50,8 +51,8 @@ enum Next {
     ReturnAt(Timestamp),
     /// As `ReturnAt`, and the process must exit.
     Abandon(Timestamp),
-    /// The scheduler has hidden it. To set its visibility again could undo a wake.
-    InLine,
+    /// It has been hidden, to wait in line or for its run. To set its visibility again could undo a wake.
+    Hidden,
 }
 
 impl Worker {
@@ -78,7 +79,7 @@ impl Worker {
                 None => self.process(queue, message, deadline).await,
             };
             report.must_exit |= matches!(next, Next::Abandon(_));
-            if matches!(next, Next::InLine) {
+            if matches!(next, Next::Hidden) {
                 // While it is hidden it holds its group back, and when it is woken nothing else must.
                 waiting_groups.insert(&message.group, now);
                 report.kept.push(message.id.clone());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::job::Job;
 use super::strategy;
-use crate::model::{CLOCK_SKEW, Outcome, Role, Strategy};
+use crate::model::{CLOCK_SKEW, Outcome, Role, Strategy, Timestamp};
 use crate::ports::CallError;
 use crate::store::{Busy, Conversation};
 use crate::telemetry;
@@ -15,7 +15,7 @@ const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Turn {
     conversation: Conversation,
-    is_cancelled: bool,
+    pub is_cancelled: bool,
     skip: Option<Outcome>,
 }
 
@@ -36,8 +36,11 @@ impl Job<'_> {
         if self.envelope.event.role.message_time().is_none() {
             return Ok(Turn::default());
         }
-        let conversation =
-            self.worker.conversations.read(&self.envelope.event, self.call_deadline()).await?;
+        let conversation = self
+            .worker
+            .conversations
+            .read(self.envelope.event.conversation.as_ref(), self.call_deadline())
+            .await?;
         let skip = match self.worker.settings.strategy {
             Strategy::Serial | Strategy::Concurrent => None,
             Strategy::Queue | Strategy::Debounce => {
@@ -81,7 +84,12 @@ impl Job<'_> {
         }
         loop {
             self.worker.backend.clock.sleep(STOP_CHECK_INTERVAL).await;
-            match self.worker.conversations.read(event, self.call_deadline()).await {
+            match self
+                .worker
+                .conversations
+                .read(event.conversation.as_ref(), self.call_deadline())
+                .await
+            {
                 Ok(conversation) if conversation.cancels(self.envelope) => return,
                 Ok(_) => {}
                 Err(cause) => telemetry::call_failed("look for a stop", self.envelope, &cause),
@@ -90,7 +98,7 @@ impl Job<'_> {
     }
 
     /// Under `drop`, tells the messages behind this one when it was waiting or running.
-    pub async fn record_run(&self, turn: &Turn) {
+    pub async fn record_run(&self, turn: &Turn, until: Timestamp) {
         let event = &self.envelope.event;
         let (Strategy::Drop, Some(with)) =
             (self.worker.settings.strategy, event.role.message_time())
@@ -98,7 +106,7 @@ impl Job<'_> {
             return;
         };
         // Another ingress, with a slower clock, may have admitted the next one.
-        let (from, until) = (self.envelope.admitted_at - CLOCK_SKEW, self.now());
+        let from = self.envelope.admitted_at - CLOCK_SKEW;
         let busy =
             strategy::busy_after(Busy { from, until, with }, self.envelope, &turn.conversation);
         if let Err(cause) =

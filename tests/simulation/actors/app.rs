@@ -1,5 +1,6 @@
 //! The user's app, which does what the scenario says: as a Rust handler, at a URL, or as a function.
 //! Its work goes on when the worker stops waiting, until the invocation's deadline at the latest.
+//! A run that is to report back goes to `reporter.rs`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::channel::{mpsc, oneshot};
 use futures::future::{FutureExt, pending, ready};
 use http::{Request, Response};
 use serde_json::{Value, json};
@@ -16,9 +18,10 @@ use tidegate::internal::ports::{PendingBody, Timestamp, Transport, TransportErro
 use tidegate::{Answer, Event, Failure, Handler};
 use tidegate_tests::fixtures::summary_under;
 
-use crate::promises::Run;
-use crate::scenario::{Behaviour, Place, Scenario, ms};
-use crate::world::{AppCall, Process, START, Shared};
+use super::reporter::{Grant, RemoteRun};
+use crate::promises::{Reporting, Run};
+use crate::scenario::{Behaviour, Habit, Place, Scenario, ms, name_of};
+use crate::world::{Process, START, Shared};
 
 #[derive(Clone)]
 pub struct App {
@@ -29,10 +32,18 @@ pub struct App {
     takes: usize,
     asked_wait: Duration,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
+    habits: Arc<Mutex<VecDeque<Habit>>>,
+    handler_timeout: Duration,
+    reporter: mpsc::UnboundedSender<RemoteRun>,
 }
 
 impl App {
-    pub fn new(world: &Shared, scenario: &Scenario, settings: &Settings) -> Self {
+    pub fn new(
+        world: &Shared,
+        scenario: &Scenario,
+        settings: &Settings,
+        reporter: mpsc::UnboundedSender<RemoteRun>,
+    ) -> Self {
         let scripts = scenario.events.iter().map(|event| {
             (summary_under(settings, &event.webhook()).id.to_string(), event.runs.clone().into())
         });
@@ -44,6 +55,9 @@ impl App {
             takes: scenario.app_takes,
             asked_wait: scenario.asked_wait,
             scripts: Arc::new(Mutex::new(scripts.collect())),
+            habits: Arc::new(Mutex::new(scenario.habits.clone().into())),
+            handler_timeout: settings.handler_timeout,
+            reporter,
         }
     }
 
@@ -71,61 +85,83 @@ impl App {
 
     /// Gives the status that a target would answer with.
     async fn run(&self, event: &str, behaviour: Behaviour) -> u16 {
-        let (status, answers_in, works_for) = match behaviour {
-            Behaviour::Succeed(length) => (200, length, length),
-            Behaviour::Fail(length) => (500, length, length),
-            Behaviour::Stall => (200, ms(10), Duration::from_secs(3600)),
-            Behaviour::FailForGood => (400, ms(10), ms(10)),
-            Behaviour::Unauthorized => (401, ms(10), ms(10)),
-            Behaviour::NoListener => (404, ms(10), ms(10)),
-            Behaviour::AcknowledgeLate => (404, ms(3001), ms(8000)),
-            Behaviour::Hang => (500, Duration::from_secs(3600), Duration::from_secs(3600)),
-            Behaviour::Refuse => (429, ms(10), ms(0)),
-            Behaviour::AskToWait => (503, ms(10), ms(0)),
-            Behaviour::Throttled | Behaviour::Unreachable => unreachable!("it does not start"),
-        };
-        let (ticket, started) = {
-            let mut world = self.world.lock();
-            let id = world.current;
-            let Process { ticket, started: invoked, deadline, pool, .. } = world.processes[id];
-            world.note(id, || format!("RUNS {event}: {behaviour:?}"));
-            world.count(format!("run {}", behaviour.name()));
-            world.hold(|promises, now| {
-                let until = deadline.min(now + works_for);
-                promises.run_started(Run {
-                    ticket: ticket.unwrap(),
-                    invoked,
-                    started: now,
-                    until,
-                    fails_for_good: status == 400,
-                    is_apps_trouble: matches!(status, 429 | 503),
-                    may_go_on: matches!(
-                        behaviour,
-                        Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
-                    ),
-                    pool,
-                    process: id,
-                })
-            });
-            (ticket.unwrap(), world.now)
-        };
+        let (status, answers_in, _) = course_of(behaviour);
+        let number = self.begin(event, behaviour, None);
         self.world.sleep(answers_in).await;
-        let world = &mut *self.world.lock();
-        let envelope = world.promises.envelope(ticket);
-        let [admitted, started, ended] =
-            [envelope.admitted_at, started, world.now].map(|it| it.since(START));
-        let tenant = envelope.event.tenant.id().to_owned();
-        world.ending.calls_to_app.push(AppCall { tenant, admitted, started, ended, status });
-        if status == 200 {
-            world.promises.run_succeeded(event);
-        } else if status == 404 {
-            world.promises.found_no_listener(event);
-        }
+        self.world.lock().run_ended(number, status);
         status
     }
 
-    /// None if the request did not reach the app. A response's body is None if it never comes.
-    async fn serve(&self, event: Option<&str>, body: &str) -> Option<(u16, Option<String>)> {
+    /// Gives the status of its answer, or none if the connection breaks.
+    async fn run_and_report(&self, event: &str, behaviour: Behaviour, grant: Grant) -> Option<u16> {
+        let habit = self.habits.lock().unwrap().pop_front().unwrap_or(Habit::IsPrompt);
+        let number = self.begin(event, behaviour, Some(grant.lease));
+        let (status, works_for) = match (behaviour, course_of(behaviour)) {
+            (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
+            (Behaviour::Hang, (status, ..)) => (status, 100 * grant.lease),
+            (_, (status, _, works_for)) => (status, works_for),
+        };
+        {
+            let world = &mut *self.world.lock();
+            world.remote_runs += 1;
+            world.count(format!("app {}", name_of(habit)));
+            world.note(world.current, || format!("{habit:?}"));
+            if matches!(habit, Habit::IsKilled | Habit::LosesItsReport | Habit::ReportsLate(_)) {
+                world.promises.met_fault(&[world.promises.runs[number].ticket]);
+            }
+        }
+        let (answer, may_answer) = oneshot::channel();
+        let run = RemoteRun { number, grant, habit, works_for, status, answer };
+        self.reporter.unbounded_send(run).unwrap();
+        _ = may_answer.await;
+        let is_late = behaviour == Behaviour::AcknowledgeLate;
+        self.world.sleep(ms(if is_late { 3001 } else { 10 })).await;
+        match habit {
+            Habit::ConnectionBreaks => None,
+            Habit::ProxyGivesUp if works_for > ms(5000) => Some(504),
+            _ => Some(if is_late { 404 } else { 200 }),
+        }
+    }
+
+    /// Gives the run's number. With a lease, it reports back.
+    fn begin(&self, event: &str, behaviour: Behaviour, lease: Option<Duration>) -> usize {
+        let (status, _, works_for) = course_of(behaviour);
+        let mut world = self.world.lock();
+        let id = world.current;
+        let Process { ticket, started: invoked, deadline, pool, is_fair, .. } = world.processes[id];
+        let (ticket, now) = (ticket.unwrap(), world.now);
+        world.note(id, || format!("RUNS {event}: {behaviour:?}"));
+        world.count(format!("run {}", name_of(behaviour)));
+        let run = Run {
+            ticket,
+            invoked,
+            started: now,
+            until: deadline.min(now + works_for),
+            fails_for_good: status == 400,
+            is_apps_trouble: matches!(status, 429 | 503),
+            may_go_on: lease.is_some()
+                || matches!(
+                    behaviour,
+                    Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
+                ),
+            pool,
+            is_judged_fairly: is_fair,
+            reporting: lease.map(|lease| {
+                let deadline = ticket.deadline().min(now + self.handler_timeout);
+                Reporting { lease, deadline, heard_at: None, end: None }
+            }),
+            process: id,
+        };
+        world.hold(|promises, _| promises.run_started(run));
+        world.promises.runs.len() - 1
+    }
+
+    /// A response's body is None if it never comes.
+    async fn serve(
+        &self,
+        event: Option<&str>,
+        body: &str,
+    ) -> Result<(u16, Option<String>), TransportError> {
         let ticket = {
             let world = self.world.lock();
             world.processes[world.current].ticket.unwrap()
@@ -135,27 +171,49 @@ impl App {
             let mut world = self.world.lock();
             event.into_iter().for_each(|_| world.promises.missed(ticket));
             world.count("wrong path");
-            return Some((404, Some(String::new())));
+            return Ok((404, Some(String::new())));
         }
         // A handshake, whose challenge is in its body.
-        let Some(event) = event else { return Some((200, Some(body.into()))) };
-        match self.next(event) {
-            Behaviour::Throttled => {
+        let Some(event) = event else { return Ok((200, Some(body.into()))) };
+        let (behaviour, unreachable) =
+            (self.next(event), TransportError::Unreachable("as planned".into()));
+        let status = match (behaviour, Grant::in_body(body)) {
+            (Behaviour::Throttled, _) => {
                 self.world.lock().promises.could_not_start(ticket);
-                None
+                return Err(unreachable);
             }
-            Behaviour::Unreachable => {
+            (Behaviour::Unreachable, _) => {
                 let world = &mut *self.world.lock();
-                let is_excused = world.processes[world.current].pool.is_some();
+                let is_excused = world.processes[world.current].is_fair;
                 world.count("unreachable");
                 world.promises.could_not_connect(ticket, is_excused);
-                None
+                return Err(unreachable);
             }
-            behaviour => Some((
-                self.run(event, behaviour).await,
-                (behaviour != Behaviour::Stall).then(String::new),
-            )),
-        }
+            (Behaviour::Unauthorized | Behaviour::NoListener | Behaviour::Refuse, _)
+            | (_, None) => self.run(event, behaviour).await,
+            (_, Some(grant)) => {
+                let status = self.run_and_report(event, behaviour, grant).await;
+                status.ok_or(TransportError::NoAnswer("as planned".into()))?
+            }
+        };
+        Ok((status, (behaviour != Behaviour::Stall).then(String::new)))
+    }
+}
+
+/// The status that it answers with, when, and how long its work lasts.
+fn course_of(behaviour: Behaviour) -> (u16, Duration, Duration) {
+    match behaviour {
+        Behaviour::Succeed(length) => (200, length, length),
+        Behaviour::Fail(length) => (500, length, length),
+        Behaviour::Stall => (200, ms(10), Duration::from_secs(3600)),
+        Behaviour::FailForGood => (400, ms(10), ms(10)),
+        Behaviour::Unauthorized => (401, ms(10), ms(10)),
+        Behaviour::NoListener => (404, ms(10), ms(10)),
+        Behaviour::AcknowledgeLate => (404, ms(3001), ms(8000)),
+        Behaviour::Hang => (500, Duration::from_secs(3600), Duration::from_secs(3600)),
+        Behaviour::Refuse => (429, ms(10), ms(0)),
+        Behaviour::AskToWait => (503, ms(10), ms(0)),
+        Behaviour::Throttled | Behaviour::Unreachable => unreachable!("it does not start"),
     }
 }
 
@@ -183,10 +241,10 @@ impl Transport for App {
         let (event, body) =
             (payload["headers"]["x-tidegate-event"].as_str(), payload["body"].as_str().unwrap());
         let response = match self.serve(event, body).await {
-            Some((status, body)) => {
+            Ok((status, body)) => {
                 Response::builder().body(json!({ "statusCode": status, "body": body }))
             }
-            None => Response::builder()
+            Err(_) => Response::builder()
                 .status(429)
                 .header("x-amzn-errortype", "TooManyRequestsException")
                 .body(json!({})),
@@ -202,7 +260,7 @@ impl Transport for App {
     ) -> Result<Response<PendingBody>, TransportError> {
         let event = request.headers().get("x-tidegate-event").map(|it| it.to_str().unwrap());
         let served = self.serve(event, str::from_utf8(request.body()).unwrap()).await;
-        let (status, body) = served.ok_or(TransportError::Unreachable("as planned".into()))?;
+        let (status, body) = served?;
         let body = body.map_or(pending().boxed(), |body| ready(Ok(body.into())).boxed());
         let asked = if status == 503 { self.asked_wait.as_secs() } else { 0 };
         Ok(Response::builder().status(status).header("retry-after", asked).body(body).unwrap())

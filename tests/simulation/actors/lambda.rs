@@ -73,13 +73,17 @@ impl Stage {
             {
                 let World { processes, current, .. } = &mut *self.world.lock();
                 processes[*current].pool =
-                    Some(queue).filter(|it| settings.is_fair() && Queue::POOLS.contains(it));
+                    Some(queue).filter(|it| settings.uses_permits() && Queue::POOLS.contains(it));
+                processes[*current].is_fair = settings.is_fair();
                 processes[*current].batch =
                     batch.iter().map(|it| Envelope::decode(&it.body).unwrap().ticket).collect();
             }
             worker.invoke(queue, &batch, backend.now() + settings.worker_timeout).await
         };
+        let began = self.world.now();
         let (_, report) = self.world.process("worker", settings.worker_timeout, invocation).await;
+        let billed = self.world.now().since(began).as_millis() as u64;
+        *self.world.lock().ending.tally.entry("worker milliseconds".into()).or_default() += billed;
         // A tainted process exits without a word, so its whole batch comes back.
         let Some(report) = report.filter(|report| !report.must_exit) else { return };
         let mut world = self.world.lock();

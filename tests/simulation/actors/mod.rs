@@ -4,6 +4,7 @@ mod app;
 mod lambda;
 mod operator;
 mod platform;
+mod reporter;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,9 +14,11 @@ use std::time::Duration;
 use app::App;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
+use futures::channel::mpsc;
 use futures::executor::LocalPool;
 use futures::future::{join, join_all, join3, select};
 use futures::task::LocalSpawnExt;
+use reporter::RemoteRun;
 use tidegate::internal::local::{Ingress, Purpose, Settings, Variables};
 use tidegate::internal::ports::{
     Backend, Envelope, EventId, Queue, SHARD_SLOTS, Scope, Ticket, Write, Written,
@@ -49,8 +52,10 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
     let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
     world.lock().outage = START + scenario.outage.start..START + scenario.outage.end;
     world.lock().loses_wakes = scenario.loses_wakes;
+    world.lock().ignores_heartbeats = scenario.ignores_heartbeats;
+    let (to_reporter, remote_runs) = mpsc::unbounded();
     let stage = Stage {
-        app: App::new(&world, scenario, &settings),
+        app: App::new(&world, scenario, &settings, to_reporter),
         world: world.clone(),
         scenario: scenario.clone(),
         settings: settings.into(),
@@ -59,7 +64,7 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
     };
 
     let mut pool = LocalPool::new();
-    pool.spawner().spawn_local(async move { stage.play().await }).unwrap();
+    pool.spawner().spawn_local(async move { stage.play(remote_runs).await }).unwrap();
     while !pool.try_run_one() {
         let mut world = world.lock();
         if world.ending.violation.is_some() {
@@ -77,12 +82,12 @@ fn parse(variables: &BTreeMap<&'static str, String>) -> Arc<Settings> {
 }
 
 impl Stage {
-    async fn play(&self) {
+    async fn play(&self, remote_runs: mpsc::UnboundedReceiver<RemoteRun>) {
         self.ingresses
             .replace((0..self.scenario.ingress_instances).map(|_| self.new_ingress()).collect());
         self.make_plans().await;
         let pollers = join_all(Queue::WORK.map(|queue| self.poll(queue)));
-        select(Box::pin(pollers), Box::pin(self.acts())).await;
+        select(Box::pin(join(pollers, self.report_back(remote_runs))), Box::pin(self.acts())).await;
     }
 
     async fn acts(&self) {
@@ -147,7 +152,7 @@ impl Stage {
             .chain([&Queue::Parked])
             .any(|it| !world.queue(*it).messages.is_empty());
         !is_queued
-            && world.on_the_way == 0
+            && world.on_the_way + world.remote_runs == 0
             && world.processes.iter().all(|process| !process.is_alive)
     }
 
@@ -215,6 +220,11 @@ impl Stage {
         ports::backend(&self.world, skew, self.scenario.has_schedule_table)
     }
 
+    fn any_ingress(&self) -> Arc<Ingress> {
+        let instance = self.world.lock().random.usize(..self.scenario.ingress_instances);
+        self.ingresses.borrow()[instance].clone()
+    }
+
     fn new_ingress(&self) -> Arc<Ingress> {
         let backend = self.machine();
         Ingress::new(backend.clone(), self.settings(), self.dispatcher(&backend)).into()
@@ -226,6 +236,8 @@ impl Stage {
 
     /// As the slowest clock has it.
     fn grace(&self) -> Duration {
-        self.settings().expiry_grace + Duration::from_millis(self.scenario.skew_ms as u64)
+        let settings = self.settings();
+        let lease = settings.callbacks.as_ref().map_or(Duration::ZERO, |it| it.lease);
+        settings.expiry_grace + lease + Duration::from_millis(self.scenario.skew_ms as u64)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use futures::future::join5;
+use futures::future::{join, join5};
 use tidegate::internal::ops::{Admission, Change, PlanName};
 use tidegate::internal::ports::{DeadLetters, rules};
 
@@ -15,8 +15,8 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 impl Stage {
     pub(super) async fn operate(&self) {
         let (shut, pause) = (self.shut_for_a_while(), self.pause_for_a_while());
-        join5(self.change_limits(), self.change_workers(), self.switch_scheduler(), shut, pause)
-            .await;
+        let switches = join(self.switch_scheduler(), self.switch_completion());
+        join5(self.change_limits(), self.change_workers(), switches, shut, pause).await;
     }
 
     /// With no faults, so that the plans are known to hold.
@@ -61,8 +61,18 @@ impl Stage {
         }
     }
 
+    async fn switch_completion(&self) {
+        for after in &self.scenario.completion_switches {
+            self.world.sleep(*after).await;
+            let completion =
+                if self.settings().callbacks.is_some() { "response" } else { "callback" };
+            self.world.lock().count(format!("switched to {completion}"));
+            self.deploy([("COMPLETION", completion.into())]).await;
+        }
+    }
+
     /// Old and new instances both serve for a while.
-    async fn deploy(&self, changes: [(&'static str, String); 2]) {
+    async fn deploy<const N: usize>(&self, changes: [(&'static str, String); N]) {
         self.world.lock().note(0, || format!("deploys {changes:?}"));
         self.deployed.borrow_mut().extend(changes);
         self.settings.replace(parse(&self.deployed.borrow()));

@@ -13,7 +13,7 @@ use crate::promises::Answer;
 use crate::scenario::Planned;
 use crate::world::START;
 
-const INGRESS_TIMEOUT: Duration = Duration::from_secs(5);
+pub const INGRESS_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn secrets() -> Secrets {
     Secrets::parse("secret").unwrap()
@@ -43,8 +43,7 @@ impl Stage {
     }
 
     async fn deliver(&self, webhook: &Webhook, event: &Summary) -> Option<Answer> {
-        let instance = self.world.lock().random.usize(..self.scenario.ingress_instances);
-        let ingress = self.ingresses.borrow()[instance].clone();
+        let ingress = self.any_ingress();
         let arrived = self.world.now();
         self.world.lock().promises.delivered(event);
         let request = webhook.signed("", &secrets(), arrived).unwrap();

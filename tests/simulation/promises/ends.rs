@@ -111,7 +111,7 @@ impl Promises {
             DeathReason::PermanentFailure => runs.any(|run| run.fails_for_good),
             // A fault can spend an attempt on which nothing ran.
             DeathReason::AttemptsSpent => {
-                let excused = runs.filter(|run| run.is_apps_trouble && run.pool.is_some());
+                let excused = runs.filter(|run| run.is_apps_trouble && run.is_judged_fairly);
                 let excused = excused.count() as u32 + life.excused_misses;
                 let tenant = format!("{}/", dead.event.tenant);
                 let others_succeed = self.events.iter().any(|(id, it)| {
@@ -153,7 +153,8 @@ impl Promises {
 
     pub fn receives_ran_out(&self, envelope: &Envelope, now: Timestamp) -> Check {
         promise!(
-            now > self.latest_start(envelope),
+            now > self.latest_start(envelope)
+                && self.working(now).all(|run| run.ticket != envelope.ticket),
             "Progress: {} used up its receives while it could still run",
             envelope.event.id
         );
@@ -194,8 +195,10 @@ impl Promises {
                 let mut runs = self.runs.iter().filter(|run| run.ticket == other.ticket);
                 let (earliest, latest) =
                     (skipped.admitted_at - CLOCK_SKEW, skipped.admitted_at + CLOCK_SKEW);
-                let overlaps =
-                    self.tickets[&other.ticket].misses > 0 || runs.any(|run| run.until >= earliest);
+                let overlaps = self.tickets[&other.ticket].misses > 0
+                    || runs.any(|run| {
+                        run.until >= earliest || (run.reporting.is_some() && self.faults > 0)
+                    });
                 Some(its) != time && !skipped.is_replay() && other.admitted_at <= latest && overlaps
             }
             ("cancelled", Role::Stop(stop)) => {

@@ -10,6 +10,7 @@ macro_rules! promise {
     };
 }
 
+mod callbacks;
 mod ends;
 mod permits;
 mod runs;
@@ -20,6 +21,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use callbacks::{Heard, Reporting};
 pub use runs::Run;
 use tidegate::Tenant;
 use tidegate::internal::local::{Settings, Variables};
@@ -63,6 +65,7 @@ pub struct Promises {
     has_batches: bool,
     merges_twins: bool,
     may_be_fair: bool,
+    switches_completion: bool,
     /// When the gate was closed, or with a tenant, when that was blocked.
     pub shut: Option<(Option<Tenant>, Range<Timestamp>)>,
     /// The same, for a pause.
@@ -75,7 +78,7 @@ pub struct Promises {
     counters: BTreeMap<String, BTreeMap<Ticket, Timestamp>>,
     tickets: BTreeMap<Ticket, Life>,
     queued: BTreeMap<Ticket, Queued>,
-    runs: Vec<Run>,
+    pub runs: Vec<Run>,
     /// Places in `runs`: those that may still be working, and those of each conversation or lone event.
     recent_runs: Vec<usize>,
     related_runs: BTreeMap<String, Vec<usize>>,
@@ -152,6 +155,7 @@ impl Promises {
             related_runs: BTreeMap::new(),
             may_be_fair: scenario.variables.get("SCHEDULER").is_some_and(|it| it == "fair")
                 || !scenario.switches.is_empty(),
+            switches_completion: !scenario.completion_switches.is_empty(),
             counters: BTreeMap::new(),
             tickets: BTreeMap::new(),
             queued: BTreeMap::new(),

@@ -42,9 +42,11 @@ impl Promises {
             .get(&event.tenant)
             .copied()
             .unwrap_or(self.settings.limits.running_per_tenant);
-        let own = others.iter().filter(|it| self.envelope(it.ticket).event.tenant == event.tenant);
+        let own = others.iter().filter(|it| {
+            it.is_judged_fairly && self.envelope(it.ticket).event.tenant == event.tenant
+        });
         promise!(
-            cap == 0 || own.count() < cap as usize,
+            cap == 0 || !run.is_judged_fairly || own.count() < cap as usize,
             "Permits: {} runs more than {cap} at once",
             event.tenant
         );

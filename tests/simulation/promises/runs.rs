@@ -6,7 +6,7 @@ use tidegate::internal::ports::{
     Envelope, EventId, Queue, Role, Strategy, Summary, Ticket, Timestamp,
 };
 
-use super::{CLOCK_SKEW, Check, Promises, Queued, is_mention, short};
+use super::{CLOCK_SKEW, Check, Promises, Queued, Reporting, is_mention, short};
 
 /// A stop's handler first leaves the run that it cancels a moment to see it.
 const STOP_STARTS_WITHIN: Duration = Duration::from_secs(3);
@@ -22,8 +22,10 @@ pub struct Run {
     pub is_apps_trouble: bool,
     /// For all that its worker can tell, its work lasts longer than the wait for it.
     pub may_go_on: bool,
-    /// Its queue, if it runs under the fair scheduler.
+    /// Its queue, if it needs a permit.
     pub pool: Option<Queue>,
+    pub is_judged_fairly: bool,
+    pub reporting: Option<Reporting>,
     pub process: usize,
 }
 
@@ -31,14 +33,8 @@ impl Promises {
     pub fn run_started(&mut self, mut run: Run) -> Check {
         let queued = &self.queued[&run.ticket];
         run.pool.take_if(|_| queued.envelope.event.is_stop());
-        self.runs_once(&run, &queued.envelope)?;
-        self.is_admitted(&run, &queued.envelope)?;
-        self.has_time(&run, &queued.envelope)?;
-        self.is_in_order(&run, queued)?;
-        self.heeds_stops(&run, &queued.envelope)?;
-        self.is_not_to_be_dropped(queued)?;
-        self.is_permitted(&run, &queued.envelope.event)?;
-        self.is_not_paused(&run, &queued.envelope.event)?;
+        run.is_judged_fairly &= run.pool.is_some();
+        let check = self.may_start(&run, queued);
         self.related_runs
             .entry(relation(&queued.envelope.event))
             .or_default()
@@ -46,7 +42,18 @@ impl Promises {
         self.recent_runs.retain(|at| self.runs[*at].until > run.started);
         self.recent_runs.push(self.runs.len());
         self.runs.push(run);
-        Ok(())
+        check
+    }
+
+    fn may_start(&self, run: &Run, queued: &Queued) -> Check {
+        self.runs_once(run, &queued.envelope)?;
+        self.is_admitted(run, &queued.envelope)?;
+        self.has_time(run, &queued.envelope)?;
+        self.is_in_order(run, queued)?;
+        self.heeds_stops(run, &queued.envelope)?;
+        self.is_not_to_be_dropped(queued)?;
+        self.is_permitted(run, &queued.envelope.event)?;
+        self.is_not_paused(run, &queued.envelope.event)
     }
 
     pub fn working(&self, now: Timestamp) -> impl Iterator<Item = &Run> {
@@ -124,12 +131,7 @@ impl Promises {
         if envelope.is_replay() {
             return Ok(());
         }
-        let is_stopped = self.stops.iter().any(|(conversation, stop, stored)| {
-            let is_older = event.role.message_time().is_some_and(|time| time <= *stop);
-            is_older
-                && event.conversation.as_ref().is_some_and(|it| it.as_str() == conversation)
-                && *stored < run.invoked
-        });
+        let is_stopped = self.was_stopped(envelope, run.invoked);
         promise!(!is_stopped, "Conversations: {} starts after it was stopped", event.id);
 
         let is_first_try = life.misses + life.false_starts == 0
@@ -145,6 +147,20 @@ impl Promises {
             event.id
         );
         Ok(())
+    }
+
+    pub(super) fn was_stopped(&self, envelope: &Envelope, before: Timestamp) -> bool {
+        let event = &envelope.event;
+        let replayed_at = envelope.is_replay().then(|| envelope.admitted_at.into());
+        self.stops.iter().any(|(conversation, stop, stored)| {
+            let is_older = event
+                .role
+                .message_time()
+                .is_some_and(|time| Some(time).max(replayed_at) <= Some(*stop));
+            is_older
+                && event.conversation.as_ref().is_some_and(|it| it.as_str() == conversation)
+                && *stored < before
+        })
     }
 
     /// Under `drop`, a message that came while an earlier one waited for its turn is not run.

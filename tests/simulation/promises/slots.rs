@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidegate::internal::ports::{Item, Summary, Ticket, Timestamp};
 
-use super::{Check, Promises, short};
+use super::{Check, Promises, Run, short};
 
 /// A counter item's key, a ticket in it, and when that took its slot.
 pub type Slot = (String, Ticket, Timestamp);
@@ -19,8 +19,12 @@ impl Promises {
             Vec::from_iter(slots.extract_if(.., |it, _| !holders.contains(it)).map(|it| it.0));
         holders.into_iter().for_each(|ticket| _ = slots.entry(ticket).or_insert(now));
         for ticket in freed {
-            let is_working = self.working(now).any(|run| run.ticket == ticket);
-            let is_needed = is_working && now < ticket.deadline() && !self.holds(ticket, scope);
+            // Only a run that reports back is known to go on past its ticket.
+            let counts = |run: &Run| {
+                now < ticket.deadline() || (run.reporting.is_some() && !self.switches_completion)
+            };
+            let is_working = self.working(now).any(|run| run.ticket == ticket && counts(run));
+            let is_needed = is_working && !self.holds(ticket, scope);
             promise!(
                 !is_needed,
                 "Bound: {} lost its {scope} slot while its work went on",

@@ -95,6 +95,9 @@ impl StackBuilder {
             listener.with_context(|| format!("cannot listen on port {port}; try --port"))?;
         let url = format!("http://{}", listener.local_addr()?);
         let viewer = viewer.filter(|_| is_for_samples(&variables));
+        if variables.get("CALLBACK_URL").is_none() {
+            variables.set("CALLBACK_URL", &url);
+        }
         let description = complete(&mut variables, &engines, viewer.as_ref().map(|_| &*url));
         let (settings, resources) = Settings::load(&variables, Purpose::Ingress)?;
         settings.log_warnings(&variables);

@@ -1,5 +1,6 @@
 //! An app outside this process that handles a platform's events, and how a request reaches it.
 
+mod handover;
 mod invoke;
 mod probe;
 mod run;
@@ -7,6 +8,7 @@ mod run;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use handover::Handover;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use invoke::Invoker;
 use url::Url;
@@ -29,6 +31,8 @@ pub struct Forwarder {
     profile: &'static Profile,
     target: Target,
     not_found: NotFound,
+    /// Where it reports back, if it does.
+    gate_url: Option<Url>,
     gate_id: HeaderValue,
     secrets: Secrets,
     transport: Arc<dyn Transport>,
@@ -51,6 +55,9 @@ enum NoResponse {
     NotReady(String),
     #[error("{0}")]
     Failed(Failure),
+    /// The request may have arrived.
+    #[error("{0}")]
+    Broken(Failure),
     #[error("the target did not answer in time")]
     TimedOut,
 }
@@ -64,9 +71,13 @@ impl Forwarder {
         aws: &Aws,
         clock: &Arc<dyn Clock>,
     ) -> Option<Self> {
+        let target = settings.platform(adapter).target.clone()?;
+        // A function is frozen once it has answered.
+        let callbacks = settings.callbacks.as_ref().filter(|_| matches!(target, Target::Url(_)));
         Some(Self {
             profile: platform::profile(adapter),
-            target: settings.platform(adapter).target.clone()?,
+            gate_url: callbacks.and_then(|it| it.gate_url.clone()),
+            target,
             not_found: settings.not_found,
             gate_id: settings.gate_id.clone(),
             secrets: settings.platform(adapter).secrets.clone()?,
@@ -83,7 +94,7 @@ impl Forwarder {
         event: &Event,
         signed_at: Timestamp,
     ) -> Result<Response<Bytes>, Failure> {
-        match self.forward(event, signed_at).await.map_err(Failure::retry)? {
+        match self.forward(event, signed_at, event.deadline).await.map_err(Failure::retry)? {
             TargetResponse { loss: Some(loss), .. } => Err(Failure::permanent(loss)),
             // The platform would follow it, around the gate.
             TargetResponse { response, .. } if response.status().is_redirection() => {
@@ -97,9 +108,10 @@ impl Forwarder {
         &self,
         event: &Event,
         signed_at: Timestamp,
+        answer_by: Timestamp,
     ) -> Result<TargetResponse, NoResponse> {
         let (headers, body) = self.sign(event, signed_at).map_err(NoResponse::Failed)?;
-        self.send(headers, body, event.deadline).await
+        self.send(headers, body, answer_by).await
     }
 
     async fn send(
@@ -139,10 +151,13 @@ impl Forwarder {
         let (head, body) = opened
             .ok_or(NoResponse::TimedOut)?
             .map_err(|error| {
-                let is_down = matches!(error, TransportError::Unreachable(_));
-                NoResponse::Failed(
-                    Failure::retry(format!("the target gave {error}")).with_apps_trouble(is_down),
-                )
+                let failure = Failure::retry(format!("the target gave {error}"));
+                match error {
+                    TransportError::Unreachable(_) => {
+                        NoResponse::Failed(failure.with_apps_trouble(true))
+                    }
+                    _ => NoResponse::Broken(failure),
+                }
             })?
             .into_parts();
         // An app may send its status first and work while the body is open, so that is waited for.

@@ -26,6 +26,23 @@ pub(super) enum NoHandshake {
 
 impl Forwarder {
     pub async fn probe(&self, deadline: Timestamp) -> Finding {
+        if !self.reports_back() {
+            return self.probe_app(deadline).await;
+        }
+        let callbacks = self.probe_callbacks(deadline.min(self.clock.now() + PROBE_TIMEOUT));
+        match futures::join!(self.probe_app(deadline), callbacks) {
+            (failed @ Finding::Failed(_), _) => failed,
+            (_, Err(why)) => Finding::Failed(format!(
+                "a callback did not reach the gate ({why}): CALLBACK_URL must be the gate's own address, without a route"
+            )),
+            (Finding::Good(found), Ok(())) => Finding::Good(format!(
+                "{found}, and the gate takes callbacks. `tidegate send` shows whether the app makes them"
+            )),
+            (warning, Ok(())) => warning,
+        }
+    }
+
+    async fn probe_app(&self, deadline: Timestamp) -> Finding {
         match self.profile.target_check {
             TargetCheck::Handshake { kind, .. } => self.probe_by_handshake(kind, deadline).await,
             TargetCheck::WrongSignature { sample, .. } => {

@@ -27,10 +27,23 @@ impl Forwarder {
     pub async fn run(&self, event: &Event) -> RunEnd {
         // Signed afresh, since the app checks a request's age and this one has waited.
         let started = self.clock.now();
-        let TargetResponse { response, loss } = match self.forward(event, started).await {
+        let reply = self.forward(event, started, event.deadline).await;
+        self.read(reply, event, started, event.deadline).await
+    }
+
+    pub(super) async fn read(
+        &self,
+        reply: Result<TargetResponse, NoResponse>,
+        event: &Event,
+        started: Timestamp,
+        deadline: Timestamp,
+    ) -> RunEnd {
+        let TargetResponse { response, loss } = match reply {
             Ok(reply) => reply,
             Err(NoResponse::TimedOut) => return RunEnd::timed_out(),
-            Err(NoResponse::Failed(failure)) => return RunEnd::Failed(failure),
+            Err(NoResponse::Failed(failure) | NoResponse::Broken(failure)) => {
+                return RunEnd::Failed(failure);
+            }
             Err(refusal @ NoResponse::NotReady(_)) => {
                 return RunEnd::NotStarted(refusal.to_string());
             }
@@ -50,7 +63,7 @@ impl Forwarder {
             },
             _ if is_success => RunEnd::Answered(Answer(response)),
             StatusCode::NOT_FOUND if self.has_handshake() => {
-                self.read_not_found(event, started).await
+                self.read_not_found(event, started, deadline).await
             }
             // Bolt's answer when `authorize` throws, as it does while a token store is down.
             StatusCode::UNAUTHORIZED => RunEnd::Failed(Failure::retry(answered(&response))),
@@ -65,14 +78,19 @@ impl Forwarder {
     /// A 404 is Bolt's way of saying that no listener wants the event. It is also what a wrong
     /// path gives, and a proxy with no app behind it, so the target has to show that it is the app.
     /// That is never remembered: the path can break between one event and the next.
-    async fn read_not_found(&self, event: &Event, started: Timestamp) -> RunEnd {
+    async fn read_not_found(
+        &self,
+        event: &Event,
+        started: Timestamp,
+        deadline: Timestamp,
+    ) -> RunEnd {
         if self.not_found == NotFound::Unhandled {
             return RunEnd::NoListener;
         }
         // A function is frozen once it has answered.
         let may_be_working = matches!(self.target, Target::Url(_))
             && self.clock.now().since(started) >= LATE_NOT_FOUND;
-        match (self.shake_hands(event.deadline).await, may_be_working) {
+        match (self.shake_hands(deadline).await, may_be_working) {
             (Ok(()), false) => RunEnd::NoListener,
             (Err(why), false) => RunEnd::Failed(Failure::retry(format!(
                 "the target answered 404, and failed a handshake ({why}): check the path in {}",

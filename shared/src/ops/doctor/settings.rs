@@ -26,11 +26,16 @@ pub fn each(deployment: &Deployment) -> Vec<Finding> {
 pub fn timeouts(settings: &Settings) -> Result<Finding> {
     let (handler, worker, ticket) =
         (settings.handler_timeout, settings.worker_timeout, settings.detach_timeout);
+    // What a run that times out takes, before the next may start.
+    let timed_out = match &settings.callbacks {
+        Some(callbacks) => handler + callbacks.lease,
+        None => worker,
+    };
     ensure!(
-        worker >= handler + LEAST_MARGIN,
+        settings.callbacks.is_some() || worker >= handler + LEAST_MARGIN,
         "WORKER_TIMEOUT leaves no time to record a run that uses all of HANDLER_TIMEOUT: raise it by 30 s"
     );
-    let all_attempts = worker * (settings.max_attempts - 1) + handler;
+    let all_attempts = timed_out * (settings.max_attempts - 1) + handler;
     if all_attempts > ticket {
         return Ok(Finding::Warning(format!(
             "MAX_ATTEMPTS runs that time out need {}: raise DETACH_TIMEOUT to allow them all",

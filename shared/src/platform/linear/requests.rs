@@ -1,14 +1,12 @@
 //! How Linear signs its webhooks.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use serde_json::value::RawValue;
 
-use crate::model::{Invalid, MAX_VALUES, Payload, Shape, Timestamp};
+use crate::model::{Invalid, MAX_VALUES, Payload, Shape, Timestamp, members};
 use crate::platform::verified::header;
 use crate::platform::{Secrets, hex_hmac};
 
@@ -49,8 +47,5 @@ pub fn sign(body: &[u8], secrets: &Secrets) -> HeaderMap {
 
 /// Changes the top-level `webhookTimestamp` and no other byte. None if there is none.
 pub fn restamp(body: &[u8], now: Timestamp) -> Option<Bytes> {
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
-    let old = fields.get(SENT_AT)?.get();
-    let start = old.as_ptr().addr() - body.as_ptr().addr();
-    Some([&body[..start], now.0.to_string().as_bytes(), &body[start + old.len()..]].concat().into())
+    members::replace(body, SENT_AT, &now.0.into()).map(Bytes::from)
 }

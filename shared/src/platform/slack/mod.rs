@@ -16,7 +16,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Classifier, Delivery, NotRun, Permalinks, Place, Platform, Profile, Secrets, TargetCheck,
@@ -98,6 +98,10 @@ impl Platform for Slack {
 
     fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes) {
         (requests::sign(&body, secrets, now), body)
+    }
+
+    fn with_member(&self, body: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+        requests::with_member(body, name, value)
     }
 
     fn parse(&self, body: &[u8], max_values: usize) -> Result<Payload, Invalid> {

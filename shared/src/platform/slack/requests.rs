@@ -4,7 +4,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 
-use crate::model::{Invalid, MAX_VALUES, Payload, Shape, Timestamp};
+use crate::model::{Invalid, MAX_VALUES, Payload, Shape, Timestamp, members};
 use crate::platform::verified::header;
 use crate::platform::{Secrets, hex_hmac};
 
@@ -62,6 +62,22 @@ pub fn parse(body: &[u8], max_values: usize) -> Result<Payload, Invalid> {
         Some(json) => Payload::from_json(Shape::Interaction, json.as_bytes(), max_values),
         None => Ok(Payload { shape: Shape::Command, json: fields.into() }),
     }
+}
+
+/// In a form it is a member of `payload`, or with none, a field that holds JSON.
+pub fn with_member(body: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+    if is_json(body) {
+        return members::set(body, name, value);
+    }
+    let (field, json) = match form_urlencoded::parse(body).filter(|it| it.0 == "payload").last() {
+        Some((_, json)) => ("payload", members::set(json.as_bytes(), name, value)?),
+        None => (name, value.to_string().into()),
+    };
+    let added = format!("{field}={}", String::from_iter(form_urlencoded::byte_serialize(&json)));
+    let others = body
+        .split(|byte| *byte == b'&')
+        .filter(|pair| form_urlencoded::parse(pair).any(|(name, _)| name != field));
+    Some(Vec::from_iter(others.chain([added.as_bytes()])).join(&b'&'))
 }
 
 /// The body decides, because the content type is not signed.

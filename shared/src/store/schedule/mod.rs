@@ -3,11 +3,13 @@
 //!
 //! Only the permits are exact. The rest are hints: a wrong one can delay work, and nothing worse.
 
+mod holders;
 mod lines;
 mod permits;
 mod standings;
 mod windows;
 
+use holders::{Holders, Holding};
 pub use lines::{Place, Waiter};
 pub use permits::{Fleet, Permit};
 pub use standings::Standing;

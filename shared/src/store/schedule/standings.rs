@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
-use super::permits::has_lapsed;
-use super::{FORMAT_VERSION, Schedule, StoredWindow};
+use futures::TryFutureExt;
+
+use super::{FORMAT_VERSION, Holders, Holding, Schedule, StoredWindow};
 use crate::model::{Tag, Tenant, Terms, Ticket, Timestamp};
-use crate::ports::{CallError, Item, Start, Write};
+use crate::ports::{CallError, Item, Start, Write, Written};
 
 /// A tenant with no item has not waited lately, and counts as served this long ago. If it counted
 /// as never served, a stream of such tenants could starve the others.
@@ -27,11 +28,12 @@ pub struct Standing {
     pub weight: u32,
     pub cap: Option<u32>,
     pub is_paused: bool,
-    pub runs: Vec<Ticket>,
+    pub runs: Holders,
     pub window: StoredWindow,
 }
 
 impl Standing {
+    /// `now` is from before the item was asked for.
     fn read(tenant: Tenant, tag: Tag, item: &Item, now: Timestamp) -> Self {
         Self {
             tenant,
@@ -42,7 +44,7 @@ impl Standing {
             weight: item.number("weight").unwrap_or(1).max(1) as u32,
             cap: item.number("cap").filter(|cap| *cap > 0).map(|cap| cap as u32),
             is_paused: item.time("paused_until").is_some_and(|until| now < until),
-            runs: item.tickets("runs"),
+            runs: Holders::read(item, now),
             window: StoredWindow::read(item, now),
         }
     }
@@ -53,8 +55,8 @@ impl Standing {
     }
 
     /// How many of its own permits are held.
-    pub fn permits(&self, now: Timestamp) -> u32 {
-        self.runs.iter().filter(|run| !has_lapsed(**run, now)).count() as u32
+    pub fn permits(&self) -> u32 {
+        self.runs.live().count() as u32
     }
 
     /// The most that it may run, by its cap and its window.
@@ -74,24 +76,25 @@ fn sort_key(tag: Tag, tenant: &Tenant) -> String {
 
 impl Schedule<'_> {
     pub async fn standing(&self, tenant: &Tenant) -> Result<Standing, CallError> {
-        let sort = sort_key(Tag::of_tenant(tenant), tenant);
-        Ok(self.standing_in(tenant, &self.get(&self.standings_key(), &sort).await?))
+        let Holding { key, sort } = self.holding_of(tenant);
+        self.standing_in(tenant, self.get(&key, &sort)).await
     }
 
     pub async fn all_standings(&self) -> Result<Vec<Standing>, CallError> {
-        Ok(self.standings_in(&self.query_all(&self.standings_key()).await?))
+        let asked_at = self.backend.now();
+        Ok(standings_in(&self.query_all(&self.standings_key()).await?, asked_at))
     }
 
     /// All of them if they fit a page. Otherwise that page and another from a random place, so that
     /// a decision costs the same for any number of tenants.
     pub async fn some_standings(&self) -> Result<Vec<Standing>, CallError> {
-        let key = self.standings_key();
+        let (key, asked_at) = (self.standings_key(), self.backend.now());
         let mut page = self.query(&key, Start::First, PAGE).await?;
         if let Some(end) = page.next {
             let start = Tag::from_bits(self.backend.random.bits()).to_string().max(end);
             page.items.extend(self.query(&key, Start::After(&start), PAGE).await?.items);
         }
-        Ok(self.standings_in(&page.items))
+        Ok(standings_in(&page.items, asked_at))
     }
 
     /// Says that the tenant's line has someone in it, who is back by `due_at`.
@@ -104,7 +107,7 @@ impl Schedule<'_> {
         let write = self
             .with_terms(own, update, own.is_paused.then_some(due_at + TIME_TO_RENEW))
             .value(":served", own.served_at);
-        Ok(self.standing_in(&own.tenant, &self.write(write).await?.into_item()))
+        self.standing_in(&own.tenant, self.write(write).map_ok(Written::into_item)).await
     }
 
     pub async fn note_served(&self, own: &Standing) -> Result<(), CallError> {
@@ -120,8 +123,8 @@ impl Schedule<'_> {
             .at(&seen.sort_key())
             .only_if("joined_at = :seen")
             .value(":seen", joined_at);
-        let item = self.write(write).await?.into_item();
-        self.delete_if_idle(&self.standing_in(&seen.tenant, &item)).await
+        let item = self.write(write).map_ok(Written::into_item);
+        self.delete_if_idle(&self.standing_in(&seen.tenant, item).await?).await
     }
 
     /// Takes one of the tenant's own `limit` permits.
@@ -131,23 +134,17 @@ impl Schedule<'_> {
         run: Ticket,
         limit: u32,
     ) -> Result<bool, CallError> {
-        let (key, sort) = (self.standings_key(), own.sort_key());
-        Ok(self.live_among(&key, &sort, &own.runs).await? < limit
-            && self.take(&key, &sort, run, limit).await?)
-    }
-
-    pub async fn give_back_to_tenant(&self, tenant: &Tenant, run: Ticket) -> Result<(), CallError> {
-        let sort = sort_key(Tag::of_tenant(tenant), tenant);
-        self.give_back(&self.standings_key(), &sort, &[run]).await
+        let at = self.holding_of(&own.tenant);
+        Ok(self.live_among(&at, &own.runs).await? < limit && self.take(&at, run, limit).await?)
     }
 
     /// Removes lapsed permits, and deletes the item if it then says nothing and has not changed.
     pub async fn delete_if_idle(&self, seen: &Standing) -> Result<(), CallError> {
-        let (key, sort) = (self.standings_key(), seen.sort_key());
-        let is_running = self.live_among(&key, &sort, &seen.runs).await? > 0;
+        let at = self.holding_of(&seen.tenant);
+        let is_running = self.live_among(&at, &seen.runs).await? > 0;
         if seen.is_stored && !is_running && seen.joined_at.is_none() && seen.window.is_empty() {
             let idle = "attribute_not_exists(runs) AND attribute_not_exists(joined_at) AND ";
-            self.write(seen.window.if_unchanged(Write::delete(&key).at(&sort), idle)).await?;
+            self.write(seen.window.if_unchanged(Write::delete(&at.key).at(&at.sort), idle)).await?;
         }
         Ok(())
     }
@@ -174,21 +171,29 @@ impl Schedule<'_> {
             .value(":now", self.backend.now())
     }
 
-    fn standing_in(&self, tenant: &Tenant, item: &Item) -> Standing {
-        Standing::read(tenant.clone(), Tag::of_tenant(tenant), item, self.backend.now())
+    async fn standing_in(
+        &self,
+        tenant: &Tenant,
+        item: impl Future<Output = Result<Item, CallError>>,
+    ) -> Result<Standing, CallError> {
+        let asked_at = self.backend.now();
+        Ok(Standing::read(tenant.clone(), Tag::of_tenant(tenant), &item.await?, asked_at))
     }
 
-    fn standings_in(&self, items: &[Item]) -> Vec<Standing> {
-        let now = self.backend.now();
-        let read = |item: &Item| {
-            let (tag, tenant) = item.sort_key().split_once('#')?;
-            let tag = Tag::from_bits(u128::from_str_radix(tag, 16).ok()?);
-            Some(Standing::read(tenant.parse().ok()?, tag, item, now))
-        };
-        items.iter().filter_map(read).collect()
+    pub(super) fn holding_of(&self, tenant: &Tenant) -> Holding {
+        Holding { key: self.standings_key(), sort: sort_key(Tag::of_tenant(tenant), tenant) }
     }
 
     pub(super) fn standings_key(&self) -> String {
         format!("tenants#{}", self.queue)
     }
+}
+
+fn standings_in(items: &[Item], asked_at: Timestamp) -> Vec<Standing> {
+    let read = |item: &Item| {
+        let (tag, tenant) = item.sort_key().split_once('#')?;
+        let tag = Tag::from_bits(u128::from_str_radix(tag, 16).ok()?);
+        Some(Standing::read(tenant.parse().ok()?, tag, item, asked_at))
+    };
+    items.iter().filter_map(read).collect()
 }

@@ -1,0 +1,63 @@
+//! The settings of runs that report back.
+
+use std::time::Duration;
+
+use url::Url;
+
+use super::Purpose;
+use crate::ports::Reader;
+use crate::ports::parse::{choice, parse_duration, web_url};
+
+const LONGEST_LEASE: Duration = Duration::from_secs(3600);
+
+#[derive(PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum Completion {
+    Response,
+    Callback,
+}
+
+#[derive(Clone, Debug)]
+pub struct Callbacks {
+    /// The silence that is taken for a crash, in whole seconds.
+    pub lease: Duration,
+    /// The gate's own address. Only the worker needs it.
+    pub gate_url: Option<Url>,
+}
+
+impl Callbacks {
+    pub(super) fn read(reader: &mut Reader<'_>, purpose: Purpose) -> Option<Self> {
+        let is_on =
+            reader.or("COMPLETION", "response", choice::<Completion>) == Completion::Callback;
+        // A stack that does not use them may have these names for something else.
+        let [_, gate_url] = ["HEARTBEAT_TIMEOUT", "CALLBACK_URL"].map(|name| reader.text(name));
+        if !is_on {
+            return None;
+        }
+        if gate_url.is_none() && purpose == Purpose::Worker {
+            let why = "must be set for COMPLETION=callback: deploy this release's template.yaml";
+            reader.mistake("CALLBACK_URL", why);
+        }
+        Some(Self {
+            lease: reader.or("HEARTBEAT_TIMEOUT", "60s", parse_lease),
+            gate_url: reader.optional("CALLBACK_URL", parse_gate_url),
+        })
+    }
+}
+
+fn parse_lease(text: &str) -> Result<Duration, String> {
+    match parse_duration(text)? {
+        lease if (Duration::from_secs(1)..=LONGEST_LEASE).contains(&lease) => {
+            Ok(Duration::from_secs(lease.as_secs()))
+        }
+        _ => Err(format!("{text:?} is not from 1s to 1h")),
+    }
+}
+
+fn parse_gate_url(text: &str) -> Result<Url, String> {
+    let url = web_url(text)?;
+    if url.query().or(url.fragment()).is_some() {
+        return Err("a path is added to it, so it may have no query or fragment".into());
+    }
+    Ok(url)
+}

@@ -1,0 +1,68 @@
+//! The URL to which an app reports on one run. It carries all that the ingress needs to know of the
+//! run, under a seal, so a forged one is refused with no read.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::config::Settings;
+use crate::model::{ConversationId, EventId, PlatformTime, Timestamp};
+use crate::platform::Secrets;
+use crate::ports::Queue;
+use crate::store::Permit;
+
+/// The first segment of its path.
+pub const CALLBACK_ROUTE: &str = "callback";
+
+const FORMAT_VERSION: u32 = 1;
+/// About twice the longest that is made.
+const MAX_TOKEN_BYTES: usize = 3000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Callback {
+    v: u32,
+    pub event: EventId,
+    pub queue: Queue,
+    /// It names the run, even one that needs no permit.
+    pub permit: Permit,
+    pub deadline: Timestamp,
+    /// What the app was told, which a deploy must not change.
+    pub lease_seconds: u64,
+    /// A stop in this conversation, of this time or later, ends the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stoppable: Option<(ConversationId, PlatformTime)>,
+}
+
+impl Callback {
+    pub fn new(
+        event: EventId,
+        queue: Queue,
+        permit: Permit,
+        deadline: Timestamp,
+        lease: Duration,
+    ) -> Self {
+        let (v, lease_seconds) = (FORMAT_VERSION, lease.as_secs());
+        Self { v, event, queue, permit, deadline, lease_seconds, stoppable: None }
+    }
+
+    /// None unless this stack made the token, with a secret that it still has.
+    pub fn open(token: &str, settings: &Settings) -> Option<Self> {
+        let (json, seal) = token.split_once('.').filter(|_| token.len() <= MAX_TOKEN_BYTES)?;
+        let (json, seal) = (BASE64.decode(json).ok()?, BASE64.decode(seal).ok()?);
+        let mut secrets = settings.platforms().filter_map(|it| it.secrets.as_ref());
+        secrets.find(|it| it.has_sealed(&json, &seal))?;
+        serde_json::from_slice(&json).ok().filter(|it: &Self| it.v == FORMAT_VERSION)
+    }
+
+    pub(super) fn url(&self, gate: &Url, secrets: &Secrets) -> String {
+        let json = serde_json::to_vec(self).expect("a callback is plain data");
+        let (gate, seal) = (gate.as_str().trim_end_matches('/'), secrets.seal(&json));
+        format!("{gate}/{CALLBACK_ROUTE}/{}.{}", BASE64.encode(json), BASE64.encode(seal))
+    }
+
+    pub fn lease(&self) -> Duration {
+        Duration::from_secs(self.lease_seconds)
+    }
+}

@@ -1,0 +1,81 @@
+//! Starts a run that reports back, and checks that its reports would arrive.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, StatusCode};
+use serde_json::json;
+
+use super::{Forwarder, NoResponse};
+use crate::dispatch::{Callback, RunEnd};
+use crate::handler::{Event, Failure};
+use crate::model::{EventId, Ticket, Timestamp, millis, name};
+use crate::ports::Queue;
+use crate::store::Permit;
+
+/// The member that the forwarded body gains.
+const MEMBER: &str = "tidegate";
+
+/// What the app's own answer says of such a run.
+pub enum Handover {
+    /// With the answer, which for a command may have text to show.
+    Started(RunEnd),
+    /// No work is going on, unless the app's callbacks say otherwise.
+    Refused(RunEnd),
+}
+
+impl Forwarder {
+    pub fn reports_back(&self) -> bool {
+        self.gate_url.is_some()
+    }
+
+    /// It waits for the answer until `answer_by`. The event's own deadline is the run's.
+    pub async fn hand_over(
+        &self,
+        mut event: Event,
+        callback: &Callback,
+        is_retry: bool,
+        answer_by: Timestamp,
+    ) -> Handover {
+        let (now, summary) = (self.clock.now(), &event.summary);
+        let member = json!({
+            "callback": self.callback_url(callback),
+            "lease_seconds": callback.lease_seconds,
+            "timeout_seconds": millis(callback.deadline.since(now)).div_ceil(1000),
+            "is_retry": is_retry,
+            "conversation": summary.conversation.as_ref().map(|it| name::digest(it.as_str())),
+            "is_stop": summary.is_stop(),
+        });
+        let Some(body) = event.platform().with_member(&event.body, MEMBER, &member) else {
+            return Handover::Refused(RunEnd::Failed(Failure::permanent(
+                "the body is not an object",
+            )));
+        };
+        event.body = body.into();
+        let reply = self.forward(&event, now, answer_by).await;
+        let may_have_arrived = matches!(reply, Err(NoResponse::Broken(_)));
+        match self.read(reply, &event, now, answer_by).await {
+            end @ (RunEnd::Answered(_) | RunEnd::Unfinished { .. }) => Handover::Started(end),
+            end if may_have_arrived => Handover::Started(end),
+            end => Handover::Refused(end),
+        }
+    }
+
+    /// Sends a heartbeat for a run that never was, which the gate should say is not wanted.
+    pub(super) async fn probe_callbacks(&self, deadline: Timestamp) -> Result<(), String> {
+        let (event, permit) = (EventId::existing("probe"), Permit::none(Ticket::new(deadline, 0)));
+        let callback = Callback::new(event, Queue::Main, permit, deadline, Duration::ZERO);
+        let request = Request::post(format!("{}/alive", self.callback_url(&callback)));
+        let request = request.body(Bytes::new()).map_err(|it| it.to_string())?;
+        match self.clock.until(deadline, self.transport.send(request, 1 << 16)).await {
+            Some(Ok(response)) if response.status() == StatusCode::GONE => Ok(()),
+            Some(Ok(response)) => Err(format!("it answered {}", response.status())),
+            Some(Err(error)) => Err(error.to_string()),
+            None => Err("no answer in time".into()),
+        }
+    }
+
+    fn callback_url(&self, callback: &Callback) -> String {
+        callback.url(self.gate_url.as_ref().expect("the target reports back"), &self.secrets)
+    }
+}

@@ -1,0 +1,62 @@
+"""A real Bolt app that reports back to the deployed stack, with IAM enforced."""
+
+import json
+import time
+
+from clients.gated import Gated
+from deploy.stack import OnAStack
+from helpers.platforms import Slack
+from loopback import ROOT, eventually, free_port, post
+
+WORKER_SECONDS, LEASE_SECONDS = 8, 9
+# Past the lease that its permit began with, so the ingress has to renew that too.
+RUN_SECONDS = WORKER_SECONDS + LEASE_SECONDS + 6
+
+
+class Callbacks(OnAStack, Gated):
+    @classmethod
+    def own_parameters(cls):
+        cls.app_port = free_port()
+        return {
+            "SlackTarget": f"http://127.0.0.1:{cls.app_port}/slack/events",
+            "Completion": "callback",
+            "Scheduler": "fair",
+            "MaxRunningPerTenant": "1",
+            "WorkerTimeout": str(WORKER_SECONDS),
+            "HeartbeatTimeout": f"{LEASE_SECONDS}s",
+            "HandlerTimeout": "3h",
+            "DetachTimeout": "12h",
+        }
+
+    def setUp(self):
+        Gated.setUp(self)
+        self.serve(["node", ROOT / "tests/helpers/bolt_app.js"], self.app_port)
+
+    def items(self, table):
+        return self.aws.client("dynamodb").scan(TableName=self.aws.resource(table))["Items"]
+
+    def test_a_run_outlives_its_worker_and_holds_its_conversation_and_its_permit(self):
+        worker = self.aws.client("lambda").get_function_configuration(
+            FunctionName=self.aws.resource("Worker")
+        )
+        api = self.aws.client("apigatewayv2").get_api(ApiId=self.aws.resource("Api"))
+        self.assertEqual(worker["Environment"]["Variables"]["CALLBACK_URL"], api["ApiEndpoint"])
+        # The same API, by an address that needs no name looked up.
+        gate = f"{self.aws.endpoint}/_aws/execute-api/{api['ApiId']}/$default"
+        self.enterContext(self.with_variables("Worker", CALLBACK_URL=gate))
+        checks = {it["check"]: it for it in self.tidegate("doctor")["checks"]}
+        self.assertIn("takes callbacks", checks["slack target"]["detail"])
+        self.assertEqual(post(f"{gate}/callback/forged.token/done", "", {})[0], 404)
+
+        for text, conversation in ((f"work {RUN_SECONDS}", 0), ("throw 0", 0), ("work 0", 1)):
+            self.assertEqual(self.post(Slack.message(text, conversation)), (200, ""))
+        eventually("the run", lambda: "run began" in self.log.read_text())
+        time.sleep(RUN_SECONDS - 3)
+        status = self.tidegate("status")
+        self.assertEqual((status["running"], status["waiting"]), (1, 2))
+        self.assertEqual(self.log.read_text().count("run began"), 1)
+        self.come_to_rest()
+        records = [it for it in self.items("EventsTable") if "outcome" in it]
+        ends = sorted((it["outcome"]["S"], it["attempts"]["N"]) for it in records)
+        self.assertEqual(ends, [("handled", "1"), ("handled", "1"), ("handled", "2")])
+        self.assertNotIn('"runs"', json.dumps(self.items("ScheduleTable"), default=str))

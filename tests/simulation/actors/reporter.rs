@@ -1,0 +1,178 @@
+//! An app that reports back: it answers first, sends heartbeats while it works, and posts its end.
+//! It stops when it is told to or cannot renew its lease, and is otherwise as awkward as it may be.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::channel::{mpsc, oneshot};
+use http::Request;
+use serde_json::Value;
+
+use super::Stage;
+use super::platform::INGRESS_TIMEOUT;
+use crate::promises::Heard;
+use crate::scenario::{Habit, ms};
+
+/// How long a stopped run takes to end, if it is slow to.
+const WINDING_DOWN: Duration = Duration::from_secs(15);
+
+/// The forwarded body's `tidegate` member.
+pub struct Grant {
+    callback: String,
+    pub lease: Duration,
+}
+
+pub struct RemoteRun {
+    /// Its place among the runs that the promises know of.
+    pub number: usize,
+    pub grant: Grant,
+    pub habit: Habit,
+    pub works_for: Duration,
+    /// What the app would have answered, had it answered last.
+    pub status: u16,
+    /// Lets the request be answered.
+    pub answer: oneshot::Sender<()>,
+}
+
+impl Grant {
+    pub fn in_body(body: &str) -> Option<Self> {
+        let field = form_urlencoded::parse(body.as_bytes()).find(|(name, _)| name == "tidegate");
+        let member = match field {
+            Some((_, json)) => serde_json::from_str(&json).unwrap(),
+            None => serde_json::from_str::<Value>(body).ok()?["tidegate"].take(),
+        };
+        let lease = Duration::from_secs(member["lease_seconds"].as_u64()?);
+        Some(Self { callback: member["callback"].as_str()?.to_owned(), lease })
+    }
+}
+
+impl Stage {
+    pub(super) async fn report_back(&self, runs: mpsc::UnboundedReceiver<RemoteRun>) {
+        runs.for_each_concurrent(None, async |run| {
+            self.see_through(run).await;
+            self.world.lock().remote_runs -= 1;
+        })
+        .await;
+    }
+
+    async fn see_through(&self, run: RemoteRun) {
+        let RemoteRun { number, ref grant, habit, .. } = run;
+        let mut answer =
+            Some(run.answer).filter(|_| matches!(habit, Habit::ReportsEarly | Habit::ProxyGivesUp));
+        let on_renewal = || drop(answer.take_if(|_| habit == Habit::ProxyGivesUp));
+        let is_finished = self.work(number, grant, habit, run.works_for, on_renewal).await;
+        let status = if is_finished && habit != Habit::IsKilled { run.status } else { 500 };
+        self.world.lock().run_ended(number, status);
+        let verb = match status {
+            200 => "done",
+            400 => "fail",
+            _ => "retry",
+        };
+        let post = async |verb| self.post_until_answered(number, grant, verb, status == 503).await;
+        match habit {
+            Habit::IsKilled | Habit::LosesItsReport => {}
+            Habit::ReportsLate(delay) => {
+                self.world.sleep(delay).await;
+                post("alive").await;
+                post(verb).await;
+            }
+            Habit::Repeats(delay) => {
+                let is_recorded = post(verb).await;
+                self.world.sleep(delay).await;
+                // Only what cannot be the first end may be untrue.
+                for verb in [verb, "alive", "fail", "done"].into_iter().filter(|_| is_recorded) {
+                    post(verb).await;
+                }
+            }
+            _ => _ = post(verb).await,
+        }
+    }
+
+    /// True if the work came to its own end.
+    async fn work(
+        &self,
+        number: usize,
+        grant: &Grant,
+        habit: Habit,
+        works_for: Duration,
+        mut on_renewal: impl FnMut(),
+    ) -> bool {
+        let started = self.world.now();
+        let finished_at = started + works_for;
+        let (mut stops_at, mut lapses_at) = (finished_at, started + grant.lease);
+        let mut next_heartbeat = started + grant.lease / 3;
+        loop {
+            let until = stops_at.min(lapses_at);
+            self.world.lock().promises.works_until(number, until);
+            self.world.sleep(next_heartbeat.min(until).since(self.world.now())).await;
+            let sent = self.world.now();
+            if sent >= until {
+                return until == finished_at;
+            }
+            let heard = self.post(number, grant, "alive", false).await;
+            let now = self.world.now();
+            match heard {
+                _ if now >= until => {}
+                None => next_heartbeat = now + ms(300),
+                Some(Heard::Wanted) => {
+                    (lapses_at, next_heartbeat) = (sent + grant.lease, sent + grant.lease / 3);
+                    on_renewal();
+                }
+                Some(Heard::Stopped) if habit == Habit::IsSlowToStop => {
+                    stops_at = stops_at.min(now + WINDING_DOWN);
+                    (lapses_at, next_heartbeat) = (sent + grant.lease, sent + grant.lease / 3);
+                }
+                Some(_) => stops_at = now,
+            }
+        }
+    }
+
+    /// False if it gave up.
+    async fn post_until_answered(
+        &self,
+        number: usize,
+        grant: &Grant,
+        verb: &'static str,
+        asks_to_wait: bool,
+    ) -> bool {
+        for _ in 0..5 {
+            if self.post(number, grant, verb, asks_to_wait).await.is_some() {
+                return true;
+            }
+            self.world.sleep(ms(500)).await;
+        }
+        false
+    }
+
+    async fn post(
+        &self,
+        number: usize,
+        grant: &Grant,
+        verb: &'static str,
+        asks_to_wait: bool,
+    ) -> Option<Heard> {
+        let mut request = Request::post(format!("{}/{verb}", grant.callback));
+        if asks_to_wait {
+            request = request.header("retry-after", self.scenario.asked_wait.as_secs());
+        }
+        let (ingress, sent) = (self.any_ingress(), self.world.now());
+        let answer = async {
+            self.world.lock().works_for_run(number);
+            ingress.answer(request.body(Bytes::new()).unwrap(), ingress.now()).await
+        };
+        let (id, response) = self.world.process("callback", INGRESS_TIMEOUT, answer).await;
+        let heard = response.and_then(|it| match (it.status().as_u16(), &it.body()[..]) {
+            (200, _) => Some(Heard::Wanted),
+            (410, b"stopped") => Some(Heard::Stopped),
+            (410, _) => Some(Heard::Unwanted),
+            (503, _) => None,
+            other => panic!("an answer that means nothing: {other:?}"),
+        });
+        let mut world = self.world.lock();
+        world.note(id, || format!("answers {heard:?} to {verb}"));
+        world.count(format!("callback {verb} {heard:?}"));
+        world.hold(|promises, now| promises.callback_answered(number, verb, heard, sent..now));
+        heard
+    }
+}

@@ -1,0 +1,166 @@
+//! Runs that report back, with no faults but the one that each trial is about.
+
+use std::time::Duration;
+
+use tidegate_cli::internal::Sample;
+
+use crate::scenario::{Behaviour, Habit, Planned, Scenario, ms};
+use crate::scheduling::{MOMENT, all_handled};
+use crate::traffic::{Traffic, seconds};
+use crate::world::Ending;
+use crate::{check, require};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// A message at this second, in the one thread that all of them are in.
+fn in_the_thread(sample: Sample, at: u64, runs: &[Behaviour]) -> Planned {
+    let mut event = Planned::new(sample, "T1", seconds(at), 0);
+    event.draft.conversation = Some(1);
+    Planned { runs: runs.into(), ..event }
+}
+
+/// A run, and a message that waits for it, at the template's defaults but for the timeouts.
+fn one_run_and_the_next(run: Behaviour, scheduler: &str) -> Scenario {
+    let events = vec![
+        in_the_thread(Sample::SlackMention, 0, &[run]),
+        in_the_thread(Sample::SlackMention, 1, &[]),
+    ];
+    let mut scenario = Scenario::new(20, 0, events);
+    scenario.schedule_by(scheduler);
+    scenario.report_back("60s");
+    scenario.set("WORKER_TIMEOUT", "330");
+    scenario.set("HANDLER_TIMEOUT", "4h");
+    scenario.set("DETACH_TIMEOUT", "12h");
+    scenario
+}
+
+/// From the end of the first run to the start of the second.
+fn gap(ending: &Ending) -> Duration {
+    ending.calls_to_app[1].started.saturating_sub(ending.calls_to_app[0].ended)
+}
+
+#[test]
+fn a_run_of_three_hours_takes_its_worker_for_a_moment_and_the_next_follows_at_once() {
+    for scheduler in ["fifo", "fair"] {
+        let ending = all_handled(&one_run_and_the_next(Behaviour::Succeed(3 * HOUR), scheduler));
+        let (run, gap) = (&ending.calls_to_app[0], gap(&ending));
+        let [heartbeats, receives, billed] =
+            ["callback alive Some(Wanted)", "received", "worker milliseconds"]
+                .map(|it| ending.count_of(it));
+        println!(
+            "{scheduler}: a run of {:?} sent {heartbeats} heartbeats, and the next began {gap:?} after it. The two took {receives} invocations and {billed} ms of the worker.",
+            run.ended - run.started
+        );
+        require(
+            ending.calls_to_app.len() == 2 && gap < MOMENT,
+            "Progress",
+            format!("the next waited {gap:?}"),
+        );
+        require(receives <= 4 && billed < 2000, "Progress", format!("it took {receives} receives"));
+    }
+}
+
+#[test]
+fn a_long_run_keeps_its_permits() {
+    for (scheduler, workers, cap) in [("fifo", 1, 0), ("fair", 1, 0), ("fair", 50, 1)] {
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR / 4), scheduler);
+        scenario.events[1].draft.conversation = None;
+        scenario.set("WORKER_CONCURRENCY", workers);
+        scenario.set("MAX_RUNNING_PER_TENANT", cap);
+        let gap = gap(&all_handled(&scenario));
+        require(gap < MOMENT, "Progress", format!("the permit was free for {gap:?}"));
+    }
+}
+
+#[test]
+fn a_run_outlasts_the_twelve_hours_that_a_receipt_hides_its_message() {
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(12 * HOUR - seconds(10)), "fair");
+    scenario.events.pop();
+    scenario.set("HANDLER_TIMEOUT", "12h");
+    scenario.set("HEARTBEAT_TIMEOUT", "10m");
+    let ending = all_handled(&scenario);
+    assert!(ending.count_of("visibility refused") > 0 && ending.calls_to_app.len() == 1);
+}
+
+#[test]
+fn a_message_that_heartbeats_cannot_hide_is_not_redriven() {
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR), "fifo");
+    scenario.set("HEARTBEAT_TIMEOUT", "5s");
+    let ending = all_handled(&Scenario { ignores_heartbeats: true, ..scenario });
+    assert!(ending.count_of("received") > 350);
+}
+
+#[test]
+fn a_killed_apps_run_is_retried_when_its_lease_lapses() {
+    // One dies before its first heartbeat.
+    for length in [1, 100] {
+        let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(length)), "fair");
+        let gap = gap(&all_handled(&Scenario { habits: vec![Habit::IsKilled], ..scenario }));
+        require(gap < seconds(70), "Progress", format!("it was retried after {gap:?}"));
+    }
+}
+
+#[test]
+fn a_report_that_comes_before_the_answer_ends_the_run_at_once() {
+    let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(2)), "fifo");
+    let gap = gap(&all_handled(&Scenario { habits: vec![Habit::ReportsEarly], ..scenario }));
+    require(gap < MOMENT, "Progress", format!("the next waited {gap:?}"));
+}
+
+#[test]
+fn a_stop_ends_a_run_at_its_next_heartbeat_and_it_keeps_its_place_until_it_has() {
+    for (habit, ends_by) in
+        [(Habit::IsPrompt, 34), (Habit::IsSlowToStop, 49), (Habit::LosesItsReport, 34)]
+    {
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR), "fair");
+        scenario.events[1] = in_the_thread(Sample::SlackMention, 31, &[]);
+        scenario.events.push(in_the_thread(Sample::SlackStop, 30, &[]));
+        scenario.set("HEARTBEAT_TIMEOUT", "6s");
+        scenario.set("MAX_ATTEMPTS", 1);
+        let ending = check(&Scenario { habits: vec![habit], ..scenario }, "the stop");
+        let ended = ending.calls_to_app.iter().find(|it| it.status != 200).map(|it| it.ended);
+        let outcomes = ["outcome cancelled", "outcome handled"].map(|it| ending.count_of(it));
+        let is_right = outcomes == [1, 2] && ended.is_some_and(|it| it < seconds(ends_by));
+        require(is_right, "Conversations", format!("it ended at {ended:?}, with {outcomes:?}"));
+    }
+}
+
+#[test]
+fn a_run_keeps_its_slots_until_it_learns_that_its_ticket_has_expired() {
+    let mut scenario = one_run_and_the_next(Behaviour::Hang, "fifo");
+    scenario.set("HEARTBEAT_TIMEOUT", "9m");
+    scenario.set("HANDLER_TIMEOUT", "10m");
+    scenario.set("DETACH_TIMEOUT", "10m");
+    let ended = check(&scenario, "the timeout").calls_to_app[0].ended;
+    assert!((seconds(11 * 60)..seconds(13 * 60)).contains(&ended), "{ended:?}");
+}
+
+#[test]
+fn under_fifo_every_permit_is_used_and_events_start_in_the_order_admitted() {
+    let traffic = Traffic::new(0).add("TFLOOD", 1, 40, seconds(0)..seconds(20), seconds(60)).add(
+        "TQUIET",
+        1,
+        1,
+        seconds(21)..seconds(21),
+        seconds(60),
+    );
+    let mut scenario = traffic.through(10);
+    scenario.schedule_by("fifo");
+    scenario.report_back("60s");
+    let ending = all_handled(&scenario);
+    let at_once = ending.successes().filter(|it| it.started < seconds(22)).count();
+    let wait = ending.wait("TQUIET", 1.0);
+    require(
+        at_once == 10 && wait > 120.0,
+        "Scheduler",
+        format!("{at_once} ran, and the last waited {wait} s"),
+    );
+}
+
+#[test]
+fn an_outage_that_the_app_reports_spends_no_attempt() {
+    let mut scenario = Traffic::new(0).add("T", 3, 5, ms(0)..seconds(30), seconds(5)).through(10);
+    scenario.report_back("60s");
+    scenario.app_is_down = (ms(0)..seconds(120), Behaviour::AskToWait);
+    all_handled(&scenario);
+}
