@@ -7,14 +7,15 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-# An older npm ignores a git URL's path.
-npm=(npx --yes npm@11.19.1 --silent)
-"${npm[@]}" pack "$root/infra/helpers/js"
-for source in "$scratch"/tidegate-*.tgz "git+file://$root#path:infra/helpers/js"; do
+packed=$(npm pack --silent "$root/infra/helpers/js")
+for source in "$scratch/$packed" "git+file://$root"; do
   app=$(mktemp -d -p .)
-  "${npm[@]}" install --prefix "$app" --no-audit --no-fund "$source"
+  npm install --prefix "$app" --no-audit --no-fund "$source"
+  installed=$app/node_modules/tidegate
   test "$(ls "$app/node_modules")" = tidegate
-  test -s "$app/node_modules/tidegate/index.d.ts" && test -s "$app/node_modules/tidegate/LICENSE-MIT" || exit 1
+  test "tidegate-$(node --print "require('$installed/package.json').version").tgz" = "$packed"
+  test -s "$installed/$(node --print "require('$installed/package.json').types")"
+  test -s "$installed/LICENSE-MIT"
   use='runGated({}, () => console.log("ran"))'
   test "$(cd "$app" && node --input-type=module --eval "import { runGated } from 'tidegate'; $use")" = ran
   test "$(cd "$app" && node --no-warnings --eval "const { runGated } = require('tidegate'); $use")" = ran
