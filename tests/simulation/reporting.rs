@@ -101,6 +101,15 @@ fn a_killed_apps_run_is_retried_when_its_lease_lapses() {
 }
 
 #[test]
+fn a_report_from_a_run_that_was_taken_over_does_not_end_the_next() {
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(seconds(1)), "fifo");
+    scenario.events[0].runs.push(Behaviour::Succeed(seconds(60)));
+    let ending =
+        all_handled(&Scenario { habits: vec![Habit::ReportsLate(seconds(80))], ..scenario });
+    assert_eq!(ending.count_of("callback done Some(Unwanted)"), 1);
+}
+
+#[test]
 fn a_report_that_comes_before_the_answer_ends_the_run_at_once() {
     let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(2)), "fifo");
     let gap = gap(&all_handled(&Scenario { habits: vec![Habit::ReportsEarly], ..scenario }));
