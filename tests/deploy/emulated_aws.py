@@ -59,6 +59,10 @@ class Account:
     def api_host(self) -> str:
         return f"{self.resource('Api')}.execute-api.localhost:{self.port}"
 
+    def api_url(self) -> str:
+        """The host name in the stack's output does not resolve everywhere."""
+        return f"{self.endpoint}/_aws/execute-api/{self.resource('Api')}/$default"
+
     def _add_routes(self) -> None:
         """ministack ignores the OpenAPI body that SAM makes, so its routes are added from it."""
         described = self.client("cloudformation").get_template(

@@ -77,6 +77,14 @@ class OnAStack(unittest.TestCase):
         self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
         return json.loads(run.stdout)
 
+    def doctor(self, *flags):
+        """Gives the checks that are not ok."""
+        url = self.aws.api_url()
+        arguments = [TIDEGATE, "doctor", "--stack", STACK, "--url", url, "--json", *flags]
+        run = subprocess.run(arguments, env=self.aws.variables, capture_output=True, check=False)
+        checks = json.loads(run.stdout)["checks"]
+        return {it["check"]: (it["result"], it["detail"]) for it in checks if it["result"] != "ok"}
+
     def counters(self):
         items = self.aws.client("dynamodb").scan(TableName=self.aws.resource("CountersTable"))[
             "Items"

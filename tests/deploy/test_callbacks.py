@@ -22,6 +22,8 @@ class Callbacks(OnAStack, Gated):
             "Completion": "callback",
             "Scheduler": "fair",
             "MaxRunningPerTenant": "1",
+            "WorkerConcurrency": "4",
+            "WorkerInvocations": "8",
             "WorkerTimeout": str(WORKER_SECONDS),
             "HeartbeatTimeout": f"{LEASE_SECONDS}s",
             "HandlerTimeout": "3h",
@@ -41,11 +43,9 @@ class Callbacks(OnAStack, Gated):
         )
         api = self.aws.client("apigatewayv2").get_api(ApiId=self.aws.resource("Api"))
         self.assertEqual(worker["Environment"]["Variables"]["CALLBACK_URL"], api["ApiEndpoint"])
-        # The same API, by an address that needs no name looked up.
-        gate = f"{self.aws.endpoint}/_aws/execute-api/{api['ApiId']}/$default"
+        gate = self.aws.api_url()
         self.enterContext(self.with_variables("Worker", CALLBACK_URL=gate))
-        checks = {it["check"]: it for it in self.tidegate("doctor")["checks"]}
-        self.assertIn("takes callbacks", checks["slack target"]["detail"])
+        self.assertNotIn("slack target", self.doctor())
         self.assertEqual(post(f"{gate}/callback/forged.token/done", "", {})[0], 404)
 
         for text, conversation in ((f"work {RUN_SECONDS}", 0), ("throw 0", 0), ("work 0", 1)):

@@ -4,14 +4,12 @@ tests make every call that the roles allow, so a missing permission or variable 
 
 import io
 import json
-import subprocess
 import tempfile
 import time
 import zipfile
 
-from deploy.emulated_aws import STACK
 from deploy.stack import OnAStack, Target, command, mention
-from loopback import TIDEGATE, digest, eventually
+from loopback import digest, eventually
 
 
 def echoing_function(aws):
@@ -111,14 +109,6 @@ class Deployed(OnAStack):
             self.assertEqual(self.post(mention("T6")), (200, ""))
             self.assertEqual(self.tidegate("status")["in_flight"], 0)
             self.tidegate("open")
-
-    def doctor(self, *flags):
-        # The host name in the stack's output does not resolve everywhere.
-        url = f"{self.aws.endpoint}/_aws/execute-api/{self.aws.resource('Api')}/$default"
-        arguments = [TIDEGATE, "doctor", "--stack", STACK, "--url", url, "--json", *flags]
-        run = subprocess.run(arguments, env=self.aws.variables, capture_output=True, check=False)
-        checks = json.loads(run.stdout)["checks"]
-        return {it["check"]: (it["result"], it["detail"]) for it in checks if it["result"] != "ok"}
 
     def test_doctor_checks_the_deployed_stack(self):
         results = self.doctor()
