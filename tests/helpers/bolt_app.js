@@ -1,4 +1,5 @@
-// A Bolt for JavaScript app with its default settings. With the argument `express`, it has its own receiver.
+// A Bolt for JavaScript app with its default settings. With the argument `express`, it has its own receiver,
+// and with `twice`, a mistake.
 
 import bolt from "@slack/bolt";
 import { gateBolt } from "tidegate";
@@ -9,6 +10,7 @@ const receiver = process.argv[2] === "express" ? new bolt.ExpressReceiver({ sign
 const clientOptions = { slackApiUrl: process.env.SLACK_API_URL };
 const app = new bolt.App({ token: "xoxb-test", signingSecret, receiver, clientOptions });
 gateBolt(app);
+if (process.argv[2] === "twice") gateBolt(app);
 
 // As many apps' do, it swallows the error.
 app.error(async (error) => console.log(`the app's handler saw: ${error.message}`));

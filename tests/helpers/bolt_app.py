@@ -1,7 +1,8 @@
-"""A Bolt for Python app with its default settings. With the argument `lazy`, its work is lazy."""
+"""A Bolt for Python app with its default settings, unless an argument says where it works."""
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 from wsgiref.simple_server import make_server
 
@@ -11,7 +12,11 @@ from slack_sdk import WebClient
 from tidegate import gate_bolt
 from work import HOST, PORT, say, work
 
-app = App(client=WebClient(token="xoxb-test", base_url=os.environ["SLACK_API_URL"]))
+client = WebClient(token="xoxb-test", base_url=os.environ["SLACK_API_URL"])
+if "without-a-token" in sys.argv:
+    app = App(client=client, authorize=lambda: None)
+else:
+    app = App(client=client, process_before_response="before-response" in sys.argv)
 gate_bolt(app)
 
 
@@ -26,6 +31,13 @@ def mention(event: dict[str, Any]) -> None:
 
 if "lazy" in sys.argv:
     app.event("app_mention")(ack=lambda ack: ack(), lazy=[mention])
+elif "in-middleware" in sys.argv:
+
+    def middleware(event: dict[str, Any], next: Callable[[], None]) -> None:
+        mention(event)
+        next()
+
+    app.event("app_mention", middleware=[middleware])(lambda: None)
 else:
     app.event("app_mention")(mention)
 

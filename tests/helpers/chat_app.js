@@ -17,6 +17,7 @@ const chat = new Chat({ userName: "kettle", adapters: { slack }, state: createMe
 const webhook = gateChat(chat.webhooks.slack);
 
 chat.onNewMention((_thread, message) => work(message.text));
+chat.onDirectMessage((_thread, message) => work(message.text));
 
 // It has no `ack`, so it says both things itself.
 chat.onSlashCommand("/kettle", async ({ channel }) => {

@@ -54,16 +54,8 @@ class App:
         return sorted(it["outcome"] for it in self.logged("ended"))
 
 
-class Reports(App):
-    def test_the_limit_holds_while_work_goes_on_after_the_answer(self):
-        self.start_both(WORKER_CONCURRENCY="2", MAX_DETACHED="6")
-        for number in range(6):
-            self.say("work 1", number)
-        self.assertEqual(self.send(self.platform.message("work 1", 6))[0], 503)
-        self.assertEqual(self.await_ends(6), ["handled"] * 6)
-        running = itertools.accumulate(1 if it == "began" else -1 for it in self.marks())
-        self.assertEqual((len(self.marks()), max(running)), (12, 2))
-        self.assertEqual(len(self.logged("run_started")), 6)
+class Fails(App):
+    first_error = "the model is down"
 
     def test_a_failure_runs_again_when_it_asks_to_and_a_permanent_one_does_not(self):
         self.start_both(SCHEDULER="fair")
@@ -73,10 +65,22 @@ class Reports(App):
         self.assertEqual(self.marks(), ["began", "began", "ended"] * 2 + ["began"])
         starts = [int(it) for it in re.findall(r"run began at (\d+)", self.log.read_text())]
         self.assertGreaterEqual(starts[3] - starts[2], 3000)
-        self.assertIn("the model is down", self.logged("run_failed")[0]["error"])
+        self.assertIn(self.first_error, self.logged("run_failed")[0]["error"])
         (letter,) = self.logged("dead_letter")
         self.assertEqual((letter["reason"], letter["attempts"]), ("permanent_failure", 1))
         self.assertNotIn("handler saw: try again", self.log.read_text())
+
+
+class Reports(Fails):
+    def test_the_limit_holds_while_work_goes_on_after_the_answer(self):
+        self.start_both(WORKER_CONCURRENCY="2", MAX_DETACHED="6")
+        for number in range(6):
+            self.say("work 1", number)
+        self.assertEqual(self.send(self.platform.message("work 1", 6))[0], 503)
+        self.assertEqual(self.await_ends(6), ["handled"] * 6)
+        running = itertools.accumulate(1 if it == "began" else -1 for it in self.marks())
+        self.assertEqual((len(self.marks()), max(running)), (12, 2))
+        self.assertEqual(len(self.logged("run_started")), 6)
 
     def test_a_killed_apps_run_is_retried_and_heartbeats_keep_the_next_alive(self):
         self.start_both(HEARTBEAT_TIMEOUT="2s")
@@ -130,6 +134,8 @@ class Framework(Reports):
         self.assertIn(
             self.send(self.platform.message("work 0", tidegate=grant), unsigned)[0], (400, 401)
         )
+        malformed = self.platform.message("work 0", tidegate=grant | {"timeout_seconds": "x"})
+        self.assertIn(self.send(malformed, unsigned)[0], (400, 401))
         self.send(urllib.parse.urlencode({"ssl_check": 1, "tidegate": json.dumps(grant)}), unsigned)
         self.say("work 1")
         self.await_mark("ended")
@@ -178,6 +184,17 @@ class ChatSdk(OnSlack, Gated):
     command = ("node", HERE / "chat_app.js")
     ends_of_the_unwanted = ("handled", "handled")
 
+    def test_a_direct_message_waits_for_the_one_before_it_and_spends_no_attempt(self):
+        self.start_both(MAX_ATTEMPTS="1")
+        for text in ("work 3", "work 0"):
+            body = json.loads(Slack.message(text))
+            body["event"] |= {"type": "message", "channel": "D1", "channel_type": "im"}
+            del body["event"]["thread_ts"]
+            self.assertEqual(self.send(json.dumps(body))[0], 200)
+            self.await_mark("began")
+        self.assertEqual(self.await_ends(2), ["handled"] * 2)
+        self.assertEqual(self.marks(), ["began", "ended"] * 2)
+
 
 class LinearsSdk(Framework, Gated):
     command, platform = ("node", HERE / "linear_app.js"), Linear
@@ -194,3 +211,37 @@ class PlainJavaScript(Reports, Gated):
 
 class PlainPython(Reports, Gated):
     command = (sys.executable, HERE / "plain_app.py")
+
+
+class GatedTwice(Fails, Gated):
+    command = (*BoltForJavaScript.command, "twice")
+
+
+class BoltThatAnswersLast(Fails, Gated):
+    command = (*BoltForPython.command, "before-response")
+
+
+class BoltsMiddleware(Fails, Gated):
+    command, first_error = (*BoltForPython.command, "in-middleware"), "500"
+
+
+class BoltWithNoToken(App, Gated):
+    command = (*BoltForPython.command, "without-a-token")
+
+    def test_its_200_is_not_a_success(self):
+        self.start_both(MAX_ATTEMPTS="2")
+        self.say("work 0")
+        self.assertEqual(self.await_ends(1), ["dead-lettered"])
+        self.assertIn("no token", self.logged("dead_letter")[0]["error"])
+
+
+class AsyncConsumer(App, Gated):
+    command = (sys.executable, HERE / "async_consumer.py")
+
+    def test_a_timeout_cancels_the_run_and_not_the_task_that_ran_it(self):
+        self.start_both(HANDLER_TIMEOUT="2s", MAX_ATTEMPTS="1")
+        for text in ("work 60", "work 0"):
+            self.say(text)
+        self.assertEqual(self.await_ends(2), ["dead-lettered", "handled"])
+        self.assertEqual(self.marks(), ["began", "cancelled: timed_out", "began", "ended"])
+        self.assertIn("timed out", self.logged("dead_letter")[0]["error"])

@@ -117,6 +117,20 @@ fn a_report_that_comes_before_the_answer_ends_the_run_at_once() {
 }
 
 #[test]
+fn a_quick_run_that_repeats_its_report_ends_its_event_once() {
+    for seed in 0..20 {
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(ms(1)), "fifo");
+        scenario.events.pop();
+        let ending = check(
+            &Scenario { seed, habits: vec![Habit::Repeats(ms(20))], ..scenario },
+            "the repeat",
+        );
+        let ends = ending.count_of("outcome handled");
+        require(ends == 1, "Once", format!("it ended {ends} times"));
+    }
+}
+
+#[test]
 fn a_stop_ends_a_run_at_its_next_heartbeat_and_it_keeps_its_place_until_it_has() {
     for (habit, ends_by) in
         [(Habit::IsPrompt, 34), (Habit::IsSlowToStop, 49), (Habit::LosesItsReport, 34)]

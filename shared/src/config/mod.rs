@@ -1,6 +1,7 @@
 //! Settings, checked once at start. `docs/settings.md` describes each.
 
-mod completion;
+mod callbacks;
+mod choices;
 mod limits;
 mod platform_settings;
 mod resources;
@@ -12,7 +13,8 @@ mod warnings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use completion::Callbacks;
+pub use callbacks::Callbacks;
+pub use choices::{Dispatch, NotFound, Scheduling};
 use http::HeaderValue;
 use humantime::format_duration;
 pub use platform_settings::{PlatformSettings, Target, secret_variables};
@@ -44,53 +46,6 @@ pub enum Purpose {
     Worker,
     /// The sweeper and the CLI, which are given none.
     Maintenance,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    strum::EnumString,
-    strum::VariantNames,
-    strum::Display,
-    serde::Serialize,
-)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub enum Dispatch {
-    Deferred,
-    Sync,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    strum::EnumString,
-    strum::VariantNames,
-    strum::Display,
-    serde::Serialize,
-)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub enum Scheduling {
-    /// Messages run as the queue gives them out.
-    Fifo,
-    Fair,
-}
-
-/// What a target's 404 is taken to mean, on a platform that has a handshake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "lowercase")]
-pub enum NotFound {
-    /// No listener, if the target then answers a handshake.
-    Check,
-    /// No listener, always.
-    Unhandled,
 }
 
 #[derive(Clone)]

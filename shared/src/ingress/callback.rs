@@ -112,7 +112,9 @@ impl Ingress {
             schedule.renew(&callback.permit, until).await
         };
         let hide = self.show_at(callback, &run, until + CLOCK_SKEW, deadline);
-        Ok(match (join(permit, hide).await.0?, is_stopped) {
+        let (is_permitted, hidden) = join(permit, hide).await;
+        _ = hidden.inspect_err(|it| telemetry::step_failed("set visibility", it));
+        Ok(match (is_permitted?, is_stopped) {
             (false, _) => Err(Unwanted::TakenOver),
             (true, true) => Err(Unwanted::Stopped),
             (true, false) => Ok(()),
@@ -133,7 +135,13 @@ impl Ingress {
         }
         let state = self.reports(callback, deadline).end(&report).await?;
         if let RunState::Underway(run) = &state {
-            self.show_at(callback, run, Timestamp(0), deadline).await;
+            let woken = self.show_at(callback, run, Timestamp(0), deadline).await;
+            // After an earlier end, the receipt has usually been used.
+            if let (Err(cause), true) =
+                (woken, run.report.as_ref().is_some_and(|it| it.at == report.at))
+            {
+                telemetry::step_failed("wake", &cause);
+            }
         }
         Ok(match first_end(&state) {
             Some(first) if first == said => Ok(()),
@@ -170,10 +178,9 @@ impl Ingress {
         run: &ReportingRun,
         time: Timestamp,
         deadline: Timestamp,
-    ) {
-        let Some(receipt) = &run.receipt else { return };
-        let shown = self.backend.set_visible_at(callback.queue, receipt, time, deadline).await;
-        _ = shown.inspect_err(|it| telemetry::step_failed("set visibility", it));
+    ) -> Result<(), CallError> {
+        let Some(receipt) = &run.receipt else { return Ok(()) };
+        self.backend.set_visible_at(callback.queue, receipt, time, deadline).await
     }
 
     fn reports<'a>(&'a self, callback: &'a Callback, deadline: Timestamp) -> Reports<'a> {

@@ -7,14 +7,16 @@ pub mod dead_letters;
 mod ledger;
 mod overrides;
 mod probe;
+mod record;
 mod reports;
 pub mod rules;
 mod schedule;
 
 pub use conversations::{Busy, Conversation, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
-pub use ledger::{Claim, Lease, Ledger, RECORD_LIFE, Record, Revocation, Setback};
+pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};
 pub use overrides::{Change, Overrides};
 pub use probe::{PROBE_MEMBER, PROBES_HEADER, Probe, TargetFindings};
+pub use record::{Lease, Record, Setback};
 pub use reports::{ReportingRun, Reports, RunState};
 pub use schedule::{Fleet, Permit, Place, Schedule, Standing, Waiter};

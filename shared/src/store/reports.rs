@@ -90,7 +90,8 @@ impl Reports<'_> {
     /// Says how to wake the message. The lease lasts `until`, unless the app has renewed it.
     pub async fn publish(self, receipt: &str, until: Timestamp) -> Result<RunState, CallError> {
         let assignments = "lease_until = if_not_exists(renewed_until, :until), receipt = :receipt";
-        let publish = self.update(assignments, "");
+        // Otherwise this worker is about to end the run, and a wake would bring a second.
+        let publish = self.update(assignments, "AND attribute_not_exists(run_end)");
         self.write(publish.value(":receipt", receipt).value(":until", until)).await
     }
 

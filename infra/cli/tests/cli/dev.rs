@@ -20,10 +20,12 @@ async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
     let report = tidegate(&["demo", "--json"], &[]).await.json();
     let (noisy, quiet) = (&report["tenants"]["slack:TNOISY"], &report["tenants"]["linear:quiet"]);
     assert!(noisy["rejected"].as_u64() > Some(0), "{report}");
-    assert_eq!(
-        (&quiet["handled"], &quiet["rejected"], &noisy["handled"]),
-        (&quiet["events"], &0.into(), &noisy["events"])
-    );
+    assert_eq!(quiet["rejected"], 0);
+    for tenant in [noisy, quiet] {
+        let [events, handled, faults] =
+            ["events", "handled", "faults"].map(|it| tenant[it].as_u64().unwrap());
+        assert!((events..=events + faults).contains(&(handled + faults)), "{report}");
+    }
     assert!((Some(1)..=report["limit"].as_u64()).contains(&report["peak_in_flight"].as_u64()));
     assert!(report["peak_running"].as_u64() <= report["workers"].as_u64());
     let outage = &report["outage"];

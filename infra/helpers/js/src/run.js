@@ -20,14 +20,14 @@ const LONGEST_ERROR = 1000;
  * @property {string | null} conversation
  */
 
-/** @type {AsyncLocalStorage<import("../index.js").Run>} */
+/** @type {AsyncLocalStorage<GatedRun>} */
 const current = new AsyncLocalStorage();
 
 /** @type {Set<GatedRun>} */
 const underway = new Set();
 
 /** @type {typeof import("../index.js").currentRun} */
-export const currentRun = () => current.getStore() ?? { signal: new AbortController().signal };
+export const currentRun = () => ({ signal: current.getStore()?.signal ?? new AbortController().signal });
 
 /** @type {typeof import("../index.js").runGated} */
 export const runGated = async (body, work) => {
@@ -65,13 +65,16 @@ export class GatedRun {
   }
 
   /**
-   * Undefined if no gate is waiting to hear about this body.
+   * Undefined if no gate is waiting to hear about this body, or the caller is already part of its
+   * run, as in an app that has been wrapped twice.
    *
    * @param {any} body
    */
   static of(body) {
     const grant = typeof body?.tidegate === "string" ? parseJson(body.tidegate) : body?.tidegate;
-    return typeof grant?.callback === "string" ? new GatedRun(grant) : undefined;
+    const outer = current.getStore();
+    const isNew = typeof grant?.callback === "string" && grant.callback !== (outer && outer.#grant.callback);
+    return isNew ? new GatedRun(grant) : undefined;
   }
 
   get signal() {
@@ -88,7 +91,7 @@ export class GatedRun {
    * @returns {Promise<T>}
    */
   enter(work) {
-    return current.run({ signal: this.signal }, async () => work());
+    return current.run(this, async () => work());
   }
 
   /**

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from ._errors import RetryLater, RunCancelled
+from ._errors import PermanentFailure, RetryLater, RunCancelled
 from ._post import Content, logger, post
 from ._run import GatedRun
 
@@ -33,9 +33,9 @@ _runs: WeakKeyDictionary[Any, GatedRun] = WeakKeyDictionary()
 
 
 def gate_bolt(app: App) -> App:
-    """Make Bolt's `App` or `AsyncApp` report on each event that a gate hands it. Call it once."""
+    """Make Bolt's `App` or `AsyncApp` report on each event that a gate hands it."""
     style = Async if hasattr(app, "async_dispatch") else Sync
-    setattr(app, style.dispatch_name, style.dispatch(getattr(app, style.dispatch_name)))
+    setattr(app, style.dispatch_name, style.dispatch(app, getattr(app, style.dispatch_name)))
     run_listener = app.listener_runner.run
 
     def run(request: Any, response: Any, listener_name: str, listener: Any, **rest: Any) -> Any:
@@ -63,23 +63,53 @@ def _as_parts(listener: Any, request: Any, run: GatedRun, style: "type[Sync | As
     return parts
 
 
-def _open(request: Any) -> None:
+def _open(app: Any, request: Any, style: "type[Sync | Async]") -> None:
     # Bolt answers 200 to a certificate check with no look at its signature.
     run = None if "ssl_check" in request.body else GatedRun.of(request.body)
-    if run is not None:
-        _runs[request] = run
+    if run is None:
+        return
+    _runs[request] = run
+    # Only now, since `app.error` replaces it.
+    handler = getattr(app, style.error_handler_name)
+    if not isinstance(handler, _MiddlewareErrors):
+        setattr(app, style.error_handler_name, _MiddlewareErrors(handler, style))
 
 
-def _close(request: Any, response: Any) -> Any:
-    """A middleware may have answered with no listener. The gate reads any other status itself."""
+def _close(app: Any, request: Any, response: Any) -> Any:
     run = _runs.pop(request, None)
-    if run is not None and not run.has_started:
-        if 200 <= response.status < 300:
-            run.start(parts=0)
-        elif response.status == 404:
-            # Few apps have a listener for a stop.
-            run.lease.announce()
+    if run is None:
+        return response
+    if run.has_started:
+        # Its report says how it went, and a failed answer could get there first.
+        return response if response.status < 300 else type(response)(status=200)
+    if response.status < 300:
+        # A middleware has answered. Bolt's own does so with a 200 when it finds no token.
+        is_authorized = request.context.authorize_result or _before_authorize(app)
+        run.end_at_once(None if is_authorized else LookupError("`authorize` gave no token"))
+    elif response.status == 404:
+        # Few apps have a listener for a stop.
+        run.lease.announce()
     return response
+
+
+def _before_authorize(app: Any) -> Any:
+    """The app's own middleware, which may answer before a token is looked for."""
+    return getattr(app, "_before_authorize", None) or getattr(app, "_async_before_authorize", None)
+
+
+class _MiddlewareErrors:
+    """Any other error gets a 500, and is retried. It may come before the signature's check."""
+
+    def __init__(self, handler: Any, style: "type[Sync | Async]") -> None:
+        self._handler, self._style = handler, style
+
+    def handle(self, error: Exception, request: Any, response: Any) -> Any:
+        run = _runs.get(request)
+        if run and not run.has_started and isinstance(error, RetryLater | PermanentFailure):
+            run.end_at_once(error)
+            if isinstance(error, RetryLater):
+                return self._style.do_nothing()
+        return self._handler.handle(error=error, request=request, response=response)
 
 
 def _show(body: dict[str, Any], answer: str) -> None:
@@ -108,13 +138,17 @@ def _quietly() -> contextlib.suppress:
 
 
 class Sync:
-    dispatch_name = "dispatch"
+    dispatch_name, error_handler_name = "dispatch", "_middleware_error_handler"
 
     @staticmethod
-    def dispatch(dispatch: Function) -> Function:
+    def do_nothing() -> None:
+        pass
+
+    @staticmethod
+    def dispatch(app: Any, dispatch: Function) -> Function:
         def gated(req: Any) -> Any:
-            _open(req)
-            return _close(req, dispatch(req))
+            _open(app, req, Sync)
+            return _close(app, req, dispatch(req))
 
         return gated
 
@@ -138,13 +172,17 @@ class Sync:
 
 
 class Async:
-    dispatch_name = "async_dispatch"
+    dispatch_name, error_handler_name = "async_dispatch", "_async_middleware_error_handler"
 
     @staticmethod
-    def dispatch(dispatch: Function) -> Function:
+    async def do_nothing() -> None:
+        pass
+
+    @staticmethod
+    def dispatch(app: Any, dispatch: Function) -> Function:
         async def gated(req: Any) -> Any:
-            _open(req)
-            return _close(req, await dispatch(req))
+            _open(app, req, Async)
+            return _close(app, req, await dispatch(req))
 
         return gated
 

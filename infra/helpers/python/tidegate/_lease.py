@@ -38,8 +38,10 @@ class Grant:
         try:
             member = body["tidegate"]
             member = json.loads(member) if isinstance(member, str) else member
-            return cls(**{name: member[name] for name in cls.__dataclass_fields__})
-        except (KeyError, TypeError, ValueError):
+            times = float(member["lease_seconds"]), float(member["timeout_seconds"])
+            stop = bool(member.get("is_stop")), member.get("conversation")
+            return cls(str(member["callback"]), *times, *stop)
+        except (KeyError, OverflowError, TypeError, ValueError):
             return None
 
 
@@ -47,7 +49,7 @@ class Lease:
     """Until `start` it does nothing, so it can be made before a signature is checked."""
 
     def __init__(self, grant: Grant, cancel: Callable[[str], None]) -> None:
-        self._grant, self._cancel = grant, cancel
+        self.grant, self._cancel = grant, cancel
         self._renewed_at = time.monotonic()
         self._times_out_at = self._renewed_at + grant.timeout_seconds
         self._end: tuple[str, Content] | None = None
@@ -58,7 +60,7 @@ class Lease:
     def announce(self) -> None:
         """Have the runs that a stop ends hear of it now, and not at their next heartbeats."""
         for other in _underway.copy():
-            if self._grant.is_stop and other._grant.conversation == self._grant.conversation:
+            if self.grant.is_stop and other.grant.conversation == self.grant.conversation:
                 other._alert.set()
 
     def start(self) -> None:
@@ -76,12 +78,12 @@ class Lease:
         while self._end is None:
             self._alert.wait()
             self._alert.clear()
-        self._post(*self._end, within=self._grant.lease_seconds)
+        self._post(*self._end, within=self.grant.lease_seconds)
         _underway.discard(self)
 
     def _renew(self) -> bool:
         """A lease counts from when its request was sent, so it ends here before the gate's does."""
-        lease = self._grant.lease_seconds
+        lease = self.grant.lease_seconds
         lapses_at = self._renewed_at + lease * USABLE_SHARE
         ends_at, reason = min((lapses_at, "lease_lost"), (self._times_out_at, "timed_out"))
         timer = threading.Timer(ends_at - time.monotonic(), self._cancel, [reason])
@@ -108,7 +110,7 @@ class Lease:
         is_needed: Callable[[], bool] = lambda: True,
     ) -> Answer | None:
         return post(
-            f"{self._grant.callback}/{verb}",
+            f"{self.grant.callback}/{verb}",
             content,
             what=f'"{verb}" to the gate',
             within=within,

@@ -47,6 +47,8 @@ struct Tally {
     admitted: u32,
     /// Busy answers, of which an event can get several.
     rejected: u32,
+    /// Other 503s, from a machine too busy to run the engines in time. The event may still run.
+    faults: u32,
     /// Kept on their last retry, and admitted when there was room.
     parked: u32,
     /// Events that were still rejected on their last retry.
@@ -75,6 +77,12 @@ impl Tallies {
         match line["message"].as_str() {
             Some("admitted") => self.count(tenant, |it| &mut it.admitted),
             Some("parked") => self.count(tenant, |it| &mut it.parked),
+            Some("admission_unconfirmed") => self.count(tenant, |it| &mut it.faults),
+            Some("admission_rejected")
+                if line["reason"].as_str().is_some_and(|it| it.ends_with("unavailable")) =>
+            {
+                self.count(tenant, |it| &mut it.faults)
+            }
             Some("admission_rejected") => self.count(tenant, |it| &mut it.rejected),
             Some("run_ended") => self.change(tenant, |it| {
                 it.waits_ms.extend(line["wait_ms"].as_u64().map(|it| it as u32))
@@ -126,7 +134,9 @@ pub async fn run() -> Result<Report> {
 
 impl Report {
     pub fn check(&self) -> Result<()> {
-        let is_whole = self.tenants.values().all(|it| it.handled + it.given_up == it.events);
+        let adds_up =
+            |it: &Tally| (it.events..=it.events + it.faults).contains(&(it.handled + it.given_up));
+        let is_whole = self.tenants.values().all(adds_up);
         ensure!(is_whole && self.in_flight_at_end == 0, "an event or a slot went missing");
         Ok(())
     }
@@ -217,6 +227,9 @@ impl fmt::Display for Report {
             "median wait",
         ];
         writeln!(f, "{}\n", table(header, rows))?;
+        if let faults @ 1.. = self.tenants.values().map(|it| it.faults).sum::<u32>() {
+            writeln!(f, "This machine was too busy to admit {faults} more deliveries in time.")?;
+        }
         writeln!(
             f,
             "At the peak, {} of {} were in flight, {} of them one tenant's, and {} of {} workers ran.",

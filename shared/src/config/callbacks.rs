@@ -5,17 +5,11 @@ use std::time::Duration;
 use url::Url;
 
 use super::Purpose;
+use super::choices::Completion;
 use crate::ports::Reader;
 use crate::ports::parse::{choice, parse_duration, web_url};
 
 const LONGEST_LEASE: Duration = Duration::from_secs(3600);
-
-#[derive(PartialEq, Eq, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "lowercase")]
-enum Completion {
-    Response,
-    Callback,
-}
 
 #[derive(Clone, Debug)]
 pub struct Callbacks {

@@ -1,0 +1,94 @@
+//! An event's record, as read: which ticket owns the event, who is running it, and how it ended.
+
+use super::ReportingRun;
+use crate::model::{Envelope, EventId, Outcome, Ticket, Timestamp};
+use crate::ports::Item;
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub owner: Option<Ticket>,
+    pub run: Option<Ticket>,
+    pub lease_until: Timestamp,
+    pub attempts: u32,
+    pub outcome: Option<Outcome>,
+    pub ends_as: Option<Outcome>,
+    pub finished_at: Option<Timestamp>,
+    pub last_error: Option<String>,
+    pub revoked: Vec<Ticket>,
+    pub setback: Option<Setback>,
+    /// The last run, if it reports back and no worker has acted on its end.
+    pub underway: Option<ReportingRun>,
+}
+
+impl Record {
+    /// A scan's filter for the records whose id holds `:id` or `:lower`, or whose source is `:id`.
+    pub const SEARCH_FILTER: &str = "contains(pk, :id) OR contains(pk, :lower) OR source_id = :id";
+
+    pub fn key(event_id: &EventId) -> String {
+        format!("event#{event_id}")
+    }
+
+    pub fn event_id(key: &str) -> Option<EventId> {
+        key.strip_prefix("event#").map(EventId::existing)
+    }
+
+    pub fn read(item: &Item) -> Self {
+        Self {
+            owner: item.ticket("ticket"),
+            run: item.ticket("run_id"),
+            lease_until: item.time("lease_until").unwrap_or_default(),
+            attempts: item.number("attempts").unwrap_or(0) as u32,
+            // An outcome from a later release is still an end.
+            outcome: item.text("outcome").map(|it| it.parse().unwrap_or(Outcome::Handled)),
+            ends_as: item.text("ends_as").and_then(|it| it.parse().ok()),
+            finished_at: item.time("finished_at"),
+            last_error: item.text("last_error").filter(|it| !it.is_empty()).map(str::to_owned),
+            revoked: item.tickets("revoked"),
+            setback: item
+                .time("troubled_at")
+                .map(|at| Setback { at, strikes: item.number("strikes").unwrap_or(0) as u32 }),
+            underway: ReportingRun::read(item),
+        }
+    }
+
+    /// The run that this message has left with the app, if there is one.
+    pub fn underway_for(&self, envelope: &Envelope) -> Option<(Lease, ReportingRun)> {
+        let underway = self.underway.clone().filter(|_| self.owner == Some(envelope.ticket))?;
+        Some((self.lease(envelope, underway.run), underway))
+    }
+
+    pub(super) fn lease(&self, envelope: &Envelope, run: Ticket) -> Lease {
+        let Self { attempts: attempt, ends_as, setback, .. } = *self;
+        let (key, last_error) = (Self::key(&envelope.event.id), self.last_error.clone());
+        Lease { key, run, attempt, last_error, ends_as, setback }
+    }
+}
+
+/// The right to run an event, until its run's deadline or for as long as the app renews it.
+#[derive(Debug)]
+pub struct Lease {
+    pub(super) key: String,
+    pub run: Ticket,
+    /// From 1.
+    pub attempt: u32,
+    pub last_error: Option<String>,
+    /// An earlier run has decided this, and was only waiting for its lease to lapse.
+    pub ends_as: Option<Outcome>,
+    pub setback: Option<Setback>,
+}
+
+/// An event's failures under the fair scheduler.
+#[derive(Clone, Copy, Debug)]
+pub struct Setback {
+    /// The latest.
+    pub at: Timestamp,
+    /// Those that were taken for the app's trouble, though its tenant's other events succeeded.
+    pub strikes: u32,
+}
+
+impl Lease {
+    /// Whether none of the event's runs has come before this one.
+    pub fn is_first(&self) -> bool {
+        self.attempt == 1 && self.setback.is_none()
+    }
+}
