@@ -106,6 +106,7 @@ fn a_report_from_a_run_that_was_taken_over_does_not_end_the_next() {
     scenario.events[0].runs.push(Behaviour::Succeed(seconds(60)));
     let ending =
         all_handled(&Scenario { habits: vec![Habit::ReportsLate(seconds(80))], ..scenario });
+    require(ending.successes().count() == 3, "Progress", "the retry was cut short");
     assert_eq!(ending.count_of("callback done Some(Unwanted)"), 1);
 }
 
