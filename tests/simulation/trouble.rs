@@ -114,6 +114,21 @@ fn one_broken_tenant_slows_no_other_on_an_idle_fleet() {
     require(wait < 1.0, "Scheduler", format!("another tenant waited {wait} s"));
 }
 
+/// Nothing succeeds between the first one's probe and the second one's failure.
+#[test]
+fn a_tenant_that_breaks_beside_one_that_is_held_slows_no_other() {
+    let traffic = Traffic::new(0)
+        .add("TSLOW", 1, 10, seconds(0)..seconds(0), seconds(150))
+        .add("TQUICK", 1, 1, seconds(3)..seconds(3), seconds(1))
+        .add("TWELL", 1, 10, seconds(50)..seconds(50), seconds(20))
+        .add("THELD", 1, 1, seconds(2)..seconds(2), ms(0))
+        .add("TBROKEN", 1, 1, seconds(45)..seconds(45), ms(0));
+    let mut scenario = traffic.always(2, Behaviour::Refuse).through(50);
+    scenario.set("DETACH_TIMEOUT", "10m");
+    let wait = check(&scenario, "the second broken tenant").wait("TWELL", 1.0);
+    require(wait < 1.0, "Scheduler", format!("another tenant waited {wait} s"));
+}
+
 #[test]
 fn an_app_that_hangs_is_held_after_one_round() {
     let mut scenario = Traffic::new(0).add("T", 1, 60, ms(0)..seconds(60), seconds(1)).through(20);

@@ -149,6 +149,10 @@ impl Window {
         tenant: Tag,
         was_held: bool,
     ) {
+        // While others' work goes on, a held tenant's probe must not pass for the first of two.
+        if was_held && still_running > 0 {
+            return;
+        }
         let is_alone = *self.suspect.get_or_insert(tenant) == tenant && self.hold.is_none();
         self.changed_at = trouble.ended;
         match (is_alone, was_held) {
@@ -159,11 +163,11 @@ impl Window {
                     self.slow_rounds = 0;
                 }
             }
-            (false, true) if still_running == 0 => {
+            (false, true) => {
                 self.hold_off(Trouble { is_repeat: true, retry_after: None, ..trouble }, true);
                 self.hold.iter_mut().for_each(|hold| hold.bars_held_tenants = !trouble.is_repeat);
             }
-            _ => {}
+            (true, _) => {}
         }
     }
 
@@ -266,6 +270,14 @@ mod tests {
             ["a b c d e", "a a a a a b", "a b ok c d e"].map(is_outage),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn a_held_tenants_probe_is_not_the_first_of_two_on_a_working_fleet() {
+        let mut fleet = Window::default();
+        fleet.note_tenants_trouble(trouble(1), 10, Tag::of("held"), true);
+        fleet.note_tenants_trouble(trouble(2), 10, Tag::of("other"), false);
+        assert_eq!(fleet.size, None);
     }
 
     #[test]
