@@ -1,5 +1,8 @@
 """Break each rule of the protocol in a copy of the tree, and see the simulation catch it.
 
+A build takes longer than most mutants survive. So those that change only functions' bodies share
+one build, in which each such function has a version for each of them, and a variable chooses.
+
 Usage: mutants.py [NAME ...]
 """
 
@@ -19,6 +22,18 @@ COPY = ROOT / "target" / "mutant"
 SOURCE = COPY / "shared" / "src"
 # A run stops at its first broken promise, so only a survivor pays for all of these.
 SCHEDULES = os.environ.get("SCHEDULES", "20000")
+# As rustfmt lays it out. One that returns `impl` is left out, since its versions need one type.
+FUNCTION = re.compile(
+    r"^(?P<indent> *)(?:pub\S* )?(?:async )?fn (?:(?!-> impl)[^;])*?\{\n"
+    r"(?P<body>.*?)^(?P=indent)\}$",
+    re.MULTILINE | re.DOTALL,
+)
+SWITCH = """
+static MUTANT: std::sync::LazyLock<String> =
+    std::sync::LazyLock::new(|| std::env::var("MUTANT").unwrap());
+"""
+
+Files = dict[Path, str]
 
 
 @dataclass
@@ -29,21 +44,70 @@ class Mutant:
     test: str = "seeded_schedules"
 
 
-def mutate(edit: dict[str, str]) -> None:
-    """Apply one edit. White space in the old text matches any, so reformatting does no harm."""
-    path = SOURCE / edit["file"]
-    pattern = r"\s*".join(map(re.escape, edit["old"].split()))
-    text, count = re.subn(pattern, lambda _: edit["new"], path.read_text())
-    if count != 1:
-        sys.exit(f"{edit['file']} holds {edit['old']!r} {count} times: update mutants.toml")
-    path.write_text(text)
+def mutated(mutant: Mutant) -> Files:
+    """White space in an edit's old text matches any, so reformatting does no harm."""
+    files: Files = {}
+    for edit in mutant.edits:
+        path = SOURCE / edit["file"]
+        pattern = r"\s*".join(map(re.escape, edit["old"].split()))
+        around = re.split(pattern, files.get(path) or path.read_text())
+        if (count := len(around) - 1) != 1:
+            sys.exit(f"{edit['file']} holds {edit['old']!r} {count} times: update mutants.toml")
+        files[path] = edit["new"].join(around)
+    return files
 
 
-def simulate(test: str) -> str:
+def bodies(text: str) -> list[str]:
+    return [function["body"] for function in FUNCTION.finditer(text)]
+
+
+def with_bodies(text: str, new: list[str]) -> str:
+    for function, body in reversed(list(zip(FUNCTION.finditer(text), new, strict=False))):
+        text = text[: function.start("body")] + body + text[function.end("body") :]
+    return text
+
+
+def changes_only_bodies(files: Files) -> bool:
+    return all(with_bodies(path.read_text(), bodies(text)) == text for path, text in files.items())
+
+
+def combined(mutants: dict[str, Files]) -> Files:
+    def choice(original: str, versions: dict[str, str]) -> str:
+        arms = "".join(f'"{name}" => {{{it}}}' for name, it in versions.items() if it != original)
+        return f"match crate::MUTANT.as_str() {{{arms} _ => {{{original}}}}}" if arms else original
+
+    library = SOURCE / "lib.rs"
+    files = {library: f"#![allow(warnings)]\n{library.read_text()}{SWITCH}"}
+    for path in set().union(*mutants.values()):
+        text = path.read_text()
+        versions = {name: bodies(it[path]) for name, it in mutants.items() if path in it}
+        choices = [
+            choice(body, {name: it[at] for name, it in versions.items()})
+            for at, body in enumerate(bodies(text))
+        ]
+        files[path] = with_bodies(text, choices)
+    return files
+
+
+@contextlib.contextmanager
+def written(files: Files) -> Iterator[None]:
+    originals = {path: path.read_text() for path in files}
+    for path, text in files.items():
+        path.write_text(text)
+    yield
+    for path, text in originals.items():
+        path.write_text(text)
+
+
+def simulate(mutant: Mutant) -> str:
     # The profile differs from the checkout's own, so the two never share a built library.
     command = ["cargo", "test", "--config", "profile.dev.debug=false", "--locked", "--workspace"]
-    command += ["--test", "simulation", "--", test, "--nocapture"]
-    variables = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target"), "SCHEDULES": SCHEDULES}
+    command += ["--test", "simulation", "--", mutant.test, "--nocapture"]
+    variables = os.environ | {
+        "CARGO_TARGET_DIR": str(ROOT / "target"),
+        "MUTANT": mutant.name,
+        "SCHEDULES": SCHEDULES,
+    }
     run = subprocess.run(
         command, cwd=COPY, env=variables, capture_output=True, text=True, check=False
     )
@@ -52,19 +116,8 @@ def simulate(test: str) -> str:
     return run.stdout + run.stderr
 
 
-@contextlib.contextmanager
-def applied(mutant: Mutant) -> Iterator[None]:
-    originals = {path: path.read_text() for path in (SOURCE / it["file"] for it in mutant.edits)}
-    for edit in mutant.edits:
-        mutate(edit)
-    yield
-    for path, text in originals.items():
-        path.write_text(text)
-
-
 def is_caught(mutant: Mutant) -> bool:
-    with applied(mutant):
-        found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(mutant.test))
+    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(mutant))
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
         return False
@@ -76,11 +129,7 @@ def is_caught(mutant: Mutant) -> bool:
     return expected
 
 
-def main() -> None:
-    listed = tomllib.loads((ROOT / "tests" / "simulation" / "mutants.toml").read_text())
-    names = sys.argv[1:] or list(listed)
-    if unknown := set(names) - set(listed):
-        sys.exit(f"no mutant is named {', '.join(unknown)}; there are {', '.join(listed)}")
+def copy_the_tree() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
     skipped = shutil.ignore_patterns("node_modules")
     COPY.mkdir(parents=True)
@@ -88,14 +137,26 @@ def main() -> None:
         shutil.copy(ROOT / name, COPY)
     for name in ("functions", "infra", "shared", "tests"):
         shutil.copytree(ROOT / name, COPY / name, ignore=skipped, copy_function=shutil.copy)
-    mutants = [Mutant(name, **listed[name]) for name in names]
+
+
+def main() -> None:
+    listed = tomllib.loads((ROOT / "tests" / "simulation" / "mutants.toml").read_text())
+    names = sys.argv[1:] or list(listed)
+    if unknown := set(names) - set(listed):
+        sys.exit(f"no mutant is named {', '.join(unknown)}; there are {', '.join(listed)}")
+    copy_the_tree()
+    mutants = {name: Mutant(name, **listed[name]) for name in names}
     # An edit that no longer applies is found before any time goes on builds.
-    for mutant in mutants:
-        with applied(mutant):
-            pass
-    caught = sum(map(is_caught, mutants))
-    print(f"mutants: {caught} passed, {len(names) - caught} failed")
-    sys.exit(caught != len(names))
+    edited = {name: mutated(mutant) for name, mutant in mutants.items()}
+    sharing = {name: files for name, files in edited.items() if changes_only_bodies(files)}
+    builds = [(combined(sharing), list(sharing))]
+    builds += [(files, [name]) for name, files in edited.items() if name not in sharing]
+    caught = 0
+    for files, built in builds:
+        with written(files):
+            caught += sum(is_caught(mutants[name]) for name in built)
+    print(f"mutants: {caught} passed, {len(mutants) - caught} failed")
+    sys.exit(caught != len(mutants))
 
 
 if __name__ == "__main__":

@@ -80,6 +80,19 @@ fn a_command_does_not_wait_for_the_main_pool() {
 }
 
 #[test]
+fn a_stop_does_not_wait_for_commands() {
+    let traffic = Traffic::new(0)
+        .add("TSTOP", 1, 1, seconds(5)..seconds(5), ms(10))
+        .add("T", 1, 5, ms(0)..ms(1), seconds(60))
+        .of(6, Sample::SlackStop)
+        .of(5, Sample::SlackCommand);
+    let mut scenario = traffic.through(2);
+    scenario.schedule_by("fifo");
+    let wait = all_handled(&scenario).wait("TSTOP", 1.0);
+    require(wait < 1.0, "Conversations", format!("a stop waited {wait} s"));
+}
+
+#[test]
 fn a_click_that_is_held_for_twenty_seconds_keeps_its_permit_no_longer() {
     let traffic = Traffic::new(0).add("TNEXT", 1, 1, seconds(1)..seconds(1), ms(10)).add(
         "T",
