@@ -56,6 +56,9 @@ impl Stage {
             let (scheduler, cap) =
                 if self.settings().is_fair() { ("fifo", "0") } else { ("fair", &*cap) };
             self.world.lock().count(format!("switched to {scheduler}"));
+            if self.settings().is_fair() {
+                self.world.lock().promises.switched_to_fifo();
+            }
             self.deploy([("SCHEDULER", scheduler.into()), ("MAX_RUNNING_PER_TENANT", cap.into())])
                 .await;
         }

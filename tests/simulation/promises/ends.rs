@@ -1,6 +1,6 @@
 //! Every accepted event reaches an end, and each end but a success has a reason.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tidegate::Adapter;
@@ -26,6 +26,9 @@ impl Promises {
             return Ok(());
         };
         item.tickets("revoked").into_iter().for_each(|it| self.life(it).is_revoked = true);
+        if let Some((owner, _)) = item.ticket("ticket").zip(item.ticket("reporting_run")) {
+            self.life(owner).was_claimed_to_report_back = true;
+        }
         let history = self.history(event);
         if item.text("outcome") == Some("handled") {
             promise!(
@@ -113,6 +116,7 @@ impl Promises {
             DeathReason::AttemptsSpent => {
                 let excused = runs.filter(|run| run.is_apps_trouble && run.is_judged_fairly);
                 let excused = excused.count() as u32 + life.excused_misses;
+                let excused = excused.saturating_sub(life.judged_after_a_switch);
                 let tenant = format!("{}/", dead.event.tenant);
                 let others_succeed = self.events.iter().any(|(id, it)| {
                     id.as_str().starts_with(&tenant) && (it.has_succeeded || it.has_no_listener)
@@ -125,7 +129,7 @@ impl Promises {
                 // A stop is also put off if it cannot be recorded.
                 let wait = match (
                     life.false_starts + life.faults * u32::from(dead.event.is_stop()),
-                    attempts,
+                    attempts + u32::from(life.may_have_an_unseen_run()),
                 ) {
                     (1.., _) => AFTER_A_FALSE_START,
                     (0, 1..) if self.may_be_fair => AFTER_A_PROBE,
@@ -145,6 +149,15 @@ impl Promises {
             death.reason
         );
         Ok(())
+    }
+
+    /// A report is judged by the worker that reads it, so each ticket's last run may be affected.
+    pub fn switched_to_fifo(&mut self) {
+        let last_runs = BTreeMap::from_iter(self.runs.iter().map(|run| (run.ticket, run)));
+        for (ticket, run) in last_runs {
+            let is_affected = run.reporting.is_some() && run.is_judged_fairly;
+            self.tickets.get_mut(&ticket).unwrap().judged_after_a_switch += u32::from(is_affected);
+        }
     }
 
     pub fn redriven(&mut self, envelope: &Envelope) {
@@ -195,7 +208,9 @@ impl Promises {
                 let mut runs = self.runs.iter().filter(|run| run.ticket == other.ticket);
                 let (earliest, latest) =
                     (skipped.admitted_at - CLOCK_SKEW, skipped.admitted_at + CLOCK_SKEW);
-                let overlaps = self.tickets[&other.ticket].misses > 0
+                let life = &self.tickets[&other.ticket];
+                let overlaps = life.misses > 0
+                    || life.may_have_an_unseen_run()
                     || runs.any(|run| {
                         run.until >= earliest || (run.reporting.is_some() && self.faults > 0)
                     });

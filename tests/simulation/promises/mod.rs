@@ -105,6 +105,7 @@ struct Life {
     faults: u32,
     /// SQS took its message away, perhaps while it ran.
     was_redriven: bool,
+    was_claimed_to_report_back: bool,
     may_be_queued: bool,
     is_revoked: bool,
     was_told_busy: bool,
@@ -116,6 +117,15 @@ struct Life {
     false_starts: u32,
     /// Those of the misses that the fair scheduler takes for the app's trouble.
     excused_misses: u32,
+    /// Runs that began under `fair`, and whose reports `fifo` may have judged.
+    judged_after_a_switch: u32,
+}
+
+impl Life {
+    /// To the gate, a claim that was never handed over is a run whose app is silent.
+    fn may_have_an_unseen_run(&self) -> bool {
+        self.was_claimed_to_report_back && self.faults > 0
+    }
 }
 
 #[derive(Default)]
