@@ -134,6 +134,11 @@ Parameters:
     Default: 1500ms
     AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
     Description: The quiet time that the debounce strategy waits for.
+  DmConversation:
+    Type: String
+    Default: message
+    AllowedValues: [message, channel]
+    Description: With channel, the unthreaded messages of a Slack direct-message channel are one conversation.
   MergeTwins:
     Type: String
     Default: "false"
@@ -255,6 +260,7 @@ Globals:
         PARK_TIMEOUT: !Ref ParkTimeout
         STRATEGY: !Ref Strategy
         DEBOUNCE_INTERVAL: !Ref DebounceInterval
+        DM_CONVERSATION: !Ref DmConversation
         MERGE_TWINS: !Ref MergeTwins
         DISPATCH: !Ref Dispatch
         PASS_THROUGH: !Ref PassThrough

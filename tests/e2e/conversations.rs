@@ -1,9 +1,12 @@
+use serde_json::{Value, json};
 use tidegate::internal::ops::Webhook;
 use tidegate::internal::ports::Queue;
-use tidegate::{Failure, Kind};
+use tidegate::{Bot, Event, Failure, Kind};
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_tests::app::App;
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{draft, edited, fixture, in_thread, mention};
+use tidegate_tests::fixtures::{deletion_of, draft, edited, fixture, in_thread, line, mention};
+use tidegate_tests::platforms::{replying_to, success};
 use tidegate_tests::rig::Rig;
 
 /// Which of `events` ran, in order.
@@ -176,4 +179,147 @@ async fn a_click_starts_at_once_behind_a_hundred_mentions_with_every_worker_busy
     let runs = rig.probe.started.reaches(3).await;
     assert!(matches!(runs[2].kind(), Kind::Interaction(_)));
     assert_eq!((runs.len(), rig.depth(Queue::Main).await), (3, 100));
+}
+
+/// The first of `events` is running while the rest are admitted.
+async fn behind_a_run(settings: &[(&str, &str)], events: &[Webhook]) -> Rig {
+    let rig = Rig::start(&[settings, &[("DEBOUNCE_INTERVAL", "100ms")]].concat()).await;
+    rig.probe.hold();
+    for event in events {
+        rig.admit(event).await;
+        rig.probe.started.reaches(1).await;
+    }
+    rig
+}
+
+#[tokio::test]
+async fn a_mention_gives_way_to_another_and_not_to_a_plain_line() {
+    for strategy in ["queue", "debounce"] {
+        let events = [line("a"), line("b"), in_thread("T1"), in_thread("T1"), line("c"), line("d")];
+        let rig = behind_a_run(&[("STRATEGY", strategy)], &events).await;
+        rig.settle().await;
+        assert_eq!(ran(&rig, &events), [0, 3, 5], "{strategy}");
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_is_deleted_while_it_waits_is_cancelled_and_supersedes_nothing() {
+    for strategy in ["serial", "queue"] {
+        let (running, kept, gone) = (line("a"), line("b"), line("c"));
+        let (too_late, deletion) = (deletion_of(&running), deletion_of(&gone));
+        let events = [running, kept, gone, too_late, deletion];
+        let rig = behind_a_run(&[("STRATEGY", strategy)], &events).await;
+        rig.settle().await;
+        assert_eq!(ran(&rig, &events), [0, 1, 3, 4], "{strategy}");
+        assert_eq!(rig.logs.outcomes(), ["cancelled", "handled", "handled", "handled", "handled"]);
+    }
+}
+
+#[tokio::test]
+async fn a_deletion_counts_when_the_gate_is_full_and_when_its_type_is_not_wanted() {
+    for (setting, status) in [(("MAX_DETACHED", "2"), 503), (("SLACK_EVENTS", "app_mention"), 200)]
+    {
+        let events = [in_thread("T1"), in_thread("T1")];
+        let rig = behind_a_run(&[setting], &events).await;
+        assert_eq!(rig.status(&deletion_of(&events[1])).await, status);
+        rig.settle().await;
+        assert_eq!(ran(&rig, &events), [0], "{setting:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_removed_linear_comment_and_a_slack_tombstone_are_deletions() {
+    let tombstone = edited(&fixture("slack-message-changed-root.json"), |it| {
+        it["event"]["message"]["subtype"] = "tombstone".into();
+    });
+    for (deletion, message) in [
+        (fixture("linear-comment-remove.json"), "linear-comment-create.json"),
+        (tombstone, "slack-app-mention.json"),
+    ] {
+        let rig = Rig::start(&[]).await;
+        rig.admit(&deletion).await;
+        rig.admit(&fixture(message)).await;
+        rig.settle().await;
+        assert_eq!(rig.logs.outcomes(), ["cancelled", "handled"], "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_remembers_only_its_latest_deletions() {
+    let rig = Rig::start(&[("SLACK_EVENTS", "app_mention")]).await;
+    let events = Vec::from_iter((0..34).map(|_| in_thread("T1")));
+    for event in &events {
+        rig.admit(&deletion_of(event)).await;
+    }
+    for event in &events[..3] {
+        rig.admit(event).await;
+    }
+    rig.settle().await;
+    assert_eq!(ran(&rig, &events), [0, 1]);
+}
+
+#[tokio::test]
+async fn clicks_on_one_button_take_turns_and_other_buttons_do_not_wait() {
+    let click = |message: &str, block: &str, action: &str| {
+        let payload = json!({
+            "type": "block_actions",
+            "team": { "id": "T1" },
+            "trigger_id": draft("T1").micros.to_string(),
+            "container": { "channel_id": "C1", "thread_ts": "1.0", "message_ts": message },
+            "actions": [{ "action_id": action, "block_id": block }],
+        });
+        let form =
+            form_urlencoded::byte_serialize(payload.to_string().as_bytes()).collect::<String>();
+        Webhook::new(tidegate::Adapter::Slack, format!("payload={form}"))
+    };
+    let clicks = [
+        click("2.0", "a", "yes"),
+        click("2.0", "a", "yes"),
+        click("2.0", "a", "no"),
+        click("2.0", "b", "yes"),
+        click("3.0", "a", "yes"),
+    ];
+    let rig = behind_a_run(&[], &clicks).await;
+    rig.probe.started.reaches(4).await;
+    assert!(!ran(&rig, &clicks).contains(&1));
+    rig.settle().await;
+    assert_eq!(ran(&rig, &clicks)[4..], [1]);
+}
+
+fn direct(thread: Option<&str>) -> Webhook {
+    edited(&line("hello"), |it| {
+        (it["event"]["channel"], it["event"]["channel_type"]) = ("D1".into(), "im".into());
+        it["event"]["thread_ts"] = thread.into();
+    })
+}
+
+#[tokio::test]
+async fn direct_messages_can_be_one_conversation_from_which_a_deletion_takes_one() {
+    let mut events = vec![direct(None), direct(None), direct(None), direct(Some("5.0"))];
+    events.push(deletion_of(&events[1]));
+    let rig = behind_a_run(&[("DM_CONVERSATION", "Channel")], &events).await;
+    rig.probe.started.reaches(2).await;
+    rig.settle().await;
+    assert_eq!(ran(&rig, &events), [0, 3, 2, 4]);
+
+    let rig = behind_a_run(&[], &events[..3]).await;
+    rig.probe.started.reaches(3).await;
+}
+
+#[tokio::test]
+async fn a_reply_to_a_direct_message_lands_where_the_person_wrote() {
+    let (api, bot) =
+        (App::replying([success()]).await, Bot::new(async |it: Event| it.reply("hi").await));
+    let rig = replying_to(&api, Some(bot), &[("DM_CONVERSATION", "channel")]).await;
+    let in_a_channel = fixture("slack-app-mention.json");
+    for event in [direct(None), direct(Some("5.0")), in_a_channel] {
+        rig.admit(&event).await;
+        rig.settle().await;
+    }
+    let places =
+        api.seen.all().into_iter().map(|it| json!([it.json()["channel"], it.json()["thread_ts"]]));
+    assert_eq!(
+        Value::from_iter(places),
+        json!([["D1", null], ["D1", "5.0"], ["C0GARDEN01", "1790000000.000100"]])
+    );
 }

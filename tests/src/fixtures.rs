@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tidegate::Adapter;
 use tidegate::internal::local::Settings;
 use tidegate::internal::ops::Webhook;
@@ -46,6 +46,28 @@ pub fn mention(tenant: &str) -> Webhook {
 /// A new mention, in the one thread that these share.
 pub fn in_thread(tenant: &str) -> Webhook {
     draft(tenant).in_conversation(1).build(Sample::SlackMention)
+}
+
+/// A new plain message in that thread, for the tenant `T1`.
+pub fn line(text: &str) -> Webhook {
+    Draft { text: text.into(), ..draft("T1").in_conversation(1) }.build(Sample::SlackMessage)
+}
+
+/// What Slack sends when a message is deleted.
+pub fn deletion_of(message: &Webhook) -> Webhook {
+    edited(message, |body| {
+        let (message, now) = (body["event"].take(), draft("").micros);
+        body["event_id"] = format!("EvGONE{now}").into();
+        body["event"] = json!({
+            "type": "message",
+            "subtype": "message_deleted",
+            "channel": message["channel"],
+            "channel_type": message["channel_type"],
+            "ts": format!("{}.{:06}", now / 1_000_000, now % 1_000_000),
+            "deleted_ts": message["ts"],
+            "previous_message": message,
+        });
+    })
 }
 
 /// What the ingress would make of a webhook that is work.

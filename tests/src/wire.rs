@@ -45,6 +45,8 @@ pub fn step_of(update: &str) -> &'static str {
         ("keep_until =", "tombstone"),
         ("ADD revoked", "revoke"),
         ("newest =", "raise"),
+        ("mention =", "raise"),
+        ("#deleted", "deletion"),
         ("stopped_at =", "stop"),
         ("outcome =", "finish"),
         ("lease_until =", "suspend"),

@@ -175,7 +175,9 @@ impl Gate {
         match (event.role, envelope.skippable_time()) {
             (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
             (_, Some(time)) if self.settings.strategy.keeps_only_the_newest() => {
-                self.conversations.raise_newest(event, time, deadline).await
+                self.conversations
+                    .raise_newest(event, time, platform::is_mention(event), deadline)
+                    .await
             }
             _ => Ok(()),
         }
@@ -191,15 +193,30 @@ impl Gate {
         }
     }
 
+    /// A message has gone whatever becomes of the event that says so, and it is when the gate is
+    /// full that it is likeliest to be waiting.
+    pub async fn record_deletion(&self, event: &Summary, deadline: Timestamp) {
+        if let Some(message) = &event.deletes
+            && self.settings.dispatch == Dispatch::Deferred
+            && let Err(cause) = self.conversations.note_deletion(event, message, deadline).await
+        {
+            telemetry::step_failed("tell the conversation", &cause);
+        }
+    }
+
     fn route(&self, event: &Summary) -> (Queue, Option<String>) {
         if event.is_stop() {
             return (Queue::Stops, None);
         }
-        if event.shape != Shape::Event {
-            return (Queue::Express, None);
-        }
         let in_order =
             event.conversation.as_ref().filter(|_| self.settings.strategy != Strategy::Concurrent);
+        if event.shape != Shape::Event {
+            let control = in_order.zip(event.control.as_ref());
+            return (
+                Queue::Express,
+                control.map(|(it, control)| name::digest(format!("{it}/{control}"))),
+            );
+        }
         (Queue::Main, in_order.map(|it| name::digest(it.as_str())))
     }
 

@@ -26,6 +26,9 @@ use crate::platform::{self, Delivery, Verified};
 use crate::ports::parse::{choice, duration_up_to, number};
 use crate::ports::{Queue, Reader, SettingsError, Variables};
 
+/// Why an event of a type that is not wanted is ignored.
+pub const FILTERED: &str = "filtered";
+
 /// The longest that SQS hides a message, and so the longest that work can be put off.
 const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
 
@@ -226,9 +229,7 @@ impl Settings {
 
     pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {
         Ok(match (self.platform(request.adapter).classifier)(request)? {
-            Delivery::Work(event) if self.filters_out(&event) => {
-                Delivery::Ignored(event, "filtered")
-            }
+            Delivery::Work(event) if self.filters_out(&event) => Delivery::Ignored(event, FILTERED),
             other => other,
         })
     }

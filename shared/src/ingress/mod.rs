@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::join;
 use http::{Method, Request, Response, StatusCode};
 use response::BadRequest;
 
 use crate::admission::{Budget, Gate, LiveLimits, check_open, park};
-use crate::config::Settings;
+use crate::config::{FILTERED, Settings};
 use crate::dispatch::{CALLBACK_ROUTE, Dispatcher, GATE_HEADER};
 use crate::handler::Event;
 use crate::model::{
@@ -104,13 +105,19 @@ impl Ingress {
         if *request.payload.at(PROBE_MEMBER) == true {
             return Ok(self.answer_probe(deadline).await);
         }
+        let budget = Budget::between(self.now(), deadline);
         let (event, (decision, handlers_answer)) = match self.settings.classify(&request)? {
             Delivery::Handshake(challenge) => return Ok(plain_text(StatusCode::OK, challenge)),
-            Delivery::Ignored(event, reason) => (event, (Decision::Ignored(reason), None)),
+            Delivery::Ignored(event, reason) => {
+                if reason == FILTERED {
+                    self.gate.record_deletion(&event, budget.release_by()).await;
+                }
+                (event, (Decision::Ignored(reason), None))
+            }
             Delivery::Work(summary) => {
-                let budget = Budget::between(self.now(), deadline);
                 let event = self.dispatcher.event(summary, request.body.clone(), 1, deadline);
-                let decided = self.decide(&event, &request, budget).await?;
+                let deletion = self.gate.record_deletion(&event.summary, budget.release_by());
+                let decided = join(self.decide(&event, &request, budget), deletion).await.0?;
                 self.explain_refusal(&event, &decided.0, budget).await;
                 (event.summary, decided)
             }

@@ -21,12 +21,20 @@ impl EventId {
         Self(id.to_owned())
     }
 
+    pub fn has_part(&self, part: &str) -> bool {
+        self.0.split('/').any(|it| it == part)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
 impl ConversationId {
+    pub fn ends_with(&self, part: &str) -> bool {
+        self.0.rsplit('/').next() == Some(part)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

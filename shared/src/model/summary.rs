@@ -20,6 +20,18 @@ pub struct Summary {
     /// The platform sends this message a second time as a mention, and only one of the two runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stands_for_mention: bool,
+    /// The mention that the platform also sends this message as, if the two are not merged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<EventId>,
+    /// A new message from another bot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_bot: bool,
+    /// The platform's id for the message that this event deletes. It is a part of that event's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletes: Option<String>,
+    /// A digest of the button or other control that was used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<String>,
 }
 
 /// How a delivery must be answered.
@@ -80,6 +92,10 @@ impl Summary {
             conversation: None,
             role: Role::Other,
             stands_for_mention: false,
+            twin: None,
+            is_from_bot: false,
+            deletes: None,
+            control: None,
         }
     }
 
@@ -90,6 +106,11 @@ impl Summary {
         self.conversation =
             (!conversation.is_empty()).then(|| ConversationId(name::path(&scope, conversation)));
         self
+    }
+
+    /// The same for a message and its twin.
+    pub fn message_id(&self) -> &EventId {
+        self.twin.as_ref().unwrap_or(&self.id)
     }
 
     pub fn is_stop(&self) -> bool {

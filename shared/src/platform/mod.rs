@@ -149,6 +149,15 @@ pub(crate) fn withdraws_access(event: &Summary) -> bool {
     profile(event.tenant.adapter()).withdrawal_types.contains(&&*event.kind)
 }
 
+pub(crate) fn is_mention(event: &Summary) -> bool {
+    event.stands_for_mention || has_a_mentions_type(event)
+}
+
+/// Only these reach an app that listens for nothing but mentions.
+pub(crate) fn has_a_mentions_type(event: &Summary) -> bool {
+    profile(event.tenant.adapter()).mention_types.contains(&&*event.kind)
+}
+
 /// Fails if the platform cannot have given this id, for one that an operator typed.
 pub(crate) fn check_tenant_id(tenant: &Tenant) -> Result<(), String> {
     (profile(tenant.adapter()).check_tenant_id)(tenant.id())

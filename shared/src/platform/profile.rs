@@ -27,6 +27,8 @@ pub struct Profile {
     pub(crate) other_forms: &'static [&'static str],
     /// The types that take access away from the app. They pass a block.
     pub(crate) withdrawal_types: &'static [&'static str],
+    /// The types of the messages that are addressed to the bot.
+    pub(crate) mention_types: &'static [&'static str],
 
     /// The header that numbers its retries. With none, its events are never parked.
     pub(crate) retry_header: Option<&'static str>,

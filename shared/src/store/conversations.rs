@@ -1,4 +1,7 @@
-//! Conversation records: the newest message, the latest stop, and when a handler was busy.
+//! Conversation records: the newest messages, the latest stop and deletions, and when a handler was
+//! busy.
+
+use std::cmp::Reverse;
 
 use super::RECORD_LIFE;
 use crate::model::{ConversationId, Envelope, EventId, PlatformTime, Summary, Timestamp};
@@ -6,12 +9,20 @@ use crate::ports::{Backend, CallError, Item, MAX_WRITE_DELAY, Write};
 
 const FORMAT_VERSION: u32 = 1;
 
+/// Each deleted message is an attribute, whose value is when that was learnt.
+const DELETED: &str = "deleted#";
+/// More than a burst can hold.
+const DELETIONS_KEPT: usize = 32;
+
 /// A conversation's record, as read.
 #[derive(Debug, Default)]
 pub struct Conversation {
-    /// The newest queued message's time and id.
+    /// The time and id of the newest queued message that is no mention.
     pub newest: Option<(PlatformTime, EventId)>,
+    pub newest_mention: Option<(PlatformTime, EventId)>,
     pub stopped_at: Option<PlatformTime>,
+    /// The platform's ids for messages that have been deleted, the latest first.
+    pub deleted: Vec<String>,
     pub busy: Option<Busy>,
 }
 
@@ -32,13 +43,24 @@ impl Conversation {
             let (from, until) = (item.time("busy_from")?, item.time("busy_until")?);
             Some(Busy { from, until, with: item.platform_time("busy_with")? })
         };
+        let newest =
+            |name| time(name).zip(item.text(&format!("{name}_event")).map(EventId::existing));
+        let mut deleted = Vec::from_iter(item.0.keys().filter_map(|it| it.strip_prefix(DELETED)));
+        deleted.sort_by_cached_key(|id| Reverse((item.time(&format!("{DELETED}{id}")), *id)));
         Self {
-            newest: time("newest").zip(item.text("newest_event").map(EventId::existing)),
+            newest: newest("newest"),
+            newest_mention: newest("mention"),
             stopped_at: time("stopped_at"),
+            deleted: deleted.into_iter().map(str::to_owned).collect(),
             busy: busy(),
         }
     }
 
+    pub fn has_deleted(&self, message: &EventId) -> bool {
+        self.deleted.iter().any(|id| message.has_part(id))
+    }
+
+    /// Whether a stop ends a message, even while it runs.
     pub fn cancels(&self, envelope: &Envelope) -> bool {
         envelope.stoppable_from().is_some_and(|time| self.is_stopped_since(time))
     }
@@ -72,12 +94,31 @@ impl Conversations {
         &self,
         event: &Summary,
         time: PlatformTime,
+        is_mention: bool,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let field = if is_mention { "mention" } else { "newest" };
+        let complete =
+            |write: Write| self.only_forward(write, field, time).value(":event", event.id.as_str());
+        let assignments = format!(", {field} = :time, {field}_event = :event");
+        self.write(event, &assignments, complete, deadline).await.map(drop)
+    }
+
+    pub async fn note_deletion(
+        &self,
+        event: &Summary,
+        message: &str,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
         let complete = |write: Write| {
-            self.only_forward(write, "newest", time).value(":event", event.id.as_str())
+            write.name("#deleted", &format!("{DELETED}{message}")).value(":now", self.backend.now())
         };
-        self.write(event, "newest = :time, newest_event = :event", complete, deadline).await
+        let record = self.write(event, ", #deleted = :now", complete, deadline).await?;
+        if let Some(oldest) = record.deleted.get(DELETIONS_KEPT..).and_then(<[_]>::last) {
+            let complete = |write: Write| write.name("#deleted", &format!("{DELETED}{oldest}"));
+            self.write(event, " REMOVE #deleted", complete, deadline).await?;
+        }
+        Ok(())
     }
 
     pub async fn raise_stop(
@@ -87,7 +128,7 @@ impl Conversations {
         deadline: Timestamp,
     ) -> Result<(), CallError> {
         let complete = |write: Write| self.only_forward(write, "stopped_at", time);
-        self.write(event, "stopped_at = :time", complete, deadline).await
+        self.write(event, ", stopped_at = :time", complete, deadline).await.map(drop)
     }
 
     pub async fn note_busy(
@@ -100,13 +141,8 @@ impl Conversations {
             let write = write.only_if("attribute_not_exists(busy_until) OR busy_until <= :until");
             write.value(":from", busy.from).value(":until", busy.until).value(":with", busy.with)
         };
-        self.write(
-            event,
-            "busy_from = :from, busy_until = :until, busy_with = :with",
-            complete,
-            deadline,
-        )
-        .await
+        let assignments = ", busy_from = :from, busy_until = :until, busy_with = :with";
+        self.write(event, assignments, complete, deadline).await.map(drop)
     }
 
     fn only_forward(&self, write: Write, field: &str, time: PlatformTime) -> Write {
@@ -124,21 +160,23 @@ impl Conversations {
         (self.backend.now() + MAX_WRITE_DELAY).into()
     }
 
-    /// Every write only moves its field forward, so a refusal is as good as a success.
+    /// Gives the record as it then is, whether the write was applied or refused.
     async fn write(
         &self,
         event: &Summary,
-        assignments: &str,
+        rest: &str,
         complete: impl FnOnce(Write) -> Write,
         deadline: Timestamp,
-    ) -> Result<(), CallError> {
-        let Some(key) = event.conversation.as_ref().map(key) else { return Ok(()) };
-        let write =
-            Write::update(&key, format!("SET v = :v, expires_at = :expires, {assignments}"))
-                .value(":v", FORMAT_VERSION)
-                .value(":expires", (self.backend.now() + RECORD_LIFE).seconds());
+    ) -> Result<Conversation, CallError> {
+        let Some(key) = event.conversation.as_ref().map(key) else {
+            return Ok(Conversation::default());
+        };
+        let write = Write::update(&key, format!("SET v = :v, expires_at = :expires{rest}"))
+            .value(":v", FORMAT_VERSION)
+            .value(":expires", (self.backend.now() + RECORD_LIFE).seconds());
         let write = complete(write);
-        self.backend.retry_until(deadline, || self.backend.events.write(&write)).await.map(drop)
+        let written = self.backend.retry_until(deadline, || self.backend.events.write(&write));
+        Ok(Conversation::read(&written.await?.into_item(), self.latest_plausible()))
     }
 }
 

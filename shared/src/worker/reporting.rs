@@ -98,7 +98,7 @@ impl Job<'_> {
             (ReportKind::Done, _) => RunEnd::Answered(Answer::empty()),
             (ReportKind::Unhandled, _) => RunEnd::NoListener,
             (ReportKind::Stopped, _) => RunEnd::Cancelled,
-            (ReportKind::Silent, _) if turn.is_cancelled => RunEnd::Cancelled,
+            (ReportKind::Silent, _) if turn.is_stopped => RunEnd::Cancelled,
             (ReportKind::Fail, _) => RunEnd::Failed(Failure::permanent(error)),
             (ReportKind::TimedOut, _) => RunEnd::Failed(Failure::retry(RunEnd::TIMED_OUT)),
             (ReportKind::Retry, Some(wait)) => RunEnd::Failed(Failure::retry_after(wait, error)),

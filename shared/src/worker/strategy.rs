@@ -4,6 +4,7 @@
 
 use crate::config::Settings;
 use crate::model::{Envelope, EventId, Strategy, Timestamp};
+use crate::platform;
 use crate::store::{Busy, Conversation};
 
 /// When a debounced message has waited long enough for a newer one.
@@ -12,12 +13,15 @@ pub fn quiet_at(settings: &Settings, envelope: &Envelope) -> Option<Timestamp> {
     waits.then_some(envelope.admitted_at + settings.debounce_interval)
 }
 
-/// A newer message that has been queued. A message and its twin have equal times.
+/// A newer message that has been queued, and not deleted. A message and its twin have equal times.
+/// A mention gives way only to another, since many bots answer nothing else.
 pub fn newer_message<'a>(
     envelope: &Envelope,
     conversation: &'a Conversation,
 ) -> Option<&'a EventId> {
-    let (newest, id) = conversation.newest.as_ref()?;
+    let plain = conversation.newest.iter().filter(|_| !platform::is_mention(&envelope.event));
+    let rivals = plain.chain(&conversation.newest_mention);
+    let (newest, id) = rivals.filter(|(_, id)| !conversation.has_deleted(id)).max()?;
     (*newest > envelope.skippable_time()?).then_some(id)
 }
 
@@ -58,8 +62,9 @@ mod tests {
     #[test]
     fn only_a_later_message_supersedes_and_nothing_supersedes_a_replay() {
         let is_superseded = |envelope: &Envelope, by: u64| {
-            let newest = Some((PlatformTime::from_micros(by), EventId::existing("newer")));
-            newer_message(envelope, &Conversation { newest, ..Conversation::default() }).is_some()
+            let newest_mention = Some((PlatformTime::from_micros(by), EventId::existing("newer")));
+            newer_message(envelope, &Conversation { newest_mention, ..Conversation::default() })
+                .is_some()
         };
         let mut envelope = message(10);
         assert_eq!([99, 100, 101].map(|by| is_superseded(&envelope, by)), [false, false, true]);

@@ -15,14 +15,15 @@ const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Turn {
     conversation: Conversation,
-    pub is_cancelled: bool,
+    pub is_stopped: bool,
+    is_deleted: bool,
     skip: Option<Outcome>,
 }
 
 impl Turn {
-    /// A message that has run once has begun its answer, so only a stop skips it then.
+    /// A message that has run once has begun its answer, so no strategy skips it then.
     pub fn skip(&self, is_first_run: bool) -> Option<Outcome> {
-        if self.is_cancelled {
+        if self.is_stopped || self.is_deleted {
             Some(Outcome::Cancelled)
         } else {
             self.skip.filter(|_| is_first_run)
@@ -49,7 +50,8 @@ impl Job<'_> {
             Strategy::Drop => strategy::arrived_while_busy(self.envelope, &conversation)
                 .then_some(Outcome::Dropped),
         };
-        Ok(Turn { is_cancelled: conversation.cancels(self.envelope), conversation, skip })
+        let is_deleted = conversation.has_deleted(&self.envelope.event.id);
+        Ok(Turn { is_stopped: conversation.cancels(self.envelope), is_deleted, conversation, skip })
     }
 
     /// A late retry never overlapped a message that had finished before it was admitted.

@@ -15,6 +15,11 @@ pub(super) fn classify(
     let tenant = Tenant::new(Adapter::Linear, payload.text("organizationId").unwrap_or_default());
     let mut event = Summary::new(tenant, Shape::Event, kind, action);
     event.role = role(payload, kind, action);
+    match (kind, action) {
+        ("Comment", Some("create")) => event.is_from_bot = !is_by_person(payload),
+        ("Comment", Some("remove")) => event.deletes = payload.text("data.id").map(name::part),
+        _ => {}
+    }
 
     let app = payload.text("oauthClientId").unwrap_or_default();
     let conversation = conversation(payload, kind);
@@ -63,8 +68,6 @@ fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
 fn role(payload: &Payload, kind: &str, action: Option<&str>) -> Role {
     let created = payload.text("createdAt").and_then(|it| humantime::parse_rfc3339_weak(it).ok());
     let time = created.map(|time| PlatformTime::from(Timestamp::from(time)));
-    let by_person = payload.at("data.botActor").is_null()
-        && payload.text("actor.type").is_none_or(|actor| actor.eq_ignore_ascii_case("user"));
     match (kind, action) {
         ("AgentSessionEvent", _) if payload.text("agentActivity.signal") == Some("stop") => {
             let sent = Timestamp(payload.at(SENT_AT).as_u64().unwrap_or(0));
@@ -72,9 +75,16 @@ fn role(payload: &Payload, kind: &str, action: Option<&str>) -> Role {
         }
         ("AgentSessionEvent", Some("created")) => time.map_or(Role::Other, Role::Opening),
         ("AgentSessionEvent", Some("prompted")) => time.map_or(Role::Other, Role::Message),
-        ("Comment", Some("create")) if by_person => time.map_or(Role::Other, Role::Message),
+        ("Comment", Some("create")) if is_by_person(payload) => {
+            time.map_or(Role::Other, Role::Message)
+        }
         _ => Role::Other,
     }
+}
+
+fn is_by_person(payload: &Payload) -> bool {
+    payload.at("data.botActor").is_null()
+        && payload.text("actor.type").is_none_or(|actor| actor.eq_ignore_ascii_case("user"))
 }
 
 /// Only some payloads say which user the app is; for the rest the operator must.

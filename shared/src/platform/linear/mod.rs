@@ -44,6 +44,7 @@ const PROFILE: Profile = Profile {
     default_pass_through: &[],
     other_forms: &[],
     withdrawal_types: &["OAuthApp", "OAuthAuthorization", "PermissionChange"],
+    mention_types: &[],
     retry_header: None,
     answer_headers: &[],
     required_members: &[requests::SENT_AT],

@@ -54,6 +54,7 @@ const PROFILE: Profile = Profile {
     default_pass_through: &[],
     other_forms: &[],
     withdrawal_types: &["account_closed"],
+    mention_types: &[],
     retry_header: Some("pager-retry"),
     answer_headers: &[],
     required_members: &[],

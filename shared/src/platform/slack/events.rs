@@ -1,14 +1,22 @@
 //! Slack's JSON requests: the Events API and its housekeeping.
 
 use super::authors::{is_from_bot, is_own, may_mention_bot, mentions_bot};
-use super::{installation, thread};
+use super::installation;
+use super::threads::{self, DmConversation};
 use crate::model::{Invalid, Payload, PlatformTime, Role, Shape, Summary, Tenant, Timestamp, name};
 use crate::platform::Delivery;
+
+/// The settings that say what an event is.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    pub merges_twins: bool,
+    pub dm_conversation: DmConversation,
+}
 
 pub(super) fn classify(
     payload: &Payload,
     body: &[u8],
-    merge_twins: bool,
+    Reading { merges_twins, dm_conversation }: Reading,
 ) -> Result<Delivery, Invalid> {
     let outer_kind = payload.required("type")?;
     let kind = match outer_kind {
@@ -28,21 +36,27 @@ pub(super) fn classify(
 
     event.source_id = payload.text("event_id").map(name::part);
     event.role = role(payload, kind);
-    let conversation = conversation(payload, kind);
+    event.is_from_bot = new_message(payload, kind).is_some() && is_from_bot(payload);
+    event.deletes = deleted_message(payload, kind).map(name::part);
+    let conversation = threads::conversation(payload, kind, dm_conversation);
     let event = match (new_message(payload, kind), payload.text("event_id")) {
         // An edit can add a mention, whose `app_mention` must not be taken for this one's twin.
         (Some([channel, ts]), _)
-            if merge_twins && kind == "message" && !may_mention_bot(payload) =>
+            if merges_twins && kind == "message" && !may_mention_bot(payload) =>
         {
             event.named(app, &["plain_message", channel, ts], &conversation)
         }
-        (Some([channel, ts]), _) if merge_twins => {
+        (Some([channel, ts]), _) if merges_twins => {
             // This may be the only twin that runs, so it must know what the other would.
             event.stands_for_mention = kind == "message" && mentions_bot(payload);
             event.named(app, &["message", channel, ts], &conversation)
         }
         // Slack can repeat a message under new event ids.
-        (Some([channel, ts]), _) => event.named(app, &[kind, channel, ts], &conversation),
+        (Some([channel, ts]), _) => {
+            event.twin = (kind == "message" && mentions_bot(payload))
+                .then(|| event.clone().named(app, &["app_mention", channel, ts], &[]).id);
+            event.named(app, &[kind, channel, ts], &conversation)
+        }
         (None, Some(event_id)) => event.named(app, &[event_id], &conversation),
         (None, None) => event.named(app, &[&name::digest(body)], &conversation),
     };
@@ -73,6 +87,17 @@ fn new_message<'a>(payload: &'a Payload, kind: &str) -> Option<[&'a str; 2]> {
     (matches!(kind, "message" | "app_mention") && is_post).then_some(place)
 }
 
+/// A message that has replies is not removed, but changed into a tombstone.
+fn deleted_message<'a>(payload: &'a Payload, kind: &str) -> Option<&'a str> {
+    match (kind, payload.text("event.subtype")?, payload.text("event.message.subtype")) {
+        ("message", "message_deleted", _) => {
+            payload.first(&["event.deleted_ts", "event.previous_message.ts"])
+        }
+        ("message", "message_changed", Some("tombstone")) => payload.text("event.message.ts"),
+        _ => None,
+    }
+}
+
 fn role(payload: &Payload, kind: &str) -> Role {
     if kind == "agent_session_stopped" {
         let outer_time = payload.at("event_time").as_u64().unwrap_or(0).saturating_mul(1000);
@@ -87,29 +112,4 @@ fn role(payload: &Payload, kind: &str) -> Role {
 fn parse_ts(ts: &str) -> Option<PlatformTime> {
     let (seconds, fraction) = ts.split_once('.').unwrap_or((ts, ""));
     format!("{seconds}{fraction:0<6.6}").parse().ok().map(PlatformTime::from_micros)
-}
-
-pub(super) fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
-    let channel = payload.first(&[
-        "event.channel",
-        "event.channel.id",
-        "event.item.channel",
-        "event.assistant_thread.channel_id",
-    ]);
-    let root: &[_] = match (kind, payload.text("event.subtype")) {
-        ("message", Some("message_changed" | "message_replied")) => {
-            &["event.message.thread_ts", "event.message.ts"]
-        }
-        ("message", Some("message_deleted")) => {
-            &["event.previous_message.thread_ts", "event.deleted_ts"]
-        }
-        _ => &[
-            "event.thread_ts",
-            "event.assistant_thread.thread_ts",
-            "event.item.ts",
-            "event.message_ts",
-            "event.ts",
-        ],
-    };
-    thread(channel, payload.first(root))
 }

@@ -1,5 +1,7 @@
 //! Slack's form requests: slash commands and interactions.
 
+use serde_json::json;
+
 use super::{installation, thread};
 use crate::model::{Invalid, Payload, Shape, Summary, name};
 
@@ -57,8 +59,17 @@ pub(super) fn interaction(payload: &Payload, body: &[u8]) -> Result<Summary, Inv
         "dialog_submission" | "dialog_cancellation" => &["type", "user.id", "action_ts"],
         _ => &["trigger_id"],
     };
-    let summary = Summary::new(tenant, Shape::Interaction, kind, detail);
+    let mut summary = Summary::new(tenant, Shape::Interaction, kind, detail);
+    summary.control = control(payload);
     Ok(named(summary, payload, identity, body, &conversation(payload)))
+}
+
+/// An action id can be repeated in each block of a message, and in each message of a thread.
+fn control(payload: &Payload) -> Option<String> {
+    let action = payload.first(&["actions.0.action_id", "actions.0.name"])?;
+    let holder = payload.first(&["view.id", "container.message_ts", "message.ts", "message_ts"])?;
+    let [block, value] = ["actions.0.block_id", "actions.0.value"].map(|it| payload.text(it));
+    Some(name::digest(json!([holder, block, action, value]).to_string()))
 }
 
 fn conversation(payload: &Payload) -> Vec<&str> {

@@ -3,6 +3,7 @@
 use super::forms::INTERACTION_ID;
 use crate::handler::{Command, Interaction, Kind, Message};
 use crate::model::{Payload, Role, Shape, Summary};
+use crate::platform::is_mention;
 
 pub fn of(event: &Summary, payload: &Payload) -> Kind {
     let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
@@ -24,11 +25,7 @@ pub fn of(event: &Summary, payload: &Payload) -> Kind {
             // Slack escapes `&`, `<` and `>` in what people type.
             let typed = html_escape::decode_html_entities(&text(&["event.text"])).into_owned();
             let message = Message { text: typed, user: text(&["event.user"]) };
-            if event.kind == "app_mention" || event.stands_for_mention {
-                Kind::Mention(message)
-            } else {
-                Kind::Message(message)
-            }
+            if is_mention(event) { Kind::Mention(message) } else { Kind::Message(message) }
         }
         (Shape::Event, _) => Kind::Other,
     }

@@ -10,6 +10,7 @@ mod kind;
 mod permalink;
 mod requests;
 mod split;
+mod threads;
 
 use std::sync::Arc;
 
@@ -53,6 +54,7 @@ const PROFILE: Profile = Profile {
         "tokens_revoked",
         "team_access_revoked",
     ],
+    mention_types: &["app_mention"],
     retry_header: Some("x-slack-retry-num"),
     answer_headers: &["x-slack-no-retry"],
     required_members: &[],
@@ -74,9 +76,12 @@ impl Platform for Slack {
     }
 
     fn classifier(&self, settings: &mut Reader<'_>) -> Classifier {
-        let merge_twins = settings.or("MERGE_TWINS", "false", parse::switch);
+        let reading = events::Reading {
+            merges_twins: settings.or("MERGE_TWINS", "false", parse::switch),
+            dm_conversation: settings.or("DM_CONVERSATION", "message", parse::choice),
+        };
         Arc::new(move |Verified { payload, body, .. }| match payload.shape {
-            Shape::Event => events::classify(payload, body, merge_twins),
+            Shape::Event => events::classify(payload, body, reading),
             Shape::Command => forms::command(payload, body).map(Delivery::Work),
             Shape::Interaction => forms::interaction(payload, body).map(Delivery::Work),
         })
@@ -118,7 +123,7 @@ impl Platform for Slack {
 
     fn place<'a>(&self, event: &Summary, payload: &'a Payload) -> Place<'a> {
         let path = match payload.shape {
-            Shape::Event => events::conversation(payload, &event.kind),
+            Shape::Event => threads::place(event, payload),
             Shape::Command | Shape::Interaction => forms::place(payload),
         };
         Place { channel: path.first().copied(), thread: path.get(1).copied() }

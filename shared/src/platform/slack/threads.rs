@@ -1,0 +1,72 @@
+//! Which conversation a Slack event is in, and so where a reply to it goes.
+
+use super::thread;
+use crate::model::{Payload, Summary};
+
+/// What the unthreaded messages of a direct-message channel are.
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum DmConversation {
+    /// Each begins a thread.
+    Message,
+    /// They are one conversation.
+    Channel,
+}
+
+pub(super) fn conversation<'a>(
+    payload: &'a Payload,
+    kind: &str,
+    dm_conversation: DmConversation,
+) -> Vec<&'a str> {
+    let is_one = dm_conversation == DmConversation::Channel && is_unthreaded_dm(payload, kind);
+    thread(channel(payload), root(payload, kind).filter(|_| !is_one))
+}
+
+/// It goes by the conversation that the event was admitted to, whatever the setting is now.
+pub(super) fn place<'a>(event: &Summary, payload: &'a Payload) -> Vec<&'a str> {
+    let channel = channel(payload);
+    let is_whole_channel = event.conversation.as_ref().zip(channel);
+    let is_whole_channel = is_whole_channel.is_some_and(|(it, channel)| it.ends_with(channel));
+    thread(channel, root(payload, &event.kind).filter(|_| !is_whole_channel))
+}
+
+/// Not every type of event says what its channel's type is.
+pub(super) fn is_direct(payload: &Payload) -> bool {
+    match payload.text("event.channel_type") {
+        Some(channel_type) => channel_type == "im",
+        None => channel(payload).is_some_and(|id| id.starts_with('D')),
+    }
+}
+
+fn channel(payload: &Payload) -> Option<&str> {
+    payload.first(&[
+        "event.channel",
+        "event.channel.id",
+        "event.item.channel",
+        "event.assistant_thread.channel_id",
+    ])
+}
+
+fn root<'a>(payload: &'a Payload, kind: &str) -> Option<&'a str> {
+    payload.first(match (kind, payload.text("event.subtype")) {
+        ("message", Some("message_changed" | "message_replied")) => {
+            &["event.message.thread_ts", "event.message.ts"]
+        }
+        ("message", Some("message_deleted")) => {
+            &["event.previous_message.thread_ts", "event.deleted_ts"]
+        }
+        _ => &[
+            "event.thread_ts",
+            "event.assistant_thread.thread_ts",
+            "event.item.ts",
+            "event.message_ts",
+            "event.ts",
+        ],
+    })
+}
+
+/// An edit or a deletion goes with its message, which has a `thread_ts` once it has replies.
+fn is_unthreaded_dm(payload: &Payload, kind: &str) -> bool {
+    let own_ts = payload.first(&["event.deleted_ts", "event.message.ts", "event.ts"]);
+    matches!(kind, "message" | "app_mention") && is_direct(payload) && root(payload, kind) == own_ts
+}
