@@ -127,13 +127,13 @@ Parameters:
   Strategy:
     Type: String
     Default: serial
-    AllowedValues: [serial, concurrent, queue, debounce, drop]
+    AllowedValues: [serial, concurrent, queue, debounce, burst, drop]
     Description: What happens to a message that overlaps another in its conversation.
   DebounceInterval:
     Type: String
     Default: 1500ms
     AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
-    Description: The quiet time that the debounce strategy waits for.
+    Description: The quiet time that the debounce and burst strategies wait for.
   DmConversation:
     Type: String
     Default: message
@@ -385,7 +385,7 @@ Resources:
       KeySchema: [{AttributeName: pk, KeyType: HASH}]
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
-  # Permits, lines and tenants' rules. Only an item of a line has a time to live.
+  # Permits, lines, tenants' rules and rates, and the messages of bursts, which hold users' text.
   ScheduleTable:
     Type: AWS::DynamoDB::Table
     Properties:

@@ -3,6 +3,7 @@
 mod answers;
 mod api_calls;
 mod bad_input;
+mod bursts;
 mod callbacks;
 mod control;
 mod conversations;

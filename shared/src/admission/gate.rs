@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::platform;
 use crate::ports::{Backend, CallError, Outgoing, Queue};
-use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
+use crate::store::{Bursts, Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
 use crate::telemetry;
 
 /// How often one delivery looks again at a share that racing deliveries keep using up.
@@ -165,7 +165,7 @@ impl Gate {
         Ok(envelope.ticket)
     }
 
-    /// Only after the send, so that a rejected delivery supersedes and cancels nothing.
+    /// Only after the send, so that a rejected delivery supersedes, cancels and joins nothing.
     async fn update_conversation(
         &self,
         envelope: &Envelope,
@@ -179,7 +179,10 @@ impl Gate {
                     .raise_newest(event, time, platform::is_mention(event), deadline)
                     .await
             }
-            _ => Ok(()),
+            _ => match Bursts::of(&self.backend, envelope, deadline) {
+                Some(bursts) if self.settings.strategy == Strategy::Burst => bursts.add_own().await,
+                _ => Ok(()),
+            },
         }
     }
 

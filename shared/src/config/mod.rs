@@ -88,10 +88,16 @@ impl Settings {
         let mut reader = Reader::new(variables);
         let (settings, resources) =
             (Self::read(&mut reader, purpose), Resources::read(&mut reader));
-        if settings.uses_permits() && resources.schedule_table.is_none() {
-            let feature = if settings.is_fair() { "SCHEDULER=fair" } else { "COMPLETION=callback" };
-            let why = format!("must be set for {feature}: deploy this release's template.yaml");
-            reader.mistake("SCHEDULE_TABLE", why);
+        let needs = [
+            (settings.is_fair(), "SCHEDULER=fair", "SCHEDULE_TABLE"),
+            (settings.callbacks.is_some(), "COMPLETION=callback", "SCHEDULE_TABLE"),
+            (settings.strategy == Strategy::Burst, "STRATEGY=burst", "SCHEDULE_TABLE"),
+        ];
+        for (is_on, feature, resource) in needs {
+            if is_on && variables.get(resource).is_none() {
+                let why = format!("must be set for {feature}: deploy this release's template.yaml");
+                reader.mistake(resource, why);
+            }
         }
         reader.finish((settings, resources))
     }
@@ -184,7 +190,7 @@ impl Settings {
                 reader.mistake("HANDLER_TIMEOUT", why);
             }
         }
-        if self.strategy == Strategy::Debounce && self.debounce_interval >= self.detach_timeout {
+        if self.strategy.waits_for_quiet() && self.debounce_interval >= self.detach_timeout {
             reader.mistake("DEBOUNCE_INTERVAL", "every message would outlast DETACH_TIMEOUT");
         }
         if self.limits.running_per_tenant > 0

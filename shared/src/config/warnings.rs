@@ -4,7 +4,7 @@
 use humantime::format_duration;
 
 use super::{PlatformSettings, Settings, secret_variables};
-use crate::model::{SettingWarning, Strategy};
+use crate::model::SettingWarning;
 use crate::platform;
 use crate::ports::Variables;
 use crate::ports::parse::{check_list_end, parse_duration};
@@ -49,8 +49,8 @@ impl Settings {
     fn waits_that_outlast_a_ticket(&self) -> impl Iterator<Item = SettingWarning> {
         let longest = self.longest_wait();
         let window = format!("a run must start within {} of admission", format_duration(longest));
-        let debounce = (self.strategy == Strategy::Debounce && self.debounce_interval >= longest)
-            .then(|| {
+        let debounce =
+            (self.strategy.waits_for_quiet() && self.debounce_interval >= longest).then(|| {
                 warning(
                     "DEBOUNCE_INTERVAL",
                     format!("{window}, so every message would expire: lower it"),

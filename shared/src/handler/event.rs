@@ -22,6 +22,8 @@ pub struct Event {
     /// Parsed on first use, which for a forwarded event is never.
     pub(crate) payload: Arc<OnceLock<Payload>>,
     pub(crate) api: Arc<ApiAccess>,
+    /// Empty unless the run is a burst's.
+    pub(crate) burst: Vec<Event>,
 }
 
 /// What an event needs to call its platform's API.
@@ -43,7 +45,7 @@ impl Event {
         deadline: Timestamp,
         api: Arc<ApiAccess>,
     ) -> Self {
-        Self { summary, body, attempt, deadline, payload: Arc::default(), api }
+        Self { summary, body, attempt, deadline, payload: Arc::default(), api, burst: Vec::new() }
     }
 
     /// The same for every delivery and attempt of the event, so it serves as an idempotency key.
@@ -69,6 +71,24 @@ impl Event {
     /// The request's body, byte for byte.
     pub fn body(&self) -> &[u8] {
         &self.body
+    }
+
+    /// Every message that this run answers, oldest first. Without `STRATEGY=burst`, and for what is
+    /// not a person's message, that is only the event itself.
+    ///
+    /// ```
+    /// use tidegate::{Event, Failure, Kind};
+    ///
+    /// async fn handler(event: Event) -> Result<(), Failure> {
+    ///     let lines = event.burst().iter().filter_map(|it| match it.kind() {
+    ///         Kind::Mention(message) | Kind::Message(message) => Some(message.text),
+    ///         _ => None,
+    ///     });
+    ///     event.reply(format!("You wrote {} lines.", lines.count())).await
+    /// }
+    /// ```
+    pub fn burst(&self) -> &[Self] {
+        if self.burst.is_empty() { std::slice::from_ref(self) } else { &self.burst }
     }
 }
 

@@ -85,6 +85,8 @@ pub enum Outcome {
     Unhandled,
     Duplicate,
     Superseded,
+    /// A run that succeeded saw it in its burst.
+    Batched,
     Dropped,
     Cancelled,
     DeadLettered,

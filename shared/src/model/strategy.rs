@@ -13,11 +13,17 @@ pub enum Strategy {
     Queue,
     /// As `Queue`, after a quiet interval.
     Debounce,
+    /// After a quiet interval, one run sees all that wait.
+    Burst,
     /// Those admitted while another waits or runs do not run.
     Drop,
 }
 
 impl Strategy {
+    pub fn waits_for_quiet(self) -> bool {
+        matches!(self, Self::Debounce | Self::Burst)
+    }
+
     pub fn keeps_only_the_newest(self) -> bool {
         matches!(self, Self::Queue | Self::Debounce)
     }

@@ -55,6 +55,7 @@ pub struct EventBuilder {
     adapter: Adapter,
     body: Vec<u8>,
     attempt: u32,
+    burst: Vec<Vec<u8>>,
     time_left: Duration,
     on_call: Box<OnCall>,
 }
@@ -66,6 +67,7 @@ impl Event {
         EventBuilder {
             adapter,
             body: body.into(),
+            burst: Vec::new(),
             attempt: 1,
             time_left: TIME_LEFT,
             on_call: Box::new(|_, _| None),
@@ -77,6 +79,11 @@ impl EventBuilder {
     /// Which run this is. The default is 1.
     pub fn attempt(self, attempt: u32) -> Self {
         Self { attempt, ..self }
+    }
+
+    /// The bodies that [`Event::burst`] gives, oldest first. The event's own should be among them.
+    pub fn burst(self, bodies: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
+        Self { burst: bodies.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// How far ahead [`Event::deadline`] is. The default is five minutes.
@@ -98,27 +105,32 @@ impl EventBuilder {
 
     /// Fails if Tidegate, with its default settings, would not give this body to a handler.
     pub fn build(self) -> Result<Event, Failure> {
-        let Self { adapter, body, attempt, time_left, on_call } = self;
-        let (platform, body, now) = (super::of(adapter), Bytes::from(body), SystemClock.now());
-        let classify = platform.classifier(&mut Reader::new(&Variables::default()));
-        let delivery = Verified::trusted(adapter, &Default::default(), body.clone(), now)
-            .and_then(|request| classify(&request));
-        let summary = match delivery.map_err(Failure::permanent)? {
-            Delivery::Work(summary) => summary,
-            Delivery::Handshake(_) => return Err(Failure::permanent("a handshake is no event")),
-            Delivery::Ignored(_, reason) => {
-                return Err(Failure::permanent(format!("this would be ignored: {reason}")));
-            }
-        };
-        let profile = platform.profile();
-        let api = ApiAccess {
+        let Self { adapter, body, burst, attempt, time_left, on_call } = self;
+        let (platform, now) = (super::of(adapter), SystemClock.now());
+        let (profile, classify) =
+            (platform.profile(), platform.classifier(&mut Reader::new(&Variables::default())));
+        let api = Arc::new(ApiAccess {
             url: Url::parse(profile.default_api_url)?,
             token: Some("stand-in".into()),
             lookup: None,
             transport: Arc::new(StandIn { profile, on_call }),
             clock: Arc::new(SystemClock),
+        });
+        let event = |body: Vec<u8>| {
+            let body = Bytes::from(body);
+            let delivery = Verified::trusted(adapter, &Default::default(), body.clone(), now)
+                .and_then(|request| classify(&request));
+            match delivery.map_err(Failure::permanent)? {
+                Delivery::Work(summary) => {
+                    Ok(Event::new(summary, body, attempt, now + time_left, api.clone()))
+                }
+                Delivery::Handshake(_) => Err(Failure::permanent("a handshake is no event")),
+                Delivery::Ignored(_, reason) => {
+                    Err(Failure::permanent(format!("this would be ignored: {reason}")))
+                }
+            }
         };
-        Ok(Event::new(summary, body, attempt, now + time_left, api.into()))
+        Ok(Event { burst: burst.into_iter().map(event).collect::<Result<_, _>>()?, ..event(body)? })
     }
 }
 

@@ -19,8 +19,8 @@ pub enum Claim {
     Granted(Lease),
     /// The ingress answered busy, so it must not run.
     Revoked,
-    /// This ticket's work is over; only its slots may remain.
-    Finished(Outcome),
+    /// This ticket's work is over. Only its slots may remain, and the marks of these members.
+    Finished(Outcome, Vec<Ticket>),
     Duplicate,
     /// Another run may be alive until then.
     Leased(Timestamp),
@@ -60,8 +60,15 @@ impl Ledger {
         deadline: Timestamp,
     ) -> Result<Claim, CallError> {
         if envelope.is_replay() {
-            let earlier =
-                ["outcome", "ends_as", "finished_at", "last_error", "troubled_at", "strikes"];
+            let earlier = [
+                "outcome",
+                "ends_as",
+                "finished_at",
+                "last_error",
+                "troubled_at",
+                "strikes",
+                "members",
+            ];
             let takeover = as_takeover(
                 self.claim_write(envelope, run, reports_back, ", attempts = :one", &earlier),
                 envelope,
@@ -100,16 +107,46 @@ impl Ledger {
         })
     }
 
+    /// Records which other messages a run is about to be given.
+    pub async fn fix_members(
+        &self,
+        lease: &mut Lease,
+        members: Vec<Ticket>,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let fix = Write::update(&lease.key, "SET members = :members, members_run = :run")
+            .only_if("run_id = :run")
+            .value(":members", members.as_slice())
+            .value(":run", lease.run);
+        self.write_as_holder(&fix, deadline).await?;
+        (lease.members, lease.has_members) = (members, true);
+        Ok(())
+    }
+
+    /// Whichever of the member's deliveries next has its turn then ends without running.
+    pub async fn mark_batched(
+        &self,
+        member: &Summary,
+        into: &EventId,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let mark = self
+            .record_write(member, ", batched_into = :into")
+            .only_if("attribute_not_exists(outcome)")
+            .value(":into", into.as_str());
+        self.write(&mark, deadline).await.map(drop)
+    }
+
     /// Records the end of an event, after `runs` calls of its handler.
     pub async fn finish(
         &self,
-        lease: Lease,
+        lease: &Lease,
         outcome: Outcome,
         runs: u32,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
         let finish = self
-            .lease_write(&lease, runs, "outcome = :outcome, finished_at = :now")
+            .lease_write(lease, runs, "outcome = :outcome, finished_at = :now")
             .value(":outcome", <&str>::from(outcome))
             .value(":now", self.backend.now());
         self.write_as_holder(&finish, deadline).await
@@ -242,7 +279,9 @@ fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
         return Claim::Revoked;
     };
     match record.outcome {
-        Some(outcome) if owner == envelope.ticket => Claim::Finished(outcome),
+        Some(outcome) if owner == envelope.ticket => {
+            Claim::Finished(outcome, record.members_of_last_run().to_vec())
+        }
         None if owner == envelope.ticket || envelope.replaces.contains(&owner) => {
             Claim::Leased(record.lease_until + CLOCK_SKEW)
         }

@@ -1,6 +1,7 @@
 //! Every item that Tidegate keeps in DynamoDB, with the condition expressions that guard it, and
 //! the messages that are not work: dead letters and probes.
 
+mod bursts;
 mod conversations;
 mod counters;
 pub mod dead_letters;
@@ -12,6 +13,7 @@ mod reports;
 pub mod rules;
 mod schedule;
 
+pub use bursts::{Bursts, MAX_BURST_BYTES};
 pub use conversations::{Busy, Conversation, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
 pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};

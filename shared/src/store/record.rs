@@ -18,6 +18,11 @@ pub struct Record {
     pub setback: Option<Setback>,
     /// The last run, if it reports back and no worker has acted on its end.
     pub underway: Option<ReportingRun>,
+    /// The tickets of the other messages in its burst, and the last run that was given them.
+    pub members: Vec<Ticket>,
+    pub members_run: Option<Ticket>,
+    /// The event whose run saw this one in its burst, and succeeded.
+    pub batched_into: Option<EventId>,
 }
 
 impl Record {
@@ -48,7 +53,20 @@ impl Record {
                 .time("troubled_at")
                 .map(|at| Setback { at, strikes: item.number("strikes").unwrap_or(0) as u32 }),
             underway: ReportingRun::read(item),
+            members: item.tickets("members"),
+            members_run: item.ticket("members_run"),
+            batched_into: item.text("batched_into").map(EventId::existing),
         }
+    }
+
+    /// Whether a run that succeeded has seen the event.
+    pub fn is_answered(&self) -> bool {
+        self.outcome == Some(Outcome::Handled) || self.batched_into.is_some()
+    }
+
+    /// A worker of another release, or under another strategy, runs a message alone.
+    pub fn members_of_last_run(&self) -> &[Ticket] {
+        if self.members_run == self.run { &self.members } else { &[] }
     }
 
     /// The run that this message has left with the app, if there is one.
@@ -60,7 +78,9 @@ impl Record {
     pub(super) fn lease(&self, envelope: &Envelope, run: Ticket) -> Lease {
         let Self { attempts: attempt, ends_as, setback, .. } = *self;
         let (key, last_error) = (Self::key(&envelope.event.id), self.last_error.clone());
-        Lease { key, run, attempt, last_error, ends_as, setback }
+        let ends_as = ends_as.or(self.batched_into.as_ref().map(|_| Outcome::Batched));
+        let (members, has_members) = (self.members.clone(), self.members_run == Some(run));
+        Lease { key, run, attempt, last_error, ends_as, setback, members, has_members }
     }
 }
 
@@ -72,9 +92,12 @@ pub struct Lease {
     /// From 1.
     pub attempt: u32,
     pub last_error: Option<String>,
-    /// An earlier run has decided this, and was only waiting for its lease to lapse.
+    /// An earlier run has decided this: its own, whose lease had to lapse, or its burst's.
     pub ends_as: Option<Outcome>,
     pub setback: Option<Setback>,
+    /// The other messages of its burst, if an earlier run or this one has fixed them.
+    pub members: Vec<Ticket>,
+    pub(super) has_members: bool,
 }
 
 /// An event's failures under the fair scheduler.
@@ -87,6 +110,11 @@ pub struct Setback {
 }
 
 impl Lease {
+    /// Those that this run was given.
+    pub fn members_of_run(&self) -> &[Ticket] {
+        if self.has_members { &self.members } else { &[] }
+    }
+
     /// Whether none of the event's runs has come before this one.
     pub fn is_first(&self) -> bool {
         self.attempt == 1 && self.setback.is_none()

@@ -134,6 +134,10 @@ pub fn ran(
     });
 }
 
+pub fn burst_gathered(first: &Envelope, messages: usize) {
+    about!(&first.event, info!(ticket = %first.ticket, messages, "burst"));
+}
+
 /// `doubt` is why the app's answer left it open whether the run had started.
 pub fn handed_over(envelope: &Envelope, attempt: u32, doubt: Option<&str>) {
     let (ticket, error) = (envelope.ticket, doubt.map(truncate_error));

@@ -39,14 +39,19 @@ impl Job<'_> {
             return Ok(Next::ReturnAt(time));
         }
         let turn = self.look_at_conversation().await?;
-        // With no permits, the claim finds out all that matters.
-        let record = if self.worker.settings.uses_permits() {
+        // With no permits and no bursts, the claim finds out all that matters.
+        let record = if self.worker.settings.uses_permits() || self.may_be_in_a_burst() {
             Some(self.read_record().await?)
         } else {
             None
         };
         if let Some((lease, run)) = record.as_ref().and_then(|it| it.underway_for(self.envelope)) {
             return self.follow(lease, run, &turn).await;
+        }
+        if let Some(record) = &record
+            && let Some(time) = self.burst_ends(&turn, record).await?
+        {
+            return Ok(Next::ReturnAt(time));
         }
         let tenant = Tag::of_tenant(&self.envelope.event.tenant);
         let run = tenant.new_run(self.first_lease(), self.worker.backend.random.bits());
@@ -60,9 +65,9 @@ impl Job<'_> {
         step
     }
 
-    /// A first receipt has no record of its own yet.
+    /// A first receipt has no record of its own yet, unless a burst's run has marked it.
     pub async fn read_record(&self) -> Result<Record, CallError> {
-        if self.message.receives == 1 {
+        if self.message.receives == 1 && !self.may_be_in_a_burst() {
             return Ok(Record::default());
         }
         self.worker.ledger.read(&self.envelope.event.id, self.call_deadline()).await
@@ -83,13 +88,14 @@ impl Job<'_> {
             }
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
-            Claim::Duplicate => self.conclude(Outcome::Duplicate).await,
+            Claim::Duplicate => self.conclude(Outcome::Duplicate, &[]).await,
             Claim::Revoked => {
                 self.release().await?;
                 telemetry::revoked(self.envelope);
                 Ok(Next::Delete)
             }
-            Claim::Finished(outcome) => {
+            Claim::Finished(outcome, members) => {
+                self.settle_burst(outcome, &members).await?;
                 // With nothing left to release, an earlier receipt got as far as logging the end.
                 let first_to_finish = self.release().await?;
                 telemetry::ended_earlier(self.envelope, outcome, first_to_finish);
@@ -117,11 +123,22 @@ impl Job<'_> {
             return self.ask_again(lease).await;
         }
 
+        let burst = match self.gather(&mut lease, turn).await {
+            Ok(burst) => burst,
+            Err(cause) => {
+                return self.postpone(lease, format!("it could not be made ready: {cause}")).await;
+            }
+        };
+        // Getting ready can take seconds.
+        if self.now() > self.latest_start() {
+            return self.dead_letter(lease, DeathReason::Expired, earlier_runs).await;
+        }
+
         if let Some(target) = self.reporting_target() {
-            return self.hand_over(target, lease, turn, leave).await;
+            return self.hand_over(target, burst, lease, turn, leave).await;
         }
         let started = self.now();
-        let end = self.run(lease.attempt).await;
+        let end = self.run(self.event_of(burst, lease.attempt, self.run_deadline())).await;
         self.note_run(&lease, turn, started..self.now(), &end).await;
         self.relay(&end, &mut lease).await;
         self.act_on(end, lease, started, leave).await
@@ -147,13 +164,19 @@ impl Job<'_> {
             RunEnd::NotStarted(why) => self.postpone(lease, why).await,
             RunEnd::Unfinished { why, ends_as, over_within } => {
                 (lease.last_error, lease.ends_as) = (Some(why.into()), ends_as);
+                // The claim that ends the event will be another run's, which was given no members.
+                if ends_as == Some(Outcome::Handled)
+                    && let Err(cause) = self.mark_members(lease.members_of_run()).await
+                {
+                    telemetry::call_failed("mark the burst", self.envelope, &cause);
+                }
                 Ok(self.outwait(lease, over_within, verdict).await)
             }
         }
     }
 
-    async fn run(&self, attempt: u32) -> RunEnd {
-        let handler = self.worker.dispatcher.run(self.event(attempt, self.run_deadline()));
+    async fn run(&self, event: Event) -> RunEnd {
+        let handler = self.worker.dispatcher.run(event);
         match select(pin!(handler), pin!(self.stopped())).await {
             Either::Left((end, _)) => end,
             Either::Right(_) => RunEnd::Cancelled,
@@ -202,11 +225,12 @@ impl Job<'_> {
 
     /// Slots go back only once the end is recorded; until then the event could run again.
     async fn finish(&self, lease: Lease, outcome: Outcome, runs: u32) -> Step {
-        self.worker.ledger.finish(lease, outcome, runs, self.deadline).await?;
-        self.conclude(outcome).await
+        self.worker.ledger.finish(&lease, outcome, runs, self.deadline).await?;
+        self.conclude(outcome, lease.members_of_run()).await
     }
 
-    async fn conclude(&self, outcome: Outcome) -> Step {
+    async fn conclude(&self, outcome: Outcome, members: &[Ticket]) -> Step {
+        self.settle_burst(outcome, members).await?;
         self.release().await?;
         telemetry::ended(self.envelope, outcome);
         Ok(Next::Delete)

@@ -1,6 +1,7 @@
 //! One invocation of the worker: a batch of messages, under FIFO's rules.
 
 mod backoff;
+mod burst;
 mod deadlines;
 mod job;
 mod leave;

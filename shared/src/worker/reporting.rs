@@ -2,6 +2,7 @@
 //! message comes back when the app has reported or fallen silent, and that invocation ends the run.
 
 use super::Next;
+use super::burst::Burst;
 use super::job::{Job, Step};
 use super::leave::Leave;
 use super::turn::Turn;
@@ -25,6 +26,7 @@ impl Job<'_> {
     pub async fn hand_over(
         &self,
         target: &Forwarder,
+        burst: Burst,
         mut lease: Lease,
         turn: &Turn,
         leave: &mut Leave<'_>,
@@ -37,7 +39,7 @@ impl Job<'_> {
         let (callback, is_retry) =
             (self.callback(permit), !lease.is_first() || self.envelope.is_replay());
         let answer_by = self.run_deadline().min(lease.run.deadline() - callback.lease());
-        let event = self.event(lease.attempt, callback.deadline);
+        let event = self.event_of(burst, lease.attempt, callback.deadline);
         let handover = target.hand_over(event, &callback, is_retry, answer_by).await;
         // The app had the request before it answered, so its own count of the lease ends sooner.
         let until = self.now() + callback.lease();

@@ -1,15 +1,15 @@
-//! The rules by which a [`Strategy`] delays or skips a message.
+//! The rules by which a strategy delays or skips a message.
 //!
 //! Where a record is missing or a write has failed, these rules err towards running a message.
 
 use crate::config::Settings;
-use crate::model::{Envelope, EventId, Strategy, Timestamp};
+use crate::model::{Envelope, EventId, Timestamp};
 use crate::platform;
 use crate::store::{Busy, Conversation};
 
-/// When a debounced message has waited long enough for a newer one.
+/// When a message has waited long enough for a newer one.
 pub fn quiet_at(settings: &Settings, envelope: &Envelope) -> Option<Timestamp> {
-    let waits = settings.strategy == Strategy::Debounce && envelope.skippable_time().is_some();
+    let waits = settings.strategy.waits_for_quiet() && envelope.skippable_time().is_some();
     waits.then_some(envelope.admitted_at + settings.debounce_interval)
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::job::Job;
 use super::strategy;
-use crate::model::{CLOCK_SKEW, Outcome, Role, Strategy, Timestamp};
+use crate::model::{CLOCK_SKEW, Envelope, Outcome, Role, Strategy, Timestamp};
 use crate::ports::CallError;
 use crate::store::{Busy, Conversation};
 use crate::telemetry;
@@ -21,6 +21,11 @@ pub(super) struct Turn {
 }
 
 impl Turn {
+    /// Whether another of the conversation's messages has been stopped or deleted.
+    pub fn has_withdrawn(&self, other: &Envelope) -> bool {
+        self.conversation.cancels(other) || self.conversation.has_deleted(&other.event.id)
+    }
+
     /// A message that has run once has begun its answer, so no strategy skips it then.
     pub fn skip(&self, is_first_run: bool) -> Option<Outcome> {
         if self.is_stopped || self.is_deleted {
@@ -46,6 +51,11 @@ impl Job<'_> {
             Strategy::Serial | Strategy::Concurrent => None,
             Strategy::Queue | Strategy::Debounce => {
                 self.is_superseded(&conversation).await?.then_some(Outcome::Superseded)
+            }
+            Strategy::Burst => {
+                let may_be_late = self.envelope.skippable_time().is_some();
+                (may_be_late && self.twin_is_answered(&self.envelope.event).await?)
+                    .then_some(Outcome::Batched)
             }
             Strategy::Drop => strategy::arrived_while_busy(self.envelope, &conversation)
                 .then_some(Outcome::Dropped),

@@ -8,13 +8,10 @@ use serde_json::json;
 
 use super::{Forwarder, NoResponse};
 use crate::dispatch::{Callback, RunEnd};
-use crate::handler::{Event, Failure};
+use crate::handler::Event;
 use crate::model::{EventId, Ticket, Timestamp, millis, name};
 use crate::ports::Queue;
 use crate::store::Permit;
-
-/// The member that the forwarded body gains.
-const MEMBER: &str = "tidegate";
 
 /// What the app's own answer says of such a run.
 pub enum Handover {
@@ -32,7 +29,7 @@ impl Forwarder {
     /// It waits for the answer until `answer_by`. The event's own deadline is the run's.
     pub async fn hand_over(
         &self,
-        mut event: Event,
+        event: Event,
         callback: &Callback,
         is_retry: bool,
         answer_by: Timestamp,
@@ -46,13 +43,7 @@ impl Forwarder {
             "conversation": summary.conversation.as_ref().map(|it| name::digest(it.as_str())),
             "is_stop": summary.is_stop(),
         });
-        let Some(body) = event.platform().with_member(&event.body, MEMBER, &member) else {
-            return Handover::Refused(RunEnd::Failed(Failure::permanent(
-                "the body is not an object",
-            )));
-        };
-        event.body = body.into();
-        let reply = self.forward(&event, now, answer_by).await;
+        let reply = self.forward(&event, member, now, answer_by).await;
         let may_have_arrived = matches!(reply, Err(NoResponse::Broken(_)));
         match self.read(reply, &event, now, answer_by).await {
             end @ (RunEnd::Answered(_) | RunEnd::Unfinished { .. }) => Handover::Started(end),

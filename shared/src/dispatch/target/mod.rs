@@ -11,6 +11,7 @@ use bytes::Bytes;
 pub use handover::Handover;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use invoke::Invoker;
+use serde_json::Value;
 use url::Url;
 
 use crate::aws::Aws;
@@ -23,6 +24,9 @@ use crate::ports::{Clock, Transport, TransportError};
 /// Lets a gate know its own requests. If it were its own target, it would acknowledge each event
 /// to itself and find it a duplicate, and nothing would run.
 pub const GATE_HEADER: &str = "x-tidegate-gate";
+
+/// The member that a forwarded body gains, where a feature needs it.
+const MEMBER: &str = "tidegate";
 
 /// Several times the largest message or view that a platform takes.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -94,7 +98,11 @@ impl Forwarder {
         event: &Event,
         signed_at: Timestamp,
     ) -> Result<Response<Bytes>, Failure> {
-        match self.forward(event, signed_at, event.deadline).await.map_err(Failure::retry)? {
+        match self
+            .forward(event, Value::Null, signed_at, event.deadline)
+            .await
+            .map_err(Failure::retry)?
+        {
             TargetResponse { loss: Some(loss), .. } => Err(Failure::permanent(loss)),
             // The platform would follow it, around the gate.
             TargetResponse { response, .. } if response.status().is_redirection() => {
@@ -104,13 +112,16 @@ impl Forwarder {
         }
     }
 
+    /// `member` is what the body is to gain besides its burst, or null.
     async fn forward(
         &self,
         event: &Event,
+        member: Value,
         signed_at: Timestamp,
         answer_by: Timestamp,
     ) -> Result<TargetResponse, NoResponse> {
-        let (headers, body) = self.sign(event, signed_at).map_err(NoResponse::Failed)?;
+        let signed = body_with(event, member).and_then(|body| self.sign(event, body, signed_at));
+        let (headers, body) = signed.map_err(NoResponse::Failed)?;
         self.send(headers, body, answer_by).await
     }
 
@@ -169,8 +180,13 @@ impl Forwarder {
         Ok(TargetResponse { response: Response::from_parts(head, body), loss })
     }
 
-    fn sign(&self, event: &Event, time: Timestamp) -> Result<(HeaderMap, Bytes), Failure> {
-        let (mut headers, body) = event.platform().sign(event.body.clone(), &self.secrets, time);
+    fn sign(
+        &self,
+        event: &Event,
+        body: Bytes,
+        time: Timestamp,
+    ) -> Result<(HeaderMap, Bytes), Failure> {
+        let (mut headers, body) = event.platform().sign(body, &self.secrets, time);
         let value = |text: &str| HeaderValue::try_from(text).map_err(Failure::permanent);
         headers.insert("x-tidegate-tenant", value(&event.tenant().to_string())?);
         headers.insert("x-tidegate-event", value(event.id())?);
@@ -181,6 +197,17 @@ impl Forwarder {
         }
         Ok((headers, body))
     }
+}
+
+fn body_with(event: &Event, mut member: Value) -> Result<Bytes, Failure> {
+    if !event.burst.is_empty() {
+        member["burst"] = event.burst.iter().map(|it| it.json().clone()).collect();
+    }
+    if member.is_null() {
+        return Ok(event.body.clone());
+    }
+    let body = event.platform().with_member(&event.body, MEMBER, &member);
+    body.map(Bytes::from).ok_or_else(|| Failure::permanent("the body is not an object"))
 }
 
 fn answered(response: &Response<Bytes>) -> String {

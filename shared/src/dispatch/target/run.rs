@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use serde_json::Value;
 
 use super::{Forwarder, NoResponse, TargetResponse, answered};
 use crate::config::{NotFound, Target};
@@ -27,7 +28,7 @@ impl Forwarder {
     pub async fn run(&self, event: &Event) -> RunEnd {
         // Signed afresh, since the app checks a request's age and this one has waited.
         let started = self.clock.now();
-        let reply = self.forward(event, started, event.deadline).await;
+        let reply = self.forward(event, Value::Null, started, event.deadline).await;
         self.read(reply, event, started, event.deadline).await
     }
 
