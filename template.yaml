@@ -144,6 +144,28 @@ Parameters:
     Default: "false"
     AllowedValues: ["true", "false"]
     Description: Run a Slack mention once, though it comes as both message and app_mention.
+  Notices:
+    Type: String
+    Default: owed
+    AllowedValues: [owed, all, forward, "off"]
+    Description: Who is told that their event is waiting, was refused or has failed. With forward, the app is.
+  WaitNoticeAfter:
+    Type: String
+    Default: 10s
+    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
+    Description: With Notices=all or forward, how long an event waits before its person is told.
+  TenantRate:
+    Type: String
+    Default: ""
+    AllowedPattern: "(none|0|[1-9][0-9]{0,8} ?/ ?[0-9]{0,7}[a-z]+)?"
+    ConstraintDescription: must be written as 500/d, 30/h or 5/m
+    Description: The most runs that a tenant may start in a window, as 500/d, 30/h or 5/m. Empty is no limit.
+  MaxBotTurns:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 1000
+    Description: The most messages from bots that run in a row in one conversation. 0 is no limit.
   Dispatch:
     Type: String
     Default: deferred
@@ -262,6 +284,10 @@ Globals:
         DEBOUNCE_INTERVAL: !Ref DebounceInterval
         DM_CONVERSATION: !Ref DmConversation
         MERGE_TWINS: !Ref MergeTwins
+        NOTICES: !Ref Notices
+        WAIT_NOTICE_AFTER: !Ref WaitNoticeAfter
+        TENANT_RATE: !Ref TenantRate
+        MAX_BOT_TURNS: !Ref MaxBotTurns
         DISPATCH: !Ref Dispatch
         PASS_THROUGH: !Ref PassThrough
         SLACK_API_URL: !Ref SlackApiUrl
@@ -336,14 +362,14 @@ Resources:
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: !If [IsFair, !Ref WorkerInvocations, !Ref WorkerConcurrency]}
-        # As many workers as there are slots for stops, so that none waits.
+        # As many workers as there are slots for stops and for forwarded notices, so that none waits.
         Stops:
           Type: SQS
           Properties:
             Queue: !GetAtt StopQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: 48}
+            ScalingConfig: {MaximumConcurrency: 80}
 
   Sweeper:
     Type: AWS::Serverless::Function
@@ -518,7 +544,7 @@ Resources:
                 Action: "secretsmanager:GetSecretValue"
                 Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretName}-??????"
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:BatchGetItem"]
                 Resource: !GetAtt CountersTable.Arn
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
@@ -529,9 +555,10 @@ Resources:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
+              # Forwarded notices go on the queue for stops.
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: !GetAtt DeadLetterQueue.Arn
+                Resource: [!GetAtt DeadLetterQueue.Arn, !GetAtt StopQueue.Arn]
               - !If
                 - InvokesSlackTarget
                 - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}

@@ -4,14 +4,14 @@
 /// What an operator can ask or do, for the CLI to present.
 pub mod ops {
     pub use crate::config::Dispatch;
-    pub use crate::model::{Admission, Finding, Limits, Plan, PlanName, Refusal, Rule};
+    pub use crate::model::{Admission, Finding, Limits, Plan, PlanName, Rate, Refusal, Rule};
     pub use crate::ops::dead_letters::{
         Action, Letter, LetterSummary, Observer, Obstacle, PassReport, Progress, Selection,
     };
     pub use crate::ops::{
         Activity, Assigned, Caveat, Changed, Check, Client, Deployment, EventHistory, EventQuery,
-        EventState, Hosting, LimitsInForce, MAX_LIST_BYTES, OperationError, PlanInForce, Status,
-        Webhook, brief_duration, read_tenant_list,
+        EventState, Hosting, LimitsInForce, MAX_LIST_BYTES, OperationError, PlanInForce, RateUse,
+        Status, Webhook, brief_duration, read_tenant_list,
     };
     pub use crate::ports::parse::parse_duration;
     pub use crate::ports::spelling::nearest;

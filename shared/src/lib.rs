@@ -60,7 +60,8 @@ mod lambda;
 pub mod internal;
 
 pub use handler::{
-    AgentSession, Answer, Bot, Command, Event, Failure, Handler, Interaction, Kind, Message, Text,
+    AgentSession, Answer, Bot, Command, Event, Failure, Handler, Interaction, Kind, Message,
+    Notice, Text,
 };
 pub use lambda::sweeper;
 pub use model::{Adapter, ParseTenantError, Tenant};

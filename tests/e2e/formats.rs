@@ -234,7 +234,7 @@ async fn plans_rules_permits_and_windows_still_take_effect() {
 #[tokio::test]
 async fn the_schedulers_items_written_today_have_the_golden_layout() {
     let rig = Rig::ingress_only(&[("SCHEDULER", "fair"), ("MAX_RUNNING_PER_TENANT", "1")]).await;
-    let plan = Plan { weight: Some(4), running: Some(8), backlog: Some(200) };
+    let plan = Plan { weight: Some(4), running: Some(8), backlog: Some(200), rate: None };
     let bad = || "slack:TBAD".parse().unwrap();
     rig.change(Change::Plan("gold".parse().unwrap(), Some(plan))).await;
     rig.deployment().assign("gold".parse().unwrap(), &[bad()], || {}).await.unwrap();

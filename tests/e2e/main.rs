@@ -3,6 +3,7 @@
 mod answers;
 mod api_calls;
 mod bad_input;
+mod budgets;
 mod bursts;
 mod callbacks;
 mod control;
@@ -19,6 +20,8 @@ mod limits;
 mod long_replies;
 mod metrics;
 mod not_found;
+mod notices;
+mod notices_forwarded;
 mod overload;
 mod parking;
 mod pass_through;

@@ -20,6 +20,7 @@ pub fn described(it: &Settings) -> String {
         it.retry_backoff,
         it.park_timeout,
         it.debounce_interval,
+        it.wait_notice_after,
     ];
     let numbers = (
         it.max_attempts,
@@ -27,9 +28,17 @@ pub fn described(it: &Settings) -> String {
         it.worker_invocations,
         it.park_at_retry,
         it.message_bytes,
+        it.max_bot_turns,
     );
-    let choices =
-        (it.dispatch, it.scheduler, it.strategy, it.not_found, &it.pass_through, &it.callbacks);
+    let choices = (
+        it.dispatch,
+        it.scheduler,
+        it.strategy,
+        it.notices,
+        it.not_found,
+        &it.pass_through,
+        &it.callbacks,
+    );
     let api_urls = Vec::from_iter(it.platforms().map(|platform| &platform.api_url));
     // `MERGE_TWINS` shows only in the ids that it gives.
     let mention = summary_under(it, &fixture("slack-app-mention.json")).id;

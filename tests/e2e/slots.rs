@@ -40,8 +40,7 @@ async fn ignored_events_take_no_slot_and_make_no_call() {
     let rig =
         Rig::ingress_only(&[("SLACK_EVENTS", "Message"), ("LINEAR_EVENTS", "comment/create")])
             .await;
-    for file in ["slack-message-own-bot.json", "slack-team-join.json", "linear-comment-remove.json"]
-    {
+    for file in ["slack-message-own-bot.json", "slack-team-join.json", "linear-issue-create.json"] {
         rig.admit(&fixture(file)).await;
     }
     assert_eq!((rig.wire.steps(), rig.logs.outcomes()), (vec![], vec!["ignored".to_owned(); 3]));

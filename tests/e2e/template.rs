@@ -87,7 +87,7 @@ fn every_stop_slot_has_a_worker_and_every_route_may_invoke_the_ingress() {
     let events = |function: &str| template()["Resources"][function]["Properties"]["Events"].clone();
     assert_eq!(
         events("Worker")["Stops"]["Properties"]["ScalingConfig"]["MaximumConcurrency"],
-        Limits::STOPS
+        Limits::STOP_QUEUE_WORKERS
     );
     // SAM widens no other greedy variable in the permission that it writes.
     let routes = events("Ingress").to_string();

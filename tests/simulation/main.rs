@@ -5,6 +5,7 @@
 //! `SCHEDULES=100000` runs more seeds, and `SEED=n` runs one and prints its trace.
 
 mod actors;
+mod conversations;
 mod engine;
 mod faults;
 mod fifo;
@@ -150,6 +151,30 @@ fn seeded_callbacks_keep_the_promises() {
     check_seeds(random::reporting_scenario, &needed);
 }
 
+#[test]
+fn seeded_conversations_keep_the_promises() {
+    let needed = [
+        "chat.postEphemeral IsTaken",
+        "chat.postMessage Hangs",
+        "forwarded notice Fails",
+        "forwarded notice Hangs",
+        "graphql Fails",
+        "notice failed",
+        "notice over_rate",
+        "notice refused",
+        "notice waiting",
+        "outcome batched",
+        "outcome bot-loop",
+        "outcome cancelled",
+        "outcome over-rate",
+        "outcome superseded",
+        "reactions.add IsTakenSlowly",
+        "reactions.remove IsTaken",
+        "response IsTaken",
+    ];
+    check_seeds(random::talkative_scenario, &needed);
+}
+
 /// Promises hold trivially where nothing happens, so some schedule must have each of `needed`.
 fn check_seeds(draw: fn(u64) -> Scenario, needed: &[&str]) {
     if let Some(seed) = variable("SEED") {
@@ -186,6 +211,11 @@ fn two_events_that_share_a_permit_survive_every_single_fault_at_every_call() {
 #[test]
 fn two_runs_that_report_back_survive_every_single_fault_at_every_call() {
     check_every_single_fault(Scenario::smallest_reporting());
+}
+
+#[test]
+fn a_burst_of_two_survives_every_single_fault_at_every_call() {
+    check_every_single_fault(conversations::smallest_bursts());
 }
 
 fn check_every_single_fault(cases: Vec<Scenario>) {

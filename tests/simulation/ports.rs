@@ -14,7 +14,7 @@ use tidegate_tests::wire::step_of;
 
 use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::faults::{CallKind, Fault};
-use crate::promises::short;
+use crate::promises::{is_notice, short};
 use crate::world::{Shared, World};
 
 /// One machine's view of the world.
@@ -130,7 +130,10 @@ impl Table for Port {
         if let Some(ticket) = Item(write.values.clone()).ticket(":ticket") {
             let mut world = self.world.lock();
             let id = world.current;
-            world.processes[id].ticket = Some(ticket);
+            // A process that admits a notice is still working for its own ticket.
+            if !write.key.starts_with("notices#") && (step == "claim" || !is_notice(&write.key)) {
+                world.processes[id].ticket = Some(ticket);
+            }
             match step {
                 "acquire" => world.promises.acquiring(ticket, id),
                 "release" => world.promises.releasing(ticket, id),
@@ -145,7 +148,9 @@ impl Table for Port {
                 world.hold(|promises, now| promises.counter_written(&write.key, item, now));
             } else {
                 world.hold(|promises, now| promises.record_written(item, now));
-                if let ("finish", Some(outcome)) = (step, item.text("outcome")) {
+                if let ("finish", Some(outcome), false) =
+                    (step, item.text("outcome"), is_notice(&write.key))
+                {
                     world.count(format!("outcome {outcome}"));
                 }
             }
@@ -195,6 +200,7 @@ impl SortedTable for Port {
             let Written::Applied(item) = &written else { return (written, "is refused") };
             world.count(format!("schedule {step}"));
             world.hold(|promises, _| promises.permits_written(&write, item, process));
+            world.hold(|promises, _| promises.rate_written(item));
             let item = if write.wants_new_item { item.clone() } else { Item::default() };
             (Written::Applied(item), "is applied")
         };

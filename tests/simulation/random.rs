@@ -3,11 +3,12 @@
 use fastrand::Rng;
 use tidegate::internal::ops;
 use tidegate_cli::internal::Sample::{
-    LinearPrompt, LinearSession, LinearStop, SlackCommand, SlackMention, SlackMessage, SlackStop,
+    LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
+    SlackMention, SlackMessage, SlackStop,
 };
 
 use crate::faults::Plan;
-use crate::scenario::{Behaviour, Habit, LimitChange, Place, Planned, Scenario, ms};
+use crate::scenario::{Behaviour, Habit, LimitChange, Place, Planned, Reception, Scenario, ms};
 
 pub fn scenario(seed: u64) -> Scenario {
     let random = &mut Rng::with_seed(seed);
@@ -77,6 +78,50 @@ pub fn reporting_scenario(seed: u64) -> Scenario {
     scenario
 }
 
+/// Either of those, with more talk in one thread, and with bursts, notices and budgets.
+pub fn talkative_scenario(seed: u64) -> Scenario {
+    let random = &mut Rng::with_seed(seed ^ (1 << 40));
+    let mut scenario = if random.u8(..3) == 0 { reporting_scenario(seed) } else { scenario(seed) };
+    let talk = Vec::from_iter((0..random.u64(1..7)).map(|number| talk(number, random)));
+    scenario.events.extend(talk.iter().filter_map(|event| twin(event, random)));
+    scenario.events.extend(talk.iter().filter_map(|event| deletion(event, random)));
+    scenario.events.extend(talk);
+    if !scenario.is_crowded && scenario.limit_change.is_none() && random.u8(..4) > 0 {
+        scenario.set("MAX_DETACHED", 20);
+        scenario.set("MAX_DETACHED_PER_TENANT", 0);
+    }
+    scenario.run_bursts();
+    scenario
+        .set("STRATEGY", pick(random, ["burst", "burst", "burst", "burst", "debounce", "serial"]));
+    scenario.give_notices(pick(random, ["owed", "all", "all", "forward", "forward"]));
+    scenario.set("TENANT_RATE", pick(random, ["", "", "", "2/d", "2/20s"]));
+    scenario.set("MAX_BOT_TURNS", pick(random, [0, 1, 2]));
+    let receptions =
+        [Reception::IsTaken, Reception::IsTakenSlowly, Reception::Fails, Reception::Hangs];
+    scenario.receptions = (0..pick(random, [0, 6])).map(|_| pick(random, receptions)).collect();
+    scenario
+}
+
+fn talk(number: u64, random: &mut Rng) -> Planned {
+    let other = pick(random, [SlackBotMention, SlackBotMention, SlackClick, LinearPrompt]);
+    let sample =
+        pick(random, [SlackMention, SlackMention, SlackMessage, SlackMessage, other, other]);
+    // No two events may share a time, and the others' end in a digit under 6.
+    let at = ms(pick(random, [0, 500, 1000, 3000, 9000]) + 10 * number);
+    let mut event = Planned::new(sample, "T1", at, 6);
+    event.draft.conversation = Some(1);
+    event.deliveries.extend((random.u8(..4) == 0).then(|| at + ms(pick(random, [30, 2000, 9000]))));
+    event.runs = (0..random.usize(..3)).map(|_| behaviour(random)).collect();
+    event
+}
+
+fn deletion(message: &Planned, random: &mut Rng) -> Option<Planned> {
+    let deliveries = vec![message.deliveries[0] + ms(pick(random, [100, 1000, 4000]))];
+    let deletion = Planned { deliveries, runs: Vec::new(), is_deletion: true, ..message.clone() };
+    ([SlackMention, SlackMessage].contains(&message.sample) && random.u8(..6) == 0)
+        .then_some(deletion)
+}
+
 fn habit(random: &mut Rng) -> Habit {
     use Habit::*;
     let delay = ms(pick(random, [0, 3000, 7000, 9000, 14_000, 30_000]));
@@ -134,7 +179,8 @@ fn add_the_schedule_table(scenario: &mut Scenario, random: &mut Rng) {
     if !scenario.is_crowded && scenario.limit_change.is_none() && random.bool() {
         scenario.set("MAX_DETACHED", 20);
     }
-    let plan = ops::Plan { weight: Some(4), running: Some(random.u32(..3)), backlog: None };
+    let plan =
+        ops::Plan { weight: Some(4), running: Some(random.u32(..3)), ..ops::Plan::default() };
     scenario.plans.extend((random.u8(..4) == 0).then(|| ("slack:T1".parse().unwrap(), plan)));
     let change = (ms(random.u64(..10_000)), random.u32(1..4));
     scenario.workers_change = (random.u8(..5) == 0).then_some(change);

@@ -8,9 +8,13 @@ use std::time::Duration;
 use tidegate::Tenant;
 use tidegate::internal::ops::{self, Webhook};
 use tidegate_cli::internal::{Draft, Sample};
+use tidegate_tests::fixtures::deletion_of;
 
 use crate::faults::Plan;
 use crate::world::START;
+
+/// The app takes the place of the transport, so nothing is sent there.
+pub const API_URL: &str = "http://127.0.0.1:1/api";
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -60,6 +64,16 @@ pub struct Scenario {
     pub poll_delay: Duration,
     pub ingress_instances: usize,
     pub platforms_retry: bool,
+    /// What becomes of each notice, posted or forwarded, in turn. The rest are taken.
+    pub receptions: Vec<Reception>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reception {
+    IsTaken,
+    IsTakenSlowly,
+    Fails,
+    Hangs,
 }
 
 /// Where the app runs.
@@ -86,6 +100,8 @@ pub struct Planned {
     pub deliveries: Vec<Duration>,
     /// What the handler does on each run. After these it succeeds at once.
     pub runs: Vec<Behaviour>,
+    /// It is not the message, but its deletion.
+    pub is_deletion: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,11 +156,12 @@ impl Planned {
     pub fn new(sample: Sample, tenant: &str, at: Duration, number: u64) -> Self {
         // Linear's times are in milliseconds, and no two events may share one.
         let draft = Draft::new(tenant, ((START + at).0 + number) * 1000);
-        Self { sample, draft, deliveries: vec![at], runs: Vec::new() }
+        Self { sample, draft, deliveries: vec![at], runs: Vec::new(), is_deletion: false }
     }
 
     pub fn webhook(&self) -> Webhook {
-        self.draft.build(self.sample)
+        let webhook = self.draft.build(self.sample);
+        if self.is_deletion { deletion_of(&webhook) } else { webhook }
     }
 }
 
@@ -194,6 +211,7 @@ impl Scenario {
             poll_delay: Duration::ZERO,
             ingress_instances: 2,
             platforms_retry: true,
+            receptions: Vec::new(),
         }
     }
 
@@ -215,6 +233,23 @@ impl Scenario {
         };
         self.set("SLACK_TARGET", target);
         self.set("LINEAR_TARGET", target);
+    }
+
+    pub fn run_bursts(&mut self) {
+        self.set("STRATEGY", "burst");
+        self.has_schedule_table = true;
+    }
+
+    pub fn give_notices(&mut self, mode: &str) {
+        self.set("NOTICES", mode);
+        self.set("WAIT_NOTICE_AFTER", "3s");
+        self.set("SLACK_API_URL", API_URL);
+        self.set("LINEAR_API_URL", format!("{API_URL}/graphql"));
+        self.set("SLACK_BOT_TOKEN", "token");
+        self.set("LINEAR_ACCESS_TOKEN", "token");
+        for event in &mut self.events {
+            event.draft.response_url = Some(format!("{API_URL}/response"));
+        }
     }
 
     pub fn report_back(&mut self, lease: &str) {
@@ -300,7 +335,8 @@ impl fmt::Display for Scenario {
             "{plans:?}, paused: {pause:?}, workers: {workers_change:?}, switches: {switches:?}, loses wakes: {loses_wakes}"
         )?;
         writeln!(f, "{:?}, completion switches: {:?}", self.habits, self.completion_switches)?;
-        self.events.iter().take(10).try_for_each(|event| writeln!(f, "{event:?}"))
+        writeln!(f, "notices: {:?}", self.receptions)?;
+        self.events.iter().take(20).try_for_each(|event| writeln!(f, "{event:?}"))
     }
 }
 

@@ -139,6 +139,7 @@ impl World {
         self.ending.calls_to_app.push(AppCall { tenant, admitted, started, ended, status });
         if status == 200 {
             self.promises.run_succeeded(&event);
+            self.promises.burst_succeeded(number);
         } else if status == 404 {
             self.promises.found_no_listener(&event);
         }
@@ -175,6 +176,11 @@ impl World {
             match (text("message"), text("outcome"), text("reason")) {
                 ("undo_failed", ..) => {
                     self.hold(|it, _| it.undo_failed(text("ticket").to_owned().try_into().unwrap()))
+                }
+                ("notice", ..) => {
+                    self.hold(|it, now| it.notice_given(text("event"), text("notice"), now));
+                    self.count(format!("notice {}", text("notice")));
+                    continue;
                 }
                 (_, "blocked", _) => self.hold(|it, now| it.logged_as_blocked(text("event"), now)),
                 (.., "closed") => self.hold(|it, _| it.logged_as_closed(text("event"))),

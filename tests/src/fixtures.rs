@@ -53,17 +53,22 @@ pub fn line(text: &str) -> Webhook {
     Draft { text: text.into(), ..draft("T1").in_conversation(1) }.build(Sample::SlackMessage)
 }
 
+/// The same, as another bot would post it.
+pub fn from_a_bot(message: &Webhook) -> Webhook {
+    edited(message, |body| body["event"]["bot_id"] = "B0OTHER".into())
+}
+
 /// What Slack sends when a message is deleted.
 pub fn deletion_of(message: &Webhook) -> Webhook {
     edited(message, |body| {
-        let (message, now) = (body["event"].take(), draft("").micros);
-        body["event_id"] = format!("EvGONE{now}").into();
+        let message = body["event"].take();
+        body["event_id"] = format!("EvGONE{}", message["ts"].as_str().unwrap()).into();
         body["event"] = json!({
             "type": "message",
             "subtype": "message_deleted",
             "channel": message["channel"],
             "channel_type": message["channel_type"],
-            "ts": format!("{}.{:06}", now / 1_000_000, now % 1_000_000),
+            "ts": "1799999999.000000",
             "deleted_ts": message["ts"],
             "previous_message": message,
         });

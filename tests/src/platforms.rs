@@ -5,7 +5,7 @@ use tidegate::Bot;
 use tidegate::internal::ops::Webhook;
 use tidegate_cli::internal::{Draft, Sample};
 
-use crate::app::{App, Reply};
+use crate::app::{App, Reply, Seen};
 use crate::fixtures::draft;
 use crate::rig::{Rig, Settings};
 
@@ -40,4 +40,18 @@ pub fn inputs(api: &App) -> Vec<Value> {
 
 pub fn activities(api: &App) -> Vec<String> {
     inputs(api).iter().map(|input| input["content"]["type"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Each call's last segment, such as Slack's method, and what was posted as JSON or as a form.
+pub fn calls(api: &App) -> Vec<(String, Value)> {
+    let read = |seen: Seen| {
+        let form = || Value::from_iter(form_urlencoded::parse(&seen.body));
+        let posted = serde_json::from_slice(&seen.body).unwrap_or_else(|_| form());
+        (seen.path.rsplit('/').next().unwrap().to_owned(), posted)
+    };
+    api.seen.all().into_iter().map(read).collect()
+}
+
+pub fn methods(api: &App) -> Vec<String> {
+    calls(api).into_iter().map(|(method, _)| method).collect()
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use tidegate::internal::ops::{Deployment, Hosting, brief_duration};
+use tidegate::internal::ops::{Deployment, Hosting, RateUse, brief_duration};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Format {
@@ -70,4 +70,13 @@ pub fn log_query(deployment: &Deployment, filter: &str) -> String {
 pub fn progress(label: &'static str, total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {msg}");
     ProgressBar::new(total).with_style(style.expect("the template is valid")).with_prefix(label)
+}
+
+/// Such as "3 of 5/m, and renews in 41s".
+pub fn rate_use(RateUse { used, limit, rate, renews_in_ms, .. }: &RateUse) -> String {
+    let state = if used >= limit { "used up, and" } else { "and" };
+    match renews_in_ms.map(Duration::from_millis) {
+        Some(left) => format!("{used} of {rate}, {state} renews in {}", age(left)),
+        None => format!("{used} of {rate}"),
+    }
 }

@@ -8,12 +8,15 @@ use tidegate::internal::ports::Timestamp;
 const APP: &str = "A0TIDEGATE";
 const BOT_USER: &str = "U0TIDEGATE";
 const CHANNEL: &str = "C0SAMPLE";
+const DIRECT_CHANNEL: &str = "D0SAMPLE";
 const USER: &str = "U0SAMPLE";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sample {
     SlackMention,
     SlackMessage,
+    SlackDirectMessage,
+    SlackBotMention,
     SlackCommand,
     SlackClick,
     SlackStop,
@@ -57,6 +60,14 @@ impl Draft {
         match sample {
             Sample::SlackMention => self.slack_event("app_mention", &mention),
             Sample::SlackMessage => self.slack_event("message", &self.text),
+            Sample::SlackDirectMessage => {
+                let fields = json!({ "channel": DIRECT_CHANNEL, "channel_type": "im" });
+                self.slack_event_with(fields, "message", &self.text)
+            }
+            Sample::SlackBotMention => {
+                let fields = json!({ "user": "U0OTHERBOT", "bot_id": "B0OTHERBOT" });
+                self.slack_event_with(fields, "app_mention", &mention)
+            }
             Sample::SlackStop => self.slack_event("agent_session_stopped", ""),
             Sample::SlackCommand => form(&[
                 ("command", "/ask"),
@@ -90,6 +101,10 @@ impl Draft {
     }
 
     fn slack_event(&self, kind: &str, text: &str) -> Webhook {
+        self.slack_event_with(json!({}), kind, text)
+    }
+
+    fn slack_event_with(&self, fields: Value, kind: &str, text: &str) -> Webhook {
         let mut event = json!({
             "type": kind,
             "user": USER,
@@ -98,6 +113,9 @@ impl Draft {
             "event_ts": ts(self.micros),
             "text": text,
         });
+        for (name, value) in fields.as_object().into_iter().flatten() {
+            event[name] = value.clone();
+        }
         if let Some(thread) = self.conversation {
             event["thread_ts"] = ts(thread).into();
         }

@@ -27,8 +27,8 @@ const LOOKS_AT_A_SHARE: usize = 12;
 pub struct Reservation(Envelope);
 
 pub struct Gate {
-    backend: Backend,
-    settings: Arc<Settings>,
+    pub(super) backend: Backend,
+    pub(super) settings: Arc<Settings>,
     counters: Counters,
     ledger: Ledger,
     conversations: Conversations,
@@ -58,7 +58,7 @@ impl Gate {
         let in_force = self.limits.for_tenant(&applicant.event.tenant, budget.acquire_by()).await;
         let (limits, terms) = in_force.or(Err(Refusal::StoreUnavailable))?;
         check_open(&limits, &terms, &applicant.event)?;
-        let has_a_share = self.settings.is_fair() && !applicant.event.is_stop();
+        let has_a_share = self.settings.is_fair() && !applicant.event.is_outside_the_limits();
         // A share has the tenant's ceiling in it.
         let scopes = scopes(&applicant.event, &limits, terms.ceiling.filter(|_| !has_a_share));
         // Spares taking a tenant's slot only to give it back.
@@ -208,7 +208,7 @@ impl Gate {
     }
 
     fn route(&self, event: &Summary) -> (Queue, Option<String>) {
-        if event.is_stop() {
+        if event.is_outside_the_limits() {
             return (Queue::Stops, None);
         }
         let in_order =
@@ -265,12 +265,12 @@ impl Gate {
 }
 
 pub fn check_open(limits: &Limits, terms: &Terms, event: &Summary) -> Result<(), Refusal> {
-    let passes_a_block = event.is_stop() || platform::withdraws_access(event);
+    let passes_a_block = event.is_outside_the_limits() || platform::withdraws_access(event);
     if terms.is_blocked && !passes_a_block {
         return Err(Refusal::Blocked);
     }
-    // What was admitted before the gate closed can still be stopped.
-    if limits.admission == Admission::Closed && !event.is_stop() {
+    // What was admitted before the gate closed can still be stopped, and told about.
+    if limits.admission == Admission::Closed && !event.is_outside_the_limits() {
         Err(Refusal::Closed)
     } else {
         Ok(())
@@ -287,6 +287,17 @@ fn scopes(event: &Summary, limits: &Limits, ceiling: Option<u32>) -> Vec<(Scope,
                 Refusal::StopLimit,
             ),
             (Scope::Stops, Limits::STOPS, Refusal::StopLimit),
+        ];
+    }
+
+    if event.is_notice {
+        return vec![
+            (
+                Scope::TenantNotices(event.tenant.clone()),
+                Limits::NOTICES_PER_TENANT,
+                Refusal::NoticeLimit,
+            ),
+            (Scope::Notices, Limits::NOTICES, Refusal::NoticeLimit),
         ];
     }
 

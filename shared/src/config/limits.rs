@@ -59,6 +59,7 @@ impl Limits {
                 "0",
                 number(0..=Limits::MAX_WORKERS),
             ),
+            rate: reader.or("TENANT_RATE", "none", str::parse),
             is_paused: false,
             plans: BTreeMap::new(),
             rules: BTreeMap::new(),

@@ -21,7 +21,7 @@ pub use platform_settings::{PlatformSettings, Target, secret_variables};
 pub use resources::Resources;
 pub use selectors::Selectors;
 
-use crate::model::{Adapter, Invalid, Limits, Shape, Strategy, Summary, name};
+use crate::model::{Adapter, Invalid, Limits, NoticeMode, Rate, Shape, Strategy, Summary, name};
 use crate::platform::{self, Delivery, Verified};
 use crate::ports::parse::{choice, duration_up_to, number};
 use crate::ports::{Queue, Reader, SettingsError, Variables};
@@ -41,6 +41,9 @@ const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
 /// Well under the work queues' `maxReceiveCount`, which throttling also uses up.
 const HIGHEST_MAX_ATTEMPTS: u32 = 25;
 const _: () = assert!(Queue::LEAST_MAX_RECEIVES >= 4 * HIGHEST_MAX_ATTEMPTS);
+
+/// Each takes 16 bytes of its conversation's record.
+const HIGHEST_MAX_BOT_TURNS: u32 = 1000;
 
 /// Which secrets must be there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +70,10 @@ pub struct Settings {
     pub worker_invocations: u32,
     pub strategy: Strategy,
     pub debounce_interval: Duration,
+    /// The messages from bots that may run in a row in one conversation. 0 is any number.
+    pub max_bot_turns: u32,
+    pub notices: NoticeMode,
+    pub wait_notice_after: Duration,
     pub pass_through: Selectors,
     /// With none, nothing is parked.
     pub park_at_retry: Option<u32>,
@@ -92,6 +99,8 @@ impl Settings {
             (settings.is_fair(), "SCHEDULER=fair", "SCHEDULE_TABLE"),
             (settings.callbacks.is_some(), "COMPLETION=callback", "SCHEDULE_TABLE"),
             (settings.strategy == Strategy::Burst, "STRATEGY=burst", "SCHEDULE_TABLE"),
+            (settings.limits.rate != Rate::NONE, "TENANT_RATE", "SCHEDULE_TABLE"),
+            (settings.notices == NoticeMode::Forward, "NOTICES=forward", Queue::Stops.variable()),
         ];
         for (is_on, feature, resource) in needs {
             if is_on && variables.get(resource).is_none() {
@@ -150,6 +159,9 @@ impl Settings {
             worker_invocations: workers.invocations,
             strategy: reader.or("STRATEGY", "serial", choice),
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
+            max_bot_turns: reader.or("MAX_BOT_TURNS", "0", number(0..=HIGHEST_MAX_BOT_TURNS)),
+            notices: reader.or("NOTICES", "owed", choice),
+            wait_notice_after: reader.or("WAIT_NOTICE_AFTER", "10s", &wait),
             pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_shapes),
             park_at_retry: reader.or("PARK_AT_RETRY", "3", |text| {
                 let is_off = text.eq_ignore_ascii_case("off");

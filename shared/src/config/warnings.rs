@@ -13,7 +13,8 @@ use crate::telemetry;
 
 /// For each, the least bare number that is likelier to be milliseconds than seconds, unless it
 /// makes whole hours.
-const LIKELY_MILLISECONDS: [(&str, u64); 5] = [
+const LIKELY_MILLISECONDS: [(&str, u64); 6] = [
+    ("WAIT_NOTICE_AFTER", 1000),
     ("DETACH_TIMEOUT", 10_000),
     ("DEBOUNCE_INTERVAL", 100),
     ("RETRY_BACKOFF", 500),

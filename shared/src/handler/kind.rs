@@ -1,6 +1,7 @@
 //! Events by what a bot does with them.
 
 use std::fmt;
+use std::time::SystemTime;
 
 /// What an event is. For anything that these leave out, see [`Event::json`](super::Event::json).
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub enum Kind {
     AgentSession(AgentSession),
     /// A person asked the bot to stop. Tidegate cancels the conversation's earlier messages.
     Stop,
+    /// With `NOTICES=forward`, something to tell a person. [`reply`](super::Event::reply) reaches them.
+    Notice(Notice),
     /// Anything else, such as an edit, a reaction or another bot's message.
     Other,
 }
@@ -71,6 +74,22 @@ pub struct AgentSession {
     pub prompt: String,
 }
 
+/// What has become of another event.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Notice {
+    /// `waiting`, `failed`, `refused` or `over_rate`. A later release may add others.
+    pub kind: String,
+    /// Such as `paused`, `expired` or `tenant_limit`.
+    pub reason: String,
+    /// That event's [`id`](super::Event::id).
+    pub event_id: String,
+    /// The last error of an event that failed. It was not written for the person to read.
+    pub error: Option<String>,
+    /// When a rate that has been used up renews.
+    pub renews_at: Option<SystemTime>,
+}
+
 /// Only the variant's name, since the fields hold users' text.
 impl fmt::Debug for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -81,6 +100,7 @@ impl fmt::Debug for Kind {
             Self::Interaction(_) => "Interaction",
             Self::AgentSession(_) => "AgentSession",
             Self::Stop => "Stop",
+            Self::Notice(_) => "Notice",
             Self::Other => "Other",
         })
     }

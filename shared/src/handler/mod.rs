@@ -15,7 +15,7 @@ pub use event::Event;
 pub use failure::Failure;
 pub(crate) use failure::{RetryPolicy, catch_panic};
 use futures::future::BoxFuture;
-pub use kind::{AgentSession, Command, Interaction, Kind, Message};
+pub use kind::{AgentSession, Command, Interaction, Kind, Message, Notice};
 pub use text::Text;
 
 use crate::telemetry;

@@ -1,4 +1,5 @@
-//! Tells a new agent session where it stands. None of this changes the answer.
+//! Tells a new agent session that it is in, and whoever is owed an answer that they are not. None of
+//! this changes the answer.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -6,12 +7,10 @@ use std::time::Duration;
 use futures::future::{join, maybe_done};
 
 use super::Ingress;
-use crate::admission::Budget;
+use crate::admission::{Budget, Notifier};
 use crate::handler::Event;
-use crate::model::{Decision, Refusal, Role};
-use crate::platform::Notice;
+use crate::model::{Decision, Occasion, Role};
 use crate::store::Ledger;
-use crate::telemetry;
 
 const HEAD_START: Duration = Duration::from_millis(700);
 
@@ -24,10 +23,10 @@ impl Ingress {
         budget: Budget,
         send: impl Future<Output = T>,
     ) -> T {
-        if !is_new_session(event) {
+        let (Role::Opening(_), Some(notifier)) = (event.summary.role, self.notifier(event)) else {
             return send.await;
-        }
-        let mut greeting = pin!(maybe_done(self.give_notice(event, Notice::Queued)));
+        };
+        let mut greeting = pin!(maybe_done(notifier.greet(event)));
         self.backend
             .clock
             .until(budget.acquire_by().min(self.now() + HEAD_START), greeting.as_mut())
@@ -36,35 +35,22 @@ impl Ingress {
     }
 
     pub(super) async fn explain_refusal(&self, event: &Event, decision: &Decision, budget: Budget) {
-        let notice = match decision {
-            _ if !is_new_session(event) => return,
-            Decision::Refused(Refusal::Unconfirmed) => return,
-            Decision::Refused(Refusal::Blocked) => Notice::Blocked,
-            Decision::Refused(_) => Notice::Rejected,
-            _ => return,
+        let (Decision::Refused(refusal), Some(notifier)) = (decision, self.notifier(event)) else {
+            return;
         };
-        // The platform can send a session twice, and the first may be running.
+        let occasion = Occasion::Refused(*refusal);
+        if !notifier.would_tell(event, occasion).await {
+            return;
+        }
+        // The platform can send an event twice, and the first may be running.
         let read_by = Budget::between(self.now(), budget.end()).optional_read_by();
         let record = Ledger::new(self.backend.clone()).read(&event.summary.id, read_by).await;
         if !record.is_ok_and(|record| record.owner.is_some()) {
-            self.give_notice(event, notice).await;
+            notifier.tell(event, occasion).await;
         }
     }
 
-    async fn give_notice(&self, event: &Event, notice: Notice) {
-        match self
-            .backend
-            .clock
-            .until(event.deadline, event.platform().give_notice(event, notice))
-            .await
-        {
-            Some(Ok(())) => {}
-            Some(Err(failure)) => telemetry::notice_failed(&event.summary, &failure),
-            None => telemetry::notice_failed(&event.summary, &"no time was left"),
-        }
+    fn notifier(&self, event: &Event) -> Option<Notifier<'_>> {
+        Notifier::of(&self.gate, &event.summary, 0)
     }
-}
-
-fn is_new_session(event: &Event) -> bool {
-    matches!(event.summary.role, Role::Opening(_))
 }

@@ -71,7 +71,7 @@ async fn serve_worker(bot: Bot) -> Result<(), Error> {
     let dispatcher = start.dispatcher(bot).await?;
     let worker = Worker::new(start.backend.clone(), start.settings.clone(), dispatcher);
     if let Some((overrides, read_at)) = &start.overrides {
-        worker.limits.adopt(overrides, *read_at).await;
+        worker.limits().adopt(overrides, *read_at).await;
     }
     let name = |queue: &Queue| start.resources.queue_urls[queue].rsplit('/').next();
     lambda_runtime::run(service_fn(|invocation: LambdaEvent<SqsEvent>| async {

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Tenant;
+
 /// The same for every delivery, attempt and replay of an event.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -19,6 +21,10 @@ impl EventId {
     /// For an id that Tidegate made earlier, as read from the store or typed by an operator.
     pub fn existing(id: &str) -> Self {
         Self(id.to_owned())
+    }
+
+    pub fn tenant(&self) -> Option<Tenant> {
+        self.0.split('/').next()?.parse().ok()
     }
 
     pub fn has_part(&self, part: &str) -> bool {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Plan, PlanName, Rule, Tenant, Terms};
+use super::{Plan, PlanName, Rate, Rule, Tenant, Terms};
 
 #[derive(
     Clone,
@@ -38,6 +38,8 @@ pub struct Limits {
     pub most_workers: u32,
     /// Each tenant's running cap. 0 is none.
     pub running_per_tenant: u32,
+    /// Each tenant's.
+    pub rate: Rate,
     /// This and the rest come only from overrides.
     pub is_paused: bool,
     pub plans: BTreeMap<PlanName, Plan>,
@@ -58,6 +60,12 @@ impl Limits {
     pub const STOPS: u32 = 48;
     pub const STOPS_PER_TENANT: u32 = Self::STOPS / 4;
 
+    /// The same, for notices that are forwarded. They share the stops' queue.
+    pub const NOTICES: u32 = 32;
+    pub const NOTICES_PER_TENANT: u32 = Self::NOTICES / 4;
+
+    pub const STOP_QUEUE_WORKERS: u32 = Self::STOPS + Self::NOTICES;
+
     /// A plan, with what it leaves out taken from the plan `default` and then from the settings.
     pub fn plan(&self, name: Option<&PlanName>) -> Plan {
         let named = |name: &PlanName| self.plans.get(name).copied().unwrap_or_default();
@@ -65,6 +73,7 @@ impl Limits {
             weight: Some(1),
             running: Some(self.running_per_tenant),
             backlog: Some(self.per_tenant),
+            rate: Some(self.rate),
         };
         name.map(named).unwrap_or_default().or(named(&PlanName::default())).or(deployed)
     }
@@ -82,6 +91,7 @@ impl Limits {
             ceiling: ceiling.filter(|it| *it > 0),
             cap: plan.running.filter(|it| *it > 0),
             weight: plan.weight.unwrap_or(1).max(1),
+            rate: plan.rate.and_then(Rate::unless_none),
             is_blocked: rules().any(|rule| rule.is_blocked),
             is_paused: self.is_paused || rules().any(|rule| rule.is_paused),
         }

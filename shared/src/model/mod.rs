@@ -9,9 +9,11 @@ mod ids;
 mod limits;
 pub mod members;
 pub mod name;
+mod notice;
 mod outcome;
 mod payload;
 mod plan;
+mod rate;
 mod report;
 mod strategy;
 mod summary;
@@ -30,11 +32,13 @@ pub use envelope::{Applicant, Death, DeathReason, Envelope, Unreadable};
 pub use finding::{Finding, SettingWarning};
 pub use ids::{ConversationId, EventId};
 pub use limits::{Admission, Limits};
+pub use notice::{Audience, Delay, NoticeMode, Occasion};
 pub use outcome::{
     BadRequestKind, Decision, Outcome, Refusal, ScheduleSweep, Sweep, truncate_error,
 };
 pub use payload::{Invalid, MAX_VALUES, Payload};
 pub use plan::{Plan, PlanName, Rule, Terms};
+pub use rate::Rate;
 pub use report::{Report, ReportKind};
 pub use strategy::Strategy;
 pub use summary::{Role, Shape, Summary};

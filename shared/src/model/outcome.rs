@@ -54,6 +54,7 @@ pub enum Refusal {
     /// The tenant holds as much of the backlog as is fair.
     FairShare,
     StopLimit,
+    NoticeLimit,
     Closed,
     /// By the operator. It is acknowledged all the same.
     Blocked,
@@ -89,6 +90,10 @@ pub enum Outcome {
     Batched,
     Dropped,
     Cancelled,
+    /// Its tenant had used up its rate.
+    OverRate,
+    /// Too many of its conversation's messages in a row were from bots.
+    BotLoop,
     DeadLettered,
 }
 

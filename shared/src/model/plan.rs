@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::Rate;
+
 /// Lowercase, so that the case that an operator types is no matter.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]
@@ -18,6 +20,7 @@ pub struct Plan {
     pub running: Option<u32>,
     /// 0 is no ceiling.
     pub backlog: Option<u32>,
+    pub rate: Option<Rate>,
 }
 
 /// What has been set for one tenant.
@@ -37,6 +40,7 @@ pub struct Terms {
     /// The most that it may have running, in each pool.
     pub cap: Option<u32>,
     pub weight: u32,
+    pub rate: Option<Rate>,
     pub is_blocked: bool,
     pub is_paused: bool,
 }
@@ -51,6 +55,7 @@ impl Plan {
             weight: self.weight.or(other.weight),
             running: self.running.or(other.running),
             backlog: self.backlog.or(other.backlog),
+            rate: self.rate.or(other.rate),
         }
     }
 }

@@ -32,6 +32,9 @@ pub struct Summary {
     /// A digest of the button or other control that was used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
+    /// Tidegate made it, to tell the app about another event.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_notice: bool,
 }
 
 /// How a delivery must be answered.
@@ -96,6 +99,7 @@ impl Summary {
             is_from_bot: false,
             deletes: None,
             control: None,
+            is_notice: false,
         }
     }
 
@@ -111,6 +115,11 @@ impl Summary {
     /// The same for a message and its twin.
     pub fn message_id(&self) -> &EventId {
         self.twin.as_ref().unwrap_or(&self.id)
+    }
+
+    /// These have slots of their own, and wait for nothing.
+    pub fn is_outside_the_limits(&self) -> bool {
+        self.is_stop() || self.is_notice
     }
 
     pub fn is_stop(&self) -> bool {

@@ -10,7 +10,8 @@ use super::{Tenant, Ticket, Timestamp};
 const BITS: u32 = 40;
 const MASK: u128 = (1 << BITS) - 1;
 
-/// 40 bits of a name's digest. Only fairness goes by these, so two that collide break no promise.
+/// 40 bits of a name's digest. Only fairness, budgets and notices go by these, so two that collide
+/// lose no work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Tag(u64);
@@ -23,6 +24,15 @@ impl Tag {
 
     pub fn from_bits(bits: u128) -> Self {
         Self((bits & MASK) as u64)
+    }
+
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
+    /// As a member of a set, whose members are all tickets in form.
+    pub fn as_member(self) -> Ticket {
+        Ticket::new(Timestamp(0), self.0.into())
     }
 
     pub fn of_tenant(tenant: &Tenant) -> Self {

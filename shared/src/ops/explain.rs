@@ -30,6 +30,8 @@ pub struct EventHistory {
     pub last_error: Option<String>,
     /// Those that were revoked after a send that failed. Other rejections leave no mark.
     pub rejected_deliveries: usize,
+    /// The event whose run saw it, in a burst.
+    pub batched_into: Option<EventId>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -41,6 +43,8 @@ pub enum EventState {
         until: Timestamp,
     },
     AwaitingRetry,
+    /// Its burst's run has succeeded, and it has yet to have its turn.
+    Answered,
     Ended {
         outcome: Outcome,
         at: Timestamp,
@@ -139,14 +143,22 @@ impl EventHistory {
             (Some(outcome), _) => {
                 EventState::Ended { outcome, at: record.finished_at.unwrap_or_default() }
             }
+            (None, _) if record.batched_into.is_some() => EventState::Answered,
             (None, None) => EventState::Rejected,
             (None, Some(_)) if record.lease_until > now => {
                 EventState::Leased { until: record.lease_until }
             }
             (None, Some(_)) => EventState::AwaitingRetry,
         };
-        let Record { attempts, last_error, revoked, .. } = record;
-        Self { event, state, attempts, last_error, rejected_deliveries: revoked.len() }
+        let Record { attempts, last_error, revoked, batched_into, .. } = record;
+        Self {
+            event,
+            state,
+            attempts,
+            last_error,
+            rejected_deliveries: revoked.len(),
+            batched_into,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod doctor;
 mod explain;
 mod limits;
 mod plans;
+mod rates;
 mod status;
 mod tenant_list;
 
@@ -21,6 +22,7 @@ pub use doctor::Check;
 pub use explain::{EventHistory, EventQuery, EventState};
 pub use limits::LimitsInForce;
 pub use plans::{Assigned, PlanInForce};
+pub use rates::RateUse;
 pub use status::{Activity, Status};
 pub use tenant_list::{MAX_LIST_BYTES, read_tenant_list};
 

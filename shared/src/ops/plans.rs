@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::{Deployment, OperationError, failed};
-use crate::model::{Plan, PlanName, Rule, Tenant};
+use crate::model::{Limits, Plan, PlanName, Rate, Rule, Tenant};
 use crate::platform;
 use crate::store::Overrides;
 use crate::store::rules::{self, Field};
@@ -16,6 +16,7 @@ pub struct PlanInForce {
     pub weight: u32,
     pub running: Option<u32>,
     pub backlog: Option<u32>,
+    pub rate: Option<Rate>,
 }
 
 #[derive(Serialize)]
@@ -32,13 +33,14 @@ impl Deployment {
         let mut limits = self.overrides_item().await?.over(&self.settings.limits);
         limits.plans.entry(PlanName::default()).or_default();
         let in_force = |name: &PlanName| {
-            let Plan { weight, running, backlog } = limits.plan(Some(name));
+            let Plan { weight, running, backlog, rate } = limits.plan(Some(name));
             let unless_none = |limit: Option<u32>| limit.filter(|it| *it > 0);
             PlanInForce {
                 name: name.clone(),
                 weight: weight.unwrap_or(1),
                 running: unless_none(running),
                 backlog: unless_none(backlog),
+                rate: rate.and_then(Rate::unless_none),
             }
         };
         Ok(limits.plans.keys().map(in_force).collect())
@@ -78,6 +80,15 @@ impl Deployment {
             .await
             .map_err(failed("only some of the tenants were assigned; run it again"))?;
         Ok(Assigned { plan, tenants: tenants.len(), rules_moved })
+    }
+
+    /// It makes no read until some tenant has a rule.
+    pub(super) async fn stored_rule(
+        &self,
+        tenant: &Tenant,
+        limits: &Limits,
+    ) -> Result<Rule, OperationError> {
+        if limits.has_stored_rules { self.rule_of(tenant).await } else { Ok(Rule::default()) }
     }
 
     pub(super) async fn rule_of(&self, tenant: &Tenant) -> Result<Rule, OperationError> {

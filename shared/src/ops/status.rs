@@ -8,15 +8,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::deployment::Depth;
-use super::{Deployment, OperationError, failed};
+use super::{Deployment, OperationError, RateUse, failed};
 use crate::config::{Dispatch, Scheduling};
-use crate::model::{
-    Admission, Limits, PlanName, Rule, Tag, Tenant, Ticket, Timestamp, Window, millis,
-};
+use crate::model::{Admission, Limits, PlanName, Tag, Tenant, Ticket, Timestamp, Window, millis};
 use crate::ports::Queue;
 use crate::store::{Counters, Schedule, Scope, Shard, Standing};
 
-const READS_AT_ONCE: usize = 64;
+pub(super) const READS_AT_ONCE: usize = 64;
 
 #[derive(Serialize)]
 pub struct Status {
@@ -39,6 +37,7 @@ pub struct Status {
     pub counts_every_tenant: bool,
     pub blocked: Vec<Tenant>,
     pub paused_tenants: Vec<Tenant>,
+    pub rates: Vec<RateUse>,
     pub oldest_ticket_ms: Option<u64>,
     /// If the oldest event has not started by then, it is dead-lettered.
     pub oldest_expires_in_ms: Option<u64>,
@@ -130,6 +129,7 @@ impl Deployment {
             counts_every_tenant: self.settings.is_fair() || limits.plan(None).backlog > Some(0),
             blocked: overrides.blocked.into_iter().collect(),
             paused_tenants: overrides.paused.into_iter().collect(),
+            rates: self.rates(&limits).await?,
             oldest_ticket_ms: oldest.map(|ticket| millis(ticket.age(now, life))),
             oldest_expires_in_ms: self.expires_in_ms(holders(Scope::Global)),
             dead_letters: queues[&Queue::DeadLetters.to_string()].total(),
@@ -150,8 +150,7 @@ impl Deployment {
         activity: Option<Activity>,
         limits: &Limits,
     ) -> Result<TenantUse, OperationError> {
-        let rule =
-            if limits.has_stored_rules { self.rule_of(tenant).await? } else { Rule::default() };
+        let rule = self.stored_rule(tenant, limits).await?;
         let terms = limits.terms(tenant, &rule);
         Ok(TenantUse {
             tenant: tenant.clone(),

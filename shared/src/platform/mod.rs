@@ -12,6 +12,7 @@ mod event_builder;
 mod hex_hmac;
 #[warn(missing_docs)]
 mod linear;
+mod messenger;
 #[cfg(test)]
 mod pager;
 mod profile;
@@ -32,6 +33,7 @@ use bytes::Bytes;
 pub use event_builder::EventBuilder;
 use http::{HeaderMap, Response};
 pub use linear::Activity;
+pub(crate) use messenger::{About, Messenger};
 pub use profile::{Permalinks, Profile, TargetCheck, VariableNames};
 pub use secrets::Secrets;
 use serde_json::Value;
@@ -114,9 +116,9 @@ pub(crate) trait Platform: Sync {
         Ok(())
     }
 
-    /// Tells whoever opened an agent session what the gate did with it.
-    async fn give_notice(&self, _opening: &Event, _: Notice) -> Result<(), Failure> {
-        Ok(())
+    /// With none, its people get no notices.
+    fn messenger(&self) -> Option<&'static dyn Messenger> {
+        None
     }
 }
 
@@ -127,13 +129,6 @@ pub(crate) type Classifier = Arc<dyn Fn(&Verified<'_>) -> Result<Delivery, Inval
 pub(crate) struct Place<'a> {
     pub channel: Option<&'a str>,
     pub thread: Option<&'a str>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Notice {
-    Queued,
-    Rejected,
-    Blocked,
 }
 
 pub fn profiles() -> impl Iterator<Item = &'static Profile> + Clone {

@@ -28,7 +28,7 @@ pub enum Queue {
     Main,
     /// Commands and interactions, which must not wait behind slow handlers.
     Express,
-    /// Stop signals, which must not wait even behind slow commands.
+    /// Stop signals and forwarded notices, which must not wait even behind slow commands.
     Stops,
     Parked,
     DeadLetters,

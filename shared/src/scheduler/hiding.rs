@@ -49,7 +49,11 @@ pub(super) fn due_at(snapshot: &Snapshot<'_>, candidate: &Candidate<'_>) -> Time
         .hold_ends(own)
         .map(|end| end.since(now))
         .filter(|left| is_timer || *left <= CLOCK_SKEW);
-    return_time(usual.min(hold.unwrap_or(usual)), candidate.receives, candidate.latest_start, now)
+    let wait = hold
+        .into_iter()
+        .chain(candidate.next_look.map(|it| it.since(now)))
+        .fold(usual, Duration::min);
+    return_time(wait, candidate.receives, candidate.latest_start, now)
 }
 
 #[cfg(test)]

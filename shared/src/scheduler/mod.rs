@@ -47,6 +47,8 @@ pub struct Candidate<'a> {
     pub receipt: &'a str,
     pub receives: u32,
     pub latest_start: Timestamp,
+    /// It wants to come back by then, even if it has no turn.
+    pub next_look: Option<Timestamp>,
     /// An earlier run of its event, whose lease has lapsed and whose permit may not have.
     pub lapsed_run: Option<Ticket>,
 }

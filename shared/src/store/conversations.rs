@@ -1,10 +1,12 @@
-//! Conversation records: the newest messages, the latest stop and deletions, and when a handler was
-//! busy.
+//! Conversation records: the newest messages, the latest stop and deletions, when a handler was
+//! busy, and the run of messages from bots.
 
 use std::cmp::Reverse;
 
 use super::RECORD_LIFE;
-use crate::model::{ConversationId, Envelope, EventId, PlatformTime, Summary, Timestamp};
+use crate::model::{
+    ConversationId, Envelope, EventId, PlatformTime, Summary, Tag, Ticket, Timestamp,
+};
 use crate::ports::{Backend, CallError, Item, MAX_WRITE_DELAY, Write};
 
 const FORMAT_VERSION: u32 = 1;
@@ -24,6 +26,8 @@ pub struct Conversation {
     /// The platform's ids for messages that have been deleted, the latest first.
     pub deleted: Vec<String>,
     pub busy: Option<Busy>,
+    /// The messages from bots since the last from a person.
+    pub bot_turns: Vec<Ticket>,
 }
 
 /// The latest stretch in which some message of the conversation was waiting or running.
@@ -53,6 +57,7 @@ impl Conversation {
             stopped_at: time("stopped_at"),
             deleted: deleted.into_iter().map(str::to_owned).collect(),
             busy: busy(),
+            bot_turns: item.tickets("bot_turns"),
         }
     }
 
@@ -143,6 +148,33 @@ impl Conversations {
         };
         let assignments = ", busy_from = :from, busy_until = :until, busy_with = :with";
         self.write(event, assignments, complete, deadline).await.map(drop)
+    }
+
+    /// False if bots have had all their turns. It is a set, so that twins and resends count once.
+    pub async fn take_bot_turn(
+        &self,
+        event: &Summary,
+        most: u32,
+        deadline: Timestamp,
+    ) -> Result<bool, CallError> {
+        let turn = Tag::of(event.message_id().as_str()).as_member();
+        let complete = |write: Write| {
+            let write = write.only_if("attribute_not_exists(bot_turns) OR size(bot_turns) < :most");
+            write.value(":turn", [turn]).value(":most", most)
+        };
+        let record = self.write(event, " ADD bot_turns :turn", complete, deadline).await?;
+        Ok(event.conversation.is_none() || record.bot_turns.contains(&turn))
+    }
+
+    /// It names the turns, so that a write which lands late forgives no others.
+    pub async fn forget_bot_turns(
+        &self,
+        event: &Summary,
+        turns: &[Ticket],
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let complete = |write: Write| write.value(":turns", turns);
+        self.write(event, " DELETE bot_turns :turns", complete, deadline).await.map(drop)
     }
 
     fn only_forward(&self, write: Write, field: &str, time: PlatformTime) -> Write {

@@ -123,6 +123,14 @@ impl Ledger {
         Ok(())
     }
 
+    /// So that the event's later runs are free.
+    pub async fn note_counted(&self, lease: &Lease, deadline: Timestamp) -> Result<(), CallError> {
+        let note = Write::update(&lease.key, "SET counted_at = :now")
+            .only_if("attribute_exists(run_id)")
+            .value(":now", self.backend.now());
+        self.write(&note, deadline).await.map(drop)
+    }
+
     /// Whichever of the member's deliveries next has its turn then ends without running.
     pub async fn mark_batched(
         &self,

@@ -94,8 +94,10 @@ impl Overrides {
             Some((tenant.parse().ok()?, limit.parse().ok()?))
         };
         let plan = |name: &str| {
-            let [weight, running, backlog] = plan_attributes(name).map(|it| number(&it));
-            Some((name.parse().ok()?, Plan { weight, running, backlog }))
+            let [weight, running, backlog, rate] = plan_attributes(name);
+            let [weight, running, backlog] = [weight, running, backlog].map(|it| number(&it));
+            let rate = item.text(&rate).and_then(|it| it.parse().ok());
+            Some((name.parse().ok()?, Plan { weight, running, backlog, rate }))
         };
         Self {
             admission: item.text("admission").and_then(|it| it.parse().ok()),
@@ -173,8 +175,9 @@ impl Change {
                 vec![("paused".into(), is_paused.then(|| "true".into()))]
             }
             Self::Plan(name, plan) => {
-                let Plan { weight, running, backlog } = plan.unwrap_or_default();
-                let values = [weight, running, backlog].map(text);
+                let Plan { weight, running, backlog, rate } = plan.unwrap_or_default();
+                let values =
+                    [text(weight), text(running), text(backlog), rate.map(|it| it.to_string())];
                 let fields = plan_attributes(name.as_str()).into_iter().zip(values);
                 let given = fields.filter(|(_, value)| value.is_some() || plan.is_none());
                 given.chain([(format!("plan#{name}"), plan.map(|_| name.to_string()))]).collect()
@@ -233,8 +236,8 @@ fn rules_exist() -> Edit {
     (HAS_RULES.into(), Some("true".into()))
 }
 
-fn plan_attributes(plan: &str) -> [String; 3] {
-    ["weight", "running", "backlog"].map(|field| format!("{field}#{plan}"))
+fn plan_attributes(plan: &str) -> [String; 4] {
+    ["weight", "running", "backlog", "rate"].map(|field| format!("{field}#{plan}"))
 }
 
 async fn edit(

@@ -23,6 +23,8 @@ pub struct Record {
     pub members_run: Option<Ticket>,
     /// The event whose run saw this one in its burst, and succeeded.
     pub batched_into: Option<EventId>,
+    /// It has been counted against its tenant's rate, or its conversation's turns for bots.
+    pub is_counted: bool,
 }
 
 impl Record {
@@ -56,6 +58,7 @@ impl Record {
             members: item.tickets("members"),
             members_run: item.ticket("members_run"),
             batched_into: item.text("batched_into").map(EventId::existing),
+            is_counted: item.time("counted_at").is_some(),
         }
     }
 
@@ -76,11 +79,11 @@ impl Record {
     }
 
     pub(super) fn lease(&self, envelope: &Envelope, run: Ticket) -> Lease {
-        let Self { attempts: attempt, ends_as, setback, .. } = *self;
+        let Self { attempts: attempt, ends_as, setback, is_counted, .. } = *self;
         let (key, last_error) = (Self::key(&envelope.event.id), self.last_error.clone());
         let ends_as = ends_as.or(self.batched_into.as_ref().map(|_| Outcome::Batched));
         let (members, has_members) = (self.members.clone(), self.members_run == Some(run));
-        Lease { key, run, attempt, last_error, ends_as, setback, members, has_members }
+        Lease { key, run, attempt, last_error, ends_as, setback, members, has_members, is_counted }
     }
 }
 
@@ -98,6 +101,7 @@ pub struct Lease {
     /// The other messages of its burst, if an earlier run or this one has fixed them.
     pub members: Vec<Ticket>,
     pub(super) has_members: bool,
+    pub is_counted: bool,
 }
 
 /// An event's failures under the fair scheduler.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::admission::{Budget, Gate};
+use crate::admission::{Budget, Gate, Notifier};
 use crate::config::Settings;
-use crate::model::{Applicant, Death, DeathReason, Envelope, Refusal, Timestamp};
+use crate::model::{Applicant, Death, DeathReason, Envelope, Occasion, Refusal, Timestamp};
 use crate::ports::{Backend, CallError, Queue, Received};
 use crate::store::dead_letters;
 use crate::telemetry;
@@ -120,6 +120,11 @@ impl Unparker {
                 Death { reason: DeathReason::ParkedTooLong, error: None, attempts: 0, at: now };
             dead_letters::send(&self.backend, &parked, death, now + STEP).await?;
             telemetry::parked_too_long(&parked);
+            if let Some(notifier) = Notifier::of(&self.gate, &parked.event, 0) {
+                let occasion =
+                    Occasion::Failed { reason: DeathReason::ParkedTooLong.into(), error: None };
+                notifier.forward_only(&parked, occasion, now + STEP).await;
+            }
             return Ok(true);
         }
         // A stop has slots of its own.

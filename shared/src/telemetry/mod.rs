@@ -15,9 +15,9 @@ use metrics::{Metric, measured};
 use tracing::{error, info, warn};
 
 use crate::model::{
-    Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, EventId, Outcome, Refusal,
-    ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket, Timestamp, Unreadable,
-    millis, truncate_error,
+    Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, EventId, Occasion, Outcome,
+    Refusal, ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket, Timestamp,
+    Unreadable, millis, truncate_error,
 };
 use crate::ports::Queue;
 
@@ -169,6 +169,17 @@ pub fn answer_lost(event: &Summary, error: &dyn Display) {
     about!(event, warn!(%error, "answer_lost"));
 }
 
+pub fn notice_given(event: &Summary, occasion: Occasion<'_>, forwarded: bool) {
+    let (notice, reason) = (occasion.name(), occasion.reason());
+    measured([Metric::count("Notices", 1).by("notice", notice)], || {
+        about!(event, info!(notice, reason, forwarded, "notice"));
+    });
+}
+
+pub fn notice_left_out(event: &Summary, occasion: Occasion<'_>, reason: &str) {
+    about!(event, info!(notice = occasion.name(), reason, "notice_left_out"));
+}
+
 pub fn notice_failed(event: &Summary, error: &dyn Display) {
     about!(event, warn!(%error, "notice_failed"));
 }
@@ -184,13 +195,19 @@ pub fn dead_lettered(envelope: &Envelope, death: &Death) {
 
 pub fn ended(envelope: &Envelope, outcome: Outcome) {
     let (event, ticket, name) = (&envelope.event, envelope.ticket, <&str>::from(outcome));
-    measured([Metric::outcome(name)], || {
-        if outcome == Outcome::Unhandled {
-            let hint = "the target answered 404: no listener acknowledged this";
-            about!(event, warn!(%ticket, outcome = name, hint, "ended"));
-        } else {
-            about!(event, info!(%ticket, outcome = name, "ended"));
-        }
+    // It is no delivery, so it has no outcome to count.
+    if event.is_notice {
+        return about!(event, info!(%ticket, result = name, "notice_ended"));
+    }
+    let hint = match outcome {
+        Outcome::Unhandled => Some("the target answered 404: no listener acknowledged this"),
+        Outcome::OverRate => Some("its tenant has used up its rate"),
+        Outcome::BotLoop => Some("bots have had MAX_BOT_TURNS in a row in its conversation"),
+        _ => None,
+    };
+    measured([Metric::outcome(name)], || match hint {
+        Some(hint) => about!(event, warn!(%ticket, outcome = name, hint, "ended")),
+        None => about!(event, info!(%ticket, outcome = name, "ended")),
     });
 }
 

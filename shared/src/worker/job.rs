@@ -1,4 +1,4 @@
-//! One message's way through the worker: ask leave, claim, run, record, release.
+//! One message's way through the worker: ask leave, claim, get ready, run, and act on the end.
 
 use std::ops::{ControlFlow, Range};
 use std::pin::pin;
@@ -6,16 +6,16 @@ use std::pin::pin;
 use bytes::Bytes;
 use futures::future::{Either, select};
 
+use super::budgets::Exceeded;
+use super::burst::Burst;
 use super::leave::Leave;
 use super::turn::Turn;
 use super::{Next, Worker, strategy};
 use crate::dispatch::RunEnd;
 use crate::handler::Event;
-use crate::model::{
-    Death, DeathReason, Envelope, Outcome, Shape, Tag, Ticket, Timestamp, truncate_error,
-};
+use crate::model::{DeathReason, Envelope, Outcome, Shape, Tag, Ticket, Timestamp};
 use crate::ports::{CallError, Queue, Received};
-use crate::store::{Claim, Lease, Record, dead_letters};
+use crate::store::{Claim, Lease, Record};
 use crate::telemetry;
 
 /// An error leaves the message on the queue, and its next receipt takes up where this left off.
@@ -81,6 +81,7 @@ impl Job<'_> {
             .claim(self.envelope, run, reports_back, self.call_deadline())
             .await?
         {
+            Claim::Granted(lease) if self.envelope.event.is_notice => self.run_notice(lease).await,
             Claim::Granted(lease) => self.attempt(lease, turn, leave).await,
             Claim::Underway(lease, run) => {
                 self.give_up_unused(std::mem::replace(leave, Leave::Free)).await;
@@ -88,24 +89,15 @@ impl Job<'_> {
             }
             // Deleting the message would lose the event if that other run dies.
             Claim::Leased(until) => Ok(Next::ReturnAt(until)),
-            Claim::Duplicate => self.conclude(Outcome::Duplicate, &[]).await,
-            Claim::Revoked => {
-                self.release().await?;
-                telemetry::revoked(self.envelope);
-                Ok(Next::Delete)
-            }
-            Claim::Finished(outcome, members) => {
-                self.settle_burst(outcome, &members).await?;
-                // With nothing left to release, an earlier receipt got as far as logging the end.
-                let first_to_finish = self.release().await?;
-                telemetry::ended_earlier(self.envelope, outcome, first_to_finish);
-                Ok(Next::Delete)
-            }
+            Claim::Duplicate => self.end_as_duplicate().await,
+            Claim::Revoked => self.end_as_revoked().await,
+            Claim::Finished(outcome, members) => self.finish_again(outcome, &members).await,
         }
     }
 
     async fn attempt(&self, mut lease: Lease, turn: &Turn, leave: &mut Leave<'_>) -> Step {
         let earlier_runs = lease.attempt - 1;
+        self.renew_bot_turns(turn).await;
         if let Some(outcome) = lease.ends_as.or(turn.skip(lease.is_first())) {
             return self.finish(lease, outcome, earlier_runs).await;
         }
@@ -123,8 +115,9 @@ impl Job<'_> {
             return self.ask_again(lease).await;
         }
 
-        let burst = match self.gather(&mut lease, turn).await {
-            Ok(burst) => burst,
+        let burst = match self.get_ready(&mut lease, turn).await {
+            Ok(Ok(burst)) => burst,
+            Ok(Err(exceeded)) => return self.end_over_budget(lease, exceeded).await,
             Err(cause) => {
                 return self.postpone(lease, format!("it could not be made ready: {cause}")).await;
             }
@@ -142,6 +135,17 @@ impl Job<'_> {
         self.note_run(&lease, turn, started..self.now(), &end).await;
         self.relay(&end, &mut lease).await;
         self.act_on(end, lease, started, leave).await
+    }
+
+    async fn get_ready(
+        &self,
+        lease: &mut Lease,
+        turn: &Turn,
+    ) -> Result<Result<Burst, Exceeded>, CallError> {
+        match self.spend(lease).await? {
+            Some(exceeded) => Ok(Err(exceeded)),
+            None => self.gather(lease, turn).await.map(Ok),
+        }
     }
 
     pub async fn act_on(
@@ -176,7 +180,7 @@ impl Job<'_> {
     }
 
     async fn run(&self, event: Event) -> RunEnd {
-        let handler = self.worker.dispatcher.run(event);
+        let handler = self.taking_back_notice(self.worker.dispatcher.run(event));
         match select(pin!(handler), pin!(self.stopped())).await {
             Either::Left((end, _)) => end,
             Either::Right(_) => RunEnd::Cancelled,
@@ -213,50 +217,6 @@ impl Job<'_> {
             telemetry::answer_lost(&self.envelope.event, &failure);
             lease.last_error = Some(format!("its answer was not delivered: {failure}"));
         }
-    }
-
-    /// The letter goes first: a record of death with no letter would lose the event.
-    pub async fn dead_letter(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
-        let error = lease.last_error.as_deref().map(|it| truncate_error(it).to_owned());
-        let death = Death { reason, error, attempts: runs, at: self.now() };
-        dead_letters::send(&self.worker.backend, self.envelope, death, self.deadline).await?;
-        self.finish(lease, Outcome::DeadLettered, runs).await
-    }
-
-    /// Slots go back only once the end is recorded; until then the event could run again.
-    async fn finish(&self, lease: Lease, outcome: Outcome, runs: u32) -> Step {
-        self.worker.ledger.finish(&lease, outcome, runs, self.deadline).await?;
-        self.conclude(outcome, lease.members_of_run()).await
-    }
-
-    async fn conclude(&self, outcome: Outcome, members: &[Ticket]) -> Step {
-        self.settle_burst(outcome, members).await?;
-        self.release().await?;
-        telemetry::ended(self.envelope, outcome);
-        Ok(Next::Delete)
-    }
-
-    /// True if the slots were still held. Those that cannot be given back are left to the sweeper.
-    async fn release(&self) -> Result<bool, CallError> {
-        let Envelope { slots, ticket, needs_tombstone, .. } = self.envelope;
-        if *needs_tombstone {
-            self.leave_tombstone().await?;
-        }
-        let released = self.worker.counters.release(slots, *ticket, self.record_deadline()).await;
-        if let Err(cause) = &released {
-            telemetry::call_failed("release", self.envelope, cause);
-            self.leave_tombstone().await?;
-        }
-        Ok(released.unwrap_or(true))
-    }
-
-    async fn leave_tombstone(&self) -> Result<(), CallError> {
-        let left = self
-            .worker
-            .counters
-            .leave_tombstone(self.envelope.ticket, self.record_deadline())
-            .await;
-        left.inspect_err(|cause| telemetry::undo_failed(self.envelope, cause))
     }
 
     pub fn event(&self, attempt: u32, deadline: Timestamp) -> Event {

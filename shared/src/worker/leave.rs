@@ -7,7 +7,7 @@ use super::job::Job;
 use super::turn::Turn;
 use crate::dispatch::RunEnd;
 use crate::handler::RetryPolicy;
-use crate::model::{CLOCK_SKEW, Outcome, Tag, Terms, Ticket, Timestamp};
+use crate::model::{CLOCK_SKEW, Delay, Outcome, Tag, Terms, Ticket, Timestamp};
 use crate::ports::CallError;
 use crate::scheduler::{Candidate, Ending, PAUSED_FOR, RunResult, Scheduler, Verdict, return_time};
 use crate::store::{Lease, Permit, Place, Record, Schedule};
@@ -47,7 +47,10 @@ impl<'a> Job<'a> {
         if would_run && (scheduler.is_fair || !terms.is_paused) {
             return Ok(match scheduler.ask(&candidate, run).await? {
                 Some(permit) => Continue(Leave::Permitted(scheduler, permit, terms)),
-                None => Break(Next::Hidden),
+                None => {
+                    self.tell_of_delay(terms, &record).await;
+                    Break(Next::Hidden)
+                }
             });
         }
         if uses_permits
@@ -59,12 +62,20 @@ impl<'a> Job<'a> {
         if !would_run {
             return Ok(Continue(Leave::NotAsked));
         }
-        Ok(Break(Next::ReturnAt(return_time(
-            PAUSED_FOR,
-            receives,
-            self.latest_start(),
-            self.now(),
-        ))))
+        self.tell_of_delay(terms, &record).await;
+        let wait = self.next_look().map_or(PAUSED_FOR, |it| it.since(self.now()).min(PAUSED_FOR));
+        Ok(Break(Next::ReturnAt(return_time(wait, receives, self.latest_start(), self.now()))))
+    }
+
+    async fn tell_of_delay(&self, terms: Terms, record: &Record) {
+        let delay = match (terms.is_paused, record.setback) {
+            (true, _) => Delay::Paused,
+            (false, Some(_)) => Delay::AppInTrouble,
+            (false, None) => Delay::Busy,
+        };
+        if self.message.receives > 1 {
+            self.tell_of_wait(delay, self.now()).await;
+        }
     }
 
     /// The leave of a run that was handed to the app, whatever the settings have become since.
@@ -74,12 +85,14 @@ impl<'a> Job<'a> {
         Ok(Leave::Permitted(scheduler, permit, terms))
     }
 
-    /// With the tenant's terms. None for a stop, and in a stack with no schedule table.
+    /// With the tenant's terms. None for a stop or a notice, and in a stack with no schedule table.
     async fn scheduler(&self) -> Result<Option<(Scheduler<'a>, Terms)>, CallError> {
         let (worker, event) = (self.worker, &self.envelope.event);
         let schedule = Schedule::of(&worker.backend, self.queue, self.call_deadline());
-        let Some(schedule) = schedule.filter(|_| !event.is_stop()) else { return Ok(None) };
-        let (limits, terms) = worker.limits.for_tenant(&event.tenant, schedule.deadline).await?;
+        let Some(schedule) = schedule.filter(|_| !event.is_outside_the_limits()) else {
+            return Ok(None);
+        };
+        let (limits, terms) = worker.limits().for_tenant(&event.tenant, schedule.deadline).await?;
         Ok(Some((
             Scheduler { schedule, workers: limits.workers, is_fair: worker.settings.is_fair() },
             terms,
@@ -169,6 +182,7 @@ impl<'a> Job<'a> {
             receipt: &self.message.receipt,
             receives: self.message.receives,
             latest_start: self.latest_start(),
+            next_look: self.next_look(),
             lapsed_run: record.run.filter(|_| self.has_lapsed(record) && record.underway.is_none()),
         }
     }

@@ -1,10 +1,13 @@
 //! One invocation of the worker: a batch of messages, under FIFO's rules.
 
 mod backoff;
+mod budgets;
 mod burst;
 mod deadlines;
+mod ending;
 mod job;
 mod leave;
+mod notices;
 mod probe;
 mod reporting;
 mod retry;
@@ -17,7 +20,7 @@ use std::time::Duration;
 
 use job::Job;
 
-use crate::admission::LiveLimits;
+use crate::admission::{Gate, LiveLimits};
 use crate::config::Settings;
 use crate::dispatch::Dispatcher;
 use crate::model::{Envelope, Timestamp};
@@ -35,7 +38,8 @@ pub struct Worker {
     counters: Counters,
     ledger: Ledger,
     conversations: Conversations,
-    pub limits: LiveLimits,
+    /// For the limits in force, and to admit notices.
+    gate: Gate,
 }
 
 #[derive(Debug, Default)]
@@ -60,8 +64,12 @@ impl Worker {
     pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
         let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
         let conversations = Conversations::new(backend.clone());
-        let limits = LiveLimits::new(backend.clone(), settings.limits.clone());
-        Self { backend, settings, dispatcher, counters, ledger, conversations, limits }
+        let gate = Gate::new(backend.clone(), settings.clone());
+        Self { backend, settings, dispatcher, counters, ledger, conversations, gate }
+    }
+
+    pub fn limits(&self) -> &LiveLimits {
+        &self.gate.limits
     }
 
     /// `deadline` is when Lambda will kill the invocation.

@@ -20,7 +20,8 @@ const FELL_SILENT: &str =
 
 impl Job<'_> {
     pub fn reporting_target(&self) -> Option<&Forwarder> {
-        self.worker.dispatcher.reporting_target(self.envelope.event.tenant.adapter())
+        let event = &self.envelope.event;
+        self.worker.dispatcher.reporting_target(event.tenant.adapter()).filter(|_| !event.is_notice)
     }
 
     pub async fn hand_over(
@@ -46,7 +47,7 @@ impl Job<'_> {
         match handover {
             Handover::Started(answer) => {
                 telemetry::handed_over(self.envelope, lease.attempt, answer.error().as_deref());
-                self.relay(&answer, &mut lease).await;
+                futures::join!(self.relay(&answer, &mut lease), self.take_back_notice());
                 self.await_report(lease, until, turn).await
             }
             Handover::Refused(end) => {

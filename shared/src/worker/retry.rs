@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Next;
 use super::job::{Job, Step};
 use crate::handler::{Failure, RetryPolicy};
-use crate::model::{CLOCK_SKEW, DeathReason, Hold, Timestamp};
+use crate::model::{CLOCK_SKEW, DeathReason, Delay, Hold, Timestamp};
 use crate::scheduler::{Verdict, return_time};
 use crate::store::{Lease, Setback};
 use crate::telemetry;
@@ -80,7 +80,11 @@ impl Job<'_> {
         let asked = asked.map(|wait| if fits(wait) { wait } else { wait.min(Hold::LONGEST_ASKED) });
         let wait = held.max(asked).unwrap_or_else(|| self.worker.delay_after_failure(strikes + 1));
         let spaced = return_time(wait, self.message.receives, self.latest_start(), now).since(now);
-        self.put_off(lease, why, wait.max(spaced)).await
+        let next = self.put_off(lease, why, wait.max(spaced)).await?;
+        if let Next::ReturnAt(due) = next {
+            self.tell_of_wait(Delay::AppInTrouble, due).await;
+        }
+        Ok(next)
     }
 
     /// The handler did not run, so the attempt that the claim counted is given back.

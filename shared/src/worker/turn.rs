@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::job::Job;
 use super::strategy;
-use crate::model::{CLOCK_SKEW, Envelope, Outcome, Role, Strategy, Timestamp};
+use crate::model::{CLOCK_SKEW, Envelope, Outcome, Role, Strategy, Ticket, Timestamp};
 use crate::ports::CallError;
 use crate::store::{Busy, Conversation};
 use crate::telemetry;
@@ -21,6 +21,11 @@ pub(super) struct Turn {
 }
 
 impl Turn {
+    /// Empty unless the message is a person's.
+    pub fn bot_turns(&self) -> &[Ticket] {
+        &self.conversation.bot_turns
+    }
+
     /// Whether another of the conversation's messages has been stopped or deleted.
     pub fn has_withdrawn(&self, other: &Envelope) -> bool {
         self.conversation.cancels(other) || self.conversation.has_deleted(&other.event.id)

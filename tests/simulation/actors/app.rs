@@ -14,13 +14,15 @@ use futures::future::{FutureExt, pending, ready};
 use http::{Request, Response};
 use serde_json::{Value, json};
 use tidegate::internal::local::Settings;
-use tidegate::internal::ports::{PendingBody, Timestamp, Transport, TransportError};
-use tidegate::{Answer, Event, Failure, Handler};
+use tidegate::internal::ops::Webhook;
+use tidegate::internal::ports::{PendingBody, Summary, Timestamp, Transport, TransportError};
+use tidegate::{Adapter, Answer, Event, Failure, Handler};
 use tidegate_tests::fixtures::summary_under;
 
+use super::listeners::Listeners;
 use super::reporter::{Grant, RemoteRun};
-use crate::promises::{Reporting, Run};
-use crate::scenario::{Behaviour, Habit, Place, Scenario, ms, name_of};
+use crate::promises::{Reporting, Run, is_notice};
+use crate::scenario::{API_URL, Behaviour, Habit, Place, Scenario, ms, name_of};
 use crate::world::{Process, START, Shared};
 
 #[derive(Clone)]
@@ -33,7 +35,8 @@ pub struct App {
     asked_wait: Duration,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
     habits: Arc<Mutex<VecDeque<Habit>>>,
-    handler_timeout: Duration,
+    settings: Arc<Settings>,
+    listeners: Listeners,
     reporter: mpsc::UnboundedSender<RemoteRun>,
 }
 
@@ -41,11 +44,11 @@ impl App {
     pub fn new(
         world: &Shared,
         scenario: &Scenario,
-        settings: &Settings,
+        settings: Arc<Settings>,
         reporter: mpsc::UnboundedSender<RemoteRun>,
     ) -> Self {
         let scripts = scenario.events.iter().map(|event| {
-            (summary_under(settings, &event.webhook()).id.to_string(), event.runs.clone().into())
+            (summary_under(&settings, &event.webhook()).id.to_string(), event.runs.clone().into())
         });
         Self {
             world: world.clone(),
@@ -56,7 +59,8 @@ impl App {
             asked_wait: scenario.asked_wait,
             scripts: Arc::new(Mutex::new(scripts.collect())),
             habits: Arc::new(Mutex::new(scenario.habits.clone().into())),
-            handler_timeout: settings.handler_timeout,
+            settings,
+            listeners: Listeners::new(world, scenario),
             reporter,
         }
     }
@@ -84,18 +88,24 @@ impl App {
     }
 
     /// Gives the status that a target would answer with.
-    async fn run(&self, event: &str, behaviour: Behaviour) -> u16 {
+    async fn run(&self, event: &str, burst: Vec<Summary>, behaviour: Behaviour) -> u16 {
         let (status, answers_in, _) = course_of(behaviour);
-        let number = self.begin(event, behaviour, None);
+        let number = self.begin(event, burst, behaviour, None);
         self.world.sleep(answers_in).await;
         self.world.lock().run_ended(number, status);
         status
     }
 
     /// Gives the status of its answer, or none if the connection breaks.
-    async fn run_and_report(&self, event: &str, behaviour: Behaviour, grant: Grant) -> Option<u16> {
+    async fn run_and_report(
+        &self,
+        event: &str,
+        burst: Vec<Summary>,
+        behaviour: Behaviour,
+        grant: Grant,
+    ) -> Option<u16> {
         let habit = self.habits.lock().unwrap().pop_front().unwrap_or(Habit::IsPrompt);
-        let number = self.begin(event, behaviour, Some(grant.lease));
+        let number = self.begin(event, burst, behaviour, Some(grant.lease));
         let (status, works_for) = match (behaviour, course_of(behaviour)) {
             (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
             (Behaviour::Hang, (status, ..)) => (status, 100 * grant.lease),
@@ -124,7 +134,13 @@ impl App {
     }
 
     /// Gives the run's number. With a lease, it reports back.
-    fn begin(&self, event: &str, behaviour: Behaviour, lease: Option<Duration>) -> usize {
+    fn begin(
+        &self,
+        event: &str,
+        burst: Vec<Summary>,
+        behaviour: Behaviour,
+        lease: Option<Duration>,
+    ) -> usize {
         let (status, _, works_for) = course_of(behaviour);
         let mut world = self.world.lock();
         let id = world.current;
@@ -147,13 +163,19 @@ impl App {
             pool,
             is_judged_fairly: is_fair,
             reporting: lease.map(|lease| {
-                let deadline = ticket.deadline().min(now + self.handler_timeout);
+                let deadline = ticket.deadline().min(now + self.settings.handler_timeout);
                 Reporting { lease, deadline, heard_at: None, end: None }
             }),
             process: id,
+            burst,
         };
         world.hold(|promises, _| promises.run_started(run));
         world.promises.runs.len() - 1
+    }
+
+    fn read_burst(&self, event: &str, bodies: impl Iterator<Item = Bytes>) -> Vec<Summary> {
+        let adapter = if event.starts_with("slack") { Adapter::Slack } else { Adapter::Linear };
+        bodies.map(|body| summary_under(&self.settings, &Webhook::new(adapter, body))).collect()
     }
 
     /// A response's body is None if it never comes.
@@ -162,6 +184,12 @@ impl App {
         event: Option<&str>,
         body: &str,
     ) -> Result<(u16, Option<String>), TransportError> {
+        if let Some(notice) = event.filter(|it| is_notice(it)) {
+            return Ok((
+                self.listeners.run_notice(notice, body.as_bytes()).await,
+                Some(String::new()),
+            ));
+        }
         let ticket = {
             let world = self.world.lock();
             world.processes[world.current].ticket.unwrap()
@@ -175,6 +203,9 @@ impl App {
         }
         // A handshake, whose challenge is in its body.
         let Some(event) = event else { return Ok((200, Some(body.into()))) };
+        let whole = serde_json::from_str::<Value>(body).unwrap_or_default();
+        let bodies = whole["tidegate"]["burst"].as_array().into_iter().flatten();
+        let burst = self.read_burst(event, bodies.map(|it| it.to_string().into()));
         let (behaviour, unreachable) =
             (self.next(event), TransportError::Unreachable("as planned".into()));
         let status = match (behaviour, Grant::in_body(body)) {
@@ -190,9 +221,9 @@ impl App {
                 return Err(unreachable);
             }
             (Behaviour::Unauthorized | Behaviour::NoListener | Behaviour::Refuse, _)
-            | (_, None) => self.run(event, behaviour).await,
+            | (_, None) => self.run(event, burst, behaviour).await,
             (_, Some(grant)) => {
-                let status = self.run_and_report(event, behaviour, grant).await;
+                let status = self.run_and_report(event, burst, behaviour, grant).await;
                 status.ok_or(TransportError::NoAnswer("as planned".into()))?
             }
         };
@@ -219,7 +250,14 @@ fn course_of(behaviour: Behaviour) -> (u16, Duration, Duration) {
 
 impl Handler for App {
     async fn handle(&self, event: Event) -> Result<Answer, Failure> {
-        match self.run(event.id(), self.next(event.id())).await {
+        let status = if is_notice(event.id()) {
+            self.listeners.run_notice(event.id(), event.body()).await
+        } else {
+            let others = event.burst().iter().filter(|it| !std::ptr::eq(*it, &event));
+            let burst = self.read_burst(event.id(), others.map(|it| it.body().to_vec().into()));
+            self.run(event.id(), burst, self.next(event.id())).await
+        };
+        match status {
             200 => Ok(Answer::empty()),
             400 => Err(Failure::permanent("as planned")),
             429 => Err(Failure::retry_after(Duration::ZERO, "as planned")),
@@ -231,12 +269,15 @@ impl Handler for App {
 
 #[async_trait]
 impl Transport for App {
-    /// Lambda's API, as the SDK calls it.
+    /// A platform's API, or Lambda's as the SDK calls it.
     async fn send(
         &self,
         request: Request<Bytes>,
         _: usize,
     ) -> Result<Response<Bytes>, TransportError> {
+        if request.uri().to_string().starts_with(API_URL) {
+            return Ok(self.listeners.call_api(&request).await);
+        }
         let payload: Value = serde_json::from_slice(request.body()).unwrap();
         let (event, body) =
             (payload["headers"]["x-tidegate-event"].as_str(), payload["body"].as_str().unwrap());

@@ -37,7 +37,7 @@ impl Stage {
         let mut invocations = FuturesUnordered::new();
         loop {
             let workers = if queue == Queue::Stops {
-                Limits::STOPS
+                Limits::STOP_QUEUE_WORKERS
             } else {
                 self.settings().worker_invocations
             };

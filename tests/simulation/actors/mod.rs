@@ -2,6 +2,7 @@
 
 mod app;
 mod lambda;
+mod listeners;
 mod operator;
 mod platform;
 mod reporter;
@@ -55,7 +56,7 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
     world.lock().ignores_heartbeats = scenario.ignores_heartbeats;
     let (to_reporter, remote_runs) = mpsc::unbounded();
     let stage = Stage {
-        app: App::new(&world, scenario, &settings, to_reporter),
+        app: App::new(&world, scenario, settings.clone(), to_reporter),
         world: world.clone(),
         scenario: scenario.clone(),
         settings: settings.into(),
@@ -157,6 +158,7 @@ impl Stage {
     }
 
     async fn come_to_rest(&self) {
+        self.world.lock().hold(|promises, _| promises.bodies_at_rest(&engine::items(SCHEDULE)));
         let latest = self.world.lock().promises.latest_deadline();
         if let Some(deadline) = latest {
             self.world
@@ -177,7 +179,8 @@ impl Stage {
         self.world.lock().hold(|promises, now| {
             Promises::counters_at_rest(&engine::items(COUNTERS), now)?;
             Promises::schedule_at_rest(&engine::items(SCHEDULE))?;
-            promises.events_at_rest(&dead_lettered)
+            promises.events_at_rest(&dead_lettered)?;
+            promises.notices_at_rest()
         });
         // Lets a broken promise end the run here.
         self.world.sleep(Duration::ZERO).await;

@@ -37,11 +37,16 @@ pub struct RemoteRun {
 
 impl Grant {
     pub fn in_body(body: &str) -> Option<Self> {
-        let field = form_urlencoded::parse(body.as_bytes()).find(|(name, _)| name == "tidegate");
-        let member = match field {
-            Some((_, json)) => serde_json::from_str(&json).unwrap(),
-            None => serde_json::from_str::<Value>(body).ok()?["tidegate"].take(),
+        let field = |wanted| {
+            form_urlencoded::parse(body.as_bytes()).find(|it| it.0 == wanted).map(|it| it.1)
         };
+        let member =
+            match field("tidegate") {
+                Some(json) => serde_json::from_str(&json).unwrap(),
+                None => serde_json::from_str::<Value>(&field("payload").unwrap_or(body.into()))
+                    .ok()?["tidegate"]
+                    .take(),
+            };
         let lease = Duration::from_secs(member["lease_seconds"].as_u64()?);
         Some(Self { callback: member["callback"].as_str()?.to_owned(), lease })
     }

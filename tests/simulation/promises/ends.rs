@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tidegate::Adapter;
 use tidegate::internal::ports::{
-    Death, DeathReason, Envelope, EventId, Item, Role, Summary, Ticket, Timestamp,
+    Death, DeathReason, Envelope, EventId, Item, Role, Strategy, Summary, Ticket, Timestamp,
 };
 
-use super::{Answer, CLOCK_SKEW, Check, OVERRIDES_ARRIVE, Promises, is_mention, short};
+use super::{Answer, CLOCK_SKEW, Check, OVERRIDES_ARRIVE, Promises, is_mention, is_notice, short};
 
 /// The longest waits that the scenarios' settings allow.
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
@@ -22,6 +22,10 @@ impl Promises {
         {
             self.stops.push((name.to_owned(), time, now));
         }
+        for message in item.0.keys().filter_map(|it| it.strip_prefix("deleted#")) {
+            let conversation = item.key().trim_start_matches("conversation#");
+            self.deletions.entry((conversation.into(), message.into())).or_insert(now);
+        }
         let Some(event) = &item.key().strip_prefix("event#").map(EventId::existing) else {
             return Ok(());
         };
@@ -29,7 +33,15 @@ impl Promises {
         if let Some((owner, _)) = item.ticket("ticket").zip(item.ticket("reporting_run")) {
             self.life(owner).was_claimed_to_report_back = true;
         }
+        if is_notice(event.as_str()) {
+            return Ok(());
+        }
+        let outcome = item.text("outcome").map(str::to_owned);
+        if outcome.is_some() && outcome != self.history(event).outcome {
+            self.first_ended(event, item, now)?;
+        }
         let history = self.history(event);
+        history.outcome = outcome.or(history.outcome.take());
         if item.text("outcome") == Some("handled") {
             promise!(
                 history.has_succeeded,
@@ -37,8 +49,10 @@ impl Promises {
             );
             history.success_is_recorded = true;
         }
-        if let Some(skip @ ("superseded" | "dropped" | "cancelled" | "unhandled")) =
-            item.text("outcome")
+        if let Some(
+            skip @ ("superseded" | "dropped" | "cancelled" | "unhandled" | "batched" | "over-rate"
+            | "bot-loop"),
+        ) = item.text("outcome")
         {
             history.skipped = Some((skip.to_owned(), item.ticket("ticket").unwrap()));
         }
@@ -55,8 +69,30 @@ impl Promises {
         Ok(())
     }
 
+    /// The checks that depend on when the end was recorded.
+    fn first_ended(&self, event: &EventId, record: &Item, now: Timestamp) -> Check {
+        let ended = self.envelope(record.ticket("ticket").unwrap());
+        match record.text("outcome") {
+            Some("batched") => self.was_answered(&ended.event),
+            Some("superseded") if self.faults == 0 => {
+                let is_rival = |it: &Envelope| {
+                    it.event.conversation == ended.event.conversation
+                        && it.skippable_time() > ended.skippable_time()
+                        && !self.was_deleted(&it.event, now - Duration::from_secs(1))
+                };
+                let has_rival = self.queued.values().any(|it| is_rival(&it.envelope));
+                promise!(
+                    has_rival,
+                    "No silent loss: {event} gave way to a message that was deleted"
+                );
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn delivered(&mut self, event: &Summary) {
-        self.history(&event.id).is_stop = event.is_stop();
+        self.history(&event.id).event = Some(event.clone());
     }
 
     pub fn answered(
@@ -85,7 +121,7 @@ impl Promises {
         });
         let history = self.history(&EventId::existing(event));
         promise!(
-            is_blocked && !history.is_stop,
+            is_blocked && !history.is_stop(),
             "No silent loss: {event} was discarded as blocked"
         );
         history.was_blocked = true;
@@ -94,7 +130,7 @@ impl Promises {
 
     pub fn logged_as_closed(&mut self, event: &str) -> Check {
         promise!(
-            !self.history(&EventId::existing(event)).is_stop,
+            !self.history(&EventId::existing(event)).is_stop(),
             "Conversations: the closed gate refused the stop {event}"
         );
         Ok(())
@@ -126,9 +162,12 @@ impl Promises {
                 attempts - excused + life.faults >= self.settings.max_attempts
             }
             DeathReason::Expired => {
-                // A stop is also put off if it cannot be recorded.
+                // A run is also put off if its stop, its count or its burst cannot be recorded.
+                let writes_first = dead.event.is_stop()
+                    || self.has_budgets()
+                    || self.settings.strategy == Strategy::Burst;
                 let wait = match (
-                    life.false_starts + life.faults * u32::from(dead.event.is_stop()),
+                    life.false_starts + life.faults * u32::from(writes_first),
                     attempts + u32::from(life.may_have_an_unseen_run()),
                 ) {
                     (1.., _) => AFTER_A_FALSE_START,
@@ -175,7 +214,10 @@ impl Promises {
     }
 
     pub fn events_at_rest(&self, dead_lettered: &[EventId]) -> Check {
-        let ran = self.runs.iter().map(|run| &self.envelope(run.ticket).event);
+        let ran = self
+            .runs
+            .iter()
+            .flat_map(|run| run.burst.iter().chain([&self.envelope(run.ticket).event]));
         let ran_as_mentions = BTreeSet::from_iter(ran.filter(|it| is_mention(it)).map(|it| &it.id));
         for (event, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
             let was_set_aside =
@@ -202,7 +244,10 @@ impl Promises {
     fn skip_is_justified(&self, outcome: &str, skipped: &Envelope) -> Check {
         let (id, time) = (&skipped.event.id, skipped.event.role.message_time());
         let is_cause = |other: &Envelope| match (outcome, other.event.role) {
-            ("superseded", Role::Message(newer)) => Some(newer) > time && !skipped.is_replay(),
+            ("superseded", Role::Message(newer)) => {
+                let outranks = is_mention(&other.event) || !is_mention(&skipped.event);
+                Some(newer) > time && outranks && !skipped.is_replay()
+            }
             ("dropped", Role::Message(its) | Role::Opening(its)) => {
                 // From the other's admission to the end of its last try, give or take the clocks.
                 let mut runs = self.runs.iter().filter(|run| run.ticket == other.ticket);
@@ -225,6 +270,10 @@ impl Promises {
             self.queued.values().map(|it| &it.envelope).filter(|it| !self.was_told_busy(it.ticket));
         let has_cause = match outcome {
             "unhandled" => self.events[id].has_no_listener,
+            "batched" => return self.was_answered(&skipped.event),
+            "over-rate" => self.is_over_rate(skipped),
+            "bot-loop" => self.is_in_a_bot_loop(skipped),
+            "cancelled" if self.was_deleted(&skipped.event, Timestamp(u64::MAX)) => true,
             _ => {
                 time.is_some()
                     && queued.any(|it| {

@@ -10,18 +10,22 @@ macro_rules! promise {
     };
 }
 
+mod budgets;
+mod bursts;
 mod callbacks;
 mod ends;
+mod notices;
 mod permits;
 mod runs;
 mod slots;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use callbacks::{Heard, Reporting};
+pub use notices::is_notice;
 pub use runs::Run;
 use tidegate::Tenant;
 use tidegate::internal::local::{Settings, Variables};
@@ -85,6 +89,13 @@ pub struct Promises {
     events: BTreeMap<EventId, History>,
     /// Each stop's conversation and time, and when it was stored.
     stops: Vec<(String, PlatformTime, Timestamp)>,
+    /// The same for deletions, by the platform's id for the message.
+    deletions: BTreeMap<(String, String), Timestamp>,
+    /// The messages that a successful run has seen.
+    answered: BTreeSet<EventId>,
+    /// When each of a tenant's windows opened.
+    windows: BTreeMap<String, BTreeSet<Timestamp>>,
+    pub told: notices::Told,
 }
 
 /// A ticket's message on a work queue.
@@ -130,15 +141,25 @@ impl Life {
 
 #[derive(Default)]
 struct History {
-    is_stop: bool,
+    /// As it was last delivered.
+    event: Option<Summary>,
     was_accepted: bool,
     was_accepted_as_mention: bool,
     has_succeeded: bool,
     success_is_recorded: bool,
+    /// The last that was recorded.
+    outcome: Option<String>,
     has_no_listener: bool,
     was_blocked: bool,
+    was_dead_lettered: bool,
     /// An end other than a success or a dead letter.
     skipped: Option<(String, Ticket)>,
+}
+
+impl History {
+    fn is_stop(&self) -> bool {
+        self.event.as_ref().is_some_and(Summary::is_stop)
+    }
 }
 
 impl Promises {
@@ -172,12 +193,18 @@ impl Promises {
             runs: Vec::new(),
             events: BTreeMap::new(),
             stops: Vec::new(),
+            deletions: BTreeMap::new(),
+            answered: BTreeSet::new(),
+            windows: BTreeMap::new(),
+            told: notices::Told::default(),
         }
     }
 
     /// A message lands on a queue.
     pub fn sent(&mut self, queue: Queue, envelope: Envelope, now: Timestamp) -> Check {
         if let Some(death) = &envelope.death {
+            promise!(!envelope.event.is_notice, "Notices: one is dead-lettered");
+            self.history(&envelope.event.id).was_dead_lettered = true;
             return self.death_is_justified(&envelope, death, now);
         }
         if Queue::WORK.contains(&queue) {
@@ -203,7 +230,7 @@ impl Promises {
             .contains(admitted_at)
             && tenant.as_ref().is_none_or(|it| *it == event.tenant);
         promise!(
-            !is_shut || event.is_stop() || self.faults > 0,
+            !is_shut || event.is_outside_the_limits() || self.faults > 0,
             "Bound: {} is admitted through a shut gate",
             event.id
         );

@@ -27,6 +27,8 @@ pub struct Run {
     pub is_judged_fairly: bool,
     pub reporting: Option<Reporting>,
     pub process: usize,
+    /// The messages that it was given, if it is a burst's.
+    pub burst: Vec<Summary>,
 }
 
 impl Promises {
@@ -52,6 +54,8 @@ impl Promises {
         self.is_in_order(run, queued)?;
         self.heeds_stops(run, &queued.envelope)?;
         self.is_not_to_be_dropped(queued)?;
+        self.burst_is_sound(run, &queued.envelope)?;
+        self.is_within_budgets(&queued.envelope)?;
         self.is_permitted(run, &queued.envelope.event)?;
         self.is_not_paused(run, &queued.envelope.event)
     }
@@ -128,6 +132,11 @@ impl Promises {
 
     fn heeds_stops(&self, run: &Run, envelope: &Envelope) -> Check {
         let (event, life) = (&envelope.event, &self.tickets[&run.ticket]);
+        promise!(
+            !self.was_deleted(event, run.invoked),
+            "Conversations: {} starts after it was deleted",
+            event.id
+        );
         if envelope.is_replay() {
             return Ok(());
         }
@@ -161,6 +170,15 @@ impl Promises {
                 && event.conversation.as_ref().is_some_and(|it| it.as_str() == conversation)
                 && *stored < before
         })
+    }
+
+    pub(super) fn was_deleted(&self, event: &Summary, before: Timestamp) -> bool {
+        let (Some(conversation), Role::Message(_)) = (&event.conversation, event.role) else {
+            return false;
+        };
+        let message = event.id.as_str().rsplit('/').next().unwrap();
+        let stored = self.deletions.get(&(conversation.to_string(), message.into()));
+        stored.is_some_and(|it| *it < before)
     }
 
     /// Under `drop`, a message that came while an earlier one waited for its turn is not run.
@@ -197,10 +215,12 @@ impl Promises {
     /// The runs so far of the messages that must keep their order with this one.
     fn runs_in_line_with(&self, queued: &Queued) -> impl Iterator<Item = (&Run, &Queued)> {
         let line = |it: &Queued| {
-            let is_ordered =
-                it.queue == Queue::Main && self.settings.strategy != Strategy::Concurrent;
+            let event = &it.envelope.event;
+            // Every click in a scenario's thread is on one button.
+            let is_ordered = (it.queue == Queue::Main || event.kind == "block_actions")
+                && self.settings.strategy != Strategy::Concurrent;
             let was_redriven = self.tickets[&it.envelope.ticket].was_redriven;
-            it.envelope.event.conversation.clone().filter(|_| is_ordered && !was_redriven)
+            event.conversation.clone().zip(Some(it.queue)).filter(|_| is_ordered && !was_redriven)
         };
         let own = line(queued);
         self.runs_related_to(&queued.envelope.event)

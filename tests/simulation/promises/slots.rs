@@ -35,6 +35,8 @@ impl Promises {
             "global" => self.limit,
             "stops" => 48,
             _ if scope.starts_with("stops#") => 12,
+            "notices" => 32,
+            _ if scope.starts_with("notices#") => 8,
             // The fair scheduler counts tenants that have no ceiling too.
             _ if self.ceiling == 0 && self.may_be_fair => usize::MAX,
             _ => self.ceiling,

@@ -1,13 +1,14 @@
 //! `tidegate explain`
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
-use tidegate::internal::ops::{Deployment, EventHistory, EventQuery, EventState};
+use tidegate::internal::ops::{Deployment, EventHistory, EventQuery, EventState, RateUse};
 
-use crate::output::{Format, log_query, plain, progress};
+use crate::output::{Format, log_query, plain, progress, rate_use};
 
 const NO_RECORD: &str =
     "There is no record. One is first written when a worker takes the event, so it may be:
@@ -27,6 +28,8 @@ pub struct Options {
 #[derive(Serialize)]
 struct Explanation {
     records: Vec<Shown>,
+    /// Those of the records' tenants.
+    rates: Vec<RateUse>,
     log_query: String,
 }
 
@@ -39,6 +42,7 @@ struct Shown {
     attempts: u32,
     last_error: Option<String>,
     rejected_deliveries: usize,
+    batched_into: Option<String>,
 }
 
 pub async fn run(deployment: &Deployment, options: Options, format: Format) -> Result<()> {
@@ -52,13 +56,18 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
     bar.finish_and_clear();
     let id = json!(query.id());
     let filter = format!("filter event like {id} or source_id = {id} | sort @timestamp asc");
-    let records = found?.into_iter().map(Shown::from).collect();
-    format.print(&Explanation { records, log_query: log_query(deployment, &filter) })
+    let found = found?;
+    let rates = deployment
+        .rates_of(BTreeSet::from_iter(found.iter().filter_map(|it| it.event.tenant())))
+        .await?;
+    let records = found.into_iter().map(Shown::from).collect();
+    format.print(&Explanation { records, rates, log_query: log_query(deployment, &filter) })
 }
 
 impl From<EventHistory> for Shown {
     fn from(history: EventHistory) -> Self {
-        let EventHistory { event, state, attempts, last_error, rejected_deliveries } = history;
+        let EventHistory { event, state, attempts, last_error, rejected_deliveries, batched_into } =
+            history;
         let (outcome, state) = match state {
             EventState::Ended { outcome, at } => {
                 let outcome = outcome.into();
@@ -71,8 +80,10 @@ impl From<EventHistory> for Shown {
                 (None, format!("running, or cut off; its lease ends at {until}"))
             }
             EventState::AwaitingRetry => (None, "waiting for another attempt".into()),
+            EventState::Answered => (None, "answered in its burst, and waiting to end".into()),
         };
-        Self { event: event.to_string(), outcome, state, attempts, last_error, rejected_deliveries }
+        let (event, batched_into) = (event.to_string(), batched_into.map(|it| it.to_string()));
+        Self { event, outcome, state, attempts, last_error, rejected_deliveries, batched_into }
     }
 }
 
@@ -90,6 +101,13 @@ impl fmt::Display for Explanation {
                 .last_error
                 .iter()
                 .try_for_each(|error| writeln!(f, "  last error  {}", plain(error)))?;
+            record
+                .batched_into
+                .iter()
+                .try_for_each(|event| writeln!(f, "  ran with    {}", plain(event)))?;
+        }
+        for it in &self.rates {
+            writeln!(f, "{}\n  rate        {}", it.tenant, rate_use(it))?;
         }
         if self.records.is_empty() {
             writeln!(f, "{NO_RECORD}")?;

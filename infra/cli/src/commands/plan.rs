@@ -10,7 +10,7 @@ use clap::value_parser;
 use serde::Serialize;
 use tidegate::Tenant;
 use tidegate::internal::ops::{
-    Assigned, Change, Deployment, Limits, MAX_LIST_BYTES, Plan, PlanInForce, PlanName,
+    Assigned, Change, Deployment, Limits, MAX_LIST_BYTES, Plan, PlanInForce, PlanName, Rate,
     read_tenant_list,
 };
 
@@ -33,6 +33,9 @@ pub enum Command {
         /// The most that each tenant may have in flight. 0 is no ceiling
         #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=i64::from(Limits::MAX)))]
         backlog: Option<u32>,
+        /// The most runs that each tenant may start in a window, as 500/d, 30/h or 5/m. 0 is no limit
+        #[arg(long, value_name = "R")]
+        rate: Option<Rate>,
     },
     /// Put tenants on a plan. Assign `default` to take them off one
     Assign {
@@ -69,8 +72,8 @@ struct Membership {
 
 pub async fn run(deployment: &Deployment, command: Command, format: Format) -> Result<()> {
     let change = match command {
-        Command::Set { name, weight, running, backlog } => {
-            Some(Change::Plan(name, Some(Plan { weight, running, backlog })))
+        Command::Set { name, weight, running, backlog, rate } => {
+            Some(Change::Plan(name, Some(Plan { weight, running, backlog, rate })))
         }
         Command::Remove { name } => Some(Change::Plan(name, None)),
         Command::List => None,
@@ -115,9 +118,10 @@ impl fmt::Display for Plans {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = |limit: Option<u32>| limit.map_or("any".into(), |it| it.to_string());
         let rows = self.plans.iter().map(|it| {
-            [it.name.to_string(), it.weight.to_string(), shown(it.running), shown(it.backlog)]
+            let rate = it.rate.map_or("any".into(), |it| it.to_string());
+            [it.name.to_string(), it.weight.to_string(), shown(it.running), shown(it.backlog), rate]
         });
-        f.write_str(&table(["plan", "weight", "running", "backlog"], rows))
+        f.write_str(&table(["plan", "weight", "running", "backlog", "rate"], rows))
     }
 }
 

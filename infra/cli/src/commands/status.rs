@@ -9,7 +9,7 @@ use serde::Serialize;
 use tidegate::Tenant;
 use tidegate::internal::ops::{Activity, Deployment, Dispatch, Limits, Status};
 
-use crate::output::{Format, age, log_query, say, table};
+use crate::output::{Format, age, log_query, rate_use, say, table};
 
 const BUSIEST_TENANTS: &str =
     r#"filter ispresent(status) | stats count() as deliveries by tenant | sort deliveries desc"#;
@@ -148,6 +148,14 @@ impl fmt::Display for Report {
                 "\nand {} more tenants, which --json lists",
                 status.tenants.len() - TENANTS_SHOWN
             )?;
+        }
+        if !status.rates.is_empty() {
+            let rates = status
+                .rates
+                .iter()
+                .take(TENANTS_SHOWN)
+                .map(|it| [it.tenant.to_string(), rate_use(it)]);
+            write!(f, "\n\n{}", table(["tenant", "rate"], rates))?;
         }
         let depths = status
             .queues

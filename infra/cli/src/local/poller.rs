@@ -20,7 +20,7 @@ pub struct Poller {
 impl Poller {
     pub async fn run(self) {
         let concurrency = if self.queue == Queue::Stops {
-            Limits::STOPS
+            Limits::STOP_QUEUE_WORKERS
         } else {
             self.settings.worker_invocations
         } as usize;

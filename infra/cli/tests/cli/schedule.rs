@@ -70,8 +70,8 @@ async fn plans_are_set_listed_assigned_and_removed() {
     let url = rig.stack.url();
     on(url, "plan set Gold --weight 4 --backlog 9").await;
     let expected = json!([
-        { "name": "default", "weight": 1, "running": 2, "backlog": null },
-        { "name": "gold", "weight": 4, "running": null, "backlog": 9 },
+        { "name": "default", "weight": 1, "running": 2, "backlog": null, "rate": null },
+        { "name": "gold", "weight": 4, "running": null, "backlog": 9, "rate": null },
     ]);
     assert_eq!(on(url, "plan set gold --running 0 --json").await.json()["plans"], expected);
     assert_eq!(on(url, "plan list --json").await.json()["plans"], expected);
@@ -111,4 +111,30 @@ async fn a_file_is_checked_whole_before_anything_is_assigned() {
     assert!(on(url, "plan of slack:T1").await.stdout.contains("default"));
     assert_eq!(assign(list).await.stdout, "300 tenants are now on the plan gold.");
     assert!(on(url, "plan of slack:T300").await.stdout.contains("gold"));
+}
+
+#[tokio::test]
+async fn status_and_explain_show_a_plans_rate_its_use_and_its_renewal() {
+    let rig = Rig::ingress_only(&[]).await;
+    let (url, event) = (rig.stack.url(), mention("T1"));
+    on(url, "plan set default --rate 5").await.assert_fails_saying("such as 500/d");
+    assert_eq!(
+        on(url, "plan set default --rate 1/Hour --json").await.json()["plans"][0]["rate"],
+        "1/h"
+    );
+    for event in [&mention("T1"), &event] {
+        rig.admit(event).await;
+        rig.work().await;
+    }
+    for words in ["status".into(), format!("explain {}", rig.summary(&event).id)] {
+        let shown = on(url, &words).await.stdout;
+        assert!(shown.contains("1 of 1/h, used up, and renews in 59m"), "{shown}");
+        let rate = on(url, &format!("{words} --json")).await.json()["rates"][0].clone();
+        assert_eq!(
+            json!([rate["tenant"], rate["rate"], rate["used"], rate["limit"]]),
+            json!(["slack:T1", "1/h", 1, 1])
+        );
+        assert!(rate["renews_at"].is_string() && rate["renews_in_ms"].is_u64());
+    }
+    assert!(on(url, "plan set default --rate 0 --json").await.json()["plans"][0]["rate"].is_null());
 }

@@ -78,7 +78,7 @@ fn frees_up(refusal: Refusal, event: &Summary) -> Option<Scope> {
     match refusal {
         GlobalLimit => Some(Scope::Global),
         TenantLimit | FairShare => Some(Scope::Tenant(event.tenant.clone())),
-        StopLimit | Closed | Blocked | ShuttingDown | StoreUnavailable | QueueUnavailable
-        | Unconfirmed => None,
+        StopLimit | NoticeLimit | Closed | Blocked | ShuttingDown | StoreUnavailable
+        | QueueUnavailable | Unconfirmed => None,
     }
 }

@@ -8,8 +8,8 @@ use super::activity::markdown;
 use super::place;
 use crate::handler::{Event, Failure, Text};
 use crate::model::{Adapter, name};
+use crate::platform::Activity;
 use crate::platform::api::{ApiResult, RequestBody};
-use crate::platform::{Activity, Notice};
 
 const TRANSIENT_ERRORS: [&str; 3] = ["LOCK_TIMEOUT", "NETWORK_ERROR", "BOOTSTRAP_ERROR"];
 
@@ -47,32 +47,11 @@ impl Event {
         self.create("commentCreate", "CommentCreateInput", input).await
     }
 
-    /// Linear marks a new session unresponsive after ten silent seconds. This does nothing for a
-    /// tenant that has no token.
-    pub(super) async fn give_notice_on_linear(&self, notice: Notice) -> Result<(), Failure> {
-        if self.token().await?.is_none() {
-            return Ok(());
-        }
-        let mut input = self.in_session(match notice {
-            Notice::Queued => Activity::thought("Received. I will start as soon as I can."),
-            Notice::Blocked => {
-                Activity::error("I have been paused for this workspace, and will not start.")
-            }
-            Notice::Rejected => Activity::error(
-                "I am at capacity and have not started. Linear will send this again shortly.",
-            ),
-        })?;
-        input["ephemeral"] = matches!(notice, Notice::Queued).into();
-        // With its own id, a notice that is sent twice is posted once.
-        input["id"] = name::uuid(&format!("{}/{notice:?}", self.id())).into();
-        self.with_retries(|| self.create_activity(input.clone())).await
-    }
-
-    async fn create_activity(&self, input: Value) -> Result<(), Failure> {
+    pub(super) async fn create_activity(&self, input: Value) -> Result<(), Failure> {
         self.create("agentActivityCreate", "AgentActivityCreateInput", input).await
     }
 
-    fn in_session(&self, activity: Activity) -> Result<Value, Failure> {
+    pub(super) fn in_session(&self, activity: Activity) -> Result<Value, Failure> {
         let session = self.payload().text("agentSession.id");
         let session = session
             .ok_or_else(|| Failure::permanent("this event is not in a Linear agent session"))?;

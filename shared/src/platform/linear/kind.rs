@@ -1,7 +1,9 @@
 //! What a Linear event is to a handler.
 
+use super::notices;
 use crate::handler::{AgentSession, Kind, Message};
 use crate::model::{Payload, Role, Summary};
+use crate::platform::messenger::kind_of_notice;
 
 pub fn of(event: &Summary, payload: &Payload) -> Kind {
     let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
@@ -27,6 +29,7 @@ pub fn of(event: &Summary, payload: &Payload) -> Kind {
             text: text(&["data.body"]),
             user: text(&["data.userId", "actor.id"]),
         }),
+        (notices::EVENT_TYPE, _) => kind_of_notice(&payload.json, notices::FIELD_NAMES),
         _ => Kind::Other,
     }
 }

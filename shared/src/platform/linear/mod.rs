@@ -5,6 +5,7 @@ mod api;
 mod event_types;
 mod events;
 mod kind;
+mod notices;
 mod place;
 mod requests;
 
@@ -16,7 +17,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use uuid::Uuid;
 
-use super::{Classifier, Notice, Place, Platform, Profile, Secrets, TargetCheck, VariableNames};
+use super::{Classifier, Messenger, Place, Platform, Profile, Secrets, TargetCheck, VariableNames};
 use crate::handler::{Event, Failure, Kind, Text};
 use crate::model::{Adapter, Invalid, Payload, SettingWarning, Summary, Timestamp, name};
 use crate::ports::{Reader, Variables, parse};
@@ -110,7 +111,7 @@ impl Platform for Linear {
         event.reply_on_linear(text).await
     }
 
-    async fn give_notice(&self, opening: &Event, notice: Notice) -> Result<(), Failure> {
-        opening.give_notice_on_linear(notice).await
+    fn messenger(&self) -> Option<&'static dyn Messenger> {
+        Some(&Self)
     }
 }

@@ -1,5 +1,6 @@
 //! Where a Linear event happened, and so where a reply to it goes.
 
+use super::notices;
 use crate::model::Payload;
 use crate::platform::Place;
 
@@ -44,7 +45,7 @@ pub fn subject<'a>(kind: &str, payload: &'a Payload) -> Option<(&'static str, &'
 
 pub fn comment_thread<'a>(kind: &str, payload: &'a Payload) -> Option<&'a str> {
     payload.first(&match kind {
-        "Comment" => ["data.parentId", "data.id"],
+        "Comment" | notices::EVENT_TYPE => ["data.parentId", "data.id"],
         // In other types `parentId` is no comment: an issue's parent is another issue.
         _ => ["notification.parentCommentId", "notification.commentId"],
     })

@@ -5,7 +5,7 @@ use http::{Response, StatusCode};
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{answers, split};
+use super::{answers, notices, split};
 use crate::handler::{Answer, Event, Failure, Text};
 use crate::model::{Adapter, Shape, name};
 use crate::platform::api::{ApiResult, RequestBody};
@@ -59,7 +59,7 @@ impl Event {
 
     pub(super) async fn reply_on_slack(&self, text: &Text) -> Result<(), Failure> {
         let mut message = answers::message(text);
-        if self.summary.shape != Shape::Event && self.response_url().is_some() {
+        if self.response_url().is_some() {
             message["replace_original"] = false.into();
             for part in split::messages(message) {
                 self.respond(&part).await?;
@@ -109,8 +109,14 @@ impl Event {
         .map(drop)
     }
 
-    fn response_url(&self) -> Option<&str> {
-        self.payload().first(&["response_url", "response_urls.0.response_url"])
+    pub(super) fn response_url(&self) -> Option<&str> {
+        match self.summary.shape {
+            Shape::Event if self.summary.kind == notices::EVENT_TYPE => {
+                self.payload().text("event.response_url")
+            }
+            Shape::Event => None,
+            _ => self.payload().first(&["response_url", "response_urls.0.response_url"]),
+        }
     }
 
     /// Most failures come as a 200 with `ok: false`.

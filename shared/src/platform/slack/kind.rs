@@ -1,9 +1,11 @@
 //! What a Slack event is to a handler.
 
 use super::forms::INTERACTION_ID;
+use super::notices;
 use crate::handler::{Command, Interaction, Kind, Message};
 use crate::model::{Payload, Role, Shape, Summary};
 use crate::platform::is_mention;
+use crate::platform::messenger::kind_of_notice;
 
 pub fn of(event: &Summary, payload: &Payload) -> Kind {
     let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
@@ -26,6 +28,9 @@ pub fn of(event: &Summary, payload: &Payload) -> Kind {
             let typed = html_escape::decode_html_entities(&text(&["event.text"])).into_owned();
             let message = Message { text: typed, user: text(&["event.user"]) };
             if is_mention(event) { Kind::Mention(message) } else { Kind::Message(message) }
+        }
+        (Shape::Event, _) if event.kind == notices::EVENT_TYPE => {
+            kind_of_notice(payload.at("event"), notices::FIELD_NAMES)
         }
         (Shape::Event, _) => Kind::Other,
     }

@@ -7,6 +7,7 @@ mod event_types;
 mod events;
 mod forms;
 mod kind;
+mod notices;
 mod permalink;
 mod requests;
 mod split;
@@ -20,8 +21,8 @@ use http::{HeaderMap, Response};
 use serde_json::{Value, json};
 
 use super::{
-    Classifier, Delivery, NotRun, Permalinks, Place, Platform, Profile, Secrets, TargetCheck,
-    VariableNames, Verified,
+    Classifier, Delivery, Messenger, NotRun, Permalinks, Place, Platform, Profile, Secrets,
+    TargetCheck, VariableNames, Verified,
 };
 use crate::handler::{Answer, Event, Failure, Kind, Text};
 use crate::model::{Adapter, Invalid, Payload, Shape, Summary, Tenant, Timestamp};
@@ -135,6 +136,10 @@ impl Platform for Slack {
 
     async fn relay(&self, command: &Event, answer: &Answer) -> Result<(), Failure> {
         command.relay_on_slack(answer).await
+    }
+
+    fn messenger(&self) -> Option<&'static dyn Messenger> {
+        Some(&Self)
     }
 }
 

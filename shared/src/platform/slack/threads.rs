@@ -1,6 +1,6 @@
 //! Which conversation a Slack event is in, and so where a reply to it goes.
 
-use super::thread;
+use super::{notices, thread};
 use crate::model::{Payload, Summary};
 
 /// What the unthreaded messages of a direct-message channel are.
@@ -49,6 +49,7 @@ fn channel(payload: &Payload) -> Option<&str> {
 
 fn root<'a>(payload: &'a Payload, kind: &str) -> Option<&'a str> {
     payload.first(match (kind, payload.text("event.subtype")) {
+        (notices::EVENT_TYPE, _) => &["event.thread_ts"],
         ("message", Some("message_changed" | "message_replied")) => {
             &["event.message.thread_ts", "event.message.ts"]
         }

@@ -17,6 +17,9 @@ pub enum Scope {
     Stops,
     /// One tenant's share of those.
     TenantStops(Tenant),
+    /// Forwarded notices, which are outside the limits too.
+    Notices,
+    TenantNotices(Tenant),
 }
 
 impl Scope {
@@ -29,9 +32,11 @@ impl Scope {
         match key.rsplit_once('#')?.0 {
             "global" => Some(Self::Global),
             "stops" => Some(Self::Stops),
+            "notices" => Some(Self::Notices),
             other => match other.split_once('#')? {
                 ("tenant", tenant) => tenant.parse().ok().map(Self::Tenant),
                 ("stops", tenant) => tenant.parse().ok().map(Self::TenantStops),
+                ("notices", tenant) => tenant.parse().ok().map(Self::TenantNotices),
                 _ => None,
             },
         }
@@ -40,8 +45,8 @@ impl Scope {
     /// There can be any number of these, so their items are deleted when they are empty.
     pub fn is_a_tenants(&self) -> bool {
         match self {
-            Self::Tenant(_) | Self::TenantStops(_) => true,
-            Self::Global | Self::Stops => false,
+            Self::Tenant(_) | Self::TenantStops(_) | Self::TenantNotices(_) => true,
+            Self::Global | Self::Stops | Self::Notices => false,
         }
     }
 }
@@ -53,6 +58,8 @@ impl fmt::Display for Scope {
             Self::Tenant(tenant) => write!(f, "tenant#{tenant}"),
             Self::Stops => f.write_str("stops"),
             Self::TenantStops(tenant) => write!(f, "stops#{tenant}"),
+            Self::Notices => f.write_str("notices"),
+            Self::TenantNotices(tenant) => write!(f, "notices#{tenant}"),
         }
     }
 }

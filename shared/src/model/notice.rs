@@ -1,0 +1,59 @@
+//! What a person can be told about their event.
+
+use super::{Refusal, Timestamp};
+
+/// `NOTICES`
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum NoticeMode {
+    Owed,
+    All,
+    Forward,
+    Off,
+}
+
+/// Who is behind an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// They have asked for something, and the platform shows them waiting for it.
+    Owed,
+    /// They have written a message.
+    Author,
+}
+
+/// What there is to tell.
+#[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Occasion<'a> {
+    Waiting(Delay),
+    Failed { reason: &'static str, error: Option<&'a str> },
+    Refused(Refusal),
+    OverRate { renews_at: Timestamp },
+}
+
+/// Why an event waits.
+#[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Delay {
+    Busy,
+    Paused,
+    AppInTrouble,
+}
+
+impl Occasion<'_> {
+    /// The reason of a failure that is only the want of a listener.
+    pub const UNHANDLED: &'static str = "unhandled";
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Waiting(delay) => delay.into(),
+            Self::Failed { reason, .. } => reason,
+            Self::Refused(refusal) => refusal.into(),
+            Self::OverRate { .. } => "tenant_rate",
+        }
+    }
+}

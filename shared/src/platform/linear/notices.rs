@@ -1,0 +1,91 @@
+//! Notices on Linear, which are activities in an agent session. Linear shows a session's state from
+//! its latest activity, and marks a new one unresponsive after ten silent seconds.
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::requests::SENT_AT;
+use super::{Linear, place};
+use crate::handler::{Event, Failure};
+use crate::model::{Audience, Occasion, Payload, Refusal, Role, Shape, Summary, Timestamp, name};
+use crate::platform::messenger::{FieldNames, apology};
+use crate::platform::{About, Activity, Messenger};
+
+pub const EVENT_TYPE: &str = "TidegateNotice";
+pub const FIELD_NAMES: FieldNames = FieldNames { event_id: "eventId", renews_at: "renewsAt" };
+
+#[async_trait]
+impl Messenger for Linear {
+    fn audience(&self, event: &Summary) -> Option<Audience> {
+        match event.role {
+            Role::Stop(_) | Role::Other => None,
+            _ if event.kind == "AgentSessionEvent" => Some(Audience::Owed),
+            _ => Some(Audience::Author),
+        }
+    }
+
+    fn listener<'a>(&self, payload: &'a Payload) -> &'a str {
+        payload.first(&["agentSession.id", "data.userId", "actor.id"]).unwrap_or_default()
+    }
+
+    /// A comment would notify everyone who follows its issue, so only sessions are told.
+    async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure> {
+        let is_session = self.audience(&event.summary) == Some(Audience::Owed);
+        Ok(is_session
+            && !matches!(occasion, Occasion::Waiting(_))
+            && event.token().await?.is_some())
+    }
+
+    async fn tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<(), Failure> {
+        let now = event.api.clock.now();
+        let (text, name) = match occasion {
+            Occasion::Refused(Refusal::Blocked) => (
+                "I have been paused for this workspace, and will not start.".into(),
+                "Blocked".into(),
+            ),
+            Occasion::Refused(_) => (
+                "I am at capacity and have not started. Linear will send this again shortly."
+                    .into(),
+                "Rejected".into(),
+            ),
+            // A replay can end so a second time.
+            _ => (apology("request", occasion, now), now.to_string()),
+        };
+        post(event, event.in_session(Activity::error(text))?, &name).await
+    }
+
+    async fn greet(&self, opening: &Event) -> Result<(), Failure> {
+        if opening.token().await?.is_none() {
+            return Ok(());
+        }
+        let mut input =
+            opening.in_session(Activity::thought("Received. I will start as soon as I can."))?;
+        input["ephemeral"] = true.into();
+        post(opening, input, "Queued").await
+    }
+
+    fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value) {
+        let (About { event, payload, occasion }, mut body) = (about, about.fields(FIELD_NAMES));
+        for name in ["organizationId", "oauthClientId", "appUserId", "webhookId"] {
+            payload.text(name).into_iter().for_each(|value| body[name] = value.into());
+        }
+        (body["type"], body["action"]) = (EVENT_TYPE.into(), occasion.name().into());
+        (body["createdAt"], body[SENT_AT]) = (now.to_string().into(), now.0.into());
+        let place = place::of(&event.kind, payload);
+        if payload.text("agentSession.id").is_some() {
+            body["agentSession"] = json!({ "id": place.thread, "issueId": place.channel });
+        } else if let Some((field, subject)) = place::subject(&event.kind, payload) {
+            body["data"] = json!({ field: subject, "parentId": place.thread, "userId": self.listener(payload) });
+        }
+        let app = payload.text("oauthClientId").unwrap_or_default();
+        let notice =
+            Summary::new(event.tenant.clone(), Shape::Event, EVENT_TYPE, Some(occasion.name()));
+        (notice.named(app, &[EVENT_TYPE, &name::digest(name)], &[]), body)
+    }
+}
+
+/// With its own id, an activity that is sent twice is posted once.
+async fn post(event: &Event, mut input: Value, name: &str) -> Result<(), Failure> {
+    input["id"] = name::uuid(&format!("{}/{name}", event.id())).into();
+    event.with_retries(|| event.create_activity(input.clone())).await
+}

@@ -1,0 +1,115 @@
+//! What a platform needs for its people to be told how their events stand.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::handler::{Event, Failure, Kind, Notice};
+use crate::model::{Audience, Occasion, Payload, Summary, Timestamp, truncate_error};
+
+#[async_trait]
+pub(crate) trait Messenger: Sync {
+    /// None if no person is behind the event.
+    fn audience(&self, event: &Summary) -> Option<Audience>;
+
+    /// Whoever would read a notice about the event.
+    fn listener<'a>(&self, payload: &'a Payload) -> &'a str;
+
+    /// Whether `tell` has a way to say this.
+    async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure>;
+
+    async fn tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<(), Failure>;
+
+    /// Takes back a waiting notice.
+    async fn take_back(&self, _: &Event) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Tells whoever opened an agent session that it has been admitted.
+    async fn greet(&self, _opening: &Event) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The notice as one of the platform's own events, for the same tenant, and with nothing that
+    /// the person wrote. `name` is different for each notice.
+    fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value);
+}
+
+/// What a notice is about.
+#[derive(Clone, Copy)]
+pub(crate) struct About<'a> {
+    pub event: &'a Summary,
+    pub payload: &'a Payload,
+    pub occasion: Occasion<'a>,
+}
+
+/// The names of the fields that platforms write in different ways.
+#[derive(Clone, Copy)]
+pub(super) struct FieldNames {
+    pub event_id: &'static str,
+    pub renews_at: &'static str,
+}
+
+impl About<'_> {
+    /// Those that a forwarded notice has on every platform.
+    pub(super) fn fields(self, names: FieldNames) -> Value {
+        let Self { event, occasion, .. } = self;
+        let mut fields = json!({ "notice": occasion.name(), "reason": occasion.reason(), names.event_id: event.id });
+        match occasion {
+            Occasion::Failed { error: Some(error), .. } => {
+                fields["error"] = truncate_error(error).into()
+            }
+            Occasion::OverRate { renews_at } => {
+                fields[names.renews_at] = renews_at.to_string().into()
+            }
+            _ => {}
+        }
+        fields
+    }
+}
+
+/// Reads those fields back.
+pub(super) fn kind_of_notice(fields: &Value, names: FieldNames) -> Kind {
+    let text = |name: &str| fields[name].as_str().map(str::to_owned);
+    Kind::Notice(Notice {
+        kind: text("notice").unwrap_or_default(),
+        reason: text("reason").unwrap_or_default(),
+        event_id: text(names.event_id).unwrap_or_default(),
+        error: text("error"),
+        renews_at: text(names.renews_at).and_then(|it| humantime::parse_rfc3339(&it).ok()),
+    })
+}
+
+/// For an event that has ended. `what` is the person's name for it, such as "command".
+pub(super) fn apology(what: &str, occasion: Occasion<'_>, now: Timestamp) -> String {
+    match occasion {
+        Occasion::OverRate { renews_at } => format!(
+            "This workspace has reached its usage limit, so your {what} was not handled. Please try again in {}.",
+            roughly(renews_at.since(now))
+        ),
+        _ => format!("Sorry, your {what} could not be handled. Please try again."),
+    }
+}
+
+/// Rounded up, so that whoever waits that long is not refused again.
+fn roughly(wait: Duration) -> String {
+    let minutes = (wait.as_millis().div_ceil(60_000)).max(1);
+    match minutes {
+        1 => "a minute".into(),
+        2..120 => format!("{minutes} minutes"),
+        120..2880 => format!("{} hours", minutes.div_ceil(60)),
+        _ => format!("{} days", minutes.div_ceil(24 * 60)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_rounded_up() {
+        let said = [0, 60, 61, 7201, 3 * 86_400 - 1].map(|it| roughly(Duration::from_secs(it)));
+        assert_eq!(said, ["a minute", "a minute", "2 minutes", "3 hours", "3 days"]);
+    }
+}

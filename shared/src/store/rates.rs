@@ -1,0 +1,105 @@
+//! What each tenant has used of its rate, in the schedule table. A window opens with the first run
+//! after the last one closed. Its length is the rate's as that is now, so a new rate holds at once.
+
+use std::time::Duration;
+
+use crate::model::{EventId, Rate, Tag, Tenant, Timestamp};
+use crate::ports::{Backend, CallError, Consistency, Item, SortedTable, Write};
+
+const KEY: &str = "rates";
+const FORMAT_VERSION: u32 = 1;
+
+/// The item has so many places for the events that it counted last, so that a write which is resent
+/// counts once. If another event takes its place meanwhile, it counts twice, and never not at all.
+const PLACES: u64 = 16;
+/// One to find the window closed, one to lose the race to open the next, and one to be counted in it.
+const TRIES: usize = 3;
+const KEPT_AFTER_ITS_END: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub used: u32,
+    pub since: Timestamp,
+}
+
+impl Usage {
+    fn read(item: &Item) -> Option<Self> {
+        Some(Self { used: item.number("used")? as u32, since: item.time("opened_at")? })
+    }
+
+    pub fn renews_at(self, rate: Rate) -> Timestamp {
+        self.since + rate.window
+    }
+}
+
+pub enum Spending {
+    Counted,
+    Over { renews_at: Timestamp },
+}
+
+pub struct Rates<'a> {
+    backend: &'a Backend,
+    table: &'a dyn SortedTable,
+    deadline: Timestamp,
+}
+
+impl<'a> Rates<'a> {
+    /// None if the stack has no schedule table.
+    pub fn of(backend: &'a Backend, deadline: Timestamp) -> Option<Self> {
+        Some(Self { backend, table: backend.schedule.as_deref()?, deadline })
+    }
+
+    pub async fn spend(
+        &self,
+        tenant: &Tenant,
+        event: &EventId,
+        rate: Rate,
+    ) -> Result<Spending, CallError> {
+        let (tag, now) = (Tag::of(event.as_str()).bits(), self.backend.now());
+        let (place, closed) = (format!("e{}", tag % PLACES), now - rate.window);
+        let update = |rest: &str, condition: &str| {
+            Write::update(KEY, format!("SET v = :v, expires_at = :expires, #place = :tag {rest}"))
+                .at(&tenant.to_string())
+                .only_if(condition)
+                .name("#place", &place)
+                .value(":v", FORMAT_VERSION)
+                .value(":expires", (now + rate.window + KEPT_AFTER_ITS_END).seconds())
+                .value(":tag", tag)
+                .value(":closed", closed)
+                .value(":one", 1)
+        };
+        let has_room = "opened_at > :closed AND used < :runs \
+            AND (attribute_not_exists(#place) OR #place <> :tag)";
+        let count = update("ADD used :one", has_room).value(":runs", rate.runs);
+        let is_closed = "attribute_not_exists(opened_at) OR opened_at <= :closed";
+        let open = update(", opened_at = :now, used = :one", is_closed).value(":now", now);
+
+        let mut write = &count;
+        for _ in 0..TRIES {
+            let written = self.backend.retry_until(self.deadline, || self.table.write(write));
+            let item = written.await?.into_item();
+            match Usage::read(&item).filter(|it| it.since > closed) {
+                None => write = &open,
+                Some(_) if item.number(&place) == Some(tag) => return Ok(Spending::Counted),
+                Some(usage) if usage.used >= rate.runs => {
+                    return Ok(Spending::Over { renews_at: usage.renews_at(rate) });
+                }
+                Some(_) => write = &count,
+            }
+        }
+        Err(CallError::Failed("the rate's window kept changing".into()))
+    }
+
+    /// Its last window's, which may have closed.
+    pub async fn usage(&self, tenant: &Tenant) -> Result<Option<Usage>, CallError> {
+        let sort = tenant.to_string();
+        let get = || self.table.get(KEY, &sort, Consistency::Strong);
+        Ok(Usage::read(&self.backend.retry_until(self.deadline, get).await?))
+    }
+
+    pub async fn all(&self) -> Result<Vec<(Tenant, Usage)>, CallError> {
+        let items = self.backend.query_all(self.table, KEY, self.deadline).await?;
+        let read = |item: &Item| item.sort_key().parse().ok().zip(Usage::read(item));
+        Ok(items.iter().filter_map(read).collect())
+    }
+}

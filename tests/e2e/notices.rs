@@ -1,0 +1,219 @@
+//! The notices that Tidegate posts itself.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tidegate::internal::ops::{Change, Webhook};
+use tidegate::{Bot, Event, Failure};
+use tidegate_cli::internal::Sample;
+use tidegate_tests::app::{App, Reply};
+use tidegate_tests::eventually;
+use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
+use tidegate_tests::platforms::{
+    activities, calls, command_answered_at, methods, replying_to, success,
+};
+use tidegate_tests::rig::{Rig, Settings};
+
+pub const WAITING: [(&str, &str); 3] =
+    [("SCHEDULER", "fair"), ("WORKER_CONCURRENCY", "1"), ("WAIT_NOTICE_AFTER", "1s")];
+
+async fn failing(settings: Settings<'_>) -> (App, Rig) {
+    let api = App::replying([success()]).await;
+    let bot = Bot::new(async |_: Event| Err::<(), _>(Failure::permanent("the secret cause")));
+    let rig = replying_to(&api, Some(bot), settings).await;
+    (api, rig)
+}
+
+async fn told_of_waits(settings: Settings<'_>) -> (App, Rig) {
+    let api = App::replying([success()]).await;
+    let rig = replying_to(&api, None, &[&WAITING, settings, &[("NOTICES", "all")]].concat()).await;
+    (api, rig)
+}
+
+fn command(api: &App) -> Webhook {
+    command_answered_at(&format!("{}/response", api.url))
+}
+
+#[tokio::test]
+async fn each_mode_tells_its_own_people_of_a_failure_with_neither_the_error_nor_their_text() {
+    for (mode, expected) in [
+        ("", vec!["response", "graphql", "graphql", "graphql"]),
+        (
+            "ALL",
+            vec![
+                "response",
+                "graphql",
+                "graphql",
+                "graphql",
+                "chat.postMessage",
+                "chat.postEphemeral",
+            ],
+        ),
+        ("off", vec![]),
+    ] {
+        let (api, rig) = failing(&[("NOTICES", mode)]).await;
+        let [session, prompt, comment, click] = [
+            Sample::LinearSession,
+            Sample::LinearPrompt,
+            Sample::LinearComment,
+            Sample::SlackClick,
+        ]
+        .map(|it| draft("T1").build(it));
+        let events = [
+            command(&api),
+            session,
+            prompt,
+            mention("T1"),
+            line("hello"),
+            comment,
+            click,
+            from_a_bot(&mention("T1")),
+        ];
+        for event in &events {
+            rig.admit(event).await;
+            rig.settle().await;
+        }
+        assert_eq!(methods(&api), expected, "{mode}");
+        let posted = json!(calls(&api)).to_string();
+        assert!(!posted.contains("secret cause") && !posted.contains("hello"), "{posted}");
+        assert_eq!(rig.logs.outcomes(), ["dead-lettered"; 8]);
+    }
+}
+
+#[tokio::test]
+async fn a_dead_sessions_last_activity_is_an_error() {
+    let (api, rig) = failing(&[]).await;
+    rig.admit(&draft("org").build(Sample::LinearSession)).await;
+    rig.settle().await;
+    assert_eq!(activities(&api), ["thought", "error"]);
+}
+
+#[tokio::test]
+async fn a_command_that_has_no_listener_is_told_and_such_a_message_is_not() {
+    let (api, app) = (App::replying([success()]).await, App::like_bolt([Reply::status(404)]).await);
+    let rig = replying_to(&api, None, &[("SLACK_TARGET", &app.url), ("NOTICES", "all")]).await;
+    rig.admit(&command(&api)).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!((methods(&api), rig.logs.outcomes().len()), (vec!["response".into()], 2));
+}
+
+#[tokio::test]
+async fn twins_and_a_burst_that_fail_are_told_once_in_their_thread() {
+    let (api, rig) = failing(&[("NOTICES", "all")]).await;
+    for file in ["slack-app-mention.json", "slack-message-mention-twin.json"] {
+        rig.admit(&fixture(file)).await;
+    }
+    rig.settle().await;
+    let [(_, message)] = &calls(&api)[..] else { panic!("{:?}", calls(&api)) };
+    assert_eq!(
+        json!([message["channel"], message["thread_ts"]]),
+        json!(["C0GARDEN01", "1790000000.000100"])
+    );
+
+    let (api, rig) = failing(&[("NOTICES", "all"), ("STRATEGY", "burst")]).await;
+    for _ in 0..6 {
+        rig.admit(&in_thread("T1")).await;
+    }
+    rig.settle().await;
+    // The minute may turn meanwhile.
+    assert!((1..=2).contains(&api.seen.count()), "{:?}", methods(&api));
+}
+
+#[tokio::test]
+async fn a_notice_that_cannot_be_posted_changes_nothing() {
+    let refused = Reply::json(json!({ "ok": false, "error": "missing_scope" }));
+    for reply in [refused, Reply::status(500), success().after(Duration::from_secs(600))] {
+        let api = App::replying([reply]).await;
+        let rig = replying_to(&api, None, &[("NOTICES", "all")]).await;
+        rig.probe.fail([Failure::permanent("no")]);
+        rig.admit(&mention("T1")).await;
+        rig.settle().await;
+        assert_eq!(rig.logs.outcomes(), ["dead-lettered"]);
+        assert_eq!((rig.logs.named("notice_failed").len(), rig.dead_letters().await.len()), (1, 1));
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_waits_for_a_worker_shows_it_until_its_run_starts() {
+    let (api, rig) = told_of_waits(&[]).await;
+    rig.probe.hold();
+    rig.admit(&in_thread("T1")).await;
+    rig.probe.started.reaches(1).await;
+    // The first waits only for its own conversation, and the second is a bot's.
+    for event in [in_thread("T1"), from_a_bot(&mention("T1")), fixture("slack-app-mention.json")] {
+        rig.admit(&event).await;
+    }
+    api.seen.reaches(1).await;
+    rig.change(Change::Workers(Some(3))).await;
+    eventually("its run", async || {
+        rig.sweep().await;
+        api.seen.count() == 2
+    })
+    .await;
+    assert_eq!((rig.probe.returned.count(), rig.probe.started.count()), (0, 3));
+    rig.settle().await;
+    let reaction = json!({ "channel": "C0GARDEN01", "timestamp": "1790000000.000100", "name": "hourglass_flowing_sand" });
+    assert_eq!(
+        json!(calls(&api)),
+        json!([["reactions.add", reaction], ["reactions.remove", reaction]])
+    );
+}
+
+#[tokio::test]
+async fn a_paused_message_shows_it_once_and_no_longer_when_it_has_expired() {
+    let times = [("DETACH_TIMEOUT", "6s"), ("HANDLER_TIMEOUT", "3s"), ("WAIT_NOTICE_AFTER", "1s")];
+    let api = App::replying([success()]).await;
+    let rig = replying_to(&api, None, &[&times[..], &[("NOTICES", "all")]].concat()).await;
+    rig.change(Change::Pause(None, true)).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    let mut methods = methods(&api);
+    methods[1..].sort();
+    assert_eq!(methods, ["reactions.add", "chat.postMessage", "reactions.remove"]);
+}
+
+#[tokio::test]
+async fn a_message_shows_that_it_waits_throughout_the_apps_trouble() {
+    let (api, rig) = told_of_waits(&[]).await;
+    rig.probe.fail([0; 2].map(|_| Failure::retry_after(Duration::from_secs(1), "busy")));
+    rig.admit(&mention("T1")).await;
+    rig.probe.returned.reaches(2).await;
+    assert_eq!(methods(&api), ["reactions.add"]);
+    rig.settle().await;
+    assert_eq!(methods(&api), ["reactions.add", "reactions.remove"]);
+}
+
+#[tokio::test]
+async fn a_flood_gets_a_few_notices_and_another_tenant_still_gets_its_own() {
+    let (api, rig) = failing(&[("NOTICES", "all")]).await;
+    for tenant in ["TFLOOD"; 60].into_iter().chain(["TQUIET"]) {
+        rig.admit(&mention(tenant)).await;
+    }
+    rig.settle().await;
+    let told = rig.logs.named("notice");
+    assert!(told.iter().any(|it| it["tenant"] == "slack:TQUIET"));
+    // The minute may turn meanwhile.
+    assert!((11..=21).contains(&api.seen.count()), "{}", api.seen.count());
+
+    let (api, rig) = failing(&[("ADMISSION", "closed")]).await;
+    for _ in 0..70 {
+        assert_eq!(rig.status(&draft("org").build(Sample::LinearPrompt)).await, 503);
+    }
+    assert!((30..=60).contains(&api.seen.count()), "{}", api.seen.count());
+}
+
+#[tokio::test]
+async fn each_person_and_each_session_is_told_once_that_the_rate_is_used_up() {
+    let api = App::replying([success()]).await;
+    let rig = replying_to(&api, None, &[("NOTICES", "all"), ("TENANT_RATE", "1/h")]).await;
+    let another = edited(&mention("T1"), |it| it["event"]["user"] = "U2".into());
+    let prompt = |session| draft("org").in_conversation(session).build(Sample::LinearPrompt);
+    let slack = [mention("T1"), mention("T1"), mention("T1"), command(&api), another];
+    for event in slack.into_iter().chain([1, 1, 1, 2].map(prompt)) {
+        rig.admit(&event).await;
+        rig.settle().await;
+    }
+    assert_eq!(methods(&api), ["chat.postMessage", "chat.postMessage", "graphql", "graphql"]);
+    assert!(calls(&api)[0].1["text"].as_str().unwrap().ends_with("try again in 60 minutes."));
+}

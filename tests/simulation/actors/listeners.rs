@@ -1,0 +1,62 @@
+//! Those who get notices: the platforms' APIs, and with `forward`, the app.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures::future::pending;
+use http::{Request, Response};
+use serde_json::{Value, json};
+
+use crate::scenario::{Reception, Scenario, ms};
+use crate::world::Shared;
+
+#[derive(Clone)]
+pub struct Listeners {
+    world: Shared,
+    receptions: Arc<Mutex<VecDeque<Reception>>>,
+}
+
+impl Listeners {
+    pub fn new(world: &Shared, scenario: &Scenario) -> Self {
+        Self {
+            world: world.clone(),
+            receptions: Arc::new(Mutex::new(scenario.receptions.clone().into())),
+        }
+    }
+
+    pub async fn call_api(&self, request: &Request<Bytes>) -> Response<Bytes> {
+        let (method, body) = (request.uri().path().rsplit('/').next().unwrap(), request.body());
+        let posted = serde_json::from_slice(body)
+            .unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(body)));
+        let status = self.receive(method).await;
+        if status == 200 {
+            self.world.lock().hold(|promises, _| promises.posted(method, &posted));
+        }
+        let answer = json!({ "ok": true, "data": { "agentActivityCreate": { "success": true } } });
+        Response::builder().status(status).body(answer.to_string().into()).unwrap()
+    }
+
+    /// Gives the status that a target would answer with.
+    pub async fn run_notice(&self, id: &str, body: &[u8]) -> u16 {
+        self.world.lock().hold(|promises, _| promises.notice_ran(id, body));
+        self.receive("forwarded notice").await
+    }
+
+    async fn receive(&self, what: &str) -> u16 {
+        let reception = self.receptions.lock().unwrap().pop_front().unwrap_or(Reception::IsTaken);
+        {
+            let world = &mut *self.world.lock();
+            world.count(format!("{what} {reception:?}"));
+            world.note(world.current, || format!("{what} {reception:?}"));
+            world.promises.told.met_trouble |=
+                matches!(reception, Reception::Fails | Reception::Hangs);
+        }
+        self.world.sleep(ms(if reception == Reception::IsTakenSlowly { 2000 } else { 10 })).await;
+        match reception {
+            Reception::IsTaken | Reception::IsTakenSlowly => 200,
+            Reception::Fails => 500,
+            Reception::Hangs => pending().await,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! That bursts, notices and budgets do some good, which no promise says.
+
+use std::collections::BTreeMap;
+
+use tidegate_cli::internal::Sample::{
+    self, LinearSession, SlackBotMention, SlackCommand, SlackMention, SlackMessage,
+};
+
+use crate::scenario::{Behaviour, Planned, Reception, Scenario, ms};
+use crate::world::Ending;
+use crate::{check, require};
+
+fn in_the_thread(sample: Sample, at: u64) -> Planned {
+    let mut event = Planned::new(sample, "T1", ms(at), 0);
+    event.draft.conversation = Some(1);
+    event
+}
+
+fn burst_of(times: impl IntoIterator<Item = u64>) -> Scenario {
+    let events = times.into_iter().map(|at| in_the_thread(SlackMessage, at));
+    let mut scenario = Scenario::new(200, 0, events.collect());
+    scenario.run_bursts();
+    scenario
+}
+
+/// A run that succeeds, one that fails first, and one that reports back, each under a rate.
+pub fn smallest_bursts() -> Vec<Scenario> {
+    let case = |(behaviour, reports_back)| {
+        let mut scenario = burst_of([0, 400]);
+        scenario.events[0].runs.push(behaviour);
+        scenario.set("TENANT_RATE", "2/d");
+        if reports_back {
+            scenario.report_back("9s");
+        }
+        scenario
+    };
+    let (succeed, fail) = (Behaviour::Succeed(ms(10)), Behaviour::Fail(ms(10)));
+    [(succeed, false), (fail, false), (succeed, true)].map(case).into()
+}
+
+fn runs(ending: &Ending) -> usize {
+    ending.calls_to_app.len()
+}
+
+#[test]
+fn lines_that_each_come_within_the_quiet_time_get_one_answer() {
+    for reports_back in [false, true] {
+        let mut scenario = burst_of([0, 1400, 2800, 4200, 30_000]);
+        if reports_back {
+            scenario.report_back("9s");
+        }
+        let ending = check(&scenario, "the burst");
+        let counts = (runs(&ending), ending.count_of("outcome batched"));
+        require(counts == (2, 3), "Bursts", format!("{counts:?} ran and were batched"));
+    }
+}
+
+#[test]
+fn someone_who_never_stops_typing_is_answered_within_ten_quiet_intervals() {
+    let ending = check(&burst_of((0..120).map(|line| line * 1000)), "the typist");
+    let waits = ending.successes().map(|run| run.started - run.admitted);
+    let longest = waits.max().unwrap_or_default();
+    // SQS hides a message for whole seconds.
+    let is_answered = (7..=9).contains(&runs(&ending)) && longest < ms(16_200);
+    require(is_answered, "Bursts", format!("{} runs, after up to {longest:?}", runs(&ending)));
+}
+
+#[test]
+fn a_paste_of_fifty_lines_runs_as_three_bursts() {
+    let ending = check(&burst_of((0..50).map(|line| line * 20)), "the paste");
+    require(runs(&ending) == 3, "Bursts", format!("{} runs", runs(&ending)));
+}
+
+#[test]
+fn the_rest_of_a_burst_does_not_wait_for_a_worker_only_to_end() {
+    let mut scenario = burst_of([0, 100, 200]);
+    scenario.schedule_by("fair");
+    scenario.set("WORKER_CONCURRENCY", 1);
+    let ending = check(&scenario, "the burst");
+    let permits = ending.count_of("schedule take permit");
+    require(permits == 1, "Bursts", format!("it took {permits} permits"));
+}
+
+#[test]
+fn two_bots_stop_and_go_on_when_a_person_writes() {
+    let turns =
+        |from: u64| (0..10).map(move |turn| in_the_thread(SlackBotMention, from + turn * 1000));
+    let events = turns(0).chain([in_the_thread(SlackMention, 15_000)]).chain(turns(20_000));
+    let mut scenario = Scenario::new(50, 0, events.collect());
+    scenario.set("MAX_BOT_TURNS", 3);
+    let ending = check(&scenario, "the bots");
+    require(runs(&ending) == 7, "Budgets", format!("{} runs", runs(&ending)));
+}
+
+#[test]
+fn a_flood_gets_its_whole_rate_in_each_window_and_no_more() {
+    let events = (0..300).map(|at| Planned::new(SlackMention, "T1", ms(at / 30 * 13_000), at % 30));
+    let mut scenario =
+        Scenario { has_schedule_table: true, ..Scenario::new(300, 0, events.collect()) };
+    scenario.set("TENANT_RATE", "40/m");
+    let ending = check(&scenario, "the flood");
+    require(runs(&ending) == 80, "Budgets", format!("{} runs", runs(&ending)));
+}
+
+/// One worker, and events that each wait and then succeed or fail.
+fn waiting_and_failing(count: u64, mode: &str) -> Scenario {
+    let event = |at: u64| {
+        let sample = if at == 0 {
+            LinearSession
+        } else {
+            [SlackMention, SlackMention, SlackCommand][at as usize % 3]
+        };
+        let behaviour = [Behaviour::FailForGood, Behaviour::Succeed(ms(4000))][at as usize % 2];
+        Planned { runs: vec![behaviour], ..Planned::new(sample, "T1", ms(at * 10), 0) }
+    };
+    let mut scenario = Scenario {
+        replays_at_last: false,
+        ..Scenario::new(500, 0, (0..count).map(event).collect())
+    };
+    scenario.schedule_by("fair");
+    scenario.set("WORKER_CONCURRENCY", 1);
+    scenario.set("DETACH_TIMEOUT", "30m");
+    scenario.give_notices(mode);
+    scenario
+}
+
+#[test]
+fn no_notice_changes_an_outcome_whatever_becomes_of_it() {
+    let outcomes = |ending: &Ending| {
+        let counts = ending.tally.iter().filter(|(what, _)| {
+            ["outcome", "run ", "answer", "dead"].iter().any(|it| what.starts_with(it))
+        });
+        BTreeMap::from_iter(counts.map(|(what, times)| (what.clone(), *times)))
+    };
+    let untold = outcomes(&check(&waiting_and_failing(12, "off"), "no notices"));
+    for mode in ["owed", "all", "forward"] {
+        for reception in [Reception::IsTaken, Reception::Fails, Reception::Hangs] {
+            let scenario =
+                Scenario { receptions: vec![reception; 200], ..waiting_and_failing(12, mode) };
+            let ending = check(&scenario, mode);
+            let was_tried = ending.tally.keys().any(|it| it.ends_with(&format!(" {reception:?}")));
+            require(
+                was_tried && outcomes(&ending) == untold,
+                "Notices",
+                format!("{mode}, {reception:?}: {:?}", outcomes(&ending)),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_flood_is_told_that_it_waits_ten_at_a_time() {
+    let ending = check(&waiting_and_failing(200, "all"), "the flood");
+    let minutes = ending.calls_to_app.last().unwrap().ended.as_secs() / 60 + 2;
+    let told = ending.count_of("notice waiting");
+    println!("{told} of 200 were told that they waited, over {minutes} minutes");
+    require((10..=10 * minutes).contains(&told), "Notices", format!("{told} were told"));
+}
+
+#[test]
+fn a_wait_is_told_of_on_time() {
+    let events = [0, 100].map(|at| Planned {
+        runs: vec![Behaviour::Succeed(ms(5000))],
+        ..Planned::new(SlackMention, "T1", ms(at), 0)
+    });
+    let scenario = Scenario { events: events.into(), ..waiting_and_failing(0, "all") };
+    let told = check(&scenario, "the wait").count_of("notice waiting");
+    require(told == 1, "Notices", format!("{told} were told"));
+}
