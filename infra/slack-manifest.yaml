@@ -13,12 +13,19 @@ features:
       url: https://example.com/slack
 oauth_config:
   scopes:
-    bot: ["app_mentions:read", "chat:write", "commands", "im:history"]
+    # The last two are for notices, and for the plain lines that follow a mention in its thread.
+    bot: ["app_mentions:read", "chat:write", "commands", "im:history", "reactions:write", "channels:history"]
 settings:
   event_subscriptions:
     request_url: https://example.com/slack
-    # The last is the stop button, which Slack shows in apps that are set up as agents.
-    bot_events: [app_mention, message.im, agent_session_stopped]
+    bot_events:
+      - app_mention
+      - message.im
+      # Lets a burst hold the lines around a mention, and a deletion cancel one. The bot then gets
+      # every message in its channels, so leave it out if you need neither.
+      - message.channels
+      # The stop button, which Slack shows in apps that are set up as agents.
+      - agent_session_stopped
   interactivity:
     is_enabled: true
     request_url: https://example.com/slack

@@ -34,6 +34,7 @@ class Slack(BaseHTTPRequestHandler):
         self.server.seen[self.path] = urllib.parse.unquote_plus(body)
         self.server.paths.append(self.path)
         self.server.bodies.append(self.server.seen[self.path])
+        self.server.calls.append((self.headers["authorization"], self.server.seen[self.path]))
         reply = json.dumps(
             {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
         ).encode()
@@ -50,7 +51,7 @@ class Slack(BaseHTTPRequestHandler):
 class Gated(unittest.TestCase):
     def setUp(self):
         self.slack = ThreadingHTTPServer(("127.0.0.1", 0), Slack)
-        self.slack.seen, self.slack.statuses = {}, {}
+        self.slack.seen, self.slack.statuses, self.slack.calls = {}, {}, []
         self.slack.paths, self.slack.bodies, self.processes = [], [], {}
         threading.Thread(target=self.slack.serve_forever, daemon=True).start()
         self.addCleanup(self.slack.server_close)

@@ -52,6 +52,46 @@ async fn the_agent_is_stopped_midway_and_answers_the_next_prompt() {
 }
 
 #[tokio::test]
+async fn hello_answers_three_direct_lines_once_and_has_its_own_words_for_its_rate() {
+    let api = App::replying([success()]).await;
+    let settings = [
+        ("STRATEGY", "burst"),
+        ("DEBOUNCE_INTERVAL", "3s"),
+        ("DM_CONVERSATION", "channel"),
+        ("NOTICES", "forward"),
+        ("TENANT_RATE", "1/h"),
+    ];
+    let rig = replying_to(&api, Some(hello::bot()), &settings).await;
+    for lines in [&["a", "b", "c"][..], &["d"]] {
+        for text in lines {
+            rig.admit(
+                &Draft { text: (*text).into(), ..draft("T1") }.build(Sample::SlackDirectMessage),
+            )
+            .await;
+        }
+        rig.settle().await;
+    }
+    let texts =
+        Vec::from_iter(api.seen.reaches(2).await.iter().map(|it| it.json()["text"].clone()));
+    assert_eq!(texts, ["Hello! You said: a / b / c", "That is enough hellos for now."]);
+}
+
+#[tokio::test]
+async fn the_agent_reads_a_burst_together_and_a_prompt_that_fails_ends_in_an_error() {
+    let api = App::replying([success()]).await;
+    let settings = [("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "3s")];
+    let rig = replying_to(&api, Some(linear_agent::bot()), &settings).await;
+    for (text, session) in [("one", 1), ("two", 1), (" ", 2)] {
+        let draft = Draft { text: text.into(), ..draft("org").in_conversation(session) };
+        rig.admit(&draft.build(Sample::LinearPrompt)).await;
+    }
+    rig.settle().await;
+    let mut kinds = activities(&api);
+    kinds.sort();
+    assert_eq!(kinds, ["action", "action", "error", "response"]);
+}
+
+#[tokio::test]
 async fn handlers_get_typed_events() {
     let rig = Rig::start(&[]).await;
     for (file, expected) in [

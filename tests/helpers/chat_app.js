@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { createSlackAdapter } from "@chat-adapter/slack";
 import { createMemoryState } from "@chat-adapter/state-memory";
 import { Chat } from "chat";
-import { gateChat } from "tidegate";
+import { currentRun, gateChat, PermanentFailure } from "tidegate";
 import { address, work } from "./work.js";
 
 const slack = createSlackAdapter({
@@ -16,7 +16,12 @@ const slack = createSlackAdapter({
 const chat = new Chat({ userName: "kettle", adapters: { slack }, state: createMemoryState(), logger: "error" });
 const webhook = gateChat(chat.webhooks.slack);
 
-chat.onNewMention((_thread, message) => work(message.text));
+chat.onNewMention(async (thread, message) => {
+  const lines = currentRun().burst.map((/** @type {any} */ body) => body.event.text);
+  if (lines.length === 0) return work(message.text);
+  if (lines.includes("fail")) throw new PermanentFailure("no");
+  await thread.post(`heard ${lines.join(", ")}`);
+});
 chat.onDirectMessage((_thread, message) => work(message.text));
 
 // It has no `ack`, so it says both things itself.

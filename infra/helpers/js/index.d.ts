@@ -5,6 +5,11 @@ export interface Run {
    * With no gate in front it never does.
    */
   readonly signal: AbortSignal;
+  /**
+   * Under `STRATEGY=burst`, the body of every message that this run answers, oldest first. It is
+   * for frameworks that hide the request's body, and is empty for any other run.
+   */
+  readonly burst: readonly unknown[];
 }
 
 /** The run that the calling code is part of. */

@@ -35,7 +35,13 @@ impl Promises {
             short(run.ticket)
         );
 
-        let others = Vec::from_iter(self.working(run.started).filter(|it| it.pool == run.pool));
+        // A stop ends a Rust handler, whose permit is back before that is recorded.
+        let is_local = self.settings.platform(event.tenant.adapter()).target.is_none();
+        let is_over =
+            |it: &Run| is_local && self.was_stopped(self.envelope(it.ticket), run.started);
+        let others = Vec::from_iter(
+            self.working(run.started).filter(|it| it.pool == run.pool && !is_over(it)),
+        );
         promise!(others.len() < self.workers, "Permits: more than {} run at once", self.workers);
         let cap = self
             .caps

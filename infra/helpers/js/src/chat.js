@@ -36,7 +36,7 @@ export function gateChat(webhook) {
       const copy = new Request(request.url, { method: request.method, headers: request.headers, body });
       return { response: await run.enter(() => webhook(copy, gated)), tasks };
     };
-    const first = await deliver(run.isRetry);
+    const first = await deliver(run.mayBeRepeat);
     // Only now is the callback URL known to be the gate's.
     if (first.response.ok) {
       const reported = run.report(outwaitLocks(first, () => deliver(true), run.signal));

@@ -18,6 +18,7 @@ const LONGEST_ERROR = 1000;
  * @property {boolean} is_retry
  * @property {boolean} is_stop
  * @property {string | null} conversation
+ * @property {unknown[]} [burst]
  */
 
 /** @type {AsyncLocalStorage<GatedRun>} */
@@ -27,7 +28,10 @@ const current = new AsyncLocalStorage();
 const underway = new Set();
 
 /** @type {typeof import("../index.js").currentRun} */
-export const currentRun = () => ({ signal: current.getStore()?.signal ?? new AbortController().signal });
+export const currentRun = () => {
+  const run = current.getStore();
+  return { signal: run?.signal ?? new AbortController().signal, burst: run?.burst ?? [] };
+};
 
 /** @type {typeof import("../index.js").runGated} */
 export const runGated = async (body, work) => {
@@ -81,8 +85,13 @@ export class GatedRun {
     return this.#cancellation.signal;
   }
 
-  get isRetry() {
-    return this.#grant.is_retry;
+  get burst() {
+    return this.#grant.burst ?? [];
+  }
+
+  /** The body of a burst that failed can be the next one's too. */
+  get mayBeRepeat() {
+    return this.#grant.is_retry || this.burst.length > 0;
   }
 
   /**
