@@ -21,6 +21,10 @@ impl Job<'_> {
         deadline - self.worker.settings.minimum_run_time(deadline.since(self.envelope.admitted_at))
     }
 
+    pub fn is_too_late(&self) -> bool {
+        self.now() > self.latest_start()
+    }
+
     /// Lambda kills a run that it waits for by then. An app that reports back counts its lease from
     /// when the request reaches it, which may be as late as the worker waits.
     pub fn first_lease(&self) -> Timestamp {

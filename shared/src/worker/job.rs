@@ -107,7 +107,7 @@ impl Job<'_> {
         if let Err(cause) = self.record_stop().await {
             return self.postpone(lease, format!("the stop could not be recorded: {cause}")).await;
         }
-        if self.now() > self.latest_start() {
+        if self.is_too_late() {
             return self.dead_letter(lease, DeathReason::Expired, earlier_runs).await;
         }
 
@@ -123,7 +123,7 @@ impl Job<'_> {
             }
         };
         // Getting ready can take seconds.
-        if self.now() > self.latest_start() {
+        if self.is_too_late() {
             return self.dead_letter(lease, DeathReason::Expired, earlier_runs).await;
         }
 

@@ -198,10 +198,7 @@ impl<'a> Job<'a> {
             let is_revoked = record.revoked.contains(&self.envelope.ticket);
             ((owner.is_none() || self.envelope.is_replay()) && !is_revoked, true)
         };
-        is_wanted
-            && !record.is_answered()
-            && turn.skip(is_first).is_none()
-            && self.now() <= self.latest_start()
+        is_wanted && !record.is_answered() && turn.skip(is_first).is_none() && !self.is_too_late()
     }
 
     fn has_lapsed(&self, record: &Record) -> bool {

@@ -59,7 +59,7 @@ impl Job<'_> {
 
     /// It gets one try, and is never dead-lettered.
     pub async fn run_notice(&self, lease: Lease) -> Step {
-        if lease.attempt > 1 || self.now() > self.latest_start() {
+        if lease.attempt > 1 || self.is_too_late() {
             let runs = lease.attempt - 1;
             return self.finish(lease, Outcome::Dropped, runs).await;
         }
