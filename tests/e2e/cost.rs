@@ -68,3 +68,9 @@ async fn full_shards_long_names_and_long_errors_still_cost_one_unit_a_write() {
 async fn a_rate_costs_two_more_write_units_and_three_when_its_window_opens() {
     assert_eq!(write_units(&[("TENANT_RATE", "9/d")], "T1", 5, Ok(())).await, 5.0 * 6.0 + 1.0);
 }
+
+#[tokio::test]
+async fn a_short_message_costs_two_more_write_units_under_burst() {
+    let settings = [("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")];
+    assert_eq!(write_units(&settings, "T1", 1, Ok(())).await, 6.0);
+}

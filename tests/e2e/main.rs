@@ -13,6 +13,7 @@ mod duplicates;
 mod examples;
 mod faults;
 mod formats;
+mod formats_of_conversations;
 mod forwarding;
 mod lambda_targets;
 mod layers;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tidegate_cli::internal::Sample::{
-    self, LinearSession, SlackBotMention, SlackCommand, SlackMention, SlackMessage,
+    self, LinearSession, SlackBotMention, SlackClick, SlackCommand, SlackMention, SlackMessage,
 };
 
 use crate::scenario::{Behaviour, Planned, Reception, Scenario, ms};
@@ -79,6 +79,49 @@ fn the_rest_of_a_burst_does_not_wait_for_a_worker_only_to_end() {
     let ending = check(&scenario, "the burst");
     let permits = ending.count_of("schedule take permit");
     require(permits == 1, "Bursts", format!("it took {permits} permits"));
+}
+
+/// Orders of events that the seeded schedules are slow to find.
+#[test]
+fn awkward_conversations_keep_the_promises() {
+    let deleted_at = |message: &Planned, at| Planned {
+        deliveries: vec![ms(at)],
+        is_deletion: true,
+        ..message.clone()
+    };
+    let mut last_is_deleted = burst_of([0, 100]);
+    last_is_deleted.events.push(deleted_at(&last_is_deleted.events[1], 200));
+    last_is_deleted.set("STRATEGY", "debounce");
+
+    let mut plain_line_follows = burst_of([100]);
+    plain_line_follows.events.push(in_the_thread(SlackMention, 0));
+    plain_line_follows.set("STRATEGY", "debounce");
+
+    let mention = in_the_thread(SlackMention, 0);
+    let mut twin = Planned { sample: SlackMessage, deliveries: vec![ms(9000)], ..mention.clone() };
+    twin.draft.text = "<@U0TIDEGATE> hello".into();
+    let twin_is_late = Scenario { events: vec![mention, twin], ..burst_of([]) };
+
+    let mut retry_is_late = burst_of([0, 9000]);
+    retry_is_late.events[0].deliveries.push(ms(9100));
+
+    let click =
+        |at| Planned { runs: vec![Behaviour::Succeed(ms(2000))], ..in_the_thread(SlackClick, at) };
+    let double_click = Scenario::new(5, 0, vec![click(0), click(100)]);
+
+    let mut run_starts_while_told = two_in_line(4500);
+    run_starts_while_told.receptions = vec![Reception::IsTakenSlowly];
+
+    for scenario in [
+        last_is_deleted,
+        plain_line_follows,
+        twin_is_late,
+        retry_is_late,
+        double_click,
+        run_starts_while_told,
+    ] {
+        check(&scenario, "an awkward conversation");
+    }
 }
 
 #[test]
@@ -157,13 +200,17 @@ fn a_flood_is_told_that_it_waits_ten_at_a_time() {
     require((10..=10 * minutes).contains(&told), "Notices", format!("{told} were told"));
 }
 
+/// The second waits while the first runs for this long.
+fn two_in_line(first_run: u64) -> Scenario {
+    let event = |at| Planned::new(SlackMention, "T1", ms(at), 0);
+    let events =
+        vec![Planned { runs: vec![Behaviour::Succeed(ms(first_run))], ..event(0) }, event(100)];
+    Scenario { events, ..waiting_and_failing(0, "all") }
+}
+
 #[test]
 fn a_wait_is_told_of_on_time() {
-    let events = [0, 100].map(|at| Planned {
-        runs: vec![Behaviour::Succeed(ms(5000))],
-        ..Planned::new(SlackMention, "T1", ms(at), 0)
-    });
-    let scenario = Scenario { events: events.into(), ..waiting_and_failing(0, "all") };
-    let told = check(&scenario, "the wait").count_of("notice waiting");
-    require(told == 1, "Notices", format!("{told} were told"));
+    let told =
+        [2000, 5000].map(|run| check(&two_in_line(run), "the wait").count_of("notice waiting"));
+    require(told == [0, 1], "Notices", format!("{told:?} were told"));
 }
