@@ -9,6 +9,7 @@ use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Fault;
 use tidegate_tests::app::{App, Reply, Seen};
 use tidegate_tests::fixtures::{edited, fixture, mention};
+use tidegate_tests::platforms::posted;
 use tidegate_tests::rig::{Rig, instance};
 use tidegate_tests::{SLACK_SECRET, eventually};
 
@@ -29,8 +30,7 @@ fn split(seen: &Seen) -> (Value, Value) {
 }
 
 fn parsed(body: &[u8]) -> Value {
-    let form = || Value::from_iter(form_urlencoded::parse(body).into_owned());
-    let body = serde_json::from_slice(body).unwrap_or_else(|_| form());
+    let body = posted(body);
     body["payload"].as_str().map_or(body.clone(), |it| serde_json::from_str(it).unwrap())
 }
 

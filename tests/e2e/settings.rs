@@ -103,3 +103,32 @@ fn too_few_invocations_lower_the_workers_and_are_warned_of() {
     assert_eq!((settings.limits.workers, &*warnings[0].setting), (90, "WORKER_INVOCATIONS"));
     assert_eq!(parse(&variables[..2]).unwrap().limits.workers, 200);
 }
+
+#[test]
+fn a_feature_whose_resource_an_older_template_lacks_is_refused_by_name() {
+    let released = [
+        "COUNTERS_TABLE",
+        "EVENTS_TABLE",
+        "QUEUE_URL",
+        "EXPRESS_QUEUE_URL",
+        "PARKED_QUEUE_URL",
+        "DEAD_LETTER_QUEUE_URL",
+    ];
+    let load = |settings: &[(&str, &str)]| {
+        let variables = released.iter().map(|it| (*it, *it)).chain(settings.iter().copied());
+        Settings::load(&Variables::from_iter(variables), Purpose::Worker)
+            .map(drop)
+            .map_err(|it| it.to_string())
+    };
+    for (setting, cause) in [
+        (("STRATEGY", "burst"), "SCHEDULE_TABLE: must be set for STRATEGY=burst"),
+        (("TENANT_RATE", "5/m"), "SCHEDULE_TABLE: must be set for TENANT_RATE"),
+        (("NOTICES", "forward"), "STOP_QUEUE_URL: must be set for NOTICES=forward"),
+    ] {
+        assert!(load(&[setting]).unwrap_err().contains(cause), "{cause}");
+    }
+    assert_eq!(
+        load(&[("NOTICES", "all"), ("MAX_BOT_TURNS", "5"), ("DM_CONVERSATION", "channel")]),
+        Ok(())
+    );
+}

@@ -38,6 +38,18 @@ pub fn smallest_bursts() -> Vec<Scenario> {
     [(succeed, false), (fail, false), (succeed, true)].map(case).into()
 }
 
+/// A mention that fails for good, of which its author or the app is told.
+pub fn smallest_notices() -> Vec<Scenario> {
+    let case = |mode| {
+        let event =
+            Planned { runs: vec![Behaviour::FailForGood], ..in_the_thread(SlackMention, 0) };
+        let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(1, 0, vec![event]) };
+        scenario.give_notices(mode);
+        scenario
+    };
+    ["all", "forward"].map(case).into()
+}
+
 fn runs(ending: &Ending) -> usize {
     ending.calls_to_app.len()
 }
@@ -171,7 +183,7 @@ fn waiting_and_failing(count: u64, mode: &str) -> Scenario {
 fn no_notice_changes_an_outcome_whatever_becomes_of_it() {
     let outcomes = |ending: &Ending| {
         let counts = ending.tally.iter().filter(|(what, _)| {
-            ["outcome", "run ", "answer", "dead"].iter().any(|it| what.starts_with(it))
+            ["outcome", "run ", "answer", "dead", "killed"].iter().any(|it| what.starts_with(it))
         });
         BTreeMap::from_iter(counts.map(|(what, times)| (what.clone(), *times)))
     };

@@ -218,6 +218,11 @@ fn a_burst_of_two_survives_every_single_fault_at_every_call() {
     check_every_single_fault(conversations::smallest_bursts());
 }
 
+#[test]
+fn a_failure_that_is_told_survives_every_single_fault_at_every_call() {
+    check_every_single_fault(conversations::smallest_notices());
+}
+
 fn check_every_single_fault(cases: Vec<Scenario>) {
     let mut schedules = Vec::new();
     for case in cases {

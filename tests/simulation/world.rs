@@ -267,7 +267,10 @@ impl Shared {
         world.read_logs();
         match result {
             Some(_) => world.hold(|promises, now| promises.process_ended(id, now)),
-            None => world.note(id, || "is killed"),
+            None => {
+                world.count("killed");
+                world.note(id, || "is killed");
+            }
         }
         (id, result)
     }

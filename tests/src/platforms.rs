@@ -42,13 +42,14 @@ pub fn activities(api: &App) -> Vec<String> {
     inputs(api).iter().map(|input| input["content"]["type"].as_str().unwrap().to_owned()).collect()
 }
 
-/// Each call's last segment, such as Slack's method, and what was posted as JSON or as a form.
+/// A body that is JSON or a form.
+pub fn posted(body: &[u8]) -> Value {
+    serde_json::from_slice(body).unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(body)))
+}
+
+/// Each call's last segment, such as Slack's method, and what was posted.
 pub fn calls(api: &App) -> Vec<(String, Value)> {
-    let read = |seen: Seen| {
-        let form = || Value::from_iter(form_urlencoded::parse(&seen.body));
-        let posted = serde_json::from_slice(&seen.body).unwrap_or_else(|_| form());
-        (seen.path.rsplit('/').next().unwrap().to_owned(), posted)
-    };
+    let read = |seen: Seen| (seen.path.rsplit('/').next().unwrap().to_owned(), posted(&seen.body));
     api.seen.all().into_iter().map(read).collect()
 }
 

@@ -27,7 +27,9 @@ impl Deployment {
     /// Of the tenants whose windows are open, the nearest to its limit first.
     pub(super) async fn rates(&self, limits: &Limits) -> Result<Vec<RateUse>, OperationError> {
         let Some(rates) = self.rates_if_any(limits) else { return Ok(Vec::new()) };
-        let all = rates.all().await.map_err(failed(CANNOT_READ))?;
+        let mut all = rates.all().await.map_err(failed(CANNOT_READ))?;
+        // Spares reading the rules of tenants whose items are only waiting to be deleted.
+        all.retain(|(_, usage)| given(limits).any(|it| usage.renews_at(it) > self.backend.now()));
         let uses = Vec::from_iter(
             all.into_iter().map(|(tenant, it)| self.rate_use(tenant, Some(it), limits)),
         );
@@ -54,8 +56,7 @@ impl Deployment {
     }
 
     fn rates_if_any(&self, limits: &Limits) -> Option<Rates<'_>> {
-        let mut given = limits.plans.values().filter_map(|it| it.rate).chain([limits.rate]);
-        Rates::of(&self.backend, self.deadline()).filter(|_| given.any(|it| it != Rate::NONE))
+        given(limits).next().and(Rates::of(&self.backend, self.deadline()))
     }
 
     async fn rate_use(
@@ -78,4 +79,10 @@ impl Deployment {
             }
         }))
     }
+}
+
+/// Every rate that some tenant may have.
+fn given(limits: &Limits) -> impl Iterator<Item = Rate> {
+    let planned = limits.plans.values().filter_map(|it| it.rate);
+    planned.chain([limits.rate]).filter_map(Rate::unless_none)
 }

@@ -21,7 +21,8 @@ impl Job<'_> {
     }
 
     pub async fn finish(&self, lease: Lease, outcome: Outcome, runs: u32) -> Step {
-        let occasion = (outcome == Outcome::Unhandled)
+        // After a late 404 the listener may have run, and to say otherwise would have it run again.
+        let occasion = (outcome == Outcome::Unhandled && lease.ends_as.is_none())
             .then_some(Occasion::Failed { reason: Occasion::UNHANDLED, error: None });
         self.finish_and_tell(&lease, outcome, runs, occasion).await
     }

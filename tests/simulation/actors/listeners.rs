@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use futures::future::pending;
 use http::{Request, Response};
-use serde_json::{Value, json};
+use serde_json::json;
+use tidegate_tests::platforms::posted;
 
 use crate::scenario::{Reception, Scenario, ms};
 use crate::world::Shared;
@@ -27,11 +28,9 @@ impl Listeners {
 
     pub async fn call_api(&self, request: &Request<Bytes>) -> Response<Bytes> {
         let (method, body) = (request.uri().path().rsplit('/').next().unwrap(), request.body());
-        let posted = serde_json::from_slice(body)
-            .unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(body)));
         let status = self.receive(method).await;
         if status == 200 {
-            self.world.lock().hold(|promises, _| promises.posted(method, &posted));
+            self.world.lock().hold(|promises, _| promises.posted(method, &posted(body)));
         }
         let answer = json!({ "ok": true, "data": { "agentActivityCreate": { "success": true } } });
         Response::builder().status(status).body(answer.to_string().into()).unwrap()
