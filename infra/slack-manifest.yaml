@@ -13,17 +13,23 @@ features:
       url: https://example.com/slack
 oauth_config:
   scopes:
-    # The last two are for notices, and for the plain lines that follow a mention in its thread.
-    bot: ["app_mentions:read", "chat:write", "commands", "im:history", "reactions:write", "channels:history"]
+    bot:
+      - app_mentions:read
+      - chat:write
+      - commands
+      - im:history
+      # For the hourglass on a message that waits, under NOTICES=all.
+      - reactions:write
+      # - channels:history
 settings:
   event_subscriptions:
     request_url: https://example.com/slack
     bot_events:
       - app_mention
       - message.im
-      # Lets a burst hold the lines around a mention, and a deletion cancel one. The bot then gets
-      # every message in its channels, so leave it out if you need neither.
-      - message.channels
+      # With its scope above, this lets a burst hold the plain lines around a mention, and a deletion
+      # cancel one. The bot then gets every message in its channels, and each mention twice.
+      # - message.channels
       # The stop button, which Slack shows in apps that are set up as agents.
       - agent_session_stopped
   interactivity:

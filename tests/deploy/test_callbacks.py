@@ -28,6 +28,8 @@ class Callbacks(OnAStack, Gated):
             "HeartbeatTimeout": f"{LEASE_SECONDS}s",
             "HandlerTimeout": "3h",
             "DetachTimeout": "12h",
+            "Notices": "forward",
+            "TenantRate": "3/h",
         }
 
     def setUp(self):
@@ -36,6 +38,12 @@ class Callbacks(OnAStack, Gated):
 
     def items(self, table):
         return self.aws.client("dynamodb").scan(TableName=self.aws.resource(table))["Items"]
+
+    def ends(self, kind):
+        records = [it for it in self.items("EventsTable") if f"/{kind}/" in it["pk"]["S"]]
+        return sorted(
+            (it["outcome"]["S"], it["attempts"]["N"]) for it in records if "outcome" in it
+        )
 
     def test_a_run_outlives_its_worker_and_holds_its_conversation_and_its_permit(self):
         worker = self.aws.client("lambda").get_function_configuration(
@@ -56,7 +64,13 @@ class Callbacks(OnAStack, Gated):
         self.assertEqual((status["running"], status["waiting"]), (1, 2))
         self.assertEqual(self.log.read_text().count("run began"), 1)
         self.come_to_rest()
-        records = [it for it in self.items("EventsTable") if "outcome" in it]
-        ends = sorted((it["outcome"]["S"], it["attempts"]["N"]) for it in records)
-        self.assertEqual(ends, [("handled", "1"), ("handled", "1"), ("handled", "2")])
+        self.assertEqual(self.ends("app_mention"), [("handled", "1")] * 2 + [("handled", "2")])
         self.assertNotIn('"runs"', json.dumps(self.items("ScheduleTable"), default=str))
+
+        # The worker may count a rate, and admit a notice that it has been used up.
+        notices = len(self.ends("tidegate_notice"))
+        self.assertEqual(self.post(Slack.message("work 0", 2)), (200, ""))
+        eventually("the notice", lambda: len(self.ends("tidegate_notice")) > notices)
+        self.come_to_rest()
+        self.assertIn(("over-rate", "0"), self.ends("app_mention"))
+        self.assertEqual(self.tidegate("status")["rates"][0]["used"], 3)

@@ -175,6 +175,15 @@ async fn the_rest_of_a_burst_that_fails_for_good_still_runs() {
 }
 
 #[tokio::test]
+async fn twins_that_fail_for_good_run_once_and_are_both_kept() {
+    let twins = ["slack-message-mention-twin.json", "slack-app-mention.json"].map(fixture);
+    let rig = admitted(&[], &twins).await;
+    rig.probe.fail([Failure::permanent("no")]);
+    drain(&rig).await;
+    assert_eq!((rig.probe.started.count(), rig.dead_letters().await.len()), (1, 2));
+}
+
+#[tokio::test]
 async fn a_rejected_line_is_in_no_burst_and_one_that_cannot_be_copied_runs_apart() {
     let rig = admitted(&[], &[line("a")]).await;
     rig.wire.always(&["SendMessage"], Fault::Fail);

@@ -53,6 +53,7 @@ async fn marks_deletions_turns_and_rates_still_end_events() {
         ("slack-message-thread-reply.json", "cancelled"),
         ("slack-message-other-bot.json", "bot-loop"),
         ("slack-message-dm.json", "over-rate"),
+        ("slack-message-file-share.json", "dead-lettered"),
     ] {
         rig.admit(&fixture(file)).await;
         rig.work().await;

@@ -116,7 +116,7 @@ async fn twins_and_a_burst_that_fail_are_told_once_in_their_thread() {
         rig.admit(&in_thread("T1")).await;
     }
     rig.settle().await;
-    // The minute may turn meanwhile.
+    // It is tried twice, and the minute may turn meanwhile.
     assert!((1..=2).contains(&api.seen.count()), "{:?}", methods(&api));
 }
 
@@ -209,11 +209,22 @@ async fn each_person_and_each_session_is_told_once_that_the_rate_is_used_up() {
     let rig = replying_to(&api, None, &[("NOTICES", "all"), ("TENANT_RATE", "1/h")]).await;
     let another = edited(&mention("T1"), |it| it["event"]["user"] = "U2".into());
     let prompt = |session| draft("org").in_conversation(session).build(Sample::LinearPrompt);
-    let slack = [mention("T1"), mention("T1"), mention("T1"), command(&api), another];
+    let slack = [
+        mention("T1"),
+        line("chatter"),
+        line("chatter"),
+        mention("T1"),
+        mention("T1"),
+        command(&api),
+        another,
+    ];
     for event in slack.into_iter().chain([1, 1, 1, 2].map(prompt)) {
         rig.admit(&event).await;
         rig.settle().await;
     }
-    assert_eq!(methods(&api), ["chat.postMessage", "chat.postMessage", "graphql", "graphql"]);
+    assert_eq!(
+        methods(&api),
+        ["chat.postEphemeral", "chat.postMessage", "chat.postMessage", "graphql", "graphql"]
+    );
     assert!(calls(&api)[0].1["text"].as_str().unwrap().ends_with("try again in 60 minutes."));
 }

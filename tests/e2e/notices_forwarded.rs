@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tidegate::internal::ops::Webhook;
 use tidegate::internal::ports::Scope;
 use tidegate::{Bot, Event, Failure, Kind};
-use tidegate_cli::internal::Sample;
+use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};
@@ -149,4 +149,19 @@ async fn an_event_that_was_parked_too_long_is_forwarded_as_failed() {
     rig.admit(&mention("T1").retried(3)).await;
     rig.probe.started.reaches(1).await;
     assert_eq!(notices(&rig), ["failed parked_too_long false"]);
+}
+
+#[tokio::test]
+async fn a_notice_that_was_left_out_is_given_when_it_is_next_due() {
+    let rig = Rig::start(&[FORWARD, ("TENANT_RATE", "1/h")]).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    rig.wire.disturb(|call| call.request["Key"]["pk"]["S"].eq("notices#0").then_some(Fault::Fail));
+    rig.admit(&mention("T1")).await;
+    eventually("its end", async || rig.logs.outcomes().contains(&"over-rate".into())).await;
+    rig.wire.heal();
+    assert_eq!(rig.logs.named("notice_left_out").len(), 1);
+    rig.admit(&mention("T1")).await;
+    rig.probe.started.reaches(2).await;
+    assert_eq!(notices(&rig), ["over_rate tenant_rate true"]);
 }

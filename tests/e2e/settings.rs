@@ -132,3 +132,22 @@ fn a_feature_whose_resource_an_older_template_lacks_is_refused_by_name() {
         Ok(())
     );
 }
+
+#[test]
+fn a_budget_a_burst_or_a_notice_that_could_have_no_effect_is_warned_of() {
+    let warned = |settings: &[(&str, &str)]| {
+        let warnings = parse(settings).unwrap().warnings(&Variables::from_iter(settings.to_vec()));
+        Vec::from_iter(warnings.into_iter().map(|it| it.setting))
+    };
+    let all = [
+        ("TENANT_RATE", "5/m"),
+        ("MAX_BOT_TURNS", "5"),
+        ("STRATEGY", "burst"),
+        ("DISPATCH", "sync"),
+    ];
+    assert_eq!(warned(&all), ["TENANT_RATE", "MAX_BOT_TURNS", "STRATEGY"]);
+    assert_eq!(warned(&[("NOTICES", "all"), ("WAIT_NOTICE_AFTER", "1h")]), ["WAIT_NOTICE_AFTER"]);
+    assert!(
+        warned(&all[..3]).is_empty() && warned(&[("MAX_BOT_TURNS", "None"), all[3]]).is_empty()
+    );
+}

@@ -84,6 +84,16 @@ fn a_paste_of_fifty_lines_runs_as_three_bursts() {
 }
 
 #[test]
+fn a_burst_that_always_fails_is_tried_twice_and_then_dead_lettered_whole() {
+    let mut scenario = burst_of((0..10).map(|line| line * 20));
+    scenario.events.iter_mut().for_each(|it| it.runs = vec![Behaviour::FailForGood]);
+    let ending = check(&Scenario { replays_at_last: false, ..scenario.clone() }, "the bad burst");
+    let counts = (runs(&ending), ending.count_of("dead letters at rest"));
+    require(counts == (2, 10), "Bursts", format!("{counts:?} ran and were dead-lettered"));
+    check(&scenario, "the bad burst, replayed");
+}
+
+#[test]
 fn the_rest_of_a_burst_does_not_wait_for_a_worker_only_to_end() {
     let mut scenario = burst_of([0, 100, 200]);
     scenario.schedule_by("fair");

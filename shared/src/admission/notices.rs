@@ -16,7 +16,7 @@ use crate::telemetry;
 
 /// The notices of each kind that a tenant's authors may get in a minute.
 const FOR_AUTHORS: u32 = 10;
-/// The same, for those who are owed an answer. When their events end, they are all told.
+/// The same, for those who are owed an answer. When their events fail, they are all told.
 const FOR_THE_OWED: u32 = 30;
 
 /// For one event's notices.
@@ -85,7 +85,7 @@ impl<'a> Notifier<'a> {
         }
         // With DynamoDB down, someone who is owed an answer still gets one.
         let is_due =
-            self.take_turn(about, event.deadline).await.unwrap_or(self.audience == Audience::Owed);
+            self.may_give(about, event.deadline).await.unwrap_or(self.audience == Audience::Owed);
         if !is_due {
             return;
         }
@@ -140,7 +140,7 @@ impl<'a> Notifier<'a> {
     }
 
     async fn forward(self, about: About<'_>, deadline: Timestamp) {
-        if self.take_turn(about, deadline).await != Ok(true) {
+        if self.may_give(about, deadline).await != Ok(true) {
             return;
         }
         let now = self.gate.backend.now();
@@ -151,12 +151,18 @@ impl<'a> Notifier<'a> {
         );
         match self.gate.admit(applicant, Budget::between(now, deadline)).await {
             Ok(_) => telemetry::notice_given(about.event, about.occasion, true),
-            Err(refusal) => telemetry::notice_left_out(about.event, about.occasion, refusal.into()),
+            Err(refusal) => {
+                telemetry::notice_left_out(about.event, about.occasion, refusal.into());
+                // It may be due again. A second copy would have the same id, so it could not run twice.
+                if let Err(cause) = self.mark(about, deadline).give_up().await {
+                    telemetry::step_failed("mark a notice", &cause);
+                }
+            }
         }
     }
 
     /// True if the notice has not been given, and is within its tenant's quota.
-    async fn take_turn(self, about: About<'_>, deadline: Timestamp) -> Result<bool, CallError> {
+    async fn may_give(self, about: About<'_>, deadline: Timestamp) -> Result<bool, CallError> {
         let About { event, occasion, .. } = about;
         // Most of the time is for the notice itself.
         let deadline = deadline - deadline.since(self.gate.backend.now()) * 2 / 3;
@@ -182,26 +188,30 @@ impl<'a> Notifier<'a> {
         about: About<'_>,
         deadline: Timestamp,
     ) -> Result<bool, CallError> {
-        let About { event, payload, occasion } = about;
+        let About { event, occasion, .. } = about;
         let most = match (self.audience, occasion) {
-            (Audience::Owed, Occasion::Failed { .. } | Occasion::OverRate { .. }) => {
-                return Ok(true);
-            }
+            (Audience::Owed, Occasion::Failed { .. }) => return Ok(true),
             (Audience::Owed, _) => FOR_THE_OWED,
             (Audience::Author, _) => FOR_AUTHORS,
         };
         let place = event.conversation.as_ref().map_or(event.id.as_str(), |it| it.as_str());
-        let listener = Tag::of(&format!("{place} {}", self.messenger.listener(payload)));
+        let listener = Tag::of(&format!("{place} {}", self.listener(about)));
         take_quota(&self.gate.backend, (&event.tenant, occasion.name()), listener, most, deadline)
             .await
     }
 
+    /// A notice about someone's chatter must not take the place of one about their request.
+    fn listener(self, About { event, payload, .. }: About<'_>) -> Tag {
+        let is_addressed = self.messenger.is_addressed_to_the_bot(event, payload);
+        Tag::of(&format!("{} {is_addressed}", self.messenger.listener(payload)))
+    }
+
     /// Notices that have the same name are one.
-    fn name_of(self, About { event, payload, occasion }: About<'_>) -> String {
+    fn name_of(self, about: About<'_>) -> String {
+        let About { event, occasion, .. } = about;
         let subject = match occasion {
             Occasion::OverRate { renews_at } => {
-                let listener = Tag::of(self.messenger.listener(payload));
-                format!("{}#{}#{listener}", event.tenant, renews_at.0)
+                format!("{}#{}#{}", event.tenant, renews_at.0, self.listener(about))
             }
             _ => format!("{}#{}", event.message_id(), self.replays),
         };

@@ -159,7 +159,13 @@ impl Settings {
             worker_invocations: workers.invocations,
             strategy: reader.or("STRATEGY", "serial", choice),
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
-            max_bot_turns: reader.or("MAX_BOT_TURNS", "0", number(0..=HIGHEST_MAX_BOT_TURNS)),
+            max_bot_turns: reader.or("MAX_BOT_TURNS", "0", |text| {
+                number(0..=HIGHEST_MAX_BOT_TURNS)(if text.eq_ignore_ascii_case("none") {
+                    "0"
+                } else {
+                    text
+                })
+            }),
             notices: reader.or("NOTICES", "owed", choice),
             wait_notice_after: reader.or("WAIT_NOTICE_AFTER", "10s", &wait),
             pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_shapes),

@@ -3,8 +3,8 @@
 
 use humantime::format_duration;
 
-use super::{PlatformSettings, Settings, secret_variables};
-use crate::model::SettingWarning;
+use super::{Dispatch, PlatformSettings, Settings, secret_variables};
+use crate::model::{NoticeMode, Rate, SettingWarning, Strategy};
 use crate::platform;
 use crate::ports::Variables;
 use crate::ports::parse::{check_list_end, parse_duration};
@@ -35,6 +35,7 @@ impl Settings {
         warnings.extend(of_list(variables, "TENANT_LIMITS", tenants));
         warnings.extend(likely_milliseconds(variables));
         warnings.extend(self.waits_that_outlast_a_ticket());
+        warnings.extend(self.unused_without_a_queue(variables));
         warnings.extend((self.limits.workers < self.worker_concurrency).then(|| {
             let (used, wanted) = (self.limits.workers, self.worker_concurrency);
             let why = format!("a tenth is kept for looking at messages, so only {used} of the {wanted} workers can run: raise it");
@@ -60,7 +61,28 @@ impl Settings {
         let backoff = (self.max_attempts > 1 && self.retry_backoff >= longest).then(|| {
             warning("RETRY_BACKOFF", format!("{window}, so no failure would be retried: lower it"))
         });
-        debounce.into_iter().chain(backoff)
+        let tells_of_waits = matches!(self.notices, NoticeMode::All | NoticeMode::Forward);
+        let notice = (tells_of_waits && self.wait_notice_after >= longest).then(|| {
+            warning("WAIT_NOTICE_AFTER", format!("{window}, so no wait would be told of: lower it"))
+        });
+        debounce.into_iter().chain(backoff).chain(notice)
+    }
+
+    fn unused_without_a_queue(
+        &self,
+        variables: &Variables,
+    ) -> impl Iterator<Item = SettingWarning> {
+        // Under `sync` the limits are not read.
+        let has_rate = variables.get("TENANT_RATE").is_some_and(|it| it.parse() != Ok(Rate::NONE));
+        let is_sync = self.dispatch == Dispatch::Sync;
+        [
+            ("TENANT_RATE", has_rate),
+            ("MAX_BOT_TURNS", self.max_bot_turns > 0),
+            ("STRATEGY", self.strategy == Strategy::Burst),
+        ]
+        .into_iter()
+        .filter(move |(_, is_set)| *is_set && is_sync)
+        .map(|(name, _)| warning(name, "it has no effect with DISPATCH=sync, which queues nothing"))
     }
 
     /// Those of `variables` that anyone may be told, for `doctor` to check: no secret and no URL.

@@ -144,6 +144,7 @@ impl EventHistory {
                 EventState::Ended { outcome, at: record.finished_at.unwrap_or_default() }
             }
             (None, _) if record.batched_into.is_some() => EventState::Answered,
+            (None, None) if record.revoked.is_empty() => EventState::AwaitingRetry,
             (None, None) => EventState::Rejected,
             (None, Some(_)) if record.lease_until > now => {
                 EventState::Leased { until: record.lease_until }
@@ -191,7 +192,8 @@ mod tests {
     #[test]
     fn an_unfinished_event_is_leased_only_until_its_lease_ends() {
         let state = |owner: Option<Ticket>, now| {
-            let record = Record { owner, lease_until: Timestamp(10), ..Record::default() };
+            let revoked = vec![Ticket::new(Timestamp(20), 1)];
+            let record = Record { owner, revoked, lease_until: Timestamp(10), ..Record::default() };
             EventHistory::of(EventId::existing("id"), record, Timestamp(now)).state
         };
         let owner = Some(Ticket::new(Timestamp(20), 0));

@@ -16,6 +16,11 @@ pub(crate) trait Messenger: Sync {
     /// Whoever would read a notice about the event.
     fn listener<'a>(&self, payload: &'a Payload) -> &'a str;
 
+    /// False for a message that may have been meant for someone else.
+    fn is_addressed_to_the_bot(&self, _: &Summary, _: &Payload) -> bool {
+        true
+    }
+
     /// Whether `tell` has a way to say this.
     async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure>;
 

@@ -68,6 +68,7 @@ impl Ledger {
                 "troubled_at",
                 "strikes",
                 "members",
+                "failed_in",
             ];
             let takeover = as_takeover(
                 self.claim_write(envelope, run, reports_back, ", attempts = :one", &earlier),
@@ -142,6 +143,20 @@ impl Ledger {
             .record_write(member, ", batched_into = :into")
             .only_if("attribute_not_exists(outcome)")
             .value(":into", into.as_str());
+        self.write(&mark, deadline).await.map(drop)
+    }
+
+    /// Counts dead-lettered bursts against a member, by the tickets that led them.
+    pub async fn mark_failed(
+        &self,
+        member: &Summary,
+        bursts: &[Ticket],
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let mark = self
+            .record_write(member, "ADD failed_in :bursts")
+            .only_if("attribute_not_exists(ticket)")
+            .value(":bursts", bursts);
         self.write(&mark, deadline).await.map(drop)
     }
 

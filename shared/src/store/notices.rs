@@ -37,7 +37,8 @@ impl<'a> NoticeMark<'a> {
 
     /// Whether it has been given, or no longer may be.
     pub async fn is_settled(&self) -> Result<bool, CallError> {
-        Ok(!self.read().await?.0.is_empty())
+        let item = self.read().await?;
+        Ok(item.number("given").or(item.number("withdrawn")).is_some())
     }
 
     pub async fn is_withdrawn(&self) -> Result<bool, CallError> {
@@ -46,7 +47,17 @@ impl<'a> NoticeMark<'a> {
 
     /// True if it is the caller's to give.
     pub async fn claim(&self) -> Result<bool, CallError> {
-        Ok(self.set_once("given", "attribute_not_exists(pk)").await?.is_some())
+        let is_open = "attribute_not_exists(given) AND attribute_not_exists(withdrawn)";
+        Ok(self.set_once("given", is_open).await?.is_some())
+    }
+
+    /// For one that was claimed, and is known not to have been sent.
+    pub async fn give_up(&self) -> Result<(), CallError> {
+        let write = update(&self.key, " REMOVE given", self.expires_at);
+        self.backend
+            .retry_until(self.deadline, || self.backend.events.write(&write))
+            .await
+            .map(drop)
     }
 
     /// After this it is not given. True if it has been, and is the caller's to take back.

@@ -4,6 +4,10 @@ use super::ReportingRun;
 use crate::model::{Envelope, EventId, Outcome, Ticket, Timestamp};
 use crate::ports::Item;
 
+/// The first message of a burst may be what made it fail, so the rest get one more. With a try for
+/// each, twenty messages would cost sixty runs.
+const BURSTS_TRIED: usize = 2;
+
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub owner: Option<Ticket>,
@@ -23,6 +27,8 @@ pub struct Record {
     pub members_run: Option<Ticket>,
     /// The event whose run saw this one in its burst, and succeeded.
     pub batched_into: Option<EventId>,
+    /// Bursts that held it have been dead-lettered so often that it is too.
+    pub is_given_up: bool,
     /// It has been counted against its tenant's rate, or its conversation's turns for bots.
     pub is_counted: bool,
 }
@@ -58,6 +64,7 @@ impl Record {
             members: item.tickets("members"),
             members_run: item.ticket("members_run"),
             batched_into: item.text("batched_into").map(EventId::existing),
+            is_given_up: item.tickets("failed_in").len() >= BURSTS_TRIED,
             is_counted: item.time("counted_at").is_some(),
         }
     }
@@ -65,6 +72,11 @@ impl Record {
     /// Whether a run that succeeded has seen the event.
     pub fn is_answered(&self) -> bool {
         self.outcome == Some(Outcome::Handled) || self.batched_into.is_some()
+    }
+
+    /// Whether its burst has left it nothing to do but end.
+    pub fn is_settled_by_burst(&self) -> bool {
+        self.batched_into.is_some() || self.is_given_up
     }
 
     /// A worker of another release, or under another strategy, runs a message alone.
@@ -79,11 +91,22 @@ impl Record {
     }
 
     pub(super) fn lease(&self, envelope: &Envelope, run: Ticket) -> Lease {
-        let Self { attempts: attempt, ends_as, setback, is_counted, .. } = *self;
+        let Self { attempts: attempt, ends_as, setback, is_counted, is_given_up, .. } = *self;
         let (key, last_error) = (Self::key(&envelope.event.id), self.last_error.clone());
         let ends_as = ends_as.or(self.batched_into.as_ref().map(|_| Outcome::Batched));
         let (members, has_members) = (self.members.clone(), self.members_run == Some(run));
-        Lease { key, run, attempt, last_error, ends_as, setback, members, has_members, is_counted }
+        Lease {
+            key,
+            run,
+            attempt,
+            last_error,
+            ends_as,
+            setback,
+            members,
+            has_members,
+            is_counted,
+            is_given_up,
+        }
     }
 }
 
@@ -101,6 +124,7 @@ pub struct Lease {
     /// The other messages of its burst, if an earlier run or this one has fixed them.
     pub members: Vec<Ticket>,
     pub(super) has_members: bool,
+    pub is_given_up: bool,
     pub is_counted: bool,
 }
 

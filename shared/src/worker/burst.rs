@@ -1,6 +1,6 @@
 //! Under `burst`, the first message of a conversation to have its turn runs for those behind it.
 //! They stay on the queue, with their slots, until a run that saw them has succeeded. So whatever
-//! goes wrong here, the worst is that they run apart.
+//! goes wrong here, the worst is that they run apart, or are dead-lettered as their bursts were.
 
 use bytes::Bytes;
 use futures::future::try_join_all;
@@ -47,7 +47,8 @@ impl Job<'_> {
     ) -> Result<Option<Timestamp>, CallError> {
         let (admitted, quiet) = (self.envelope.admitted_at, self.worker.settings.debounce_interval);
         let patience = (quiet * MAX_QUIET_INTERVALS).min(self.latest_start().since(admitted) / 2);
-        let is_new = record.owner.is_none() && !record.is_answered() && turn.skip(true).is_none();
+        let is_new =
+            record.owner.is_none() && !record.is_settled_by_burst() && turn.skip(true).is_none();
         let waits = is_new && self.now() < admitted + patience;
         let Some(bursts) = self.bursts(self.call_deadline()).filter(|_| waits) else {
             return Ok(None);
@@ -87,7 +88,7 @@ impl Job<'_> {
         }
         let read = self.worker.ledger.read(&member.id, self.call_deadline());
         let (record, is_answered) = futures::try_join!(read, self.twin_is_answered(member))?;
-        Ok(record.owner.is_none() && !record.is_answered() && !is_answered)
+        Ok(record.owner.is_none() && !record.is_settled_by_burst() && !is_answered)
     }
 
     /// A twin can come after its mention's burst has run.
@@ -98,13 +99,35 @@ impl Job<'_> {
 
     /// For a run that has succeeded. They are behind this message, so none has its turn before this.
     pub async fn mark_members(&self, members: &[Ticket]) -> Result<(), CallError> {
-        let bursts = Bursts::of(&self.worker.backend, self.envelope, self.record_deadline());
-        let Some(bursts) = bursts.filter(|_| !members.is_empty()) else { return Ok(()) };
-        let (others, own) = (bursts.others().await?, &self.envelope.event.id);
-        let seen = others.iter().filter(|it| members.contains(&it.ticket) && it.event.id != *own);
+        let (members, own) = (self.copies_of(members).await?, &self.envelope.event.id);
         let ledger = &self.worker.ledger;
-        let marks = seen.map(|it| ledger.mark_batched(&it.event, own, self.record_deadline()));
+        let marks =
+            members.iter().map(|it| ledger.mark_batched(&it.event, own, self.record_deadline()));
         try_join_all(marks).await.map(drop)
+    }
+
+    /// For a burst that has been dead-lettered. If this fails, its members only get more tries.
+    pub async fn count_against_members(&self, members: &[Ticket]) {
+        let mark = async |member: &Envelope| {
+            // This message's twin would only repeat the same burst, so it has had its own try too.
+            let is_twin = member.event.message_id() == self.envelope.event.message_id();
+            let bursts = Vec::from_iter(
+                [self.envelope.ticket].into_iter().chain(is_twin.then_some(member.ticket)),
+            );
+            self.worker.ledger.mark_failed(&member.event, &bursts, self.follow_up_deadline()).await
+        };
+        let marks = async { try_join_all(self.copies_of(members).await?.iter().map(mark)).await };
+        if let Err(cause) = marks.await {
+            telemetry::call_failed("mark the burst", self.envelope, &cause);
+        }
+    }
+
+    async fn copies_of(&self, members: &[Ticket]) -> Result<Vec<Envelope>, CallError> {
+        let bursts = Bursts::of(&self.worker.backend, self.envelope, self.follow_up_deadline());
+        let Some(bursts) = bursts.filter(|_| !members.is_empty()) else { return Ok(Vec::new()) };
+        let (mut copies, own) = (bursts.others().await?, &self.envelope.event.id);
+        copies.retain(|it| members.contains(&it.ticket) && it.event.id != *own);
+        Ok(copies)
     }
 
     /// For a message that has ended. If its copy is left, that expires with its ticket.

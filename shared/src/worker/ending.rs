@@ -16,8 +16,13 @@ impl Job<'_> {
         let death =
             Death { reason, error: error.map(str::to_owned), attempts: runs, at: self.now() };
         dead_letters::send(&self.worker.backend, self.envelope, death, self.deadline).await?;
-        let occasion = Occasion::Failed { reason: reason.into(), error };
-        self.finish_and_tell(&lease, Outcome::DeadLettered, runs, Some(occasion)).await
+        if reason != DeathReason::Expired {
+            self.count_against_members(&lease.members).await;
+        }
+        // Its burst's failure has been told.
+        let occasion =
+            (!lease.is_given_up).then_some(Occasion::Failed { reason: reason.into(), error });
+        self.finish_and_tell(&lease, Outcome::DeadLettered, runs, occasion).await
     }
 
     pub async fn finish(&self, lease: Lease, outcome: Outcome, runs: u32) -> Step {

@@ -1,6 +1,7 @@
 //! One message's way through the worker: ask leave, claim, get ready, run, and act on the end.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::Range;
 use std::pin::pin;
 
 use bytes::Bytes;
@@ -57,8 +58,8 @@ impl Job<'_> {
         let run = tenant.new_run(self.first_lease(), self.worker.backend.random.bits());
         // This comes before the claim, so that waiting costs no attempt.
         let mut leave = match self.ask_leave(&turn, record, run).await? {
-            ControlFlow::Continue(leave) => leave,
-            ControlFlow::Break(later) => return Ok(later),
+            Continue(leave) => leave,
+            Break(later) => return Ok(later),
         };
         let step = self.claim(run, &turn, &mut leave).await;
         self.give_up_unused(leave).await;
@@ -101,7 +102,10 @@ impl Job<'_> {
         if let Some(outcome) = lease.ends_as.or(turn.skip(lease.is_first())) {
             return self.finish(lease, outcome, earlier_runs).await;
         }
-        if earlier_runs >= self.worker.settings.max_attempts {
+        if lease.is_given_up {
+            lease.last_error = Some("the bursts that held it were dead-lettered".into());
+        }
+        if lease.is_given_up || earlier_runs >= self.worker.settings.max_attempts {
             return self.dead_letter(lease, DeathReason::AttemptsSpent, earlier_runs).await;
         }
         if let Err(cause) = self.record_stop().await {
@@ -116,8 +120,8 @@ impl Job<'_> {
         }
 
         let burst = match self.get_ready(&mut lease, turn).await {
-            Ok(Ok(burst)) => burst,
-            Ok(Err(exceeded)) => return self.end_over_budget(lease, exceeded).await,
+            Ok(Continue(burst)) => burst,
+            Ok(Break(exceeded)) => return self.end_over_budget(lease, exceeded).await,
             Err(cause) => {
                 return self.postpone(lease, format!("it could not be made ready: {cause}")).await;
             }
@@ -141,10 +145,10 @@ impl Job<'_> {
         &self,
         lease: &mut Lease,
         turn: &Turn,
-    ) -> Result<Result<Burst, Exceeded>, CallError> {
+    ) -> Result<ControlFlow<Exceeded, Burst>, CallError> {
         match self.spend(lease).await? {
-            Some(exceeded) => Ok(Err(exceeded)),
-            None => self.gather(lease, turn).await.map(Ok),
+            Some(exceeded) => Ok(Break(exceeded)),
+            None => self.gather(lease, turn).await.map(Continue),
         }
     }
 

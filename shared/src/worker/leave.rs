@@ -198,7 +198,10 @@ impl<'a> Job<'a> {
             let is_revoked = record.revoked.contains(&self.envelope.ticket);
             ((owner.is_none() || self.envelope.is_replay()) && !is_revoked, true)
         };
-        is_wanted && !record.is_answered() && turn.skip(is_first).is_none() && !self.is_too_late()
+        is_wanted
+            && !record.is_settled_by_burst()
+            && turn.skip(is_first).is_none()
+            && !self.is_too_late()
     }
 
     fn has_lapsed(&self, record: &Record) -> bool {

@@ -58,9 +58,7 @@ impl Job<'_> {
                 self.is_superseded(&conversation).await?.then_some(Outcome::Superseded)
             }
             Strategy::Burst => {
-                let may_be_late = self.envelope.skippable_time().is_some();
-                (may_be_late && self.twin_is_answered(&self.envelope.event).await?)
-                    .then_some(Outcome::Batched)
+                self.twin_is_answered(&self.envelope.event).await?.then_some(Outcome::Batched)
             }
             Strategy::Drop => strategy::arrived_while_busy(self.envelope, &conversation)
                 .then_some(Outcome::Dropped),

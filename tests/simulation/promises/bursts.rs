@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tidegate::internal::ports::{Envelope, EventId, Item, Summary};
+use tidegate::internal::ports::{Envelope, EventId, Item, Strategy, Summary};
 
 use super::{Check, Promises, Run, is_mention};
 
@@ -66,6 +66,20 @@ impl Promises {
             "Once: {id} is in a burst after it was answered"
         );
         Ok(())
+    }
+
+    /// Whether two others in its conversation have been dead-lettered, or its twin has.
+    pub(super) fn bursts_have_died(&self, member: &Envelope) -> bool {
+        let others = self.queued.values().map(|it| &it.envelope.event).filter(|it| {
+            it.conversation == member.event.conversation
+                && it.id != member.event.id
+                && self.events.get(&it.id).is_some_and(|it| it.was_dead_lettered)
+        });
+        let weights =
+            others.map(|it| 1 + usize::from(it.message_id() == member.event.message_id()));
+        self.settings.strategy == Strategy::Burst
+            && !member.is_replay()
+            && weights.sum::<usize>() >= 2
     }
 
     pub fn burst_succeeded(&mut self, run: usize) {

@@ -160,6 +160,7 @@ impl Promises {
                 // A fault can also lose the window that says that nothing has succeeded.
                 let excused = if others_succeed || self.faults > 0 { 0 } else { excused };
                 attempts - excused + life.faults >= self.settings.max_attempts
+                    || self.bursts_have_died(dead)
             }
             DeathReason::Expired => {
                 // A run is also put off if its stop, its count or its burst cannot be recorded.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use aws_sdk_sqs::types::QueueAttributeName::VisibilityTimeout;
 
 use crate::config::{PlatformSettings, secret_variables};
-use crate::model::{Finding, Limits};
+use crate::model::{Finding, Limits, NoticeMode};
 use crate::ops::Deployment;
 
 /// The sweeper, and enough ingress instances for about 200 deliveries a second.
@@ -51,7 +51,11 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
     let (workers, for_stops) = (
         2 * (settings.worker_invocations + (each - 1) * settings.limits.workers),
-        each * Limits::STOPS,
+        each * if settings.notices == NoticeMode::Forward {
+            Limits::STOP_QUEUE_WORKERS
+        } else {
+            Limits::STOPS
+        },
     );
     let detail = format!(
         "{quota} unreserved, for {workers} {who} and {OTHER_FUNCTIONS} for the ingress and sweeper"

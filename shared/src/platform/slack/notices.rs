@@ -28,6 +28,13 @@ impl Messenger for Slack {
         payload.first(&["event.user", "user_id"]).unwrap_or_default()
     }
 
+    fn is_addressed_to_the_bot(&self, event: &Summary, payload: &Payload) -> bool {
+        event.shape == Shape::Command
+            || is_mention(event)
+            || event.twin.is_some()
+            || threads::is_direct(payload)
+    }
+
     /// The answer to a command that is refused says so already.
     async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure> {
         let has_ended = matches!(occasion, Occasion::Failed { .. } | Occasion::OverRate { .. });
@@ -43,10 +50,10 @@ impl Messenger for Slack {
             return event.reply(apology("command", occasion, now)).await;
         }
         let text = apology("message", occasion, now);
-        if is_mention(&event.summary) || threads::is_direct(payload) {
+        if self.is_addressed_to_the_bot(&event.summary, payload) {
             return event.reply(text).await;
         }
-        // It may have been meant for someone else, so only its author sees this, and where they wrote.
+        // Only its author sees this, and where they wrote.
         let (user, thread) = (self.listener(payload), payload.text("event.thread_ts"));
         let message =
             json!({ "channel": event.channel(), "thread_ts": thread, "user": user, "text": text });
