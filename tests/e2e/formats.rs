@@ -13,6 +13,16 @@ use tidegate::internal::ports::{DeadLetters, DeathReason, Envelope, Outgoing, Qu
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 
+/// The variables by which the first release's template names its tables and queues.
+pub const FIRST_RESOURCES: [&str; 6] = [
+    "COUNTERS_TABLE",
+    "EVENTS_TABLE",
+    "QUEUE_URL",
+    "EXPRESS_QUEUE_URL",
+    "PARKED_QUEUE_URL",
+    "DEAD_LETTER_QUEUE_URL",
+];
+
 /// A bare name is a file of `v1`.
 pub fn golden(name: &str) -> String {
     let directory = if name.contains('/') { "tests/golden" } else { "tests/golden/v1" };
@@ -193,16 +203,9 @@ async fn a_record_that_says_how_its_event_ends_still_ends_it_so() {
 
 #[test]
 fn a_stack_with_no_queue_for_stops_sends_them_with_the_commands() {
-    let names = [
-        "COUNTERS_TABLE",
-        "EVENTS_TABLE",
-        "QUEUE_URL",
-        "EXPRESS_QUEUE_URL",
-        "PARKED_QUEUE_URL",
-        "DEAD_LETTER_QUEUE_URL",
-    ];
     let (_, resources) =
-        Settings::load(&Variables::from_iter(names.map(|it| (it, it))), Purpose::Worker).unwrap();
+        Settings::load(&Variables::from_iter(FIRST_RESOURCES.map(|it| (it, it))), Purpose::Worker)
+            .unwrap();
     assert_eq!(
         (&*resources.queue_urls[&Queue::Stops], resources.work_queues()),
         ("EXPRESS_QUEUE_URL", vec![Queue::Main, Queue::Express])

@@ -6,7 +6,7 @@ use tidegate::internal::ports::{Queue, SHARD_SLOTS, Timestamp};
 use tidegate::{Adapter, Failure};
 use tidegate_cli::internal::{Fault, Sample};
 use tidegate_tests::app::{App, Reply};
-use tidegate_tests::fixtures::{draft, fixture, in_thread, mention, path};
+use tidegate_tests::fixtures::{draft, fixture, from_a_bot, in_thread, mention, path};
 use tidegate_tests::function::{Function, sqs_event};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::template::template;
@@ -73,6 +73,21 @@ async fn conversations(strategy: &str) -> Rig {
     rig
 }
 
+async fn bursts_and_budgets() -> Rig {
+    let rig =
+        Rig::start(&[("STRATEGY", "burst"), ("TENANT_RATE", "1/h"), ("MAX_BOT_TURNS", "1")]).await;
+    for event in [
+        in_thread("T1"),
+        in_thread("T1"),
+        from_a_bot(&in_thread("T1")),
+        from_a_bot(&in_thread("T1")),
+    ] {
+        rig.admit(&event).await;
+    }
+    rig.settle().await;
+    rig
+}
+
 async fn targets() -> Rig {
     let app = App::like_bolt([Reply::status(200), Reply::status(302), Reply::status(404)]).await;
     let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
@@ -128,6 +143,7 @@ async fn every_metric_that_the_alarms_and_the_dashboard_name_is_emitted() {
     for logs in [
         conversations("queue").await.logs,
         conversations("drop").await.logs,
+        bursts_and_budgets().await.logs,
         targets().await.logs,
         refusals().await.logs,
         scheduler().await.logs,

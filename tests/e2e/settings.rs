@@ -5,6 +5,8 @@ use tidegate_tests::fixtures::{edited, fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::template::template;
 
+use crate::formats::FIRST_RESOURCES;
+
 pub fn parse(variables: &[(&str, &str)]) -> Result<Settings, String> {
     Settings::parse(&Variables::from_iter(variables.to_vec()), Purpose::Worker)
         .map_err(|it| it.to_string())
@@ -106,16 +108,8 @@ fn too_few_invocations_lower_the_workers_and_are_warned_of() {
 
 #[test]
 fn a_feature_whose_resource_an_older_template_lacks_is_refused_by_name() {
-    let released = [
-        "COUNTERS_TABLE",
-        "EVENTS_TABLE",
-        "QUEUE_URL",
-        "EXPRESS_QUEUE_URL",
-        "PARKED_QUEUE_URL",
-        "DEAD_LETTER_QUEUE_URL",
-    ];
     let load = |settings: &[(&str, &str)]| {
-        let variables = released.iter().map(|it| (*it, *it)).chain(settings.iter().copied());
+        let variables = FIRST_RESOURCES.iter().map(|it| (*it, *it)).chain(settings.iter().copied());
         Settings::load(&Variables::from_iter(variables), Purpose::Worker)
             .map(drop)
             .map_err(|it| it.to_string())
