@@ -106,6 +106,8 @@ def simulate(mutant: Mutant) -> str:
     variables = os.environ | {
         "CARGO_TARGET_DIR": str(ROOT / "target"),
         "MUTANT": mutant.name,
+        # A function that has many versions has the stack frame of them all.
+        "RUST_MIN_STACK": str(64 << 20),
         "SCHEDULES": SCHEDULES,
     }
     run = subprocess.run(

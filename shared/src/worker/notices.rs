@@ -19,7 +19,8 @@ const NOTICE_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 impl Job<'_> {
     pub async fn tell(&self, occasion: Occasion<'_>) {
         if let Some(notifier) = self.notifier() {
-            notifier.tell(&self.event(1, self.follow_up_deadline()), occasion).await;
+            // It holds a whole admission, which would swell the future of every step that can end a job.
+            Box::pin(notifier.tell(&self.event(1, self.follow_up_deadline()), occasion)).await;
         }
     }
 
