@@ -9,12 +9,15 @@ use super::{CLOCK_SKEW, Check, Promises};
 /// What every scenario's people write, and the error of every run that fails.
 const TEXT: &str = "hello";
 const ERROR: &str = "as planned";
+
 #[derive(Default)]
 pub struct Told {
     /// A platform or the app has failed to take a notice.
     pub met_trouble: bool,
     /// How often each message has had each kind.
     given: BTreeMap<(EventId, String), usize>,
+    /// How often each tenant's person, and each session, has been told of the rate.
+    of_the_rate: BTreeMap<String, usize>,
     forwarded: BTreeSet<String>,
     /// The messages that show a waiting notice.
     reactions: BTreeSet<String>,
@@ -49,7 +52,9 @@ impl Promises {
         promise!(is_true, "Notices: {id} is said to be {kind}, and is not");
 
         let replays = deliveries().filter(|it| it.is_replay()).count();
-        let times = self.told.given.entry((event.message_id().clone(), kind.into())).or_default();
+        // Twins can be over the rate in two windows.
+        let subject = if kind == "over_rate" { &event.id } else { event.message_id() };
+        let times = self.told.given.entry((subject.clone(), kind.into())).or_default();
         *times += 1;
         // While DynamoDB fails, whoever is owed an answer gets one without a mark.
         let is_owed = event.kind == "command" || event.kind == "AgentSessionEvent";
@@ -58,6 +63,17 @@ impl Promises {
             is_excused || *times <= 1 + replays * usize::from(is_owed),
             "Notices: {id} is told twice that it is {kind}"
         );
+
+        if kind == "over_rate" && !is_excused {
+            let session = event.conversation.as_ref().filter(|_| event.kind == "AgentSessionEvent");
+            let times =
+                self.told.of_the_rate.entry(format!("{} {session:?}", event.tenant)).or_default();
+            *times += 1;
+            // A person hears of it once for their requests, and once for their chatter.
+            let most = self.windows[&event.tenant.to_string()].len()
+                * (1 + usize::from(session.is_none()));
+            promise!(*times <= most, "Notices: {id}'s author is told of the rate again");
+        }
         Ok(())
     }
 
