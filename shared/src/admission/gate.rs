@@ -9,14 +9,13 @@ use futures::future::join_all;
 
 use super::fair_share::{FairShares, Share};
 use super::{Budget, LiveLimits};
-use crate::config::{Dispatch, Settings};
+use crate::config::Settings;
 use crate::model::{
-    Admission, Applicant, Envelope, Limits, Refusal, Role, Shape, Strategy, Summary, Terms, Ticket,
-    Timestamp, name,
+    Admission, Applicant, Envelope, Limits, Refusal, Shape, Strategy, Summary, Terms, Ticket, name,
 };
 use crate::platform;
 use crate::ports::{Backend, CallError, Outgoing, Queue};
-use crate::store::{Bursts, Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
+use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
 use crate::telemetry;
 
 /// How often one delivery looks again at a share that racing deliveries keep using up.
@@ -31,7 +30,7 @@ pub struct Gate {
     pub(super) settings: Arc<Settings>,
     counters: Counters,
     ledger: Ledger,
-    conversations: Conversations,
+    pub(super) conversations: Conversations,
     shares: FairShares,
     pub limits: LiveLimits,
 }
@@ -163,48 +162,6 @@ impl Gate {
             telemetry::call_failed("tell the conversation", &envelope, &cause);
         }
         Ok(envelope.ticket)
-    }
-
-    /// Only after the send, so that a rejected delivery supersedes, cancels and joins nothing.
-    async fn update_conversation(
-        &self,
-        envelope: &Envelope,
-        budget: Budget,
-    ) -> Result<(), CallError> {
-        let (event, deadline) = (&envelope.event, budget.release_by());
-        match (event.role, envelope.skippable_time()) {
-            (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
-            (_, Some(time)) if self.settings.strategy.keeps_only_the_newest() => {
-                self.conversations
-                    .raise_newest(event, time, platform::is_mention(event), deadline)
-                    .await
-            }
-            _ => match Bursts::of(&self.backend, envelope, deadline) {
-                Some(bursts) if self.settings.strategy == Strategy::Burst => bursts.add_own().await,
-                _ => Ok(()),
-            },
-        }
-    }
-
-    /// A stop that is passed through still cancels what its conversation has on the queue.
-    pub async fn record_passed_through_stop(&self, event: &Summary, deadline: Timestamp) {
-        if let Role::Stop(time) = event.role.arrived_at(self.backend.now())
-            && self.settings.dispatch == Dispatch::Deferred
-            && let Err(cause) = self.conversations.raise_stop(event, time, deadline).await
-        {
-            telemetry::step_failed("tell the conversation", &cause);
-        }
-    }
-
-    /// A message has gone whatever becomes of the event that says so, and it is when the gate is
-    /// full that it is likeliest to be waiting.
-    pub async fn record_deletion(&self, event: &Summary, deadline: Timestamp) {
-        if let Some(message) = &event.deletes
-            && self.settings.dispatch == Dispatch::Deferred
-            && let Err(cause) = self.conversations.note_deletion(event, message, deadline).await
-        {
-            telemetry::step_failed("tell the conversation", &cause);
-        }
     }
 
     fn route(&self, event: &Summary) -> (Queue, Option<String>) {

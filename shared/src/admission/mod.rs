@@ -2,6 +2,7 @@
 //! replay all admit through the one [`Gate`]. Notices are rationed here too.
 
 mod budget;
+mod conversations;
 mod fair_share;
 mod gate;
 mod live_limits;
