@@ -84,6 +84,12 @@ impl Dispatcher {
         !self.forwarders.contains_key(&adapter)
     }
 
+    /// Whether there is a token, or a way to look one up, for calls to the platform's API.
+    pub(crate) fn may_have_a_token(&self, adapter: Adapter) -> bool {
+        let api = &self.apis[&adapter];
+        api.token.is_some() || api.lookup.is_some()
+    }
+
     /// The platform's target, if its runs report back.
     pub(crate) fn reporting_target(&self, adapter: Adapter) -> Option<&Forwarder> {
         self.forwarders.get(&adapter).filter(|it| it.reports_back())

@@ -14,6 +14,18 @@ pub enum Finding {
     Failed(String),
 }
 
+impl Finding {
+    /// A failure stays as it is, since it is what to mend first.
+    pub(crate) fn with_warning(self, warning: &str) -> Self {
+        match self {
+            Self::Good(found) | Self::Warning(found) => {
+                Self::Warning(format!("{found}. {warning}"))
+            }
+            Self::Failed(_) => self,
+        }
+    }
+}
+
 /// A setting that is valid, and is unlikely to say what was meant.
 pub struct SettingWarning {
     pub setting: String,

@@ -5,7 +5,8 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::Worker;
-use crate::model::Timestamp;
+use crate::model::{Adapter, Finding, NoticeMode, Timestamp};
+use crate::platform;
 use crate::store::Probe;
 use crate::telemetry;
 
@@ -18,8 +19,7 @@ impl Worker {
         }
         let platforms = self.settings.platforms().filter(|it| probe.tries_targets && it.is_on());
         let findings = platforms.map(|it| async move {
-            let finding = self.dispatcher.probe(it.adapter, deadline - TIME_TO_REPORT).await;
-            (it.adapter.to_string(), finding)
+            (it.adapter.to_string(), self.check(it.adapter, deadline - TIME_TO_REPORT).await)
         });
         let report = join_all(findings).await.into_iter().collect();
         if let Err(cause) =
@@ -27,5 +27,16 @@ impl Worker {
         {
             telemetry::step_failed("answer a probe", &cause);
         }
+    }
+
+    async fn check(&self, adapter: Adapter, deadline: Timestamp) -> Finding {
+        let finding = self.dispatcher.probe(adapter, deadline).await;
+        if self.settings.notices != NoticeMode::All || self.dispatcher.may_have_a_token(adapter) {
+            return finding;
+        }
+        let token = platform::profile(adapter).variables.token;
+        finding.with_warning(&format!(
+            "NOTICES=all has no token to post with: set {token}, or use NOTICES=forward"
+        ))
     }
 }

@@ -168,3 +168,20 @@ async fn a_config_file_is_never_passed_over_in_silence() {
     let failed = checks(&rig, "--config-file no-such-file", "failed").await;
     assert!(failed.len() == 1 && failed[0].starts_with("parameters: cannot read"), "{failed:?}");
 }
+
+#[tokio::test]
+async fn notices_for_all_need_a_token_to_be_posted_with() {
+    let bot = || Bot::new(|_| async { Ok(()) });
+    let with_a_lookup = bot().tokens(|_| async { Ok(None) });
+    for (bot, mode, token, is_warned) in [
+        (bot(), "all", "", true),
+        (bot(), "all", "xoxb-test", false),
+        (bot(), "forward", "", false),
+        (with_a_lookup, "all", "", false),
+    ] {
+        let rig = Rig::with_bot(bot, &[("NOTICES", mode), ("SLACK_BOT_TOKEN", token)]).await;
+        let warnings = checks(&rig, "", "warning").await;
+        let says_so = warnings.iter().any(|it| it.contains("set SLACK_BOT_TOKEN"));
+        assert_eq!(says_so, is_warned, "{mode} {token}: {warnings:?}");
+    }
+}
