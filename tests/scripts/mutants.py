@@ -1,19 +1,18 @@
 """Break each rule of the protocol in a copy of the tree, and see the simulation catch it.
 
-A build takes longer than most mutants survive. So those that change only functions' bodies share
-one build, in which each such function has a version for each of them, and a variable chooses.
+A build takes longer than most mutants survive. So they share one build, in which a function has a
+version for each mutant that changes it, and a variable chooses.
 
 Usage: mutants.py [NAME ...]
 """
 
-import contextlib
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +53,8 @@ def mutated(mutant: Mutant) -> Files:
         if (count := len(around) - 1) != 1:
             sys.exit(f"{edit['file']} holds {edit['old']!r} {count} times: update mutants.toml")
         files[path] = edit["new"].join(around)
+    if not changes_only_bodies(files):
+        sys.exit(f"{mutant.name} edits something outside a function's body: update mutants.toml")
     return files
 
 
@@ -89,37 +90,39 @@ def combined(mutants: dict[str, Files]) -> Files:
     return files
 
 
-@contextlib.contextmanager
-def written(files: Files) -> Iterator[None]:
-    originals = {path: path.read_text() for path in files}
+def build_simulation(files: Files) -> str:
+    """Returns the executable's path."""
     for path, text in files.items():
         path.write_text(text)
-    yield
-    for path, text in originals.items():
-        path.write_text(text)
-
-
-def simulate(mutant: Mutant) -> str:
     # The profile differs from the checkout's own, so the two never share a built library.
     command = ["cargo", "test", "--config", "profile.dev.debug=false", "--locked", "--workspace"]
-    command += ["--test", "simulation", "--", mutant.test, "--nocapture"]
+    command += ["--test", "simulation", "--no-run", "--message-format", "json-render-diagnostics"]
+    variables = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target")}
+    run = subprocess.run(
+        command, cwd=COPY, env=variables, capture_output=True, text=True, check=False
+    )
+    if run.returncode:
+        sys.exit(run.stderr)
+    messages = map(json.loads, run.stdout.splitlines())
+    return str(next(it["executable"] for it in messages if it.get("executable")))
+
+
+def simulate(simulation: str, mutant: Mutant) -> str:
     variables = os.environ | {
-        "CARGO_TARGET_DIR": str(ROOT / "target"),
         "MUTANT": mutant.name,
         # A function that has many versions has the stack frame of them all.
         "RUST_MIN_STACK": str(64 << 20),
         "SCHEDULES": SCHEDULES,
     }
-    run = subprocess.run(
-        command, cwd=COPY, env=variables, capture_output=True, text=True, check=False
-    )
+    command = [simulation, mutant.test, "--nocapture"]
+    run = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if "test result" not in run.stdout:
         sys.exit(run.stderr)
     return run.stdout + run.stderr
 
 
-def is_caught(mutant: Mutant) -> bool:
-    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(mutant))
+def is_caught(simulation: str, mutant: Mutant) -> bool:
+    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(simulation, mutant))
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
         return False
@@ -147,16 +150,9 @@ def main() -> None:
     if unknown := set(names) - set(listed):
         sys.exit(f"no mutant is named {', '.join(unknown)}; there are {', '.join(listed)}")
     copy_the_tree()
-    mutants = {name: Mutant(name, **listed[name]) for name in names}
-    # An edit that no longer applies is found before any time goes on builds.
-    edited = {name: mutated(mutant) for name, mutant in mutants.items()}
-    sharing = {name: files for name, files in edited.items() if changes_only_bodies(files)}
-    builds = [(combined(sharing), list(sharing))]
-    builds += [(files, [name]) for name, files in edited.items() if name not in sharing]
-    caught = 0
-    for files, built in builds:
-        with written(files):
-            caught += sum(is_caught(mutants[name]) for name in built)
+    mutants = [Mutant(name, **listed[name]) for name in names]
+    simulation = build_simulation(combined({it.name: mutated(it) for it in mutants}))
+    caught = sum(is_caught(simulation, mutant) for mutant in mutants)
     print(f"mutants: {caught} passed, {len(mutants) - caught} failed")
     sys.exit(caught != len(mutants))
 
