@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# Unoptimised and in one directory, so that the three builds share their dependencies.
+# Unoptimised and in one directory, so that the builds share what they can.
 export CARGO_TARGET_DIR="$root/target/install" CARGO_PROFILE_DEV_DEBUG=false
 cd "$scratch"
 
@@ -24,6 +24,8 @@ for package in tidegate tidegate-cli; do
 done
 # The library is not published. Only its own entry in the lock file has to change.
 printf '\n[patch.crates-io]\ntidegate.path = "../tidegate-%s"\n' "$version" >>"tidegate-cli-$version/Cargo.toml"
+# With the profiles that the first install had, its dependencies are not built again.
+sed --quiet '/^\[profile/,$p' "$root/Cargo.toml" >>"tidegate-cli-$version/Cargo.toml"
 cargo fetch --quiet --manifest-path "tidegate-cli-$version/Cargo.toml"
 cargo install --quiet --locked --debug --path "tidegate-cli-$version" --root from-package
 from-package/bin/tidegate demo
