@@ -6,6 +6,7 @@ use tidegate_cli::internal::Sample::{
     self, LinearSession, SlackBotMention, SlackClick, SlackCommand, SlackMention, SlackMessage,
 };
 
+use crate::faults::{CallKind, Fault, Plan};
 use crate::scenario::{Behaviour, Planned, Reception, Scenario, ms};
 use crate::world::Ending;
 use crate::{check, require};
@@ -40,14 +41,14 @@ pub fn smallest_bursts() -> Vec<Scenario> {
 
 /// A mention that fails for good, of which its author or the app is told.
 pub fn smallest_notices() -> Vec<Scenario> {
-    let case = |mode| {
-        let event =
-            Planned { runs: vec![Behaviour::FailForGood], ..in_the_thread(SlackMention, 0) };
-        let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(1, 0, vec![event]) };
-        scenario.give_notices(mode);
-        scenario
-    };
-    ["all", "forward"].map(case).into()
+    ["all", "forward"].map(failure_under).into()
+}
+
+fn failure_under(notices: &str) -> Scenario {
+    let event = Planned { runs: vec![Behaviour::FailForGood], ..in_the_thread(SlackMention, 0) };
+    let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(1, 0, vec![event]) };
+    scenario.give_notices(notices);
+    scenario
 }
 
 fn runs(ending: &Ending) -> usize {
@@ -235,4 +236,16 @@ fn a_wait_is_told_of_on_time() {
     let told =
         [2000, 5000].map(|run| check(&two_in_line(run), "the wait").count_of("notice waiting"));
     require(told == [0, 1], "Notices", format!("{told:?} were told"));
+}
+
+#[test]
+fn a_notice_that_sqs_dead_lettered_is_not_given_by_a_replay() {
+    let mut scenario = failure_under("forward");
+    let calls = check(&scenario, "the failure").calls;
+    let call = calls.iter().rposition(|it| matches!(it, CallKind::Poll)).unwrap();
+    scenario.faults = Plan::Single { call, fault: Fault::Redrive };
+    scenario.replays_at_last = true;
+    let ending = check(&scenario, "the redriven notice");
+    let counts = (ending.count_of("replayed"), ending.count_of("forwarded notice IsTaken"));
+    require(counts == (2, 0), "Notices", format!("{counts:?} were replayed and told"));
 }

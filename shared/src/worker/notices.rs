@@ -58,9 +58,10 @@ impl Job<'_> {
         }
     }
 
-    /// It gets one try, and is never dead-lettered.
+    /// It gets one try, and is never dead-lettered. SQS may still redrive it, and a replay of that
+    /// would be out of date, or a repeat.
     pub async fn run_notice(&self, lease: Lease) -> Step {
-        if lease.attempt > 1 || self.is_too_late() {
+        if lease.attempt > 1 || self.envelope.is_replay() || self.is_too_late() {
             let runs = lease.attempt - 1;
             return self.finish(lease, Outcome::Dropped, runs).await;
         }
