@@ -44,6 +44,13 @@ pub fn smallest_notices() -> Vec<Scenario> {
     ["all", "forward"].map(failure_under).into()
 }
 
+pub fn late_twin() -> Scenario {
+    let mention = in_the_thread(SlackMention, 0);
+    let mut twin = Planned { sample: SlackMessage, deliveries: vec![ms(9000)], ..mention.clone() };
+    twin.draft.text = "<@U0TIDEGATE> hello".into();
+    Scenario { events: vec![mention, twin], ..burst_of([]) }
+}
+
 fn failure_under(notices: &str) -> Scenario {
     let event = Planned { runs: vec![Behaviour::FailForGood], ..in_the_thread(SlackMention, 0) };
     let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(1, 0, vec![event]) };
@@ -120,11 +127,6 @@ fn awkward_conversations_keep_the_promises() {
     plain_line_follows.events.push(in_the_thread(SlackMention, 0));
     plain_line_follows.set("STRATEGY", "debounce");
 
-    let mention = in_the_thread(SlackMention, 0);
-    let mut twin = Planned { sample: SlackMessage, deliveries: vec![ms(9000)], ..mention.clone() };
-    twin.draft.text = "<@U0TIDEGATE> hello".into();
-    let twin_is_late = Scenario { events: vec![mention, twin], ..burst_of([]) };
-
     let mut retry_is_late = burst_of([0, 9000]);
     retry_is_late.events[0].deliveries.push(ms(9100));
 
@@ -138,7 +140,7 @@ fn awkward_conversations_keep_the_promises() {
     for scenario in [
         last_is_deleted,
         plain_line_follows,
-        twin_is_late,
+        late_twin(),
         retry_is_late,
         double_click,
         run_starts_while_told,

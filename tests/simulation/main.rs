@@ -219,6 +219,11 @@ fn a_burst_of_two_survives_every_single_fault_at_every_call() {
 }
 
 #[test]
+fn a_late_twin_survives_every_single_fault_at_every_call() {
+    check_every_single_fault(vec![conversations::late_twin()]);
+}
+
+#[test]
 fn a_failure_that_is_told_survives_every_single_fault_at_every_call() {
     check_every_single_fault(conversations::smallest_notices());
 }

@@ -31,12 +31,13 @@ impl Turn {
         self.conversation.cancels(other) || self.conversation.has_deleted(&other.event.id)
     }
 
-    /// A message that has run once has begun its answer, so no strategy skips it then.
+    /// A message that has run once has begun its answer, so no strategy skips it then, unless its
+    /// twin has given that answer.
     pub fn skip(&self, is_first_run: bool) -> Option<Outcome> {
         if self.is_stopped || self.is_deleted {
             Some(Outcome::Cancelled)
         } else {
-            self.skip.filter(|_| is_first_run)
+            self.skip.filter(|it| is_first_run || *it == Outcome::Batched)
         }
     }
 }
