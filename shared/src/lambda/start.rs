@@ -10,9 +10,10 @@ use crate::aws::Aws;
 use crate::config::{Purpose, Resources, Settings};
 use crate::dispatch::Dispatcher;
 use crate::handler::Bot;
-use crate::model::Timestamp;
+use crate::model::{SettingWarning, Timestamp};
 use crate::ports::{Backend, Queue, Transports, Variables};
 use crate::store::Overrides;
+use crate::telemetry;
 
 /// A first invocation is waiting, and can make its own connections if these are slow.
 const WARM_UP: Duration = Duration::from_millis(500);
@@ -70,6 +71,12 @@ impl Start {
     }
 
     pub async fn dispatcher(&self, bot: Bot) -> Result<Arc<Dispatcher>, Error> {
+        if cfg!(panic = "abort") {
+            let why =
+                r#"a handler's panic would kill the function: set it to "unwind" in Cargo.toml"#;
+            let setting = "profile.release.panic".into();
+            telemetry::setting_warning(&SettingWarning { setting, why: why.into() });
+        }
         let (transport, clock) = (self.transports.outbound.clone(), self.backend.clock.clone());
         Ok(Dispatcher::start(bot, &self.settings, transport, &self.aws, clock).await?.into())
     }
