@@ -60,10 +60,12 @@ class FromABundle(InAnAccount):
             ("takes Slack's events", "bot.example.com"),
             ("must begin with", self.target),
             ("Linear's signing secret", ""),
+            ("Tidegate's helper", "n"),
             ("Go ahead?", "y"),
         )
         self.assertEqual(status, 0, shown)
         self.assertRegex(shown, r"(?s)slack handshake +ok.*request URL: +http://\S+/slack")
+        self.assertIn("the limits will not bound its work", shown)
         self.assertNotIn(SECRET, shown)
         Target.statuses.put(200)
         self.assertEqual(self.post(mention()), (200, ""))
@@ -82,6 +84,8 @@ class FromABundle(InAnAccount):
         self.assertRegex(refused.stderr, "would delete ParkedQueue.*--allow-data-loss")
         self.assertIn("Parked", self.aws.resource("ParkedQueue"))
         self.assertEqual(self.stored_secret()["SLACK_BOT_TOKEN"], "x")
+        self.bundle.deployed("--allow-data-loss", "--bundle", str(self.bundle.folder))
+        self.assertIn("Other", self.aws.resource("OtherQueue"))
 
     def test_a_stack_of_anothers_is_left_alone(self):
         theirs = json.dumps({"Resources": {"Queue": {"Type": "AWS::SQS::Queue"}}})
@@ -91,7 +95,9 @@ class FromABundle(InAnAccount):
         self.assertEqual(len(self.stacks()), 1)
 
     def test_a_first_deploy_that_is_refused_names_the_cause_and_can_be_run_again(self):
-        flags = ["--slack-target", self.target, *FEW_WORKERS]
+        # The later target stands, though a function is what the template prefers.
+        function = "SlackTargetFunction=arn:aws:lambda:us-east-1:000000000000:function:gone"
+        flags = ["--set", function, "--set", f"SlackTarget={self.target}", *FEW_WORKERS]
         self.change_template("AWS::CloudWatch::Dashboard", "AWS::Nothing::AtAll")
         failed = self.bundle.deploy("--yes", *flags, secrets=SLACK)
         self.assertRegex(failed.stderr, "cannot deploy stack.*AWS::Nothing::AtAll")
@@ -117,14 +123,20 @@ class FromABundle(InAnAccount):
             ([*target, "--set", "MaxDetatched=1"], SLACK, "the nearest is MaxDetached"),
             ([*target, "--set", "Architecture=arm64"], SLACK, "must be one of x86_64"),
             ([*target, "--set", "HandlerTimeout=14m"], SLACK, "WORKER_TIMEOUT"),
+            ([*target, "--set", "SlackEvents=app_mentions"], SLACK, "the nearest is app_mention"),
+            ([*target, "--secrets", json.dumps(SLACK)], None, "cannot read the file"),
+            ([*target, "--bundle", "/dev"], SLACK, "/dev is not an unpacked release bundle"),
         ]:
             run = self.bundle.deploy(*flags, secrets=secrets)
             self.assertEqual((run.returncode, run.stdout), (1, ""))
             self.assertIn(expected, run.stderr)
             self.assertNotIn(SECRET, run.stderr)
         answers = [("Slack's signing", ""), ("Linear's signing", SECRET)]
-        status, shown = self.answer(*answers, ("Linear's events", self.target), ("ahead?", "n"))
+        answers += [("Linear's events", self.target), ("helper", "y"), ("ahead?", "n")]
+        status, shown = self.answer(*answers)
         self.assertEqual(status, 1, shown)
+        self.assertIn("It sets Completion, LinearTarget", shown)
+        self.assertNotIn("will not bound", shown)
         (self.bundle.folder / "functions/worker.zip").write_bytes(b"cut short")
         self.assertIn("worker.zip does not match", self.bundle.deploy("--yes").stderr)
         secrets = self.aws.client("secretsmanager").list_secrets()["SecretList"]

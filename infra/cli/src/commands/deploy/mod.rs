@@ -21,7 +21,7 @@ use tidegate::internal::ops::{Check, Deployment, Finding};
 
 use super::{StackChoice, doctor};
 use crate::discovery;
-use crate::output::{Format, spinner};
+use crate::output::{Format, spinner, tell};
 
 /// Each waits 25 s for a worker.
 const DOCTOR_TRIES: u32 = 3;
@@ -35,7 +35,7 @@ pub struct Options {
     /// The same, for Linear
     #[arg(long, value_name = "TARGET")]
     linear_target: Option<String>,
-    /// A JSON object such as {"SLACK_SIGNING_SECRET": "..."}, to add to the stack's secret
+    /// A file with a JSON object such as {"SLACK_SIGNING_SECRET": "..."}, to add to the stack's secret
     #[arg(long, value_name = "FILE")]
     secrets: Option<PathBuf>,
     /// A parameter of the template. The others keep their values. `NAME=` goes back to the default
@@ -111,10 +111,20 @@ async fn deploy(name: &str, chosen: &StackChoice, options: &Options) -> Result<b
         secret.add_file(file)?;
     }
     asker.fill_in(&mut secret, &mut parameters)?;
+    if stack.is_new() {
+        asker.ask_about_the_helper(&mut parameters)?;
+    }
     bundle.template.check(&parameters, &secret.variables()?)?;
     let changes = parameters.iter().filter(|(name, value)| {
         before.get(*name).map_or(bundle.template.default_of(name), String::as_str) != *value
     });
+    if template::ends_runs_at_a_urls_answer(&parameters) {
+        tell(format_args!(
+            "A run will end when your app answers. If it acknowledges first, as Bolt does, the limits \
+             will not bound its work until you add the helper and pass --set Completion=callback: \
+             see docs/frameworks.md."
+        ));
+    }
     asker.confirm(&stack, changes.map(|(name, _)| &**name).collect(), &secret)?;
 
     let template = code::upload(&config, name, &bundle).await?;
@@ -146,7 +156,10 @@ fn wanted_parameters(bundle: &Bundle, stack: &Stack, options: &Options) -> Resul
             name != "SecretRevision",
             "SecretRevision follows the secret's version, and cannot be set"
         );
-        parameters.insert(name, value);
+        match template::platform_targeted_by(&name).filter(|_| !value.is_empty()) {
+            Some(platform) => template::set_target(&mut parameters, platform, &value)?,
+            None => _ = parameters.insert(name, value),
+        }
     }
     for (platform, target) in [("Slack", &options.slack_target), ("Linear", &options.linear_target)]
     {

@@ -8,7 +8,7 @@ use tidegate::internal::local::{VariableNames, profiles};
 
 use super::cloudformation::{Parameters, Stack};
 use super::secret::Secret;
-use super::template::{set_target, target};
+use super::template::{ends_runs_at_a_urls_answer, set_target, target};
 use crate::output::tell;
 
 pub struct Asker {
@@ -74,10 +74,24 @@ impl Asker {
         Ok(())
     }
 
+    /// Only the person knows, and with callbacks an app that has no helper runs each event repeatedly.
+    pub fn ask_about_the_helper(&self, parameters: &mut Parameters) -> Result<()> {
+        let question = Confirm::new()
+            .with_prompt("Does your app use Tidegate's helper, to report when its work ends?")
+            .wait_for_newline(true);
+        if self.may_ask && ends_runs_at_a_urls_answer(parameters) && question.interact()? {
+            parameters.insert("Completion".into(), "callback".into());
+        }
+        Ok(())
+    }
+
     /// Values are left out, since a target's URL can hold a credential.
     pub fn confirm(&self, stack: &Stack, changes: Vec<&str>, secret: &Secret) -> Result<()> {
         let verb = if stack.is_new() { "creates" } else { "upgrades" };
         tell(format_args!("This {verb} stack {} in {}.", stack.name, stack.region));
+        if !stack.is_new() {
+            tell(format_args!("It uses the bundle's template, so edits of your own are undone."));
+        }
         if !changes.is_empty() {
             tell(format_args!("It sets {}.", changes.join(", ")));
         }

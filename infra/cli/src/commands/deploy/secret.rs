@@ -61,7 +61,8 @@ impl Secret {
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let shown = path.display();
+        // The path is not shown, since the secrets themselves may have been given in its place.
+        let shown = "the file that --secrets names";
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {shown}"))?;
         let given =
             StoredSecrets::parse(&text).map_err(|why| Error::msg(format!("{shown} {why}")))?;

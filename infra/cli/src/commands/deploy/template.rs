@@ -1,11 +1,12 @@
 //! The template's parameters, and the settings that they become.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_norway::Value;
 use tidegate::internal::local::{Purpose, Settings, Variables};
 use tidegate::internal::ops::nearest;
 
 use super::cloudformation::Parameters;
+use super::questions::platforms;
 use crate::output::plain;
 
 pub struct Template {
@@ -49,7 +50,8 @@ impl Template {
         Ok((name.clone(), value.clone()))
     }
 
-    /// CloudFormation would deploy settings that conflict, and no function would then start.
+    /// CloudFormation would deploy settings that no function starts with, or that lose events, as a
+    /// misspelt event type does.
     pub fn check(&self, parameters: &Parameters, secrets: &Variables) -> Result<()> {
         let mut variables = secrets.clone();
         let given = self.tree["Globals"]["Function"]["Environment"]["Variables"].as_mapping();
@@ -57,12 +59,21 @@ impl Template {
             let value = source.as_str().and_then(|name| parameters.get(name));
             value.iter().for_each(|value| variables.set(scalar(variable), *value));
         }
-        for (platform, names) in super::questions::platforms() {
+        for (platform, names) in platforms() {
             variables.set(names.target, target(parameters, platform).unwrap_or_default());
         }
-        Settings::parse(&variables, Purpose::Ingress).context("nothing was deployed")?;
+        let settings =
+            Settings::parse(&variables, Purpose::Ingress).context("nothing was deployed")?;
+        let mistakes =
+            Vec::from_iter(settings.warnings(&variables).iter().map(ToString::to_string));
+        ensure!(mistakes.is_empty(), "nothing was deployed: {}", plain(&mistakes.join("; ")));
         Ok(())
     }
+}
+
+/// The platform whose target the parameter `name` gives, if it gives one.
+pub fn platform_targeted_by(name: &str) -> Option<&str> {
+    name.strip_suffix("Target").or(name.strip_suffix("TargetFunction"))
 }
 
 /// `platform` is as it is spelt in a parameter's name.
@@ -82,6 +93,12 @@ pub fn set_target(parameters: &mut Parameters, platform: &str, target: &str) -> 
     parameters.insert(format!("{platform}Target"), url.into());
     parameters.insert(format!("{platform}TargetFunction"), function.into());
     Ok(())
+}
+
+/// If so, the limits bound none of the work that the app does after it acknowledges.
+pub fn ends_runs_at_a_urls_answer(parameters: &Parameters) -> bool {
+    let mut targets = platforms().filter_map(|(platform, _)| target(parameters, platform));
+    parameters["Completion"] == "response" && targets.any(|it| it.starts_with("http"))
 }
 
 /// As CloudFormation takes it.
