@@ -64,15 +64,20 @@ class Account:
         return f"{self.endpoint}/_aws/execute-api/{self.resource('Api')}/$default"
 
     def add_routes(self) -> None:
-        """ministack ignores the OpenAPI body that SAM makes, so its routes are added from it."""
+        """ministack ignores the OpenAPI body that SAM makes, so the routes are made from it."""
         gateway, api = self.client("apigatewayv2"), self.resource("Api")
-        if gateway.get_routes(ApiId=api)["Items"]:
-            return
         described = self.client("cloudformation").get_template(
             StackName=STACK, TemplateStage="Processed"
         )
         template = described["TemplateBody"]
         template = json.loads(template) if isinstance(template, str) else template
+        paths = template["Resources"]["Api"]["Properties"]["Body"]["paths"]
+        wanted = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+        routes = {it["RouteKey"]: it["RouteId"] for it in gateway.get_routes(ApiId=api)["Items"]}
+        if wanted == routes.keys():
+            return
+        for route in routes.values():
+            gateway.delete_route(ApiId=api, RouteId=route)
         function = self.client("lambda").get_function_configuration(
             FunctionName=self.resource("Ingress")
         )
@@ -83,9 +88,8 @@ class Account:
             PayloadFormatVersion="2.0",
         )
         target = f"integrations/{integration['IntegrationId']}"
-        for path, methods in template["Resources"]["Api"]["Properties"]["Body"]["paths"].items():
-            for method in methods:
-                gateway.create_route(ApiId=api, RouteKey=f"{method.upper()} {path}", Target=target)
+        for route in wanted:
+            gateway.create_route(ApiId=api, RouteKey=route, Target=target)
 
 
 @contextlib.contextmanager
