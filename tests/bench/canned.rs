@@ -1,7 +1,7 @@
 //! AWS, answering at once and always the same way, in the clear or over TLS.
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -11,7 +11,9 @@ use axum::serve::Listener;
 use axum::{Router, serve};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SignatureAlgorithm,
+};
 use serde_json::{Value, json};
 use tidegate::internal::local::Variables;
 use tidegate_tests::SLACK_SECRET;
@@ -27,10 +29,16 @@ pub struct Canned {
     pub sends: AtomicUsize,
 }
 
+pub struct Tls {
+    /// Where the authority's certificate is written.
+    pub authority: PathBuf,
+    pub keys: &'static SignatureAlgorithm,
+}
+
 impl Canned {
     /// Gives the variables that send a function here. Each service has a port, and so a
     /// connection, of its own.
-    pub async fn serve(self: &Arc<Self>, tls: Option<&Path>) -> Variables {
+    pub async fn serve(self: &Arc<Self>, tls: Option<&Tls>) -> Variables {
         let mut variables = Variables::from_iter([
             ("AWS_REGION", "us-east-1"),
             ("AWS_DEFAULT_REGION", "us-east-1"),
@@ -60,9 +68,9 @@ impl Canned {
             }
             variables.set(format!("AWS_ENDPOINT_URL_{service}"), url);
         }
-        if let Some(file) = tls {
+        if let Some(tls) = tls {
             for name in ["EXTRA_CA_FILE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"] {
-                variables.set(name, file.to_str().unwrap());
+                variables.set(name, tls.authority.to_str().unwrap());
             }
             // Only Tidegate reads it, and so makes one more handshake than the peers.
             variables.set("SECRET_ID", "bench");
@@ -117,14 +125,15 @@ fn shard(key: &Value) -> Value {
     json!({ "pk": key["pk"], "in_flight": { "N": "48" }, "holders": { "BS": holders } })
 }
 
-/// Writes a new authority's certificate to `file`, and serves under one that it signed.
-fn new_authority(file: &Path) -> TlsAcceptor {
+/// Makes a new authority, and serves under a certificate that it signed.
+fn new_authority(tls: &Tls) -> TlsAcceptor {
+    let new_key = || KeyPair::generate_for(tls.keys).unwrap();
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "bench authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    std::fs::write(file, authority.pem()).unwrap();
-    let key = KeyPair::generate().unwrap();
+    let authority = CertifiedIssuer::self_signed(authority, new_key()).unwrap();
+    std::fs::write(&tls.authority, authority.pem()).unwrap();
+    let key = new_key();
     let certificate =
         CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
     #[expect(deprecated, reason = "the one provider that the workspace builds will do")]

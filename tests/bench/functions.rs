@@ -1,11 +1,14 @@
 //! The ingress beside its peers, and the worker, each as a process behind a Runtime API.
 
+use std::iter::{repeat_n, zip};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use serde_json::Value;
+use futures::future::join_all;
+use rcgen::{PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384};
+use serde_json::{Value, json};
 use tidegate::internal::local::Variables;
 use tidegate::internal::ports::{Clock, Queue, Received, Secrets, SystemClock};
 use tidegate_tests::SLACK_SECRET;
@@ -13,13 +16,14 @@ use tidegate_tests::fixtures::{edited, fixture, path};
 use tidegate_tests::function::{Function, http_event, sqs_event};
 use tidegate_tests::process::command;
 
-use crate::canned::Canned;
+use crate::canned::{Canned, Tls};
 use crate::{built, chart, print_table, usage};
 
 const COLD_STARTS: usize = 15;
 /// Node.js goes on getting faster for some thousands of calls.
 const WARM_UP_CALLS: usize = 8000;
 const WARM_CALLS: usize = 4000;
+const CALLS_IN_A_TURN: usize = 200;
 
 /// A program, and the script that it runs.
 type Program = (PathBuf, Option<PathBuf>);
@@ -29,8 +33,8 @@ pub struct Figures {
     pub start_ms: f64,
     pub cpu_ms: f64,
     pub memory_mib: f64,
-    tls_start_ms: f64,
-    tls_start_cpu_ms: f64,
+    p256_start_ms: f64,
+    p384_start_ms: f64,
     large_cpu_ms: f64,
 }
 
@@ -57,78 +61,87 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The time from starting the process to its first answer, and the CPU used by then.
-async fn cold_start(
-    program: &Program,
+/// The time from starting each program to its first answer. They take turns, here and when warm,
+/// so that a slow spell of the machine falls on all alike.
+async fn start_ms<const N: usize>(
+    programs: &[Program; N],
     variables: &Variables,
-    event: impl Fn() -> Value,
-) -> (f64, f64) {
-    let mut runs = Vec::new();
+    invoke: impl AsyncFn(&Function),
+) -> [f64; N] {
+    let mut times = [const { Vec::new() }; N];
     for _ in 0..COLD_STARTS {
-        let (event, started) = (event(), Instant::now());
-        let mut function = start(program, variables).await;
-        let answer = function.invoke(event).await;
-        runs.push((started.elapsed().as_secs_f64() * 1000.0, usage::cpu_ms(function.process.id())));
-        assert!(
-            answer["statusCode"] == 200 || answer["batchItemFailures"] == Value::Array(vec![]),
-            "{answer}"
-        );
-        function.process.signal("KILL");
-        function.process.exit().await;
+        for (program, times) in programs.iter().zip(&mut times) {
+            let started = Instant::now();
+            let mut function = start(program, variables).await;
+            invoke(&function).await;
+            times.push(started.elapsed().as_secs_f64() * 1000.0);
+            function.process.signal("KILL");
+            function.process.exit().await;
+        }
     }
-    let (times, cpu) = runs.into_iter().unzip();
-    (median(times), median(cpu))
+    times.map(median)
 }
 
-/// CPU for each call, once any just-in-time compiler has settled.
-async fn warm_cpu(function: &Function, event: impl Fn() -> Value) -> f64 {
-    let mut before = 0.0;
-    for call in 0..WARM_UP_CALLS + WARM_CALLS {
-        if call == WARM_UP_CALLS {
-            before = usage::cpu_ms(function.process.id());
+/// Each function's CPU for a call, once any just-in-time compiler has settled.
+async fn warm_cpu_ms(functions: &[Function], invoke: impl AsyncFn(&Function)) -> Vec<f64> {
+    let cpu_ms_after = async |calls: usize| {
+        for function in repeat_n(functions, calls / CALLS_IN_A_TURN).flatten() {
+            for _ in 0..CALLS_IN_A_TURN {
+                invoke(function).await;
+            }
         }
-        function.invoke(event()).await;
-    }
-    (usage::cpu_ms(function.process.id()) - before) / WARM_CALLS as f64
+        Vec::from_iter(functions.iter().map(|it| usage::cpu_ms(it.process.id())))
+    };
+    let (before, after) = (cpu_ms_after(WARM_UP_CALLS).await, cpu_ms_after(WARM_CALLS).await);
+    zip(before, after).map(|(before, after)| (after - before) / WARM_CALLS as f64).collect()
 }
 
 pub async fn run() {
     let canned = Arc::new(Canned::default());
-    let (plain, tls) =
-        (canned.serve(None).await, canned.serve(Some(&built("bench-authority.pem"))).await);
-    let contenders = [
-        ("Tidegate", (built("ingress"), None)),
-        ("Bolt for Python", (path("target/peers/bin/python"), Some(path("tests/bench/peer.py")))),
-        ("Bolt for JavaScript", ("node".into(), Some(path("tests/bench/peer.js")))),
-        ("The same, bundled", ("node".into(), Some(built("peer.mjs")))),
+    let over_tls =
+        async |keys, file| canned.serve(Some(&Tls { keys, authority: built(file) })).await;
+    let plain = canned.serve(None).await;
+    let p256 = over_tls(&PKCS_ECDSA_P256_SHA256, "bench-p256.pem").await;
+    let p384 = over_tls(&PKCS_ECDSA_P384_SHA384, "bench-p384.pem").await;
+    let names = ["Tidegate", "Bolt for Python", "Bolt for JavaScript", "The same, bundled"];
+    let programs = [
+        (built("ingress"), None),
+        (path("target/peers/bin/python"), Some(path("tests/bench/peer.py"))),
+        ("node".into(), Some(path("tests/bench/peer.js"))),
+        ("node".into(), Some(built("peer.mjs"))),
     ];
-    let mut all = Vec::new();
-    for (name, program) in &contenders {
-        let (start_ms, _) = cold_start(program, &plain, || mention(1)).await;
-        let (tls_start_ms, tls_start_cpu_ms) = cold_start(program, &tls, || mention(1)).await;
-        let function = start(program, &plain).await;
-        let cpu_ms = warm_cpu(&function, || mention(1)).await;
-        let memory_mib = usage::peak_mib(function.process.id()).unwrap();
-        let large_cpu_ms = warm_cpu(&function, || mention(10)).await;
-        let events = 2 * (COLD_STARTS + WARM_UP_CALLS + WARM_CALLS);
-        assert_eq!(
-            [canned.writes.swap(0, SeqCst), canned.sends.swap(0, SeqCst)],
-            [events; 2],
-            "{name} did another job"
-        );
-        all.push(Figures {
-            name,
-            start_ms,
-            cpu_ms,
-            memory_mib,
-            tls_start_ms,
-            tls_start_cpu_ms,
-            large_cpu_ms,
-        });
+    let admit = async |function: &Function, size| {
+        assert_eq!(function.invoke(mention(size)).await["statusCode"], 200);
+        let calls = [&canned.writes, &canned.sends].map(|it| it.swap(0, SeqCst));
+        assert_eq!(calls, [1, 1], "it did another job");
+    };
+
+    let mut starts = Vec::new();
+    for variables in [&plain, &p256, &p384] {
+        starts.push(start_ms(&programs, variables, async |it| admit(it, 1).await).await);
     }
+    let functions = join_all(programs.iter().map(|it| start(it, &plain))).await;
+    let cpu_ms = warm_cpu_ms(&functions, async |it| admit(it, 1).await).await;
+    let memory_mib = Vec::from_iter(functions.iter().map(peak_mib));
+    let large_cpu_ms = warm_cpu_ms(&functions, async |it| admit(it, 10).await).await;
+    drop(functions);
+
+    let all = Vec::from_iter(names.into_iter().enumerate().map(|(at, name)| Figures {
+        name,
+        start_ms: starts[0][at],
+        p256_start_ms: starts[1][at],
+        p384_start_ms: starts[2][at],
+        cpu_ms: cpu_ms[at],
+        memory_mib: memory_mib[at],
+        large_cpu_ms: large_cpu_ms[at],
+    }));
     compare(&all);
     chart::write(&all, &built("performance.svg"));
-    other_paths(&canned, &plain, &tls).await;
+    other_paths(&canned, &plain, &p384).await;
+}
+
+fn peak_mib(function: &Function) -> f64 {
+    usage::peak_mib(function.process.id()).unwrap()
 }
 
 /// Steadier than any timing. The profile is left beside the binary, for `callgrind_annotate`.
@@ -165,8 +178,8 @@ fn compare(all: &[Figures]) {
         row("Start to first answer, ms", 1, |it| it.start_ms),
         row("Warm CPU per admitted event, ms", 2, |it| it.cpu_ms),
         row("Peak memory, MiB", 1, |it| it.memory_mib),
-        row("Start to first answer over TLS, ms", 1, |it| it.tls_start_ms),
-        row("CPU used by then, ms", 1, |it| it.tls_start_cpu_ms),
+        row("Start over TLS with P-256 certificates, ms", 1, |it| it.p256_start_ms),
+        row("Start over TLS with P-384 certificates, ms", 1, |it| it.p384_start_ms),
         row("Warm CPU, body ten times the size, ms", 2, |it| it.large_cpu_ms),
     ];
     let (names, ratios) = (all.iter().map(|it| it.name), ["Ratio, unbundled", "Ratio, bundled"]);
@@ -181,23 +194,23 @@ async fn other_paths(canned: &Canned, plain: &Variables, tls: &Variables) {
         Queue::Main,
         &[Received { id: "1".into(), receipt: "1".into(), group: "1".into(), receives: 1, body }],
     );
-    let program = (built("worker"), None);
-    let (start_ms, _) = cold_start(&program, tls, || batch.clone()).await;
-    let worker = start(&program, plain).await;
-    let cpu_ms = warm_cpu(&worker, || batch.clone()).await;
-    assert!(worker.process.output().contains(r#""outcome":"handled""#));
-    let memory = usage::peak_mib(worker.process.id()).unwrap();
+    let handle = async |worker: &Function| {
+        assert_eq!(worker.invoke(batch.clone()).await["batchItemFailures"], json!([]));
+    };
+    let program = [(built("worker"), None)];
+    let [start_ms] = start_ms(&program, tls, &handle).await;
+    let worker = [start(&program[0], plain).await];
+    let (cpu_ms, memory) = (warm_cpu_ms(&worker, &handle).await[0], peak_mib(&worker[0]));
+    assert!(worker[0].process.output().contains(r#""outcome":"handled""#));
     println!(
         "Worker: {start_ms:.1} ms to its first result over TLS, {cpu_ms:.2} ms of CPU an event, {memory:.1} MiB."
     );
 
     canned.is_full.store(true, SeqCst);
-    let ingress = start(&(built("ingress"), None), plain).await;
-    assert_eq!(ingress.invoke(mention(1)).await["statusCode"], 503);
-    println!(
-        "Rejection at the default limit: {:.2} ms of CPU.",
-        warm_cpu(&ingress, || mention(1)).await
-    );
+    let ingress = [start(&(built("ingress"), None), plain).await];
+    let reject = async |it: &Function| assert_eq!(it.invoke(mention(1)).await["statusCode"], 503);
+    let cpu_ms = warm_cpu_ms(&ingress, reject).await[0];
+    println!("Rejection at the default limit: {cpu_ms:.2} ms of CPU.");
     for name in ["ingress", "worker", "sweeper"] {
         println!("{name}: {:.1} MB", built(name).metadata().unwrap().len() as f64 / 1e6);
     }
