@@ -52,7 +52,7 @@ pub async fn run() {
     );
 }
 
-/// The rejections are counted from the first, so they pay for finding out that the gate is full.
+/// Floods the gate until a whole flood is rejected, since taking the last slots has a cost of its own.
 async fn when_full(scheduler: &str, limit: u32, tenants: u32) -> Vec<String> {
     let meter = Meter::default();
     let tap = meter.clone();
@@ -65,18 +65,24 @@ async fn when_full(scheduler: &str, limit: u32, tenants: u32) -> Vec<String> {
     let send = async |events, concurrency| {
         Load { events, concurrency, tenants }.run(stack.deployment(), async || {}).await.unwrap()
     };
-    let filling = send(limit, CONCURRENCY).await;
-    meter.take();
-    // An instance on Lambda has one delivery at a time.
-    let flood = send(REJECTIONS, 1).await;
-    let Usage { write_units, read_units } = meter.take();
+    let filling = send(limit, CONCURRENCY).await.accepted;
+    let mut stragglers = 0;
+    let Usage { write_units, read_units } = loop {
+        meter.take();
+        // An instance on Lambda has one delivery at a time.
+        match send(REJECTIONS, 1).await.accepted {
+            0 => break meter.take(),
+            admitted => stragglers += admitted,
+        }
+        assert!(filling + stragglers <= limit as usize, "the limit was passed");
+    };
     vec![
         scheduler.into(),
         limit.to_string(),
         tenants.to_string(),
-        (filling.accepted + flood.accepted).to_string(),
-        format!("{:.2}", read_units / flood.rejected as f64),
-        format!("{:.3}", write_units / flood.rejected as f64),
+        format!("{filling}, then {stragglers}"),
+        format!("{:.2}", read_units / f64::from(REJECTIONS)),
+        format!("{:.3}", write_units / f64::from(REJECTIONS)),
     ]
 }
 

@@ -19,11 +19,11 @@ use comfy_table::{Table, presets};
 
 #[derive(Parser)]
 struct Options {
-    /// Which to run [default: all]
-    parts: Vec<Part>,
+    /// Which to run. Each needs a process of its own, to collect the logs in its own way
+    part: Part,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Functions,
     Instructions,
@@ -37,18 +37,15 @@ enum Part {
 
 #[tokio::main]
 async fn main() {
-    let parts = Options::parse().parts;
-    for part in Part::value_variants().iter().filter(|it| parts.is_empty() || parts.contains(it)) {
-        match part {
-            Part::Functions => functions::run().await,
-            Part::Load => load::run().await,
-            Part::Parking => parking::run().await,
-            Part::Instructions => functions::count_instructions().await,
-            Part::Cost => cost::run().await,
-            Part::DeadLetters => dead_letters::run().await,
-            Part::Scheduler => scheduler::run().await,
-            Part::Turns => turns::run().await,
-        }
+    match Options::parse().part {
+        Part::Functions => functions::run().await,
+        Part::Instructions => functions::count_instructions().await,
+        Part::Load => load::run().await,
+        Part::Parking => parking::run().await,
+        Part::Cost => cost::run().await,
+        Part::DeadLetters => dead_letters::run().await,
+        Part::Scheduler => scheduler::run().await,
+        Part::Turns => turns::run().await,
     }
 }
 
