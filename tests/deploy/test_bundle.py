@@ -94,7 +94,7 @@ class FromABundle(InAnAccount):
         self.assertIn("is not Tidegate's", run.stderr)
         self.assertEqual(len(self.stacks()), 1)
 
-    def test_a_first_deploy_that_is_refused_names_the_cause_and_can_be_run_again(self):
+    def test_a_first_deploy_that_is_refused_or_rolled_back_names_the_cause_and_can_be_redone(self):
         # The later target stands, though a function is what the template prefers.
         function = "SlackTargetFunction=arn:aws:lambda:us-east-1:000000000000:function:gone"
         flags = ["--set", function, "--set", f"SlackTarget={self.target}", *FEW_WORKERS]
@@ -102,6 +102,12 @@ class FromABundle(InAnAccount):
         failed = self.bundle.deploy("--yes", *flags, secrets=SLACK)
         self.assertRegex(failed.stderr, "cannot deploy stack.*AWS::Nothing::AtAll")
         self.change_template("AWS::Nothing::AtAll", "AWS::CloudWatch::Dashboard")
+
+        retention, no_fifo_name = "MessageRetentionPeriod: 345600", "QueueName: parked"
+        self.change_template(retention, no_fifo_name)
+        failed = self.bundle.deploy("--yes", *flags, secrets=SLACK)
+        self.assertRegex(failed.stderr, "now ROLLBACK_COMPLETE: ParkedQueue: .*fifo suffix")
+        self.change_template(no_fifo_name, retention)
         self.assertTrue(self.bundle.deployed(*flags, secrets=SLACK)["changed"])
 
     def change_template(self, old, new):
