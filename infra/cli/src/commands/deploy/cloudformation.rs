@@ -48,9 +48,11 @@ impl Stack {
         stack.wait(|_| true).await?;
         let Some(described) = &stack.described else { return Ok(stack) };
         let status = described.stack_status().map_or("", StackStatus::as_str);
+        // A stack that was rolled back has parameters, but no outputs and perhaps no description.
         ensure!(
             described.description().is_some_and(|it| it.contains("Tidegate"))
-                || ["SweeperFunction", "CodeHost"].iter().any(|it| stack.output(it).is_ok())
+                || parameters_of(described).contains_key("MaxDetachedPerTenant")
+                || stack.output("CodeHost").is_ok()
                 || stack.status() == Some(&StackStatus::ReviewInProgress),
             "a stack named {name} exists, and is not Tidegate's: choose another name with --stack"
         );
