@@ -41,6 +41,7 @@ class Mutant:
     breaks: list[str]
     edits: list[dict[str, str]]
     test: str = "seeded_schedules"
+    seed: int | None = None
 
 
 def mutated(mutant: Mutant) -> Files:
@@ -107,22 +108,24 @@ def build_simulation(files: Files) -> str:
     return str(next(it["executable"] for it in messages if it.get("executable")))
 
 
-def simulate(simulation: str, mutant: Mutant) -> str:
+def broken_promise(simulation: str, mutant: Mutant, **settings: str) -> re.Match[str] | None:
     variables = os.environ | {
         "MUTANT": mutant.name,
         # A function that has many versions has the stack frame of them all.
         "RUST_MIN_STACK": str(64 << 20),
         "SCHEDULES": SCHEDULES,
+        **settings,
     }
     command = [simulation, mutant.test, "--nocapture"]
     run = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if "test result" not in run.stdout:
         sys.exit(run.stderr)
-    return run.stdout + run.stderr
+    return re.search(r"broken promise: ((.+?):.*)\nin (.*)", run.stdout + run.stderr)
 
 
 def is_caught(simulation: str, mutant: Mutant) -> bool:
-    found = re.search(r"broken promise: ((.+?):.*)\nin (.*)", simulate(simulation, mutant))
+    found = broken_promise(simulation, mutant, SEED=str(mutant.seed)) if mutant.seed else None
+    found = found or broken_promise(simulation, mutant)
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
         return False
