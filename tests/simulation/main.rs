@@ -228,6 +228,11 @@ fn two_deliveries_survive_every_single_fault_at_every_call() {
 }
 
 #[test]
+fn a_hasty_replay_survives_every_single_fault_at_every_call() {
+    check_every_single_fault(vec![Scenario::hasty_replay()]);
+}
+
+#[test]
 fn two_events_that_share_a_permit_survive_every_single_fault_at_every_call() {
     check_every_single_fault(Scenario::smallest_fair());
 }

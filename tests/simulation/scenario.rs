@@ -293,6 +293,13 @@ impl Scenario {
             .collect()
     }
 
+    /// An event that fails and is replayed while its ingress may still be retrying the send.
+    pub fn hasty_replay() -> Self {
+        let event = Planned::new(Sample::SlackMention, "T1", ms(0), 0);
+        let events = vec![Planned { runs: vec![Behaviour::FailForGood], ..event }];
+        Self { replays: vec![ms(700)], ..Self::new(2, 0, events) }
+    }
+
     /// Two events that report back, and one permit. A run can outlast its worker and its first lease.
     pub fn smallest_reporting() -> Vec<Self> {
         let case = |(scheduler, behaviour)| {

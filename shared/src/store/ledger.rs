@@ -31,7 +31,7 @@ pub enum Claim {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Revocation {
     Revoked,
-    /// A worker has the ticket, so the send did succeed.
+    /// A worker has the ticket or a replay of it, so the send did succeed.
     TooLate,
 }
 
@@ -70,8 +70,10 @@ impl Ledger {
                 "members",
                 "failed_in",
             ];
+            // The first ticket's ingress may yet try to revoke it, and must find that it is too late.
+            let restart = ", attempts = :one, taken_from = :old0";
             let takeover = as_takeover(
-                self.claim_write(envelope, run, reports_back, ", attempts = :one", &earlier),
+                self.claim_write(envelope, run, reports_back, restart, &earlier),
                 envelope,
             );
             let record = self.write_and_read(&takeover, deadline).await?;
@@ -90,7 +92,7 @@ impl Ledger {
         Ok(interpret(self.write_and_read(&claim, deadline).await?, envelope, run))
     }
 
-    /// Makes sure that a ticket never runs, unless a worker already has it.
+    /// Makes sure that a ticket never runs, unless a worker already has it or a replay of it.
     pub async fn revoke(
         &self,
         event: &Summary,
@@ -99,7 +101,10 @@ impl Ledger {
     ) -> Result<Revocation, CallError> {
         let revoke = self
             .record_write(event, "ADD revoked :tickets")
-            .only_if("attribute_not_exists(ticket) OR ticket <> :ticket")
+            .only_if(
+                "(attribute_not_exists(ticket) OR ticket <> :ticket) \
+                 AND (attribute_not_exists(taken_from) OR taken_from <> :ticket)",
+            )
             .value(":tickets", [ticket])
             .value(":ticket", ticket);
         Ok(match self.write(&revoke, deadline).await? {
