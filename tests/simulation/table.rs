@@ -41,7 +41,7 @@ fn flood(tenants: u32) -> Ending {
     let (target, is_met) = if tenants < 100 {
         ("under 1 s, none rejected", wait < 1.0 && rejected == 0)
     } else {
-        ("under 10 s", wait < 10.0)
+        ("under 10 s, 5 or fewer rejected", wait < 10.0 && rejected <= 5)
     };
     row(
         format!("{load}: a quiet tenant's wait, p99"),

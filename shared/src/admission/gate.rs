@@ -152,7 +152,11 @@ impl Gate {
                 .await
             {
                 Ok(Share::UpTo(limit)) => limit.min(ceiling),
-                Ok(Share::UsedUp) => break,
+                Ok(Share::UsedUp) => {
+                    // The slots that this keeps for quiet tenants can be too few for a glance to find.
+                    self.counters.expect_room(&Scope::Global);
+                    break;
+                }
                 Ok(Share::FleetIsFull) => {
                     self.counters.note_full(&Scope::Global, fleet_limit);
                     return Err(Refusal::GlobalLimit);
