@@ -93,6 +93,10 @@ class Deployed(OnAStack):
         self.come_to_rest()
 
     def test_a_last_retry_is_parked_and_then_admitted_or_dead_lettered(self):
+        # A scheduled sweep would hold the parked event for most of a minute, hidden from ours.
+        schedules, rule = self.aws.client("events"), self.aws.resource("SweeperEachMinute")
+        schedules.disable_rule(Name=rule)
+        self.addCleanup(schedules.enable_rule, Name=rule)
         last_retry = {"X-Slack-Retry-Num": "3"}
         self.assertEqual(self.post(mention()), (200, ""))
         self.assertEqual(self.post(mention(), headers=last_retry), (200, ""))
