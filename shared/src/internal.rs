@@ -48,5 +48,7 @@ pub mod ports {
         Queues, Random, Received, SortedTable, Start, SystemClock, SystemRandom, Table, Transport,
         TransportError, Write, Written, causes,
     };
-    pub use crate::store::{Counters, SHARD_SLOTS, Schedule, Scope, Shard, rules};
+    pub use crate::store::{
+        Counters, Ledger, Revocation, SHARD_SLOTS, Schedule, Scope, Shard, rules,
+    };
 }

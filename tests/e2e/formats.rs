@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use tidegate::Failure;
 use tidegate::internal::local::{Purpose, Settings, Variables};
 use tidegate::internal::ops::{Change, EventQuery, Plan};
-use tidegate::internal::ports::{DeadLetters, DeathReason, Envelope, Outgoing, Queue, Start};
+use tidegate::internal::ports::{
+    DeadLetters, DeathReason, Envelope, Ledger, Outgoing, Queue, Revocation, Start,
+};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 
@@ -115,6 +117,16 @@ async fn version_1_records_still_stop_a_duplicate_and_let_a_replay_take_over() {
     dead_letters.replay(&letters[0], drop).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["duplicate", "handled"]);
+}
+
+#[tokio::test]
+async fn a_stored_takeover_still_keeps_the_first_ticket_from_being_revoked() {
+    let rig = Rig::ingress_only(&[]).await;
+    store(&rig, "events", "v1.6/events.json");
+    let first = Envelope::decode(&golden("queued.json")).unwrap();
+    let ledger = Ledger::new(rig.backend().clone());
+    let revocation = ledger.revoke(&first.event, first.ticket, rig.deployment().deadline()).await;
+    assert_eq!(revocation.unwrap(), Revocation::TooLate);
 }
 
 #[tokio::test]

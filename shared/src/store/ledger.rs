@@ -71,6 +71,7 @@ impl Ledger {
                 "failed_in",
             ];
             // The first ticket's ingress may yet try to revoke it, and must find that it is too late.
+            // `first_ticket` names the same ticket, but in a separate write that is allowed to fail.
             let restart = ", attempts = :one, taken_from = :old0";
             let takeover = as_takeover(
                 self.claim_write(envelope, run, reports_back, restart, &earlier),
