@@ -32,7 +32,7 @@ pub mod local {
     pub use crate::scheduler::Scheduler;
     pub use crate::sweeper::Sweeper;
     pub use crate::telemetry::{install_with, json_lines, step_failed};
-    pub use crate::worker::Worker;
+    pub use crate::worker::{Disposition, Worker};
 }
 
 /// The ports that the simulation implements, and the values that it watches pass through them.

@@ -171,10 +171,7 @@ async fn one_decision(stack: &Stack) -> (Duration, f64) {
         sleep(Duration::from_millis(30)).await;
         let (schedule, began) =
             (Schedule::of(&backend, Queue::Main, deployment.deadline()), Instant::now());
-        Scheduler { schedule: schedule.unwrap(), workers: 51, is_fair: true }
-            .wake_next()
-            .await
-            .unwrap();
+        Scheduler { schedule, workers: 51, is_fair: true }.wake_next().await.unwrap();
         times.push(began.elapsed());
     }
     times.sort();

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use http::Request;
 use tidegate::Bot;
-use tidegate::internal::local::{Transports, Variables, Worker};
+use tidegate::internal::local::{Disposition, Transports, Variables, Worker};
 use tidegate::internal::ports::Queue;
 use tidegate_cli::Stack;
 use tidegate_tests::app::{App, Reply, Seen};
@@ -103,14 +103,15 @@ async fn poll(stack: &Stack, worker: Arc<Worker>) -> Vec<Duration> {
             let (backend, worker, invocations) =
                 (backend.clone(), worker.clone(), invocations.clone());
             tokio::spawn(async move {
-                let (batch, began) = (std::slice::from_ref(&message), Instant::now());
-                let report =
-                    worker.invoke(Queue::Main, batch, backend.now() + WORKER_TIMEOUT).await;
+                let began = Instant::now();
+                let invocation =
+                    worker.invoke(Queue::Main, &message, backend.now() + WORKER_TIMEOUT);
+                let is_last = invocation.await == Disposition::Delete;
                 let length = began.elapsed();
-                if report.kept.is_empty() {
+                if is_last {
                     backend.queues.delete(Queue::Main, &message.receipt).await.unwrap();
                 }
-                invocations.push((length, report.kept.is_empty()));
+                invocations.push((length, is_last));
             });
         }
     }

@@ -13,7 +13,7 @@ use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::function::{Function, http_event, sqs_event};
 use tidegate_tests::rig::Rig;
-use tidegate_tests::{SLACK_SECRET, eventually};
+use tidegate_tests::{PATIENCE, SLACK_SECRET, eventually};
 
 const INGRESS: &str = env!("CARGO_BIN_EXE_ingress");
 const WORKER: &str = env!("CARGO_BIN_EXE_worker");
@@ -83,6 +83,30 @@ async fn the_worker_backs_off_on_the_queue_that_the_message_came_from() {
         rig.deployment().depth(Queue::Express).await.unwrap().waiting == 1
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_worker_that_is_given_two_messages_runs_neither_and_says_why() {
+    let app = App::replying([Reply::status(200)]).await;
+    let rig = Rig::ingress_only(&[("SLACK_TARGET", &app.url)]).await;
+    for _ in 0..2 {
+        rig.admit(&mention("T1")).await;
+    }
+    let batch = sqs_event(Queue::Main, &rig.receive(Queue::Main).await);
+    let worker = start(WORKER, &rig).await;
+    let error = worker.begin(batch, PATIENCE).await.unwrap().unwrap_err();
+    assert!(error.to_string().contains("2 messages: set its trigger's BatchSize to 1"), "{error}");
+    assert_eq!((app.seen.count(), rig.depth(Queue::Main).await, rig.in_flight().await), (0, 2, 2));
+}
+
+#[tokio::test]
+async fn each_function_logs_its_release_as_it_starts() {
+    let rig = Rig::ingress_only(&[]).await;
+    for (binary, name) in [(INGRESS, "ingress"), (WORKER, "worker"), (SWEEPER, "sweeper")] {
+        let line = start(binary, &rig).await.process.says("started").await;
+        let line: serde_json::Value = serde_json::from_str(&line).unwrap();
+        assert_eq!([&line["function"], &line["release"]], [name, env!("CARGO_PKG_VERSION")]);
+    }
 }
 
 #[tokio::test]

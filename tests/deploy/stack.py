@@ -62,8 +62,11 @@ class InAnAccount(unittest.TestCase):
         headers = {"Host": self.aws.api_host()} | slack_headers(body) | (headers or {})
         return post(self.aws.endpoint + path, body, headers)
 
+    def naming_the_stack(self):
+        return ["--stack", STACK, "--url", self.aws.api_url(), "--json"]
+
     def tidegate(self, words, program=TIDEGATE):
-        arguments = [program, *words.split(), "--stack", STACK, "--json"]
+        arguments = [program, *words.split(), *self.naming_the_stack()]
         run = subprocess.run(
             arguments, env=self.aws.variables, capture_output=True, text=True, check=False
         )
@@ -72,8 +75,7 @@ class InAnAccount(unittest.TestCase):
 
     def doctor(self, *flags):
         """Gives the checks that are not ok."""
-        url = self.aws.api_url()
-        arguments = [TIDEGATE, "doctor", "--stack", STACK, "--url", url, "--json", *flags]
+        arguments = [TIDEGATE, "doctor", *self.naming_the_stack(), *flags]
         run = subprocess.run(arguments, env=self.aws.variables, capture_output=True, check=False)
         checks = json.loads(run.stdout)["checks"]
         return {it["check"]: (it["result"], it["detail"]) for it in checks if it["result"] != "ok"}

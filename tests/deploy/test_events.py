@@ -4,7 +4,6 @@ import json
 import subprocess
 import tempfile
 
-from deploy.emulated_aws import STACK
 from deploy.stack import OnAStack, Target, mention
 from loopback import ROOT, TIDEGATE, eventually
 
@@ -17,7 +16,7 @@ class Trial(OnAStack):
     def start(self, words):
         """Gives a function that reads what the command has printed so far."""
         output = self.enterContext(tempfile.NamedTemporaryFile("w+"))
-        arguments = [TIDEGATE, *words.split(), "--stack", STACK, "--json"]
+        arguments = [TIDEGATE, *words.split(), *self.naming_the_stack()]
         process = subprocess.Popen(arguments, env=self.aws.variables, stdout=output)
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)

@@ -228,7 +228,6 @@ fn what_callbacks_need_is_asked_for_by_name() {
         (&hours[..], "HANDLER_TIMEOUT: 3h exceeds WORKER_TIMEOUT"),
         (&[on[0], on[1], hours[0]], "HANDLER_TIMEOUT: 3h exceeds DETACH_TIMEOUT"),
         (&on[..1], "CALLBACK_URL: must be set for COMPLETION=callback"),
-        (&on, "SCHEDULE_TABLE: must be set for COMPLETION=callback"),
         (&[on[0], ("CALLBACK_URL", "https://gate.invalid/?a=b")], "no query"),
         (&[on[0], ("HEARTBEAT_TIMEOUT", "500ms")], "is not from 1s to 1h"),
     ] {

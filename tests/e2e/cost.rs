@@ -28,8 +28,9 @@ async fn write_units(
     let bot = Bot::new(move |_| std::future::ready(result.clone()));
     let worker = instance(rig.deployment(), bot, |engines| meter.around(engines), Worker::new);
     for _ in 0..events.div_ceil(10) {
-        let batch = rig.receive(Queue::Main).await;
-        worker.invoke(Queue::Main, &batch, rig.now() + Duration::from_secs(300)).await;
+        for message in rig.receive(Queue::Main).await {
+            worker.invoke(Queue::Main, &message, rig.now() + Duration::from_secs(300)).await;
+        }
     }
     assert_eq!((rig.in_flight().await, rig.tenants().await), (0, vec![]));
     meter.take().write_units

@@ -1,11 +1,11 @@
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tidegate::Failure;
+use tidegate::internal::local::Disposition;
 use tidegate::internal::ports::{Queue, Received};
 use tidegate_cli::internal::Fault;
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{in_thread, mention};
+use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;
 
 #[tokio::test]
@@ -113,13 +113,10 @@ async fn slots_that_a_worker_cannot_give_back_are_freed_by_the_sweeper() {
     let rig = Rig::ingress_only(&[]).await;
     rig.admit(&mention("T1")).await;
     rig.wire.always(&["release"], Fault::Fail);
-    let report = rig
-        .worker()
-        .invoke(Queue::Main, &rig.receive(Queue::Main).await, rig.deployment().deadline())
-        .await;
+    let disposition = rig.invoke_worker(Queue::Main).await;
     assert_eq!(
-        (report.kept.len(), rig.in_flight().await, rig.logs.outcomes()),
-        (0, 1, vec!["handled".to_owned()])
+        (disposition, rig.in_flight().await, rig.logs.outcomes()),
+        (Disposition::Delete, 1, vec!["handled".to_owned()])
     );
     assert_eq!((rig.sweep().await.in_flight, rig.in_flight().await), (0, 0));
 }
@@ -134,7 +131,7 @@ async fn trouble_with_the_store_backs_off_from_five_seconds_whatever_the_handler
         worker
             .invoke(
                 Queue::Main,
-                &[Received { receives, ..message.clone() }],
+                &Received { receives, ..message.clone() },
                 rig.deployment().deadline(),
             )
             .await
@@ -157,41 +154,6 @@ async fn receives_that_throttling_wastes_use_no_attempt() {
             .await
             .unwrap();
     }
-    let batch = rig.receive(Queue::Main).await;
-    let report = rig.worker().invoke(Queue::Main, &batch, rig.deployment().deadline()).await;
-    assert_eq!((report.kept, rig.probe.attempts()), (vec![], vec![1]));
-}
-
-#[tokio::test]
-async fn in_a_batch_a_failure_holds_back_only_its_own_group() {
-    let rig = Rig::ingress_only(&[]).await;
-    let events = [in_thread("T1"), in_thread("T1"), mention("T1")];
-    for event in &events {
-        rig.admit(event).await;
-    }
-    // The embedded queue never gives two of a group at once, as SQS does.
-    let ids = AtomicU32::new(0);
-    let message = |call: tidegate_tests::wire::Call| Received {
-        id: ids.fetch_add(1, Ordering::SeqCst).to_string(),
-        receipt: "none".into(),
-        receives: 1,
-        group: call.request["MessageGroupId"].as_str().unwrap().into(),
-        body: call.request["MessageBody"].as_str().unwrap().into(),
-    };
-    let batch = Vec::from_iter(
-        rig.wire.calls.take().into_iter().filter(|it| it.step == "SendMessage").map(message),
-    );
-
-    let worker = rig.worker();
-    rig.probe.fail([Failure::retry("A1 fails")]);
-    assert_eq!(
-        worker.invoke(Queue::Main, &batch, rig.deployment().deadline()).await.kept,
-        ["0", "1"]
-    );
-    assert_eq!(
-        worker.invoke(Queue::Main, &batch[..2], rig.deployment().deadline()).await.kept,
-        [""; 0]
-    );
-    assert_eq!(crate::conversations::ran(&rig, &events), [0, 2, 0, 1]);
-    assert_eq!(rig.in_flight().await, 0);
+    let disposition = rig.invoke_worker(Queue::Main).await;
+    assert_eq!((disposition, rig.probe.attempts()), (Disposition::Delete, vec![1]));
 }

@@ -7,23 +7,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::local::{Purpose, Settings, Variables};
 use tidegate::internal::ops::{Change, EventQuery, Plan};
 use tidegate::internal::ports::{
     DeadLetters, DeathReason, Envelope, Ledger, Outgoing, Queue, Revocation, Start,
 };
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
-
-/// The variables by which the first release's template names its tables and queues.
-pub const FIRST_RESOURCES: [&str; 6] = [
-    "COUNTERS_TABLE",
-    "EVENTS_TABLE",
-    "QUEUE_URL",
-    "EXPRESS_QUEUE_URL",
-    "PARKED_QUEUE_URL",
-    "DEAD_LETTER_QUEUE_URL",
-];
 
 /// A bare name is a file of `v1`.
 pub fn golden(name: &str) -> String {
@@ -82,9 +71,7 @@ async fn version_1_work_runs_and_frees_its_version_1_slots() {
         (rig.in_flight().await, rig.tenants().await),
         (2, vec![("slack:T0HERON001".to_owned(), 1)])
     );
-    rig.worker()
-        .invoke(Queue::Main, &rig.receive(Queue::Main).await, rig.deployment().deadline())
-        .await;
+    rig.invoke_worker(Queue::Main).await;
     assert_eq!(
         (rig.probe.attempts(), rig.in_flight().await, rig.tenants().await),
         (vec![1], 1, vec![])
@@ -193,9 +180,7 @@ async fn tombstones_a_tenants_stop_slots_and_probes_still_take_effect() {
     for name in ["v1.1/queued-stop.json", "v1.1/probe.json"] {
         enqueue(&rig, Queue::Stops, name).await;
     }
-    rig.worker()
-        .invoke(Queue::Stops, &rig.receive(Queue::Stops).await, rig.deployment().deadline())
-        .await;
+    rig.invoke_worker(Queue::Stops).await;
     let probe: Value = serde_json::from_str(&golden("v1.1/probe.json")).unwrap();
     let key = format!("probe#{}", probe["probe"].as_str().unwrap());
     let report = rig.backend().events.get(&key).await.unwrap();
@@ -218,17 +203,6 @@ async fn a_record_that_says_how_its_event_ends_still_ends_it_so() {
     assert_eq!((rig.probe.started.count(), rig.logs.outcomes()), (0, vec!["unhandled".to_owned()]));
 }
 
-#[test]
-fn a_stack_with_no_queue_for_stops_sends_them_with_the_commands() {
-    let (_, resources) =
-        Settings::load(&Variables::from_iter(FIRST_RESOURCES.map(|it| (it, it))), Purpose::Worker)
-            .unwrap();
-    assert_eq!(
-        (&*resources.queue_urls[&Queue::Stops], resources.work_queues()),
-        ("EXPRESS_QUEUE_URL", vec![Queue::Main, Queue::Express])
-    );
-}
-
 #[tokio::test]
 async fn plans_rules_permits_and_windows_still_take_effect() {
     let rig = Rig::ingress_only(&[("SCHEDULER", "fair")]).await;
@@ -243,9 +217,7 @@ async fn plans_rules_permits_and_windows_still_take_effect() {
     assert_eq!(json!(tenant), json!(["gold", 200, 1, true, 1]));
 
     // Its receipt is long gone, so the waiter is found, cannot be woken, and is passed over.
-    let line = async || {
-        rig.backend().schedule.as_ref().unwrap().query("line#main#slack:T2", Start::Last, 9).await
-    };
+    let line = async || rig.backend().schedule.query("line#main#slack:T2", Start::Last, 9).await;
     assert_eq!(line().await.unwrap().items.len(), 1);
     rig.sweep().await;
     assert_eq!(line().await.unwrap().items.len(), 0);

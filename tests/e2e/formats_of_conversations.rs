@@ -81,9 +81,7 @@ async fn a_waiting_notice_that_was_given_is_not_given_again() {
 async fn a_queued_notice_still_runs_and_frees_its_slots() {
     let rig = with_the_items(&[]).await;
     enqueue(&rig, Queue::Stops, "v1.4/queued-notice.json").await;
-    rig.worker()
-        .invoke(Queue::Stops, &rig.receive(Queue::Stops).await, rig.deployment().deadline())
-        .await;
+    rig.invoke_worker(Queue::Stops).await;
     assert!(
         matches!(rig.probe.started.all()[0].kind(), Kind::Notice(it) if it.reason == "expired")
     );

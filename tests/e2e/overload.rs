@@ -20,7 +20,7 @@ async fn an_event_with_too_little_time_left_expires_without_running() {
         }
         for (message, waited) in rig.receive(Queue::Main).await.into_iter().zip(waits) {
             let worker = rig.worker_ahead_by(Duration::from_secs(waited));
-            worker.invoke(Queue::Main, &[message], rig.now() + Duration::from_secs(200)).await;
+            worker.invoke(Queue::Main, &message, rig.now() + Duration::from_secs(200)).await;
         }
         assert_eq!((rig.probe.started.count(), rig.in_flight().await), (1, 0));
         let (reason, attempts, _) = death(&rig).await;

@@ -133,9 +133,7 @@ async fn a_stop_that_is_passed_through_still_cancels_what_waits() {
     for sample in [Sample::SlackMention, Sample::SlackStop] {
         rig.admit(&draft("T1").in_conversation(1).build(sample)).await;
     }
-    rig.worker()
-        .invoke(Queue::Main, &rig.receive(Queue::Main).await, rig.deployment().deadline())
-        .await;
+    rig.invoke_worker(Queue::Main).await;
     assert_eq!(rig.logs.outcomes(), ["cancelled", "passed-through"]);
 }
 

@@ -2,8 +2,7 @@
 
 use serde_json::{Map, json};
 use tidegate::Tenant;
-use tidegate::internal::local::Variables;
-use tidegate::internal::ops::{Admission, Caveat, Change, Deployment, Hosting, Plan};
+use tidegate::internal::ops::{Admission, Caveat, Change, Plan};
 use tidegate_tests::fixtures::{fixture, mention};
 use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::Rig;
@@ -127,22 +126,4 @@ async fn close_and_block_work_while_the_schedule_table_does_not() {
     assert_eq!(rig.ask_afresh(&fixture("slack-shortcut.form")).await.status(), 503);
     assert_eq!(rig.ask_afresh(&mention("T1")).await.status(), 200);
     assert_eq!(rig.logs.outcomes(), ["admission-rejected", "blocked"]);
-}
-
-#[tokio::test]
-async fn a_stack_with_no_schedule_table_takes_blocks_as_before_and_refuses_what_it_would_ignore() {
-    let rig = Rig::ingress_only(&[]).await;
-    let Deployment { url, variables, aws, .. } = rig.deployment();
-    let variables =
-        Variables::from_iter(variables.iter().filter(|(name, _)| *name != "SCHEDULE_TABLE"));
-    let old = Deployment::new(url.clone(), Hosting::Local, variables, aws.clone()).unwrap();
-    old.change(Change::Block(tenant("T1"), true)).await.unwrap();
-    let control = rig.backend().counters.get("control").await.unwrap();
-    assert_eq!((control.text("block#slack:t1"), control.0.len()), (Some("slack:T1"), 3));
-
-    let plan = Change::Plan(Default::default(), Some(Plan::default()));
-    for change in [Change::Pause(None, true), Change::Pause(Some(tenant("T1")), true), plan] {
-        assert!(old.change(change).await.err().unwrap().to_string().contains("no SCHEDULE_TABLE"));
-    }
-    assert!(old.assign(Default::default(), &[tenant("T1")], || {}).await.is_err());
 }

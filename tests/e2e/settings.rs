@@ -5,7 +5,7 @@ use tidegate_tests::fixtures::{edited, fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::template::template;
 
-use crate::formats::FIRST_RESOURCES;
+use tidegate::internal::ports::Queue;
 
 pub fn parse(variables: &[(&str, &str)]) -> Result<Settings, String> {
     Settings::parse(&Variables::from_iter(variables.to_vec()), Purpose::Worker)
@@ -91,9 +91,6 @@ async fn a_type_that_this_release_does_not_know_is_warned_of_and_still_works() {
 fn what_the_fair_scheduler_needs_is_asked_for_by_name() {
     let mistake = parse(&[("MAX_RUNNING_PER_TENANT", "2")]).err().unwrap();
     assert!(mistake.contains("MAX_RUNNING_PER_TENANT: it needs SCHEDULER=fair"), "{mistake}");
-    let old_stack = Variables::from_iter([("SCHEDULER", " Fair ")]);
-    let mistake = Settings::load(&old_stack, Purpose::Worker).err().unwrap().to_string();
-    assert!(mistake.contains("SCHEDULE_TABLE: must be set for SCHEDULER=fair"), "{mistake}");
 }
 
 #[test]
@@ -107,24 +104,15 @@ fn too_few_invocations_lower_the_workers_and_are_warned_of() {
 }
 
 #[test]
-fn a_feature_whose_resource_an_older_template_lacks_is_refused_by_name() {
-    let load = |settings: &[(&str, &str)]| {
-        let variables = FIRST_RESOURCES.iter().map(|it| (*it, *it)).chain(settings.iter().copied());
-        Settings::load(&Variables::from_iter(variables), Purpose::Worker)
-            .map(drop)
-            .map_err(|it| it.to_string())
-    };
-    for (setting, cause) in [
-        (("STRATEGY", "burst"), "SCHEDULE_TABLE: must be set for STRATEGY=burst"),
-        (("TENANT_RATE", "5/m"), "SCHEDULE_TABLE: must be set for TENANT_RATE"),
-        (("NOTICES", "forward"), "STOP_QUEUE_URL: must be set for NOTICES=forward"),
-    ] {
-        assert!(load(&[setting]).unwrap_err().contains(cause), "{cause}");
+fn every_table_and_queue_that_a_template_lacks_is_named() {
+    let mistakes =
+        Settings::load(&Variables::default(), Purpose::Worker).err().unwrap().to_string();
+    let queues = Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]);
+    for name in
+        queues.map(Queue::variable).chain(["COUNTERS_TABLE", "EVENTS_TABLE", "SCHEDULE_TABLE"])
+    {
+        assert!(mistakes.contains(&format!("  {name}:")), "{name} is not in {mistakes}");
     }
-    assert_eq!(
-        load(&[("NOTICES", "all"), ("MAX_BOT_TURNS", "5"), ("DM_CONVERSATION", "channel")]),
-        Ok(())
-    );
 }
 
 #[test]

@@ -25,13 +25,13 @@ struct Port {
     skew_ms: i64,
 }
 
-pub fn backend(world: &Shared, skew_ms: i64, has_schedule_table: bool) -> Backend {
+pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
     let port = |table| Arc::new(Port { world: world.clone(), table, skew_ms });
     let any = port("");
     Backend {
         counters: port(COUNTERS),
         events: port(EVENTS),
-        schedule: has_schedule_table.then(|| port(SCHEDULE) as _),
+        schedule: port(SCHEDULE),
         queues: any.clone(),
         clock: any.clone(),
         random: any,

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use http::{Request, Response};
 use tidegate::Bot;
 use tidegate::internal::local::{
-    Dispatcher, Ingress, Settings as Checked, Sweep, Sweeper, Transports, Worker,
+    Dispatcher, Disposition, Ingress, Settings as Checked, Sweep, Sweeper, Transports, Worker,
 };
 use tidegate::internal::ops::{Change, Deployment, Webhook};
 use tidegate::internal::ports::{
@@ -181,13 +181,22 @@ impl Rig {
         self.instance(Worker::new)
     }
 
+    /// Gives a worker the one message that is ready on `queue`, and leaves it there.
+    pub async fn invoke_worker(&self, queue: Queue) -> Disposition {
+        let [message] = &self.receive(queue).await[..] else {
+            panic!("{queue} has none, or several")
+        };
+        self.worker().invoke(queue, message, self.deployment().deadline()).await
+    }
+
     /// Gives what is ready on the main queue to a worker that has just started, and so has just
     /// read the overrides. What it finishes is deleted.
     pub async fn work(&self) {
         let worker = self.worker();
         let invoke = async |message: Received| {
-            let batch = std::slice::from_ref(&message);
-            if worker.invoke(Queue::Main, batch, self.now() + PATIENCE).await.kept.is_empty() {
+            if worker.invoke(Queue::Main, &message, self.now() + PATIENCE).await
+                == Disposition::Delete
+            {
                 self.backend().queues.delete(Queue::Main, &message.receipt).await.unwrap();
             }
         };

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use aws_config::SdkConfig;
 use aws_sdk_cloudformation::types::Stack;
 use tidegate::internal::local::{Aws, Transports, Variables};
-use tidegate::internal::ops::{Client, Deployment, Hosting};
-use tidegate::internal::ports::CallError;
+use tidegate::internal::ops::{Client, Deployment, Hosting, OperationError};
+use tidegate::internal::ports::{CallError, causes};
 
 use crate::cloudwatch::with_logs;
 use crate::local::gateway::DESCRIPTION_PATH;
+use crate::output::{plain, tell};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -21,7 +22,41 @@ pub struct CloudFormation {
     pub parameters: BTreeMap<String, String>,
 }
 
-pub async fn local(port: u16) -> Result<Deployment> {
+/// A stack as it describes itself, before anything is made of its settings.
+pub struct Found {
+    pub url: String,
+    hosting: Hosting,
+    variables: Variables,
+    aws: Aws,
+    /// A local stack has none.
+    cloud_formation: Option<CloudFormation>,
+}
+
+impl Found {
+    /// A gate that cannot answer gets only a warning, since `close` and `pause` are needed most
+    /// when a flood or a bad deploy has taken the ingress down.
+    pub async fn check_release(&self) -> Result<()> {
+        match Client::new(&self.url, &self.variables)?.check_release().await {
+            Ok(()) => {}
+            Err(OperationError::Invalid(mismatch)) => bail!("{}", plain(&mismatch)),
+            Err(unanswered) => tell(format_args!(
+                "warning: going on as if the stack were of this CLI's release: {}",
+                plain(&causes(&unanswered))
+            )),
+        }
+        Ok(())
+    }
+
+    pub fn open(self) -> Result<(Deployment, Option<CloudFormation>)> {
+        let deployment = Deployment::new(self.url, self.hosting, self.variables, self.aws)
+            .context(
+                "the stack cannot run as deployed: correct its parameters, and deploy again",
+            )?;
+        Ok((with_logs(deployment), self.cloud_formation))
+    }
+}
+
+pub async fn local(port: u16) -> Result<Found> {
     let url = format!("http://127.0.0.1:{port}");
     let answer = Client::new(&url, &Variables::default())?.get(DESCRIPTION_PATH).await;
     let answer = answer.with_context(|| {
@@ -32,7 +67,7 @@ pub async fn local(port: u16) -> Result<Deployment> {
     let variables = Variables::from_iter(described);
     let transport = Transports::new(&variables).map_err(anyhow::Error::msg)?.aws;
     let aws = Aws::from_variables(&variables, transport).map_err(anyhow::Error::msg)?;
-    Ok(with_logs(Deployment::new(url, Hosting::Local, variables, aws)?))
+    Ok(Found { url, hosting: Hosting::Local, variables, aws, cloud_formation: None })
 }
 
 /// Finds credentials and the region as the AWS CLI does.
@@ -52,11 +87,7 @@ pub async fn aws_config(profile: Option<&str>, region: Option<&str>) -> Result<S
     Ok(config)
 }
 
-pub async fn on_aws(
-    name: &str,
-    profile: Option<&str>,
-    region: Option<&str>,
-) -> Result<(Deployment, CloudFormation)> {
+pub async fn on_aws(name: &str, profile: Option<&str>, region: Option<&str>) -> Result<Found> {
     let config = aws_config(profile, region).await?;
     let region = config.region().map(ToString::to_string).unwrap_or_default();
     let client = aws_sdk_cloudformation::Client::new(&config);
@@ -88,9 +119,8 @@ pub async fn on_aws(
         log_group: outputs.get("LogGroup").cloned(),
         worker_function: outputs.get("WorkerFunction").cloned(),
     };
-    let deployment = Deployment::new(url, hosting, variables, Aws::from_config(config))
-        .with_context(|| format!("stack {name} cannot run as deployed"))?;
-    Ok((with_logs(deployment), CloudFormation { client, stack_name: name.into(), parameters }))
+    let cloud_formation = Some(CloudFormation { client, stack_name: name.into(), parameters });
+    Ok(Found { url, hosting, variables, aws: Aws::from_config(config), cloud_formation })
 }
 
 pub fn outputs_of(stack: &Stack) -> BTreeMap<String, String> {

@@ -124,7 +124,7 @@ impl Aws {
         Backend {
             counters: Arc::new(table(&resources.counters_table)),
             events: Arc::new(table(&resources.events_table)),
-            schedule: resources.schedule_table.as_deref().map(|name| Arc::new(table(name)) as _),
+            schedule: Arc::new(table(&resources.schedule_table)),
             queues: Arc::new(sqs::SqsQueues {
                 aws: self.clone(),
                 urls: resources.queue_urls.clone(),

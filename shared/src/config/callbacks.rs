@@ -29,8 +29,7 @@ impl Callbacks {
             return None;
         }
         if gate_url.is_none() && purpose == Purpose::Worker {
-            let why = "must be set for COMPLETION=callback: deploy this release's template.yaml";
-            reader.mistake("CALLBACK_URL", why);
+            reader.mistake("CALLBACK_URL", "must be set for COMPLETION=callback");
         }
         Some(Self {
             lease: reader.or("HEARTBEAT_TIMEOUT", "60s", parse_lease),

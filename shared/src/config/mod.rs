@@ -21,7 +21,7 @@ pub use platform_settings::{PlatformSettings, Target, secret_variables};
 pub use resources::Resources;
 pub use selectors::Selectors;
 
-use crate::model::{Adapter, Invalid, Limits, NoticeMode, Rate, Shape, Strategy, Summary, name};
+use crate::model::{Adapter, Invalid, Limits, NoticeMode, Shape, Strategy, Summary, name};
 use crate::platform::{self, Delivery, Verified};
 use crate::ports::parse::{choice, duration_up_to, number, switch};
 use crate::ports::{Queue, Reader, SettingsError, Variables};
@@ -38,9 +38,9 @@ const LAMBDA_TIMEOUT: Duration = Duration::from_secs(900);
 /// A day short of the parked queue's retention, after which SQS would delete the event unseen.
 const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
 
-/// Well under the work queues' `maxReceiveCount`, which throttling also uses up.
+/// Each attempt uses one of its message's receives, and so does each throttled invocation.
 const HIGHEST_MAX_ATTEMPTS: u32 = 25;
-const _: () = assert!(Queue::LEAST_MAX_RECEIVES >= 4 * HIGHEST_MAX_ATTEMPTS);
+const _: () = assert!(Queue::RECEIVES_FOR_FAILURES >= 4 * HIGHEST_MAX_ATTEMPTS);
 
 /// Each takes 16 bytes of its conversation's record.
 const HIGHEST_MAX_BOT_TURNS: u32 = 1000;
@@ -96,31 +96,7 @@ impl Settings {
         let mut reader = Reader::new(variables);
         let (settings, resources) =
             (Self::read(&mut reader, purpose), Resources::read(&mut reader));
-        let needs = [
-            (settings.is_fair(), "SCHEDULER=fair", "SCHEDULE_TABLE"),
-            (settings.callbacks.is_some(), "COMPLETION=callback", "SCHEDULE_TABLE"),
-            (settings.strategy == Strategy::Burst, "STRATEGY=burst", "SCHEDULE_TABLE"),
-            (settings.limits.rate != Rate::NONE, "TENANT_RATE", "SCHEDULE_TABLE"),
-            (settings.notices == NoticeMode::Forward, "NOTICES=forward", Queue::Stops.variable()),
-        ];
-        for (is_on, feature, resource) in needs {
-            if is_on && variables.get(resource).is_none() {
-                let why = format!("must be set for {feature}: deploy this release's template.yaml");
-                reader.mistake(resource, why);
-            }
-        }
         reader.finish((settings, resources))
-    }
-
-    /// For the CLI, which must operate a stack of any release: a value that it cannot read is given
-    /// back as a mistake, and the default stands in. Only the resources must be there.
-    pub fn load_leniently(
-        variables: &Variables,
-    ) -> Result<(Self, Resources, Vec<String>), SettingsError> {
-        let (mut lenient, mut strict) = (Reader::new(variables), Reader::new(variables));
-        let (settings, resources) =
-            (Self::read(&mut lenient, Purpose::Maintenance), Resources::read(&mut strict));
-        strict.finish((settings, resources, lenient.mistakes))
     }
 
     /// The name of every setting.

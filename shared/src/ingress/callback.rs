@@ -105,12 +105,8 @@ impl Ingress {
             }
             other => return Ok(Err(Unwanted::after(first_end(&other)))),
         };
-        let permit = async {
-            let Some(schedule) = Schedule::of(&self.backend, callback.queue, deadline) else {
-                return Ok(true);
-            };
-            schedule.renew(&callback.permit, until).await
-        };
+        let schedule = Schedule::of(&self.backend, callback.queue, deadline);
+        let permit = schedule.renew(&callback.permit, until);
         let hide = self.show_at(callback, &run, until + CLOCK_SKEW, deadline);
         let (is_permitted, hidden) = join(permit, hide).await;
         _ = hidden.inspect_err(|it| telemetry::step_failed("set visibility", it));

@@ -1,17 +1,17 @@
-//! The ingress's part in `tidegate doctor`.
+//! What the ingress tells the CLI: its release, and whether it can use its table and queue.
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode};
 
 use super::Ingress;
-use crate::model::Timestamp;
+use crate::model::{RELEASE, RELEASE_HEADER, Timestamp};
 use crate::platform::plain_text;
 use crate::ports::{CallError, Queue};
-use crate::store::{Counters, PROBES_HEADER, Probe, Scope};
+use crate::store::{Counters, Probe, Scope};
 
 pub fn alive() -> Response<Bytes> {
     let mut response = plain_text(StatusCode::OK, "ok");
-    response.headers_mut().insert(PROBES_HEADER, HeaderValue::from(1));
+    response.headers_mut().insert(RELEASE_HEADER, HeaderValue::from_static(RELEASE));
     response
 }
 

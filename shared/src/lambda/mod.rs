@@ -6,7 +6,7 @@ mod start;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use gateway::answer_gateway;
 use lambda_http::Adapter;
 use lambda_runtime::tower::ServiceExt;
@@ -21,28 +21,29 @@ use crate::model::Timestamp;
 use crate::ports::{Queue, Received};
 use crate::sweeper::Sweeper;
 use crate::telemetry;
-use crate::worker::Worker;
+use crate::worker::{Disposition, Worker};
 
 #[warn(missing_docs)]
 impl Bot {
     /// Runs the ingress function. Call it from a plain `main`: it starts its own runtime.
     pub fn ingress(self) -> ExitCode {
-        main(serve_ingress(self))
+        main("ingress", serve_ingress(self))
     }
 
     /// Runs the worker function. Call it from a plain `main`: it starts its own runtime.
     pub fn worker(self) -> ExitCode {
-        main(serve_worker(self))
+        main("worker", serve_worker(self))
     }
 }
 
 /// Runs the sweeper function. Call it from a plain `main`: it starts its own runtime.
 pub fn sweeper() -> ExitCode {
-    main(serve_sweeper())
+    main("sweeper", serve_sweeper())
 }
 
-fn main(function: impl Future<Output = Result<(), Error>>) -> ExitCode {
+fn main(name: &str, function: impl Future<Output = Result<(), Error>>) -> ExitCode {
     telemetry::install();
+    telemetry::started(name);
     // An invocation is one request at a time, so more threads would only add hand-offs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Error::from).and_then(|runtime| runtime.block_on(function)) {
@@ -76,31 +77,44 @@ async fn serve_worker(bot: Bot) -> Result<(), Error> {
     let name = |queue: &Queue| start.resources.queue_urls[queue].rsplit('/').next();
     lambda_runtime::run(service_fn(|invocation: LambdaEvent<SqsEvent>| async {
         let LambdaEvent { payload: SqsEvent { records, .. }, context } = invocation;
-        let source =
-            records.first().and_then(|it| it.event_source_arn.as_ref()?.rsplit(':').next());
+        let record = only_record(records)?;
+        let source = record.event_source_arn.as_ref().and_then(|arn| arn.rsplit(':').next());
         let queue = Queue::WORK.into_iter().find(|it| name(it) == source).unwrap_or(Queue::Main);
-        let batch = records.into_iter().map(|mut record| Received {
-            id: record.message_id.unwrap_or_default(),
-            receipt: record.receipt_handle.unwrap_or_default(),
-            group: record.attributes.remove("MessageGroupId").unwrap_or_default(),
-            receives: record
-                .attributes
-                .get("ApproximateReceiveCount")
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(1),
-            body: record.body.unwrap_or_default(),
-        });
-        let batch: Vec<_> = batch.collect();
-        let report = worker.invoke(queue, &batch, Timestamp(context.deadline)).await;
-        if report.must_exit {
-            telemetry::fatal(&"a handler timed out; exiting, so that the tasks it spawned end");
-            std::process::exit(1);
+        let (message, mut response) = (received(record), SqsBatchResponse::default());
+        match worker.invoke(queue, &message, Timestamp(context.deadline)).await {
+            Disposition::Delete => {}
+            Disposition::Keep => response.set_failures([message.id]),
+            Disposition::KeepAndExit => {
+                telemetry::fatal(&"a handler timed out; exiting, so that the tasks it spawned end");
+                std::process::exit(1);
+            }
         }
-        let mut response = SqsBatchResponse::default();
-        response.set_failures(report.kept);
         Ok::<_, Error>(response)
     }))
     .await
+}
+
+/// An error fails the invocation, which leaves all of its messages on the queue.
+fn only_record(records: Vec<SqsMessage>) -> Result<SqsMessage, Error> {
+    let [record] = <[SqsMessage; 1]>::try_from(records).map_err(|records| {
+        let count = records.len();
+        let why =
+            format!("the worker was given {count} messages: set its trigger's BatchSize to 1");
+        telemetry::fatal(&why);
+        why
+    })?;
+    Ok(record)
+}
+
+fn received(mut record: SqsMessage) -> Received {
+    let receives = record.attributes.get("ApproximateReceiveCount");
+    Received {
+        receives: receives.and_then(|count| count.parse().ok()).unwrap_or(1),
+        id: record.message_id.unwrap_or_default(),
+        receipt: record.receipt_handle.unwrap_or_default(),
+        group: record.attributes.remove("MessageGroupId").unwrap_or_default(),
+        body: record.body.unwrap_or_default(),
+    }
 }
 
 async fn serve_sweeper() -> Result<(), Error> {

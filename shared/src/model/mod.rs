@@ -14,6 +14,7 @@ mod outcome;
 mod payload;
 mod plan;
 mod rate;
+mod release;
 mod report;
 mod strategy;
 mod summary;
@@ -39,6 +40,7 @@ pub use outcome::{
 pub use payload::{Invalid, MAX_VALUES, Payload};
 pub use plan::{Plan, PlanName, Rule, Terms};
 pub use rate::Rate;
+pub use release::{RELEASE, RELEASE_HEADER};
 pub use report::{Report, ReportKind};
 pub use strategy::Strategy;
 pub use summary::{Role, Shape, Summary};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use super::deployment::CALL_TIMEOUT;
-use super::{Deployment, Hosting, LimitsInForce, OperationError, failed};
+use super::{Deployment, LimitsInForce, OperationError, failed};
 use crate::admission::FRESH_FOR;
 use crate::model::{Admission, Limits, Plan, PlanName, Tenant};
 use crate::platform;
@@ -18,7 +18,7 @@ const TENANT_SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 /// So is listing the tenants' rules.
 const RULES_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// So few cost nothing to read with the other overrides, and there they outlast a roll-back.
+/// So few cost nothing to read with the other overrides.
 const RULES_LEFT_IN_PLACE: usize = 30;
 
 pub struct Changed {
@@ -95,8 +95,7 @@ impl Deployment {
         write: impl Fn() -> Write,
     ) -> Result<usize, OperationError> {
         let (mut written, mut moved) = (write().await, 0);
-        if self.backend.schedule.is_some()
-            && let Ok(item) = self.overrides_item().await
+        if let Ok(item) = self.overrides_item().await
  && let rules = item.tenants.len() + item.blocked.len()
             && rules > RULES_LEFT_IN_PLACE
             // If this fails they still hold, and the next change tries again.
@@ -106,21 +105,6 @@ impl Deployment {
         }
         let what = "cannot write the override; it needs dynamodb:UpdateItem on the stack's tables";
         written.map(|()| moved).map_err(failed(what))
-    }
-
-    pub(super) fn check_has_schedule_table(&self, what: &str) -> Result<(), String> {
-        let why = format!(
-            "this stack has no SCHEDULE_TABLE, so it would ignore {what}: deploy this release, with its template.yaml"
-        );
-        self.backend.schedule.as_ref().map(drop).ok_or(why)
-    }
-
-    /// No function says its release, so this goes by what came in the same one.
-    fn knows_trials(&self) -> bool {
-        match self.hosting {
-            Hosting::Local => self.logs.is_some(),
-            Hosting::Aws { .. } => self.variables.get("KEEP_ERROR_BODY").is_some(),
-        }
     }
 
     fn check_is_supported(&self, change: &Change, now: &Overrides) -> Result<(), String> {
@@ -138,11 +122,6 @@ impl Deployment {
             Change::Plan(name, Some(_)) if now.plans.len() >= Plan::MAX_PLANS && !now.plans.contains_key(name) => {
                 Err(format!("a stack may have {} plans: remove one first", Plan::MAX_PLANS))
             }
-            Change::Admission(Some(Admission::Observe)) if !self.knows_trials() => {
-                Err("this stack would ignore a trial: deploy this release, with its template.yaml".into())
-            }
-            Change::Pause(..) => self.check_has_schedule_table("a pause"),
-            Change::Plan(..) => self.check_has_schedule_table("plans"),
             _ => Ok(()),
         }
     }
@@ -179,9 +158,7 @@ impl Deployment {
         let what =
             "the limit is set, but waiting events could not be woken, so it may take a minute";
         let pools = Queue::POOLS.map(|queue| async move {
-            let Some(schedule) = Schedule::of(&self.backend, queue, self.deadline()) else {
-                return Ok(());
-            };
+            let schedule = Schedule::of(&self.backend, queue, self.deadline());
             if schedule.some_standings().await?.iter().any(|it| it.joined_at.is_some()) {
                 self.backend.clock.sleep(FRESH_FOR).await;
                 Scheduler { schedule, workers, is_fair: self.settings.is_fair() }

@@ -52,7 +52,7 @@ impl Webhook {
 #[derive(Clone)]
 pub struct Client {
     transport: Arc<dyn Transport>,
-    base_url: String,
+    pub(super) base_url: String,
     variables: Variables,
 }
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::{Client, LogGroup, OperationError, failed};
 use crate::aws::Aws;
-use crate::config::{Resources, Settings, secret_variables};
+use crate::config::{Purpose, Resources, Settings, secret_variables};
 use crate::model::{Adapter, EventId, Timestamp};
 use crate::platform::{self, Delivery};
 use crate::ports::{Backend, CallError, Item, Queue, Variables};
@@ -30,8 +30,6 @@ pub struct Deployment {
     /// The stack's own, not the caller's.
     pub variables: Variables,
     pub settings: Arc<Settings>,
-    /// The settings that this release cannot read. Their defaults stand in.
-    pub unread_settings: Vec<String>,
     pub resources: Resources,
     pub aws: Aws,
     pub backend: Backend,
@@ -71,29 +69,20 @@ impl Deployment {
         variables: Variables,
         aws: Aws,
     ) -> Result<Self, OperationError> {
-        let loaded = Settings::load_leniently(&variables);
-        let (settings, resources, unread_settings) =
-            loaded.map_err(|it| OperationError::Invalid(it.to_string()))?;
+        let loaded = Settings::load(&variables, Purpose::Maintenance);
+        let (settings, resources) = loaded.map_err(|it| OperationError::Invalid(it.to_string()))?;
         Ok(Self {
             client: Client::new(&url, &variables)?,
             backend: Backend { attempt_timeout: REMOTE_ATTEMPT_TIMEOUT, ..aws.backend(&resources) },
             sqs: aws.sqs(),
             logs: None,
             settings: settings.into(),
-            unread_settings,
             url,
             hosting,
             variables,
             resources,
             aws,
         })
-    }
-
-    /// For a gate that is not at the stack's own URL, as behind a custom domain.
-    pub fn set_url(&mut self, url: &str) -> Result<(), OperationError> {
-        self.url = url.trim_end_matches('/').to_owned();
-        self.client = Client::new(&self.url, &self.variables)?;
-        Ok(())
     }
 
     /// Gets the stack's secrets, and gives their names. For any that it does not tell, those in

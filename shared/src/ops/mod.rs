@@ -15,6 +15,7 @@ mod plans;
 mod query;
 mod rates;
 mod recent;
+mod release;
 mod size;
 mod status;
 mod tenant_list;

@@ -64,7 +64,6 @@ impl Deployment {
 
     /// The name is kept even if that plan has been removed, when the tenant has the default's terms.
     pub async fn plan_of(&self, tenant: &Tenant) -> Result<PlanName, OperationError> {
-        self.check_has_schedule_table("plans").map_err(OperationError::Invalid)?;
         Ok(self.rule_of(tenant).await?.plan.unwrap_or_default())
     }
 
@@ -75,7 +74,6 @@ impl Deployment {
         tenants: &[Tenant],
         on_each: impl Fn(),
     ) -> Result<Assigned, OperationError> {
-        self.check_has_schedule_table("plans").map_err(OperationError::Invalid)?;
         tenants.iter().try_for_each(platform::check_tenant_id).map_err(OperationError::Invalid)?;
         let plans = self.plans().await?;
         if plans.iter().all(|it| it.name != plan) {

@@ -55,7 +55,7 @@ impl Deployment {
     }
 
     fn rates_if_any(&self, limits: &Limits) -> Option<Rates<'_>> {
-        given(limits).next().and(Rates::of(&self.backend, self.deadline()))
+        given(limits).next().map(|_| Rates::of(&self.backend, self.deadline()))
     }
 
     async fn rate_use(

@@ -95,8 +95,7 @@ impl Deployment {
         &self,
         assignments: Option<&Assignments>,
     ) -> Result<Status, OperationError> {
-        let queues =
-            self.resources.work_queues().into_iter().chain([Queue::Parked, Queue::DeadLetters]);
+        let queues = Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]);
         let depths =
             queues.map(|queue| async move { Ok((queue.to_string(), self.depth(queue).await?)) });
         let (shards, overrides, depths, activities) = futures::try_join!(
@@ -206,9 +205,7 @@ impl Deployment {
         if !self.settings.uses_permits() {
             return Ok(None);
         }
-        let pools = Queue::POOLS
-            .into_iter()
-            .filter_map(|it| Schedule::of(&self.backend, it, self.deadline()));
+        let pools = Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, self.deadline()));
         let reads = Vec::from_iter(
             pools.map(|pool| async move { futures::try_join!(pool.fleet(), pool.all_standings()) }),
         );

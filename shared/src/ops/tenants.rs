@@ -40,10 +40,10 @@ impl Assignments {
 impl Deployment {
     /// It scans the schedule table, which takes about 200 read units for 10,000 tenants.
     pub async fn assignments(&self) -> Result<Assignments, OperationError> {
-        let has_rules = self.overrides_item().await?.has_stored_rules;
-        let Some(table) = self.resources.schedule_table.as_ref().filter(|_| has_rules) else {
+        if !self.overrides_item().await?.has_stored_rules {
             return Ok(Assignments::default());
-        };
+        }
+        let table = &self.resources.schedule_table;
         let scan =
             self.aws.dynamodb().scan().table_name(table).filter_expression(rules::HAS_A_PLAN);
         let items =

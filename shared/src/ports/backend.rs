@@ -19,8 +19,7 @@ pub const MAX_WRITE_DELAY: Duration = Duration::from_secs(6 * 60);
 pub struct Backend {
     pub counters: Arc<dyn Table>,
     pub events: Arc<dyn Table>,
-    /// None in a stack whose template does not have it.
-    pub schedule: Option<Arc<dyn SortedTable>>,
+    pub schedule: Arc<dyn SortedTable>,
     pub queues: Arc<dyn Queues>,
     pub clock: Arc<dyn Clock>,
     pub random: Arc<dyn Random>,

@@ -42,8 +42,8 @@ impl Queue {
     /// more, a message whose worker cannot start would outlast its queue's retention.
     pub const MAX_RECEIVES: u32 = 500;
 
-    /// The same, in a stack that has no schedule table, and so no waits and no pauses.
-    pub const LEAST_MAX_RECEIVES: u32 = 100;
+    /// However long a message waits for its turn, it has a fifth of them left for what goes wrong.
+    pub const RECEIVES_FOR_FAILURES: u32 = Self::MAX_RECEIVES / 5;
 
     /// How long a receive waits. A receive that does not wait can miss messages that are there.
     pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);

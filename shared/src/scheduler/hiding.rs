@@ -16,7 +16,7 @@ const SPREAD: Duration = Duration::from_secs(30);
 /// Each return uses a receive. Past the first of these, they are spaced out to last the ticket,
 /// and those past the second are left for failures.
 const QUICK_RECEIVES: u32 = Queue::MAX_RECEIVES - 150;
-const WAITING_RECEIVES: u32 = Queue::MAX_RECEIVES - Queue::LEAST_MAX_RECEIVES;
+const WAITING_RECEIVES: u32 = Queue::MAX_RECEIVES - Queue::RECEIVES_FOR_FAILURES;
 
 /// When to come back after wanting to `wait`: soon enough to be dead-lettered on time, and seldom
 /// enough that SQS does not do it first.

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::model::{Envelope, Timestamp};
-use crate::ports::{Backend, CallError, SortedTable, Start, Write};
+use crate::ports::{Backend, CallError, Start, Write};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -20,7 +20,6 @@ const OVERTAKING: Duration = Duration::from_secs(5);
 /// As one message sees them.
 pub struct Bursts<'a> {
     backend: &'a Backend,
-    table: &'a dyn SortedTable,
     own: &'a Envelope,
     key: String,
     deadline: Timestamp,
@@ -31,7 +30,7 @@ impl<'a> Bursts<'a> {
     pub fn of(backend: &'a Backend, own: &'a Envelope, deadline: Timestamp) -> Option<Self> {
         own.skippable_time()?;
         let key = format!("burst#{}", own.event.conversation.as_ref()?);
-        Some(Self { backend, table: backend.schedule.as_deref()?, own, key, deadline })
+        Some(Self { backend, own, key, deadline })
     }
 
     /// Only for a message that is on the queue, or the text of a rejected delivery would be run.
@@ -64,14 +63,17 @@ impl<'a> Bursts<'a> {
     }
 
     async fn read(&self, from: Start<'_>, most: usize) -> Result<Vec<Envelope>, CallError> {
-        let query = || self.table.query(&self.key, from, most);
+        let query = || self.backend.schedule.query(&self.key, from, most);
         let items = self.backend.retry_until(self.deadline, query).await?.items;
         Ok(items.iter().filter_map(|it| Envelope::decode(it.text("envelope")?).ok()).collect())
     }
 
     async fn write(&self, write: Write) -> Result<(), CallError> {
         let write = write.at(&sort_key(self.own.admitted_at, &self.own.ticket.to_string()));
-        self.backend.retry_until(self.deadline, || self.table.write(&write)).await.map(drop)
+        self.backend
+            .retry_until(self.deadline, || self.backend.schedule.write(&write))
+            .await
+            .map(drop)
     }
 }
 

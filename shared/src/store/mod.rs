@@ -21,7 +21,7 @@ pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
 pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};
 pub use notices::{NoticeMark, take_quota};
 pub use overrides::{Change, Overrides};
-pub use probe::{PROBE_MEMBER, PROBES_HEADER, Probe, TargetFindings};
+pub use probe::{PROBE_MEMBER, Probe, TargetFindings};
 pub use rates::{Rates, Spending, Usage};
 pub use record::{Lease, Record, Setback};
 pub use reports::{ReportingRun, Reports, RunState};

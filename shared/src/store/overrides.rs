@@ -1,7 +1,8 @@
 //! Live overrides of the limits. Those for the whole fleet, and the plans, are one item in the
 //! counters table, which has no TTL and whose clean-up deletes only tenants' counters.
 //!
-//! Those for one tenant are [`rules`]. A stack with no schedule table keeps them in this item too.
+//! Those for one tenant are [`rules`]. This item can hold a tenant's limit or block too: an
+//! earlier release stored them here, and a block comes here while the schedule table is failing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -55,11 +56,7 @@ type Edit = (String, Option<String>);
 impl Overrides {
     /// The one item, as the functions read it.
     pub async fn read(backend: &Backend, deadline: Timestamp) -> Result<Self, CallError> {
-        let mut overrides =
-            Self::of(&backend.retry_until(deadline, || backend.counters.get(KEY)).await?);
-        // A roll-back takes the table away, and leaves the mark.
-        overrides.has_stored_rules &= backend.schedule.is_some();
-        Ok(overrides)
+        Ok(Self::of(&backend.retry_until(deadline, || backend.counters.get(KEY)).await?))
     }
 
     /// Adds the tenants' limits, blocks and pauses that are in the schedule table.
@@ -204,9 +201,6 @@ async fn set_rule(
     deadline: Timestamp,
 ) -> Result<Vec<Edit>, CallError> {
     let entry = in_the_item(tenant, &field);
-    if backend.schedule.is_none() && entry.is_some() {
-        return Ok(Vec::from_iter(entry));
-    }
     let halfway = deadline - deadline.since(backend.now()) / 2;
     match (rules::set(backend, tenant, &field, halfway).await, field) {
         (Ok(()), _) => {

@@ -11,9 +11,6 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Finding, Ticket, Timestamp};
 use crate::ports::{Backend, CallError, Outgoing, Queue, Write};
 
-/// `/healthz` has this header if the functions know probes. Others would dead-letter one.
-pub const PROBES_HEADER: &str = "x-tidegate-probes";
-
 /// A signed body that has this member asks the ingress to try the table and the main queue.
 pub const PROBE_MEMBER: &str = "tidegate_probe";
 

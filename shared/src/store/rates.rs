@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::model::{EventId, Rate, Tag, Tenant, Timestamp};
-use crate::ports::{Backend, CallError, Consistency, Item, SortedTable, Write};
+use crate::ports::{Backend, CallError, Consistency, Item, Write};
 
 const KEY: &str = "rates";
 const FORMAT_VERSION: u32 = 1;
@@ -39,14 +39,12 @@ pub enum Spending {
 
 pub struct Rates<'a> {
     backend: &'a Backend,
-    table: &'a dyn SortedTable,
     deadline: Timestamp,
 }
 
 impl<'a> Rates<'a> {
-    /// None if the stack has no schedule table.
-    pub fn of(backend: &'a Backend, deadline: Timestamp) -> Option<Self> {
-        Some(Self { backend, table: backend.schedule.as_deref()?, deadline })
+    pub fn of(backend: &'a Backend, deadline: Timestamp) -> Self {
+        Self { backend, deadline }
     }
 
     pub async fn spend(
@@ -76,7 +74,8 @@ impl<'a> Rates<'a> {
 
         let mut write = &count;
         for _ in 0..TRIES {
-            let written = self.backend.retry_until(self.deadline, || self.table.write(write));
+            let written =
+                self.backend.retry_until(self.deadline, || self.backend.schedule.write(write));
             let item = written.await?.into_item();
             match Usage::read(&item).filter(|it| it.since > closed) {
                 None => write = &open,
@@ -93,12 +92,12 @@ impl<'a> Rates<'a> {
     /// Its last window's, which may have closed.
     pub async fn usage(&self, tenant: &Tenant) -> Result<Option<Usage>, CallError> {
         let sort = tenant.to_string();
-        let get = || self.table.get(KEY, &sort, Consistency::Strong);
+        let get = || self.backend.schedule.get(KEY, &sort, Consistency::Strong);
         Ok(Usage::read(&self.backend.retry_until(self.deadline, get).await?))
     }
 
     pub async fn all(&self) -> Result<Vec<(Tenant, Usage)>, CallError> {
-        let items = self.backend.query_all(self.table, KEY, self.deadline).await?;
+        let items = self.backend.query_all(&*self.backend.schedule, KEY, self.deadline).await?;
         let read = |item: &Item| item.sort_key().parse().ok().zip(Usage::read(item));
         Ok(items.iter().filter_map(read).collect())
     }

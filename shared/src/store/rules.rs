@@ -4,7 +4,7 @@
 //! the few limits, blocks and pauses without reading them all, those are copied to one partition.
 
 use crate::model::{PlanName, Rule, Tenant, Timestamp};
-use crate::ports::{Backend, CallError, Consistency, Item, SortedTable, Write};
+use crate::ports::{Backend, CallError, Consistency, Item, Write};
 
 const FORMAT_VERSION: u32 = 1;
 const SORT_KEY: &str = "rule";
@@ -32,8 +32,8 @@ pub async fn read(
     tenant: &Tenant,
     deadline: Timestamp,
 ) -> Result<Rule, CallError> {
-    let (table, key) = (table(backend)?, key(tenant));
-    let get = || table.get(&key, SORT_KEY, Consistency::Eventual);
+    let key = key(tenant);
+    let get = || backend.schedule.get(&key, SORT_KEY, Consistency::Eventual);
     Ok(rule(&backend.retry_until(deadline, get).await?))
 }
 
@@ -42,7 +42,7 @@ pub async fn exceptions(
     backend: &Backend,
     deadline: Timestamp,
 ) -> Result<Vec<(Tenant, Rule)>, CallError> {
-    let items = backend.query_all(table(backend)?, EXCEPTIONS, deadline).await?;
+    let items = backend.query_all(&*backend.schedule, EXCEPTIONS, deadline).await?;
     Ok(items.iter().filter_map(of_item).collect())
 }
 
@@ -66,7 +66,7 @@ pub async fn set(
     if !matches!(field, Field::Plan(_)) {
         places.push((EXCEPTIONS.to_owned(), tenant.lowercased().to_string()));
     }
-    let table = table(backend)?;
+
     for (key, sort) in &places {
         let write = match &value {
             Some(value) => {
@@ -77,10 +77,11 @@ pub async fn set(
             None => Write::update(key, format!("SET v = :v REMOVE {name}")),
         };
         let write = write.at(sort).value(":v", FORMAT_VERSION);
-        let item = backend.retry_until(deadline, || table.write(&write)).await?.into_item();
+        let item =
+            backend.retry_until(deadline, || backend.schedule.write(&write)).await?.into_item();
         if rule(&item) == Rule::default() {
             let delete = Write::delete(key).at(sort).only_if(IS_EMPTY);
-            backend.retry_until(deadline, || table.write(&delete)).await?;
+            backend.retry_until(deadline, || backend.schedule.write(&delete)).await?;
         }
     }
     Ok(())
@@ -97,8 +98,4 @@ fn rule(item: &Item) -> Rule {
 
 fn key(tenant: &Tenant) -> String {
     format!("rule#{}", tenant.lowercased())
-}
-
-fn table(backend: &Backend) -> Result<&dyn SortedTable, CallError> {
-    backend.schedule.as_deref().ok_or_else(|| CallError::Failed("SCHEDULE_TABLE is not set".into()))
 }

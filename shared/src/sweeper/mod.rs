@@ -62,9 +62,7 @@ impl Sweeper {
         deadline: Timestamp,
     ) -> Result<Option<ScheduleSweep>, CallError> {
         let mut found = ScheduleSweep::default();
-        for schedule in
-            Queue::POOLS.into_iter().filter_map(|it| Schedule::of(&self.backend, it, deadline))
-        {
+        for schedule in Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, deadline)) {
             let workers = self.unparker.gate.limits.in_force(deadline).await?.workers;
             let scheduler = Scheduler { schedule, workers, is_fair: self.settings.is_fair() };
             scheduler.sweep(&mut found).await?;

@@ -16,8 +16,8 @@ use tracing::{error, info, warn};
 
 use crate::model::{
     Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, EventId, Occasion, Outcome,
-    Refusal, ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket, Timestamp,
-    Unreadable, millis, truncate_error,
+    RELEASE, Refusal, ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket,
+    Timestamp, Unreadable, millis, truncate_error,
 };
 use crate::ports::Queue;
 
@@ -278,6 +278,10 @@ pub fn sweep_ended(sweep: &Sweep) {
         ]);
     }
     measured(metrics, || info!(swept, unparked, in_flight, excess, limit, oldest_seconds, "sweep"));
+}
+
+pub fn started(function: &str) {
+    info!(function, release = RELEASE, "started");
 }
 
 pub fn setting_warning(SettingWarning { setting, why }: &SettingWarning) {

@@ -21,7 +21,7 @@ impl Worker {
     /// For trouble that spends no attempt, such as DynamoDB's. Each try still uses a receive, and
     /// those must outlast the ticket, or SQS would dead-letter live work.
     pub(super) fn delay_after_outage(&self, receives: u32) -> Duration {
-        let outlasts_ticket = self.settings.detach_timeout / (Queue::LEAST_MAX_RECEIVES / 2);
+        let outlasts_ticket = self.settings.detach_timeout / (Queue::RECEIVES_FOR_FAILURES / 2);
         let first = FIRST_AFTER_OUTAGE.min(self.settings.retry_backoff);
         self.doubling(receives, first, LONGEST_AFTER_OUTAGE.max(outlasts_ticket))
     }

@@ -57,10 +57,12 @@ impl Job<'_> {
     /// None if the tenant has no rate.
     async fn spend_rate(&self) -> Result<Option<Spending>, CallError> {
         let (event, deadline) = (&self.envelope.event, self.call_deadline());
-        let Some(rates) = Rates::of(&self.worker.backend, deadline) else { return Ok(None) };
         let (_, terms) = self.worker.limits().for_tenant(&event.tenant, deadline).await?;
         let Some(rate) = terms.rate else { return Ok(None) };
-        rates.spend(&event.tenant, &event.id, rate).await.map(Some)
+        Rates::of(&self.worker.backend, deadline)
+            .spend(&event.tenant, &event.id, rate)
+            .await
+            .map(Some)
     }
 
     /// A person's message lets bots go on, whether or not it runs.

@@ -85,13 +85,13 @@ impl<'a> Job<'a> {
         Ok(Leave::Permitted(scheduler, permit, terms))
     }
 
-    /// With the tenant's terms. None for a stop or a notice, and in a stack with no schedule table.
+    /// With the tenant's terms. None for a stop or a notice.
     async fn scheduler(&self) -> Result<Option<(Scheduler<'a>, Terms)>, CallError> {
         let (worker, event) = (self.worker, &self.envelope.event);
-        let schedule = Schedule::of(&worker.backend, self.queue, self.call_deadline());
-        let Some(schedule) = schedule.filter(|_| !event.is_outside_the_limits()) else {
+        if event.is_outside_the_limits() {
             return Ok(None);
-        };
+        }
+        let schedule = Schedule::of(&worker.backend, self.queue, self.call_deadline());
         let (limits, terms) = worker.limits().for_tenant(&event.tenant, schedule.deadline).await?;
         Ok(Some((
             Scheduler { schedule, workers: limits.workers, is_fair: worker.settings.is_fair() },

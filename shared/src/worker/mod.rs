@@ -1,4 +1,4 @@
-//! One invocation of the worker: a batch of messages, under FIFO's rules.
+//! One invocation of the worker: one message, and what becomes of it.
 
 mod backoff;
 mod budgets;
@@ -14,7 +14,6 @@ mod retry;
 mod strategy;
 mod turn;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,12 +41,14 @@ pub struct Worker {
     gate: Gate,
 }
 
-#[derive(Debug, Default)]
-pub struct Report {
-    /// The ids of the messages that must stay on the queue. Lambda deletes the rest.
-    pub kept: Vec<String>,
+/// What an invocation tells Lambda.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    Delete,
+    /// The message must stay on the queue.
+    Keep,
     /// A handler in this process timed out. Tasks it spawned may live on, so the process must die.
-    pub must_exit: bool,
+    KeepAndExit,
 }
 
 /// What becomes of a message.
@@ -73,40 +74,27 @@ impl Worker {
     }
 
     /// `deadline` is when Lambda will kill the invocation.
-    pub async fn invoke(&self, queue: Queue, batch: &[Received], deadline: Timestamp) -> Report {
-        // A run started late would be cut short, and lose an attempt to no fault of its own.
-        let last_start = deadline - deadline.since(self.backend.now()) / 2;
-        let mut report = Report::default();
-        let mut waiting_groups = HashMap::new();
-        for (position, message) in batch.iter().enumerate() {
-            let now = self.backend.now();
-            let next = match waiting_groups.get(&message.group) {
-                Some(time) => Next::ReturnAt(*time),
-                None if position > 0 && (report.must_exit || now > last_start) => {
-                    Next::ReturnAt(now)
-                }
-                None => self.process(queue, message, deadline).await,
-            };
-            report.must_exit |= matches!(next, Next::Abandon(_));
-            if matches!(next, Next::Hidden) {
-                // While it is hidden it holds its group back, and when it is woken nothing else must.
-                waiting_groups.insert(&message.group, now);
-                report.kept.push(message.id.clone());
-            }
-            if let Next::ReturnAt(time) | Next::Abandon(time) = next {
-                waiting_groups.insert(&message.group, time);
-                report.kept.push(message.id.clone());
-                // If this fails, the message returns when the queue's visibility timeout ends.
-                let shown = self.backend.set_visible_at(
-                    queue,
-                    &message.receipt,
-                    time,
-                    self.call_deadline(deadline),
-                );
-                _ = shown.await.inspect_err(|it| telemetry::step_failed("set visibility", it));
-            }
-        }
-        report
+    pub async fn invoke(
+        &self,
+        queue: Queue,
+        message: &Received,
+        deadline: Timestamp,
+    ) -> Disposition {
+        let (time, disposition) = match self.process(queue, message, deadline).await {
+            Next::Delete => return Disposition::Delete,
+            Next::Hidden => return Disposition::Keep,
+            Next::ReturnAt(time) => (time, Disposition::Keep),
+            Next::Abandon(time) => (time, Disposition::KeepAndExit),
+        };
+        // If this fails, the message returns when the queue's visibility timeout ends.
+        let shown = self.backend.set_visible_at(
+            queue,
+            &message.receipt,
+            time,
+            self.call_deadline(deadline),
+        );
+        _ = shown.await.inspect_err(|it| telemetry::step_failed("set visibility", it));
+        disposition
     }
 
     async fn process(&self, queue: Queue, message: &Received, deadline: Timestamp) -> Next {

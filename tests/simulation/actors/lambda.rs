@@ -7,7 +7,9 @@ use futures::channel::mpsc;
 use futures::future::{FutureExt, pending};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tidegate::Bot;
-use tidegate::internal::local::{Aws, Dispatcher, Sweeper, Transports, Variables, Worker};
+use tidegate::internal::local::{
+    Aws, Dispatcher, Disposition, Sweeper, Transports, Variables, Worker,
+};
 use tidegate::internal::ops::Limits;
 use tidegate::internal::ports::{Backend, Envelope, Queue, Received};
 
@@ -42,8 +44,7 @@ impl Stage {
                 self.settings().worker_invocations
             };
             let (now, timeout) = (self.world.now(), self.settings().worker_timeout);
-            let most =
-                if invocations.len() < workers as usize { self.scenario.batch_size } else { 0 };
+            let most = if invocations.len() < workers as usize { 1 } else { 0 };
             let batch = self.world.lock().queue(queue).receive(most, timeout, now);
             if !batch.is_empty() {
                 invocations.push(self.invoke(queue, batch));
@@ -78,16 +79,18 @@ impl Stage {
                 processes[*current].batch =
                     batch.iter().map(|it| Envelope::decode(&it.body).unwrap().ticket).collect();
             }
-            worker.invoke(queue, &batch, backend.now() + settings.worker_timeout).await
+            worker.invoke(queue, &batch[0], backend.now() + settings.worker_timeout).await
         };
         let began = self.world.now();
         let (_, report) = self.world.process("worker", settings.worker_timeout, invocation).await;
         let billed = self.world.now().since(began).as_millis() as u64;
         *self.world.lock().ending.tally.entry("worker milliseconds".into()).or_default() += billed;
         // A tainted process exits without a word, so its whole batch comes back.
-        let Some(report) = report.filter(|report| !report.must_exit) else { return };
+        if report != Some(Disposition::Delete) {
+            return;
+        }
         let mut world = self.world.lock();
-        for message in batch.iter().filter(|message| !report.kept.contains(&message.id)) {
+        for message in &batch {
             let ticket = Envelope::decode(&message.body).unwrap().ticket;
             world.hold(|promises, now| promises.work_ended(ticket, now));
             if world.fault(CallKind::Acknowledge, &[]).is_some() {
@@ -105,12 +108,7 @@ impl Stage {
             (world.fault(CallKind::Poll, &[]), world.now, message.receipt.clone());
         let envelope = || Envelope::decode(&message.body).unwrap();
         world.count("received");
-        let most = if self.scenario.has_schedule_table {
-            Queue::MAX_RECEIVES
-        } else {
-            Queue::LEAST_MAX_RECEIVES
-        };
-        if message.receives > most {
+        if message.receives > Queue::MAX_RECEIVES {
             world.hold(|promises, now| promises.receives_ran_out(&envelope(), now));
             fault = Some(Fault::Redrive);
         }

@@ -224,7 +224,7 @@ impl Stage {
     /// A backend with a clock of its own.
     fn machine(&self) -> Backend {
         let skew = self.scenario.skew_ms * self.world.lock().random.i64(-1..=1);
-        ports::backend(&self.world, skew, self.scenario.has_schedule_table)
+        ports::backend(&self.world, skew)
     }
 
     fn any_ingress(&self) -> Arc<Ingress> {

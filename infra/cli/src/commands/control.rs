@@ -137,7 +137,7 @@ pub fn announce(changed: &Changed, done: &str) {
 pub fn tell_of_moved_rules(count: usize) {
     if count > 0 {
         tell(format_args!(
-            "{count} tenants' limits and blocks were moved into the schedule table. They hold as before, but a release without that table would not see them."
+            "{count} tenants' limits and blocks were moved into the schedule table. They hold as before."
         ));
     }
 }

@@ -23,9 +23,9 @@ use tidegate::internal::local::Variables;
 use tidegate::internal::ops::{Admission, Change, Deployment};
 use tidegate::{Bot, Tenant};
 
-use crate::discovery::{self, CloudFormation};
+use crate::discovery::{self, CloudFormation, Found};
 use crate::load::Load;
-use crate::output::{Format, plain, tell};
+use crate::output::{Format, tell};
 use crate::{Stack, StackBuilder};
 
 /// Not 3000, where a Bolt app behind the gate is likely to be.
@@ -120,23 +120,23 @@ impl StackChoice {
 
     /// A local stack has no CloudFormation stack.
     async fn find_with_its_stack(&self) -> Result<(Deployment, Option<CloudFormation>)> {
-        let (mut deployment, stack) = match &self.stack {
+        let found = self.locate().await?;
+        // First, since a stack of another release may have settings that this one cannot read.
+        found.check_release().await?;
+        found.open()
+    }
+
+    async fn locate(&self) -> Result<Found> {
+        let mut found = match &self.stack {
             Some(name) => {
-                let (profile, region) = (self.profile.as_deref(), self.region.as_deref());
-                let (deployment, stack) = discovery::on_aws(name, profile, region).await?;
-                (deployment, Some(stack))
+                discovery::on_aws(name, self.profile.as_deref(), self.region.as_deref()).await?
             }
-            None => (discovery::local(self.local.unwrap_or(DEFAULT_PORT)).await?, None),
+            None => discovery::local(self.local.unwrap_or(DEFAULT_PORT)).await?,
         };
         if let Some(url) = &self.url {
-            deployment.set_url(url.as_str())?;
+            found.url = url.as_str().trim_end_matches('/').to_owned();
         }
-        for mistake in deployment.unread_settings.iter().map(|it| plain(it)) {
-            tell(format_args!(
-                "warning: this release of the CLI cannot read {mistake}. It takes the default."
-            ));
-        }
-        Ok((deployment, stack))
+        Ok(found)
     }
 }
 

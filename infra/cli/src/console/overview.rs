@@ -58,7 +58,6 @@ fn overview(console: &Console, seen: &Seen, span: Duration) -> Value {
         "logs": seen.logs,
         "fleet": seen.status.as_ref().map(fleet),
         "longest_wait_ms": deployment.settings.longest_wait().as_millis() as u64,
-        "has_schedule_table": deployment.backend.schedule.is_some(),
         "plans": seen.status.as_ref().map(Status::plans).unwrap_or_default(),
         "outcomes": EventFilter::OUTCOMES,
         "samples": samples(seen, from),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidegate::internal::local::{Settings, Worker, step_failed};
+use tidegate::internal::local::{Disposition, Settings, Worker, step_failed};
 use tidegate::internal::ops::Limits;
 use tidegate::internal::ports::{Backend, Queue, Received};
 use tokio::task::JoinSet;
@@ -30,7 +30,7 @@ impl Poller {
             if running.len() >= concurrency {
                 running.join_next().await;
             }
-            // The engine gives one message of a group at a time, so each is a batch of its own.
+            // The engine gives one message of a group at a time, so they can all run at once.
             let most = Queue::BATCH_SIZE.min(concurrency - running.len());
             match self.backend.queues.receive(self.queue, most, self.settings.worker_timeout).await
             {
@@ -47,9 +47,8 @@ impl Poller {
 
     async fn invoke(self, message: Received) {
         let deadline = self.backend.now() + self.settings.worker_timeout;
-        let invocation = self.worker.invoke(self.queue, std::slice::from_ref(&message), deadline);
-        let report = self.backend.clock.until(deadline, invocation).await;
-        if report.is_some_and(|report| report.kept.is_empty())
+        let invocation = self.worker.invoke(self.queue, &message, deadline);
+        if self.backend.clock.until(deadline, invocation).await == Some(Disposition::Delete)
             && let Err(error) = self.backend.queues.delete(self.queue, &message.receipt).await
         {
             step_failed("delete", &error);

@@ -44,22 +44,39 @@ pub fn start(rig: &Rig, aws: &App, words: &str, credentials: Variables<'_>) -> P
 }
 
 #[tokio::test]
-async fn a_stack_with_settings_that_this_cli_does_not_know_can_still_be_operated() {
-    let rig = Rig::start(&[]).await;
-    let aws =
-        describing(&rig, &[("STRATEGY", "telepathy"), ("MAX_ATTEMPTS", "500"), ("BRAND_NEW", "1")])
-            .await;
-    let doctor = run(&rig, &aws, "doctor", &KEYS).await;
-    doctor.assert_fails_saying("2 of the checks failed");
-    for words in ["status", "dlq list", "close"] {
-        let ran = run(&rig, &aws, words, &KEYS).await;
-        assert!(
-            ran.success && ran.stderr.contains("cannot read STRATEGY"),
-            "{words}: {}",
-            ran.stderr
-        );
+async fn a_stack_of_another_release_is_refused_before_its_settings_are_read() {
+    let rig = Rig::ingress_only(&[]).await;
+    let aws = describing(&rig, &[("STRATEGY", "telepathy")]).await;
+    let later = App::start(|_| Reply::status(200).header("x-tidegate-release", "9.0.0")).await;
+    let earlier = App::start(|_| Reply::status(200)).await;
+    for (gate, theirs) in [(later, "release 9.0.0"), (earlier, "a release from before 0.2.0")] {
+        for words in ["status", "dlq list", "doctor", "close"] {
+            let ran = run(&rig, &aws, &format!("{words} --url {}", gate.url), &KEYS).await;
+            let ours = env!("CARGO_PKG_VERSION");
+            ran.assert_fails_saying(&format!("runs {theirs}, and this CLI is release {ours}"));
+            ran.assert_fails_saying("Use the CLI of the stack's release, or deploy this one");
+        }
     }
+    assert_eq!(rig.deployment().overrides().await.unwrap().admission, None);
+}
+
+#[tokio::test]
+async fn a_stack_whose_ingress_is_down_can_still_be_closed() {
+    let rig = Rig::ingress_only(&[]).await;
+    let (aws, gate) = (describing(&rig, &[]).await, App::start(|_| Reply::status(503)).await);
+    let ran = run(&rig, &aws, &format!("close --url {}", gate.url), &KEYS).await;
+    assert!(ran.success && ran.stderr.contains("healthz for its release"), "{}", ran.stderr);
     assert!(rig.deployment().overrides().await.unwrap().admission.is_some());
+}
+
+#[tokio::test]
+async fn a_stack_whose_settings_are_not_valid_is_refused_with_all_of_them_named() {
+    let rig = Rig::ingress_only(&[]).await;
+    let aws = describing(&rig, &[("STRATEGY", "telepathy"), ("MAX_ATTEMPTS", "500")]).await;
+    let ran = run(&rig, &aws, "status", &KEYS).await;
+    for part in ["correct its parameters", "STRATEGY:", "MAX_ATTEMPTS:"] {
+        ran.assert_fails_saying(part);
+    }
 }
 
 #[tokio::test]
@@ -76,13 +93,4 @@ async fn credentials_from_aws_login_are_used() {
             .unwrap()
             .contains("Credential=from-login/")
     );
-}
-
-#[tokio::test]
-async fn a_trial_is_refused_on_a_stack_that_would_ignore_it() {
-    let rig = Rig::ingress_only(&[]).await;
-    let (older, current) =
-        (describing(&rig, &[]).await, describing(&rig, &[("KEEP_ERROR_BODY", "false")]).await);
-    run(&rig, &older, "observe", &KEYS).await.assert_fails_saying("would ignore a trial");
-    assert_eq!(run(&rig, &current, "observe --json", &KEYS).await.json()["admission"], "observe");
 }

@@ -6,6 +6,7 @@ use aws_sdk_sqs::types::QueueAttributeName::VisibilityTimeout;
 use crate::config::{PlatformSettings, secret_variables};
 use crate::model::{Finding, Limits, NoticeMode};
 use crate::ops::Deployment;
+use crate::ports::Queue;
 
 /// The sweeper, and enough ingress instances for about 200 deliveries a second.
 const OTHER_FUNCTIONS: u32 = 11;
@@ -29,7 +30,7 @@ pub async fn worker_timeout(deployment: &Deployment, function: &str) -> Result<F
         actual == expected,
         "its timeout is {actual} s, and WORKER_TIMEOUT is {expected} s: set both with the WorkerTimeout parameter"
     );
-    for queue in deployment.resources.work_queues() {
+    for queue in Queue::WORK {
         let [visibility] = deployment.queue_numbers(queue, [VisibilityTimeout]).await?;
         ensure!(
             (actual..=2 * actual).contains(&visibility),

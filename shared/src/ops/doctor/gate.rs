@@ -11,7 +11,7 @@ use crate::model::{Adapter, Admission, Finding};
 use crate::ops::{Deployment, Webhook};
 use crate::platform::{self, Profile, TargetCheck, VariableNames};
 use crate::ports::Variables;
-use crate::store::{PROBE_MEMBER, PROBES_HEADER, Scope};
+use crate::store::{PROBE_MEMBER, Scope};
 
 /// Two of the sweeper's minutes, and one to spare.
 const SWEPT_WITHIN: Duration = Duration::from_secs(180);
@@ -112,21 +112,6 @@ pub async fn admission(deployment: &Deployment) -> Result<Finding> {
     } else {
         Finding::Good(notes.remove(0))
     })
-}
-
-/// A worker that does not know probes would dead-letter them.
-pub async fn knows_probes(deployment: &Deployment) -> Result<()> {
-    let answer = deployment.client.get("/healthz").await?;
-    let (url, status) = (&deployment.url, answer.status());
-    ensure!(
-        status.is_success(),
-        "{url}/healthz answered {status}. Look for a `fatal` line in the logs"
-    );
-    ensure!(
-        answer.headers().contains_key(PROBES_HEADER),
-        "the functions are older than this CLI, so nothing shows that events reach the app: deploy this release"
-    );
-    Ok(())
 }
 
 pub async fn ingress(deployment: &Deployment) -> Result<Finding> {

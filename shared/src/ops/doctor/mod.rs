@@ -48,12 +48,13 @@ impl Deployment {
             ));
         }
         checks.push(Check::new("admission", gate::admission(self).await));
-        match gate::knows_probes(self).await {
+        // A worker of another release might dead-letter a probe.
+        match self.client.check_release().await {
             Ok(()) => {
                 checks.push(Check::new("ingress", gate::ingress(self).await));
                 checks.extend(workers::probe_all(self).await);
             }
-            Err(error) => checks.push(Check::new("ingress", Err(error))),
+            Err(error) => checks.push(Check::new("ingress", Err(error.into()))),
         }
         checks
     }

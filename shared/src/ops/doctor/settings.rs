@@ -13,13 +13,9 @@ use crate::scheduler::headroom;
 const LEAST_MARGIN: Duration = Duration::from_secs(2);
 
 pub fn each(deployment: &Deployment) -> Vec<Finding> {
-    let unread = deployment
-        .unread_settings
-        .iter()
-        .map(|it| format!("{it}. Correct it, or use the CLI of the deployed release"));
     let warnings = deployment.settings.warnings(&deployment.variables);
     let failures =
-        Vec::from_iter(unread.chain(warnings.iter().map(ToString::to_string)).map(Finding::Failed));
+        Vec::from_iter(warnings.iter().map(|warning| Finding::Failed(warning.to_string())));
     if failures.is_empty() { vec![Finding::Good("none looks mistaken".into())] } else { failures }
 }
 

@@ -23,12 +23,10 @@ enum ProbeResult {
 }
 
 pub async fn probe_all(deployment: &Deployment) -> Vec<Check> {
-    let queues = deployment.resources.work_queues();
-    // The last of them is the one that nothing slow holds up.
-    let probe_of = |queue: &Queue| probe(deployment, *queue, Some(queue) == queues.last());
-    let probes = Vec::from_iter(queues.iter().map(probe_of));
+    // Nothing slow holds up the queue for stops.
+    let probes = Queue::WORK.map(|queue| probe(deployment, queue, queue == Queue::Stops));
     let (mut checks, mut targets) = (Vec::new(), TargetFindings::new());
-    for (queue, result) in queues.iter().zip(join_all(probes).await) {
+    for (queue, result) in Queue::WORK.iter().zip(join_all(probes).await) {
         let finding = result.map(|result| match result {
             ProbeResult::Report(findings) => {
                 targets.extend(findings);

@@ -96,7 +96,7 @@ impl Deployment {
         ticket: Ticket,
     ) -> Result<Option<usize>, OperationError> {
         for pool in Queue::POOLS {
-            let Some(schedule) = Schedule::of(&self.backend, pool, self.deadline()) else { break };
+            let schedule = Schedule::of(&self.backend, pool, self.deadline());
             let scheduler = Scheduler { schedule, workers, is_fair: self.settings.is_fair() };
             let line = schedule.line(scheduler.line_of(tenant, terms).0, PLACES_SEARCHED).await;
             let line = line.map_err(failed("cannot read the schedule table"))?;

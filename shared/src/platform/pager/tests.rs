@@ -20,7 +20,7 @@ use crate::ops::{Deployment, Hosting, Webhook};
 use crate::platform::{Secrets, verify};
 use crate::ports::{Queue, Transports, Variables};
 use crate::store::Change;
-use crate::worker::Worker;
+use crate::worker::{Disposition, Worker};
 
 const KEY: &str = "pager-test-key";
 
@@ -39,8 +39,7 @@ impl Stack {
         let transports = Transports::new(&variables).unwrap();
         let aws = Aws::from_variables(&variables, transports.aws).unwrap();
         let deployment = Deployment::new(String::new(), Hosting::Local, variables, aws).unwrap();
-        let Deployment { settings, aws, backend, unread_settings, .. } = &deployment;
-        assert_eq!(*unread_settings, [""; 0]);
+        let Deployment { settings, aws, backend, .. } = &deployment;
         let dispatcher =
             Dispatcher::new(bot, settings, transports.outbound, aws, backend.clock.clone());
         Self { deployment, dispatcher: dispatcher.into(), _engines: engines }
@@ -73,8 +72,8 @@ impl Stack {
         while self.deployment.depth(Queue::Main).await.unwrap().total() > 0 {
             let batch =
                 backend.queues.receive(Queue::Main, 1, Duration::from_secs(60)).await.unwrap();
-            let report = worker.invoke(Queue::Main, &batch, self.deployment.deadline()).await;
-            assert_eq!((batch.len(), report.kept.len()), (1, 0));
+            let invocation = worker.invoke(Queue::Main, &batch[0], self.deployment.deadline());
+            assert_eq!(invocation.await, Disposition::Delete);
             backend.queues.delete(Queue::Main, &batch[0].receipt).await.unwrap();
         }
         assert_eq!(self.deployment.status().await.unwrap().in_flight, 0);

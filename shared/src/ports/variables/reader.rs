@@ -20,7 +20,7 @@ pub struct Reader<'a> {
     pub variables: &'a Variables,
     pub names_read: BTreeSet<String>,
     unparsed: BTreeSet<String>,
-    pub mistakes: Vec<String>,
+    mistakes: Vec<String>,
 }
 
 impl<'a> Reader<'a> {

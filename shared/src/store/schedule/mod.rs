@@ -16,9 +16,7 @@ pub use standings::Standing;
 use windows::StoredWindow;
 
 use crate::model::Timestamp;
-use crate::ports::{
-    Backend, CallError, Consistency, Item, Page, Queue, SortedTable, Start, Write, Written,
-};
+use crate::ports::{Backend, CallError, Consistency, Item, Page, Queue, Start, Write, Written};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -28,13 +26,11 @@ pub struct Schedule<'a> {
     pub backend: &'a Backend,
     pub queue: Queue,
     pub deadline: Timestamp,
-    table: &'a dyn SortedTable,
 }
 
 impl<'a> Schedule<'a> {
-    /// None if the stack has no schedule table.
-    pub fn of(backend: &'a Backend, queue: Queue, deadline: Timestamp) -> Option<Self> {
-        Some(Self { backend, queue, deadline, table: backend.schedule.as_deref()? })
+    pub fn of(backend: &'a Backend, queue: Queue, deadline: Timestamp) -> Self {
+        Self { backend, queue, deadline }
     }
 
     pub fn until(self, deadline: Timestamp) -> Self {
@@ -42,20 +38,24 @@ impl<'a> Schedule<'a> {
     }
 
     async fn write(&self, write: Write) -> Result<Written, CallError> {
-        self.backend.retry_until(self.deadline, || self.table.write(&write)).await
+        self.backend.retry_until(self.deadline, || self.backend.schedule.write(&write)).await
     }
 
     async fn get(&self, key: &str, sort: &str) -> Result<Item, CallError> {
         self.backend
-            .retry_until(self.deadline, || self.table.get(key, sort, Consistency::Strong))
+            .retry_until(self.deadline, || {
+                self.backend.schedule.get(key, sort, Consistency::Strong)
+            })
             .await
     }
 
     async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError> {
-        self.backend.retry_until(self.deadline, || self.table.query(key, from, most)).await
+        self.backend
+            .retry_until(self.deadline, || self.backend.schedule.query(key, from, most))
+            .await
     }
 
     async fn query_all(&self, key: &str) -> Result<Vec<Item>, CallError> {
-        self.backend.query_all(self.table, key, self.deadline).await
+        self.backend.query_all(&*self.backend.schedule, key, self.deadline).await
     }
 }

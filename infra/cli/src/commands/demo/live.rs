@@ -42,7 +42,7 @@ pub async fn run(options: console::Options, format: Format) -> Result<()> {
     let logs = stack.engines().logs.clone();
     tracing::subscriber::set_global_default(json_lines(move |line| logs.push(line)))?;
     let port = stack.url().rsplit(':').next().unwrap_or_default().parse()?;
-    let deployment = discovery::local(port).await?;
+    let (deployment, _) = discovery::local(port).await?.open()?;
     let plan = Plan { weight: Some(4), ..Plan::default() };
     let name: PlanName = "pro".parse().map_err(anyhow::Error::msg)?;
     deployment.change(Change::Plan(name.clone(), Some(plan))).await?;

@@ -69,7 +69,8 @@ pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Resu
     let changed = deploy(name, chosen, &options).await?;
 
     let chosen = StackChoice { stack: Some(name.into()), ..chosen.clone() };
-    let mut deployment = chosen.find().await?;
+    // The release is one of the checks, so that a mismatch is reported with the URLs.
+    let (mut deployment, _) = chosen.locate().await?.open()?;
     let checks = examine(&mut deployment, changed).await;
     let [slack_url, linear_url] = ["slack", "linear"].map(|it| format!("{}/{it}", deployment.url));
     let doctor = doctor::Report { checks };

@@ -82,7 +82,7 @@ function drawFrame() {
   byId("stack-name").textContent = overview.name;
   byId("stack-kind").textContent = overview.is_local ? "On this machine" : "On AWS";
   byId("letter-count").textContent = fleet?.dead_letters ? number(fleet.dead_letters) : "";
-  Object.assign(byId("pause"), { textContent: fleet?.paused ? "Resume all" : "Pause all", hidden: !overview.has_schedule_table });
+  byId("pause").textContent = fleet?.paused ? "Resume all" : "Pause all";
 }
 
 function route() {

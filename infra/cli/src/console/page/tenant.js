@@ -62,7 +62,7 @@ function actions(row, overview) {
   // Rows change places as the figures do, so a click can land on another tenant's button.
   const act = () => change(`${tenant} is ${done}.`, [{ change: "pause", tenant, to: !paused }]);
   const toggle = () => ask({ title: `${verb} ${tenant}?`, verb, act }, element("p", {}, effect));
-  return [overview.has_schedule_table && action("pause", verb, toggle), " ", action("edit", "Edit", () => edit(row, overview))];
+  return [action("pause", verb, toggle), " ", action("edit", "Edit", () => edit(row, overview))];
 }
 
 /**
@@ -70,7 +70,7 @@ function actions(row, overview) {
  * @param {Overview} overview
  */
 function edit(row, overview) {
-  const [{ tenant }, { plans, has_schedule_table }] = [row, overview];
+  const [{ tenant }, { plans }] = [row, overview];
   const names = new Set([...plans.map((it) => it.name), row.plan]);
   const [plan, limit] = [choice([...names].map((name) => [name, name]), row.plan), limitInput(row.own_limit)];
   const [paused, blocked] = [row.paused, row.blocked].map((checked) => element("input", { type: "checkbox", checked }));
@@ -86,9 +86,9 @@ function edit(row, overview) {
   const leave = (/** @type {Event} */ event) => /** @type {Element} */ (event.target).closest("dialog")?.close();
   ask(
     { title: tenant, verb: "Save", act },
-    has_schedule_table && field("Plan", plan, "Plans are made with tidegate plan set."),
+    field("Plan", plan, "Plans are made with tidegate plan set."),
     field("Limit", limit, "The most that it may have in flight. If this is empty, its plan and the settings decide."),
-    has_schedule_table && toggle("Paused", paused, pauseEffect(overview)),
+    toggle("Paused", paused, pauseEffect(overview)),
     toggle("Blocked", blocked, "Its new and parked events are discarded. They are not kept."),
     element("a", { href: `#events?tenant=${encodeURIComponent(tenant)}`, onclick: leave }, "Show its events"),
   );

@@ -69,7 +69,6 @@ interface Overview {
   logs: Freshness;
   fleet: Fleet | null;
   longest_wait_ms: number;
-  has_schedule_table: boolean;
   plans: { name: string; weight: number; running: number | null; backlog: number | null }[];
   outcomes: string[];
   samples: Sample[];
