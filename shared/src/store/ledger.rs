@@ -60,9 +60,9 @@ impl Ledger {
         deadline: Timestamp,
     ) -> Result<Claim, CallError> {
         if envelope.is_replay() {
+            // `ends_as` stays: the app has done the work, and only its message was dead-lettered.
             let earlier = [
                 "outcome",
-                "ends_as",
                 "finished_at",
                 "last_error",
                 "troubled_at",
@@ -126,7 +126,7 @@ impl Ledger {
             .value(":members", members.as_slice())
             .value(":run", lease.run);
         self.write_as_holder(&fix, deadline).await?;
-        (lease.members, lease.has_members) = (members, true);
+        lease.set_members_of_run(members);
         Ok(())
     }
 

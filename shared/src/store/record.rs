@@ -181,6 +181,10 @@ impl Lease {
         if self.has_members { &self.members } else { &[] }
     }
 
+    pub fn set_members_of_run(&mut self, members: Vec<Ticket>) {
+        (self.members, self.has_members) = (members, true);
+    }
+
     /// Whether none of the event's runs has come before this one.
     pub fn is_first(&self) -> bool {
         self.attempt == 1 && self.setback.is_none()

@@ -23,6 +23,8 @@ pub struct ReportingRun {
     /// None until a worker has hidden the message.
     pub receipt: Option<String>,
     pub report: Option<Report>,
+    /// The other messages of its burst.
+    pub members: Vec<Ticket>,
 }
 
 impl ReportingRun {
@@ -35,13 +37,16 @@ impl ReportingRun {
     pub(super) const CLOSING: &str = "REMOVE reporting_run, receipt";
 
     pub(super) fn read(item: &Item) -> Option<Self> {
+        let run = item.ticket("reporting_run").filter(|run| item.ticket("run_id") == Some(*run))?;
+        let has_members = item.ticket("members_run") == Some(run);
         Some(Self {
-            run: item.ticket("reporting_run").filter(|run| item.ticket("run_id") == Some(*run))?,
+            run,
             started_at: item.time("started_at")?,
             lease_until: item.time("lease_until")?,
             was_heard: item.time("renewed_until").is_some(),
             receipt: item.text("receipt").map(str::to_owned),
             report: report_in(item),
+            members: if has_members { item.tickets("members") } else { Vec::new() },
         })
     }
 
@@ -112,7 +117,7 @@ impl Reports<'_> {
 
     fn ending(self, report: &Report, condition: &str) -> Write {
         let Report { kind, at, error, retry_after } = report;
-        // A success is recorded as the outcome at once, where a replay and an older worker look.
+        // A success is recorded as the outcome at once, where a replay looks.
         let assignments = [
             Some("run_end = :end, run_ended_at = :at, last_error = :error"),
             retry_after.map(|_| "retry_after = :wait"),

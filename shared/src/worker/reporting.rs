@@ -1,6 +1,8 @@
 //! A run that reports back. One invocation hands it to the app and leaves its message hidden. The
 //! message comes back when the app has reported or fallen silent, and that invocation ends the run.
 
+use std::time::Duration;
+
 use super::Next;
 use super::burst::Burst;
 use super::job::{Job, Step};
@@ -92,11 +94,15 @@ impl Job<'_> {
         self.end_as_reported(lease, state, turn).await
     }
 
-    async fn end_as_reported(&self, lease: Lease, state: RunState, turn: &Turn) -> Step {
+    async fn end_as_reported(&self, mut lease: Lease, state: RunState, turn: &Turn) -> Step {
         let RunState::Underway(run) = state else { return Ok(self.look_again()) };
         let Some(Report { kind, at, error, retry_after }) = run.report else {
             return Ok(Next::Hidden);
         };
+        // A second receipt of the message may have read the record before the burst was gathered.
+        if !run.members.is_empty() {
+            lease.set_members_of_run(run.members);
+        }
         let end = match (kind, retry_after) {
             (ReportKind::Done, _) => RunEnd::Answered(Answer::empty()),
             (ReportKind::Unhandled, _) => RunEnd::NoListener,
@@ -146,7 +152,11 @@ impl Job<'_> {
             _ => ReportKind::Retry,
         };
         let error = truncate_error(&end.error().unwrap_or_default()).to_owned();
-        Report { error, ..Report::new(kind, self.now()) }
+        // A second receipt of the message may end the run from this alone, and must spend no attempt
+        // that the first would not.
+        let is_apps_trouble = matches!(end, RunEnd::Failed(failure) if failure.is_apps_trouble);
+        let retry_after = is_apps_trouble.then_some(Duration::ZERO);
+        Report { error, retry_after, ..Report::new(kind, self.now()) }
     }
 
     fn silence_of(&self, run: &ReportingRun) -> Report {
