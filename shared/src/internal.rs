@@ -38,8 +38,8 @@ pub mod local {
 /// The ports that the simulation implements, and the values that it watches pass through them.
 pub mod ports {
     pub use crate::model::{
-        Death, DeathReason, Envelope, EventId, PlatformTime, Role, Shape, Strategy, Summary,
-        Ticket, Timestamp,
+        ConversationId, Death, DeathReason, Envelope, EventId, PlatformTime, Role, Shape, Strategy,
+        Summary, Ticket, Timestamp,
     };
     pub use crate::ops::dead_letters::DeadLetters;
     pub use crate::platform::{Delivery, Secrets, verify};

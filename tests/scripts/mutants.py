@@ -3,20 +3,27 @@
 A build takes longer than most mutants survive. So they share one build, in which a function has a
 version for each mutant that changes it, and a variable chooses.
 
-Usage: mutants.py [NAME ...]
+Usage: mutants.py [--record] [NAME ...]
+
+A mutant that a search catches has the seed that did so in mutants.toml, and only that schedule is
+run. If it misses, the search is made again, and `--record` stores the seed that it finds.
 """
 
+import argparse
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+LIST = ROOT / "tests" / "simulation" / "mutants.toml"
 COPY = ROOT / "target" / "mutant"
 SOURCE = COPY / "shared" / "src"
 # A run stops at its first broken promise, so only a survivor pays for all of these.
@@ -40,7 +47,7 @@ class Mutant:
     name: str
     breaks: list[str]
     edits: list[dict[str, str]]
-    test: str = "seeded_schedules"
+    test: str = "seeded::plain"
     seed: int | None = None
 
 
@@ -120,21 +127,38 @@ def broken_promise(simulation: str, mutant: Mutant, **settings: str) -> re.Match
     run = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if "test result" not in run.stdout:
         sys.exit(run.stderr)
+    if "running 0 tests" in run.stdout:
+        sys.exit(f"{mutant.name} names no test of the simulation: update mutants.toml")
     return re.search(r"broken promise: ((.+?):.*)\nin (.*)", run.stdout + run.stderr)
 
 
-def is_caught(simulation: str, mutant: Mutant) -> bool:
-    found = broken_promise(simulation, mutant, SEED=str(mutant.seed)) if mutant.seed else None
-    found = found or broken_promise(simulation, mutant)
+def hunt(simulation: str, mutant: Mutant) -> tuple[bool, int | None]:
+    """Returns whether it was caught as it should be, and the seed if a search had to find one."""
+    began = time.monotonic()
+    stored = mutant.seed is not None and broken_promise(simulation, mutant, SEED=str(mutant.seed))
+    is_stored_right = stored and stored[2] in mutant.breaks
+    found = stored if stored and is_stored_right else broken_promise(simulation, mutant)
     if not found:
         print(f"SURVIVED  {mutant.name}", flush=True)
-        return False
+        return False, None
+    seed = found[3].removeprefix("SEED=") if found[3].startswith("SEED=") else None
+    # A search can go past the seeds that the simulation's own tests try, and meet a fault of the product's.
+    if seed and broken_promise(simulation, mutant, SEED=seed, MUTANT="none"):
+        print(f"UNPROVEN  {mutant.name}: seed {seed} breaks a promise without it", flush=True)
+        return False, None
     expected = found[2] in mutant.breaks
-    print(
-        f"{'caught' if expected else 'MISREAD':8}  {mutant.name}: {found[1]} ({found[3]})",
-        flush=True,
-    )
-    return expected
+    verdict = "caught" if expected else "MISREAD"
+    took = time.monotonic() - began
+    print(f"{verdict:8} {took:5.1f} s  {mutant.name}: {found[1]} ({found[3]})", flush=True)
+    return expected, int(seed) if seed and expected and found is not stored else None
+
+
+def record(seeds: dict[str, int]) -> None:
+    text = LIST.read_text()
+    for name, seed in seeds.items():
+        head = rf"(?m)^(\[{re.escape(name)}\]\n(?:(?:breaks|test) = .*\n)+)(?:seed = .*\n)?"
+        text = re.sub(head, rf"\g<1>seed = {seed}\n", text)
+    LIST.write_text(text)
 
 
 def copy_the_tree() -> None:
@@ -148,14 +172,24 @@ def copy_the_tree() -> None:
 
 
 def main() -> None:
-    listed = tomllib.loads((ROOT / "tests" / "simulation" / "mutants.toml").read_text())
-    names = sys.argv[1:] or list(listed)
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--record", action="store_true")
+    options, listed = parser.parse_args(), tomllib.loads(LIST.read_text())
+    names = options.names or list(listed)
     if unknown := set(names) - set(listed):
         sys.exit(f"no mutant is named {', '.join(unknown)}; there are {', '.join(listed)}")
     copy_the_tree()
     mutants = [Mutant(name, **listed[name]) for name in names]
     simulation = build_simulation(combined({it.name: mutated(it) for it in mutants}))
-    caught = sum(is_caught(simulation, mutant) for mutant in mutants)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(lambda mutant: hunt(simulation, mutant), mutants))
+    seeds = {name: seed for name, (_, seed) in zip(names, results, strict=True) if seed is not None}
+    if options.record:
+        record(seeds)
+    elif seeds:
+        print(f"{len(seeds)} had to be searched for: store their seeds with --record")
+    caught = sum(is_caught for is_caught, _ in results)
     print(f"mutants: {caught} passed, {len(mutants) - caught} failed")
     sys.exit(caught != len(mutants))
 

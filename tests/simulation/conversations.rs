@@ -11,37 +11,17 @@ use crate::scenario::{Behaviour, Planned, Reception, Scenario, ms};
 use crate::world::Ending;
 use crate::{check, require};
 
-fn in_the_thread(sample: Sample, at: u64) -> Planned {
+pub fn in_the_thread(sample: Sample, at: u64) -> Planned {
     let mut event = Planned::new(sample, "T1", ms(at), 0);
     event.draft.conversation = Some(1);
     event
 }
 
-fn burst_of(times: impl IntoIterator<Item = u64>) -> Scenario {
+pub fn burst_of(times: impl IntoIterator<Item = u64>) -> Scenario {
     let events = times.into_iter().map(|at| in_the_thread(SlackMessage, at));
     let mut scenario = Scenario::new(200, 0, events.collect());
-    scenario.run_bursts();
+    scenario.set("STRATEGY", "burst");
     scenario
-}
-
-/// A run that succeeds, one that fails first, and one that reports back, each under a rate.
-pub fn smallest_bursts() -> Vec<Scenario> {
-    let case = |(behaviour, reports_back)| {
-        let mut scenario = burst_of([0, 400]);
-        scenario.events[0].runs.push(behaviour);
-        scenario.set("TENANT_RATE", "2/d");
-        if reports_back {
-            scenario.report_back("9s");
-        }
-        scenario
-    };
-    let (succeed, fail) = (Behaviour::Succeed(ms(10)), Behaviour::Fail(ms(10)));
-    [(succeed, false), (fail, false), (succeed, true)].map(case).into()
-}
-
-/// A mention that fails for good, of which its author or the app is told.
-pub fn smallest_notices() -> Vec<Scenario> {
-    ["all", "forward"].map(failure_under).into()
 }
 
 pub fn late_twin() -> Scenario {
@@ -51,7 +31,7 @@ pub fn late_twin() -> Scenario {
     Scenario { events: vec![mention, twin], ..burst_of([]) }
 }
 
-fn failure_under(notices: &str) -> Scenario {
+pub fn failure_under(notices: &str) -> Scenario {
     let event = Planned { runs: vec![Behaviour::FailForGood], ..in_the_thread(SlackMention, 0) };
     let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(1, 0, vec![event]) };
     scenario.give_notices(notices);
@@ -104,7 +84,7 @@ fn a_burst_that_always_fails_is_tried_twice_and_then_dead_lettered_whole() {
 #[test]
 fn the_rest_of_a_burst_does_not_wait_for_a_worker_only_to_end() {
     let mut scenario = burst_of([0, 100, 200]);
-    scenario.schedule_by("fair");
+
     scenario.set("WORKER_CONCURRENCY", 1);
     let ending = check(&scenario, "the burst");
     let permits = ending.count_of("schedule take permit");
@@ -163,8 +143,7 @@ fn two_bots_stop_and_go_on_when_a_person_writes() {
 #[test]
 fn a_flood_gets_its_whole_rate_in_each_window_and_no_more() {
     let events = (0..300).map(|at| Planned::new(SlackMention, "T1", ms(at / 30 * 13_000), at % 30));
-    let mut scenario =
-        Scenario { has_schedule_table: true, ..Scenario::new(300, 0, events.collect()) };
+    let mut scenario = Scenario::new(400, 0, events.collect());
     scenario.set("TENANT_RATE", "40/m");
     let ending = check(&scenario, "the flood");
     require(runs(&ending) == 80, "Budgets", format!("{} runs", runs(&ending)));
@@ -185,7 +164,7 @@ fn waiting_and_failing(count: u64, mode: &str) -> Scenario {
         replays_at_last: false,
         ..Scenario::new(500, 0, (0..count).map(event).collect())
     };
-    scenario.schedule_by("fair");
+
     scenario.set("WORKER_CONCURRENCY", 1);
     scenario.set("DETACH_TIMEOUT", "30m");
     scenario.give_notices(mode);

@@ -14,8 +14,10 @@ use dynoxide::actions::update_item::UpdateItemRequest;
 use dynoxide::errors::DynoxideError;
 use dynoxide::types::AttributeValue as Engine;
 use serde_json::{Value, json};
-use tidegate::internal::ports::{Item, Page, Start, Write, Written};
+use tidegate::internal::ports::{Item, Page, Start, Timestamp, Write, Written};
 use tidegate_cli::internal::tables;
+
+use crate::promises::Leftover;
 
 pub const COUNTERS: &str = "counters";
 pub const EVENTS: &str = "events";
@@ -112,6 +114,27 @@ pub fn query(key: &str, from: Start<'_>, most: usize) -> Page {
             Page { items, next: None }
         }
     }
+}
+
+/// Whether an item with this key is the operator's.
+pub fn is_an_override(key: &str) -> bool {
+    ["control", "rule#", "exceptions"].iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// All that the functions have stored, but for the counters.
+pub fn leftovers() -> Vec<Leftover> {
+    let stored = [EVENTS, SCHEDULE]
+        .into_iter()
+        .flat_map(|table| items(table).into_iter().map(move |item| (table, item)));
+    let leftover = |(table, item): (&str, Item)| Leftover {
+        is_for_scheduling: table == SCHEDULE
+            && !["rates", "burst#"].iter().any(|prefix| item.key().starts_with(prefix)),
+        key: format!("{} {}", item.key(), item.text(Item::SORT_KEY).unwrap_or_default()),
+        text: item.0.values().filter_map(|value| Some(value.as_s().ok()?.as_str())).collect(),
+        holds_a_set: item.0.values().any(Sdk::is_bs),
+        expires: item.number("expires_at").map(|seconds| Timestamp(seconds * 1000)),
+    };
+    stored.filter(|(_, item)| !is_an_override(item.key())).map(leftover).collect()
 }
 
 pub fn items(table: &str) -> Vec<Item> {

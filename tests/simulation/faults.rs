@@ -92,6 +92,11 @@ pub enum Plan {
         call: usize,
         fault: Fault,
     },
+    /// That fault, and then a redrive of the next message that is polled.
+    BeforeARedrive {
+        call: usize,
+        fault: Fault,
+    },
     /// This share of calls, until `budget` faults are spent.
     Random {
         rate: f64,
@@ -108,6 +113,11 @@ impl Plan {
     ) -> Option<Fault> {
         match self {
             Self::Single { call, fault } if *call == number => Some(*fault),
+            Self::BeforeARedrive { call, fault } if *call == number => Some(*fault),
+            Self::BeforeARedrive { call, .. } if *call < number && kind == CallKind::Poll => {
+                *self = Self::None;
+                Some(Fault::Redrive)
+            }
             Self::Random { rate, budget: budget @ 1.. } => {
                 // The queue's faults are few to a schedule, and the worst bugs need one.
                 let weight =

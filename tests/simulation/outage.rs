@@ -20,9 +20,13 @@ fn assert_is_handled(scenario: &Scenario) {
 }
 
 #[test]
-fn live_work_outlasts_twenty_minutes_without_dynamodb() {
-    let outage = ms(1000)..Duration::from_secs(20 * 60);
-    assert_is_handled(&Scenario { outage, ..one_event(vec![Behaviour::Fail(ms(2000))]) });
+fn live_work_outlasts_twenty_minutes_or_two_hours_without_dynamodb() {
+    for (minutes, ticket) in [(20, "30m"), (120, "6h")] {
+        let outage = ms(1000)..Duration::from_secs(minutes * 60);
+        let mut scenario = Scenario { outage, ..one_event(vec![Behaviour::Fail(ms(2000))]) };
+        scenario.set("DETACH_TIMEOUT", ticket);
+        assert_is_handled(&scenario);
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ const WORKERS: u32 = 2;
 const CAPACITY: u32 = WORKERS * (LENGTH.as_secs() / HANDLER_TIME.as_secs()) as u32;
 
 /// A flaky app fails the first run of one event in four.
-fn overload(scheduler: &str, strategy: &str, place_app: fn(&mut Scenario), is_flaky: bool) {
+fn overload(strategy: &str, place_app: fn(&mut Scenario), is_flaky: bool) {
     let event = |number| {
         let mut event =
             Planned::new(Sample::SlackMention, "T1", LENGTH * number / (3 * CAPACITY), 0);
@@ -28,7 +28,7 @@ fn overload(scheduler: &str, strategy: &str, place_app: fn(&mut Scenario), is_fl
         Scenario { replays_at_last: false, ..Scenario::new(20 * WORKERS + 1, 0, events) };
     place_app(&mut scenario);
     scenario.set("WORKER_CONCURRENCY", WORKERS);
-    scenario.schedule_by(scheduler);
+
     scenario.allow_five_minute_runs();
     scenario.set("STRATEGY", strategy);
     scenario.set("PARK_TIMEOUT", "10m");
@@ -36,7 +36,7 @@ fn overload(scheduler: &str, strategy: &str, place_app: fn(&mut Scenario), is_fl
     let handled = ending.successes().filter(|call| call.ended <= LENGTH).count() as u32;
     let cut = ending.tally["run Succeed"] - ending.successes().count() as u64;
     println!(
-        "{scheduler}, {strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
+        " {strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
         ending.tally
     );
     let what = format!("{handled} of a possible {CAPACITY} were handled, and {cut} cut short");
@@ -45,20 +45,15 @@ fn overload(scheduler: &str, strategy: &str, place_app: fn(&mut Scenario), is_fl
 
 #[test]
 fn overloaded_workers_finish_what_they_start() {
-    overload("fifo", "concurrent", |it| it.place_app(Place::Rust), false);
+    overload("concurrent", |it| it.place_app(Place::Rust), false);
 }
 
 #[test]
 fn and_do_so_in_order_with_an_app_that_often_fails() {
-    overload("fifo", "serial", |it| it.place_app(Place::Url), true);
-}
-
-#[test]
-fn and_under_the_fair_scheduler() {
-    overload("fair", "serial", |it| it.place_app(Place::Url), true);
+    overload("serial", |it| it.place_app(Place::Url), true);
 }
 
 #[test]
 fn and_with_runs_that_report_back() {
-    overload("fair", "serial", |it| it.report_back("60s"), true);
+    overload("serial", |it| it.report_back("60s"), true);
 }

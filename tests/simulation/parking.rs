@@ -66,10 +66,16 @@ fn a_tenant_at_its_ceiling_has_parked_events_admitted_as_fast_as_it_runs_them() 
 
 #[test]
 fn tenants_take_turns_at_the_room_that_a_full_fleet_frees() {
-    let calls = admissions(&parked(3, 0, one_after_another(5, 20), seconds(2)));
-    for tenant in one_after_another(5, 1) {
-        let turns = calls[..25].iter().filter(|it| it.tenant == tenant).count();
-        require((4..=6).contains(&turns), "Parking", format!("{tenant} has {turns} of 25 turns"));
+    for limit in [1, 3] {
+        let calls = admissions(&parked(limit, 0, one_after_another(5, 20), seconds(2)));
+        for tenant in one_after_another(5, 1) {
+            let turns = calls[..25].iter().filter(|it| it.tenant == tenant).count();
+            require(
+                (4..=6).contains(&turns),
+                "Parking",
+                format!("{tenant} has {turns} of 25 turns"),
+            );
+        }
     }
 }
 

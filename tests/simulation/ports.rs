@@ -8,14 +8,14 @@ use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
 use tidegate::internal::ports::{
     Backend, Batch, CallError, Clock, Consistency, Envelope, Item, Outgoing, Page, Queue, Queues,
-    Random, Received, SortedTable, Start, Table, Timestamp, Write, Written,
+    Random, Received, SortedTable, Start, Table, Ticket, Timestamp, Write, Written,
 };
 use tidegate_tests::wire::step_of;
 
 use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::faults::{CallKind, Fault};
-use crate::promises::{is_notice, short};
-use crate::world::{Shared, World};
+use crate::promises::{Cause, Stored, Subject, short};
+use crate::world::{Process, Shared, World};
 
 /// One machine's view of the world.
 #[derive(Clone)]
@@ -39,27 +39,74 @@ pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
     }
 }
 
+struct Call {
+    kind: CallKind,
+    /// A lasting fault meets every later call of the same step.
+    step: &'static str,
+    /// For the trace.
+    subject: String,
+    /// The ticket that it is about, if it names one.
+    ticket: Option<Ticket>,
+    reads_overrides: bool,
+}
+
+impl Call {
+    fn new(kind: CallKind, step: &'static str, subject: String) -> Self {
+        Self { kind, step, subject, ticket: None, reads_overrides: false }
+    }
+
+    fn get(subject: String) -> Self {
+        Self {
+            reads_overrides: engine::is_an_override(&subject),
+            ..Self::new(CallKind::Read, "get", subject)
+        }
+    }
+
+    fn write(write: &Write) -> Self {
+        let step = write.update.as_deref().map_or("delete", step_of);
+        let ticket = write
+            .values
+            .get(":ticket")
+            .and_then(|value| Ticket::from_bytes(value.as_b().ok()?.as_ref()));
+        let place = [&*write.key, write.sort.as_deref().unwrap_or_default()].join(" ");
+        let subject =
+            ticket.map_or(place.clone(), |ticket| format!("{place}for {}", short(ticket)));
+        Self { ticket, ..Self::new(CallKind::Write, step, subject) }
+    }
+}
+
 impl Port {
     /// Sends a request. Once on its way it lands, whatever becomes of the caller. `land` gives
     /// the reply, and a word on it for the trace.
     async fn call<T: Send + 'static>(
         &self,
-        kind: CallKind,
-        step: &'static str,
-        subject: String,
+        call: Call,
         land: impl FnOnce(&mut World, Option<Fault>) -> (T, &'static str) + Send + 'static,
     ) -> Result<T, CallError> {
         let (reply, replied) = oneshot::channel();
         {
             let mut world = self.world.lock();
             let process = world.current;
+            let caller = world.processes[process].caller;
             let is_down = !self.table.is_empty() && world.outage.contains(&world.now);
-            if is_down {
-                let World { promises, processes, .. } = &mut *world;
-                promises.met_fault(&processes[process].batch);
-            }
-            let fault = fault_for(&mut world, kind, step, &subject)
+            let fault = fault_for(&mut world, &call)
                 .or(is_down.then_some(Fault::RequestLost { lasting: false }));
+            let late = if let Some(Fault::Late { by, .. }) = fault { by } else { Duration::ZERO };
+            if let Some(fault) = fault {
+                let cause = if matches!(fault, Fault::Crash { .. }) {
+                    Cause::Crash
+                } else {
+                    Cause::FailedCall
+                };
+                let instance = call.reads_overrides.then_some(Subject::Instance(caller.instance));
+                let others =
+                    Vec::from_iter(call.ticket.map(Subject::Ticket).into_iter().chain(instance));
+                world.touch(cause, &others, late);
+                if call.reads_overrides || call.kind == CallKind::BatchRead {
+                    world.hold_up_the_instance(cause);
+                }
+            }
+            let Call { step, subject, .. } = call;
             let longest = world.longest_trip.as_millis() as u64;
             let mut latency = || Duration::from_millis(world.random.u64(1..=longest));
             let (there, back) = (latency(), latency());
@@ -75,11 +122,12 @@ impl Port {
                     });
                 }
                 _ => {
-                    let late =
-                        if let Some(Fault::Late { by, .. }) = fault { by } else { Duration::ZERO };
                     world.on_the_way += 1;
+                    world.processes[process].on_the_way += 1;
                     world.after(there + late, move |world| {
                         world.on_the_way -= 1;
+                        world.processes[process].on_the_way -= 1;
+
                         let (result, word) = land(world, fault);
                         world.note(process, || format!("{step} {subject} {word}"));
                         let is_lost = matches!(fault, Some(Fault::ReplyLost { .. }));
@@ -97,12 +145,7 @@ impl Port {
     }
 }
 
-fn fault_for(
-    world: &mut World,
-    kind: CallKind,
-    step: &'static str,
-    subject: &str,
-) -> Option<Fault> {
+fn fault_for(world: &mut World, Call { kind, step, subject, .. }: &Call) -> Option<Fault> {
     let id = world.current;
     if world.processes[id].kill.is_aborted() {
         return Some(Fault::Crash { sent: false });
@@ -110,8 +153,7 @@ fn fault_for(
     if let Some(lasting) = world.processes[id].lasting_faults.get(step) {
         return Some(*lasting);
     }
-    let batch = world.processes[id].batch.clone();
-    let fault = world.fault(kind, &batch)?;
+    let fault = world.fault(*kind)?;
     world.note(id, || format!("{step} {subject} meets {fault:?}"));
     world.processes[id].faults += 1;
     if fault.is_lasting() {
@@ -125,48 +167,48 @@ fn fault_for(
 #[async_trait]
 impl Table for Port {
     async fn write(&self, write: &Write) -> Result<Written, CallError> {
-        let (table, write) = (self.table, write.clone());
-        let step = write.update.as_deref().map_or("delete", step_of);
-        let mut subject = write.key.replace("/A0TIDEGATE", "").replace("/C0SAMPLE", "");
-        if let Some(ticket) = Item(write.values.clone()).ticket(":ticket") {
-            let mut world = self.world.lock();
-            let id = world.current;
-            // A process that admits a notice is still working for its own ticket.
-            if !write.key.starts_with("notices#") && (step == "claim" || !is_notice(&write.key)) {
-                world.processes[id].ticket = Some(ticket);
+        let (table, write, call) = (self.table, write.clone(), Call::write(write));
+        if let ("acquire", Some(ticket)) = (call.step, call.ticket) {
+            let World { promises, processes, current, now, .. } = &mut *self.world.lock();
+            let Process { caller, task, .. } = &processes[*current];
+            promises.issued(ticket, &write.key, *caller, task.event.as_ref(), *now);
+        }
+        let (step, caller, sent, stored) = {
+            let world = self.world.lock();
+            let Process { caller, task, .. } = &world.processes[world.current];
+            let is_its_record =
+                task.event.as_ref().is_some_and(|id| write.key == format!("event#{id}"));
+            (
+                call.step,
+                *caller,
+                world.now,
+                if is_its_record { Stored::TheEventsRecord } else { Stored::SomethingElse },
+            )
+        };
+        let land = move |world: &mut World, fault| {
+            let written = engine::write(table, &write);
+            let Written::Applied(item) = written else { return (written, "is refused") };
+            if !matches!(fault, Some(Fault::Late { .. })) {
+                world.promises.write_landed(stored, caller, sent);
             }
-            match step {
-                "acquire" => world.promises.acquiring(ticket, id),
-                "release" => world.promises.releasing(ticket, id),
+            match table {
+                COUNTERS => {
+                    world.hold(|promises, now| promises.counter_written(&write.key, &item, now))
+                }
+                SCHEDULE => world.count(format!("schedule {step}")),
                 _ => {}
             }
-            subject += &format!(" for {}", short(ticket));
-        }
-        let land = move |world: &mut World, _| {
-            let written = engine::write(table, &write);
-            let Written::Applied(item) = &written else { return (written, "is refused") };
-            if table == COUNTERS {
-                world.hold(|promises, now| promises.counter_written(&write.key, item, now));
-            } else {
-                world.hold(|promises, now| promises.record_written(item, now));
-                if let ("finish", Some(outcome), false) =
-                    (step, item.text("outcome"), is_notice(&write.key))
-                {
-                    world.count(format!("outcome {outcome}"));
-                }
-            }
-            let item = if write.wants_new_item { item.clone() } else { Item::default() };
-            (Written::Applied(item), "is applied")
+            (
+                Written::Applied(if write.wants_new_item { item } else { Item::default() }),
+                "is applied",
+            )
         };
-        self.call(CallKind::Write, step, subject, land).await
+        self.call(call, land).await
     }
 
     async fn get(&self, key: &str) -> Result<Item, CallError> {
         let (table, key) = (self.table, key.to_owned());
-        self.call(CallKind::Read, "get", key.clone(), move |_, _| {
-            (engine::get(table, &key, None), "")
-        })
-        .await
+        self.call(Call::get(key.clone()), move |_, _| (engine::get(table, &key, None), "")).await
     }
 
     async fn get_many(&self, keys: &[String], attribute: &str) -> Result<Batch, CallError> {
@@ -181,38 +223,26 @@ impl Table for Port {
             items.iter_mut().for_each(|item| item.0.retain(|name, _| wanted.contains(name)));
             (Batch { items, unprocessed }, "")
         };
-        self.call(CallKind::BatchRead, "survey", subject, land).await
+        self.call(Call::new(CallKind::BatchRead, "survey", subject), land).await
     }
 
     async fn scan(&self, after: Option<&str>) -> Result<Page, CallError> {
         let (table, after) = (self.table, after.map(str::to_owned));
         let land = move |_: &mut World, _| (engine::scan(table, after.as_deref()), "");
-        self.call(CallKind::Read, "scan", table.into(), land).await
+        self.call(Call::new(CallKind::Read, "scan", table.into()), land).await
     }
 }
 
 #[async_trait]
 impl SortedTable for Port {
     async fn write(&self, write: &Write) -> Result<Written, CallError> {
-        let (write, step) = (write.clone(), write.update.as_deref().map_or("delete", step_of));
-        let subject = format!("{} {}", write.key, write.sort.as_deref().unwrap());
-        let process = self.world.lock().current;
-        let land = move |world: &mut World, _| {
-            let written = engine::write(SCHEDULE, &write);
-            let Written::Applied(item) = &written else { return (written, "is refused") };
-            world.count(format!("schedule {step}"));
-            world.hold(|promises, _| promises.permits_written(&write, item, process));
-            world.hold(|promises, _| promises.rate_written(item));
-            let item = if write.wants_new_item { item.clone() } else { Item::default() };
-            (Written::Applied(item), "is applied")
-        };
-        self.call(CallKind::Write, step, subject, land).await
+        Table::write(self, write).await
     }
 
     async fn get(&self, key: &str, sort: &str, _: Consistency) -> Result<Item, CallError> {
         let (subject, key, sort) = (format!("{key} {sort}"), key.to_owned(), sort.to_owned());
         let land = move |_: &mut World, _| (engine::get(SCHEDULE, &key, Some(&sort)), "");
-        self.call(CallKind::Read, "get", subject, land).await
+        self.call(Call::get(subject), land).await
     }
 
     async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError> {
@@ -229,7 +259,7 @@ impl SortedTable for Port {
                 "",
             )
         };
-        self.call(CallKind::Read, "query", subject, land).await
+        self.call(Call::new(CallKind::Read, "query", subject), land).await
     }
 }
 
@@ -237,15 +267,22 @@ impl SortedTable for Port {
 impl Queues for Port {
     async fn send(&self, queue: Queue, message: &Outgoing) -> Result<(), CallError> {
         let (message, envelope) = (message.clone(), Envelope::decode(&message.body).unwrap());
-        let subject = format!("{} to {queue}", short(envelope.ticket));
-        self.world.lock().promises.sending(envelope.ticket);
+        let ticket = envelope.ticket;
+        let call = Call::new(CallKind::Write, "send", format!("{} to {queue}", short(ticket)));
+        if Queue::WORK.contains(&queue) {
+            self.world.lock().promises.sending(ticket);
+        }
         let land = move |world: &mut World, _| {
             let now = world.now;
-            world.hold(|promises, now| promises.sent(queue, envelope, now));
+            match queue {
+                Queue::Parked => world.promises.parked(&envelope),
+                Queue::DeadLetters => {}
+                _ => world.hold(|promises, _| promises.queued(queue, envelope)),
+            }
             world.queue(queue).send(message, now);
             (world.wake_pollers(), "")
         };
-        self.call(CallKind::Write, "send", subject, land).await
+        self.call(Call { ticket: Some(ticket), ..call }, land).await
     }
 
     async fn receive(
@@ -258,14 +295,14 @@ impl Queues for Port {
             let now = world.now;
             (world.queue(queue).receive(most, hide_for, now), "")
         };
-        self.call(CallKind::Write, "receive", format!("from {queue}"), land).await
+        self.call(Call::new(CallKind::Write, "receive", format!("from {queue}")), land).await
     }
 
     async fn delete(&self, queue: Queue, receipt: &str) -> Result<(), CallError> {
         let receipt = receipt.to_owned();
         let subject = format!("{queue} message {receipt}");
         let land = move |world: &mut World, _| (drop(world.queue(queue).delete(&receipt)), "");
-        self.call(CallKind::Write, "remove", subject, land).await
+        self.call(Call::new(CallKind::Write, "remove", subject), land).await
     }
 
     async fn set_visible_after(
@@ -279,7 +316,7 @@ impl Queues for Port {
         let subject = format!("{queue} message {receipt} in {delay:?}");
         let process = self.world.lock().current;
         let land = move |world: &mut World, _| {
-            if world.ignores_heartbeats && world.processes[process].name.starts_with("callback") {
+            if world.ignores_heartbeats && world.processes[process].task.kind == "callback" {
                 return (false, "is refused");
             }
             if world.loses_wakes && delay.is_zero() && Queue::POOLS.contains(&queue) {
@@ -294,7 +331,7 @@ impl Queues for Port {
             }
             (is_done, if is_done { "" } else { "is refused" })
         };
-        let is_current = self.call(CallKind::Write, "show", subject, land).await?;
+        let is_current = self.call(Call::new(CallKind::Write, "show", subject), land).await?;
         if is_current { Ok(()) } else { Err(CallError::Failed("the receipt has expired".into())) }
     }
 }

@@ -1,29 +1,32 @@
-//! Draws a scenario from a seed.
+//! Draws a scenario from a seed. These have short timeouts and many faults, so that rare orders of
+//! events come up often.
+
+use std::time::Duration;
 
 use fastrand::Rng;
+use tidegate::Adapter;
 use tidegate::internal::ops;
 use tidegate_cli::internal::Sample::{
-    LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
+    self, LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
     SlackMention, SlackMessage, SlackStop,
 };
 
 use crate::faults::Plan;
-use crate::scenario::{Behaviour, Habit, LimitChange, Place, Planned, Reception, Scenario, ms};
+use crate::scenario::{
+    Behaviour, Downtime, Habit, LimitChange, Place, Planned, Reception, Scenario, ms,
+};
+use crate::workloads::agent_scenario;
+
+/// Most of what happens in these comes within so long.
+const SPAN: Duration = Duration::from_secs(20);
 
 pub fn scenario(seed: u64) -> Scenario {
     let random = &mut Rng::with_seed(seed);
     let (limit, ceiling) = (pick(random, [1u32, 2, 3, 5, 50, 100]), pick(random, [0, 1, 2, 4]));
-    let mut events = Vec::from_iter((0..random.u64(1..=6)).map(|number| event(number, random)));
+    let tenants = Tenants::draw(4, random);
+    let mut events =
+        Vec::from_iter((0..random.u64(1..=6)).map(|number| event(number, tenants, random)));
     events.extend(events.clone().iter().filter_map(|event| twin(event, random)));
-    let change = LimitChange {
-        at: ms(random.u64(..20_000)),
-        limit: (limit + pick(random, [0, 2, 4, 50])).saturating_sub(2).max(1),
-        ceiling: ceiling.min(1) * random.u32(1..4),
-        is_live: random.bool(),
-    };
-    let (whom, from) =
-        (pick(random, ["slack:T1", "linear:T1", "everyone"]).parse().ok(), pick(random, [0, 2000]));
-    let shut = (whom, ms(from)..ms(pick(random, [10_000, 30_000, 100_000])));
     let mut scenario = Scenario {
         seed,
         wrong_path_for: ms(pick(random, [0, 0, 0, 4000, 60_000])),
@@ -33,10 +36,8 @@ pub fn scenario(seed: u64) -> Scenario {
         },
         // Any two clocks are then within the two seconds that the protocol allows.
         skew_ms: pick(random, [0, 950]),
-        batch_size: pick(random, [1, 1, 3]),
+
         is_crowded: limit > 48,
-        limit_change: (random.u8(..4) == 0).then_some(change),
-        shut: (random.u8(..5) == 0).then_some(shut),
         replays: (0..random.usize(..4))
             .map(|_| ms(pick(random, [4000, 15_000, 90_000]) + random.u64(..8000)))
             .collect(),
@@ -51,10 +52,19 @@ pub fn scenario(seed: u64) -> Scenario {
     scenario.set("PARK_TIMEOUT", pick(random, ["90s", "5m"]));
     scenario.set("MAX_ATTEMPTS", random.u32(1..=3));
     scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s", "30m"]));
-    scenario.set("WORKER_CONCURRENCY", pick(random, [1, 2, 50, 50]));
+    scenario.set("WORKER_CONCURRENCY", pick(random, [1, 1, 2, 4, 50, 50]));
     scenario.set("MERGE_TWINS", random.bool());
-    if random.u8(..4) > 0 {
-        add_the_schedule_table(&mut scenario, random);
+    // There must be room in the backlog for anything to wait.
+    if !scenario.is_crowded && random.u8(..3) == 0 {
+        scenario.set("MAX_DETACHED", 20);
+    }
+    add_an_operator(&mut scenario, SPAN, random);
+    add_downtimes(&mut scenario, SPAN, random);
+    scenario.loses_wakes = random.u8(..8) == 0;
+    for event in &mut scenario.events {
+        let trouble =
+            pick(random, [Behaviour::Refuse, Behaviour::AskToWait, Behaviour::Unreachable]);
+        event.runs.splice(..0, vec![trouble; pick(random, [0, 0, 0, 0, 0, 1, 4])]);
     }
     scenario
 }
@@ -65,9 +75,11 @@ pub fn reporting_scenario(seed: u64) -> Scenario {
     scenario.report_back("6s");
     scenario.habits = (0..random.usize(..8)).map(|_| habit(random)).collect();
     if random.u8(..4) == 0 {
-        scenario.set("COMPLETION", pick(random, ["callback", "response"]));
-        scenario.completion_switches =
-            (0..random.u8(1..3)).map(|_| ms(pick(random, [50, 3000, 20_000]))).collect();
+        let modes = pick(random, [["callback", "response"], ["response", "callback"]]);
+        scenario.set("COMPLETION", modes[0]);
+        let deploy =
+            |number: usize| (ms(pick(random, [50, 3000, 20_000])), "COMPLETION", modes[number % 2]);
+        scenario.deploys = (1..=1 + seed as usize % 2).map(deploy).collect();
     } else if scenario.variables["DETACH_TIMEOUT"] != "20s" && random.bool() {
         // These outlast their workers, and the leases that their permits began with.
         scenario.set("HANDLER_TIMEOUT", "45s");
@@ -81,7 +93,7 @@ pub fn reporting_scenario(seed: u64) -> Scenario {
 /// Either of those, with more talk in one thread, and with bursts, notices and budgets.
 pub fn talkative_scenario(seed: u64) -> Scenario {
     let random = &mut Rng::with_seed(seed ^ (1 << 40));
-    let mut scenario = if random.u8(..3) == 0 { reporting_scenario(seed) } else { scenario(seed) };
+    let mut scenario = draw_any(seed, [scenario, scenario, reporting_scenario], random);
     let talk = Vec::from_iter((0..random.u64(1..7)).map(|number| talk(number, random)));
     scenario.events.extend(talk.iter().filter_map(|event| twin(event, random)));
     scenario.events.extend(talk.iter().filter_map(|event| deletion(event, random)));
@@ -90,7 +102,7 @@ pub fn talkative_scenario(seed: u64) -> Scenario {
         scenario.set("MAX_DETACHED", 20);
         scenario.set("MAX_DETACHED_PER_TENANT", 0);
     }
-    scenario.run_bursts();
+
     scenario
         .set("STRATEGY", pick(random, ["burst", "burst", "burst", "burst", "debounce", "serial"]));
     scenario.give_notices(pick(random, ["owed", "all", "all", "forward", "forward"]));
@@ -105,17 +117,25 @@ pub fn talkative_scenario(seed: u64) -> Scenario {
 /// Any of those, in a trial that is deployed, or that the operator starts and ends.
 pub fn trial_scenario(seed: u64) -> Scenario {
     let random = &mut Rng::with_seed(seed ^ (1 << 41));
-    let draw = pick(random, [scenario, scenario, reporting_scenario, talkative_scenario]);
-    let mut scenario = draw(seed);
+    let mut scenario =
+        draw_any(seed, [scenario, scenario, reporting_scenario, talkative_scenario], random);
     // Closing the gate is the same override.
     scenario.shut.take_if(|(tenant, _)| tenant.is_none());
     if random.bool() {
         scenario.set("ADMISSION", "observe");
-        scenario.trial = Some(ms(0)..ms(u64::MAX));
     } else {
         scenario.trial = Some(ms(1)..ms(pick(random, [3000, 20_000, 100_000])));
     }
     scenario
+}
+
+/// One time in eight, it is an agent's instead.
+fn draw_any<const N: usize>(
+    seed: u64,
+    kinds: [fn(u64) -> Scenario; N],
+    random: &mut Rng,
+) -> Scenario {
+    if random.u8(..8) == 0 { agent_scenario(seed) } else { pick(random, kinds)(seed) }
 }
 
 fn talk(number: u64, random: &mut Rng) -> Planned {
@@ -138,7 +158,7 @@ fn deletion(message: &Planned, random: &mut Rng) -> Option<Planned> {
         .then_some(deletion)
 }
 
-fn habit(random: &mut Rng) -> Habit {
+pub fn habit(random: &mut Rng) -> Habit {
     use Habit::*;
     let delay = ms(pick(random, [0, 3000, 7000, 9000, 14_000, 30_000]));
     let timing = pick(random, [ReportsEarly, Repeats(delay), ReportsLate(delay)]);
@@ -177,49 +197,102 @@ pub fn small_scenario(seed: u64) -> Scenario {
     scenario
 }
 
-fn add_the_schedule_table(scenario: &mut Scenario, random: &mut Rng) {
-    scenario.has_schedule_table = true;
-    let whom = pick(random, ["slack:T1", "linear:T1", "everyone"]).parse().ok();
-    let during = ms(pick(random, [0, 2000]))..ms(pick(random, [10_000, 30_000, 100_000]));
-    scenario.pause = (random.u8(..5) == 0).then_some((whom, during));
-    let (is_fair, switches) =
-        pick(random, [(false, 0), (false, 1), (true, 0), (true, 0), (true, 1), (true, 2)]);
-    scenario.switches = (0..switches).map(|_| ms(pick(random, [50, 3000, 20_000]))).collect();
-    if !is_fair && switches == 0 {
-        return;
-    }
-    scenario.schedule_by(if is_fair { "fair" } else { "fifo" });
-    scenario.set("WORKER_CONCURRENCY", pick(random, [1, 1, 2, 4, 50]));
-    scenario.set("MAX_RUNNING_PER_TENANT", if is_fair { pick(random, [0, 0, 1, 2]) } else { 0 });
-    // There must be room in the backlog for anything to wait.
-    if !scenario.is_crowded && scenario.limit_change.is_none() && random.bool() {
-        scenario.set("MAX_DETACHED", 20);
-    }
-    let plan =
-        ops::Plan { weight: Some(4), running: Some(random.u32(..3)), ..ops::Plan::default() };
+/// Caps, plans and ceilings from the start, and changes that begin within `span`.
+pub fn add_an_operator(scenario: &mut Scenario, span: Duration, random: &mut Rng) {
+    scenario.set("MAX_RUNNING_PER_TENANT", pick(random, [0, 0, 0, 1, 2]));
+    scenario.set(
+        "TENANT_LIMITS",
+        pick(random, ["", "", "", "", "slack:T1=1", "slack:T1=3,linear:T1=1"]),
+    );
+    let plan = ops::Plan {
+        weight: Some(4),
+        running: Some(random.u32(..3)),
+        backlog: pick(random, [None, Some(1), Some(3)]),
+        rate: None,
+    };
     scenario.plans.extend((random.u8(..4) == 0).then(|| ("slack:T1".parse().unwrap(), plan)));
-    let change = (ms(random.u64(..10_000)), random.u32(1..4));
-    scenario.workers_change = (random.u8(..5) == 0).then_some(change);
-    scenario.loses_wakes = random.u8(..6) == 0;
-    for event in &mut scenario.events {
-        let trouble =
-            pick(random, [Behaviour::Refuse, Behaviour::AskToWait, Behaviour::Unreachable]);
-        event.runs.splice(..0, vec![trouble; pick(random, [0, 0, 0, 1, 4])]);
+
+    let mut for_a_while = || {
+        let whom = pick(random, ["slack:T1", "linear:T1", "everyone"]).parse().ok();
+        let during = span / 10 * random.u32(..2)..span.mul_f64(pick(random, [0.5, 1.5, 5.0]));
+        (random.u8(..6) == 0).then_some((whom, during))
+    };
+    (scenario.shut, scenario.pause) = (for_a_while(), for_a_while());
+
+    let [limit, ceiling] = ["MAX_DETACHED", "MAX_DETACHED_PER_TENANT"]
+        .map(|name| scenario.variables[name].parse::<u32>().unwrap());
+    let change = LimitChange {
+        at: span.mul_f64(pick(random, [0.0, 0.1, 0.5, 1.0])),
+        limit: pick(random, [1, limit / 2, limit.saturating_sub(2), limit + 2, limit + 48]).max(1),
+        ceiling: ceiling.min(1) * random.u32(1..4),
+        is_live: random.bool(),
+    };
+    scenario.limit_change = (random.u8(..4) == 0).then_some(change);
+    let change = (span.mul_f64(random.f64() / 2.0), random.u32(1..4));
+    scenario.workers_change = (random.u8(..6) == 0).then_some(change);
+}
+
+/// Restarts and outages that begin within `span`. Half of them are of one target alone.
+pub fn add_downtimes(scenario: &mut Scenario, span: Duration, random: &mut Rng) {
+    use Behaviour::{AskToWait, Fail, Refuse, Unreachable};
+    let is_at_a_url = scenario.app == Place::Url;
+    for _ in 0..pick(random, [0, 0, 1, 1, 3]) {
+        let at = ms(random.u64(..span.as_millis() as u64));
+        let downtime = if is_at_a_url && random.bool() {
+            Downtime::restart(at, ms(pick(random, [400, 3000, 25_000])))
+        } else {
+            let no_connection = if is_at_a_url { Unreachable } else { Refuse };
+            let behaviour = pick(random, [no_connection, Refuse, AskToWait, Fail(ms(1000))]);
+            Downtime::outage(at..at + span.mul_f64(pick(random, [0.1, 0.5, 2.0])), behaviour)
+        };
+        let target = pick(random, [None, None, Some(Adapter::Slack), Some(Adapter::Linear)]);
+        scenario.downtimes.push(Downtime { target, ..downtime });
     }
 }
 
-fn event(number: u64, random: &mut Rng) -> Planned {
+/// Who sends a schedule's events. As often as not, it is one tenant of one platform.
+#[derive(Clone, Copy)]
+pub enum Tenants {
+    One(Adapter),
+    /// So many on each platform.
+    Many(u32),
+}
+
+impl Tenants {
+    pub fn draw(most: u32, random: &mut Rng) -> Self {
+        let platform =
+            pick(random, [Adapter::Slack, Adapter::Slack, Adapter::Slack, Adapter::Linear]);
+        if random.bool() { Self::One(platform) } else { Self::Many(random.u32(2..=most)) }
+    }
+
+    /// Gives a tenant's id, and `sample` or the nearest thing that its platform sends.
+    pub fn sender_of(self, sample: Sample, random: &mut Rng) -> (String, Sample) {
+        let sample = match (self, sample) {
+            (Self::One(Adapter::Slack), LinearPrompt) => SlackMention,
+            (Self::One(Adapter::Slack), LinearStop) => SlackStop,
+            (Self::One(Adapter::Linear), SlackStop | LinearStop) => LinearStop,
+            (Self::One(Adapter::Linear), _) => LinearPrompt,
+            _ => sample,
+        };
+        let count = if let Self::Many(count) = self { count } else { 1 };
+        (format!("T{}", random.u32(1..=count)), sample)
+    }
+}
+
+fn event(number: u64, tenants: Tenants, random: &mut Rng) -> Planned {
     let stop = pick(random, [SlackStop, SlackStop, LinearStop]);
     let sample = pick(
         random,
         [SlackMention, SlackMention, SlackMention, SlackMention, LinearPrompt, SlackCommand, stop],
     );
+    let is_a_stop = sample == stop;
+    let (tenant, sample) = tenants.sender_of(sample, random);
     // A session begins once, so no two may be in one conversation.
     let sample = if sample == LinearPrompt && number == 0 { LinearSession } else { sample };
     let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
-    let mut event = Planned::new(sample, pick(random, ["T1", "T1", "T1", "T2"]), at, number);
+    let mut event = Planned::new(sample, &tenant, at, number);
     event.draft.conversation = (random.u8(..4) > 0).then_some(1);
-    if sample == stop {
+    if is_a_stop {
         let seconds_ahead = pick(random, [0, 0, 0, 200, 100_000_000]);
         event.draft.micros += seconds_ahead * 1_000_000;
     }
@@ -250,6 +323,6 @@ fn twin(mention: &Planned, random: &mut Rng) -> Option<Planned> {
     (mention.sample == SlackMention && random.u8(..5) == 0).then_some(twin)
 }
 
-fn pick<T, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
+pub fn pick<T, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
     random.choice(choices).unwrap()
 }

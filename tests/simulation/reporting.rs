@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tidegate_cli::internal::Sample;
 
-use crate::scenario::{Behaviour, Habit, Planned, Scenario, ms};
+use crate::faults::{CallKind, Fault, Plan};
+use crate::scenario::{Behaviour, Downtime, Habit, Planned, Scenario, ms};
 use crate::scheduling::{MOMENT, all_handled};
 use crate::traffic::{Traffic, seconds};
 use crate::world::Ending;
@@ -20,13 +21,13 @@ fn in_the_thread(sample: Sample, at: u64, runs: &[Behaviour]) -> Planned {
 }
 
 /// A run, and a message that waits for it, at the template's defaults but for the timeouts.
-fn one_run_and_the_next(run: Behaviour, scheduler: &str) -> Scenario {
+fn one_run_and_the_next(run: Behaviour) -> Scenario {
     let events = vec![
         in_the_thread(Sample::SlackMention, 0, &[run]),
         in_the_thread(Sample::SlackMention, 1, &[]),
     ];
     let mut scenario = Scenario::new(20, 0, events);
-    scenario.schedule_by(scheduler);
+
     scenario.report_back("60s");
     scenario.set("WORKER_TIMEOUT", "330");
     scenario.set("HANDLER_TIMEOUT", "4h");
@@ -41,29 +42,27 @@ fn gap(ending: &Ending) -> Duration {
 
 #[test]
 fn a_run_of_three_hours_takes_its_worker_for_a_moment_and_the_next_follows_at_once() {
-    for scheduler in ["fifo", "fair"] {
-        let ending = all_handled(&one_run_and_the_next(Behaviour::Succeed(3 * HOUR), scheduler));
-        let (run, gap) = (&ending.calls_to_app[0], gap(&ending));
-        let [heartbeats, receives, billed] =
-            ["callback alive Some(Wanted)", "received", "worker milliseconds"]
-                .map(|it| ending.count_of(it));
-        println!(
-            "{scheduler}: a run of {:?} sent {heartbeats} heartbeats, and the next began {gap:?} after it. The two took {receives} invocations and {billed} ms of the worker.",
-            run.ended - run.started
-        );
-        require(
-            ending.calls_to_app.len() == 2 && gap < MOMENT,
-            "Progress",
-            format!("the next waited {gap:?}"),
-        );
-        require(receives <= 4 && billed < 2000, "Progress", format!("it took {receives} receives"));
-    }
+    let ending = all_handled(&one_run_and_the_next(Behaviour::Succeed(3 * HOUR)));
+    let (run, gap) = (&ending.calls_to_app[0], gap(&ending));
+    let [heartbeats, receives, billed] =
+        ["callback alive Some(Wanted)", "received", "worker milliseconds"]
+            .map(|it| ending.count_of(it));
+    println!(
+        "A run of {:?} sent {heartbeats} heartbeats, and the next began {gap:?} after it. The two took {receives} invocations and {billed} ms of the worker.",
+        run.ended - run.started
+    );
+    require(
+        ending.calls_to_app.len() == 2 && gap < MOMENT,
+        "Progress",
+        format!("the next waited {gap:?}"),
+    );
+    require(receives <= 4 && billed < 2000, "Progress", format!("it took {receives} receives"));
 }
 
 #[test]
 fn a_long_run_keeps_its_permits() {
-    for (scheduler, workers, cap) in [("fifo", 1, 0), ("fair", 1, 0), ("fair", 50, 1)] {
-        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR / 4), scheduler);
+    for (workers, cap) in [(1, 0), (50, 1)] {
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR / 4));
         scenario.events[1].draft.conversation = None;
         scenario.set("WORKER_CONCURRENCY", workers);
         scenario.set("MAX_RUNNING_PER_TENANT", cap);
@@ -74,7 +73,7 @@ fn a_long_run_keeps_its_permits() {
 
 #[test]
 fn a_run_outlasts_the_twelve_hours_that_a_receipt_hides_its_message() {
-    let mut scenario = one_run_and_the_next(Behaviour::Succeed(12 * HOUR - seconds(10)), "fair");
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(12 * HOUR - seconds(10)));
     scenario.events.pop();
     scenario.set("HANDLER_TIMEOUT", "12h");
     scenario.set("HEARTBEAT_TIMEOUT", "10m");
@@ -84,7 +83,7 @@ fn a_run_outlasts_the_twelve_hours_that_a_receipt_hides_its_message() {
 
 #[test]
 fn a_message_that_heartbeats_cannot_hide_is_not_redriven() {
-    let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR), "fifo");
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR));
     scenario.set("HEARTBEAT_TIMEOUT", "5s");
     let ending = all_handled(&Scenario { ignores_heartbeats: true, ..scenario });
     assert!(ending.count_of("received") > 350);
@@ -94,7 +93,7 @@ fn a_message_that_heartbeats_cannot_hide_is_not_redriven() {
 fn a_killed_apps_run_is_retried_when_its_lease_lapses() {
     // One dies before its first heartbeat.
     for length in [1, 100] {
-        let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(length)), "fair");
+        let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(length)));
         let gap = gap(&all_handled(&Scenario { habits: vec![Habit::IsKilled], ..scenario }));
         require(gap < seconds(70), "Progress", format!("it was retried after {gap:?}"));
     }
@@ -102,7 +101,7 @@ fn a_killed_apps_run_is_retried_when_its_lease_lapses() {
 
 #[test]
 fn a_report_from_a_run_that_was_taken_over_does_not_end_the_next() {
-    let mut scenario = one_run_and_the_next(Behaviour::Succeed(seconds(1)), "fifo");
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(seconds(1)));
     scenario.events[0].runs.push(Behaviour::Succeed(seconds(60)));
     let ending =
         all_handled(&Scenario { habits: vec![Habit::ReportsLate(seconds(80))], ..scenario });
@@ -112,7 +111,7 @@ fn a_report_from_a_run_that_was_taken_over_does_not_end_the_next() {
 
 #[test]
 fn a_report_that_comes_before_the_answer_ends_the_run_at_once() {
-    let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(2)), "fifo");
+    let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(2)));
     let gap = gap(&all_handled(&Scenario { habits: vec![Habit::ReportsEarly], ..scenario }));
     require(gap < MOMENT, "Progress", format!("the next waited {gap:?}"));
 }
@@ -120,7 +119,7 @@ fn a_report_that_comes_before_the_answer_ends_the_run_at_once() {
 #[test]
 fn a_quick_run_that_repeats_its_report_ends_its_event_once() {
     for seed in 0..20 {
-        let mut scenario = one_run_and_the_next(Behaviour::Succeed(ms(1)), "fifo");
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(ms(1)));
         scenario.events.pop();
         let ending = check(
             &Scenario { seed, habits: vec![Habit::Repeats(ms(20))], ..scenario },
@@ -136,7 +135,7 @@ fn a_stop_ends_a_run_at_its_next_heartbeat_and_it_keeps_its_place_until_it_has()
     for (habit, ends_by) in
         [(Habit::IsPrompt, 34), (Habit::IsSlowToStop, 49), (Habit::LosesItsReport, 34)]
     {
-        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR), "fair");
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR));
         scenario.events[1] = in_the_thread(Sample::SlackMention, 31, &[]);
         scenario.events.push(in_the_thread(Sample::SlackStop, 30, &[]));
         scenario.set("HEARTBEAT_TIMEOUT", "6s");
@@ -151,7 +150,7 @@ fn a_stop_ends_a_run_at_its_next_heartbeat_and_it_keeps_its_place_until_it_has()
 
 #[test]
 fn a_run_keeps_its_slots_until_it_learns_that_its_ticket_has_expired() {
-    let mut scenario = one_run_and_the_next(Behaviour::Hang, "fifo");
+    let mut scenario = one_run_and_the_next(Behaviour::Hang);
     scenario.set("HEARTBEAT_TIMEOUT", "9m");
     scenario.set("HANDLER_TIMEOUT", "10m");
     scenario.set("DETACH_TIMEOUT", "10m");
@@ -160,31 +159,23 @@ fn a_run_keeps_its_slots_until_it_learns_that_its_ticket_has_expired() {
 }
 
 #[test]
-fn under_fifo_every_permit_is_used_and_events_start_in_the_order_admitted() {
-    let traffic = Traffic::new(0).add("TFLOOD", 1, 40, seconds(0)..seconds(20), seconds(60)).add(
-        "TQUIET",
-        1,
-        1,
-        seconds(21)..seconds(21),
-        seconds(60),
-    );
-    let mut scenario = traffic.through(10);
-    scenario.schedule_by("fifo");
-    scenario.report_back("60s");
-    let ending = all_handled(&scenario);
-    let at_once = ending.successes().filter(|it| it.started < seconds(22)).count();
-    let wait = ending.wait("TQUIET", 1.0);
-    require(
-        at_once == 10 && wait > 120.0,
-        "Scheduler",
-        format!("{at_once} ran, and the last waited {wait} s"),
-    );
-}
-
-#[test]
 fn an_outage_that_the_app_reports_spends_no_attempt() {
     let mut scenario = Traffic::new(0).add("T", 3, 5, ms(0)..seconds(30), seconds(5)).through(10);
     scenario.report_back("60s");
-    scenario.app_is_down = (ms(0)..seconds(120), Behaviour::AskToWait);
+    scenario.downtimes.push(Downtime::outage(ms(0)..seconds(120), Behaviour::AskToWait));
     all_handled(&scenario);
+}
+
+/// The seeds vary which of the two workers gets where first.
+#[test]
+fn a_refusal_that_two_receipts_both_end_spends_no_attempt() {
+    for seed in 0..100 {
+        let mut scenario = Scenario { seed, ..one_run_and_the_next(Behaviour::Unreachable) };
+        scenario.events.pop();
+        scenario.set("MAX_ATTEMPTS", 1);
+        let calls = check(&scenario, "one receipt").calls;
+        let call = calls.iter().position(|kind| *kind == CallKind::Poll).unwrap();
+        scenario.faults = Plan::Single { call, fault: Fault::Redeliver(Duration::ZERO) };
+        check(&scenario, "two receipts");
+    }
 }

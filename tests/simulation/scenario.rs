@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use tidegate::Tenant;
 use tidegate::internal::ops::{self, Webhook};
+use tidegate::{Adapter, Tenant};
 use tidegate_cli::internal::{Draft, Sample};
 use tidegate_tests::fixtures::deletion_of;
 
@@ -29,36 +29,33 @@ pub struct Scenario {
     pub outage: Range<Duration>,
     /// Clocks are up to this far ahead or behind.
     pub skew_ms: i64,
-    pub batch_size: usize,
+
     /// Other work holds all but a few of the global slots, so that large limits are reached.
     pub is_crowded: bool,
     pub limit_change: Option<LimitChange>,
     /// When the operator closes the gate, or with a tenant, blocks that.
     pub shut: Option<(Option<Tenant>, Range<Duration>)>,
-    /// While the gate only observes. One that starts at zero is deployed so, and never ends.
+    /// While the operator has the gate only observe.
     pub trial: Option<Range<Duration>>,
     /// When the operator replays the dead letters, while the faults go on.
     pub replays: Vec<Duration>,
     /// Whether all that is left is replayed long afterwards, and must then be handled.
     pub replays_at_last: bool,
-    /// Without one, the stack has the template of the first release.
-    pub has_schedule_table: bool,
+
     /// Tenants that are put on plans of their own before anything is sent.
     pub plans: Vec<(Tenant, ops::Plan)>,
     /// When the operator pauses the fleet, or with a tenant, that.
     pub pause: Option<(Option<Tenant>, Range<Duration>)>,
     /// When the operator sets the workers, and to how many.
     pub workers_change: Option<(Duration, u32)>,
-    /// When deploys switch the scheduler to the other one.
-    pub switches: Vec<Duration>,
+    /// Each sets a variable, this long after the last has ended.
+    pub deploys: Vec<(Duration, &'static str, &'static str)>,
     pub loses_wakes: bool,
-    /// When deploys switch `COMPLETION` to the other one.
-    pub completion_switches: Vec<Duration>,
+
     /// Those of the runs that report back, in turn. The rest are prompt.
     pub habits: Vec<Habit>,
     pub ignores_heartbeats: bool,
-    /// While the app does only this, whatever the event.
-    pub app_is_down: (Range<Duration>, Behaviour),
+    pub downtimes: Vec<Downtime>,
     /// The app answers 429 to whatever comes while it is running so many.
     pub app_takes: usize,
     pub asked_wait: Duration,
@@ -70,6 +67,28 @@ pub struct Scenario {
     pub platforms_retry: bool,
     /// What becomes of each notice, posted or forwarded, in turn. The rest are taken.
     pub receptions: Vec<Reception>,
+}
+
+/// While the app does only one thing, whatever the event.
+#[derive(Clone, Debug)]
+pub struct Downtime {
+    /// With none, every platform's.
+    pub target: Option<Adapter>,
+    pub during: Range<Duration>,
+    pub behaviour: Behaviour,
+    /// It begins by killing the runs that are under way.
+    pub is_a_restart: bool,
+}
+
+impl Downtime {
+    pub fn outage(during: Range<Duration>, behaviour: Behaviour) -> Self {
+        Self { target: None, during, behaviour, is_a_restart: false }
+    }
+
+    /// Only for an app at a URL.
+    pub fn restart(at: Duration, takes: Duration) -> Self {
+        Self { is_a_restart: true, ..Self::outage(at..at + takes, Behaviour::Unreachable) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,10 +193,12 @@ impl Scenario {
         let variables = [
             ("SLACK_SIGNING_SECRET", "secret"),
             ("LINEAR_WEBHOOK_SECRET", "secret"),
+            // As `tidegate deploy` sets it.
+            ("SCHEDULER", "fair"),
             ("MAX_DETACHED", &limit.to_string()),
             ("MAX_DETACHED_PER_TENANT", &ceiling.to_string()),
             ("DETACH_TIMEOUT", "100s"),
-            ("EXPIRY_GRACE", "5s"),
+            ("EXPIRY_GRACE", "10s"),
             ("HANDLER_TIMEOUT", "10s"),
             ("WORKER_TIMEOUT", "16s"),
             ("RETRY_BACKOFF", "2s"),
@@ -196,21 +217,21 @@ impl Scenario {
             shut: None,
             trial: None,
             skew_ms: 0,
-            batch_size: 1,
+
             is_crowded: false,
             limit_change: None,
             replays: Vec::new(),
             replays_at_last: true,
-            has_schedule_table: false,
+
             plans: Vec::new(),
             pause: None,
             workers_change: None,
-            switches: Vec::new(),
+            deploys: Vec::new(),
             loses_wakes: false,
-            completion_switches: Vec::new(),
+
             habits: Vec::new(),
             ignores_heartbeats: false,
-            app_is_down: (Range::default(), Behaviour::Refuse),
+            downtimes: Vec::new(),
             app_takes: usize::MAX,
             asked_wait: ms(5000),
             poll_delay: Duration::ZERO,
@@ -225,15 +246,17 @@ impl Scenario {
         self.variables.insert(name, value.to_string());
     }
 
-    pub fn schedule_by(&mut self, scheduler: &str) {
-        self.set("SCHEDULER", scheduler);
-        self.has_schedule_table |= scheduler == "fair";
-    }
-
     pub fn allow_five_minute_runs(&mut self) {
         self.set("HANDLER_TIMEOUT", "5m");
         self.set("WORKER_TIMEOUT", "330");
         self.set("DETACH_TIMEOUT", "30m");
+    }
+
+    pub fn allow_turns_of_an_hour(&mut self) {
+        self.report_back("60s");
+        self.set("HANDLER_TIMEOUT", "1h");
+        self.set("WORKER_TIMEOUT", "330");
+        self.set("DETACH_TIMEOUT", "6h");
     }
 
     pub fn place_app(&mut self, place: Place) {
@@ -245,11 +268,6 @@ impl Scenario {
         };
         self.set("SLACK_TARGET", target);
         self.set("LINEAR_TARGET", target);
-    }
-
-    pub fn run_bursts(&mut self) {
-        self.set("STRATEGY", "burst");
-        self.has_schedule_table = true;
     }
 
     pub fn give_notices(&mut self, mode: &str) {
@@ -269,91 +287,25 @@ impl Scenario {
         self.set("COMPLETION", "callback");
         self.set("CALLBACK_URL", "http://127.0.0.1:1");
         self.set("HEARTBEAT_TIMEOUT", lease);
-        self.has_schedule_table = true;
-    }
-
-    /// Two deliveries of one event at a limit of 1: together, during the run, and after it.
-    /// Any dead letter is then replayed.
-    pub fn smallest() -> Vec<Self> {
-        let behaviours = [
-            Behaviour::Succeed(ms(3000)),
-            Behaviour::Fail(ms(3000)),
-            Behaviour::FailForGood,
-            Behaviour::Hang,
-        ];
-        let case = |behaviour, second| {
-            let mut event = Planned::new(Sample::SlackMention, "T1", ms(0), 0);
-            event.deliveries.push(ms(second));
-            event.runs.push(behaviour);
-            Self { replays: vec![ms(40_000)], ..Self::new(1, 1, vec![event]) }
-        };
-        behaviours
-            .into_iter()
-            .flat_map(|it| [0, 1000, 30_000].map(|second| case(it, second)))
-            .collect()
-    }
-
-    /// An event that fails and is replayed while its ingress may still be retrying the send.
-    pub fn hasty_replay() -> Self {
-        let event = Planned::new(Sample::SlackMention, "T1", ms(0), 0);
-        let events = vec![Planned { runs: vec![Behaviour::FailForGood], ..event }];
-        Self { replays: vec![ms(700)], ..Self::new(2, 0, events) }
-    }
-
-    /// Two events that report back, and one permit. A run can outlast its worker and its first lease.
-    pub fn smallest_reporting() -> Vec<Self> {
-        let case = |(scheduler, behaviour)| {
-            let event = |at| Planned::new(Sample::SlackMention, "T1", ms(at), 0);
-            let events = vec![Planned { runs: vec![behaviour], ..event(0) }, event(400)];
-            let mut scenario = Self::new(3, 0, events);
-            scenario.schedule_by(scheduler);
-            scenario.report_back("9s");
-            scenario.set("WORKER_CONCURRENCY", 1);
-            scenario.set("WORKER_TIMEOUT", "5s");
-            scenario
-        };
-        [("fair", Behaviour::Succeed(ms(7000))), ("fifo", Behaviour::Fail(ms(10)))].map(case).into()
-    }
-
-    /// Two events and one permit, which is the fleet's or their tenant's. The second has to wait.
-    pub fn smallest_fair() -> Vec<Self> {
-        let case = |(behaviour, workers, cap): (Behaviour, u32, u32)| {
-            let event = |at| Planned::new(Sample::SlackMention, "T1", ms(at), 0);
-            let events = vec![Planned { runs: vec![behaviour], ..event(0) }, event(400)];
-            let mut scenario = Self::new(3, 0, events);
-            scenario.schedule_by("fair");
-            scenario.place_app(Place::Url);
-            scenario.set("WORKER_CONCURRENCY", workers);
-            scenario.set("MAX_RUNNING_PER_TENANT", cap);
-            if cap > 0 {
-                // Long enough that a permit which a fault has left could use up a waiter's receives.
-                scenario.set("WORKER_TIMEOUT", "330");
-                scenario.set("DETACH_TIMEOUT", "30m");
-            }
-            scenario
-        };
-        let succeed = Behaviour::Succeed(ms(3000));
-        [(succeed, 1, 0), (succeed, 2, 1), (Behaviour::Refuse, 1, 0), (Behaviour::Hang, 1, 0)]
-            .map(case)
-            .into()
     }
 }
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { variables, faults, skew_ms, batch_size, is_crowded, limit_change, .. } = self;
+        let Self {
+            variables, faults, skew_ms, is_crowded, limit_change, shut, plans, pause, ..
+        } = self;
+        let Self {
+            workers_change, deploys, loses_wakes, habits, downtimes, wrong_path_for, ..
+        } = self;
         writeln!(f, "{variables:?}")?;
         writeln!(
             f,
-            "{faults:?}, skew {skew_ms} ms, batches of {batch_size}, crowded: {is_crowded}, {limit_change:?}"
+            "{faults:?}, skew {skew_ms} ms, crowded: {is_crowded}, loses wakes: {loses_wakes}"
         )?;
-        writeln!(f, "wrong path for {:?}, shut: {:?}", self.wrong_path_for, self.shut)?;
-        let Self { plans, pause, workers_change, switches, loses_wakes, .. } = self;
-        writeln!(
-            f,
-            "{plans:?}, paused: {pause:?}, workers: {workers_change:?}, switches: {switches:?}, loses wakes: {loses_wakes}"
-        )?;
-        writeln!(f, "{:?}, completion switches: {:?}", self.habits, self.completion_switches)?;
+        writeln!(f, "{limit_change:?}, workers: {workers_change:?}, deploys: {deploys:?}")?;
+        writeln!(f, "{plans:?}, shut: {shut:?}, paused: {pause:?}")?;
+        writeln!(f, "{habits:?}, {downtimes:?}, wrong path for {wrong_path_for:?}")?;
         writeln!(f, "notices: {:?}, trial: {:?}", self.receptions, self.trial)?;
         self.events.iter().take(20).try_for_each(|event| writeln!(f, "{event:?}"))
     }

@@ -80,19 +80,6 @@ fn a_command_does_not_wait_for_the_main_pool() {
 }
 
 #[test]
-fn a_stop_does_not_wait_for_commands() {
-    let traffic = Traffic::new(0)
-        .add("TSTOP", 1, 1, seconds(5)..seconds(5), ms(10))
-        .add("T", 1, 5, ms(0)..ms(1), seconds(60))
-        .of(6, Sample::SlackStop)
-        .of(5, Sample::SlackCommand);
-    let mut scenario = traffic.through(2);
-    scenario.schedule_by("fifo");
-    let wait = all_handled(&scenario).wait("TSTOP", 1.0);
-    require(wait < 1.0, "Conversations", format!("a stop waited {wait} s"));
-}
-
-#[test]
 fn a_click_that_is_held_for_twenty_seconds_keeps_its_permit_no_longer() {
     let traffic = Traffic::new(0).add("TNEXT", 1, 1, seconds(1)..seconds(1), ms(10)).add(
         "T",
@@ -141,58 +128,18 @@ fn tenants_with_nothing_running_take_turns() {
 }
 
 #[test]
-fn the_scheduler_is_switched_on_and_off_under_a_backlog() {
-    for scheduler in ["fifo", "fair"] {
-        let mut scenario =
-            Traffic::new(0).add("T", 3, 100, seconds(0)..seconds(300), seconds(20)).through(5);
-        (scenario.switches, scenario.ingress_instances) = (vec![seconds(60); 3], 2);
-        scenario.schedule_by(scheduler);
-        assert!(all_handled(&scenario).count_of("schedule mark woken") > 5);
-    }
-}
-
-#[test]
-fn paused_work_is_back_within_thirty_seconds_and_other_tenants_go_on() {
-    for (scheduler, whom) in
-        ["fifo", "fair"].into_iter().flat_map(|it| [(it, None), (it, Some("slack:TA0"))])
-    {
-        for end in [45, 50, 55, 60, 600].map(seconds) {
-            let traffic = Traffic::new(0)
-                .add("TA", 1, 10, seconds(0)..seconds(5), seconds(20))
-                .add("TB", 1, 1, seconds(41)..seconds(41), ms(10));
-            let mut scenario = traffic.through(2);
-            scenario.pause = Some((whom.map(|it| it.parse().unwrap()), seconds(5)..end));
-            scenario.schedule_by(scheduler);
-            let ending = all_handled(&scenario);
-            let back = ending
-                .successes()
-                .filter(|it| it.tenant == "TA0" && it.started > end)
-                .map(|it| it.started - end)
-                .min();
-            require(
-                back.is_some_and(|it| it < seconds(30)),
-                "Pause",
-                format!("work was back after {back:?}, under {scheduler}"),
-            );
-            require(
-                (ending.wait("TB", 1.0) < 1.0) == whom.is_some(),
-                "Pause",
-                "the wrong tenant was held",
-            );
-        }
-    }
-}
-
-#[test]
-fn a_pause_of_eleven_hours_does_not_use_up_the_receives() {
-    for scheduler in ["fifo", "fair"] {
-        let mut scenario =
-            Traffic::new(0).add("T", 1, 1, seconds(10)..seconds(10), ms(10)).through(2);
-        scenario.pause = Some((None, seconds(0)..seconds(11 * 3600)));
-        scenario.schedule_by(scheduler);
-        scenario.set("DETACH_TIMEOUT", "12h");
-        all_handled(&scenario);
-    }
+fn a_permit_on_which_nothing_runs_goes_to_the_next_event() {
+    let traffic = Traffic::new(0).add("TOVER", 1, 2, ms(0)..seconds(2), ms(10)).add(
+        "TNEXT",
+        1,
+        1,
+        seconds(5)..seconds(5),
+        ms(10),
+    );
+    let mut scenario = traffic.through(1);
+    scenario.set("TENANT_RATE", "1/d");
+    let wait = check(&scenario, "the unused permit").wait("TNEXT", 1.0);
+    require(wait < 1.0, "Progress", format!("the next event waited {wait} s"));
 }
 
 #[test]

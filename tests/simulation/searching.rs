@@ -9,11 +9,16 @@ use crate::traffic::seconds;
 use crate::world::Ending;
 use crate::{check, require};
 
-/// Five a second, from `start` on.
+/// Five a second, from `start` on. Each is its tenant's only one, so no share holds any back.
 fn deliveries(count: u32, start: Duration, run: Duration) -> impl Iterator<Item = Planned> {
     (0..count).map(move |number| Planned {
         runs: vec![Behaviour::Succeed(run)],
-        ..Planned::new(Sample::SlackMention, "T1", start + ms(200) * number, 0)
+        ..Planned::new(
+            Sample::SlackMention,
+            &format!("T{}", start.as_secs() + u64::from(number)),
+            start + ms(200) * number,
+            0,
+        )
     })
 }
 
@@ -70,9 +75,11 @@ fn once_a_flood_is_over_an_admission_reads_nothing() {
 fn a_tenant_past_its_share_is_rejected_with_few_reads() {
     let rejected_after = |count| {
         let mut events = Vec::from_iter(deliveries(count, ms(0), seconds(200)));
-        events.iter_mut().for_each(|it| it.deliveries[0] /= 10);
-        let mut scenario = at_one_instance(240, events);
-        scenario.schedule_by("fair");
+        for event in &mut events {
+            (event.deliveries[0], event.draft.tenant) = (event.deliveries[0] / 10, "T1".into());
+        }
+        let scenario = at_one_instance(240, events);
+
         let ending = check(&scenario, "the flood");
         (ending.count_of("shard read"), ending.count_of("answer busy"))
     };
@@ -88,8 +95,8 @@ fn tenants_that_each_hold_a_slot_of_a_full_fleet_are_rejected_at_a_glance() {
         for (number, event) in events.iter_mut().enumerate() {
             event.draft.tenant = format!("T{}", number % 150);
         }
-        let mut scenario = at_one_instance(150, events);
-        scenario.schedule_by("fair");
+        let scenario = at_one_instance(150, events);
+
         check(&scenario, "the full fleet").count_of("shard read")
     };
     let each = (with_repeats(50) - with_repeats(0)) as f64 / 50.0;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tidegate::internal::ops::Plan;
 
-use crate::scenario::{Behaviour, Scenario, ms};
+use crate::scenario::{Behaviour, Downtime, Scenario, ms};
 use crate::traffic::{Traffic, seconds};
 use crate::world::Ending;
 use crate::{check, require};
@@ -118,7 +118,10 @@ fn outage(tenants: u32) {
     let down = seconds(60)..seconds(660);
     let traffic = Traffic::new(4).add("T", tenants, 900, seconds(0)..seconds(900), RUN);
     let ending = check(
-        &Scenario { app_is_down: (down.clone(), Behaviour::Refuse), ..traffic.through(WORKERS) },
+        &Scenario {
+            downtimes: vec![Downtime::outage(down.clone(), Behaviour::Refuse)],
+            ..traffic.through(WORKERS)
+        },
         "the outage",
     );
     let is_at_full_speed = |second: &u64| {

@@ -56,7 +56,7 @@ impl Traffic {
         self
     }
 
-    /// A stack with the template's defaults, under the fair scheduler.
+    /// A stack with the template's defaults.
     pub fn through(self, workers: u32) -> Scenario {
         let mut scenario = Scenario {
             replays_at_last: false,
@@ -65,7 +65,7 @@ impl Traffic {
             ingress_instances: 8,
             ..Scenario::new(1024, 0, self.events)
         };
-        scenario.schedule_by("fair");
+
         scenario.place_app(Place::Url);
         scenario.set("WORKER_CONCURRENCY", workers);
         scenario.allow_five_minute_runs();

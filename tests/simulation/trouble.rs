@@ -1,6 +1,6 @@
 //! Telling the app's trouble from an event's own.
 
-use crate::scenario::{Behaviour, Scenario, ms};
+use crate::scenario::{Behaviour, Downtime, Scenario, ms};
 use crate::traffic::{Traffic, seconds};
 use crate::{check, require};
 
@@ -22,7 +22,7 @@ fn forty_events_outlast_an_outage_of_any_kind() {
         for tenants in [1, 40] {
             let mut scenario =
                 Traffic::new(0).add("T", tenants, 40, ms(0)..ms(2000), seconds(1)).through(50);
-            scenario.app_is_down = (seconds(0)..seconds(200), behaviour);
+            scenario.downtimes.push(Downtime::outage(seconds(0)..seconds(200), behaviour));
             let ending = check(&scenario, "the outage");
             let (dead, wait) = (ending.dead_letters(), ending.wait("T", 1.0));
             require(
@@ -132,7 +132,7 @@ fn a_tenant_that_breaks_beside_one_that_is_held_slows_no_other() {
 #[test]
 fn an_app_that_hangs_is_held_after_one_round() {
     let mut scenario = Traffic::new(0).add("T", 1, 60, ms(0)..seconds(60), seconds(1)).through(20);
-    scenario.app_is_down = (seconds(0)..seconds(900), Behaviour::Hang);
+    scenario.downtimes.push(Downtime::outage(seconds(0)..seconds(900), Behaviour::Hang));
     let ending = check(&scenario, "the hang");
     let (calls, dead) = (ending.count_of("run Hang"), ending.dead_letters());
     require(
@@ -145,7 +145,7 @@ fn an_app_that_hangs_is_held_after_one_round() {
 #[test]
 fn an_app_that_asks_for_an_hour_and_is_back_in_a_minute_loses_nothing() {
     let mut scenario = Traffic::new(0).add("T", 1, 10, ms(0)..ms(10), seconds(1)).through(20);
-    scenario.app_is_down = (seconds(0)..seconds(60), Behaviour::AskToWait);
+    scenario.downtimes.push(Downtime::outage(seconds(0)..seconds(60), Behaviour::AskToWait));
     scenario.asked_wait = seconds(3600);
     let ending = check(&scenario, "the long wait");
     require(ending.dead_letters() == 0, "Progress", "an event died of a long Retry-After");

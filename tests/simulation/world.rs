@@ -9,13 +9,13 @@ use std::time::Duration;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
-use tidegate::internal::ports::{Envelope, Queue, Ticket, Timestamp};
+use tidegate::internal::ports::{Envelope, EventId, Queue, Ticket, Timestamp};
 use tidegate_tests::logs::Logs;
 
 use crate::faults::{CallKind, Fault, Plan};
 use crate::fifo::Fifo;
-use crate::promises::{Promises, Run};
-
+use crate::known_faults::KnownFault;
+use crate::promises::{Caller, Cause, Promises, Run, Subject};
 use crate::scenario::name_of;
 
 pub const START: Timestamp = Timestamp(1_790_000_000_000);
@@ -45,6 +45,9 @@ pub struct World {
     pub on_the_way: u32,
     pub pollers: Vec<mpsc::UnboundedSender<()>>,
     pub ending: Ending,
+    /// A schedule goes on past these, and counts them.
+    pub known_faults: Vec<&'static KnownFault>,
+    instances: usize,
     logs: Logs,
     is_traced: bool,
     /// By time, then by the order in which they were planned.
@@ -55,20 +58,35 @@ pub struct World {
 /// One invocation of a function, or one command.
 pub struct Process {
     pub name: String,
+    pub caller: Caller,
+    pub task: Task,
     pub is_alive: bool,
-    pub started: Timestamp,
     /// When Lambda kills it.
     pub deadline: Timestamp,
-    /// The ticket that it last wrote about.
-    pub ticket: Option<Ticket>,
-    /// Those of a worker's messages, or of a callback's run.
-    pub batch: Vec<Ticket>,
-    /// The queue of a worker whose runs need permits.
-    pub pool: Option<Queue>,
-    pub is_fair: bool,
+    /// Its requests that have been sent and have not landed.
+    pub on_the_way: u32,
     pub faults: u32,
     pub lasting_faults: BTreeMap<&'static str, Fault>,
     pub kill: AbortHandle,
+}
+
+/// What a process is started for.
+#[derive(Clone)]
+pub struct Task {
+    pub kind: &'static str,
+    pub timeout: Duration,
+    /// With none, it has an instance of its own.
+    pub instance: Option<usize>,
+    /// The event that its faults touch.
+    pub event: Option<EventId>,
+    /// That of a worker's message.
+    pub ticket: Option<Ticket>,
+}
+
+impl Task {
+    pub fn new(kind: &'static str, timeout: Duration) -> Self {
+        Self { kind, timeout, instance: None, event: None, ticket: None }
+    }
 }
 
 #[derive(Default)]
@@ -121,36 +139,66 @@ impl World {
         self.future.clear();
     }
 
-    /// Numbers a call, which is made for the sake of `tickets`, and gives the plan's fault for it.
-    pub fn fault(&mut self, kind: CallKind, tickets: &[Ticket]) -> Option<Fault> {
+    /// Numbers a call, and gives the plan's fault for it.
+    pub fn fault(&mut self, kind: CallKind) -> Option<Fault> {
         let plan = self.plan.as_mut()?;
         self.ending.calls.push(kind);
         let fault = plan.fault_at(self.ending.calls.len() - 1, kind, &mut self.random)?;
         self.count(format!("fault {}", name_of(fault)));
-        self.promises.met_fault(tickets);
         Some(fault)
+    }
+
+    /// For a fault that the current process meets. It touches that process's event, and `others`.
+    pub fn touch(&mut self, cause: Cause, others: &[Subject], lands_in: Duration) {
+        let Process { caller, task, .. } = &self.processes[self.current];
+        let touched =
+            task.event.clone().map(Subject::Event).into_iter().chain(others.iter().cloned());
+        self.promises.met_fault(cause, *caller, touched, self.now..=self.now + lands_in);
+    }
+
+    /// An ingress here serves several requests at once, as under `tidegate dev`. They share its
+    /// reads of the overrides and the counters, so a fault in one of those touches them all.
+    pub fn hold_up_the_instance(&mut self, cause: Cause) {
+        let Caller { invocation, instance, .. } = self.caller();
+        let others = self.processes.iter().filter(|other| {
+            other.is_alive
+                && other.caller.instance == instance
+                && other.caller.invocation != invocation
+        });
+        for Process { caller, task, .. } in others {
+            self.promises.met_fault(
+                cause,
+                *caller,
+                task.event.clone().map(Subject::Event),
+                self.now..=self.now,
+            );
+        }
+    }
+
+    /// For a fault that no function meets.
+    pub fn touch_event_of(&mut self, ticket: Ticket, cause: Cause) {
+        let event = Subject::Event(self.promises.envelope(ticket).event.id.clone());
+        self.promises.met_fault(cause, self.processes[0].caller, [event], self.now..=self.now);
+    }
+
+    pub fn caller(&self) -> Caller {
+        self.processes[self.current].caller
+    }
+
+    pub fn new_instance(&mut self) -> usize {
+        self.instances += 1;
+        self.instances
     }
 
     /// `status` is what an app that answers last would say of it.
     pub fn run_ended(&mut self, number: usize, status: u16) {
-        let Run { ticket, started, .. } = self.promises.runs[number];
+        let Run { ticket, started, .. } = *self.promises.run(number);
         let Envelope { event, admitted_at, .. } = self.promises.envelope(ticket);
         let [admitted, started, ended] =
             [*admitted_at, started, self.now].map(|it| it.since(START));
         let (tenant, event) = (event.tenant.id().to_owned(), event.id.to_string());
-        let call = AppCall { event: event.clone(), tenant, admitted, started, ended, status };
-        self.ending.calls_to_app.push(call);
-        if status == 200 {
-            self.promises.run_succeeded(&event);
-            self.promises.burst_succeeded(number);
-        } else if status == 404 {
-            self.promises.found_no_listener(&event);
-        }
-    }
-
-    /// The current process's faults then count as that run's.
-    pub fn works_for_run(&mut self, number: usize) {
-        self.processes[self.current].batch = vec![self.promises.runs[number].ticket];
+        self.ending.calls_to_app.push(AppCall { event, tenant, admitted, started, ended, status });
+        self.hold(|promises, now| promises.run_ended(number, status, now));
     }
 
     pub fn queue(&mut self, queue: Queue) -> &mut Fifo {
@@ -172,38 +220,39 @@ impl World {
         *self.ending.tally.entry(what.into()).or_default() += 1;
     }
 
-    /// Some ends, and some excuses, are known only from the log.
-    pub fn read_logs(&mut self) {
+    /// Shows the checker what the current process has logged.
+    fn read_logs(&mut self) {
+        let caller = self.caller();
         for line in self.logs.0.take() {
             let text = |field: &str| line[field].as_str().unwrap_or_default();
-            let ticket = || text("ticket").to_owned().try_into().unwrap();
-            let lacks_room = text("reason").ends_with("_limit") || text("reason") == "fair_share";
-            if lacks_room && !text("outcome").is_empty() {
-                self.hold(|it, now| it.refused_for_room(text("event"), now));
-            }
-            match (text("message"), text("outcome"), text("reason")) {
-                ("undo_failed", ..) => self.hold(|it, _| it.undo_failed(ticket())),
-                ("would_reject", ..) => self.hold(|it, now| it.would_reject(ticket(), now)),
-                ("notice", ..) => {
-                    self.hold(|it, now| it.notice_given(text("event"), text("notice"), now));
-                    self.count(format!("notice {}", text("notice")));
-                    continue;
-                }
-                (_, "blocked", _) => self.hold(|it, now| it.logged_as_blocked(text("event"), now)),
-                (.., "closed") => self.hold(|it, _| it.logged_as_closed(text("event"))),
-                ("stray_freed" | "put_off" | "run_failed" | "held" | "recovered", ..)
-                | (.., "fair_share") => {}
-                _ => continue,
-            }
-            self.count(format!("logged {} {}", text("message"), text("reason")).trim());
+            let [message, outcome, reason, notice] =
+                ["message", "outcome", "reason", "notice"].map(text);
+            self.note(self.current, || {
+                format!("logs {message} {outcome}{reason} {}", text("event"))
+            });
+            self.count(match message {
+                "ended" => format!("outcome {outcome}"),
+                "notice" => format!("notice {notice}"),
+                _ => format!("logged {message} {reason}").trim().to_owned(),
+            });
+            self.hold(|promises, now| promises.logged(&line, caller, now));
         }
     }
 
-    /// Keeps the first broken promise, which ends the run.
-    pub fn hold(&mut self, check: impl FnOnce(&mut Promises, Timestamp) -> Result<(), String>) {
-        if let Err(violation) = check(&mut self.promises, self.now) {
-            self.ending.violation.get_or_insert(violation);
+    /// Tells the checker something. The first promise that it finds broken ends the schedule.
+    pub fn hold<T>(&mut self, check: impl FnOnce(&mut Promises, Timestamp) -> T) -> T {
+        let result = check(&mut self.promises, self.now);
+        for violation in self.promises.take_violations() {
+            match self.known_faults.iter().find(|known| known.explains(&violation)) {
+                Some(known) => self.count(format!("known fault {}", known.name)),
+                None => self.fail(violation),
+            }
         }
+        result
+    }
+
+    pub fn fail(&mut self, violation: String) {
+        self.ending.violation.get_or_insert(violation);
     }
 }
 
@@ -229,12 +278,14 @@ impl Shared {
             on_the_way: 0,
             pollers: Vec::new(),
             ending: Ending::default(),
+            known_faults: Vec::new(),
+            instances: 0,
             is_traced,
             future: BTreeMap::new(),
             planned: 0,
         })));
         // Process 0 speaks for the platforms and AWS in the trace.
-        world.add_process("-".into(), START, AbortHandle::new_pair().0);
+        world.add_process(Task::new("world", Duration::ZERO), AbortHandle::new_pair().0);
         world.lock().processes[0].is_alive = false;
         world
     }
@@ -253,52 +304,50 @@ impl Shared {
         woken.unwrap_or_else(drop).boxed()
     }
 
-    /// Runs `work` as a process. Gives its number, and its result unless it crashed or ran out of time.
+    /// Runs `work` as a process. Gives its result too, unless it crashed or ran out of time.
     pub async fn process<T>(
         &self,
-        kind: &str,
-        timeout: Duration,
+        task: Task,
         work: impl Future<Output = T>,
-    ) -> (usize, Option<T>) {
+    ) -> (Caller, Option<T>) {
         let (kill, registration) = AbortHandle::new_pair();
-        let name = format!("{kind} {}", self.lock().processes.len());
-        let id = self.add_process(name, self.now() + timeout, kill.clone());
+        let (timeout, caller) = (task.timeout, self.add_process(task, kill.clone()));
         self.lock().after(timeout, move |_| kill.abort());
         let mut work = Box::pin(Abortable::new(work, registration));
         let polled = poll_fn(move |context| {
-            self.lock().current = id;
-            work.as_mut().poll(context)
+            self.lock().current = caller.invocation;
+            let poll = work.as_mut().poll(context);
+            self.lock().read_logs();
+            poll
         });
         let result = polled.await.ok();
         let mut world = self.lock();
-        world.processes[id].is_alive = false;
-        world.read_logs();
+        world.processes[caller.invocation].is_alive = false;
         match result {
-            Some(_) => world.hold(|promises, now| promises.process_ended(id, now)),
+            Some(_) => world.hold(|promises, now| promises.invocation_ended(caller, now)),
             None => {
                 world.count("killed");
-                world.note(id, || "is killed");
+                world.note(caller.invocation, || "is killed");
             }
         }
-        (id, result)
+        (caller, result)
     }
 
-    fn add_process(&self, name: String, deadline: Timestamp, kill: AbortHandle) -> usize {
-        let lasting_faults = BTreeMap::new();
-        let World { processes, now, .. } = &mut *self.lock();
-        processes.push(Process {
-            name,
+    fn add_process(&self, task: Task, kill: AbortHandle) -> Caller {
+        let world = &mut *self.lock();
+        let instance = task.instance.unwrap_or_else(|| world.new_instance());
+        let caller = Caller { invocation: world.processes.len(), instance, began: world.now };
+        world.processes.push(Process {
+            name: format!("{} {}", task.kind, caller.invocation),
+            caller,
             is_alive: true,
-            started: *now,
-            deadline,
-            ticket: None,
-            batch: Vec::new(),
-            pool: None,
-            is_fair: false,
+            deadline: world.now + task.timeout,
+            task,
+            on_the_way: 0,
             faults: 0,
-            lasting_faults,
+            lasting_faults: BTreeMap::new(),
             kill,
         });
-        processes.len() - 1
+        caller
     }
 }

@@ -3,7 +3,6 @@
 //! A run that is to report back goes to `reporter.rs`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,8 +20,8 @@ use tidegate_tests::fixtures::summary_under;
 
 use super::listeners::Listeners;
 use super::reporter::{Grant, RemoteRun};
-use crate::promises::{Reporting, Run, is_notice};
-use crate::scenario::{API_URL, Behaviour, Habit, Place, Scenario, ms, name_of};
+use crate::promises::{Cause, Miss, Reporting, Run, Stored, is_notice};
+use crate::scenario::{API_URL, Behaviour, Downtime, Habit, Place, Scenario, ms, name_of};
 use crate::world::{Process, START, Shared};
 
 #[derive(Clone)]
@@ -30,7 +29,7 @@ pub struct App {
     world: Shared,
     place: Place,
     path_is_mended: Timestamp,
-    is_down: (Range<Duration>, Behaviour),
+    downtimes: Vec<Downtime>,
     takes: usize,
     asked_wait: Duration,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
@@ -54,7 +53,7 @@ impl App {
             world: world.clone(),
             place: scenario.app,
             path_is_mended: START + scenario.wrong_path_for,
-            is_down: scenario.app_is_down.clone(),
+            downtimes: scenario.downtimes.clone(),
             takes: scenario.app_takes,
             asked_wait: scenario.asked_wait,
             scripts: Arc::new(Mutex::new(scripts.collect())),
@@ -68,8 +67,15 @@ impl App {
     /// What an app cannot do where it is, or on that platform, is a plain failure.
     fn next(&self, event: &str) -> Behaviour {
         let now = self.world.now();
-        if self.is_down.0.contains(&now.since(START)) {
-            return self.is_down.1;
+        if let Some(down) =
+            self.downtimes_of(event).find(|down| down.during.contains(&now.since(START)))
+        {
+            self.world.lock().count(if down.target.is_some() {
+                "one target is down"
+            } else {
+                "the app is down"
+            });
+            return down.behaviour;
         }
         if self.world.lock().promises.working(now).count() >= self.takes {
             return Behaviour::Refuse;
@@ -87,13 +93,31 @@ impl App {
         }
     }
 
-    /// Gives the status that a target would answer with.
-    async fn run(&self, event: &str, burst: Vec<Summary>, behaviour: Behaviour) -> u16 {
+    fn downtimes_of(&self, event: &str) -> impl Iterator<Item = &Downtime> {
+        let adapter = adapter_of(event);
+        self.downtimes.iter().filter(move |down| down.target.is_none_or(|target| target == adapter))
+    }
+
+    /// How long a run that starts now lasts, if a restart is to cut it short.
+    fn killed_after(&self, event: &str, behaviour: Behaviour) -> Option<Duration> {
+        let (Behaviour::Succeed(length) | Behaviour::Fail(length)) = behaviour else { return None };
+        let now = self.world.now().since(START);
+        let restarts = self.downtimes_of(event).filter(|down| down.is_a_restart);
+        let first = restarts.filter_map(|down| down.during.start.checked_sub(now)).min()?;
+        (first < length).then(|| self.world.lock().count("run killed by a restart")).map(|()| first)
+    }
+
+    /// Gives the status that a target would answer with, or none if it is killed.
+    async fn run(&self, event: &str, burst: Vec<Summary>, behaviour: Behaviour) -> Option<u16> {
+        let killed_after = self.killed_after(event, behaviour);
+        let behaviour = killed_after.map_or(behaviour, Behaviour::Fail);
         let (status, answers_in, _) = course_of(behaviour);
         let number = self.begin(event, burst, behaviour, None);
+        let _handler =
+            (self.place == Place::Rust).then(|| RustHandler { world: &self.world, number });
         self.world.sleep(answers_in).await;
         self.world.lock().run_ended(number, status);
-        status
+        killed_after.is_none().then_some(status)
     }
 
     /// Gives the status of its answer, or none if the connection breaks.
@@ -105,6 +129,10 @@ impl App {
         grant: Grant,
     ) -> Option<u16> {
         let habit = self.habits.lock().unwrap().pop_front().unwrap_or(Habit::IsPrompt);
+        let (behaviour, habit) = match self.killed_after(event, behaviour) {
+            Some(length) => (Behaviour::Fail(length), Habit::IsKilled),
+            None => (behaviour, habit),
+        };
         let number = self.begin(event, burst, behaviour, Some(grant.lease));
         let (status, works_for) = match (behaviour, course_of(behaviour)) {
             (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
@@ -117,7 +145,7 @@ impl App {
             world.count(format!("app {}", name_of(habit)));
             world.note(world.current, || format!("{habit:?}"));
             if matches!(habit, Habit::IsKilled | Habit::LosesItsReport | Habit::ReportsLate(_)) {
-                world.promises.met_fault(&[world.promises.runs[number].ticket]);
+                world.touch(Cause::App, &[], Duration::ZERO);
             }
         }
         let (answer, may_answer) = oneshot::channel();
@@ -141,42 +169,45 @@ impl App {
         behaviour: Behaviour,
         lease: Option<Duration>,
     ) -> usize {
-        let (status, _, works_for) = course_of(behaviour);
-        let mut world = self.world.lock();
-        let id = world.current;
-        let Process { ticket, started: invoked, deadline, pool, is_fair, .. } = world.processes[id];
-        let (ticket, now) = (ticket.unwrap(), world.now);
-        world.note(id, || format!("RUNS {event}: {behaviour:?}"));
-        world.count(format!("run {}", name_of(behaviour)));
+        let (_, _, works_for) = course_of(behaviour);
+        let world = &mut *self.world.lock();
+        let Process { caller, task, deadline, .. } = &world.processes[world.current];
+        let (ticket, now) = (task.ticket.unwrap(), world.now);
         let run = Run {
             ticket,
-            invoked,
+            worker: *caller,
             started: now,
-            until: deadline.min(now + works_for),
-            fails_for_good: status == 400,
-            is_apps_trouble: matches!(status, 429 | 503),
-            may_go_on: lease.is_some()
-                || matches!(
-                    behaviour,
-                    Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
-                ),
-            pool,
-            is_judged_fairly: is_fair,
+            until: (now + works_for).min(*deadline),
+            may_go_on: matches!(
+                behaviour,
+                Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
+            ),
             reporting: lease.map(|lease| {
-                let deadline = ticket.deadline().min(now + self.settings.handler_timeout);
-                Reporting { lease, deadline, heard_at: None, end: None }
+                Reporting::new(
+                    lease,
+                    now,
+                    ticket.deadline().min(now + self.settings.handler_timeout),
+                )
             }),
-            process: id,
             burst,
+            end: None,
+            stored_since: Stored::Nothing,
         };
-        // Whoever admitted it past the limits may not have ended yet.
-        world.read_logs();
-        world.hold(|promises, _| promises.run_started(run));
-        world.promises.runs.len() - 1
+        world.note(world.current, || format!("RUNS {event}: {behaviour:?}"));
+        world.count(format!("run {}", name_of(behaviour)));
+        world.hold(|promises, _| promises.run_started(run))
+    }
+
+    fn miss(&self, miss: Miss) {
+        let world = &mut *self.world.lock();
+        let ticket = world.processes[world.current].task.ticket.unwrap();
+        world.note(world.current, || format!("misses the app: {miss:?}"));
+        world.count(format!("miss {miss:?}"));
+        world.hold(|promises, now| promises.missed(ticket, miss, now));
     }
 
     fn read_burst(&self, event: &str, bodies: impl Iterator<Item = Bytes>) -> Vec<Summary> {
-        let adapter = if event.starts_with("slack") { Adapter::Slack } else { Adapter::Linear };
+        let adapter = adapter_of(event);
         bodies.map(|body| summary_under(&self.settings, &Webhook::new(adapter, body))).collect()
     }
 
@@ -192,15 +223,9 @@ impl App {
                 Some(String::new()),
             ));
         }
-        let ticket = {
-            let world = self.world.lock();
-            world.processes[world.current].ticket.unwrap()
-        };
         let is_slack = event.is_none_or(|it| it.starts_with("slack"));
         if is_slack && self.world.now() < self.path_is_mended {
-            let mut world = self.world.lock();
-            event.into_iter().for_each(|_| world.promises.missed(ticket));
-            world.count("wrong path");
+            event.into_iter().for_each(|_| self.miss(Miss::WrongPath));
             return Ok((404, Some(String::new())));
         }
         // A handshake, whose challenge is in its body.
@@ -208,29 +233,41 @@ impl App {
         let whole = serde_json::from_str::<Value>(body).unwrap_or_default();
         let bodies = whole["tidegate"]["burst"].as_array().into_iter().flatten();
         let burst = self.read_burst(event, bodies.map(|it| it.to_string().into()));
-        let (behaviour, unreachable) =
-            (self.next(event), TransportError::Unreachable("as planned".into()));
+        let behaviour = self.next(event);
         let status = match (behaviour, Grant::in_body(body)) {
-            (Behaviour::Throttled, _) => {
-                self.world.lock().promises.could_not_start(ticket);
-                return Err(unreachable);
-            }
-            (Behaviour::Unreachable, _) => {
-                let world = &mut *self.world.lock();
-                let is_excused = world.processes[world.current].is_fair;
-                world.count("unreachable");
-                world.promises.could_not_connect(ticket, is_excused);
-                return Err(unreachable);
+            (Behaviour::Throttled | Behaviour::Unreachable, _) => {
+                self.miss(if behaviour == Behaviour::Throttled {
+                    Miss::Throttled
+                } else {
+                    Miss::Unreachable
+                });
+                return Err(TransportError::Unreachable("as planned".into()));
             }
             (Behaviour::Unauthorized | Behaviour::NoListener | Behaviour::Refuse, _)
             | (_, None) => self.run(event, burst, behaviour).await,
-            (_, Some(grant)) => {
-                let status = self.run_and_report(event, burst, behaviour, grant).await;
-                status.ok_or(TransportError::NoAnswer("as planned".into()))?
-            }
+            (_, Some(grant)) => self.run_and_report(event, burst, behaviour, grant).await,
         };
+        let status = status.ok_or(TransportError::NoAnswer("as planned".into()))?;
         Ok((status, (behaviour != Behaviour::Stall).then(String::new)))
     }
+}
+
+/// Tells the checker when the worker lets go of a handler's future.
+struct RustHandler<'a> {
+    world: &'a Shared,
+    number: usize,
+}
+
+impl Drop for RustHandler<'_> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.world.lock().hold(|promises, now| promises.handler_dropped(self.number, now));
+        }
+    }
+}
+
+fn adapter_of(event: &str) -> Adapter {
+    if event.starts_with("slack") { Adapter::Slack } else { Adapter::Linear }
 }
 
 /// The status that it answers with, when, and how long its work lasts.
@@ -257,7 +294,9 @@ impl Handler for App {
         } else {
             let others = event.burst().iter().filter(|it| !std::ptr::eq(*it, &event));
             let burst = self.read_burst(event.id(), others.map(|it| it.body().to_vec().into()));
-            self.run(event.id(), burst, self.next(event.id())).await
+            self.run(event.id(), burst, self.next(event.id()))
+                .await
+                .expect("only a URL is restarted")
         };
         match status {
             200 => Ok(Answer::empty()),

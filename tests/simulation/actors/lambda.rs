@@ -11,11 +11,12 @@ use tidegate::internal::local::{
     Aws, Dispatcher, Disposition, Sweeper, Transports, Variables, Worker,
 };
 use tidegate::internal::ops::Limits;
-use tidegate::internal::ports::{Backend, Envelope, Queue, Received};
+use tidegate::internal::ports::{Backend, Envelope, Queue, Received, Ticket};
 
 use super::Stage;
 use crate::faults::{CallKind, Fault};
-use crate::world::World;
+use crate::promises::Cause;
+use crate::world::{Process, Task};
 
 const SWEEPER_TIMEOUT: Duration = Duration::from_secs(58);
 
@@ -44,10 +45,10 @@ impl Stage {
                 self.settings().worker_invocations
             };
             let (now, timeout) = (self.world.now(), self.settings().worker_timeout);
-            let most = if invocations.len() < workers as usize { 1 } else { 0 };
-            let batch = self.world.lock().queue(queue).receive(most, timeout, now);
-            if !batch.is_empty() {
-                invocations.push(self.invoke(queue, batch));
+            let most = usize::from(invocations.len() < workers as usize);
+            let message = self.world.lock().queue(queue).receive(most, timeout, now).pop();
+            if let Some(message) = message {
+                invocations.push(self.invoke(queue, message));
                 continue;
             }
             let next = self.world.lock().queue(queue).next_to_show(now);
@@ -61,56 +62,59 @@ impl Stage {
         }
     }
 
-    async fn invoke(&self, queue: Queue, batch: Vec<Received>) {
-        if !self.survives_polling(queue, &batch[0]) {
+    async fn invoke(&self, queue: Queue, message: Received) {
+        let Envelope { ticket, event, .. } = Envelope::decode(&message.body).unwrap();
+        if !self.survives_polling(queue, &message, ticket) {
             return;
         }
         if !self.scenario.poll_delay.is_zero() {
             self.world.sleep(self.scenario.poll_delay).await;
         }
-        let (backend, settings) = (self.machine(), self.settings());
-        let worker = Worker::new(backend.clone(), settings.clone(), self.dispatcher(&backend));
-        let invocation = async {
-            {
-                let World { processes, current, .. } = &mut *self.world.lock();
-                processes[*current].pool =
-                    Some(queue).filter(|it| settings.uses_permits() && Queue::POOLS.contains(it));
-                processes[*current].is_fair = settings.is_fair();
-                processes[*current].batch =
-                    batch.iter().map(|it| Envelope::decode(&it.body).unwrap().ticket).collect();
-            }
-            worker.invoke(queue, &batch[0], backend.now() + settings.worker_timeout).await
+        let worker = self.thaw(&self.workers).unwrap_or_else(|| {
+            self.cold_start(|backend, settings| {
+                Worker::new(backend.clone(), settings, self.dispatcher(&backend))
+            })
+        });
+        let timeout = worker.settings.worker_timeout;
+        let task = Task {
+            instance: Some(worker.number),
+            event: Some(event.id),
+            ticket: Some(ticket),
+            ..Task::new("worker", timeout)
         };
-        let began = self.world.now();
-        let (_, report) = self.world.process("worker", settings.worker_timeout, invocation).await;
-        let billed = self.world.now().since(began).as_millis() as u64;
-        *self.world.lock().ending.tally.entry("worker milliseconds".into()).or_default() += billed;
-        // A tainted process exits without a word, so its whole batch comes back.
-        if report != Some(Disposition::Delete) {
-            return;
+        let invocation = worker.function.invoke(queue, &message, worker.backend.now() + timeout);
+        let (caller, disposition) = self.world.process(task, invocation).await;
+        if matches!(disposition, Some(Disposition::Delete | Disposition::Keep)) {
+            self.workers.borrow_mut().push(worker);
         }
         let mut world = self.world.lock();
-        for message in &batch {
-            let ticket = Envelope::decode(&message.body).unwrap().ticket;
-            world.hold(|promises, now| promises.work_ended(ticket, now));
-            if world.fault(CallKind::Acknowledge, &[]).is_some() {
-                world
-                    .note(0, || format!("{queue} message {} fails to be deleted", message.receipt));
-            } else {
-                world.queue(queue).delete(&message.receipt);
-            }
+        let billed = world.now.since(caller.began).as_millis() as u64;
+        *world.ending.tally.entry("worker milliseconds".into()).or_default() += billed;
+        if disposition != Some(Disposition::Delete) {
+            return;
+        }
+        if world.fault(CallKind::Acknowledge).is_some() {
+            world.touch_event_of(ticket, Cause::Poller);
+            world.note(0, || format!("{queue} message {} fails to be deleted", message.receipt));
+        } else {
+            world.queue(queue).delete(&message.receipt);
         }
     }
 
-    fn survives_polling(&self, queue: Queue, message: &Received) -> bool {
+    fn survives_polling(&self, queue: Queue, message: &Received, ticket: Ticket) -> bool {
         let mut world = self.world.lock();
         let (mut fault, now, receipt) =
-            (world.fault(CallKind::Poll, &[]), world.now, message.receipt.clone());
-        let envelope = || Envelope::decode(&message.body).unwrap();
+            (world.fault(CallKind::Poll), world.now, message.receipt.clone());
         world.count("received");
-        if message.receives > Queue::MAX_RECEIVES {
-            world.hold(|promises, now| promises.receives_ran_out(&envelope(), now));
+        let has_run_out = message.receives > Queue::MAX_RECEIVES;
+        if has_run_out {
             fault = Some(Fault::Redrive);
+        }
+        if let Some(fault) = fault {
+            world.touch_event_of(
+                ticket,
+                if fault == Fault::Redrive { Cause::Redrive } else { Cause::Poller },
+            );
         }
         world.note(0, || {
             format!(
@@ -125,7 +129,7 @@ impl Stage {
                 true
             }
             Some(Fault::Redrive) => {
-                world.promises.redriven(&envelope());
+                world.hold(|promises, now| promises.redriven(ticket, !has_run_out, now));
                 // Using up its receives takes longer than any ingress lives.
                 if let Some(moved) = world.queue(queue).delete(&receipt) {
                     world.on_the_way += 1;
@@ -144,26 +148,39 @@ impl Stage {
     pub(super) async fn sweep(&self) {
         let now = self.world.now();
         let needless = self.world.lock().promises.needless(self.grace(), now);
-        let backend = self.machine();
-        let sweeper = Sweeper::new(backend.clone(), self.settings());
-        let sweep = sweeper.sweep(backend.now() + SWEEPER_TIMEOUT);
-        let (id, result) = self.world.process("sweeper", SWEEPER_TIMEOUT, sweep).await;
+        let was_idle = !self
+            .world
+            .lock()
+            .processes
+            .iter()
+            .any(|process| process.is_alive && is_a_worker(process));
+        let sweeper = self.thaw(&self.sweepers).unwrap_or_else(|| self.cold_start(Sweeper::new));
+        let task = Task { instance: Some(sweeper.number), ..Task::new("sweeper", SWEEPER_TIMEOUT) };
+        let sweep = sweeper.function.sweep(sweeper.backend.now() + SWEEPER_TIMEOUT);
+        let (caller, result) = self.world.process(task, sweep).await;
+        self.sweepers.borrow_mut().extend(result.is_some().then_some(sweeper));
         let mut world = self.world.lock();
-        let had_lasting_trouble = world.processes[id].faults > 1
-            || !world.processes[id].lasting_faults.is_empty()
-            || world.outage.contains(&now);
         match result {
             Some(Ok(sweep)) => {
                 (0..sweep.swept).for_each(|_| world.count("swept"));
                 (0..sweep.unparked).for_each(|_| world.count("unparked"));
                 world.hold(|promises, _| promises.swept(&needless));
+                let is_undisturbed =
+                    was_idle && !world.processes[caller.invocation..].iter().any(is_a_worker);
+                if let Some(found) = sweep.schedule.filter(|_| is_undisturbed) {
+                    world.hold(|promises, _| {
+                        promises.counted_as_running(found.running as usize, now)
+                    });
+                }
             }
-            Some(Err(cause)) if !had_lasting_trouble => {
-                world.hold(|_, _| {
-                    Err(format!("Progress: one passing fault ended a sweep ({cause})"))
-                });
+            Some(Err(cause)) => {
+                world.hold(|promises, now| promises.sweep_failed(&cause, caller, now))
             }
-            _ => {}
+            None => {}
         }
     }
+}
+
+fn is_a_worker(process: &Process) -> bool {
+    process.task.kind == "worker"
 }

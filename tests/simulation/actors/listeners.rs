@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::pending;
@@ -9,6 +10,7 @@ use http::{Request, Response};
 use serde_json::json;
 use tidegate_tests::platforms::posted;
 
+use crate::promises::Cause;
 use crate::scenario::{Reception, Scenario, ms};
 use crate::world::Shared;
 
@@ -30,7 +32,9 @@ impl Listeners {
         let (method, body) = (request.uri().path().rsplit('/').next().unwrap(), request.body());
         let status = self.receive(method).await;
         if status == 200 {
-            self.world.lock().hold(|promises, _| promises.posted(method, &posted(body)));
+            let world = &mut *self.world.lock();
+            let caller = world.caller();
+            world.hold(|promises, _| promises.posted(method, &posted(body), caller));
         }
         let answer = json!({ "ok": true, "data": { "agentActivityCreate": { "success": true } } });
         Response::builder().status(status).body(answer.to_string().into()).unwrap()
@@ -48,8 +52,9 @@ impl Listeners {
             let world = &mut *self.world.lock();
             world.count(format!("{what} {reception:?}"));
             world.note(world.current, || format!("{what} {reception:?}"));
-            world.promises.told.met_trouble |=
-                matches!(reception, Reception::Fails | Reception::Hangs);
+            if matches!(reception, Reception::Fails | Reception::Hangs) {
+                world.touch(Cause::App, &[], Duration::ZERO);
+            }
         }
         self.world.sleep(ms(if reception == Reception::IsTakenSlowly { 2000 } else { 10 })).await;
         match reception {

@@ -1,6 +1,7 @@
 //! Everyone who calls the production code, and the course of one schedule.
 
 mod app;
+mod briefing;
 mod lambda;
 mod listeners;
 mod operator;
@@ -20,12 +21,13 @@ use futures::executor::LocalPool;
 use futures::future::{join, join_all, join3, select};
 use futures::task::LocalSpawnExt;
 use reporter::RemoteRun;
-use tidegate::internal::local::{Ingress, Purpose, Settings, Variables};
+use tidegate::internal::local::{Ingress, Purpose, Settings, Sweeper, Variables, Worker};
 use tidegate::internal::ports::{
     Backend, Envelope, EventId, Queue, SHARD_SLOTS, Scope, Ticket, Write, Written,
 };
 
 use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
+use crate::known_faults::KnownFault;
 use crate::ports;
 use crate::promises::Promises;
 use crate::scenario::Scenario;
@@ -40,18 +42,29 @@ pub struct Stage {
     settings: RefCell<Arc<Settings>>,
     /// What the last deploy was made from.
     deployed: RefCell<BTreeMap<&'static str, String>>,
-    /// Warm instances, which remember what they saw.
-    ingresses: RefCell<Vec<Arc<Ingress>>>,
+    ingresses: RefCell<Vec<Warm<Ingress>>>,
+    /// Those that are frozen between invocations. A deploy ends them.
+    workers: RefCell<Vec<Warm<Worker>>>,
+    sweepers: RefCell<Vec<Warm<Sweeper>>>,
 }
 
-pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
+/// An instance of a function. It remembers what it has read, and has a clock of its own.
+struct Warm<Function> {
+    number: usize,
+    function: Arc<Function>,
+    backend: Backend,
+    settings: Arc<Settings>,
+}
+
+pub fn run(scenario: &Scenario, known_faults: &[&'static KnownFault], is_traced: bool) -> Ending {
     for table in [COUNTERS, EVENTS, SCHEDULE] {
         engine::delete_where(table, |_| true);
     }
     let settings = parse(&scenario.variables);
-    let promises = Promises::new(settings.clone(), scenario);
+    let promises = briefing::checker_for(&settings, scenario);
     let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
     world.lock().outage = START + scenario.outage.start..START + scenario.outage.end;
+    world.lock().known_faults = known_faults.to_vec();
     world.lock().loses_wakes = scenario.loses_wakes;
     world.lock().ignores_heartbeats = scenario.ignores_heartbeats;
     world.lock().longest_trip = scenario.longest_trip;
@@ -63,6 +76,8 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
         settings: settings.into(),
         deployed: scenario.variables.clone().into(),
         ingresses: RefCell::default(),
+        workers: RefCell::default(),
+        sweepers: RefCell::default(),
     };
 
     let mut pool = LocalPool::new();
@@ -76,6 +91,9 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
     }
     let mut world = world.lock();
     world.forget_the_future();
+    for allowance in world.promises.allowances_used() {
+        world.count(format!("allowance {allowance}"));
+    }
     std::mem::take(&mut world.ending)
 }
 
@@ -139,10 +157,11 @@ impl Stage {
                 let into_minute = self.world.now().since(START).as_millis() as u64 % 60_000;
                 self.world.sleep(Duration::from_millis(60_000 - into_minute)).await;
                 self.sweep().await;
-                let is_late = self.world.now() > give_up;
-                self.world.lock().hold(|_, _| {
-                    if is_late { Err("No silent loss: the work never ends".into()) } else { Ok(()) }
-                });
+                let mut world = self.world.lock();
+                world.hold(Promises::look_for_idle_workers);
+                if world.now > give_up {
+                    world.fail("No silent loss: the work never ends".into());
+                }
             }
         };
         join(work, sweeps).await;
@@ -160,29 +179,19 @@ impl Stage {
     }
 
     async fn come_to_rest(&self) {
-        self.world.lock().hold(|promises, _| promises.bodies_at_rest(&engine::items(SCHEDULE)));
-        let latest = self.world.lock().promises.latest_deadline();
-        if let Some(deadline) = latest {
-            self.world
-                .sleep(deadline.since(self.world.now()) + self.grace() + Duration::from_secs(1))
-                .await;
-        }
+        let dead_letters = self.dead_lettered();
+        self.world
+            .lock()
+            .hold(|promises, now| promises.texts_at_rest(&engine::leftovers(), &dead_letters, now));
+        let latest = self.world.lock().promises.latest_expiry();
+        let until_expiry = latest.map_or(Duration::ZERO, |time| time.since(self.world.now()));
+        // What the scheduler knows of a tenant is kept for up to an hour.
+        self.world.sleep((until_expiry + self.grace()).max(Duration::from_secs(3900))).await;
         self.sweep().await;
-        if self.scenario.has_schedule_table {
-            // A window is kept for twenty minutes, and a waiter that a late write left, for an hour.
-            self.world.sleep(Duration::from_secs(3900)).await;
-            self.sweep().await;
-            let now = self.world.now().seconds();
-            engine::delete_where(SCHEDULE, |it| {
-                it.number("expires_at").is_some_and(|time| time < now)
-            });
-        }
-        let dead_lettered = self.dead_lettered();
         self.world.lock().hold(|promises, now| {
-            Promises::counters_at_rest(&engine::items(COUNTERS), now)?;
-            Promises::schedule_at_rest(&engine::items(SCHEDULE))?;
-            promises.events_at_rest(&dead_lettered)?;
-            promises.notices_at_rest()
+            promises.tables_at_rest(&engine::items(COUNTERS), &engine::leftovers(), now);
+            promises.events_at_rest(&dead_letters, now);
+            promises.notices_at_rest(&dead_letters, now);
         });
         // Lets a broken promise end the run here.
         self.world.sleep(Duration::ZERO).await;
@@ -227,24 +236,43 @@ impl Stage {
         ports::backend(&self.world, skew)
     }
 
-    fn any_ingress(&self) -> Arc<Ingress> {
-        let instance = self.world.lock().random.usize(..self.scenario.ingress_instances);
-        self.ingresses.borrow()[instance].clone()
+    fn any_ingress(&self) -> (usize, Arc<Ingress>) {
+        let chosen = self.world.lock().random.usize(..self.scenario.ingress_instances);
+        let Warm { number, function, .. } = &self.ingresses.borrow()[chosen];
+        (*number, function.clone())
     }
 
-    fn new_ingress(&self) -> Arc<Ingress> {
-        let backend = self.machine();
-        Ingress::new(backend.clone(), self.settings(), self.dispatcher(&backend)).into()
+    fn new_ingress(&self) -> Warm<Ingress> {
+        self.cold_start(|backend, settings| {
+            Ingress::new(backend.clone(), settings, self.dispatcher(&backend))
+        })
+    }
+
+    fn cold_start<Function>(
+        &self,
+        start: impl FnOnce(Backend, Arc<Settings>) -> Function,
+    ) -> Warm<Function> {
+        let (backend, settings) = (self.machine(), self.settings());
+        let function = start(backend.clone(), settings.clone()).into();
+        Warm { number: self.world.lock().new_instance(), function, backend, settings }
+    }
+
+    /// Lambda may choose any, however long it has been frozen, and sometimes starts another anyway.
+    fn thaw<Function>(&self, frozen: &RefCell<Vec<Warm<Function>>>) -> Option<Warm<Function>> {
+        let (mut frozen, random) = (frozen.borrow_mut(), &mut self.world.lock().random);
+        frozen.retain(|instance| Arc::ptr_eq(&instance.settings, &self.settings()));
+        let chosen = random.choice(0..frozen.len())?;
+        Some(frozen.swap_remove(chosen)).filter(|_| random.u8(..16) > 0)
     }
 
     fn settings(&self) -> Arc<Settings> {
         self.settings.borrow().clone()
     }
 
-    /// As the slowest clock has it.
+    /// How long after its expiry a ticket's slots may stay, by the slowest clock.
     fn grace(&self) -> Duration {
         let settings = self.settings();
         let lease = settings.callbacks.as_ref().map_or(Duration::ZERO, |it| it.lease);
-        settings.expiry_grace + lease + Duration::from_millis(self.scenario.skew_ms as u64)
+        settings.expiry_grace + lease + Duration::from_secs(2)
     }
 }

@@ -7,35 +7,44 @@ use futures::future::{join, join5};
 use tidegate::internal::ops::{Admission, Change, PlanName};
 use tidegate::internal::ports::{DeadLetters, rules};
 
+use super::briefing::limit;
 use super::{Stage, parse};
-use crate::engine::{self, EVENTS};
-use crate::world::START;
+use crate::promises::Control;
+use crate::world::{START, Task};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
+/// By then the last invocation of an old sweeper has ended too.
+const DEPLOY_TAKES: Duration = Duration::from_secs(60);
 
 impl Stage {
     pub(super) async fn operate(&self) {
         let shut = join(self.shut_for_a_while(), self.observe_for_a_while());
-        let pause = self.pause_for_a_while();
-        let switches = join(self.switch_scheduler(), self.switch_completion());
-        join5(self.change_limits(), self.change_workers(), switches, shut, pause).await;
+        join5(
+            self.change_limits(),
+            self.change_workers(),
+            self.redeploy(),
+            shut,
+            self.pause_for_a_while(),
+        )
+        .await;
     }
 
     /// With no faults, so that the plans are known to hold.
     pub(super) async fn make_plans(&self) {
-        if self.scenario.plans.is_empty() {
-            return;
-        }
-        let backend = self.machine();
         let faults = self.world.lock().plan.take();
         for (number, (tenant, plan)) in self.scenario.plans.iter().enumerate() {
             let name: PlanName = format!("plan{number}").parse().unwrap();
-            assert!(self.apply(Change::Plan(name.clone(), Some(*plan))).await);
+            self.apply(&Change::Plan(name.clone(), Some(*plan))).await;
             // Any rule tells the functions to look for rules.
-            assert!(self.apply(Change::Block(tenant.clone(), false)).await);
-            let plan = rules::Field::Plan(name);
+            self.apply(&Change::Block(tenant.clone(), false)).await;
+            let (backend, plan) = (self.machine(), rules::Field::Plan(name));
             let assign = rules::set(&backend, tenant, &plan, backend.now() + COMMAND_TIMEOUT);
-            self.world.process("assign", COMMAND_TIMEOUT, assign).await.1.unwrap().unwrap();
+            self.world
+                .process(Task::new("control", COMMAND_TIMEOUT), assign)
+                .await
+                .1
+                .unwrap()
+                .unwrap();
         }
         self.world.lock().plan = faults;
     }
@@ -43,36 +52,21 @@ impl Stage {
     async fn change_workers(&self) {
         let Some((at, workers)) = self.scenario.workers_change else { return };
         self.world.sleep(at).await;
-        {
-            let promises = &mut self.world.lock().promises;
-            promises.workers = promises.workers.max(workers as usize);
-        }
-        self.apply(Change::Workers(Some(workers))).await;
+        self.set(Control::Workers, limit(workers), Change::Workers(Some(workers))).await;
     }
 
-    async fn switch_scheduler(&self) {
-        let cap =
-            self.scenario.variables.get("MAX_RUNNING_PER_TENANT").cloned().unwrap_or_default();
-        for after in &self.scenario.switches {
+    async fn redeploy(&self) {
+        for (after, name, value) in &self.scenario.deploys {
             self.world.sleep(*after).await;
-            let (scheduler, cap) =
-                if self.settings().is_fair() { ("fifo", "0") } else { ("fair", &*cap) };
-            self.world.lock().count(format!("switched to {scheduler}"));
-            if self.settings().is_fair() {
-                self.world.lock().promises.switched_to_fifo();
+            self.world.lock().count(format!("deployed {name}={value}"));
+            if *name == "SCHEDULER" {
+                // Runs that began under `fifo` hold no permits, so each scheduler can have its own.
+                let workers = 2 * self.settings().limits.workers as usize;
+                self.world
+                    .lock()
+                    .hold(|promises, now| promises.change_began(Control::Workers, workers, now));
             }
-            self.deploy([("SCHEDULER", scheduler.into()), ("MAX_RUNNING_PER_TENANT", cap.into())])
-                .await;
-        }
-    }
-
-    async fn switch_completion(&self) {
-        for after in &self.scenario.completion_switches {
-            self.world.sleep(*after).await;
-            let completion =
-                if self.settings().callbacks.is_some() { "response" } else { "callback" };
-            self.world.lock().count(format!("switched to {completion}"));
-            self.deploy([("COMPLETION", completion.into())]).await;
+            self.deploy([(*name, value.to_string())]).await;
         }
     }
 
@@ -82,93 +76,126 @@ impl Stage {
         self.deployed.borrow_mut().extend(changes);
         self.settings.replace(parse(&self.deployed.borrow()));
         self.world.lock().wake_pollers();
-        for instance in 0..self.scenario.ingress_instances {
+        let instances = self.scenario.ingress_instances;
+        for instance in 0..instances {
             self.ingresses.borrow_mut()[instance] = self.new_ingress();
-            self.world.sleep(Duration::from_secs(20)).await;
+            self.world.sleep(DEPLOY_TAKES / instances as u32).await;
         }
     }
 
     async fn change_limits(&self) {
         let Some(change) = self.scenario.limit_change else { return };
         self.world.sleep(change.at).await;
-        {
-            let mut world = self.world.lock();
-            world.promises.limit = world.promises.limit.max(change.limit as usize);
-            world.promises.ceiling = world.promises.ceiling.max(change.ceiling as usize);
-            world.note(0, || format!("{change:?}"));
-            world.count("limit changed");
-        }
+        self.world.lock().count(if change.limit < self.settings().limits.global {
+            "limit lowered"
+        } else {
+            "limit raised"
+        });
+        let controls = [
+            (Control::Limit, limit(change.limit)),
+            (Control::Ceiling(None), limit(change.ceiling)),
+        ];
         if change.is_live {
-            self.apply(Change::Global(Some(change.limit))).await;
-            self.apply(Change::PerTenant(Some(change.ceiling))).await;
+            let changes =
+                [Change::Global(Some(change.limit)), Change::PerTenant(Some(change.ceiling))];
+            for ((control, value), change) in controls.into_iter().zip(changes) {
+                self.set(control, value, change).await;
+            }
             return;
+        }
+        for (control, value) in controls.clone() {
+            self.world.lock().hold(|promises, now| promises.change_began(control, value, now));
         }
         let [limit, ceiling] = [change.limit, change.ceiling].map(|it| it.to_string());
         self.deploy([("MAX_DETACHED", limit), ("MAX_DETACHED_PER_TENANT", ceiling)]).await;
+        for (control, _) in controls {
+            self.world.lock().hold(|promises, now| promises.change_was_made(&control, now));
+        }
     }
 
     async fn shut_for_a_while(&self) {
-        let Some((tenant, during)) = &self.scenario.shut else { return };
-        self.world.lock().promises.shut =
-            Some((tenant.clone(), START + during.start..START + during.end));
-        let change = |is_shut: bool| match tenant {
-            Some(tenant) => Change::Block(tenant.clone(), is_shut),
-            None => Change::Admission(is_shut.then_some(Admission::Closed)),
-        };
-        self.for_a_while(during, change).await;
+        match &self.scenario.shut {
+            Some((Some(tenant), during)) => {
+                let change = |is_blocked| Change::Block(tenant.clone(), is_blocked);
+                self.for_a_while(Control::Blocked(tenant.clone()), during, change).await;
+            }
+            Some((None, during)) => {
+                let change =
+                    |is_closed: bool| Change::Admission(is_closed.then_some(Admission::Closed));
+                self.for_a_while(Control::Closed, during, change).await;
+            }
+            None => {}
+        }
     }
 
     async fn observe_for_a_while(&self) {
-        if let Some(during) = self.scenario.trial.as_ref().filter(|it| !it.start.is_zero()) {
-            self.for_a_while(during, |is_on| {
-                Change::Admission(is_on.then_some(Admission::Observe))
-            })
-            .await;
-        }
+        let Some(during) = &self.scenario.trial else { return };
+        let change = |is_on: bool| Change::Admission(is_on.then_some(Admission::Observe));
+        self.for_a_while(Control::Trial, during, change).await;
     }
 
     async fn pause_for_a_while(&self) {
         let Some((tenant, during)) = &self.scenario.pause else { return };
-        self.world.lock().promises.pause =
-            Some((tenant.clone(), START + during.start..START + during.end));
         self.world.lock().count("paused");
-        self.for_a_while(during, |is_paused| Change::Pause(tenant.clone(), is_paused)).await;
+        let change = |is_paused| Change::Pause(tenant.clone(), is_paused);
+        self.for_a_while(Control::Paused(tenant.clone()), during, change).await;
     }
 
-    async fn for_a_while(&self, during: &Range<Duration>, change: impl Fn(bool) -> Change) {
-        self.world.sleep((START + during.start).since(self.world.now())).await;
-        self.apply(change(true)).await;
-        self.world.sleep((START + during.end).since(self.world.now())).await;
-        // The operator sees to it that it is over, though a late write may begin it again.
-        loop {
-            let is_last_word = self.world.lock().on_the_way == 0;
-            if self.apply(change(false)).await && is_last_word {
-                return;
-            }
-            self.world.sleep(Duration::from_secs(60)).await;
+    async fn for_a_while(
+        &self,
+        control: Control,
+        during: &Range<Duration>,
+        change: impl Fn(bool) -> Change,
+    ) {
+        for (at, is_on) in [(during.start, true), (during.end, false)] {
+            self.world.sleep((START + at).since(self.world.now())).await;
+            self.set(control.clone(), is_on.into(), change(is_on)).await;
         }
     }
 
-    async fn apply(&self, change: Change) -> bool {
+    /// The operator repeats the command until it has succeeded, and no late write can undo it.
+    async fn set(&self, control: Control, value: usize, change: Change) {
+        self.world.lock().hold(|promises, now| promises.change_began(control.clone(), value, now));
+        loop {
+            let is_last_word = self.world.lock().processes.iter().all(|process| {
+                process.task.kind != "control" || process.is_alive || process.on_the_way == 0
+            });
+            if self.apply(&change).await && is_last_word {
+                return self
+                    .world
+                    .lock()
+                    .hold(|promises, now| promises.change_was_made(&control, now));
+            }
+            self.world.sleep(Duration::from_secs(10)).await;
+        }
+    }
+
+    async fn apply(&self, change: &Change) -> bool {
         let backend = self.machine();
         let command = change.apply(&backend, backend.now() + Duration::from_secs(15));
-        matches!(self.world.process("control", COMMAND_TIMEOUT, command).await, (_, Some(Ok(()))))
+        matches!(
+            self.world.process(Task::new("control", COMMAND_TIMEOUT), command).await,
+            (_, Some(Ok(())))
+        )
     }
 
     pub(super) async fn replay_after(&self, delay: Duration) {
         self.world.sleep(delay).await;
         let dead_letters = DeadLetters::new(self.machine(), self.settings());
+        let on_admitted = |ticket| {
+            let world = &mut *self.world.lock();
+            let caller = world.caller();
+            world.hold(|promises, now| promises.admitted(ticket, caller, now));
+        };
         let command = async {
             for letter in dead_letters.receive(Duration::from_secs(30)).await.unwrap_or_default() {
-                let mut replay = None;
-                match dead_letters.replay(&letter, |ticket| replay = Some(ticket)).await {
-                    Ok(()) => {
-                        let key = format!("event#{}", letter.envelope.unwrap().event.id);
-                        let (mut world, record) =
-                            (self.world.lock(), engine::get(EVENTS, &key, None));
-                        world.count("replayed");
-                        world.hold(|promises, _| promises.replayed(replay.unwrap(), &record));
-                    }
+                {
+                    let world = &mut *self.world.lock();
+                    world.processes[world.current].task.event =
+                        Some(letter.envelope.as_ref().unwrap().event.id.clone());
+                }
+                match dead_letters.replay(&letter, on_admitted).await {
+                    Ok(()) => self.world.lock().count("replayed"),
                     Err(_) => {
                         _ = dead_letters
                             .set_visible_after(&letter.message.receipt, Duration::ZERO)
@@ -177,6 +204,6 @@ impl Stage {
                 }
             }
         };
-        self.world.process("replay", COMMAND_TIMEOUT, command).await;
+        self.world.process(Task::new("replay", COMMAND_TIMEOUT), command).await;
     }
 }

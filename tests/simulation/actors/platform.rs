@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::join_all;
+use http::Response;
 use tidegate::Adapter;
 use tidegate::internal::ops::Webhook;
 use tidegate::internal::ports::{Secrets, Shape, Summary};
@@ -11,7 +13,7 @@ use tidegate_tests::fixtures::summary_under;
 use super::Stage;
 use crate::promises::Answer;
 use crate::scenario::Planned;
-use crate::world::START;
+use crate::world::{START, Task};
 
 pub const INGRESS_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -43,34 +45,46 @@ impl Stage {
     }
 
     async fn deliver(&self, webhook: &Webhook, event: &Summary) -> Option<Answer> {
-        let ingress = self.any_ingress();
+        let (instance, ingress) = self.any_ingress();
         let arrived = self.world.now();
         self.world.lock().promises.delivered(event);
         let request = webhook.signed("", &secrets(), arrived).unwrap();
-        let (id, response) = self
-            .world
-            .process("ingress", INGRESS_TIMEOUT, ingress.answer(request, ingress.now()))
-            .await;
-
-        let answer = match &response?.into_parts() {
-            (head, body) if head.status == 200 && body.is_empty() => Answer::Accepted,
-            (_, body) if str::from_utf8(body).unwrap().contains("not run") => Answer::Busy,
-            (_, body) if str::from_utf8(body).unwrap().contains("may still run") => {
-                Answer::Unconfirmed
-            }
-            other => panic!("an answer that means nothing: {other:?}"),
+        let task = Task {
+            instance: Some(instance),
+            event: Some(event.id.clone()),
+            ..Task::new("ingress", INGRESS_TIMEOUT)
         };
+        let answer = async {
+            let response = ingress.answer(request, ingress.now()).await;
+            let answer = meaning_of(response);
+            // Before the invocation ends, so that the checker still knows which ticket it issued.
+            let world = &mut *self.world.lock();
+            let caller = world.caller();
+            world.hold(|promises, now| promises.answered(event, answer, caller, now));
+            answer
+        };
+        let (caller, answer) = self.world.process(task, answer).await;
+        let answer = answer?;
         let mut world = self.world.lock();
         assert!(world.now.since(arrived) <= Duration::from_millis(2500), "the answer came late");
-        world.note(id, || format!("answers {answer:?} to {} (retry {})", event.id, webhook.retry));
+        world.note(caller.invocation, || {
+            format!("answers {answer:?} to {} (retry {})", event.id, webhook.retry)
+        });
         world.count(format!("answer {answer:?}").to_lowercase());
         world.ending.answers.push((
             arrived.since(START),
             event.tenant.id().into(),
             answer == Answer::Accepted,
         ));
-        let ticket = world.processes[id].ticket;
-        world.hold(|promises, now| promises.answered(event, ticket, answer, now));
         Some(answer)
+    }
+}
+
+fn meaning_of(response: Response<Bytes>) -> Answer {
+    match &response.into_parts() {
+        (head, body) if head.status == 200 && body.is_empty() => Answer::Accepted,
+        (_, body) if str::from_utf8(body).unwrap().contains("not run") => Answer::Busy,
+        (_, body) if str::from_utf8(body).unwrap().contains("may still run") => Answer::Unconfirmed,
+        other => panic!("an answer that means nothing: {other:?}"),
     }
 }

@@ -13,6 +13,7 @@ use super::Stage;
 use super::platform::INGRESS_TIMEOUT;
 use crate::promises::Heard;
 use crate::scenario::{Habit, ms};
+use crate::world::Task;
 
 /// How long a stopped run takes to end, if it is slow to.
 const WINDING_DOWN: Duration = Duration::from_secs(15);
@@ -161,12 +162,18 @@ impl Stage {
         if asks_to_wait {
             request = request.header("retry-after", self.scenario.asked_wait.as_secs());
         }
-        let (ingress, sent) = (self.any_ingress(), self.world.now());
-        let answer = async {
-            self.world.lock().works_for_run(number);
-            ingress.answer(request.body(Bytes::new()).unwrap(), ingress.now()).await
+        let (instance, ingress) = self.any_ingress();
+        let event = {
+            let promises = &self.world.lock().promises;
+            promises.envelope(promises.run(number).ticket).event.id.clone()
         };
-        let (id, response) = self.world.process("callback", INGRESS_TIMEOUT, answer).await;
+        let task = Task {
+            instance: Some(instance),
+            event: Some(event),
+            ..Task::new("callback", INGRESS_TIMEOUT)
+        };
+        let answer = ingress.answer(request.body(Bytes::new()).unwrap(), ingress.now());
+        let (caller, response) = self.world.process(task, answer).await;
         let heard = response.and_then(|it| match (it.status().as_u16(), &it.body()[..]) {
             (200, _) => Some(Heard::Wanted),
             (410, b"stopped") => Some(Heard::Stopped),
@@ -175,9 +182,9 @@ impl Stage {
             other => panic!("an answer that means nothing: {other:?}"),
         });
         let mut world = self.world.lock();
-        world.note(id, || format!("answers {heard:?} to {verb}"));
+        world.note(caller.invocation, || format!("answers {heard:?} to {verb}"));
         world.count(format!("callback {verb} {heard:?}"));
-        world.hold(|promises, now| promises.callback_answered(number, verb, heard, sent..now));
+        world.hold(|promises, now| promises.callback_answered(number, verb, heard, caller, now));
         heard
     }
 }

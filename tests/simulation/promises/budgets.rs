@@ -1,103 +1,140 @@
 //! No more runs than a rate or `MAX_BOT_TURNS` allows, and no fewer without a cause.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use tidegate::internal::ports::{Envelope, EventId, Item};
+use tidegate::Tenant;
+use tidegate::internal::ports::{Envelope, EventId, Timestamp};
 
-use super::{Check, Promises};
+use super::allowances::MISCOUNTED;
+use super::{CLOCK_SKEW, Promises, Subject};
 
-fn is_counted(it: &Envelope) -> bool {
-    !it.event.is_outside_the_limits() && !it.is_replay()
+fn is_counted(envelope: &Envelope) -> bool {
+    !envelope.event.is_outside_the_limits() && !envelope.is_replay()
 }
 
 impl Promises {
-    pub(super) fn has_budgets(&self) -> bool {
-        self.settings.limits.rate.runs > 0 || self.settings.max_bot_turns > 0
-    }
-
-    pub fn rate_written(&mut self, item: &Item) -> Check {
-        let Some(opened) = item.time("opened_at") else { return Ok(()) };
-        let windows = self.windows.entry(item.sort_key().into()).or_default();
-        let last = windows.last().copied().filter(|it| *it != opened);
-        windows.insert(opened);
-        promise!(
-            last.is_none_or(|it| opened >= it + self.settings.limits.rate.window),
-            "Budgets: {}'s rate renews early",
-            item.sort_key()
-        );
-        Ok(())
-    }
-
     /// For a run that is about to start.
-    pub(super) fn is_within_budgets(&self, own: &Envelope) -> Check {
-        if !self.has_budgets() || !is_counted(own) {
-            return Ok(());
+    pub(super) fn is_within_budgets(&self, own: &Envelope, now: Timestamp) {
+        if is_counted(own) && self.tickets[&own.ticket].first_tried.is_none() {
+            self.is_within_the_rate(own, now);
+            self.is_within_the_bots_turns(own);
         }
-        let ran = || {
-            self.runs
-                .iter()
-                .map(|run| self.envelope(run.ticket))
-                .chain([own])
-                .filter(|it| is_counted(it))
-        };
-        let (event, rate) = (&own.event, self.settings.limits.rate.runs as usize);
-        let runs = BTreeSet::from_iter(
-            ran().filter(|it| it.event.tenant == event.tenant).map(|it| &it.event.id),
-        );
-        let windows = self.windows.get(&event.tenant.to_string()).map_or(0, BTreeSet::len);
-        promise!(
-            rate == 0 || runs.len() <= rate * windows,
-            "Budgets: {} passes its rate",
-            event.tenant
-        );
-
-        let people = self.in_conversation(own).filter(|it| it.event.role.message_time().is_some());
-        let most = self.settings.max_bot_turns as usize * (1 + people.count());
-        let turns = bots_among(ran().filter(|it| it.event.conversation == event.conversation));
-        promise!(
-            most == 0 || turns.len() <= most,
-            "Budgets: {} is one bot's turn too many",
-            event.id
-        );
-        Ok(())
     }
 
-    /// A fault can count an event that never ran, or count one twice.
-    pub(super) fn is_over_rate(&self, refused: &Envelope) -> bool {
-        let was_tried = |it: &Envelope| {
-            let life = &self.tickets[&it.ticket];
-            life.misses + life.false_starts > 0
-                || self.runs.iter().any(|run| run.ticket == it.ticket)
+    /// When a window opens cannot be seen, so this holds the starts to what any opening would allow.
+    fn is_within_the_rate(&self, own: &Envelope, now: Timestamp) {
+        let Some((rate, window)) = self.configured.rate else { return };
+        let tenant = &own.event.tenant;
+        let mut starts = self.first_tries(tenant);
+        starts.entry(&own.event.id).or_insert((own, now));
+        promise!(
+            self,
+            starts.len() <= rate * self.windows_so_far(tenant, now),
+            "Budgets: {tenant} passes its rate"
+        );
+
+        let was_just_counted = |(envelope, at): &(&Envelope, Timestamp)| {
+            !self.excuses(
+                MISCOUNTED,
+                Subject::Ticket(envelope.ticket),
+                self.tickets[&envelope.ticket].issued_at..=*at,
+            )
         };
-        let own = self
-            .queued
-            .values()
-            .map(|it| &it.envelope)
-            .filter(|it| it.event.tenant == refused.event.tenant);
-        let counted = own.filter(|it| is_counted(it) && was_tried(it)).count();
-        let (rate, faults) = (self.settings.limits.rate.runs as usize, self.faults as usize);
+        let mut times =
+            Vec::from_iter(starts.into_values().filter(was_just_counted).map(|(_, at)| at));
+        times.sort();
+        for (count, time) in (1..).zip(times.iter().rev()) {
+            let windows = whole(now.since(*time) + CLOCK_SKEW, window) + 2;
+            promise!(
+                self,
+                count <= rate * windows,
+                "Budgets: {tenant} starts {count} in {:?}",
+                now.since(*time)
+            );
+        }
+    }
+
+    /// The most that can have opened since the tenant's first event.
+    pub(super) fn windows_so_far(&self, tenant: &Tenant, now: Timestamp) -> usize {
+        let first =
+            self.admissions_of(tenant).map(|envelope| envelope.admitted_at).min().unwrap_or(now);
+        self.configured
+            .rate
+            .map_or(0, |(_, window)| whole(now.since(first) + CLOCK_SKEW, window) + 1)
+    }
+
+    /// Of the events that count against the tenant's rate.
+    fn first_tries<'a>(
+        &'a self,
+        tenant: &'a Tenant,
+    ) -> BTreeMap<&'a EventId, (&'a Envelope, Timestamp)> {
+        let counted = self.admissions_of(tenant).filter(|envelope| is_counted(envelope));
+        counted
+            .filter_map(|envelope| {
+                Some((&envelope.event.id, (envelope, self.tickets[&envelope.ticket].first_tried?)))
+            })
+            .collect()
+    }
+
+    pub(super) fn is_over_rate(&self, refused: &Envelope, logged_at: Timestamp) -> bool {
+        let Some((rate, window)) = self.configured.rate else { return false };
+        let span = refused.admitted_at - window - CLOCK_SKEW..=logged_at + CLOCK_SKEW;
+        let miscounts = |id: &EventId| {
+            self.faulty_invocations(MISCOUNTED, Subject::Event(id.clone()), span.clone()).len()
+        };
+        let (tenant, own) = (&refused.event.tenant, &refused.event.id);
+        let tries = self.first_tries(tenant);
+        let counts = tries.values().filter(|(_, at)| span.contains(at)).count();
+        let events = || {
+            BTreeSet::from_iter(
+                self.admissions_of(tenant)
+                    .filter(|envelope| is_counted(envelope))
+                    .map(|envelope| &envelope.event.id),
+            )
+        };
         is_counted(refused)
-            && (faults > 0 || !was_tried(refused))
-            && rate > 0
-            && (faults > 0 || counted >= rate)
+            && (!tries.contains_key(own) || miscounts(own) > 0)
+            && (counts >= rate
+                || counts + events().into_iter().map(miscounts).sum::<usize>() >= rate)
+    }
+
+    fn is_within_the_bots_turns(&self, own: &Envelope) {
+        let most = self.configured.max_bot_turns;
+        if most == 0 || !own.event.is_from_bot {
+            return;
+        }
+        let people =
+            self.in_conversation(own).filter(|other| other.event.role.message_time().is_some());
+        let ran = self.runs_related_to(&own.event).map(|(_, queued)| &queued.envelope).chain([own]);
+        let turns = bots_among(ran.filter(|envelope| is_counted(envelope)));
+        promise!(
+            self,
+            turns <= most * (1 + people.count()),
+            "Budgets: {} is one bot's turn too many",
+            own.event.id
+        );
     }
 
     pub(super) fn is_in_a_bot_loop(&self, refused: &Envelope) -> bool {
-        let most = self.settings.max_bot_turns as usize;
+        let most = self.configured.max_bot_turns;
         refused.event.is_from_bot
             && is_counted(refused)
             && most > 0
-            && bots_among(self.in_conversation(refused)).len() > most
+            && bots_among(self.in_conversation(refused)) > most
     }
 
     fn in_conversation<'a>(&'a self, with: &'a Envelope) -> impl Iterator<Item = &'a Envelope> {
-        self.queued
-            .values()
-            .map(|it| &it.envelope)
-            .filter(|it| it.event.conversation == with.event.conversation)
+        self.admissions().filter(|other| other.event.conversation == with.event.conversation)
     }
 }
 
-fn bots_among<'a>(events: impl Iterator<Item = &'a Envelope>) -> BTreeSet<&'a EventId> {
-    events.filter(|it| it.event.is_from_bot).map(|it| it.event.message_id()).collect()
+fn whole(span: Duration, window: Duration) -> usize {
+    span.div_duration_f64(window) as usize
+}
+
+/// Twins count once.
+fn bots_among<'a>(envelopes: impl Iterator<Item = &'a Envelope>) -> usize {
+    let events = envelopes.map(|envelope| &envelope.event).filter(|event| event.is_from_bot);
+    BTreeSet::from_iter(events.map(|event| event.message_id())).len()
 }

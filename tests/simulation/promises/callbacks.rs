@@ -1,11 +1,11 @@
 //! What an app that reports back must be told.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::internal::ports::Timestamp;
 
-use super::{CLOCK_SKEW, Check, Promises, Run, short};
+use super::allowances::{MISSED_WITHDRAWAL, UNCONFIRMED};
+use super::{CLOCK_SKEW, Caller, Promises, Run, short};
 
 /// The gate's answer to a callback.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,64 +19,96 @@ pub enum Heard {
 pub struct Reporting {
     pub lease: Duration,
     pub deadline: Timestamp,
+    /// When the last heartbeat that renewed its lease was sent, or else when it started.
+    renewed_at: Timestamp,
     /// The latest time from which the gate may be counting its lease.
-    pub heard_at: Option<Timestamp>,
+    heard_at: Option<Timestamp>,
     /// The first that was answered.
-    pub end: Option<(&'static str, Heard)>,
+    end: Option<(&'static str, Heard)>,
+    /// It has posted an end that got no answer, and that may have been recorded all the same.
+    may_have_ended: bool,
+}
+
+impl Reporting {
+    pub fn new(lease: Duration, started: Timestamp, deadline: Timestamp) -> Self {
+        Self {
+            lease,
+            deadline,
+            renewed_at: started,
+            heard_at: None,
+            end: None,
+            may_have_ended: false,
+        }
+    }
 }
 
 impl Promises {
-    pub fn works_until(&mut self, number: usize, until: Timestamp) {
-        self.runs[number].until = until;
-    }
-
     pub fn callback_answered(
         &mut self,
         number: usize,
         verb: &'static str,
         heard: Option<Heard>,
-        call: Range<Timestamp>,
-    ) -> Check {
-        let is_alive = verb == "alive";
+        by: Caller,
+        now: Timestamp,
+    ) {
+        let (run, is_alive) = (&self.runs[number], verb == "alive");
         match heard {
-            Some(Heard::Wanted) => self.was_wanted(&self.runs[number], verb, call.start)?,
-            Some(_) => self.was_unwanted(&self.runs[number], verb, call.end)?,
-            None => {}
+            Some(Heard::Wanted) => self.was_wanted(run, verb, by, now),
+            Some(_) => self.was_unwanted(run, verb, now),
+            None => promise!(
+                self,
+                self.excuses_caller(UNCONFIRMED, by, now),
+                "Progress: {}'s {verb} is not taken, with no fault to blame",
+                short(run.ticket)
+            ),
+        }
+        if (verb, heard) == ("done", Some(Heard::Wanted)) {
+            let event = self.envelope(run.ticket).event.id.clone();
+            self.history(&event).success_is_confirmed = true;
         }
         let reporting = self.runs[number].reporting.as_mut().unwrap();
-        if is_alive && (heard == Some(Heard::Wanted) || reporting.heard_at.is_some()) {
-            reporting.heard_at = Some(call.end);
+        if !is_alive {
+            reporting.end = reporting.end.or(heard.map(|heard| (verb, heard)));
+            reporting.may_have_ended |= heard.is_none();
+        } else if heard == Some(Heard::Wanted) {
+            (reporting.renewed_at, reporting.heard_at) = (by.began, Some(now));
+        } else if reporting.heard_at.is_some() {
+            reporting.heard_at = Some(now);
         }
-        reporting.end = reporting.end.or(heard.filter(|_| !is_alive).map(|it| (verb, it)));
-        Ok(())
     }
 
-    fn was_wanted(&self, run: &Run, verb: &str, sent: Timestamp) -> Check {
-        let (reporting, name) = (run.reporting.as_ref().unwrap(), short(run.ticket));
+    fn was_wanted(&self, run: &Run, verb: &str, by: Caller, now: Timestamp) {
+        let (reporting, name, sent) =
+            (run.reporting.as_ref().unwrap(), short(run.ticket), by.began);
         if let Some(first) = reporting.end {
-            promise!(
+            return promise!(
+                self,
                 first == (verb, Heard::Wanted),
                 "Once: {name}'s {verb} is taken after {first:?}"
             );
-            return Ok(());
         }
         let envelope = self.envelope(run.ticket);
-        let mut others = self.runs_related_to(&envelope.event);
-        promise!(
-            !others.any(|(other, it)| it.envelope.event.id == envelope.event.id
+        let is_taken_over = self.runs_related_to(&envelope.event).any(|(other, queued)| {
+            queued.envelope.event.id == envelope.event.id
                 && other.started > run.started
-                && other.started < sent),
+                && other.started < sent
+        });
+        promise!(
+            self,
+            !is_taken_over,
             "Once: {name}'s {verb} is taken after another run has started"
         );
-        // An end may be a resend of one that was recorded in time.
-        if verb != "alive" && self.faults > 0 {
-            return Ok(());
+        // It may be a resend of an end that was recorded in time.
+        if verb != "alive" && reporting.may_have_ended {
+            return;
         }
         promise!(
+            self,
             sent <= reporting.deadline + CLOCK_SKEW,
             "Bound: {name}'s {verb} is taken after its deadline"
         );
         promise!(
+            self,
             verb != "alive"
                 || reporting
                     .heard_at
@@ -84,24 +116,29 @@ impl Promises {
             "Once: {name} is revived after its lease has lapsed"
         );
         promise!(
-            self.faults > 0 || !self.was_stopped(envelope, sent),
+            self,
+            !self.was_stopped(envelope, sent) || self.excuses_caller(MISSED_WITHDRAWAL, by, now),
             "Conversations: {name} is not told that it was stopped"
         );
-        Ok(())
     }
 
-    fn was_unwanted(&self, run: &Run, verb: &str, now: Timestamp) -> Check {
+    fn was_unwanted(&self, run: &Run, verb: &str, now: Timestamp) {
         let reporting = run.reporting.as_ref().unwrap();
-        let has_cause = match reporting.end {
-            // Its event's next run may have been claimed.
+        let has_a_cause = match reporting.end {
+            // Its event's next run may have begun.
             Some(first) => first != ("done", Heard::Wanted) || verb != "done",
             None => {
-                self.faults > 0
-                    || now + CLOCK_SKEW > reporting.deadline
-                    || self.was_stopped(self.envelope(run.ticket), now)
+                reporting.may_have_ended
+                    || now + CLOCK_SKEW
+                        > reporting.deadline.min(reporting.renewed_at + reporting.lease)
+                    || self.may_be_stopped(self.envelope(run.ticket))
             }
         };
-        promise!(has_cause, "Progress: {}'s {verb} is refused for no reason", short(run.ticket));
-        Ok(())
+        promise!(
+            self,
+            has_a_cause,
+            "Progress: {}'s {verb} is refused for no reason",
+            short(run.ticket)
+        );
     }
 }

@@ -1,262 +1,207 @@
-//! The promises, judged from outside: by what the engine stores, what the platforms are told, when
-//! handlers run, and what is logged.
+//! The checker. It judges the promises by what can be seen from outside: the answers that the
+//! platforms and the app get, the app's runs, the log, the counters, and the envelopes that the gate
+//! queues. It reads no attribute of a record, a line or a permit, so how those are stored can change
+//! under it. The times and rules that it holds the product to are those in the docs.
+//!
+//! A fault excuses nothing unless `allowances.rs` says so.
 
-/// Gives the violation, unless the first argument holds.
+/// Notes a broken promise, unless the second argument holds. The text begins with the promise's name.
 macro_rules! promise {
-    ($holds:expr, $($violation:tt)*) => {
+    ($promises:expr, $holds:expr, $($violation:tt)*) => {
         if !$holds {
-            return Err(format!($($violation)*));
+            $promises.broken.borrow_mut().push(format!($($violation)*));
         }
     };
 }
 
+pub mod allowances;
+mod answers;
 mod budgets;
 mod bursts;
 mod callbacks;
+mod controls;
+mod dead_letters;
 mod ends;
+mod leftovers;
+mod log;
 mod notices;
-mod permits;
+mod progress;
 mod runs;
 mod slots;
-mod trial;
+mod withdrawals;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
+pub use allowances::{Cause, Subject};
+pub use answers::Answer;
 pub use callbacks::{Heard, Reporting};
-pub use notices::is_notice;
-pub use runs::Run;
-use tidegate::Tenant;
-use tidegate::internal::local::{Settings, Variables};
-use tidegate::internal::ports::{
-    Envelope, EventId, Item, PlatformTime, Queue, Summary, Ticket, Timestamp,
-};
+pub use controls::Control;
+pub use leftovers::Leftover;
+pub use runs::{Miss, Run, Stored};
+use tidegate::internal::ports::{Envelope, EventId, Queue, Strategy, Summary, Ticket, Timestamp};
+use tidegate::{Adapter, Tenant};
 
-use crate::scenario::Scenario;
-
-/// As the docs state them. Taken from the library, they would change with a mutant.
+/// As the docs state it. Taken from the library, it would change with a mutant.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
-const OVERRIDES_ARRIVE: Duration = Duration::from_secs(5);
 
-type Check = Result<(), String>;
-
-pub fn short(ticket: Ticket) -> String {
-    format!("#{}", &ticket.to_string()[28..])
+/// The settings that stay the same throughout a schedule. Those that can change are [`Control`]s.
+pub struct Configured {
+    pub detach_timeout: Duration,
+    pub handler_timeout: Duration,
+    pub worker_timeout: Duration,
+    /// `HEARTBEAT_TIMEOUT`, or zero if no run ever reports back.
+    pub lease: Duration,
+    pub retry_backoff: Duration,
+    /// The `Retry-After` that the app gives with a 503.
+    pub asked_wait: Duration,
+    pub park_timeout: Duration,
+    pub wait_notice_after: Duration,
+    pub max_attempts: usize,
+    pub strategy: Strategy,
+    pub merges_twins: bool,
+    /// How many events each tenant may run in how long.
+    pub rate: Option<(usize, Duration)>,
+    pub max_bot_turns: usize,
+    /// Whether the app is a Rust handler, which runs in the worker.
+    pub is_local: bool,
 }
 
-fn is_mention(event: &Summary) -> bool {
-    event.kind == "app_mention" || event.stands_for_mention
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    Accepted,
-    Busy,
-    Unconfirmed,
+/// One invocation of a function, or one command of the CLI.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub invocation: usize,
+    /// The warm instance that serves it, and that remembers what earlier invocations read.
+    pub instance: usize,
+    pub began: Timestamp,
 }
 
 pub struct Promises {
-    settings: Arc<Settings>,
-    /// The largest that each has been.
-    pub limit: usize,
-    pub ceiling: usize,
-    pub workers: usize,
-    /// The running caps that plans give.
-    caps: BTreeMap<Tenant, u32>,
-    pub faults: u32,
-    /// In a batch, a message also waits for those before it.
-    has_batches: bool,
-    merges_twins: bool,
-    may_be_fair: bool,
-    switches_completion: bool,
-    /// When the gate was closed, or with a tenant, when that was blocked.
-    pub shut: Option<(Option<Tenant>, Range<Timestamp>)>,
-    /// The same, for a pause.
-    pub pause: Option<(Option<Tenant>, Range<Timestamp>)>,
-    trial: Option<Range<Duration>>,
-    /// By each item's two keys, its permits and the processes that took them.
-    permits: BTreeMap<(String, String), BTreeMap<Ticket, usize>>,
-    /// The tickets that each live process has issued or released.
-    touched: BTreeMap<usize, Vec<Ticket>>,
+    configured: Configured,
+    controls: controls::Controls,
+    faults: allowances::Faults,
+    broken: RefCell<Vec<String>>,
     /// Each counter item's holders, and when each took its slot.
     counters: BTreeMap<String, BTreeMap<Ticket, Timestamp>>,
     tickets: BTreeMap<Ticket, Life>,
     queued: BTreeMap<Ticket, Queued>,
-    pub runs: Vec<Run>,
-    /// Places in `runs`: those that may still be working, and those of each conversation or lone event.
+    /// The queued tickets that have not ended, by their places.
+    unfinished: BTreeMap<usize, Ticket>,
+    /// The tickets that each live invocation has issued, or has said are over.
+    in_hand: BTreeMap<usize, Vec<Ticket>>,
+    events: BTreeMap<EventId, History>,
+    runs: Vec<Run>,
+    /// Places in `runs`: those that may still hold a permit, and those of each conversation or lone event.
     recent_runs: Vec<usize>,
     related_runs: BTreeMap<String, Vec<usize>>,
-    events: BTreeMap<EventId, History>,
-    /// Each stop's conversation and time, and when it was stored.
-    stops: Vec<(String, PlatformTime, Timestamp)>,
-    /// The same for deletions, by the platform's id for the message.
-    deletions: BTreeMap<(String, String), Timestamp>,
     /// The messages that a successful run has seen.
     answered: BTreeSet<EventId>,
-    /// When each of a tenant's windows opened.
-    windows: BTreeMap<String, BTreeSet<Timestamp>>,
-    pub told: notices::Told,
+    withdrawals: withdrawals::Withdrawals,
+    /// The last moment at which the gate may learn of a failure at each platform's target.
+    troubled_until: BTreeMap<Adapter, Timestamp>,
+    told: notices::Told,
 }
 
-/// A ticket's message on a work queue.
+/// An admitted event, as it arrived on a work queue.
 struct Queued {
     envelope: Envelope,
     queue: Queue,
-    /// Its place in the order in which messages arrived.
+    /// Its place in the order of arrival.
     place: usize,
 }
 
-#[derive(Default)]
+/// What has become of one ticket.
 struct Life {
-    /// The process that issued it.
-    issuer: usize,
-    /// The last process that set out to give its slots back.
-    releaser: usize,
-    /// Those that its workers have met.
-    faults: u32,
-    /// SQS took its message away, perhaps while it ran.
-    was_redriven: bool,
-    was_claimed_to_report_back: bool,
+    issuer: Caller,
+    issued_at: Timestamp,
+    /// The event that its issuer was serving. The sweeper serves many, and so names none.
+    issued_for: Option<EventId>,
+    is_for_a_notice: bool,
     may_be_queued: bool,
+    was_admitted: bool,
     /// A trial admitted it past the limits.
     is_excess: bool,
-    is_revoked: bool,
     was_told_busy: bool,
     undo_failed: bool,
-    /// When it was refused, or its work ended.
+    /// SQS took its message away, perhaps while it ran.
+    was_redriven: bool,
+    /// When it was refused, or its end was logged.
     ended: Option<Timestamp>,
-    /// Requests to the target that reached no handler: those that spend an attempt, and the rest.
-    misses: u32,
-    false_starts: u32,
-    /// Those of the misses that the fair scheduler takes for the app's trouble.
-    excused_misses: u32,
-    /// Runs that began under `fair`, and whose reports `fifo` may have judged.
-    judged_after_a_switch: u32,
+    misses: Vec<Miss>,
+    /// When the first request for it was made, and when the last was over.
+    first_tried: Option<Timestamp>,
+    last_tried: Option<Timestamp>,
+    /// Since when nothing that can be seen has kept it from starting.
+    ready_since: Option<Timestamp>,
 }
 
-impl Life {
-    /// To the gate, a claim that was never handed over is a run whose app is silent.
-    fn may_have_an_unseen_run(&self) -> bool {
-        self.was_claimed_to_report_back && self.faults > 0
-    }
-}
-
+/// What has become of one event, over all its deliveries.
 #[derive(Default)]
 struct History {
     /// As it was last delivered.
     event: Option<Summary>,
     was_accepted: bool,
     was_accepted_as_mention: bool,
+    first_parked: Option<Timestamp>,
     has_succeeded: bool,
-    success_is_recorded: bool,
-    /// The last that was recorded.
-    outcome: Option<String>,
+    /// The gate has said so, in the log or to the app.
+    success_is_confirmed: bool,
     has_no_listener: bool,
     was_blocked: bool,
     was_dead_lettered: bool,
-    /// An end other than a success or a dead letter.
-    skipped: Option<(String, Ticket)>,
-}
-
-impl History {
-    fn is_stop(&self) -> bool {
-        self.event.as_ref().is_some_and(Summary::is_stop)
-    }
+    ends: Vec<ends::End>,
 }
 
 impl Promises {
-    pub fn new(settings: Arc<Settings>, scenario: &Scenario) -> Self {
+    pub fn new(configured: Configured) -> Self {
         Self {
-            limit: settings.limits.global as usize,
-            ceiling: settings.limits.per_tenant as usize,
-            workers: settings.limits.workers as usize,
-            caps: scenario
-                .plans
-                .iter()
-                .filter_map(|(it, plan)| Some((it.clone(), plan.running?)))
-                .collect(),
-            settings,
-            faults: 0,
-            has_batches: scenario.batch_size > 1,
-            merges_twins: Variables::from_iter(scenario.variables.clone()).get("MERGE_TWINS")
-                == Some("true"),
-            shut: None,
-            pause: None,
-            trial: scenario.trial.clone(),
-            permits: BTreeMap::new(),
-            touched: BTreeMap::new(),
-            recent_runs: Vec::new(),
-            related_runs: BTreeMap::new(),
-            may_be_fair: scenario.variables.get("SCHEDULER").is_some_and(|it| it == "fair")
-                || !scenario.switches.is_empty(),
-            switches_completion: !scenario.completion_switches.is_empty(),
-            counters: BTreeMap::new(),
-            tickets: BTreeMap::new(),
-            queued: BTreeMap::new(),
-            runs: Vec::new(),
-            events: BTreeMap::new(),
-            stops: Vec::new(),
-            deletions: BTreeMap::new(),
-            answered: BTreeSet::new(),
-            windows: BTreeMap::new(),
-            told: notices::Told::default(),
+            configured,
+            controls: Default::default(),
+            faults: Default::default(),
+            broken: Default::default(),
+            counters: Default::default(),
+            tickets: Default::default(),
+            queued: Default::default(),
+            unfinished: Default::default(),
+            in_hand: Default::default(),
+            events: Default::default(),
+            runs: Default::default(),
+            recent_runs: Default::default(),
+            related_runs: Default::default(),
+            answered: Default::default(),
+            withdrawals: Default::default(),
+            troubled_until: Default::default(),
+            told: Default::default(),
         }
     }
 
-    /// A message lands on a queue.
-    pub fn sent(&mut self, queue: Queue, envelope: Envelope, now: Timestamp) -> Check {
-        if let Some(death) = &envelope.death {
-            promise!(!envelope.event.is_notice, "Notices: one is dead-lettered");
-            self.history(&envelope.event.id).was_dead_lettered = true;
-            return self.death_is_justified(&envelope, death, now);
-        }
-        if Queue::WORK.contains(&queue) {
-            self.gate_was_open(&envelope)?;
-            let place = self.queued.len();
-            self.queued.entry(envelope.ticket).or_insert(Queued { envelope, queue, place });
-        }
-        Ok(())
-    }
-
-    /// Otherwise `explain` would call the event dead while its replay waits.
-    pub fn replayed(&self, replay: Ticket, record: &Item) -> Check {
-        let is_noted = record.time(&format!("replay#{replay}")).is_some();
-        promise!(
-            is_noted || self.faults > 0,
-            "Explain: the replay {} is not on record",
-            short(replay)
-        );
-        Ok(())
+    /// The promises that have been broken since this was last asked.
+    pub fn take_violations(&mut self) -> Vec<String> {
+        self.broken.take()
     }
 
     pub fn envelope(&self, ticket: Ticket) -> &Envelope {
         &self.queued[&ticket].envelope
     }
 
-    pub fn met_fault(&mut self, tickets: &[Ticket]) {
-        self.faults += 1;
-        tickets.iter().for_each(|ticket| self.life(*ticket).faults += 1);
+    fn expiry(&self, envelope: &Envelope) -> Timestamp {
+        envelope.admitted_at + self.configured.detach_timeout
     }
 
-    fn gate_was_open(&self, Envelope { event, admitted_at, .. }: &Envelope) -> Check {
-        let Some((tenant, during)) = &self.shut else { return Ok(()) };
-        let is_shut = (during.start + OVERRIDES_ARRIVE + CLOCK_SKEW..during.end - CLOCK_SKEW)
-            .contains(admitted_at)
-            && tenant.as_ref().is_none_or(|it| *it == event.tenant);
-        promise!(
-            !is_shut || event.is_outside_the_limits() || self.faults > 0,
-            "Bound: {} is admitted through a shut gate",
-            event.id
-        );
-        Ok(())
-    }
-
-    /// With no less left, a run may start.
     fn latest_start(&self, envelope: &Envelope) -> Timestamp {
-        envelope.ticket.deadline()
-            - self.settings.handler_timeout.min(self.settings.detach_timeout / 2)
+        let Configured { handler_timeout, detach_timeout, .. } = self.configured;
+        self.expiry(envelope) - handler_timeout.min(detach_timeout / 2)
+    }
+
+    /// Every delivery that has been queued, and was not answered busy.
+    fn admissions(&self) -> impl Iterator<Item = &Envelope> {
+        let envelopes = self.queued.values().map(|queued| &queued.envelope);
+        envelopes.filter(|envelope| !self.tickets[&envelope.ticket].was_told_busy)
+    }
+
+    fn admissions_of<'a>(&'a self, tenant: &'a Tenant) -> impl Iterator<Item = &'a Envelope> {
+        self.admissions().filter(move |envelope| envelope.event.tenant == *tenant)
     }
 
     fn history(&mut self, event: &EventId) -> &mut History {
@@ -264,10 +209,23 @@ impl Promises {
     }
 
     fn life(&mut self, ticket: Ticket) -> &mut Life {
-        self.tickets.entry(ticket).or_default()
+        self.tickets.get_mut(&ticket).expect("a ticket is first seen as it asks for a slot")
     }
+}
 
-    fn was_told_busy(&self, ticket: Ticket) -> bool {
-        self.tickets.get(&ticket).is_some_and(|life| life.was_told_busy)
-    }
+pub fn short(ticket: Ticket) -> String {
+    format!("#{}", &ticket.to_string()[28..])
+}
+
+pub fn is_notice(event: &str) -> bool {
+    event.contains("/tidegate_notice/") || event.contains("/TidegateNotice/")
+}
+
+fn is_mention(event: &Summary) -> bool {
+    event.kind == "app_mention" || event.stands_for_mention
+}
+
+/// Slack's `ts` for a message, which its twin shares.
+fn timestamp_in(event: &EventId) -> &str {
+    event.as_str().rsplit('/').next().unwrap()
 }

@@ -3,231 +3,323 @@
 use std::time::Duration;
 
 use tidegate::internal::ports::{
-    Envelope, EventId, Queue, Role, Strategy, Summary, Ticket, Timestamp,
+    ConversationId, Envelope, Queue, Strategy, Summary, Ticket, Timestamp,
 };
 
-use super::{CLOCK_SKEW, Check, Promises, Queued, Reporting, is_mention, short};
+use super::allowances::{UNRECORDED_SUCCESS, UNREPORTED_SUCCESS};
+use super::{
+    CLOCK_SKEW, Caller, Control, Promises, Queued, Reporting, Subject, is_mention, short,
+    timestamp_in,
+};
 
-/// A stop's handler first leaves the run that it cancels a moment to see it.
-const STOP_STARTS_WITHIN: Duration = Duration::from_secs(3);
-
+/// One call of the app's handler, as the app knows it.
 pub struct Run {
+    /// The admission that its worker was invoked for.
     pub ticket: Ticket,
-    /// When its worker's invocation began.
-    pub invoked: Timestamp,
+    pub worker: Caller,
     pub started: Timestamp,
     /// When its work ends, whether or not anything still waits for it.
     pub until: Timestamp,
-    pub fails_for_good: bool,
-    pub is_apps_trouble: bool,
     /// For all that its worker can tell, its work lasts longer than the wait for it.
     pub may_go_on: bool,
-    /// Its queue, if it needs a permit.
-    pub pool: Option<Queue>,
-    pub is_judged_fairly: bool,
     pub reporting: Option<Reporting>,
-    pub process: usize,
     /// The messages that it was given, if it is a burst's.
     pub burst: Vec<Summary>,
+    /// What an app that answers last would say of it, and when. None if it was cut short.
+    pub end: Option<(u16, Timestamp)>,
+    /// What its worker has got stored since it succeeded.
+    pub stored_since: Stored,
+}
+
+/// It goes by where a write landed, and not by what it said.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stored {
+    Nothing,
+    SomethingElse,
+    TheEventsRecord,
+}
+
+/// A request that reached no handler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Miss {
+    WrongPath,
+    Unreachable,
+    Throttled,
+}
+
+impl Run {
+    pub fn status(&self) -> Option<u16> {
+        self.end.map(|(status, _)| status)
+    }
+
+    /// A report that comes after the run's deadline is no success.
+    fn succeeded_at(&self) -> Option<Timestamp> {
+        let (_, at) = self.end.filter(|(status, _)| *status == 200)?;
+        self.reporting.as_ref().is_none_or(|run| at + CLOCK_SKEW < run.deadline).then_some(at)
+    }
 }
 
 impl Promises {
-    pub fn run_started(&mut self, mut run: Run) -> Check {
-        let queued = &self.queued[&run.ticket];
-        run.pool.take_if(|_| queued.envelope.event.is_stop());
-        run.is_judged_fairly &= run.pool.is_some();
-        let check = self.may_start(&run, queued);
-        self.related_runs
-            .entry(relation(&queued.envelope.event))
-            .or_default()
-            .push(self.runs.len());
-        self.recent_runs.retain(|at| self.runs[*at].until > run.started);
-        self.recent_runs.push(self.runs.len());
+    /// Gives the run's number.
+    pub fn run_started(&mut self, run: Run) -> usize {
+        let (queued, number, now) = (&self.queued[&run.ticket], self.runs.len(), run.started);
+        let envelope = &queued.envelope;
+        self.does_not_overlap(&run, &envelope.event);
+        self.is_not_a_repeat(&run, &envelope.event);
+        self.was_not_refused(envelope);
+        self.has_its_slots(envelope, now);
+        self.has_time(envelope, now);
+        self.is_in_order(&run, queued);
+        self.was_not_withdrawn(&run, envelope);
+        self.is_not_to_be_dropped(queued, now);
+        self.burst_is_sound(&run, envelope);
+        self.is_within_budgets(envelope, now);
+        if envelope.event.is_stop() {
+            self.stop_is_prompt(envelope, now);
+        } else {
+            self.has_a_worker(&run, queued);
+            self.is_not_paused(&run, &envelope.event);
+        }
+
+        self.related_runs.entry(relation(&envelope.event)).or_default().push(number);
+        self.withdrawals.takes_effect(run.ticket, now);
+        let is_recent = |number: &&usize| self.permit_lapses_at(&self.runs[**number]) > now;
+        self.recent_runs =
+            self.recent_runs.iter().filter(is_recent).copied().chain([number]).collect();
+        self.tried(run.ticket, now);
+        if run.may_go_on && run.reporting.is_none() {
+            self.failed(run.ticket, self.permit_lapses_at(&run));
+        }
         self.runs.push(run);
-        check
+        number
     }
 
-    fn may_start(&self, run: &Run, queued: &Queued) -> Check {
-        self.runs_once(run, &queued.envelope)?;
-        self.is_admitted(run, &queued.envelope)?;
-        self.has_time(run, &queued.envelope)?;
-        self.is_in_order(run, queued)?;
-        self.heeds_stops(run, &queued.envelope)?;
-        self.is_not_to_be_dropped(queued)?;
-        self.burst_is_sound(run, &queued.envelope)?;
-        self.is_within_budgets(&queued.envelope)?;
-        self.is_permitted(run, &queued.envelope.event)?;
-        self.is_not_paused(run, &queued.envelope.event)
+    pub fn run(&self, number: usize) -> &Run {
+        &self.runs[number]
+    }
+
+    pub fn works_until(&mut self, number: usize, until: Timestamp) {
+        self.runs[number].until = until;
+    }
+
+    /// Unlike a timeout, a stop ends a Rust handler's work.
+    pub fn handler_dropped(&mut self, number: usize, now: Timestamp) {
+        let run = &self.runs[number];
+        if self.may_be_stopped(self.envelope(run.ticket)) {
+            self.works_until(number, run.until.min(now));
+        }
+    }
+
+    pub fn run_ended(&mut self, number: usize, status: u16, now: Timestamp) {
+        self.runs[number].end = Some((status, now));
+        let run = &self.runs[number];
+        let (ticket, event) = (run.ticket, self.envelope(run.ticket).event.clone());
+        if status == 200 {
+            let seen = run.burst.iter().chain([&event]);
+            self.answered.extend(seen.map(|message| message.message_id().clone()));
+        } else {
+            let asked_wait =
+                if status == 503 { self.configured.asked_wait } else { Duration::ZERO };
+            self.failed(ticket, self.permit_lapses_at(run) + asked_wait);
+        }
+        let history = self.history(&event.id);
+        history.has_succeeded |= status == 200;
+        history.has_no_listener |= status == 404;
+    }
+
+    pub fn missed(&mut self, ticket: Ticket, miss: Miss, now: Timestamp) {
+        self.life(ticket).misses.push(miss);
+        self.tried(ticket, now);
+        self.failed(ticket, now);
+    }
+
+    /// A write that `by` sent at `sent` has been applied in good time.
+    pub fn write_landed(&mut self, stored: Stored, by: Caller, sent: Timestamp) {
+        let mut recent = self.recent_runs.iter().rev();
+        if let Some(number) =
+            recent.find(|number| self.runs[**number].worker.invocation == by.invocation)
+        {
+            let run = &mut self.runs[*number];
+            if run.succeeded_at().is_some_and(|at| at <= sent) {
+                run.stored_since = run.stored_since.max(stored);
+            }
+        }
     }
 
     pub fn working(&self, now: Timestamp) -> impl Iterator<Item = &Run> {
-        self.recent_runs.iter().map(|at| &self.runs[*at]).filter(move |run| run.until > now)
+        self.recent_runs.iter().map(|number| &self.runs[*number]).filter(move |run| run.until > now)
     }
 
-    fn runs_once(&self, run: &Run, Envelope { event, .. }: &Envelope) -> Check {
+    /// The latest that the gate may count a run as going on, if no fault touches it.
+    pub(super) fn permit_lapses_at(&self, run: &Run) -> Timestamp {
+        match &run.reporting {
+            Some(reporting) => {
+                run.until.max(run.started + Duration::from_secs(60)) + reporting.lease + CLOCK_SKEW
+            }
+            None if run.may_go_on || run.until > run.started + self.configured.handler_timeout => {
+                run.worker.began + self.configured.worker_timeout + CLOCK_SKEW
+            }
+            None => run.until + CLOCK_SKEW,
+        }
+    }
+
+    fn tried(&mut self, ticket: Ticket, now: Timestamp) {
+        let life = self.life(ticket);
+        life.first_tried.get_or_insert(now);
+        (life.last_tried, life.ready_since) = (Some(now), None);
+    }
+
+    fn failed(&mut self, ticket: Ticket, known_by: Timestamp) {
+        self.life(ticket).last_tried = Some(known_by);
+        let until =
+            self.troubled_until.entry(self.envelope(ticket).event.tenant.adapter()).or_default();
+        *until = known_by.max(*until);
+    }
+
+    fn does_not_overlap(&self, run: &Run, event: &Summary) {
         let id = &event.id;
-        // Merged twins are one piece of work, whatever comes before the `ts` in their ids.
-        let is_twin = |other: &Envelope| {
-            self.merges_twins
-                && is_mention(event)
-                && is_mention(&other.event)
-                && other.event.id.as_str().rsplit('/').next() == id.as_str().rsplit('/').next()
-        };
         for (earlier, other) in self.runs_related_to(event) {
-            let other = &other.envelope;
+            let other = &other.envelope.event;
             promise!(
-                other.event.id != *id || earlier.until <= run.started,
+                self,
+                other.id != *id || earlier.until <= run.started,
                 "Once: {id} runs twice at the same time"
             );
+            // Merged twins are one piece of work, whatever comes before the `ts` in their ids.
+            let are_twins = is_mention(event)
+                && is_mention(other)
+                && timestamp_in(&other.id) == timestamp_in(id);
             promise!(
-                other.event.id == *id || !is_twin(other),
+                self,
+                other.id == *id || !(self.configured.merges_twins && are_twins),
                 "Once: {id} runs, and so did its twin"
             );
         }
-        let Some(history) = self.events.get(id) else { return Ok(()) };
-        promise!(!history.success_is_recorded, "Once: {id} runs after its success was recorded");
-        promise!(
-            !history.has_succeeded || self.faults > 0,
-            "Once: {id} runs after it succeeded, with no fault to blame"
-        );
-        Ok(())
     }
 
-    fn is_admitted(&self, run: &Run, envelope: &Envelope) -> Check {
-        let (name, mut tickets) =
-            (short(run.ticket), envelope.replaces.iter().chain([&run.ticket]));
-        promise!(
-            !tickets.any(|it| self.was_told_busy(*it)),
-            "Honest rejection: {name} runs, though it was answered busy"
-        );
-        if self.is_excess(run.ticket) {
-            return self.is_counted_apart(run.ticket, &envelope.event);
+    fn is_not_a_repeat(&self, run: &Run, event: &Summary) {
+        let (id, now) = (&event.id, run.started);
+        if self.events.get(id).is_some_and(|history| history.success_is_confirmed) {
+            return promise!(self, false, "Once: {id} runs after its success was confirmed");
         }
-        promise!(
-            self.has_slots(run.ticket, &envelope.event),
-            "Bound: {name} starts without its slots"
-        );
-        Ok(())
+        let own = self.runs_related_to(event).filter(|(_, queued)| queued.envelope.event.id == *id);
+        let Some((last, _)) = own.last() else { return };
+        let Some(succeeded) = last.succeeded_at() else { return };
+        let is_to_blame = match last.reporting {
+            Some(_) => {
+                self.excuses(UNREPORTED_SUCCESS, Subject::Ticket(last.ticket), last.started..=now)
+            }
+            None => self.excuses(
+                UNRECORDED_SUCCESS,
+                Subject::Invocation(last.worker.invocation),
+                succeeded..=now,
+            ),
+        };
+        promise!(self, is_to_blame, "Once: {id} runs after it succeeded, with no fault to blame");
+        match last.stored_since {
+            _ if !is_to_blame || last.reporting.is_some() => {}
+            Stored::Nothing => {}
+            Stored::SomethingElse => promise!(
+                self,
+                false,
+                "Once: {id} runs after it succeeded, and its worker wrote something else first"
+            ),
+            Stored::TheEventsRecord => {
+                promise!(self, false, "Once: {id} runs after its success was recorded")
+            }
+        }
     }
 
-    fn has_time(&self, run: &Run, envelope: &Envelope) -> Check {
-        let left = run.ticket.deadline().since(run.started);
+    fn was_not_refused(&self, envelope: &Envelope) {
+        let mut tickets = envelope.replaces.iter().chain([&envelope.ticket]);
         promise!(
-            run.started <= self.latest_start(envelope) + CLOCK_SKEW / 2,
-            "Progress: {} starts with only {left:?} left",
-            short(run.ticket)
+            self,
+            !tickets.any(|ticket| self.tickets.get(ticket).is_some_and(|life| life.was_told_busy)),
+            "Honest rejection: {} runs, though it was answered busy",
+            short(envelope.ticket)
         );
-        Ok(())
     }
 
-    fn is_in_order(&self, run: &Run, queued: &Queued) -> Check {
+    fn has_time(&self, envelope: &Envelope, now: Timestamp) {
+        promise!(
+            self,
+            now <= self.latest_start(envelope) + CLOCK_SKEW / 2,
+            "Progress: {} starts with only {:?} left",
+            short(envelope.ticket),
+            self.expiry(envelope).since(now)
+        );
+    }
+
+    fn is_in_order(&self, run: &Run, queued: &Queued) {
         let id = &queued.envelope.event.id;
         for (earlier, other) in self.runs_in_line_with(queued) {
             let other_id = &other.envelope.event.id;
-            promise!(earlier.until <= run.started, "Order: {id} starts while {other_id} runs");
+            let was_redriven =
+                [run, earlier].iter().any(|run| self.tickets[&run.ticket].was_redriven);
+            let why = if was_redriven { ", since SQS took a message away" } else { "" };
             promise!(
+                self,
+                earlier.until <= run.started,
+                "Order: {id} starts while {other_id} runs{why}"
+            );
+            promise!(
+                self,
                 other.place <= queued.place,
-                "Order: {id} starts after {other_id}, which came later"
+                "Order: {id} starts after {other_id}, which came later{why}"
             );
         }
-        Ok(())
     }
 
-    fn heeds_stops(&self, run: &Run, envelope: &Envelope) -> Check {
-        let (event, life) = (&envelope.event, &self.tickets[&run.ticket]);
+    /// It counts work that its worker has given up on, and so checks how long permits are kept.
+    fn has_a_worker(&self, run: &Run, queued: &Queued) {
+        let (now, tenant) = (run.started, &queued.envelope.event.tenant);
+        let in_pool =
+            self.working(now).filter(|other| self.queued[&other.ticket].queue == queued.queue);
+        let in_pool = Vec::from_iter(in_pool.chain([run]));
+        let (running, grants) =
+            (in_pool.len(), || in_pool.iter().map(|run| Some((run.worker, run.started))).collect());
+        let heeded =
+            self.heeds(&Control::Workers, run.worker, now..=now, |workers| running <= workers);
         promise!(
-            !self.was_deleted(event, run.invoked),
-            "Conversations: {} starts after it was deleted",
-            event.id
+            self,
+            heeded.is_so() || self.is_draining(&Control::Workers, grants(), now),
+            "Permits: {running} run at once, which is more than the workers{heeded}"
         );
-        if envelope.is_replay() {
-            return Ok(());
+        let own =
+            in_pool.iter().filter(|run| self.envelope(run.ticket).event.tenant == *tenant).count();
+        let cap = self.controls.governing(Control::RunningCap, tenant);
+        let heeded = self.heeds(&cap, run.worker, now..=now, |cap| own <= cap);
+        promise!(
+            self,
+            heeded.is_so(),
+            "Permits: {tenant} runs {own} at once, which is past its cap{heeded}"
+        );
+    }
+
+    fn is_not_paused(&self, run: &Run, event: &Summary) {
+        for whom in [None, Some(event.tenant.clone())] {
+            let heeded = self.heeds_switch(&Control::Paused(whom), false, run.worker, run.started);
+            promise!(self, heeded.is_so(), "Pause: {} starts during one{heeded}", event.id);
         }
-        let is_stopped = self.was_stopped(envelope, run.invoked);
-        promise!(!is_stopped, "Conversations: {} starts after it was stopped", event.id);
-
-        let is_first_try = life.misses + life.false_starts == 0
-            && self.runs_related_to(event).all(|(it, _)| it.ticket != run.ticket);
-        let waited = run.started.since(envelope.admitted_at);
-        promise!(
-            !event.is_stop()
-                || !is_first_try
-                || self.has_batches
-                || self.faults > 0
-                || waited <= STOP_STARTS_WITHIN,
-            "Conversations: the stop {} waited {waited:?}",
-            event.id
-        );
-        Ok(())
     }
 
-    pub(super) fn was_stopped(&self, envelope: &Envelope, before: Timestamp) -> bool {
-        let event = &envelope.event;
-        let replayed_at = envelope.is_replay().then(|| envelope.admitted_at.into());
-        self.stops.iter().any(|(conversation, stop, stored)| {
-            let is_older = event
-                .role
-                .message_time()
-                .is_some_and(|time| Some(time).max(replayed_at) <= Some(*stop));
-            is_older
-                && event.conversation.as_ref().is_some_and(|it| it.as_str() == conversation)
-                && *stored < before
-        })
+    /// The events with the same answer must keep their order. None if this one need not.
+    pub(super) fn line_of<'a>(&self, queued: &'a Queued) -> Option<(&'a ConversationId, Queue)> {
+        let event = &queued.envelope.event;
+        // Every click in a scenario's thread is on one button.
+        let is_ordered = (queued.queue == Queue::Main || event.kind == "block_actions")
+            && self.configured.strategy != Strategy::Concurrent;
+        event.conversation.as_ref().zip(is_ordered.then_some(queued.queue))
     }
 
-    pub(super) fn was_deleted(&self, event: &Summary, before: Timestamp) -> bool {
-        let (Some(conversation), Role::Message(_)) = (&event.conversation, event.role) else {
-            return false;
-        };
-        let message = event.id.as_str().rsplit('/').next().unwrap();
-        let stored = self.deletions.get(&(conversation.to_string(), message.into()));
-        stored.is_some_and(|it| *it < before)
-    }
-
-    /// Under `drop`, a message that came while an earlier one waited for its turn is not run.
-    fn is_not_to_be_dropped(&self, queued: &Queued) -> Check {
-        let Envelope { event, admitted_at, ticket, .. } = &queued.envelope;
-        let (Strategy::Drop, Role::Message(time), 0) =
-            (self.settings.strategy, event.role, self.faults)
-        else {
-            return Ok(());
-        };
-        let is_first_try = self.tickets[ticket].misses == 0 && !queued.envelope.is_replay();
-        // The last to run may be this message itself, or its twin.
-        let Some((last, other)) = self
-            .runs_in_line_with(queued)
-            .filter(|(_, it)| it.envelope.event.role.message_time().is_some())
-            .last()
-        else {
-            return Ok(());
-        };
-        let was_cancelled =
-            self.events.get(&other.envelope.event.id).is_some_and(|it| it.skipped.is_some());
-        promise!(
-            !is_first_try
-                || was_cancelled
-                || other.envelope.event.role.message_time() == Some(time)
-                || last.started < *admitted_at + CLOCK_SKEW,
-            "Conversations: {} runs, though it came while {} waited",
-            event.id,
-            other.envelope.event.id
-        );
-        Ok(())
-    }
-
-    /// The runs so far of the messages that must keep their order with this one.
-    fn runs_in_line_with(&self, queued: &Queued) -> impl Iterator<Item = (&Run, &Queued)> {
-        let line = |it: &Queued| {
-            let event = &it.envelope.event;
-            // Every click in a scenario's thread is on one button.
-            let is_ordered = (it.queue == Queue::Main || event.kind == "block_actions")
-                && self.settings.strategy != Strategy::Concurrent;
-            let was_redriven = self.tickets[&it.envelope.ticket].was_redriven;
-            event.conversation.clone().zip(Some(it.queue)).filter(|_| is_ordered && !was_redriven)
-        };
-        let own = line(queued);
-        self.runs_related_to(&queued.envelope.event)
-            .filter(move |(_, other)| own.is_some() && line(other) == own)
+    /// The runs so far of the events that must keep their order with this one.
+    pub(super) fn runs_in_line_with<'a>(
+        &'a self,
+        queued: &'a Queued,
+    ) -> impl Iterator<Item = (&'a Run, &'a Queued)> {
+        let line = self.line_of(queued);
+        let related = self.runs_related_to(&queued.envelope.event);
+        related.filter(move |(_, other)| line.is_some() && self.line_of(other) == line)
     }
 
     /// The runs so far of this event, its twin and the rest of its conversation.
@@ -235,34 +327,16 @@ impl Promises {
         &self,
         event: &Summary,
     ) -> impl Iterator<Item = (&Run, &Queued)> + use<'_> {
-        let runs = self.related_runs.get(&relation(event)).into_iter().flatten();
-        runs.map(|at| &self.runs[*at]).map(|run| (run, &self.queued[&run.ticket]))
+        let numbers = self.related_runs.get(&relation(event)).into_iter().flatten();
+        numbers.map(|number| &self.runs[*number]).map(|run| (run, &self.queued[&run.ticket]))
     }
 
-    pub fn run_succeeded(&mut self, event: &str) {
-        self.history(&EventId::existing(event)).has_succeeded = true;
-    }
-
-    pub fn found_no_listener(&mut self, event: &str) {
-        self.history(&EventId::existing(event)).has_no_listener = true;
-    }
-
-    /// The request was sent to the wrong path.
-    pub fn missed(&mut self, ticket: Ticket) {
-        self.life(ticket).misses += 1;
-    }
-
-    pub fn could_not_connect(&mut self, ticket: Ticket, is_excused: bool) {
-        self.missed(ticket);
-        let is_excused = is_excused && !self.envelope(ticket).event.is_stop();
-        self.life(ticket).excused_misses += u32::from(is_excused);
-    }
-
-    pub fn could_not_start(&mut self, ticket: Ticket) {
-        self.life(ticket).false_starts += 1;
+    pub(super) fn runs_of<'a>(&'a self, envelope: &'a Envelope) -> impl Iterator<Item = &'a Run> {
+        let related = self.runs_related_to(&envelope.event).map(|(run, _)| run);
+        related.filter(|run| run.ticket == envelope.ticket)
     }
 }
 
 fn relation(event: &Summary) -> String {
-    event.conversation.as_ref().map_or(event.id.as_str(), |it| it.as_str()).to_owned()
+    event.conversation.as_ref().map_or(event.id.as_str(), ConversationId::as_str).to_owned()
 }

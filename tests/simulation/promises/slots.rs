@@ -1,151 +1,257 @@
-//! Bound and No leak.
+//! Bound and No leak, as the counters show them.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
-use tidegate::internal::ports::{Item, Summary, Ticket, Timestamp};
+use tidegate::internal::ports::{Envelope, EventId, Item, Ticket, Timestamp};
 
-use super::{Check, Promises, Run, short};
+use super::allowances::{FAILED_SWEEP, LARGER_LIMIT, SLOT_LEFT, UNCOUNTED_EXCESS, UNDO_FAILED};
+use super::controls::Heeded;
+use super::{Caller, Control, Life, Promises, Subject, short};
+
+/// A limit of up to this many is one item, whose condition is exact even while the limit changes.
+const SHARD_SLOTS: usize = 48;
+
+/// At most.
+const ADMISSION_TAKES: Duration = Duration::from_secs(3);
 
 /// A counter item's key, a ticket in it, and when that took its slot.
 pub type Slot = (String, Ticket, Timestamp);
 
 impl Promises {
-    pub fn counter_written(&mut self, key: &str, item: &Item, now: Timestamp) -> Check {
-        let Some((scope, _)) = key.rsplit_once('#') else { return Ok(()) };
-        let (holders, slots) =
+    /// A ticket is first seen: as it asks for a slot in `counter`.
+    pub fn issued(
+        &mut self,
+        ticket: Ticket,
+        counter: &str,
+        by: Caller,
+        event: Option<&EventId>,
+        now: Timestamp,
+    ) {
+        if self.tickets.contains_key(&ticket) {
+            return;
+        }
+        let life = Life {
+            issuer: by,
+            issued_at: now,
+            issued_for: event.cloned(),
+            is_for_a_notice: counter.starts_with("notices#"),
+            may_be_queued: false,
+            was_admitted: false,
+            is_excess: false,
+            was_told_busy: false,
+            undo_failed: false,
+            was_redriven: false,
+            ended: None,
+            misses: Vec::new(),
+            first_tried: None,
+            last_tried: None,
+            ready_since: None,
+        };
+        self.tickets.insert(ticket, life);
+        self.in_hand.entry(by.invocation).or_default().push(ticket);
+    }
+
+    pub fn counter_written(&mut self, key: &str, item: &Item, now: Timestamp) {
+        let Some((scope, _)) = key.rsplit_once('#') else { return };
+        let (mut holders, slots) =
             (item.tickets("holders"), self.counters.entry(key.into()).or_default());
-        let freed =
-            Vec::from_iter(slots.extract_if(.., |it, _| !holders.contains(it)).map(|it| it.0));
-        holders.into_iter().for_each(|ticket| _ = slots.entry(ticket).or_insert(now));
-        for ticket in freed {
-            // Only a run that reports back is known to go on past its ticket.
-            let counts = |run: &Run| {
-                now < ticket.deadline() || (run.reporting.is_some() && !self.switches_completion)
-            };
-            let is_working = self.working(now).any(|run| run.ticket == ticket && counts(run));
-            let is_needed = is_working && !self.holds(ticket, scope) && !self.is_excess(ticket);
+        let freed = Vec::from_iter(slots.extract_if(.., |ticket, _| !holders.contains(ticket)));
+        holders.retain(|ticket| !slots.contains_key(ticket));
+        slots.extend(holders.iter().map(|ticket| (*ticket, now)));
+        freed.into_iter().for_each(|(ticket, _)| self.slot_was_not_needed(ticket, scope, now));
+        holders.into_iter().for_each(|ticket| self.slot_was_free(ticket, scope, now));
+    }
+
+    fn slot_was_not_needed(&self, ticket: Ticket, scope: &str, now: Timestamp) {
+        let is_working = self.working(now).any(|run| run.ticket == ticket);
+        if is_working && !self.holds(ticket, scope) && !self.tickets[&ticket].is_excess {
+            let when =
+                if now > self.expiry(self.envelope(ticket)) { " past its ticket" } else { "" };
             promise!(
-                !is_needed,
-                "Bound: {} lost its {scope} slot while its work went on",
+                self,
+                false,
+                "Bound: {} lost its {scope} slot while its work went on{when}",
                 short(ticket)
             );
         }
-        let limit = match scope {
-            "global" => self.limit,
-            "stops" => 48,
-            _ if scope.starts_with("stops#") => 12,
-            "notices" => 32,
-            _ if scope.starts_with("notices#") => 8,
-            _ if scope.starts_with("excess#") => usize::MAX,
-            // The fair scheduler counts tenants that have no ceiling too.
-            _ if self.ceiling == 0 && self.may_be_fair => usize::MAX,
-            _ => self.ceiling,
+    }
+
+    fn slot_was_free(&self, ticket: Ticket, scope: &str, now: Timestamp) {
+        // The crowd, which fills a large limit at the start, has no issuer.
+        let Some(life) = self.tickets.get(&ticket) else { return };
+        let holders = Vec::from_iter(self.shards(scope).flat_map(BTreeMap::keys));
+        let held = holders.len();
+        let fixed = |limit| {
+            promise!(self, held <= limit, "Bound: {held} hold {scope}, whose limit is {limit}")
         };
-        let held: usize = self.shards(scope).map(BTreeMap::len).sum();
-        promise!(held <= limit, "Bound: {held} hold {scope}, whose limit is {limit}");
-        Ok(())
+        let control = match scope.split_once('#') {
+            None if scope == "global" => Control::Limit,
+            Some(("tenant", tenant)) => {
+                self.controls.governing(Control::Ceiling, &tenant.parse().unwrap())
+            }
+            None if scope == "stops" => return fixed(48),
+            Some(("stops", _)) => return fixed(12),
+            None if scope == "notices" => return fixed(32),
+            Some(("notices", _)) => return fixed(8),
+            Some(("excess", _)) => return,
+            _ => panic!("the checker knows no limit for {scope}"),
+        };
+        let heeded = self.heeds(&control, life.issuer, life.issued_at..=now, |limit| held <= limit);
+        let issues = || {
+            holders.iter().map(|ticket| {
+                Some(self.tickets.get(ticket)?).map(|life| (life.issuer, life.issued_at))
+            })
+        };
+        promise!(
+            self,
+            heeded.is_so() || self.is_draining(&control, issues().collect(), now),
+            "Bound: {held} hold {scope}, which is past its limit{heeded}"
+        );
     }
 
-    pub(super) fn has_slots(&self, ticket: Ticket, event: &Summary) -> bool {
-        let holds = |scope: &str| self.holds(ticket, scope);
-        if event.is_stop() {
-            holds("stops") && holds(&format!("stops#{}", event.tenant))
-        } else {
-            holds("global") && (self.ceiling == 0 || holds(&format!("tenant#{}", event.tenant)))
+    /// Whether the only holders past a lowered limit are those that an earlier one let into its other
+    /// shards. `grants` says who let each holder in and when, if that is known.
+    pub(super) fn is_draining(
+        &self,
+        control: &Control,
+        grants: Vec<Option<(Caller, Timestamp)>>,
+        now: Timestamp,
+    ) -> bool {
+        let largest =
+            |since| self.controls.possible(control, since..=now).into_iter().max().unwrap();
+        let (earlier, lowered) = (largest(Timestamp(0)), largest(now));
+        let is_new = |(by, at): &(Caller, Timestamp)| {
+            self.heeds(control, *by, *at..=now, |limit| limit > lowered) == Heeded::No
+        };
+        earlier > SHARD_SLOTS
+            && grants.len() <= earlier
+            && grants.iter().flatten().filter(|grant| is_new(grant)).count() <= lowered
+            && self.allow(LARGER_LIMIT)
+    }
+
+    /// For a run that is about to start.
+    pub(super) fn has_its_slots(&self, Envelope { ticket, event, .. }: &Envelope, now: Timestamp) {
+        let (life, tenant) = (&self.tickets[ticket], &event.tenant);
+        if life.is_excess {
+            let (keys, excess) = (self.keys_holding(*ticket), format!("excess#{tenant}#"));
+            return promise!(
+                self,
+                matches!(keys[..], [key] if key.starts_with(&excess))
+                    || self.excuses_caller(UNCOUNTED_EXCESS, life.issuer, now),
+                "Trial: {} is past the limits, and holds {keys:?}",
+                short(*ticket)
+            );
         }
+        let holds = |scope: &str| self.holds(*ticket, scope);
+        let ceiling = self.controls.governing(Control::Ceiling, tenant);
+        let may_have_no_ceiling =
+            || self.controls.possible(&ceiling, Timestamp(0)..=now).contains(&usize::MAX);
+        let has_them = if event.is_stop() {
+            holds("stops") && holds(&format!("stops#{tenant}"))
+        } else {
+            holds("global") && (holds(&format!("tenant#{tenant}")) || may_have_no_ceiling())
+        };
+        promise!(self, has_them, "Bound: {} starts without its slots", short(*ticket));
     }
 
-    pub fn acquiring(&mut self, ticket: Ticket, process: usize) {
-        self.life(ticket).issuer = process;
-        self.touched.entry(process).or_default().push(ticket);
-    }
-
-    pub fn releasing(&mut self, ticket: Ticket, process: usize) {
-        self.life(ticket).releaser = process;
-        self.touched.entry(process).or_default().push(ticket);
-    }
-
-    pub fn sending(&mut self, ticket: Ticket) {
-        self.life(ticket).may_be_queued = true;
-    }
-
-    pub fn undo_failed(&mut self, ticket: Ticket) -> Check {
+    pub(super) fn undo_failed(&mut self, ticket: Ticket, by: Caller, now: Timestamp) {
         self.life(ticket).undo_failed = true;
         promise!(
-            self.faults > 0,
+            self,
+            self.excuses_caller(UNDO_FAILED, by, now),
             "No leak: the undo of {} failed, with no fault to blame",
             short(ticket)
         );
-        Ok(())
     }
 
-    /// A process that was not killed is done with each ticket that it released, and has refused each
-    /// of its own that can never run.
-    pub fn process_ended(&mut self, process: usize, now: Timestamp) -> Check {
-        self.permits_are_returned(process)?;
-        let mut refused = self.touched.remove(&process).unwrap_or_default();
-        refused.retain(|ticket| {
-            let life = &self.tickets[ticket];
-            // In a trial, the issuer gives slots back and still admits the event.
-            (life.releaser == process && !(life.is_excess && life.issuer == process))
-                || (life.issuer == process && (!life.may_be_queued || life.is_revoked))
-        });
-        refused.into_iter().try_for_each(|ticket| self.work_ended(ticket, now))
+    pub(super) fn said_to_be_over(&mut self, ticket: Ticket, by: Caller, now: Timestamp) {
+        self.in_hand.entry(by.invocation).or_default().push(ticket);
+        self.ticket_ended(ticket, now);
     }
 
-    pub fn work_ended(&mut self, ticket: Ticket, now: Timestamp) -> Check {
+    pub(super) fn ticket_ended(&mut self, ticket: Ticket, now: Timestamp) {
         self.life(ticket).ended.get_or_insert(now);
-        let is_held = self.counters.values().any(|holders| holders.contains_key(&ticket));
-        promise!(
-            self.faults > 0 || !is_held,
-            "No leak: {} keeps a slot, with no fault to blame",
-            short(ticket)
-        );
-        Ok(())
+    }
+
+    /// One that was not killed has given back the slots of what it ended, and of what it did not admit.
+    pub fn invocation_ended(&mut self, caller: Caller, now: Timestamp) {
+        for ticket in self.in_hand.remove(&caller.invocation).unwrap_or_default() {
+            let life = self.life(ticket);
+            // No line says that a notice was admitted, nor that an unconfirmed send went through.
+            let may_run = life.was_admitted
+                || (life.may_be_queued && (life.is_for_a_notice || life.undo_failed));
+            if may_run && life.ended.is_none() {
+                continue;
+            }
+            let (issuer, issued_at) = (life.issuer, life.issued_at);
+            self.ticket_ended(ticket, now);
+            // A failed read names no ticket, and can leave an admission too little time for its writes.
+            let was_rushed = || {
+                self.excuses(
+                    SLOT_LEFT,
+                    Subject::Invocation(issuer.invocation),
+                    issued_at - ADMISSION_TAKES..=issued_at,
+                )
+            };
+            promise!(
+                self,
+                self.keys_holding(ticket).is_empty()
+                    || self.excuses(SLOT_LEFT, Subject::Ticket(ticket), issued_at..=now)
+                    || was_rushed(),
+                "No leak: {} keeps a slot, with no fault to blame",
+                short(ticket)
+            );
+        }
     }
 
     /// The slots that one good sweep must free: those whose tickets have expired, or are done with.
     pub fn needless(&self, grace: Duration, now: Timestamp) -> Vec<Slot> {
-        let has_ended = |ticket| {
-            self.tickets.get(ticket).is_some_and(|it| it.ended.is_some() && !it.undo_failed)
+        let is_needless = |ticket: &Ticket| {
+            self.tickets.get(ticket).is_some_and(|life| {
+                let has_expired = life.issued_at + self.configured.detach_timeout + grace < now;
+                (has_expired && self.working(now).all(|run| run.ticket != *ticket))
+                    || (life.ended.is_some() && !life.undo_failed)
+            })
         };
-        let slots =
-            self.counters.iter().flat_map(|(key, holders)| holders.iter().map(move |it| (key, it)));
-        let needless =
-            slots.filter(|(_, (ticket, _))| ticket.deadline() + grace < now || has_ended(*ticket));
-        needless.map(|(key, (ticket, taken))| (key.clone(), *ticket, *taken)).collect()
+        let slots = self.counters.iter().flat_map(|(key, holders)| {
+            holders.iter().map(move |(ticket, taken)| (key, *ticket, *taken))
+        });
+        slots
+            .filter(|(_, ticket, _)| is_needless(ticket))
+            .map(|(key, ticket, taken)| (key.clone(), ticket, taken))
+            .collect()
     }
 
     /// One that a late write has taken again is the next sweep's to free.
-    pub fn swept(&self, needless: &[Slot]) -> Check {
+    pub fn swept(&self, needless: &[Slot]) {
         for (key, ticket, taken) in needless {
             promise!(
+                self,
                 self.counters[key].get(ticket) != Some(taken),
                 "No leak: a sweep left {} in {key}",
                 short(*ticket)
             );
         }
-        Ok(())
     }
 
-    pub fn latest_deadline(&self) -> Option<Timestamp> {
-        self.counters.values().flat_map(|it| it.keys()).map(|ticket| ticket.deadline()).max()
+    pub fn sweep_failed(&self, cause: &dyn Display, by: Caller, now: Timestamp) {
+        let faults =
+            self.excusing(FAILED_SWEEP, Subject::Invocation(by.invocation), by.began..=now);
+        promise!(self, faults.len() > 1, "Progress: one passing fault ended a sweep ({cause})");
     }
 
-    /// Nothing is queued or running, every ticket has expired, and a sweep has passed.
-    pub fn counters_at_rest(counters: &[Item], now: Timestamp) -> Check {
-        for item in counters {
-            let (key, count) = (item.key(), item.0.get("in_flight").and_then(|it| it.as_n().ok()));
-            promise!(count.is_none_or(|count| count == "0"), "No leak: {key} is left at {count:?}");
-            promise!(count.is_none() || !key.contains(':'), "No leak: an idle tenant keeps {key}");
-            let shard = key.strip_prefix("global#").map_or(0, |it| it.parse().unwrap());
-            promise!(shard < 256, "No leak: {key} is kept empty, as thousands could be");
-            let has_lapsed =
-                item.time("keep_until").is_some_and(|it| it + Duration::from_secs(60) < now);
-            promise!(!has_lapsed, "No leak: {key} is never removed");
-        }
-        Ok(())
+    /// When the last ticket that holds a slot expires.
+    pub fn latest_expiry(&self) -> Option<Timestamp> {
+        let holders = self.counters.values().flat_map(BTreeMap::keys);
+        let latest = holders.map(|ticket| self.tickets[ticket].issued_at).max()?;
+        Some(latest + self.configured.detach_timeout)
+    }
+
+    fn keys_holding(&self, ticket: Ticket) -> Vec<&String> {
+        let holding = self.counters.iter().filter(|(_, holders)| holders.contains_key(&ticket));
+        holding.map(|(key, _)| key).collect()
     }
 
     fn holds(&self, ticket: Ticket, scope: &str) -> bool {

@@ -1,0 +1,129 @@
+//! Each dead letter has a cause. Without this, dead-lettering everything would keep every other promise.
+
+use std::time::Duration;
+
+use tidegate::internal::ports::{Envelope, EventId, Ticket, Timestamp};
+
+use super::allowances::{DELAY, OWN_TROUBLE, SPENT_ATTEMPT};
+use super::{CLOCK_SKEW, Configured, Miss, Promises, Run, Subject, is_notice};
+
+/// The longest that an app in trouble is left alone, unless it asks for more.
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
+/// Each wait is spread by up to a fifth.
+const SPREAD: f64 = 1.2;
+
+impl Configured {
+    /// After AWS has failed a call, or has not started a function.
+    pub(super) fn longest_wait_for_aws(&self) -> Duration {
+        (self.detach_timeout / 50).max(Duration::from_secs(60)).mul_f64(SPREAD)
+    }
+}
+
+impl Promises {
+    pub(super) fn dead_lettered(
+        &mut self,
+        id: &EventId,
+        ticket: Ticket,
+        reason: &str,
+        now: Timestamp,
+    ) {
+        promise!(self, !is_notice(id.as_str()), "Notices: {id} is dead-lettered");
+        let has_a_cause = match reason {
+            "permanent_failure" => {
+                self.runs_of(self.envelope(ticket)).any(|run| run.status() == Some(400))
+            }
+            "attempts_spent" => return self.attempts_are_spent(ticket, now),
+            "expired" => self.is_too_late_for(self.envelope(ticket), now),
+            "parked_too_long" => self.events[id]
+                .first_parked
+                .is_some_and(|time| time + self.configured.park_timeout <= now + CLOCK_SKEW),
+            _ => false,
+        };
+        promise!(self, has_a_cause, "Progress: {id} is dead-lettered as {reason} for no reason");
+        self.history(id).was_dead_lettered = true;
+    }
+
+    fn attempts_are_spent(&mut self, ticket: Ticket, now: Timestamp) {
+        let (dead, life) = (self.envelope(ticket), &self.tickets[&ticket]);
+        let missed = |kind| life.misses.iter().filter(|miss| **miss == kind).count();
+        let (refused, failed): (Vec<&Run>, Vec<&Run>) =
+            self.runs_of(dead).partition(|run| matches!(run.status(), Some(429 | 503)));
+        let (refusals, failures) =
+            (refused.len() + missed(Miss::Unreachable), failed.len() + missed(Miss::WrongPath));
+        let faulty = || {
+            let invocations = self.faulty_invocations(
+                SPENT_ATTEMPT,
+                Subject::Ticket(ticket),
+                life.issued_at..=now,
+            );
+            invocations
+                .into_iter()
+                .filter(|invocation| *invocation != life.issuer.invocation)
+                .count()
+        };
+        let (most, id) = (self.configured.max_attempts, dead.event.id.clone());
+        if failures < most && !self.bursts_have_died(dead) {
+            // A stop is retried as any failure is.
+            let refusals_count = dead.event.is_stop()
+                || (refusals > 0 && self.others_get_through(dead) && self.allow(OWN_TROUBLE));
+            let (counted, uncounted) =
+                if refusals_count { (failures + refusals, 0) } else { (failures, refusals) };
+            let with_unsent = || counted + faulty();
+            let tries = if counted >= most { counted } else { counted + uncounted.min(faulty()) };
+            promise!(
+                self,
+                tries >= most || with_unsent() >= most,
+                "Progress: {id} is dead-lettered with attempts left"
+            );
+            promise!(
+                self,
+                tries >= most || with_unsent() < most || self.configured.is_local,
+                "Progress: {id} is dead-lettered for attempts that were never sent to the app"
+            );
+        }
+        self.history(&id).was_dead_lettered = true;
+    }
+
+    /// Whether the gate can have heard of a success of the tenant's since this event was first tried.
+    fn others_get_through(&self, dead: &Envelope) -> bool {
+        self.runs.iter().any(|run| {
+            matches!(run.status(), Some(200 | 404))
+                && self.envelope(run.ticket).event.tenant == dead.event.tenant
+                && Some(self.permit_lapses_at(run)) >= self.tickets[&dead.ticket].first_tried
+        })
+    }
+
+    /// An event is given up as soon as it is known that its next try would come too late.
+    fn is_too_late_for(&self, dead: &Envelope, now: Timestamp) -> bool {
+        let is_too_late = |wait| now + wait + CLOCK_SKEW >= self.latest_start(dead);
+        is_too_late(self.longest_wait_after_a_try(dead))
+            || (is_too_late(self.configured.longest_wait_for_aws())
+                && self.excuses(DELAY, Subject::Ticket(dead.ticket), now..=now))
+    }
+
+    /// Zero for an event that has not been tried.
+    pub(super) fn longest_wait_after_a_try(&self, envelope: &Envelope) -> Duration {
+        let (life, configured) = (&self.tickets[&envelope.ticket], &self.configured);
+        let backoff =
+            (configured.retry_backoff * (1 << configured.max_attempts.max(3))).mul_f64(SPREAD) / 2;
+        match life.first_tried {
+            None => Duration::ZERO,
+            Some(_) if life.misses.contains(&Miss::Throttled) => configured.longest_wait_for_aws(),
+            Some(_) => backoff.max(LONGEST_HOLD + CLOCK_SKEW),
+        }
+    }
+
+    /// SQS moves a message to the dead-letter queue: as a fault, or because its receives ran out.
+    pub fn redriven(&mut self, ticket: Ticket, is_a_fault: bool, now: Timestamp) {
+        let envelope = self.envelope(ticket);
+        promise!(
+            self,
+            is_a_fault
+                || (now > self.latest_start(envelope)
+                    && self.working(now).all(|run| run.ticket != ticket)),
+            "Progress: {} used up its receives while it could still run",
+            envelope.event.id
+        );
+        self.life(ticket).was_redriven = true;
+    }
+}

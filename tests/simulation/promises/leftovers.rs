@@ -1,0 +1,80 @@
+//! What a stack with nothing to do may still store. Only the counters' form is known here.
+
+use std::time::Duration;
+
+use tidegate::internal::ports::{EventId, Item, Timestamp};
+
+use super::allowances::TEXT_LEFT;
+use super::notices::TEXT;
+use super::{Promises, Subject};
+
+/// An item of any other table, as someone who did not know its format would see it.
+pub struct Leftover {
+    pub key: String,
+    /// Its keys and every string in it.
+    pub text: String,
+    pub holds_a_set: bool,
+    /// It is of use only while its tenant has work, as a place in a line is, and a record is not.
+    pub is_for_scheduling: bool,
+    /// When DynamoDB may delete it.
+    pub expires: Option<Timestamp>,
+}
+
+impl Promises {
+    /// Nothing is queued or running, so no one's words are needed but a dead letter's.
+    pub fn texts_at_rest(&self, leftovers: &[Leftover], dead_letters: &[EventId], now: Timestamp) {
+        for Leftover { key, text, expires, .. } in
+            leftovers.iter().filter(|item| item.text.contains(TEXT))
+        {
+            let mut owners = self
+                .queued
+                .values()
+                .map(|queued| &queued.envelope)
+                .filter(|envelope| text.contains(envelope.event.id.as_str()));
+            let may_stay = owners.any(|envelope| {
+                dead_letters.contains(&envelope.event.id)
+                    || (expires.is_some_and(|time| time <= self.expiry(envelope))
+                        && self.excuses(
+                            TEXT_LEFT,
+                            Subject::Ticket(envelope.ticket),
+                            self.tickets[&envelope.ticket].issued_at..=now,
+                        ))
+            });
+            promise!(self, may_stay, "No leak: someone's text is kept in {key}");
+        }
+    }
+
+    /// Nothing has been queued or running for an hour, every ticket has expired, and a sweep has passed.
+    pub fn tables_at_rest(&self, counters: &[Item], leftovers: &[Leftover], now: Timestamp) {
+        for item in counters {
+            let (key, count) =
+                (item.key(), item.0.get("in_flight").and_then(|count| count.as_n().ok()));
+            promise!(
+                self,
+                count.is_none_or(|count| count == "0"),
+                "No leak: {key} is left at {count:?}"
+            );
+            promise!(
+                self,
+                count.is_none() || !key.contains(':'),
+                "No leak: an idle tenant keeps {key}"
+            );
+            let shard = key.strip_prefix("global#").map_or(0, |number| number.parse().unwrap());
+            promise!(self, shard < 256, "No leak: {key} is kept empty, as thousands could be");
+            let has_lapsed =
+                item.time("keep_until").is_some_and(|time| time + Duration::from_secs(60) < now);
+            promise!(self, !has_lapsed, "No leak: {key} is never removed");
+        }
+        let stays = |item: &&Leftover| {
+            item.expires.is_none_or(|time| item.is_for_scheduling && time >= now)
+        };
+        for Leftover { key, text, holds_a_set, .. } in leftovers.iter().filter(stays) {
+            promise!(self, !holds_a_set, "No leak: {key} still has holders");
+            promise!(
+                self,
+                !text.contains("slack:") && !text.contains("linear:"),
+                "No leak: an idle tenant keeps {key}"
+            );
+        }
+    }
+}
