@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import hmac
+import os
 import socket
 import threading
 import time
@@ -13,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TIDEGATE = ROOT / "target" / "debug" / "tidegate"
+TIDEGATE = Path(os.environ.get("TIDEGATE", ROOT / "target/debug/tidegate"))
 SECRET = "test-secret"
 
 

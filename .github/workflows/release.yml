@@ -10,6 +10,31 @@ permissions:
   contents: read
 
 jobs:
+  check:
+    strategy:
+      matrix:
+        script: [run, release]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    env:
+      RUSTUP_TOOLCHAIN: "1.95.0"
+      SCRIPT: ${{ matrix.script }}
+      # Ubuntu's own Chromium is a snap.
+      CHROMIUM: google-chrome
+    steps:
+      # The upgrade test builds an earlier commit.
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false, fetch-depth: 0}
+      - uses: actions/setup-python@v6
+        with: {python-version: "3.11"}
+      - uses: actions/setup-node@v5
+        with: {node-version: "20"}
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - name: Run the checks
+        run: bash ".ci/$SCRIPT"
+
   bundle:
     strategy:
       matrix:
@@ -29,7 +54,7 @@ jobs:
       - name: Install the tools
         run: |
           rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-          pip install --constraint .ci/tools.txt cargo-lambda ziglang
+          pip install --requirement .ci/lambda.txt
       - name: Build the bundle
         run: infra/release/bundle "$ARCHITECTURE"
       - name: See that its CLI runs, and has the tag's version
@@ -43,7 +68,7 @@ jobs:
           if-no-files-found: error
 
   draft:
-    needs: bundle
+    needs: [check, bundle]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

@@ -44,8 +44,8 @@ class Bundle:
 
 @contextlib.contextmanager
 def unpacked(aws: Account) -> Iterator[Bundle]:
-    """Needs infra/release/bundle to have run."""
-    [archive] = (ROOT / "target/release-bundle").glob("*-x86_64.tar.gz")
+    """Needs the bundle that .ci/run packs."""
+    [archive] = (ROOT / "target/ci/bundle").glob("*-x86_64.tar.gz")
     with tempfile.TemporaryDirectory() as scratch, _gateway(aws) as url:
         with tarfile.open(archive) as files:
             files.extractall(scratch, filter="data")

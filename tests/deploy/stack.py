@@ -1,4 +1,4 @@
-"""What the tests of a deployed stack share. Needs `sam build` and `cargo build` to have run."""
+"""What the tests of a deployed stack share. Needs what .ci/run builds and packages."""
 
 import contextlib
 import itertools
@@ -12,7 +12,7 @@ from typing import ClassVar
 from deploy.emulated_aws import STACK, account
 from loopback import ROOT, SECRET, TIDEGATE, eventually, post, serving, slack_headers
 
-BUILT = ROOT / ".aws-sam/build/template.yaml"
+BUILT = ROOT / "target/ci/sam/template.yaml"
 NUMBERS = itertools.count(1)
 
 

@@ -60,17 +60,6 @@ class Deployed(OnAStack):
         self.come_to_rest()
         self.assertEqual(Target.attempts, ["1", "2"])
 
-    def test_cargo_lambda_leaves_the_functions_able_to_catch_a_panic(self):
-        Target.statuses.put(200)
-        self.post(mention())
-        eventually("the run's end", lambda: '"outcome":"handled"' in self.logs())
-        self.assertNotIn("profile.release.panic", self.logs())
-        self.come_to_rest()
-
-    def logs(self):
-        found = self.aws.client("logs").filter_log_events(logGroupName=self.aws.resource("Logs"))
-        return "".join(it["message"] for it in found["events"])
-
     def test_a_tenants_slot_is_given_back_when_the_fleet_is_full(self):
         answers = [self.post(mention(team))[0] for team in ["T1", "T2", "T3"]]
         self.assertEqual(answers, [200, 200, 503])

@@ -180,7 +180,9 @@ async fn tombstones_a_tenants_stop_slots_and_probes_still_take_effect() {
     for name in ["v1.1/queued-stop.json", "v1.1/probe.json"] {
         enqueue(&rig, Queue::Stops, name).await;
     }
-    rig.invoke_worker(Queue::Stops).await;
+    for message in rig.receive(Queue::Stops).await {
+        rig.worker().invoke(Queue::Stops, &message, rig.deployment().deadline()).await;
+    }
     let probe: Value = serde_json::from_str(&golden("v1.1/probe.json")).unwrap();
     let key = format!("probe#{}", probe["probe"].as_str().unwrap());
     let report = rig.backend().events.get(&key).await.unwrap();

@@ -1,6 +1,7 @@
-"""A stack of the first release, upgraded while it holds events in every state."""
+"""Stacks of the last release, upgraded while they hold work. Needs `tests/upgrade/build` to have run."""
 
-import shutil
+import json
+import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -8,35 +9,44 @@ from typing import ClassVar
 
 from deploy.bundle import unpacked
 from deploy.stack import OnAStack, Target, mention
-from loopback import ROOT, SECRET, eventually
+from loopback import ROOT, SECRET, TIDEGATE, eventually, post
 
 WORK = ROOT / "target/upgrade"
-FIRST_CLI = WORK / "bin/tidegate"
+BINARIES = WORK / "target/debug"
+RELEASED_CLI = BINARIES / "tidegate"
 
 
-def with_its_binaries(folder):
-    """The first release's template, as `sam build` would leave it."""
-    parts = (WORK / "first/template.yaml").read_text().split("CodeUri: .")
-    text = parts[0]
-    for function, rest in zip(["ingress", "worker", "sweeper"], parts[1:], strict=True):
-        (folder / function).mkdir()
-        shutil.copy(WORK / "bin" / function, folder / function / "bootstrap")
-        text += f"CodeUri: {function}{rest}"
-    (folder / "template.yaml").write_text(text)
-    return folder / "template.yaml"
-
-
-class Upgrade(OnAStack):
+class OnAReleasedStack(OnAStack):
     secrets: ClassVar = {"SLACK_SIGNING_SECRET": SECRET}
 
     @classmethod
     def template(cls):
-        return with_its_binaries(Path(cls.enterClassContext(tempfile.TemporaryDirectory())))
+        """The release's own, as `sam build` would leave it."""
+        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        text, *parts = (WORK / "released/template.yaml").read_text().split("CodeUri: .")
+        for function, rest in zip(["ingress", "worker", "sweeper"], parts, strict=True):
+            (folder / function).mkdir()
+            bootstrap = folder / function / "bootstrap"
+            subprocess.run(["strip", "-o", bootstrap, BINARIES / function], check=True)
+            text += f"CodeUri: {function}{rest}"
+        (folder / "template.yaml").write_text(text)
+        return folder / "template.yaml"
 
+    def upgrade(self, *flags):
+        with unpacked(self.aws) as bundle:
+            self.assertTrue(bundle.deployed(*flags)["changed"])
+
+    def outcomes(self):
+        records = self.aws.client("dynamodb").scan(TableName=self.aws.resource("EventsTable"))
+        events = [it for it in records["Items"] if it["pk"]["S"].startswith("event#")]
+        return Counter(it["outcome"]["S"] for it in events)
+
+
+class AnsweringLast(OnAReleasedStack):
     @classmethod
     def own_parameters(cls):
         times = {"HandlerTimeout": "100s", "WorkerTimeout": "120", "RetryBackoff": "1s"}
-        return times | {"MaxAttempts": "2", "WorkerConcurrency": "5"}
+        return times | {"MaxAttempts": "2", "WorkerConcurrency": "5", "Scheduler": "fifo"}
 
     def accepted(self, team, retry=0):
         body = mention(team)
@@ -45,11 +55,11 @@ class Upgrade(OnAStack):
 
     def test_every_event_ends_properly_and_the_overrides_hold(self):
         for words in ["limit set fleet 3", "limit set slack:TSMALL 1", "block slack:TBAD"]:
-            self.tidegate(words, FIRST_CLI)
+            self.tidegate(words, RELEASED_CLI)
         for _ in range(2):
             Target.statuses.put(500)
         dead = self.accepted("T1")
-        eventually("a dead letter", lambda: self.tidegate("status", FIRST_CLI)["dead_letters"])
+        eventually("a dead letter", lambda: self.tidegate("status", RELEASED_CLI)["dead_letters"])
         self.come_to_rest()
         running = self.accepted("T1")
         eventually("a run", lambda: running in Target.bodies)
@@ -57,9 +67,13 @@ class Upgrade(OnAStack):
         parked = self.accepted("T1", retry=3)
         self.assertEqual(self.post(mention())[0], 503)
 
-        with unpacked(self.aws) as bundle:
-            self.assertTrue(bundle.deployed()["changed"])
-        self.assertIn("stops", (status := self.tidegate("status"))["queues"])
+        command = [TIDEGATE, "status", *self.naming_the_stack()]
+        refusal = subprocess.run(command, env=self.aws.variables, capture_output=True, check=False)
+        self.assertEqual((refusal.returncode, refusal.stdout), (1, b""))
+        self.assertIn(b"runs a release from before 0.2.0", refusal.stderr)
+
+        self.upgrade()
+        status = self.tidegate("status")
         self.assertEqual([status[it] for it in ["limit", "in_flight", "dead_letters"]], [3, 3, 1])
         self.assertEqual(sum(status["queues"]["parked"].values()), 1)
         self.assertEqual(Target.bodies[:3], [dead, dead, running])
@@ -76,9 +90,7 @@ class Upgrade(OnAStack):
         self.come_to_rest()
         events = [running, *queued, parked, dead]
         self.assertEqual(Counter(Target.bodies[3:]), Counter(events))
-        records = self.aws.client("dynamodb").scan(TableName=self.aws.resource("EventsTable"))
-        ends = [it["outcome"]["S"] for it in records["Items"] if it["pk"]["S"].startswith("event#")]
-        self.assertEqual(ends, ["handled"] * len(events))
+        self.assertEqual(self.outcomes(), {"handled": len(events)})
         status = self.tidegate("status")
         self.assertEqual({sum(it.values()) for it in status["queues"].values()}, {0})
 
@@ -88,3 +100,45 @@ class Upgrade(OnAStack):
         Target.statuses.put(200)
         self.come_to_rest()
         self.assertEqual(Target.bodies[8:], [small])
+
+
+class ReportingBack(OnAReleasedStack):
+    @classmethod
+    def own_parameters(cls):
+        times = {"HandlerTimeout": "1h", "DetachTimeout": "6h", "HeartbeatTimeout": "10m"}
+        workers = {"Scheduler": "fair", "WorkerConcurrency": "4", "WorkerInvocations": "8"}
+        return times | workers | {"Completion": "callback", "Strategy": "burst"}
+
+    def report(self, run, verb):
+        """The host name in the callback's URL does not resolve everywhere."""
+        _, token = json.loads(Target.bodies[run])["tidegate"]["callback"].split("/callback/")
+        return post(f"{self.aws.api_url()}/callback/{token}/{verb}", "", {})[0]
+
+    def test_an_open_run_reports_to_the_new_release_and_a_waiting_burst_follows_it(self):
+        for words in ["plan set small --running 1", "plan assign small slack:T1"]:
+            self.tidegate(words, RELEASED_CLI)
+        # A new configuration starts a new instance, which reads the plans at once.
+        with self.with_variables("Worker", SECRET_REVISION="2"):
+            Target.statuses.put(200)
+            self.assertEqual(self.post(mention())[0], 200)
+            eventually("the first run", lambda: Target.bodies)
+        self.assertEqual(self.report(0, "alive"), 200)
+        for _ in range(2):
+            line = json.loads(mention())
+            line["event"]["thread_ts"] = "1780000000.000001"
+            self.assertEqual(self.post(json.dumps(line))[0], 200)
+        table = {"TableName": self.aws.resource("ScheduleTable")}
+        eventually("one in line", lambda: "line#" in str(self.aws.client("dynamodb").scan(**table)))
+
+        self.upgrade("--set", f"CallbackUrl={self.aws.api_url()}")
+        self.assertEqual(self.tidegate("plan of slack:T1")["plan"], "small")
+        self.assertEqual((self.report(0, "alive"), len(Target.bodies)), (200, 1))
+        Target.statuses.put(200)
+        self.assertEqual(self.report(0, "done"), 200)
+        eventually("the burst's run", lambda: len(Target.bodies) == 2)
+        self.assertEqual(len(json.loads(Target.bodies[1])["tidegate"]["burst"]), 2)
+        self.assertEqual(self.report(1, "done"), 200)
+        self.come_to_rest()
+        self.assertEqual(
+            (self.outcomes(), Target.attempts), ({"handled": 2, "batched": 1}, ["1"] * 2)
+        )

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# What .ci/run and .ci/release share: the environment, the tools, and steps that run side by side.
+
+export AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0
+export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_DEFAULT_REGION=us-east-1
+# Nothing is edited between builds, so keeping what would speed up the next one only costs time.
+export CARGO_INCREMENTAL=0
+export PATH="$PWD/target/tools/bin:$PATH"
+
+logs=target/ci
+rm -rf "$logs"
+mkdir -p "$logs"
+
+# Each step is a process group, so that all of it can be ended when another has failed.
+declare -A running=()
+set -m
+trap 'for job in "${!running[@]}"; do kill -- "-$job" 2>/dev/null || true; done' EXIT
+
+# begin NAME COMMAND...
+begin() {
+  (
+    began=$SECONDS
+    "${@:2}"
+    times >"$logs/$1.cpu"
+    # The second line has the user and system time of its children, as in "1m2.5s 0m3.1s".
+    cpu=$(awk -F '[ms ]' 'NR == 2 { printf "%d", 60 * ($1 + $4) + $2 + $5 }' "$logs/$1.cpu")
+    printf '%-14s %6d %6d %6d\n' "$1" "$began" "$((SECONDS - began))" "$cpu" >>"$logs/times"
+  ) </dev/null >"$logs/$1.log" 2>&1 &
+  running[$!]=$1
+}
+
+# Waits for every step that has begun, shows what each printed, and fails as soon as one has.
+finish() {
+  while ((${#running[@]})); do
+    for job in "${!running[@]}"; do
+      kill -0 "$job" 2>/dev/null && continue
+      local name=${running[$job]} status=0
+      wait "$job" || status=$?
+      unset "running[$job]"
+      printf '\n== %s\n' "$name"
+      cat "$logs/$name.log"
+      ((status == 0)) || { echo "== $name failed" && exit "$status"; }
+    done
+    sleep 0.5
+  done
+}
+
+show_times() {
+  printf '\n%-14s %6s %6s %6s\n' "== seconds" began took CPU
+  sort --numeric-sort --key 2 "$logs/times"
+  printf '%-14s %6d %6d\n' all 0 "$SECONDS"
+}
+
+install_tools() {
+  python3 -m venv target/tools
+  target/tools/bin/pip install --quiet --no-compile --requirement .ci/tools.txt "$@"
+  # A second environment, because these and the SAM CLI need different versions of boto3.
+  python3 -m venv target/peers
+  target/peers/bin/pip install --quiet --no-compile --requirement .ci/peers.txt infra/helpers/python/
+  [[ -x target/actionlint/bin/actionlint ]] ||
+    micromamba create --quiet --yes --prefix "$PWD/target/actionlint" --channel conda-forge actionlint=1.7.12
+  npm ci --prefix tests --ignore-scripts --no-audit --no-fund
+  if ! command -v "${CHROMIUM:-chromium}"; then
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    "${as_root[@]}" apt-get -qq update
+    "${as_root[@]}" apt-get -qq install --no-install-recommends chromium fonts-dejavu-core >/dev/null
+  fi
+}
+
+# Into folders of its own, so that nobody deploys what was built for a test.
+package() {
+  sam build --config-file "$PWD/infra/samconfig.toml" --build-dir target/ci/sam
+  infra/release/bundle x86_64 target/ci/bundle
+}
+
+# python_tests FOLDER
+python_tests() {
+  target/peers/bin/python -m unittest discover --verbose --top-level-directory tests --start-directory "$1"
+}
