@@ -11,13 +11,18 @@ logs=target/ci
 rm -rf "$logs"
 mkdir -p "$logs"
 
-# Each step is a process group, so that all of it can be ended when another has failed.
-declare -A running=()
-set -m
-trap 'for job in "${!running[@]}"; do kill -- "-$job" 2>/dev/null || true; done' EXIT
+# Each has its process id and its name.
+steps=()
+end_the_steps() {
+  local step
+  for step in "${steps[@]}"; do kill -- "-${step% *}" 2>/dev/null || true; done
+}
+trap end_the_steps EXIT
 
 # begin NAME COMMAND...
 begin() {
+  # As a process group of its own, all of it can be ended, and its tests can be sent signals.
+  set -m
   (
     began=$SECONDS
     "${@:2}"
@@ -26,23 +31,20 @@ begin() {
     cpu=$(awk -F '[ms ]' 'NR == 2 { printf "%d", 60 * ($1 + $4) + $2 + $5 }' "$logs/$1.cpu")
     printf '%-14s %6d %6d %6d\n' "$1" "$began" "$((SECONDS - began))" "$cpu" >>"$logs/times"
   ) </dev/null >"$logs/$1.log" 2>&1 &
-  running[$!]=$1
+  steps+=("$! $1")
+  set +m
 }
 
-# Waits for every step that has begun, shows what each printed, and fails as soon as one has.
+# Waits for every step that has begun, shows what each printed, and exits if any has failed.
 finish() {
-  while ((${#running[@]})); do
-    for job in "${!running[@]}"; do
-      kill -0 "$job" 2>/dev/null && continue
-      local name=${running[$job]} status=0
-      wait "$job" || status=$?
-      unset "running[$job]"
-      printf '\n== %s\n' "$name"
-      cat "$logs/$name.log"
-      ((status == 0)) || { echo "== $name failed" && exit "$status"; }
-    done
-    sleep 0.5
+  local step failed=()
+  for step in "${steps[@]}"; do
+    wait "${step% *}" || failed+=("${step#* }")
+    printf '\n== %s\n' "${step#* }"
+    cat "$logs/${step#* }.log"
   done
+  steps=()
+  ((${#failed[@]} == 0)) || { echo "== failed: ${failed[*]}" && exit 1; }
 }
 
 show_times() {

@@ -117,18 +117,17 @@ class ReportingBack(OnAReleasedStack):
     def test_an_open_run_reports_to_the_new_release_and_a_waiting_burst_follows_it(self):
         for words in ["plan set small --running 1", "plan assign small slack:T1"]:
             self.tidegate(words, RELEASED_CLI)
-        # A new configuration starts a new instance, which reads the plans at once.
-        with self.with_variables("Worker", SECRET_REVISION="2"):
-            Target.statuses.put(200)
-            self.assertEqual(self.post(mention())[0], 200)
-            eventually("the first run", lambda: Target.bodies)
+        Target.statuses.put(200)
+        self.assertEqual(self.post(mention())[0], 200)
+        eventually("the first run", lambda: Target.bodies)
         self.assertEqual(self.report(0, "alive"), 200)
         for _ in range(2):
             line = json.loads(mention())
             line["event"]["thread_ts"] = "1780000000.000001"
             self.assertEqual(self.post(json.dumps(line))[0], 200)
-        table = {"TableName": self.aws.resource("ScheduleTable")}
-        eventually("one in line", lambda: "line#" in str(self.aws.client("dynamodb").scan(**table)))
+        # ministack kills a function that it replaces, so the old worker must have made its last write.
+        dynamodb, table = self.aws.client("dynamodb"), self.aws.resource("ScheduleTable")
+        eventually("one in line", lambda: "joined_at" in str(dynamodb.scan(TableName=table)))
 
         self.upgrade("--set", f"CallbackUrl={self.aws.api_url()}")
         self.assertEqual(self.tidegate("plan of slack:T1")["plan"], "small")

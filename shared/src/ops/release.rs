@@ -7,7 +7,7 @@ use super::{Client, OperationError, failed};
 use crate::model::{RELEASE, RELEASE_HEADER};
 use crate::ports::CallError;
 
-/// Enough for a cold start an ocean away. Every command waits for this.
+/// Enough for a cold start an ocean away. A command waits this long for a gate that is down.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 impl Client {
