@@ -19,38 +19,46 @@ end_the_steps() {
 }
 trap end_the_steps EXIT
 
+# timed NAME COMMAND...
+timed() (
+  began=$SECONDS
+  "${@:2}"
+  times >"$logs/$1.cpu"
+  # The second line has the user and system time of its children, as in "1m2.5s 0m3.1s".
+  cpu=$(awk -F '[ms ]' 'NR == 2 { printf "%d", 60 * ($1 + $4) + $2 + $5 }' "$logs/$1.cpu")
+  printf '%-16s %6d %6d %6d\n' "$1" "$began" "$((SECONDS - began))" "$cpu" >>"$logs/times"
+)
+
 # begin NAME COMMAND...
 begin() {
   # As a process group of its own, all of it can be ended, and its tests can be sent signals.
   set -m
-  (
-    began=$SECONDS
-    "${@:2}"
-    times >"$logs/$1.cpu"
-    # The second line has the user and system time of its children, as in "1m2.5s 0m3.1s".
-    cpu=$(awk -F '[ms ]' 'NR == 2 { printf "%d", 60 * ($1 + $4) + $2 + $5 }' "$logs/$1.cpu")
-    printf '%-14s %6d %6d %6d\n' "$1" "$began" "$((SECONDS - began))" "$cpu" >>"$logs/times"
-  ) </dev/null >"$logs/$1.log" 2>&1 &
+  timed "$@" </dev/null >"$logs/$1.log" 2>&1 &
   steps+=("$! $1")
   set +m
 }
 
-# Waits for every step that has begun, shows what each printed, and exits if any has failed.
 finish() {
-  local step failed=()
+  finish_all_but ""
+}
+
+# Waits for the other steps that have begun, shows what each printed, and exits if any has failed.
+finish_all_but() {
+  local step failed=() left=()
   for step in "${steps[@]}"; do
+    [[ ${step#* } == "$1" ]] && left+=("$step") && continue
     wait "${step% *}" || failed+=("${step#* }")
     printf '\n== %s\n' "${step#* }"
     cat "$logs/${step#* }.log"
   done
-  steps=()
+  steps=("${left[@]}")
   ((${#failed[@]} == 0)) || { echo "== failed: ${failed[*]}" && exit 1; }
 }
 
 show_times() {
-  printf '\n%-14s %6s %6s %6s\n' "== seconds" began took CPU
+  printf '\n%-16s %6s %6s %6s\n' "== seconds" began took CPU
   sort --numeric-sort --key 2 "$logs/times"
-  printf '%-14s %6d %6d\n' all 0 "$SECONDS"
+  printf '%-16s %6d %6d\n' all 0 "$SECONDS"
 }
 
 install_tools() {
