@@ -36,7 +36,7 @@ fn overload(strategy: &str, place_app: fn(&mut Scenario), is_flaky: bool) {
     let handled = ending.successes().filter(|call| call.ended <= LENGTH).count() as u32;
     let cut = ending.tally["run Succeed"] - ending.successes().count() as u64;
     println!(
-        " {strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
+        "{strategy}: {handled} of a possible {CAPACITY} handled, {cut} cut short; {:?}",
         ending.tally
     );
     let what = format!("{handled} of a possible {CAPACITY} were handled, and {cut} cut short");

@@ -168,22 +168,17 @@ fn fault_for(world: &mut World, Call { kind, step, subject, .. }: &Call) -> Opti
 impl Table for Port {
     async fn write(&self, write: &Write) -> Result<Written, CallError> {
         let (table, write, call) = (self.table, write.clone(), Call::write(write));
-        if let ("acquire", Some(ticket)) = (call.step, call.ticket) {
+        let (step, caller, sent, stored) = {
             let World { promises, processes, current, now, .. } = &mut *self.world.lock();
             let Process { caller, task, .. } = &processes[*current];
-            promises.issued(ticket, &write.key, *caller, task.event.as_ref(), *now);
-        }
-        let (step, caller, sent, stored) = {
-            let world = self.world.lock();
-            let Process { caller, task, .. } = &world.processes[world.current];
+            if let ("acquire", Some(ticket)) = (call.step, call.ticket) {
+                promises.issued(ticket, &write.key, *caller, task.event.as_ref(), *now);
+            }
             let is_its_record =
                 task.event.as_ref().is_some_and(|id| write.key == format!("event#{id}"));
-            (
-                call.step,
-                *caller,
-                world.now,
-                if is_its_record { Stored::TheEventsRecord } else { Stored::SomethingElse },
-            )
+            let stored =
+                if is_its_record { Stored::TheEventsRecord } else { Stored::SomethingElse };
+            (call.step, *caller, *now, stored)
         };
         let land = move |world: &mut World, fault| {
             let written = engine::write(table, &write);

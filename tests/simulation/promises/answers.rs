@@ -29,8 +29,8 @@ impl Promises {
             "Honest rejection: {} is answered neither yes nor no, with no fault to blame",
             event.id
         );
-        let issued = self.in_hand.get(&by.invocation).into_iter().flatten().copied();
-        let ticket = issued.into_iter().find(|ticket| !self.tickets[ticket].is_for_a_notice);
+        let mut issued = self.in_hand.get(&by.invocation).into_iter().flatten().copied();
+        let ticket = issued.find(|ticket| !self.tickets[ticket].is_for_a_notice);
         let (Answer::Busy, Some(ticket)) = (answer, ticket) else { return };
         let has_run = self.runs_related_to(event).any(|(run, queued)| {
             run.ticket == ticket || queued.envelope.replaces.contains(&ticket)

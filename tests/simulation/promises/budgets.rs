@@ -123,10 +123,6 @@ impl Promises {
             && most > 0
             && bots_among(self.in_conversation(refused)) > most
     }
-
-    fn in_conversation<'a>(&'a self, with: &'a Envelope) -> impl Iterator<Item = &'a Envelope> {
-        self.admissions().filter(|other| other.event.conversation == with.event.conversation)
-    }
 }
 
 fn whole(span: Duration, window: Duration) -> usize {

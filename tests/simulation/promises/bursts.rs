@@ -86,9 +86,8 @@ impl Promises {
     /// Whether two others in its conversation have been dead-lettered, or its twin has.
     pub(super) fn bursts_have_died(&self, member: &Envelope) -> bool {
         let own = &member.event;
-        let dead = self.admissions().map(|envelope| &envelope.event).filter(|other| {
-            other.conversation == own.conversation
-                && other.id != own.id
+        let dead = self.in_conversation(member).map(|envelope| &envelope.event).filter(|other| {
+            other.id != own.id
                 && self.events.get(&other.id).is_some_and(|history| history.was_dead_lettered)
         });
         let tries = dead.map(|other| 1 + usize::from(other.message_id() == own.message_id()));

@@ -103,8 +103,7 @@ impl Promises {
 
     fn has_a_cause(&self, end: &End) -> bool {
         let ended = self.envelope(end.ticket);
-        let mut others =
-            self.admissions().filter(|other| other.event.conversation == ended.event.conversation);
+        let mut others = self.in_conversation(ended);
         match &*end.outcome {
             // Each of these is judged as it is logged, or by the end that its event still needs.
             "handled" | "batched" | "dead-lettered" | "duplicate" => true,

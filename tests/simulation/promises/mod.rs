@@ -204,6 +204,10 @@ impl Promises {
         self.admissions().filter(move |envelope| envelope.event.tenant == *tenant)
     }
 
+    fn in_conversation<'a>(&'a self, with: &'a Envelope) -> impl Iterator<Item = &'a Envelope> {
+        self.admissions().filter(|other| other.event.conversation == with.event.conversation)
+    }
+
     fn history(&mut self, event: &EventId) -> &mut History {
         self.events.entry(event.to_owned()).or_default()
     }
