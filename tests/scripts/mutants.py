@@ -102,7 +102,10 @@ def build_simulation(files: Files) -> str:
     """Returns the executable's path."""
     for path, text in files.items():
         path.write_text(text)
-    # The profile differs from the checkout's own, so the two never share a built library.
+    # Cargo knows a built library by its features, and not by where its workspace is. Without one of
+    # its own, the mutated library would take the place of the checkout's.
+    with (COPY / "shared" / "Cargo.toml").open("a") as manifest:
+        manifest.write('[features]\ndefault = ["mutants"]\nmutants = []\n')
     command = ["cargo", "test", "--config", "profile.dev.debug=false", "--locked", "--workspace"]
     command += ["--test", "simulation", "--no-run", "--message-format", "json-render-diagnostics"]
     variables = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target")}
