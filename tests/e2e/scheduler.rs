@@ -179,8 +179,7 @@ async fn a_pause_holds_runs_and_neither_admission_nor_stops() {
         }
         rig.work().await;
         assert_eq!((rig.probe.started.count(), rig.wire.back_offs()), (1, vec![20]));
-        let stop = rig.receive(Queue::Stops).await;
-        rig.worker().invoke(Queue::Stops, &stop[0], rig.deployment().deadline()).await;
+        rig.invoke_worker(Queue::Stops).await;
         assert_eq!((rig.probe.started.count(), rig.in_flight().await), (2, 1));
     }
 }

@@ -41,6 +41,10 @@ use known_faults::KnownFault;
 use scenario::Scenario;
 use world::Ending;
 
+/// With the system's, an eighth of a schedule's time goes in allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs a scenario, in which no promise may be broken.
 fn check(scenario: &Scenario, label: &str) -> Ending {
     check_past(scenario, &[], label)
@@ -49,9 +53,19 @@ fn check(scenario: &Scenario, label: &str) -> Ending {
 /// If a promise is broken in any other way than these, it runs the scenario again for the trace.
 fn check_past(scenario: &Scenario, known_faults: &[&'static KnownFault], label: &str) -> Ending {
     let ending = actors::run(scenario, known_faults, false);
+    if ending.violation.is_some() {
+        check_aloud(scenario, known_faults, label);
+        panic!("{label} broke a promise only while it was not traced: {:?}", ending.violation);
+    }
+    ending
+}
+
+/// The same in one run, whose trace it prints.
+fn check_aloud(scenario: &Scenario, known_faults: &[&'static KnownFault], label: &str) -> Ending {
+    let ending = actors::run(scenario, known_faults, true);
+    println!("{scenario}\n{}", ending.trace.join("\n"));
     if let Some(violation) = &ending.violation {
-        let trace = actors::run(scenario, known_faults, true).trace.join("\n");
-        panic!("{scenario}\n{trace}\n\nbroken promise: {violation}\nin {label}");
+        panic!("broken promise: {violation}\nin {label}");
     }
     ending
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::known_faults;
 use crate::scenario::Scenario;
-use crate::{actors, check_past};
+use crate::{check_aloud, check_past};
 
 pub fn variable(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -21,15 +21,13 @@ pub fn replayed_seed() -> Option<u64> {
 /// Adds up what happened in the first `count`. It stops at the first broken promise that is not a
 /// known fault.
 pub fn check_all(count: u64, schedule: impl Fn(u64) -> Scenario + Sync) -> BTreeMap<String, u64> {
+    let checker = if replayed_seed().is_some() { check_aloud } else { check_past };
     let check = |seed| {
         let scenario = schedule(seed);
-        check_past(&scenario, &known_faults::possible_in(&scenario), &format!("SEED={seed}")).tally
+        checker(&scenario, &known_faults::possible_in(&scenario), &format!("SEED={seed}")).tally
     };
     if let Some(seed) = replayed_seed() {
-        let (tally, scenario) = (check(seed), schedule(seed));
-        let ending = actors::run(&scenario, &known_faults::possible_in(&scenario), true);
-        println!("{scenario}\n{}", ending.trace.join("\n"));
-        return tally;
+        return check(seed);
     }
     let (next, totals) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
     let work = || {

@@ -32,7 +32,7 @@ impl Promises {
             "permanent_failure" => {
                 self.runs_of(self.envelope(ticket)).any(|run| run.status() == Some(400))
             }
-            "attempts_spent" => return self.attempts_are_spent(ticket, now),
+            "attempts_spent" => self.has_spent_its_attempts(ticket, now),
             "expired" => self.is_too_late_for(self.envelope(ticket), now),
             "parked_too_long" => self.events[id]
                 .first_parked
@@ -43,45 +43,41 @@ impl Promises {
         self.history(id).was_dead_lettered = true;
     }
 
-    fn attempts_are_spent(&mut self, ticket: Ticket, now: Timestamp) {
+    fn has_spent_its_attempts(&self, ticket: Ticket, now: Timestamp) -> bool {
         let (dead, life) = (self.envelope(ticket), &self.tickets[&ticket]);
         let missed = |kind| life.misses.iter().filter(|miss| **miss == kind).count();
         let (refused, failed): (Vec<&Run>, Vec<&Run>) =
             self.runs_of(dead).partition(|run| matches!(run.status(), Some(429 | 503)));
         let (refusals, failures) =
             (refused.len() + missed(Miss::Unreachable), failed.len() + missed(Miss::WrongPath));
-        let faulty = || {
-            let invocations = self.faulty_invocations(
-                SPENT_ATTEMPT,
-                Subject::Ticket(ticket),
-                life.issued_at..=now,
-            );
-            invocations
-                .into_iter()
-                .filter(|invocation| *invocation != life.issuer.invocation)
-                .count()
-        };
-        let (most, id) = (self.configured.max_attempts, dead.event.id.clone());
-        if failures < most && !self.bursts_have_died(dead) {
-            // A stop is retried as any failure is.
-            let refusals_count = dead.event.is_stop()
-                || (refusals > 0 && self.others_get_through(dead) && self.allow(OWN_TROUBLE));
-            let (counted, uncounted) =
-                if refusals_count { (failures + refusals, 0) } else { (failures, refusals) };
-            let with_unsent = || counted + faulty();
-            let tries = if counted >= most { counted } else { counted + uncounted.min(faulty()) };
-            promise!(
-                self,
-                tries >= most || with_unsent() >= most,
-                "Progress: {id} is dead-lettered with attempts left"
-            );
-            promise!(
-                self,
-                tries >= most || with_unsent() < most || self.configured.is_local,
-                "Progress: {id} is dead-lettered for attempts that were never sent to the app"
-            );
+        let most = self.configured.max_attempts;
+        if failures >= most || self.bursts_have_died(dead) {
+            return true;
         }
-        self.history(&id).was_dead_lettered = true;
+
+        // A stop is retried as any failure is.
+        let refusals_count = dead.event.is_stop()
+            || (refusals > 0 && self.others_get_through(dead) && self.allow(OWN_TROUBLE));
+        let (counted, uncounted) =
+            if refusals_count { (failures + refusals, 0) } else { (failures, refusals) };
+        if counted >= most {
+            return true;
+        }
+
+        // Each invocation that met a fault can have spent one, on a refusal or on a run never sent.
+        let span = life.issued_at..=now;
+        let mut faulty = self.faulty_invocations(SPENT_ATTEMPT, Subject::Ticket(ticket), span);
+        faulty.remove(&life.issuer.invocation);
+        if counted + faulty.len() < most {
+            return false;
+        }
+        promise!(
+            self,
+            counted + uncounted >= most || self.configured.is_local,
+            "Progress: {} is dead-lettered for attempts that were never sent to the app",
+            dead.event.id
+        );
+        true
     }
 
     /// Whether the gate can have heard of a success of the tenant's since this event was first tried.
