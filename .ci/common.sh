@@ -3,8 +3,9 @@
 
 export AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0
 export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_DEFAULT_REGION=us-east-1
-# Nothing is edited between builds, so keeping what would speed up the next one only costs time.
-export CARGO_INCREMENTAL=0
+# Nothing is edited between builds, and no core is idle. So what speeds up the next build, or spreads
+# a crate over several cores, only costs time. A panic says where it was even with no debug info.
+export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_CODEGEN_UNITS=1 CARGO_PROFILE_DEV_DEBUG=false
 export PATH="$PWD/target/tools/bin:$PATH"
 
 logs=target/ci
@@ -63,10 +64,14 @@ show_times() {
 
 install_tools() {
   python3 -m venv target/tools
-  target/tools/bin/pip install --quiet --no-compile --requirement .ci/tools.txt "$@"
+  # It takes seconds over what takes pip a minute.
+  target/tools/bin/pip install --quiet uv==0.14.0
+  local install=(uv pip install --quiet --system-certs)
+  "${install[@]}" --python target/tools --requirement .ci/tools.txt "$@"
   # A second environment, because these and the SAM CLI need different versions of boto3.
-  python3 -m venv target/peers
-  target/peers/bin/pip install --quiet --no-compile --requirement .ci/peers.txt infra/helpers/python/
+  python3 -m venv --without-pip target/peers
+  "${install[@]}" --python target/peers --requirement .ci/peers.txt \
+    --reinstall-package tidegate infra/helpers/python/
   [[ -x target/actionlint/bin/actionlint ]] ||
     micromamba create --quiet --yes --prefix "$PWD/target/actionlint" --channel conda-forge actionlint=1.7.12
   npm ci --prefix tests --ignore-scripts --no-audit --no-fund
