@@ -39,20 +39,15 @@ begin() {
   set +m
 }
 
+# Waits for the steps that have begun, shows what each printed, and exits if any has failed.
 finish() {
-  finish_all_but ""
-}
-
-# Waits for the other steps that have begun, shows what each printed, and exits if any has failed.
-finish_all_but() {
-  local step failed=() left=()
+  local step failed=()
   for step in "${steps[@]}"; do
-    [[ ${step#* } == "$1" ]] && left+=("$step") && continue
     wait "${step% *}" || failed+=("${step#* }")
     printf '\n== %s\n' "${step#* }"
     cat "$logs/${step#* }.log"
   done
-  steps=("${left[@]}")
+  steps=()
   ((${#failed[@]} == 0)) || { echo "== failed: ${failed[*]}" && exit 1; }
 }
 
