@@ -33,15 +33,17 @@ pub fn possible_in(scenario: &Scenario) -> Vec<&'static KnownFault> {
     ALL.into_iter().filter(|known| (known.is_possible_in)(scenario)).collect()
 }
 
-const ALL: [&KnownFault; 9] = [
+const ALL: [&KnownFault; 11] = [
     &LATE_RECORD,
     &NEVER_SENT,
+    &LATE_CLAIM,
     &REDRIVEN_RUN,
     &REDRIVEN_BURST,
     &STALLED_BURST,
     &SWEPT_EARLY,
     &OLD_OVERRIDES,
     &STALL,
+    &LOST_WAKES,
     &SLOW_RESUME,
 ];
 
@@ -54,6 +56,12 @@ const LATE_RECORD: KnownFault = KnownFault {
 const NEVER_SENT: KnownFault = KnownFault {
     name: "An event can die unsent",
     symptom: "for attempts that were never sent to the app",
+    is_possible_in: has_faults,
+};
+
+const LATE_CLAIM: KnownFault = KnownFault {
+    name: "A late write can spend an attempt",
+    symptom: "for an attempt that a late write spent",
     is_possible_in: has_faults,
 };
 
@@ -95,6 +103,12 @@ const STALL: KnownFault = KnownFault {
     name: "A small incident can idle the workers",
     symptom: "beside idle workers, after trouble that is over or is another's",
     is_possible_in: |_| true,
+};
+
+const LOST_WAKES: KnownFault = KnownFault {
+    name: "Waiters can keep giving way to each other",
+    symptom: "beside idle workers, while wakes go on being lost",
+    is_possible_in: |scenario| scenario.loses_wakes,
 };
 
 pub const SLOW_RESUME: KnownFault = KnownFault {
@@ -139,6 +153,13 @@ fn a_crash_before_the_request_spends_the_only_attempt() {
     scenario.report_back("9s");
     scenario.set("MAX_ATTEMPTS", 1);
     still_breaks(&NEVER_SENT, with_each_fault(&scenario));
+}
+
+#[test]
+fn a_claim_that_lands_after_the_second_run_spends_the_third_attempt() {
+    let mut scenario = Scenario::new(2, 0, vec![mention_at(0, &[Behaviour::Fail(ms(10)); 2])]);
+    scenario.set("MAX_ATTEMPTS", 3);
+    still_breaks(&LATE_CLAIM, with_each_fault(&scenario));
 }
 
 #[test]
@@ -221,6 +242,15 @@ fn one_platforms_outage_starves_the_others_app() {
     let outage = Downtime::outage(seconds(0)..seconds(900), Behaviour::Unreachable);
     scenario.downtimes.push(Downtime { target: Some(Adapter::Linear), ..outage });
     still_breaks(&STALL, [scenario]);
+}
+
+#[test]
+fn with_every_wake_lost_four_tenants_leave_their_one_worker_idle() {
+    let case = |seed| {
+        let traffic = Traffic::new(seed).add("T", 4, 8, seconds(0)..seconds(5), seconds(8));
+        Scenario { loses_wakes: true, ..traffic.through(1) }
+    };
+    still_breaks(&LOST_WAKES, (0..20).map(case));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use tidegate_tests::wire::step_of;
 
 use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::faults::{CallKind, Fault};
-use crate::promises::{Cause, Stored, Subject, short};
+use crate::promises::{Cause, Promises, Stored, Subject, short};
 use crate::world::{Process, Shared, World};
 
 /// One machine's view of the world.
@@ -68,6 +68,9 @@ impl Call {
             .values
             .get(":ticket")
             .and_then(|value| Ticket::from_bytes(value.as_b().ok()?.as_ref()));
+        // The sweeper serves many events, so only its key says whose copy a write is.
+        let copied = || write.sort.as_ref()?.rsplit('#').next()?.to_owned().try_into().ok();
+        let ticket = if step == "copy" { copied() } else { ticket };
         let place = [&*write.key, write.sort.as_deref().unwrap_or_default()].join(" ");
         let subject =
             ticket.map_or(place.clone(), |ticket| format!("{place}for {}", short(ticket)));
@@ -316,6 +319,7 @@ impl Queues for Port {
             }
             if world.loses_wakes && delay.is_zero() && Queue::POOLS.contains(&queue) {
                 world.count("wake lost");
+                world.hold(Promises::wake_lost);
                 return (true, "is lost");
             }
             let time = world.now + delay;

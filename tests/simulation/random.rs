@@ -219,12 +219,11 @@ pub fn add_an_operator(scenario: &mut Scenario, span: Duration, random: &mut Rng
     };
     (scenario.shut, scenario.pause) = (for_a_while(), for_a_while());
 
-    let [limit, ceiling] = ["MAX_DETACHED", "MAX_DETACHED_PER_TENANT"]
-        .map(|name| scenario.variables[name].parse::<u32>().unwrap());
+    let limit: u32 = scenario.variables["MAX_DETACHED"].parse().unwrap();
     let change = LimitChange {
         at: span.mul_f64(pick(random, [0.0, 0.1, 0.5, 1.0])),
         limit: pick(random, [1, limit / 2, limit.saturating_sub(2), limit + 2, limit + 48]).max(1),
-        ceiling: ceiling.min(1) * random.u32(1..4),
+        ceiling: random.u32(..4),
         is_live: random.bool(),
     };
     scenario.limit_change = (random.u8(..4) == 0).then_some(change);

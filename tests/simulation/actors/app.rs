@@ -200,10 +200,11 @@ impl App {
 
     fn miss(&self, miss: Miss) {
         let world = &mut *self.world.lock();
-        let ticket = world.processes[world.current].task.ticket.unwrap();
+        let (ticket, worker) =
+            (world.processes[world.current].task.ticket.unwrap(), world.caller());
         world.note(world.current, || format!("misses the app: {miss:?}"));
         world.count(format!("miss {miss:?}"));
-        world.hold(|promises, now| promises.missed(ticket, miss, now));
+        world.hold(|promises, now| promises.missed(ticket, miss, worker, now));
     }
 
     fn read_burst(&self, event: &str, bodies: impl Iterator<Item = Bytes>) -> Vec<Summary> {

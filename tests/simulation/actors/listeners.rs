@@ -53,7 +53,7 @@ impl Listeners {
             world.count(format!("{what} {reception:?}"));
             world.note(world.current, || format!("{what} {reception:?}"));
             if matches!(reception, Reception::Fails | Reception::Hangs) {
-                world.touch(Cause::App, &[], Duration::ZERO);
+                world.touch(Cause::Listener, &[], Duration::ZERO);
             }
         }
         self.world.sleep(ms(if reception == Reception::IsTakenSlowly { 2000 } else { 10 })).await;

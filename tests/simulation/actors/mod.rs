@@ -190,6 +190,7 @@ impl Stage {
         self.sweep().await;
         self.world.lock().hold(|promises, now| {
             promises.tables_at_rest(&engine::items(COUNTERS), &engine::leftovers(), now);
+            promises.tickets_at_rest(now);
             promises.events_at_rest(&dead_letters, now);
             promises.notices_at_rest(&dead_letters, now);
         });

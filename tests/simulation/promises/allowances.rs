@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use Cause::{App, Crash, FailedCall, Poller, Redrive};
+use Cause::{App, Crash, FailedCall, Listener, Poller, Redrive};
 use tidegate::internal::ports::{EventId, Ticket, Timestamp};
 
 use super::{Caller, Configured, Promises};
@@ -24,8 +24,10 @@ pub enum Cause {
     Poller,
     /// SQS moved a message to the dead-letter queue.
     Redrive,
-    /// The app was killed or kept its report back, or whoever gets a notice did not take it.
+    /// The app was killed, or kept its report back.
     App,
+    /// Whoever gets a notice did not take it.
+    Listener,
 }
 
 pub struct Allowance {
@@ -61,8 +63,11 @@ allowances! {
     UNCONFIRMED: "Some answers are neither yes nor no.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// A refusal counts as a failed run, or a Rust handler's attempt is spent before it is called.
     SPENT_ATTEMPT: "A fault can spend an attempt.", &[App, Crash, FailedCall], WITHIN_THE_STEP;
-    /// Refusals count as failed runs while the tenant's other events get through. No fault is needed.
-    OWN_TROUBLE: "An event that is refused again and again", &[], WITHIN_THE_STEP;
+    /// From its fourth try, refusals count as failed runs while the tenant's other events get through.
+    /// No fault is needed.
+    OWN_TROUBLE: "A refusal can spend an attempt.", &[], WITHIN_THE_STEP;
+    /// A stop's refusals always count. No fault is needed.
+    REFUSED_STOP: "A refusal can spend an attempt.", &[], WITHIN_THE_STEP;
     /// The event waits, and so does its conversation. A permit stays taken, and the next try can be too late.
     DELAY: "A fault delays its event.", &[Crash, FailedCall, Poller], Configured::longest_delay;
     /// A slot is left for the sweeper.
@@ -71,6 +76,10 @@ allowances! {
     FAILED_SWEEP: "A fault can leave a slot to the sweeper", &[FailedCall], WITHIN_THE_STEP;
     /// The sweeper could not be told of it either.
     UNDO_FAILED: "A slot can be held until its ticket expires", IN_A_FUNCTION, WITHIN_THE_STEP;
+    /// Whoever took it died before the event was queued.
+    ISSUER_DIED: "A slot can be held until its ticket expires", &[Crash], WITHIN_THE_STEP;
+    /// No worker will get its message again.
+    MESSAGE_TAKEN: "A slot can be held until its ticket expires", &[Redrive], WITHIN_THE_STEP;
     /// An instance has failed to read the overrides, and tries again after a second.
     STALE_OVERRIDES: "A change can arrive late.", &[FailedCall], |_| Duration::from_secs(5);
     /// An invocation read the overrides in time, and was then held up.
@@ -87,7 +96,7 @@ allowances! {
     UNCOUNTED_EXCESS: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// Whoever is owed an answer is told without a mark, and so can be told again.
     TOLD_TWICE: "Notices are best effort.", IN_A_FUNCTION, WITHIN_THE_STEP;
-    HOURGLASS_LEFT: "Notices are best effort.", &[App, Crash, FailedCall, Redrive], WITHIN_THE_STEP;
+    HOURGLASS_LEFT: "Notices are best effort.", &[Listener, Crash, FailedCall, Redrive], WITHIN_THE_STEP;
     /// A copy of a message stays in a table until its ticket expires.
     TEXT_LEFT: "A fault can leave a copy of a message", &[Crash, FailedCall, Redrive], WITHIN_THE_STEP;
     /// Its end was recorded and not logged, and SQS then took its message away.
@@ -107,6 +116,8 @@ pub enum Subject {
     Event(EventId),
     /// What touches its event touches it too.
     Ticket(Ticket),
+    /// The invocations that were given its message.
+    Workers(Ticket),
     Invocation(usize),
     /// Only a failed read of the overrides touches one.
     Instance(usize),
@@ -204,6 +215,12 @@ impl Promises {
             self.allow(allowance);
         }
         invocations
+    }
+
+    /// This excuses nothing. It is for naming a known fault.
+    pub(super) fn late_writes(&self, subject: Subject) -> usize {
+        let touches = self.faults.touches.get(&subject).into_iter().flatten();
+        touches.filter(|touch| touch.landed > touch.at).count()
     }
 
     /// Every event that any fault has touched.

@@ -83,14 +83,22 @@ impl Promises {
         }
     }
 
-    /// Whether two others in its conversation have been dead-lettered, or its twin has.
+    /// Whether two bursts that held it have been dead-lettered, or one that its twin began.
     pub(super) fn bursts_have_died(&self, member: &Envelope) -> bool {
         let own = &member.event;
-        let dead = self.in_conversation(member).map(|envelope| &envelope.event).filter(|other| {
-            other.id != own.id
-                && self.events.get(&other.id).is_some_and(|history| history.was_dead_lettered)
-        });
-        let tries = dead.map(|other| 1 + usize::from(other.message_id() == own.message_id()));
+        let deliveries = self.admissions().filter(|envelope| envelope.event.id == own.id);
+        let came = deliveries.map(|envelope| self.tickets[&envelope.ticket].issued_at).min();
+        // What a burst held is not seen if it never reached a handler.
+        let held_it = |first: &&Envelope| {
+            first.event.id != own.id
+                && self.tickets[&first.ticket].failed_for_good.is_some_and(|at| Some(at) >= came)
+                && self
+                    .runs_of(first)
+                    .take(1)
+                    .all(|run| messages_of(run).contains(own.message_id()))
+        };
+        let dead = self.in_conversation(member).filter(held_it);
+        let tries = dead.map(|first| 1 + usize::from(first.event.message_id() == own.message_id()));
         self.configured.strategy == Strategy::Burst
             && !member.is_replay()
             && tries.sum::<usize>() >= 2

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tidegate::internal::ports::{Envelope, EventId, Ticket, Timestamp};
 
-use super::allowances::{DELAY, OWN_TROUBLE, SPENT_ATTEMPT};
-use super::{CLOCK_SKEW, Configured, Miss, Promises, Run, Subject, is_notice};
+use super::allowances::DELAY;
+use super::{CLOCK_SKEW, Configured, Miss, Promises, Subject, is_notice};
 
 /// The longest that an app in trouble is left alone, unless it asks for more.
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
@@ -32,7 +32,7 @@ impl Promises {
             "permanent_failure" => {
                 self.runs_of(self.envelope(ticket)).any(|run| run.status() == Some(400))
             }
-            "attempts_spent" => self.has_spent_its_attempts(ticket, now),
+            "attempts_spent" => self.has_spent_its_attempts(self.envelope(ticket), now),
             "expired" => self.is_too_late_for(self.envelope(ticket), now),
             "parked_too_long" => self.events[id]
                 .first_parked
@@ -40,53 +40,10 @@ impl Promises {
             _ => false,
         };
         promise!(self, has_a_cause, "Progress: {id} is dead-lettered as {reason} for no reason");
+        if matches!(reason, "permanent_failure" | "attempts_spent") {
+            self.life(ticket).failed_for_good = Some(now);
+        }
         self.history(id).was_dead_lettered = true;
-    }
-
-    fn has_spent_its_attempts(&self, ticket: Ticket, now: Timestamp) -> bool {
-        let (dead, life) = (self.envelope(ticket), &self.tickets[&ticket]);
-        let missed = |kind| life.misses.iter().filter(|miss| **miss == kind).count();
-        let (refused, failed): (Vec<&Run>, Vec<&Run>) =
-            self.runs_of(dead).partition(|run| matches!(run.status(), Some(429 | 503)));
-        let (refusals, failures) =
-            (refused.len() + missed(Miss::Unreachable), failed.len() + missed(Miss::WrongPath));
-        let most = self.configured.max_attempts;
-        if failures >= most || self.bursts_have_died(dead) {
-            return true;
-        }
-
-        // A stop is retried as any failure is.
-        let refusals_count = dead.event.is_stop()
-            || (refusals > 0 && self.others_get_through(dead) && self.allow(OWN_TROUBLE));
-        let (counted, uncounted) =
-            if refusals_count { (failures + refusals, 0) } else { (failures, refusals) };
-        if counted >= most {
-            return true;
-        }
-
-        // Each invocation that met a fault can have spent one, on a refusal or on a run never sent.
-        let span = life.issued_at..=now;
-        let mut faulty = self.faulty_invocations(SPENT_ATTEMPT, Subject::Ticket(ticket), span);
-        faulty.remove(&life.issuer.invocation);
-        if counted + faulty.len() < most {
-            return false;
-        }
-        promise!(
-            self,
-            counted + uncounted >= most || self.configured.is_local,
-            "Progress: {} is dead-lettered for attempts that were never sent to the app",
-            dead.event.id
-        );
-        true
-    }
-
-    /// Whether the gate can have heard of a success of the tenant's since this event was first tried.
-    fn others_get_through(&self, dead: &Envelope) -> bool {
-        self.runs.iter().any(|run| {
-            matches!(run.status(), Some(200 | 404))
-                && self.envelope(run.ticket).event.tenant == dead.event.tenant
-                && Some(self.permit_lapses_at(run)) >= self.tickets[&dead.ticket].first_tried
-        })
     }
 
     /// An event is given up as soon as it is known that its next try would come too late.
@@ -104,7 +61,9 @@ impl Promises {
             (configured.retry_backoff * (1 << configured.max_attempts.max(3))).mul_f64(SPREAD) / 2;
         match life.first_tried {
             None => Duration::ZERO,
-            Some(_) if life.misses.contains(&Miss::Throttled) => configured.longest_wait_for_aws(),
+            Some(_) if life.misses.iter().any(|(miss, ..)| *miss == Miss::Throttled) => {
+                configured.longest_wait_for_aws()
+            }
             Some(_) => backoff.max(LONGEST_HOLD + CLOCK_SKEW),
         }
     }

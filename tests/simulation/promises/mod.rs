@@ -16,12 +16,14 @@ macro_rules! promise {
 
 pub mod allowances;
 mod answers;
+mod attempts;
 mod budgets;
 mod bursts;
 mod callbacks;
 mod controls;
 mod dead_letters;
 mod ends;
+mod known_stalls;
 mod leftovers;
 mod log;
 mod notices;
@@ -100,6 +102,7 @@ pub struct Promises {
     withdrawals: withdrawals::Withdrawals,
     /// The last moment at which the gate may learn of a failure at each platform's target.
     troubled_until: BTreeMap<Adapter, Timestamp>,
+    omens: known_stalls::Omens,
     told: notices::Told,
 }
 
@@ -128,7 +131,12 @@ struct Life {
     was_redriven: bool,
     /// When it was refused, or its end was logged.
     ended: Option<Timestamp>,
-    misses: Vec<Miss>,
+    /// When it was dead-lettered for its failures.
+    failed_for_good: Option<Timestamp>,
+    /// A slot of its was freed after it had expired, with no end logged.
+    was_held_to_expiry: bool,
+    /// Each with its worker and its time.
+    misses: Vec<(Miss, Caller, Timestamp)>,
     /// When the first request for it was made, and when the last was over.
     first_tried: Option<Timestamp>,
     last_tried: Option<Timestamp>,
@@ -172,6 +180,7 @@ impl Promises {
             answered: Default::default(),
             withdrawals: Default::default(),
             troubled_until: Default::default(),
+            omens: Default::default(),
             told: Default::default(),
         }
     }

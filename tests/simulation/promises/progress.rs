@@ -13,7 +13,7 @@ use super::allowances::DELAY;
 use super::{Control, Promises, Queued, Subject};
 
 /// A waiting message looks for itself every two minutes, and the rest is for that look.
-const LONGEST_IDLE: Duration = Duration::from_secs(150);
+pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(150);
 
 impl Promises {
     /// To be called at least once a minute.
@@ -24,6 +24,7 @@ impl Promises {
                 && life.ended.is_none_or(|time| now < time + Duration::from_secs(3600))
         });
         let taken = self.permits_that_may_be_taken(now);
+        let pools_in_use = Vec::from_iter(taken.iter().map(|(pool, _)| *pool));
         let (mut blocked_lines, mut readiness) = (BTreeSet::new(), Vec::new());
         for ticket in self.unfinished.values() {
             let (queued, is_over) = (&self.queued[ticket], self.tickets[ticket].ended.is_some());
@@ -43,13 +44,22 @@ impl Promises {
             let life = self.life(ticket);
             life.ready_since = is_ready.then(|| life.ready_since.unwrap_or(now));
             if let Some(since) = life.ready_since {
-                self.has_not_waited_idly(&self.queued[&ticket], since, now);
+                let queued = &self.queued[&ticket];
+                let is_behind_a_permit =
+                    pools_in_use.iter().any(|pool| pool.is_none_or(|pool| pool == queued.queue));
+                self.has_not_waited_idly(queued, since, is_behind_a_permit, now);
             }
         }
     }
 
     /// Between two looks, short runs can have kept the workers busy.
-    fn has_not_waited_idly(&self, queued: &Queued, ready_since: Timestamp, now: Timestamp) {
+    fn has_not_waited_idly(
+        &self,
+        queued: &Queued,
+        ready_since: Timestamp,
+        is_behind_a_permit: bool,
+        now: Timestamp,
+    ) {
         let event = &queued.envelope.event;
         let last_start = self.runs.iter().rev().find(|run| {
             let other = &self.queued[&run.ticket];
@@ -57,26 +67,12 @@ impl Promises {
                 && other.envelope.event.tenant.adapter() == event.tenant.adapter()
         });
         let idle = now.since(last_start.map_or(ready_since, |run| run.started.max(ready_since)));
-        let was_paused = |whom| {
-            let hours_ago = now - Duration::from_secs(2 * 3600);
-            self.controls.possible(&Control::Paused(whom), Timestamp(0)..=hours_ago).contains(&1)
-        };
-        // Either can keep a window of one run shut.
-        let is_behind_a_run =
-            self.runs_that_may_hold_permits(now).any(|other| other.queue == queued.queue);
-        let is_trouble_recent = self.troubled_until.values().any(|time| *time > now - idle);
-        let when = if is_trouble_recent || (is_behind_a_run && !self.troubled_until.is_empty()) {
-            ", after trouble that is over or is another's"
-        } else if was_paused(None) || was_paused(Some(event.tenant.clone())) {
-            ", after a pause that began hours ago"
-        } else {
-            ""
-        };
         promise!(
             self,
             idle <= LONGEST_IDLE,
-            "Progress: {} has waited {idle:?} beside idle workers{when}",
-            event.id
+            "Progress: {} has waited {idle:?} beside idle workers{}",
+            event.id,
+            self.known_stall(&event.tenant, idle, is_behind_a_permit, now)
         );
     }
 

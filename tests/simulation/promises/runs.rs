@@ -88,7 +88,7 @@ impl Promises {
             self.recent_runs.iter().filter(is_recent).copied().chain([number]).collect();
         self.tried(run.ticket, now);
         if run.may_go_on && run.reporting.is_none() {
-            self.failed(run.ticket, self.permit_lapses_at(&run));
+            self.failed(run.ticket, false, self.permit_lapses_at(&run));
         }
         self.runs.push(run);
         number
@@ -120,17 +120,21 @@ impl Promises {
         } else {
             let asked_wait =
                 if status == 503 { self.configured.asked_wait } else { Duration::ZERO };
-            self.failed(ticket, self.permit_lapses_at(run) + asked_wait);
+            self.failed(
+                ticket,
+                matches!(status, 429 | 503),
+                self.permit_lapses_at(run) + asked_wait,
+            );
         }
         let history = self.history(&event.id);
         history.has_succeeded |= status == 200;
         history.has_no_listener |= status == 404;
     }
 
-    pub fn missed(&mut self, ticket: Ticket, miss: Miss, now: Timestamp) {
-        self.life(ticket).misses.push(miss);
+    pub fn missed(&mut self, ticket: Ticket, miss: Miss, by: Caller, now: Timestamp) {
+        self.life(ticket).misses.push((miss, by, now));
         self.tried(ticket, now);
-        self.failed(ticket, now);
+        self.failed(ticket, miss != Miss::WrongPath, now);
     }
 
     /// A write that `by` sent at `sent` has been applied in good time.
@@ -169,11 +173,12 @@ impl Promises {
         (life.last_tried, life.ready_since) = (Some(now), None);
     }
 
-    fn failed(&mut self, ticket: Ticket, known_by: Timestamp) {
+    fn failed(&mut self, ticket: Ticket, was_refused: bool, known_by: Timestamp) {
         self.life(ticket).last_tried = Some(known_by);
         let until =
             self.troubled_until.entry(self.envelope(ticket).event.tenant.adapter()).or_default();
         *until = known_by.max(*until);
+        self.omens.failed(ticket, was_refused, known_by);
     }
 
     fn does_not_overlap(&self, run: &Run, event: &Summary) {
@@ -254,8 +259,8 @@ impl Promises {
         let id = &queued.envelope.event.id;
         for (earlier, other) in self.runs_in_line_with(queued) {
             let other_id = &other.envelope.event.id;
-            let was_redriven =
-                [run, earlier].iter().any(|run| self.tickets[&run.ticket].was_redriven);
+            let first_in_line = if other.place <= queued.place { earlier } else { run };
+            let was_redriven = self.tickets[&first_in_line.ticket].was_redriven;
             let why = if was_redriven { ", since SQS took a message away" } else { "" };
             promise!(
                 self,

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use tidegate::internal::ports::{Envelope, EventId, Item, Ticket, Timestamp};
 
-use super::allowances::{FAILED_SWEEP, LARGER_LIMIT, SLOT_LEFT, UNCOUNTED_EXCESS, UNDO_FAILED};
+use super::allowances::{
+    FAILED_SWEEP, ISSUER_DIED, LARGER_LIMIT, MESSAGE_TAKEN, SLOT_LEFT, UNCOUNTED_EXCESS,
+    UNDO_FAILED,
+};
 use super::controls::Heeded;
 use super::{Caller, Control, Life, Promises, Subject, short};
 
@@ -44,6 +47,8 @@ impl Promises {
             undo_failed: false,
             was_redriven: false,
             ended: None,
+            failed_for_good: None,
+            was_held_to_expiry: false,
             misses: Vec::new(),
             first_tried: None,
             last_tried: None,
@@ -60,7 +65,13 @@ impl Promises {
         let freed = Vec::from_iter(slots.extract_if(.., |ticket, _| !holders.contains(ticket)));
         holders.retain(|ticket| !slots.contains_key(ticket));
         slots.extend(holders.iter().map(|ticket| (*ticket, now)));
-        freed.into_iter().for_each(|(ticket, _)| self.slot_was_not_needed(ticket, scope, now));
+        for (ticket, _) in freed {
+            self.slot_was_not_needed(ticket, scope, now);
+            if let Some(life) = self.tickets.get_mut(&ticket) {
+                let has_expired = life.issued_at + self.configured.detach_timeout < now;
+                life.was_held_to_expiry |= has_expired && life.ended.is_none();
+            }
+        }
         holders.into_iter().for_each(|ticket| self.slot_was_free(ticket, scope, now));
     }
 
@@ -146,14 +157,22 @@ impl Promises {
         }
         let holds = |scope: &str| self.holds(*ticket, scope);
         let ceiling = self.controls.governing(Control::Ceiling, tenant);
-        let may_have_no_ceiling =
-            || self.controls.possible(&ceiling, Timestamp(0)..=now).contains(&usize::MAX);
-        let has_them = if event.is_stop() {
-            holds("stops") && holds(&format!("stops#{tenant}"))
-        } else {
-            holds("global") && (holds(&format!("tenant#{tenant}")) || may_have_no_ceiling())
+        let had_no_ceiling = || {
+            self.heeds(&ceiling, life.issuer, life.issued_at..=life.issued_at, |it| {
+                it == usize::MAX
+            })
         };
-        promise!(self, has_them, "Bound: {} starts without its slots", short(*ticket));
+        let (fleets, own) = if event.is_stop() { ("stops", "stops") } else { ("global", "tenant") };
+        promise!(self, holds(fleets), "Bound: {} starts without its slots", short(*ticket));
+        if !holds(&format!("{own}#{tenant}")) {
+            let heeded = if event.is_stop() { Heeded::No } else { had_no_ceiling() };
+            promise!(
+                self,
+                heeded.is_so(),
+                "Bound: {} starts without its tenant's slot{heeded}",
+                short(*ticket)
+            );
+        }
     }
 
     pub(super) fn undo_failed(&mut self, ticket: Ticket, by: Caller, now: Timestamp) {
@@ -231,6 +250,24 @@ impl Promises {
                 self,
                 self.counters[key].get(ticket) != Some(taken),
                 "No leak: a sweep left {} in {key}",
+                short(*ticket)
+            );
+        }
+    }
+
+    /// Nothing is queued or running, so a ticket that has not ended never will.
+    pub fn tickets_at_rest(&self, now: Timestamp) {
+        let abandoned =
+            self.tickets.iter().filter(|(_, life)| life.was_held_to_expiry && life.ended.is_none());
+        for (ticket, life) in abandoned {
+            let excuses =
+                |allowance, subject| self.excuses(allowance, subject, life.issued_at..=now);
+            promise!(
+                self,
+                life.undo_failed
+                    || excuses(ISSUER_DIED, Subject::Invocation(life.issuer.invocation))
+                    || (life.was_redriven && excuses(MESSAGE_TAKEN, Subject::Ticket(*ticket))),
+                "No leak: {} kept a slot until it expired, with no fault to blame",
                 short(*ticket)
             );
         }
