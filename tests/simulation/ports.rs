@@ -14,7 +14,7 @@ use tidegate_tests::wire::step_of;
 
 use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::faults::{CallKind, Fault};
-use crate::promises::{Cause, Promises, Stored, Subject, short};
+use crate::promises::{Cause, Stored, Subject, short};
 use crate::world::{Process, Shared, World};
 
 /// One machine's view of the world.
@@ -68,7 +68,7 @@ impl Call {
             .values
             .get(":ticket")
             .and_then(|value| Ticket::from_bytes(value.as_b().ok()?.as_ref()));
-        // The sweeper serves many events, so only its key says whose copy a write is.
+        // The sweeper serves many events, so only the item's sort key says whose copy it writes.
         let copied = || write.sort.as_ref()?.rsplit('#').next()?.to_owned().try_into().ok();
         let ticket = if step == "copy" { copied() } else { ticket };
         let place = [&*write.key, write.sort.as_deref().unwrap_or_default()].join(" ");
@@ -188,6 +188,11 @@ impl Table for Port {
             let Written::Applied(item) = written else { return (written, "is refused") };
             if !matches!(fault, Some(Fault::Late { .. })) {
                 world.promises.write_landed(stored, caller, sent);
+            }
+            if let (Stored::TheEventsRecord, Some(ticket)) =
+                (stored, world.processes[caller.invocation].task.ticket)
+            {
+                world.promises.record_written(ticket, caller, world.now);
             }
             match table {
                 COUNTERS => {
@@ -319,7 +324,7 @@ impl Queues for Port {
             }
             if world.loses_wakes && delay.is_zero() && Queue::POOLS.contains(&queue) {
                 world.count("wake lost");
-                world.hold(Promises::wake_lost);
+                world.hold(|promises, now| promises.wake_lost(queue, now));
                 return (true, "is lost");
             }
             let time = world.now + delay;

@@ -61,8 +61,10 @@ allowances! {
     UNREPORTED_SUCCESS: "Delivery is at least once.", &[App, Crash, FailedCall], WITHIN_THE_STEP;
     /// A delivery or a callback is answered neither yes nor no.
     UNCONFIRMED: "Some answers are neither yes nor no.", IN_A_FUNCTION, WITHIN_THE_STEP;
-    /// A refusal counts as a failed run, or a Rust handler's attempt is spent before it is called.
+    /// A refusal counts as a failed run.
     SPENT_ATTEMPT: "A fault can spend an attempt.", &[App, Crash, FailedCall], WITHIN_THE_STEP;
+    /// A worker died after it had begun an attempt, and before it called a Rust handler.
+    DIED_BEFORE_THE_HANDLER: "A fault can spend an attempt.", &[Crash], WITHIN_THE_STEP;
     /// From its fourth try, refusals count as failed runs while the tenant's other events get through.
     /// No fault is needed.
     OWN_TROUBLE: "A refusal can spend an attempt.", &[], WITHIN_THE_STEP;
@@ -218,9 +220,8 @@ impl Promises {
     }
 
     /// This excuses nothing. It is for naming a known fault.
-    pub(super) fn late_writes(&self, subject: Subject) -> usize {
-        let touches = self.faults.touches.get(&subject).into_iter().flatten();
-        touches.filter(|touch| touch.landed > touch.at).count()
+    pub(super) fn was_touched(&self, subject: &Subject) -> bool {
+        self.faults.touches.contains_key(subject)
     }
 
     /// Every event that any fault has touched.

@@ -1,8 +1,10 @@
 //! An event is given up as `attempts_spent` only if each of its attempts can be accounted for.
 
+use std::collections::BTreeSet;
+
 use tidegate::internal::ports::{Envelope, Timestamp};
 
-use super::allowances::{OWN_TROUBLE, REFUSED_STOP, SPENT_ATTEMPT};
+use super::allowances::{DIED_BEFORE_THE_HANDLER, OWN_TROUBLE, REFUSED_STOP, SPENT_ATTEMPT};
 use super::{Caller, Miss, Promises, Subject};
 
 /// So many of an event's tries come before a refusal can be taken for its own trouble.
@@ -13,7 +15,8 @@ struct Try {
     worker: Caller,
     at: Timestamp,
     was_refused: bool,
-    reports_back: bool,
+    /// Whom a fault must touch for a refusal to go unrecorded. None once its report has got 200.
+    recorder: Option<Subject>,
 }
 
 impl Promises {
@@ -30,27 +33,34 @@ impl Promises {
             return true;
         }
 
-        let span = self.tickets[&dead.ticket].issued_at..=now;
-        let mut unsent =
-            self.faulty_invocations(SPENT_ATTEMPT, Subject::Workers(dead.ticket), span);
-        unsent.retain(|worker| tries.iter().all(|it| it.worker.invocation != *worker));
-        if spent + unsent.len() < most {
-            let was_late =
-                spent + unsent.len() + self.late_writes(Subject::Workers(dead.ticket)) >= most;
-            promise!(
-                self,
-                !was_late,
-                "Progress: {} is dead-lettered for an attempt that a late write spent",
-                dead.event.id
-            );
-            return was_late;
+        let (id, life) = (&dead.event.id, &self.tickets[&dead.ticket]);
+        // A worker that got nothing written, such as one that only waited, began no attempt.
+        let writers = life.record_writes.iter().map(|(worker, _)| worker.invocation);
+        let mut unsent = BTreeSet::from_iter(writers);
+        unsent.retain(|worker| {
+            self.was_touched(&Subject::Invocation(*worker))
+                && tries.iter().all(|it| it.worker.invocation != *worker)
+        });
+        let died = unsent.iter().filter(|worker| {
+            let worker = Subject::Invocation(**worker);
+            self.configured.is_local
+                && self.excuses(DIED_BEFORE_THE_HANDLER, worker, life.issued_at..=now)
+        });
+        if spent + died.count() >= most {
+            return true;
         }
-        promise!(
-            self,
-            self.configured.is_local,
-            "Progress: {} is dead-lettered for attempts that were never sent to the app",
-            dead.event.id
-        );
+
+        let late = life.record_writes.iter().filter(|(writer, landed)| {
+            tries.iter().any(|it| it.worker.invocation > writer.invocation && it.at < *landed)
+        });
+        let known_fault = if spent + unsent.len() >= most {
+            "attempts that were never sent to the app"
+        } else if spent + unsent.len() + late.count() >= most {
+            "an attempt that a late write spent"
+        } else {
+            return false;
+        };
+        promise!(self, false, "Progress: {id} is dead-lettered for {known_fault}");
         true
     }
 
@@ -60,14 +70,18 @@ impl Promises {
             worker: run.worker,
             at: run.started,
             was_refused: matches!(run.status(), Some(429 | 503)),
-            reports_back: run.reporting.is_some(),
+            recorder: match &run.reporting {
+                None => Some(Subject::Invocation(run.worker.invocation)),
+                Some(reporting) if reporting.end_was_taken() => None,
+                Some(_) => Some(Subject::Ticket(run.ticket)),
+            },
         });
         let misses = self.tickets[&envelope.ticket].misses.iter();
         let misses = misses.map(|&(miss, worker, at)| Try {
             worker,
             at,
             was_refused: miss != Miss::WrongPath,
-            reports_back: false,
+            recorder: Some(Subject::Invocation(worker.invocation)),
         });
         let mut tries = Vec::from_iter(runs.chain(misses));
         tries.sort_by_key(|it| it.at);
@@ -77,18 +91,15 @@ impl Promises {
     /// Whether the refusal at `place` can have spent an attempt.
     fn refusal_counts(&self, dead: &Envelope, tries: &[Try], place: usize, now: Timestamp) -> bool {
         let refusal = &tries[place];
-        // A report of it passes through the app, the ingress and a later worker.
-        let recorder = if refusal.reports_back {
-            Subject::Ticket(dead.ticket)
-        } else {
-            Subject::Invocation(refusal.worker.invocation)
-        };
         let until_the_next = refusal.at..=tries.get(place + 1).map_or(now, |next| next.at);
         (dead.event.is_stop() && self.allow(REFUSED_STOP))
             || (place >= TRIES_IN_GOOD_FAITH
                 && self.others_get_through(dead)
                 && self.allow(OWN_TROUBLE))
-            || self.excuses(SPENT_ATTEMPT, recorder, until_the_next)
+            || refusal
+                .recorder
+                .clone()
+                .is_some_and(|it| self.excuses(SPENT_ATTEMPT, it, until_the_next))
     }
 
     /// Whether the gate can have heard of a success of the tenant's since this event was first tried.

@@ -88,10 +88,11 @@ impl Promises {
         let own = &member.event;
         let deliveries = self.admissions().filter(|envelope| envelope.event.id == own.id);
         let came = deliveries.map(|envelope| self.tickets[&envelope.ticket].issued_at).min();
-        // What a burst held is not seen if it never reached a handler.
+        // What a burst held is not seen if it never reached a handler, but it gains nothing once tried.
         let held_it = |first: &&Envelope| {
+            let life = &self.tickets[&first.ticket];
             first.event.id != own.id
-                && self.tickets[&first.ticket].failed_for_good.is_some_and(|at| Some(at) >= came)
+                && life.failed_for_good.is_some_and(|at| life.first_tried.or(Some(at)) >= came)
                 && self
                     .runs_of(first)
                     .take(1)

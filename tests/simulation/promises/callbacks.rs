@@ -40,6 +40,10 @@ impl Reporting {
             may_have_ended: false,
         }
     }
+
+    pub(super) fn end_was_taken(&self) -> bool {
+        self.end.is_some_and(|(_, heard)| heard == Heard::Wanted)
+    }
 }
 
 impl Promises {

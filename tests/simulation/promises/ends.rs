@@ -50,6 +50,9 @@ impl Promises {
         );
         let was_delayed = self.excuses(DELAY, Subject::Ticket(ticket), by.began..=now);
         let decided_after = if was_delayed { issued_at } else { by.began };
+        if is_handled {
+            self.windows_see_end(ticket, true, now);
+        }
         let history = self.history(id);
         history.success_is_confirmed |= is_handled;
         history.ends.push(End { outcome: outcome.into(), ticket, decided_after, logged_at: now });

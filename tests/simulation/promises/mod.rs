@@ -133,10 +133,12 @@ struct Life {
     ended: Option<Timestamp>,
     /// When it was dead-lettered for its failures.
     failed_for_good: Option<Timestamp>,
-    /// A slot of its was freed after it had expired, with no end logged.
+    /// The ticket expired before one of its slots was freed, and no end had been logged.
     was_held_to_expiry: bool,
     /// Each with its worker and its time.
     misses: Vec<(Miss, Caller, Timestamp)>,
+    /// Each write by one of its workers that was applied to its event's record, and when it landed.
+    record_writes: Vec<(Caller, Timestamp)>,
     /// When the first request for it was made, and when the last was over.
     first_tried: Option<Timestamp>,
     last_tried: Option<Timestamp>,

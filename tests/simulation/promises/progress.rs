@@ -1,7 +1,6 @@
 //! While an event could run and its app is healthy, the workers do not stand idle.
 //!
-//! This is the bound that holds even if every wake is lost. The trials hold a stack with no faults to
-//! far tighter ones.
+//! This bound leaves time for a lost wake. The trials hold a stack with no faults to far tighter ones.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -45,9 +44,9 @@ impl Promises {
             life.ready_since = is_ready.then(|| life.ready_since.unwrap_or(now));
             if let Some(since) = life.ready_since {
                 let queued = &self.queued[&ticket];
-                let is_behind_a_permit =
-                    pools_in_use.iter().any(|pool| pool.is_none_or(|pool| pool == queued.queue));
-                self.has_not_waited_idly(queued, since, is_behind_a_permit, now);
+                let in_pool =
+                    pools_in_use.iter().filter(|it| it.is_none_or(|it| it == queued.queue));
+                self.has_not_waited_idly(queued, since, in_pool.count(), now);
             }
         }
     }
@@ -57,7 +56,7 @@ impl Promises {
         &self,
         queued: &Queued,
         ready_since: Timestamp,
-        is_behind_a_permit: bool,
+        permits_taken: usize,
         now: Timestamp,
     ) {
         let event = &queued.envelope.event;
@@ -72,7 +71,7 @@ impl Promises {
             idle <= LONGEST_IDLE,
             "Progress: {} has waited {idle:?} beside idle workers{}",
             event.id,
-            self.known_stall(&event.tenant, idle, is_behind_a_permit, now)
+            self.known_stall(queued, idle, permits_taken, now)
         );
     }
 

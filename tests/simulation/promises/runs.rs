@@ -150,6 +150,11 @@ impl Promises {
         }
     }
 
+    /// A worker's write to its event's record has been applied, however late.
+    pub fn record_written(&mut self, ticket: Ticket, by: Caller, now: Timestamp) {
+        self.life(ticket).record_writes.push((by, now));
+    }
+
     pub fn working(&self, now: Timestamp) -> impl Iterator<Item = &Run> {
         self.recent_runs.iter().map(|number| &self.runs[*number]).filter(move |run| run.until > now)
     }
@@ -178,7 +183,7 @@ impl Promises {
         let until =
             self.troubled_until.entry(self.envelope(ticket).event.tenant.adapter()).or_default();
         *until = known_by.max(*until);
-        self.omens.failed(ticket, was_refused, known_by);
+        self.windows_see_failure(ticket, was_refused, known_by);
     }
 
     fn does_not_overlap(&self, run: &Run, event: &Summary) {

@@ -50,6 +50,7 @@ impl Promises {
             failed_for_good: None,
             was_held_to_expiry: false,
             misses: Vec::new(),
+            record_writes: Vec::new(),
             first_tried: None,
             last_tried: None,
             ready_since: None,
@@ -265,7 +266,8 @@ impl Promises {
             promise!(
                 self,
                 life.undo_failed
-                    || excuses(ISSUER_DIED, Subject::Invocation(life.issuer.invocation))
+                    || (!self.queued.contains_key(ticket)
+                        && excuses(ISSUER_DIED, Subject::Invocation(life.issuer.invocation)))
                     || (life.was_redriven && excuses(MESSAGE_TAKEN, Subject::Ticket(*ticket))),
                 "No leak: {} kept a slot until it expired, with no fault to blame",
                 short(*ticket)
