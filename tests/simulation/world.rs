@@ -151,8 +151,8 @@ impl World {
     /// For a fault that the current process meets. It touches that process's event, and `others`.
     pub fn touch(&mut self, cause: Cause, others: &[Subject], lands_in: Duration) {
         let Process { caller, task, .. } = &self.processes[self.current];
-        let own = [task.event.clone().map(Subject::Event), task.ticket.map(Subject::Workers)];
-        let touched = own.into_iter().flatten().chain(others.iter().cloned());
+        let own = task.event.clone().map(Subject::Event);
+        let touched = own.into_iter().chain(others.iter().cloned());
         self.promises.met_fault(cause, *caller, touched, self.now..=self.now + lands_in);
     }
 

@@ -118,8 +118,6 @@ pub enum Subject {
     Event(EventId),
     /// What touches its event touches it too.
     Ticket(Ticket),
-    /// The invocations that were given its message.
-    Workers(Ticket),
     Invocation(usize),
     /// Only a failed read of the overrides touches one.
     Instance(usize),

@@ -23,7 +23,6 @@ impl Promises {
                 && life.ended.is_none_or(|time| now < time + Duration::from_secs(3600))
         });
         let taken = self.permits_that_may_be_taken(now);
-        let pools_in_use = Vec::from_iter(taken.iter().map(|(pool, _)| *pool));
         let (mut blocked_lines, mut readiness) = (BTreeSet::new(), Vec::new());
         for ticket in self.unfinished.values() {
             let (queued, is_over) = (&self.queued[ticket], self.tickets[ticket].ended.is_some());
@@ -32,21 +31,19 @@ impl Promises {
                 continue;
             }
             let is_first = self.line_of(queued).is_none_or(|line| blocked_lines.insert(line));
+            let holders = holders_in(queued.queue, &taken);
             let is_ready = is_first
                 && !is_over
                 && !is_delayed
-                && self.has_room(queued, &taken, now)
+                && self.has_room(queued, &holders, now)
                 && self.is_due(queued, now);
-            readiness.push((*ticket, is_ready));
+            readiness.push((*ticket, is_ready, holders.len()));
         }
-        for (ticket, is_ready) in readiness {
+        for (ticket, is_ready, permits_taken) in readiness {
             let life = self.life(ticket);
             life.ready_since = is_ready.then(|| life.ready_since.unwrap_or(now));
             if let Some(since) = life.ready_since {
-                let queued = &self.queued[&ticket];
-                let in_pool =
-                    pools_in_use.iter().filter(|it| it.is_none_or(|it| it == queued.queue));
-                self.has_not_waited_idly(queued, since, in_pool.count(), now);
+                self.has_not_waited_idly(&self.queued[&ticket], since, permits_taken, now);
             }
         }
     }
@@ -105,21 +102,14 @@ impl Promises {
         runs.map(|queued| (Some(queued.queue), &queued.envelope.event.tenant)).chain(left).collect()
     }
 
-    fn has_room(
-        &self,
-        queued: &Queued,
-        taken: &[(Option<Queue>, &Tenant)],
-        now: Timestamp,
-    ) -> bool {
+    fn has_room(&self, queued: &Queued, holders: &[&Tenant], now: Timestamp) -> bool {
         let tenant = &queued.envelope.event.tenant;
         let least =
             |control| self.controls.possible(&control, now..=now).into_iter().min().unwrap();
-        let in_pool =
-            || taken.iter().filter(|(pool, _)| pool.is_none_or(|pool| pool == queued.queue));
         let (workers, own) =
-            (least(Control::Workers), in_pool().filter(|(_, whose)| *whose == tenant).count());
+            (least(Control::Workers), holders.iter().filter(|whose| **whose == tenant).count());
         let headroom = if own > 0 && workers >= 4 { (workers / 10).max(1) } else { 0 };
-        in_pool().count() < workers - headroom
+        holders.len() < workers - headroom
             && own < least(self.controls.governing(Control::RunningCap, tenant))
     }
 
@@ -141,4 +131,10 @@ impl Promises {
             && !may_be_paused(None)
             && !may_be_paused(Some(event.tenant.clone()))
     }
+}
+
+/// The tenant of each permit that may be `pool`'s. One that a fault has left may be any pool's.
+fn holders_in<'a>(pool: Queue, taken: &[(Option<Queue>, &'a Tenant)]) -> Vec<&'a Tenant> {
+    let in_pool = taken.iter().filter(|(its_pool, _)| its_pool.is_none_or(|it| it == pool));
+    in_pool.map(|(_, tenant)| *tenant).collect()
 }
