@@ -15,7 +15,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SignatureAlgorithm,
 };
 use serde_json::{Value, json};
-use tidegate::internal::local::Variables;
+use tidegate_runtime::ports::Variables;
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::template::template;
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use tidegate::internal::local::Ingress;
 use tidegate::{Bot, Failure};
 use tidegate_cli::Stack;
 use tidegate_cli::internal::Load;
+use tidegate_runtime::ingress::Ingress;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::{Meter, Usage};
 use tidegate_tests::rig::instance;

@@ -1,12 +1,13 @@
 //! The CLI's time and memory on a long dead-letter queue.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use tidegate::internal::ports::Queue;
 use tidegate::{Adapter, Bot, Failure};
 use tidegate_cli::Stack;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{edited, mention};
 use tidegate_tests::port_of;
 use tidegate_tests::process::{Process, command};

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
 use tidegate::Bot;
-use tidegate::internal::ports::{Counters, Envelope, Scope};
 use tidegate_cli::Stack;
 use tidegate_cli::internal::{Faulty, Load};
+use tidegate_runtime::model::Envelope;
+use tidegate_runtime::store::{Counters, Scope};
 use tidegate_tests::meter::{Meter, Usage};
 
 use crate::print_table;

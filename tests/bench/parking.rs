@@ -7,9 +7,10 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::Request;
 use tidegate::Bot;
-use tidegate::internal::local::Sweeper;
-use tidegate::internal::ops::{Admission, Change};
 use tidegate_cli::internal::{Fault, Faulty};
+use tidegate_runtime::model::Admission;
+use tidegate_runtime::store::Change;
+use tidegate_runtime::sweeper::Sweeper;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::{Rig, instance};
 

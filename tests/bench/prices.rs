@@ -1,9 +1,10 @@
 //! What one event uses, and the list price of a million, in us-east-1 on x86.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
-use tidegate::internal::local::json_lines;
+use tidegate_runtime::telemetry::json_lines;
 
 /// Assumed, not measured: one invocation's round trips, at AWS's usual latencies.
 const INVOCATION_SECONDS: f64 = 0.040;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use tidegate::internal::local::{Scheduler, Transports};
-use tidegate::internal::ops::{Change, Plan, PlanName};
-use tidegate::internal::ports::{Queue, Schedule};
 use tidegate::{Bot, Event, Failure};
 use tidegate_cli::{Stack, StackBuilder};
+use tidegate_runtime::model::{Plan, PlanName};
+use tidegate_runtime::ports::{Queue, Transports};
+use tidegate_runtime::scheduler::Scheduler;
+use tidegate_runtime::store::{Change, Schedule};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::Meter;
 use tidegate_tests::{Journal, eventually};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
-use tidegate::internal::ports::{Envelope, Queue, Timestamp};
+use tidegate_runtime::model::{Envelope, Timestamp};
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::fixture;
 use tidegate_tests::rig::Rig;
 

@@ -5,10 +5,9 @@ mod gateways;
 use std::time::Duration;
 
 use serde_json::json;
-use tidegate::internal::local::Variables;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Sample;
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::function::{Function, http_event, sqs_event};

@@ -1,7 +1,7 @@
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, fixture, index, mention};
 use tidegate_tests::rig::Rig;
 

@@ -3,8 +3,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use tidegate::Adapter;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::{Queue, Secrets};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::platform::Secrets;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{edited, fixture, mention};
 use tidegate_tests::rig::Rig;
 

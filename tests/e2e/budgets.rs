@@ -1,7 +1,9 @@
 use tidegate::Failure;
-use tidegate::internal::ops::{Change, Plan, Webhook};
-use tidegate::internal::ports::DeadLetters;
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_cli::ops::dead_letters::DeadLetters;
+use tidegate_runtime::model::Plan;
+use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
 use tidegate_tests::rig::Rig;

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::Queue;
 use tidegate::{Event, Failure, Kind};
 use tidegate_cli::internal::{Draft, Fault, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{deletion_of, draft, fixture, line};
@@ -93,7 +93,7 @@ async fn a_target_gets_every_body_under_the_signature_and_other_events_unchanged
     expected["tidegate"] = json!({ "burst": bodies });
     assert_eq!((seen.len(), seen[0].json(), &seen[1].body), (2, expected, &reaction.body));
     let secrets = rig.deployment().client.secrets(tidegate::Adapter::Slack).unwrap();
-    let verified = tidegate::internal::ports::verify(
+    let verified = tidegate_runtime::platform::verify(
         tidegate::Adapter::Slack,
         &seen[0].headers,
         seen[0].body.clone(),

@@ -3,10 +3,13 @@
 use bytes::Bytes;
 use http::Request;
 use serde_json::{Value, json};
-use tidegate::internal::local::{Ingress, Purpose, Settings, Variables};
-use tidegate::internal::ops::{Admission, Change, Deployment, Finding, Hosting};
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Fault;
+use tidegate_cli::ops::{Deployment, Hosting};
+use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::ingress::Ingress;
+use tidegate_runtime::model::{Admission, Finding};
+use tidegate_runtime::ports::{Queue, Variables};
+use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply, Seen};
 use tidegate_tests::fixtures::{edited, fixture, mention};
 use tidegate_tests::platforms::posted;

@@ -1,5 +1,6 @@
-use tidegate::internal::ops::{Admission, Change};
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_runtime::model::Admission;
+use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::rig::Rig;

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::Queue;
 use tidegate::{Bot, Event, Failure, Kind};
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::App;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{deletion_of, draft, edited, fixture, in_thread, line, mention};

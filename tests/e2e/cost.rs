@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use tidegate::internal::local::Worker;
-use tidegate::internal::ports::Queue;
 use tidegate::{Bot, Failure};
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::worker::Worker;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::{Rig, Settings, instance};

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate::internal::local::Disposition;
-use tidegate::internal::ports::{Queue, Received};
 use tidegate_cli::internal::Fault;
+use tidegate_runtime::ports::{Queue, Received};
+use tidegate_runtime::worker::Disposition;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::ops::{Change, EventQuery, Plan};
-use tidegate::internal::ports::{
-    DeadLetters, DeathReason, Envelope, Ledger, Outgoing, Queue, Revocation, Start,
-};
+use tidegate_cli::ops::EventQuery;
+use tidegate_cli::ops::dead_letters::DeadLetters;
+use tidegate_runtime::model::{DeathReason, Envelope, Plan};
+use tidegate_runtime::ports::{Outgoing, Queue, Start};
+use tidegate_runtime::store::{Change, Ledger, Revocation};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use tidegate::Kind;
-use tidegate::internal::ops::Change;
-use tidegate::internal::ports::{Queue, Summary};
+use tidegate_runtime::model::Summary;
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, summary_under};
 use tidegate_tests::rig::Rig;

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
 use tidegate::Adapter;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::{DeathReason, Queue, Secrets, verify};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::model::DeathReason;
+use tidegate_runtime::platform::{Secrets, verify};
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention};

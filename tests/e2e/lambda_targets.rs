@@ -1,8 +1,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use tidegate::internal::ports::{DeathReason, Secrets, verify};
 use tidegate::{Adapter, Bot};
 use tidegate_cli::Stack;
+use tidegate_runtime::model::DeathReason;
+use tidegate_runtime::platform::{Secrets, verify};
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{fixture, mention};

@@ -1,6 +1,6 @@
 use futures::{StreamExt, stream};
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
 

@@ -16,7 +16,6 @@ mod formats;
 mod formats_of_conversations;
 mod forwarding;
 mod lambda_targets;
-mod layers;
 mod limits;
 mod long_replies;
 mod metrics;

@@ -1,10 +1,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tidegate::internal::ops::{Admission, Change, Webhook};
-use tidegate::internal::ports::{Queue, SHARD_SLOTS, Timestamp};
 use tidegate::{Adapter, Failure};
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::model::{Admission, Timestamp};
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::{Change, SHARD_SLOTS};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, from_a_bot, in_thread, mention, path};
 use tidegate_tests::function::{Function, sqs_event};

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::{DeathReason, Queue};
 use tidegate_cli::internal::Sample;
+use tidegate_runtime::model::DeathReason;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, mention};

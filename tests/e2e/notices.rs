@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
-use tidegate::internal::ops::{Change, Webhook};
 use tidegate::{Bot, Event, Failure};
 use tidegate_cli::internal::Sample;
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};

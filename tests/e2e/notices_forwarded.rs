@@ -1,10 +1,10 @@
 //! `NOTICES=forward`. `tests/clients` has it with the real Bolts.
 
 use serde_json::{Value, json};
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::Scope;
 use tidegate::{Bot, Event, Failure, Kind};
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::store::Scope;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};

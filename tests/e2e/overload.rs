@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::{DeathReason, Queue};
+use tidegate_runtime::model::DeathReason;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, in_thread, mention};
 use tidegate_tests::rig::Rig;
 

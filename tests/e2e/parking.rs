@@ -1,6 +1,7 @@
-use tidegate::internal::ops::{Admission, Change};
-use tidegate::internal::ports::{DeathReason, Queue};
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_runtime::model::{Admission, DeathReason};
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::Change;
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
 

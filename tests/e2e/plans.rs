@@ -2,7 +2,9 @@
 
 use serde_json::{Map, json};
 use tidegate::Tenant;
-use tidegate::internal::ops::{Admission, Caveat, Change, Plan};
+use tidegate_cli::ops::Caveat;
+use tidegate_runtime::model::{Admission, Plan};
+use tidegate_runtime::store::Change;
 use tidegate_tests::fixtures::{fixture, mention};
 use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::Rig;

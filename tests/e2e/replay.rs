@@ -1,7 +1,6 @@
 use tidegate::Failure;
-use tidegate::internal::ops::Letter;
-use tidegate::internal::ports::DeadLetters;
 use tidegate_cli::internal::Sample;
+use tidegate_cli::ops::dead_letters::{DeadLetters, Letter};
 use tidegate_tests::PATIENCE;
 use tidegate_tests::fixtures::{draft, in_thread};
 use tidegate_tests::rig::Rig;

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tidegate::internal::ports::Queue;
 use tidegate::{Bot, Event, Failure, Text};
 use tidegate_cli::internal::Sample;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};

@@ -1,8 +1,8 @@
 //! What the local stack forgets, so that it can be left running.
 
 use tidegate::Failure;
-use tidegate::internal::ports::{Item, Queue, Write};
 use tidegate_cli::internal::forget_all_but;
+use tidegate_runtime::ports::{Item, Queue, Write};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;
 

@@ -1,11 +1,10 @@
 use std::collections::BTreeSet;
 
-use tidegate::internal::local::{Purpose, Settings, Variables};
+use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::fixtures::{edited, fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::template::template;
-
-use tidegate::internal::ports::Queue;
 
 pub fn parse(variables: &[(&str, &str)]) -> Result<Settings, String> {
     Settings::parse(&Variables::from_iter(variables.to_vec()), Purpose::Worker)

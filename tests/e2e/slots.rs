@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Fault;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, in_thread, mention};
 use tidegate_tests::rig::Rig;

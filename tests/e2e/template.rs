@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
-use tidegate::internal::local::{Purpose, Settings, Variables, profiles};
-use tidegate::internal::ops::Limits;
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{queue_attributes, tables};
+use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::model::Limits;
+use tidegate_runtime::platform::profiles;
+use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::template::{template, text};
 
 use crate::settings::{described, parse};

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tidegate::internal::ops::{Admission, Change};
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::{Fault, Sample};
+use tidegate_runtime::model::Admission;
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::Change;
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
 

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use tidegate::internal::ports::{DeathReason, Outgoing, Queue};
 use tidegate::{Bot, Event, Failure};
+use tidegate_runtime::model::DeathReason;
+use tidegate_runtime::ports::{Outgoing, Queue};
 use tidegate_tests::Journal;
 use tidegate_tests::fixtures::{in_thread, mention};
 use tidegate_tests::function::{Function, sqs_event};

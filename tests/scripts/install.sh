@@ -15,15 +15,21 @@ cargo install --quiet --locked --debug --git "file://$root" --root from-git tide
 from-git/bin/tidegate demo
 
 echo "From the packages"
+libraries=(tidegate-runtime tidegate)
 cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$root/Cargo.toml" \
-  --package tidegate --package tidegate-cli
+  "${libraries[@]/#/--package=}" --package=tidegate-cli
 version=$(from-git/bin/tidegate --version | cut -d ' ' -f 2)
-for package in tidegate tidegate-cli; do
+for package in "${libraries[@]}" tidegate-cli; do
   tar --extract --touch --file "$CARGO_TARGET_DIR/package/$package-$version.crate"
   test -s "$package-$version/LICENSE-MIT" && test -s "$package-$version/LICENSE-APACHE" || exit 1
 done
-# The library is not published. Only its own entry in the lock file has to change.
-printf '\n[patch.crates-io]\ntidegate.path = "../tidegate-%s"\n' "$version" >>"tidegate-cli-$version/Cargo.toml"
+# The libraries are not published. Only their own entries in the lock file have to change.
+{
+  printf '\n[patch.crates-io]\n'
+  for library in "${libraries[@]}"; do
+    echo "$library.path = \"../$library-$version\""
+  done
+} >>"tidegate-cli-$version/Cargo.toml"
 # With the profiles that the first install had, its dependencies are not built again.
 sed --quiet '/^\[profile/,$p' "$root/Cargo.toml" >>"tidegate-cli-$version/Cargo.toml"
 cargo fetch --quiet --manifest-path "tidegate-cli-$version/Cargo.toml"

@@ -25,7 +25,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 LIST = ROOT / "tests" / "simulation" / "mutants.toml"
 COPY = ROOT / "target" / "mutant"
-SOURCE = COPY / "shared" / "src"
+# A mutant's file is named from the `src` of one of these, after the crate's key and a colon. Most
+# are the runtime's, which needs no key.
+CRATES = {"": COPY / "shared" / "runtime", "cli": COPY / "infra" / "cli"}
 # A run stops at its first broken promise, so only a survivor pays for all of these.
 SCHEDULES = os.environ.get("SCHEDULES", "20000")
 # As rustfmt lays it out. One that returns `impl` is left out, since its versions need one type.
@@ -55,7 +57,8 @@ def mutated(mutant: Mutant) -> Files:
     """White space in an edit's old text matches any, so reformatting does no harm."""
     files: Files = {}
     for edit in mutant.edits:
-        path = SOURCE / edit["file"]
+        crate, _, file = edit["file"].rpartition(":")
+        path = CRATES[crate] / "src" / file
         pattern = r"\s*".join(map(re.escape, edit["old"].split()))
         around = re.split(pattern, files.get(path) or path.read_text())
         if (count := len(around) - 1) != 1:
@@ -85,8 +88,8 @@ def combined(mutants: dict[str, Files]) -> Files:
         arms = "".join(f'"{name}" => {{{it}}}' for name, it in versions.items() if it != original)
         return f"match crate::MUTANT.as_str() {{{arms} _ => {{{original}}}}}" if arms else original
 
-    library = SOURCE / "lib.rs"
-    files = {library: f"#![allow(warnings)]\n{library.read_text()}{SWITCH}"}
+    roots = [crate / "src" / "lib.rs" for crate in CRATES.values()]
+    files = {root: f"#![allow(warnings)]\n{root.read_text()}{SWITCH}" for root in roots}
     for path in set().union(*mutants.values()):
         text = path.read_text()
         versions = {name: bodies(it[path]) for name, it in mutants.items() if path in it}
@@ -104,8 +107,9 @@ def build_simulation(files: Files) -> str:
         path.write_text(text)
     # Cargo knows a built library by its features, and not by where its workspace is. Without one of
     # its own, the mutated library would take the place of the checkout's.
-    with (COPY / "shared" / "Cargo.toml").open("a") as manifest:
-        manifest.write('[features]\ndefault = ["mutants"]\nmutants = []\n')
+    for crate in CRATES.values():
+        with (crate / "Cargo.toml").open("a") as manifest:
+            manifest.write('[features]\ndefault = ["mutants"]\nmutants = []\n')
     command = ["cargo", "test", "--config", "profile.dev.debug=false", "--locked", "--workspace"]
     command += ["--test", "simulation", "--no-run", "--message-format", "json-render-diagnostics"]
     variables = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target")}

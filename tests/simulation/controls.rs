@@ -1,6 +1,6 @@
 //! That what an operator does takes effect.
 
-use tidegate::internal::ops::Plan;
+use tidegate_runtime::model::Plan;
 
 use crate::engine::{self, EVENTS};
 use crate::faults::{self, CallKind, Fault};

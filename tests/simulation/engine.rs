@@ -9,13 +9,13 @@ use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue as Sdk;
 use dynoxide::Database;
 use dynoxide::actions::delete_item::DeleteItemRequest;
-
 use dynoxide::actions::update_item::UpdateItemRequest;
 use dynoxide::errors::DynoxideError;
 use dynoxide::types::AttributeValue as Engine;
 use serde_json::{Value, json};
-use tidegate::internal::ports::{Item, Page, Start, Timestamp, Write, Written};
 use tidegate_cli::internal::tables;
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::{Item, Page, Start, Write, Written};
 
 use crate::promises::Leftover;
 

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tidegate::internal::ports::{Outgoing, Received, Timestamp};
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::{Outgoing, Received};
 
 const DEDUPLICATION: Duration = Duration::from_secs(300);
 /// From a receive, however often the hiding is extended.

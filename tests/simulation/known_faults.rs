@@ -5,8 +5,8 @@
 //! test lets one pass only by naming it.
 
 use tidegate::Adapter;
-use tidegate::internal::ops::parse_duration;
 use tidegate_cli::internal::Sample::{LinearPrompt, SlackMention};
+use tidegate_runtime::ports::parse::parse_duration;
 
 use crate::check_past;
 use crate::controls::long_pause;

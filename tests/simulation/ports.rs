@@ -6,9 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
-use tidegate::internal::ports::{
-    Backend, Batch, CallError, Clock, Consistency, Envelope, Item, Outgoing, Page, Queue, Queues,
-    Random, Received, SortedTable, Start, Table, Ticket, Timestamp, Write, Written,
+use tidegate_runtime::model::{Envelope, Ticket, Timestamp};
+use tidegate_runtime::ports::{
+    Backend, Batch, CallError, Clock, Consistency, Item, Outgoing, Page, Queue, Queues, Random,
+    Received, SortedTable, Start, Table, Write, Written,
 };
 use tidegate_tests::wire::step_of;
 

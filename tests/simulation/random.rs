@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tidegate::Adapter;
-use tidegate::internal::ops;
 use tidegate_cli::internal::Sample::{
     self, LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
     SlackMention, SlackMessage, SlackStop,
 };
+use tidegate_runtime::model::Plan as PlanTerms;
 
 use crate::faults::Plan;
 use crate::scenario::{
@@ -204,7 +204,7 @@ pub fn add_an_operator(scenario: &mut Scenario, span: Duration, random: &mut Rng
         "TENANT_LIMITS",
         pick(random, ["", "", "", "", "slack:T1=1", "slack:T1=3,linear:T1=1"]),
     );
-    let plan = ops::Plan {
+    let plan = PlanTerms {
         weight: Some(4),
         running: Some(random.u32(..3)),
         backlog: pick(random, [None, Some(1), Some(3)]),

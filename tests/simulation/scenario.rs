@@ -5,9 +5,10 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use tidegate::internal::ops::{self, Webhook};
 use tidegate::{Adapter, Tenant};
 use tidegate_cli::internal::{Draft, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::model::Plan as PlanTerms;
 use tidegate_tests::fixtures::deletion_of;
 
 use crate::faults::Plan;
@@ -43,7 +44,7 @@ pub struct Scenario {
     pub replays_at_last: bool,
 
     /// Tenants that are put on plans of their own before anything is sent.
-    pub plans: Vec<(Tenant, ops::Plan)>,
+    pub plans: Vec<(Tenant, PlanTerms)>,
     /// When the operator pauses the fleet, or with a tenant, that.
     pub pause: Option<(Option<Tenant>, Range<Duration>)>,
     /// When the operator sets the workers, and to how many.

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::known_faults;
 use crate::scenario::Scenario;
-use crate::{check_aloud, check_past};
+use crate::{check_aloud, check_past, known_faults};
 
 pub fn variable(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

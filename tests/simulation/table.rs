@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use tidegate::internal::ops::Plan;
+use tidegate_runtime::model::Plan;
 
 use crate::scenario::{Behaviour, Downtime, Scenario, ms};
 use crate::traffic::{Traffic, seconds};

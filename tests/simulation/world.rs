@@ -9,7 +9,8 @@ use std::time::Duration;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
-use tidegate::internal::ports::{Envelope, EventId, Queue, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Ticket, Timestamp};
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::logs::Logs;
 
 use crate::faults::{CallKind, Fault, Plan};

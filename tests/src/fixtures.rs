@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use tidegate::Adapter;
-use tidegate::internal::local::Settings;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::{Delivery, Secrets, Summary, Timestamp, verify};
 use tidegate_cli::internal::{Draft, Sample};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::config::Settings;
+use tidegate_runtime::model::{Summary, Timestamp};
+use tidegate_runtime::platform::{Delivery, Secrets, verify};
 
 /// A path from the workspace's root.
 pub fn path(relative: &str) -> PathBuf {

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::sync::Once;
 
 use serde_json::Value;
-use tidegate::internal::local::json_lines;
 use tidegate_cli::internal::LogBuffer;
+use tidegate_runtime::telemetry::json_lines;
 
 use crate::Journal;
 

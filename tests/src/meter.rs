@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::Value;
-use tidegate::internal::ports::{Transport, TransportError};
+use tidegate_runtime::ports::{Transport, TransportError};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {

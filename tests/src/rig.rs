@@ -8,15 +8,18 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
 use tidegate::Bot;
-use tidegate::internal::local::{
-    Dispatcher, Disposition, Ingress, Settings as Checked, Sweep, Sweeper, Transports, Worker,
-};
-use tidegate::internal::ops::{Change, Deployment, Webhook};
-use tidegate::internal::ports::{
-    Backend, Clock, Envelope, Queue, Received, Scope, Shard, Summary, SystemClock, Timestamp,
-    Transport,
-};
+use tidegate_cli::ops::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
+use tidegate_runtime::config::Settings as Checked;
+use tidegate_runtime::dispatch::Dispatcher;
+use tidegate_runtime::ingress::Ingress;
+use tidegate_runtime::model::{Envelope, Summary, Sweep, Timestamp};
+use tidegate_runtime::ports::{
+    Backend, Clock, Queue, Received, SystemClock, Transport, Transports,
+};
+use tidegate_runtime::store::{Change, Scope, Shard};
+use tidegate_runtime::sweeper::Sweeper;
+use tidegate_runtime::worker::{Disposition, Worker};
 
 use crate::fixtures::summary_under;
 use crate::logs::Logs;

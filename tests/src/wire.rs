@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
-use tidegate::internal::ports::Transport;
 use tidegate_cli::internal::{Fault, Faulty};
+use tidegate_runtime::ports::Transport;
 
 use crate::Journal;
 

@@ -11,9 +11,10 @@ use aws_sdk_cloudwatchlogs::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_cloudwatchlogs::error::BoxError;
 use aws_sdk_cloudwatchlogs::types::FilteredLogEvent;
 use aws_sdk_cloudwatchlogs::{Client, config};
-use tidegate::internal::ops::{Deployment, Hosting, LogEntry, LogGroup, LogPage};
-use tidegate::internal::ports::{CallError, Clock, SystemClock, Timestamp};
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::{CallError, Clock, SystemClock};
 
+use crate::ops::{Deployment, Hosting, LogEntry, LogGroup, LogPage};
 use crate::output::{age, tell};
 
 pub const ENDPOINT_VARIABLE: &str = "AWS_ENDPOINT_URL_CLOUDWATCH_LOGS";

@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use aws_config::SdkConfig;
 use aws_sdk_cloudformation::types::Stack;
-use tidegate::internal::local::{Aws, Transports, Variables};
-use tidegate::internal::ops::{Client, Deployment, Hosting, OperationError};
-use tidegate::internal::ports::{CallError, causes};
+use tidegate_runtime::aws::Aws;
+use tidegate_runtime::ports::{CallError, Transports, Variables, causes};
 
 use crate::cloudwatch::with_logs;
 use crate::local::gateway::DESCRIPTION_PATH;
+use crate::ops::{Client, Deployment, Hosting, OperationError};
 use crate::output::{plain, tell};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);

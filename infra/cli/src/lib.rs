@@ -8,6 +8,7 @@ mod discovery;
 mod interrupts;
 mod load;
 mod local;
+pub mod ops;
 mod output;
 mod samples;
 mod token;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
-use tidegate::internal::ops::{Deployment, Webhook};
 
+use crate::ops::{Deployment, Webhook};
 use crate::output::progress;
 use crate::samples::{Draft, Sample};
 

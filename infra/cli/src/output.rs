@@ -8,7 +8,9 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tidegate::internal::ops::{Admission, Caveat, Deployment, Hosting, RateUse, brief_duration};
+use tidegate_runtime::model::Admission;
+
+use crate::ops::{Caveat, Deployment, Hosting, RateUse, brief_duration};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Format {

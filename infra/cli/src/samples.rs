@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use tidegate::Adapter;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::Timestamp;
+use tidegate_runtime::model::Timestamp;
+
+use crate::ops::Webhook;
 
 const APP: &str = "A0TIDEGATE";
 const BOT_USER: &str = "U0TIDEGATE";

@@ -1,6 +1,6 @@
 //! Tokens that cannot be guessed.
 
-use tidegate::internal::ports::{Random, SystemRandom};
+use tidegate_runtime::ports::{Random, SystemRandom};
 
 /// 32 hex digits, which is also the shortest version id that Secrets Manager takes.
 pub fn random_token() -> String {

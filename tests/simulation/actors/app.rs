@@ -12,10 +12,11 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::{FutureExt, pending, ready};
 use http::{Request, Response};
 use serde_json::{Value, json};
-use tidegate::internal::local::Settings;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::{PendingBody, Summary, Timestamp, Transport, TransportError};
 use tidegate::{Adapter, Answer, Event, Failure, Handler};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::config::Settings;
+use tidegate_runtime::model::{Summary, Timestamp};
+use tidegate_runtime::ports::{PendingBody, Transport, TransportError};
 use tidegate_tests::fixtures::summary_under;
 
 use super::listeners::Listeners;

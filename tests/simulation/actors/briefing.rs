@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use tidegate::internal::local::Settings;
-use tidegate::internal::ops::{Admission, parse_duration};
+use tidegate_runtime::config::Settings;
+use tidegate_runtime::model::Admission;
+use tidegate_runtime::ports::parse::parse_duration;
 
 use crate::promises::{Configured, Control, Promises};
 use crate::scenario::{Place, Scenario};

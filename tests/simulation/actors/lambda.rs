@@ -7,11 +7,12 @@ use futures::channel::mpsc;
 use futures::future::{FutureExt, pending};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tidegate::Bot;
-use tidegate::internal::local::{
-    Aws, Dispatcher, Disposition, Sweeper, Transports, Variables, Worker,
-};
-use tidegate::internal::ops::Limits;
-use tidegate::internal::ports::{Backend, Envelope, Queue, Received, Ticket};
+use tidegate_runtime::aws::Aws;
+use tidegate_runtime::dispatch::Dispatcher;
+use tidegate_runtime::model::{Envelope, Limits, Ticket};
+use tidegate_runtime::ports::{Backend, Queue, Received, Transports, Variables};
+use tidegate_runtime::sweeper::Sweeper;
+use tidegate_runtime::worker::{Disposition, Worker};
 
 use super::Stage;
 use crate::faults::{CallKind, Fault};

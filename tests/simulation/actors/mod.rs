@@ -21,10 +21,13 @@ use futures::executor::LocalPool;
 use futures::future::{join, join_all, join3, select};
 use futures::task::LocalSpawnExt;
 use reporter::RemoteRun;
-use tidegate::internal::local::{Ingress, Purpose, Settings, Sweeper, Variables, Worker};
-use tidegate::internal::ports::{
-    Backend, Envelope, EventId, Queue, SHARD_SLOTS, Scope, Ticket, Write, Written,
-};
+use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::ingress::Ingress;
+use tidegate_runtime::model::{Envelope, EventId, Ticket};
+use tidegate_runtime::ports::{Backend, Queue, Variables, Write, Written};
+use tidegate_runtime::store::{SHARD_SLOTS, Scope};
+use tidegate_runtime::sweeper::Sweeper;
+use tidegate_runtime::worker::Worker;
 
 use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
 use crate::known_faults::KnownFault;

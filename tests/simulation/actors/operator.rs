@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use futures::future::{join, join5};
-use tidegate::internal::ops::{Admission, Change, PlanName};
-use tidegate::internal::ports::{DeadLetters, rules};
+use tidegate_cli::ops::dead_letters::DeadLetters;
+use tidegate_runtime::model::{Admission, PlanName};
+use tidegate_runtime::store::{Change, rules};
 
 use super::briefing::limit;
 use super::{Stage, parse};

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use futures::future::join_all;
 use http::Response;
 use tidegate::Adapter;
-use tidegate::internal::ops::Webhook;
-use tidegate::internal::ports::{Secrets, Shape, Summary};
+use tidegate_cli::ops::Webhook;
+use tidegate_runtime::model::{Shape, Summary};
+use tidegate_runtime::platform::Secrets;
 use tidegate_tests::fixtures::summary_under;
 
 use super::Stage;

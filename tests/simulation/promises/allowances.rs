@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use Cause::{App, Crash, FailedCall, Listener, Poller, Redrive};
-use tidegate::internal::ports::{EventId, Ticket, Timestamp};
+use tidegate_runtime::model::{EventId, Ticket, Timestamp};
 
 use super::{Caller, Configured, Promises};
 

@@ -1,6 +1,7 @@
 //! What the gate may admit and refuse, and what its answers commit it to.
 
-use tidegate::internal::ports::{Envelope, EventId, Queue, Summary, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Summary, Ticket, Timestamp};
+use tidegate_runtime::ports::Queue;
 
 use super::allowances::UNCONFIRMED;
 use super::{Caller, Control, Promises, Queued, is_mention, short};

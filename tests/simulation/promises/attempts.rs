@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tidegate::internal::ports::{Envelope, Timestamp};
+use tidegate_runtime::model::{Envelope, Timestamp};
 
 use super::allowances::{DIED_BEFORE_THE_HANDLER, OWN_TROUBLE, REFUSED_STOP, SPENT_ATTEMPT};
 use super::{Caller, Miss, Promises, Subject};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tidegate::Tenant;
-use tidegate::internal::ports::{Envelope, EventId, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Timestamp};
 
 use super::allowances::MISCOUNTED;
 use super::{CLOCK_SKEW, Promises, Subject};

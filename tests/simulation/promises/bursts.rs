@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tidegate::internal::ports::{Envelope, EventId, Strategy, Summary};
+use tidegate_runtime::model::{Envelope, EventId, Strategy, Summary};
 
 use super::{Promises, Run, is_mention};
 

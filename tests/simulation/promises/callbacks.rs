@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::Timestamp;
+use tidegate_runtime::model::Timestamp;
 
 use super::allowances::{MISSED_WITHDRAWAL, UNCONFIRMED};
 use super::{CLOCK_SKEW, Caller, Promises, Run, short};

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tidegate::Tenant;
-use tidegate::internal::ports::Timestamp;
+use tidegate_runtime::model::Timestamp;
 
 use super::allowances::{SLOW_INVOCATION, STALE_OVERRIDES};
 use super::{Caller, Promises, Subject};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::{Envelope, EventId, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Ticket, Timestamp};
 
 use super::allowances::DELAY;
 use super::{CLOCK_SKEW, Configured, Miss, Promises, Subject, is_notice};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tidegate::internal::ports::{Envelope, EventId, Role, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Role, Ticket, Timestamp};
 
 use super::allowances::{DELAY, UNLOGGED_END};
 use super::{CLOCK_SKEW, Caller, History, Promises, Subject, is_mention};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tidegate::Tenant;
-use tidegate::internal::ports::{Queue, Ticket, Timestamp};
+use tidegate_runtime::model::{Ticket, Timestamp};
+use tidegate_runtime::ports::Queue;
 
 use super::progress::LONGEST_IDLE;
 use super::{Control, Promises, Queued, Subject};

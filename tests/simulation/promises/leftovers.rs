@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::{EventId, Item, Timestamp};
+use tidegate_runtime::model::{EventId, Timestamp};
+use tidegate_runtime::ports::Item;
 
 use super::allowances::TEXT_LEFT;
 use super::notices::TEXT;

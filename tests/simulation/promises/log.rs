@@ -1,7 +1,7 @@
 //! What the checker learns from the log. It reads only what `docs/operations.md` describes.
 
 use serde_json::Value;
-use tidegate::internal::ports::{EventId, Ticket, Timestamp};
+use tidegate_runtime::model::{EventId, Ticket, Timestamp};
 
 use super::{Caller, Promises};
 

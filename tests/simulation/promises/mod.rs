@@ -42,8 +42,9 @@ pub use callbacks::{Heard, Reporting};
 pub use controls::Control;
 pub use leftovers::Leftover;
 pub use runs::{Miss, Run, Stored};
-use tidegate::internal::ports::{Envelope, EventId, Queue, Strategy, Summary, Ticket, Timestamp};
 use tidegate::{Adapter, Tenant};
+use tidegate_runtime::model::{Envelope, EventId, Strategy, Summary, Ticket, Timestamp};
+use tidegate_runtime::ports::Queue;
 
 /// As the docs state it. Taken from the library, it would change with a mutant.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use tidegate::internal::ports::{EventId, Summary, Timestamp};
+use tidegate_runtime::model::{EventId, Summary, Timestamp};
 
 use super::allowances::{HOURGLASS_LEFT, TOLD_TWICE};
 use super::{CLOCK_SKEW, Caller, Promises, Subject, timestamp_in};

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tidegate::Tenant;
-use tidegate::internal::ports::{Queue, Timestamp};
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::Queue;
 
 use super::allowances::DELAY;
 use super::{Control, Promises, Queued, Subject};

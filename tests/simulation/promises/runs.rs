@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use tidegate::internal::ports::{
-    ConversationId, Envelope, Queue, Strategy, Summary, Ticket, Timestamp,
-};
+use tidegate_runtime::model::{ConversationId, Envelope, Strategy, Summary, Ticket, Timestamp};
+use tidegate_runtime::ports::Queue;
 
 use super::allowances::{UNRECORDED_SUCCESS, UNREPORTED_SUCCESS};
 use super::{

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use tidegate::internal::ports::{Envelope, EventId, Item, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Ticket, Timestamp};
+use tidegate_runtime::ports::Item;
 
 use super::allowances::{
     FAILED_SWEEP, ISSUER_DIED, LARGER_LIMIT, MESSAGE_TAKEN, SLOT_LEFT, UNCOUNTED_EXCESS,

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tidegate::internal::ports::{
-    Envelope, PlatformTime, Role, Strategy, Summary, Ticket, Timestamp,
-};
+use tidegate_runtime::model::{Envelope, PlatformTime, Role, Strategy, Summary, Ticket, Timestamp};
 
 use super::allowances::{DELAY, MISSED_WITHDRAWAL, NOT_DROPPED};
 use super::{CLOCK_SKEW, Caller, Promises, Queued, Run, Subject, timestamp_in};

@@ -4,10 +4,10 @@ use std::fmt;
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate::internal::ops::Deployment;
 
 use crate::console::Server;
 use crate::interrupts::Interrupts;
+use crate::ops::Deployment;
 use crate::output::{Format, tell};
 
 #[derive(clap::Args)]

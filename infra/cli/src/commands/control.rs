@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate::internal::ops::{Change, Changed, Deployment, Limits, LimitsInForce};
-use tidegate::internal::ports::causes;
+use tidegate_runtime::model::Limits;
+use tidegate_runtime::ports::causes;
+use tidegate_runtime::store::Change;
 
+use crate::ops::{Changed, Deployment, LimitsInForce};
 use crate::output::{Format, admission_words, age, caveat_words, table, tell};
 
 #[derive(clap::Subcommand)]

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, bail};
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::local::{Variables, install_with, profiles};
-use tidegate::internal::ports::Queue;
+use tidegate_runtime::platform::profiles;
+use tidegate_runtime::ports::{Queue, Variables};
+use tidegate_runtime::telemetry::install_with;
 
 use super::DEFAULT_PORT;
 use crate::interrupts::Interrupts;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tidegate::Tenant;
-use tidegate::internal::ops::{Deployment, EventFeed, EventFilter, EventRow, parse_duration};
-use tidegate::internal::ports::causes;
+use tidegate_runtime::ports::causes;
+use tidegate_runtime::ports::parse::parse_duration;
 
+use crate::ops::{Deployment, EventFeed, EventFilter, EventRow};
 use crate::output::{Format, age, milliseconds, plain, say, spinner, tell};
 
 #[derive(clap::Args)]

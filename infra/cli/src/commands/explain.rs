@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
-use tidegate::internal::ops::{
-    Deployment, EventHistory, EventQuery, Explanation, LetterSummary, RateUse, parse_duration,
-};
+use tidegate_runtime::ports::parse::parse_duration;
 
 use super::dlq;
+use crate::ops::dead_letters::LetterSummary;
+use crate::ops::{Deployment, EventHistory, EventQuery, Explanation, RateUse};
 use crate::output::{Format, age, log_query, plain, rate_use, spinner};
 
 const NO_RECORD: &str = "It may have:

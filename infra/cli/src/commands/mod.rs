@@ -19,12 +19,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
-use tidegate::internal::local::Variables;
-use tidegate::internal::ops::{Admission, Change, Deployment};
 use tidegate::{Bot, Tenant};
+use tidegate_runtime::model::Admission;
+use tidegate_runtime::ports::Variables;
+use tidegate_runtime::store::Change;
 
 use crate::discovery::{self, CloudFormation, Found};
 use crate::load::Load;
+use crate::ops::Deployment;
 use crate::output::{Format, tell};
 use crate::{Stack, StackBuilder};
 

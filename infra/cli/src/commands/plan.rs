@@ -9,12 +9,11 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate::internal::ops::{
-    Assigned, Change, Deployment, Limits, MAX_LIST_BYTES, Plan, PlanInForce, PlanName, Rate,
-    read_tenant_list,
-};
+use tidegate_runtime::model::{Limits, Plan, PlanName, Rate};
+use tidegate_runtime::store::Change;
 
 use super::control::{announce, tell_of_moved_rules};
+use crate::ops::{Assigned, Deployment, MAX_LIST_BYTES, PlanInForce, read_tenant_list};
 use crate::output::{Format, progress, table};
 
 #[derive(clap::Subcommand)]

@@ -7,11 +7,11 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::local::Variables;
-use tidegate::internal::ops::{Deployment, Webhook};
-use tidegate::internal::ports::EventId;
+use tidegate_runtime::model::EventId;
+use tidegate_runtime::ports::Variables;
 
 use crate::local::stand_in;
+use crate::ops::{Deployment, Webhook};
 use crate::output::{Format, plain};
 use crate::samples::{Draft, Sample};
 

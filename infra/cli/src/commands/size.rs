@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate::internal::ops::{Deployment, Peaks, Sizing, parse_duration};
+use tidegate_runtime::ports::parse::parse_duration;
 
+use crate::ops::{Deployment, Peaks, Sizing};
 use crate::output::{Format, milliseconds, spinner, table};
 
 /// With fewer, one slow run or one burst decides everything.

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate::internal::ops::{
-    Activity, Deployment, Dispatch, Limits, Recent, RecentReader, Status, Tally, Traffic,
-};
-use tidegate::internal::ports::causes;
+use tidegate_runtime::config::Dispatch;
+use tidegate_runtime::model::Limits;
+use tidegate_runtime::ports::causes;
 
+use crate::ops::{Activity, Deployment, Recent, RecentReader, Status, Tally, Traffic};
 use crate::output::{
     Format, admission_words, age, log_query, milliseconds, plain, rate_use, say, table, tell,
 };

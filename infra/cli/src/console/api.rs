@@ -10,10 +10,10 @@ use axum::{Json, Router};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tidegate::internal::ops::{EventFilter, EventList, Explanation, OperationError};
-use tidegate::internal::ports::causes;
+use tidegate_runtime::ports::causes;
 
 use super::{Console, changes, letters, overview, tenants};
+use crate::ops::{EventFilter, EventList, Explanation, OperationError};
 
 const ROWS_IN_THE_FEED: usize = 100;
 /// How far back a search of the logs goes.

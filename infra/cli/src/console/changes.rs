@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use tidegate::Tenant;
-use tidegate::internal::ops::Change;
+use tidegate_runtime::store::Change;
 
 use super::api::{Answer, Problem, Shared};
 use crate::output::caveat_words;

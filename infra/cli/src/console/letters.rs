@@ -9,15 +9,17 @@ use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use tidegate::internal::ops::{
-    Action, Deployment, Letter, LetterSummary, Observer, PassReport, Progress, Selection,
-};
-use tidegate::internal::ports::{Timestamp, causes};
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::causes;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Answer, Problem, Shared};
 use crate::commands::dlq::{NOT_SEEN, advice};
+use crate::ops::Deployment;
+use crate::ops::dead_letters::{
+    Action, Letter, LetterSummary, Observer, PassReport, Progress, Selection,
+};
 
 const LETTERS_KEPT: usize = 10_000;
 /// How long a replay waits for a slot before it leaves the rest.

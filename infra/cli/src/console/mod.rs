@@ -19,9 +19,10 @@ use axum::middleware::from_fn_with_state;
 use guard::Guard;
 use letters::Letters;
 use monitor::Monitor;
-use tidegate::internal::ops::Deployment;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+
+use crate::ops::Deployment;
 
 pub struct Server {
     listener: TcpListener,

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
-use tidegate::internal::ops::{
-    Admission, Assignments, Deployment, OperationError, Recent, RecentReader, Status, Tally,
-};
-use tidegate::internal::ports::{Queue, Timestamp, causes};
+use tidegate_runtime::model::{Admission, Timestamp};
+use tidegate_runtime::ports::{Queue, causes};
+
+use crate::ops::{Assignments, Deployment, OperationError, Recent, RecentReader, Status, Tally};
 
 pub const HISTORY: Duration = Duration::from_secs(15 * 60);
 /// Reading these takes a scan, and few change from outside the console.

@@ -6,12 +6,12 @@ use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tidegate::internal::ops::{EventFilter, Recent, Status, Tally};
-use tidegate::internal::ports::Timestamp;
+use tidegate_runtime::model::Timestamp;
 
 use super::Console;
 use super::api::Shared;
 use super::monitor::{HISTORY, Sample, Seen};
+use crate::ops::{EventFilter, Recent, Status, Tally};
 
 const SHORTEST_CHART: Duration = Duration::from_secs(60);
 const BUCKETS: u64 = 60;

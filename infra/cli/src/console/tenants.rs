@@ -5,11 +5,11 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
-use tidegate::internal::ops::{Status, TenantRow};
 
 use super::Console;
 use super::api::Shared;
 use super::overview::Span;
+use crate::ops::{Status, TenantRow};
 
 const MOST_ROWS: usize = 200;
 

@@ -8,12 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tidegate::Bot;
-use tidegate::internal::local::{
-    Aws, Dispatcher, Ingress, Purpose, Settings, Sweeper, Transports, Variables, Worker, profiles,
-    step_failed,
-};
-use tidegate::internal::ops::{Deployment, Hosting};
-use tidegate::internal::ports::{Backend, Queue, Transport};
+use tidegate_runtime::aws::Aws;
+use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::dispatch::Dispatcher;
+use tidegate_runtime::ingress::Ingress;
+use tidegate_runtime::platform::profiles;
+use tidegate_runtime::ports::{Backend, Queue, Transport, Transports, Variables};
+use tidegate_runtime::sweeper::Sweeper;
+use tidegate_runtime::telemetry::step_failed;
+use tidegate_runtime::worker::Worker;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
@@ -24,6 +27,7 @@ use super::poller::Poller;
 use super::stand_in::{self, ReplyViewer};
 use super::{Stack, gateway, retention};
 use crate::cloudwatch::with_logs;
+use crate::ops::{Deployment, Hosting};
 use crate::token::random_token;
 
 type Interposer = Box<dyn FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Send>;

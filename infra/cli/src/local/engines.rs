@@ -17,8 +17,8 @@ use rustack_sqs_core::config::SqsConfig;
 use rustack_sqs_core::provider::RustackSqs;
 use rustack_sqs_http::service::{SqsHttpConfig, SqsHttpService};
 use serde_json::json;
-use tidegate::internal::local::{Aws, Transports, Variables};
-use tidegate::internal::ports::{Item, Queue};
+use tidegate_runtime::aws::Aws;
+use tidegate_runtime::ports::{Item, Queue, Transports, Variables};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 

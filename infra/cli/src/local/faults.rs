@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use serde_json::json;
-use tidegate::internal::ports::{Transport, TransportError};
+use tidegate_runtime::ports::{Transport, TransportError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use http::StatusCode;
-use tidegate::internal::local::Ingress;
+use tidegate_runtime::ingress::Ingress;
 use tokio_util::task::TaskTracker;
 
 /// Where `--local` finds the stack's variables, as `--stack` finds them in CloudFormation.

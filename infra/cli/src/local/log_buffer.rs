@@ -10,7 +10,8 @@ use bytes::Bytes;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tidegate::internal::ports::{Clock, SystemClock, Timestamp};
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::{Clock, SystemClock};
 
 /// About 20,000 events.
 const BYTES_KEPT: usize = 32 << 20;

@@ -18,12 +18,13 @@ pub use builder::StackBuilder;
 use bytes::Bytes;
 use engines::Engines;
 use futures::future::try_join_all;
-use tidegate::internal::local::Ingress;
-use tidegate::internal::ops::{Deployment, Webhook};
-use tidegate::internal::ports::Queue;
 use tidegate::{Adapter, Bot};
+use tidegate_runtime::ingress::Ingress;
+use tidegate_runtime::ports::Queue;
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
+
+use crate::ops::{Deployment, Webhook};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 

@@ -23,7 +23,7 @@ use rustack_sqs_model::output::{GetQueueAttributesOutput, ReceiveMessageOutput};
 use rustack_sqs_model::types::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tidegate::internal::ports::Queue;
+use tidegate_runtime::ports::Queue;
 use tokio::sync::Mutex;
 
 /// SQS's longest and its default, in seconds.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use tidegate::internal::local::{Disposition, Settings, Worker, step_failed};
-use tidegate::internal::ops::Limits;
-use tidegate::internal::ports::{Backend, Queue, Received};
+use tidegate_runtime::config::Settings;
+use tidegate_runtime::model::Limits;
+use tidegate_runtime::ports::{Backend, Queue, Received};
+use tidegate_runtime::telemetry::step_failed;
+use tidegate_runtime::worker::{Disposition, Worker};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 

@@ -9,8 +9,9 @@ use dynoxide::Database;
 use dynoxide::actions::delete_item::DeleteItemRequest;
 use dynoxide::actions::scan::ScanRequest;
 use dynoxide::types::AttributeValue;
-use tidegate::internal::ops::Deployment;
-use tidegate::internal::ports::{Item, Queue};
+use tidegate_runtime::ports::{Item, Queue};
+
+use crate::ops::Deployment;
 
 /// Of dead letters, and of each kind of record. The log buffer reaches about as far back.
 const KEPT: usize = 20_000;

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate::internal::local::{Variables, profiles};
+use tidegate_runtime::platform::profiles;
+use tidegate_runtime::ports::Variables;
 
 const PATH: &str = "/_tidegate/stand-in";
 

@@ -1,7 +1,8 @@
 //! What CloudWatch Logs does and no emulator will: empty pages, throttling, late lines, no end.
 
 use serde_json::{Value, json};
-use tidegate::internal::ports::{Clock, SystemClock, Timestamp};
+use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::ports::{Clock, SystemClock};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::rig::Rig;
 

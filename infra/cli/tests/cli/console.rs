@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::ports::Queue;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::process::Process;
 use tidegate_tests::rig::Rig;

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tidegate::Failure;
-use tidegate::internal::ports::{Envelope, Outgoing, Queue};
+use tidegate_runtime::model::Envelope;
+use tidegate_runtime::ports::{Outgoing, Queue};
 use tidegate_tests::fixtures::{in_thread, mention};
 use tidegate_tests::port_of;
 use tidegate_tests::rig::Rig;

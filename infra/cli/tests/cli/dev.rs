@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use tidegate::internal::ops::Client;
+use tidegate_cli::ops::Client;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::{mention, path};
 use tidegate_tests::port_of;

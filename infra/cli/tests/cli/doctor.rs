@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tidegate::Bot;
-use tidegate::internal::ports::Queue;
 use tidegate_cli::internal::Fault;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;

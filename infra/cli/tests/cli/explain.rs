@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate::internal::ports::{Outgoing, Queue};
+use tidegate_runtime::ports::{Outgoing, Queue};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention, path};

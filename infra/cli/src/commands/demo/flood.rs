@@ -10,12 +10,12 @@ use futures::future::try_join_all;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::Value;
-use tidegate::internal::local::json_lines;
-use tidegate::internal::ops::Webhook;
 use tidegate::{Adapter, Bot, Event, Failure};
+use tidegate_runtime::telemetry::json_lines;
 use tokio::time::sleep;
 
 use crate::Stack;
+use crate::ops::Webhook;
 use crate::output::{progress, table};
 use crate::samples::{Draft, Sample};
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tidegate::internal::local::json_lines;
-use tidegate::internal::ops::{Change, Plan, PlanName};
 use tidegate::{Bot, Event, Failure};
+use tidegate_runtime::model::{Plan, PlanName};
+use tidegate_runtime::store::Change;
+use tidegate_runtime::telemetry::json_lines;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::flood::deliver_with_retries;

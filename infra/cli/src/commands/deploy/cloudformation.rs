@@ -11,7 +11,7 @@ use aws_sdk_cloudformation::types::{
     self, Capability, ChangeAction, ChangeSetStatus, ChangeSetType, Parameter, Replacement,
     ResourceChange, StackStatus,
 };
-use tidegate::internal::ports::{CallError, Clock, SystemClock};
+use tidegate_runtime::ports::{CallError, Clock, SystemClock};
 
 use crate::discovery::{outputs_of, parameters_of};
 use crate::output::{plain, spinner};

@@ -12,8 +12,7 @@ use aws_sigv4::http_request::{
 };
 use aws_sigv4::sign::v4::SigningParams;
 use http::Request;
-use tidegate::internal::local::{Transports, Variables};
-use tidegate::internal::ports::{Clock, SystemClock};
+use tidegate_runtime::ports::{Clock, SystemClock, Transports, Variables};
 
 use super::bundle::{Bundle, File};
 use super::cloudformation::{Parameters, Stack};

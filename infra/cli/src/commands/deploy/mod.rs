@@ -16,11 +16,13 @@ use cloudformation::{Parameters, Stack};
 use questions::Asker;
 use secret::Secret;
 use serde::Serialize;
-use tidegate::internal::local::{Aws, Variables};
-use tidegate::internal::ops::{Check, Deployment, Finding};
+use tidegate_runtime::aws::Aws;
+use tidegate_runtime::model::Finding;
+use tidegate_runtime::ports::Variables;
 
 use super::{StackChoice, doctor};
 use crate::discovery;
+use crate::ops::{Check, Deployment};
 use crate::output::{Format, spinner, tell};
 
 /// Each waits 25 s for a worker.

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, stderr, stdin};
 
 use anyhow::{Result, ensure};
 use dialoguer::{Confirm, Input, Password};
-use tidegate::internal::local::{VariableNames, profiles};
+use tidegate_runtime::platform::{VariableNames, profiles};
 
 use super::cloudformation::{Parameters, Stack};
 use super::secret::Secret;

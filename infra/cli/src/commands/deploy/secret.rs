@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, bail};
-use tidegate::internal::local::{Aws, StoredSecrets, Variables, secret_variables};
-use tidegate::internal::ports::CallError;
+use tidegate_runtime::aws::{Aws, StoredSecrets};
+use tidegate_runtime::config::secret_variables;
+use tidegate_runtime::ports::{CallError, Variables};
 
 use crate::output::plain;
 use crate::token::random_token;

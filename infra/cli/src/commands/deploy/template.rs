@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_norway::Value;
-use tidegate::internal::local::{Purpose, Settings, Variables};
-use tidegate::internal::ops::nearest;
+use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::ports::Variables;
+use tidegate_runtime::ports::spelling::nearest;
 
 use super::cloudformation::Parameters;
 use super::questions::platforms;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tidegate::Tenant;
-use tidegate::internal::ops::{Selection, parse_duration};
+use tidegate_runtime::ports::parse::parse_duration;
+
+use crate::ops::dead_letters::Selection;
 
 /// A letter must match every kind of filter that is given.
 #[derive(clap::Args)]

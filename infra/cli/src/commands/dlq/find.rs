@@ -3,12 +3,11 @@
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use tidegate::internal::ops::{
-    Action, Deployment, Letter, LetterSummary, Observer, Progress, Selection,
-};
 use tokio_util::sync::CancellationToken;
 
 use crate::interrupts::Interrupts;
+use crate::ops::Deployment;
+use crate::ops::dead_letters::{Action, Letter, LetterSummary, Observer, Progress, Selection};
 
 struct Finder {
     found: Mutex<Vec<LetterSummary>>,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate::internal::ops::{Letter, LetterSummary};
 
+use crate::ops::dead_letters::{Letter, LetterSummary};
 use crate::output::{Format, age, plain, say, table};
 
 const ROWS_PER_TABLE: usize = 100;

@@ -14,10 +14,11 @@ use filters::Filters;
 pub use find::find;
 use serde::Serialize;
 use terminal::{Terminal, View};
-use tidegate::internal::ops::{
-    Action, Deployment, Obstacle, PassReport, Refusal, Selection, parse_duration,
-};
+use tidegate_runtime::model::Refusal;
+use tidegate_runtime::ports::parse::parse_duration;
 
+use crate::ops::Deployment;
+use crate::ops::dead_letters::{Action, Obstacle, PassReport, Selection};
 use crate::output::{Format, plain, tell};
 
 pub const NOT_SEEN: &str =

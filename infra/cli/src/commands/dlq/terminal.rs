@@ -4,11 +4,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use tidegate::internal::ops::{Letter, LetterSummary, Observer, Progress};
 use tokio_util::sync::CancellationToken;
 
 use super::listing::Listing;
 use crate::interrupts::Interrupts;
+use crate::ops::dead_letters::{Letter, LetterSummary, Observer, Progress};
 use crate::output::{Format, progress};
 
 /// What is printed while the pass goes on.

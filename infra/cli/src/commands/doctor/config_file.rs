@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tidegate::internal::ops::{Finding, nearest};
-use tidegate::internal::ports::CallError;
+use tidegate_runtime::model::Finding;
+use tidegate_runtime::ports::CallError;
+use tidegate_runtime::ports::spelling::nearest;
 use toml::{Table, Value};
 
 use crate::discovery::CloudFormation;

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use tidegate::internal::local::Variables;
-use tidegate::internal::ops::{Check, Deployment, Finding, parse_duration};
+use tidegate_runtime::model::Finding;
+use tidegate_runtime::ports::Variables;
+use tidegate_runtime::ports::parse::parse_duration;
 
 use crate::discovery::CloudFormation;
+use crate::ops::{Check, Deployment};
 use crate::output::{Format, plain, table};
 
 #[derive(clap::Args)]

@@ -1,0 +1,84 @@
+//! Replays letters as the gate has room for them.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tidegate_runtime::model::{Refusal, Summary, Ticket};
+use tidegate_runtime::store::Scope;
+use tokio::time::Instant;
+
+use super::{DeadLetters, Letter, Observer, Obstacle};
+
+const PAUSE: Duration = Duration::from_millis(200);
+
+pub struct Replayer<'a> {
+    queue: &'a DeadLetters,
+    observer: &'a dyn Observer,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    last_admission: Option<Instant>,
+    /// Counters that stayed full, so that the pass need not wait again for each of their letters.
+    given_up_on: HashSet<Scope>,
+    /// The tickets of this pass's replays. One that dies again is not replayed again.
+    issued: HashSet<Ticket>,
+}
+
+impl<'a> Replayer<'a> {
+    pub fn new(queue: &'a DeadLetters, observer: &'a dyn Observer) -> Self {
+        Self { queue, observer, state: Mutex::default() }
+    }
+
+    pub fn has_replayed(&self, letter: &Letter) -> bool {
+        letter.envelope.as_ref().is_ok_and(|it| self.state().issued.contains(&it.ticket))
+    }
+
+    pub async fn replay(&self, letter: &Letter, wait: Duration) -> Result<(), Obstacle> {
+        let started = Instant::now();
+        loop {
+            let result = self.queue.replay(letter, |ticket| self.note_admission(ticket)).await;
+            let full = match (&result, &letter.envelope) {
+                (Err(Obstacle::Refused(refusal)), Ok(dead)) => frees_up(*refusal, &dead.event),
+                _ => None,
+            };
+            let Some(full) = full else { return result };
+            if self.gives_up_on(full, started, wait) {
+                return result;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    fn note_admission(&self, ticket: Ticket) {
+        let mut state = self.state();
+        state.issued.insert(ticket);
+        state.last_admission = Some(Instant::now());
+    }
+
+    fn gives_up_on(&self, full: Scope, started: Instant, wait: Duration) -> bool {
+        let mut state = self.state();
+        let last_progress = state.last_admission.map_or(started, |time| time.max(started));
+        if last_progress.elapsed() >= wait || self.observer.should_stop() {
+            state.given_up_on.insert(full.clone());
+        }
+        state.given_up_on.contains(&full)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The counter that is full, if waiting for it will help.
+fn frees_up(refusal: Refusal, event: &Summary) -> Option<Scope> {
+    use Refusal::*;
+    match refusal {
+        GlobalLimit => Some(Scope::Global),
+        TenantLimit | FairShare => Some(Scope::Tenant(event.tenant.clone())),
+        StopLimit | NoticeLimit | Closed | Blocked | ShuttingDown | StoreUnavailable
+        | QueueUnavailable | Unconfirmed => None,
+    }
+}

@@ -1,0 +1,98 @@
+//! What only a stack on AWS can get wrong.
+
+use anyhow::{Context, Result, ensure};
+use aws_sdk_sqs::types::QueueAttributeName::VisibilityTimeout;
+use tidegate_runtime::config::{PlatformSettings, secret_variables};
+use tidegate_runtime::model::{Finding, Limits, NoticeMode};
+use tidegate_runtime::ports::Queue;
+
+use crate::ops::Deployment;
+
+/// The sweeper, and enough ingress instances for about 200 deliveries a second.
+const OTHER_FUNCTIONS: u32 = 11;
+/// The sweeper and one ingress instance. A new account's quota of 10 has no room for many more.
+const LEAST_SPARE: i64 = 2;
+const ENVIRONMENT_BYTES: usize = 4096;
+
+/// The function and the queues can be changed behind the template's back.
+pub async fn worker_timeout(deployment: &Deployment, function: &str) -> Result<Finding> {
+    let (lambda, expected) =
+        (deployment.aws.lambda(), deployment.settings.worker_timeout.as_secs());
+    let read =
+        || async { Ok(lambda.get_function_configuration().function_name(function).send().await?) };
+    let actual = deployment
+        .backend
+        .retry_until(deployment.deadline(), read)
+        .await?
+        .timeout
+        .unwrap_or_default() as u64;
+    ensure!(
+        actual == expected,
+        "its timeout is {actual} s, and WORKER_TIMEOUT is {expected} s: set both with the WorkerTimeout parameter"
+    );
+    for queue in Queue::WORK {
+        let [visibility] = deployment.queue_numbers(queue, [VisibilityTimeout]).await?;
+        ensure!(
+            (actual..=2 * actual).contains(&visibility),
+            "the {queue} queue's visibility timeout is {visibility} s: set it to the worker's {actual} s"
+        );
+    }
+    Ok(Finding::Good("its timeout and the queues' visibility agree".into()))
+}
+
+pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
+    let lambda = deployment.aws.lambda();
+    let read = || async { Ok(lambda.get_account_settings().send().await?) };
+    let limits = deployment.backend.retry_until(deployment.deadline(), read).await?.account_limit;
+    let quota =
+        limits.map(|it| it.unreserved_concurrent_executions.unwrap_or(it.concurrent_executions));
+    let (quota, settings) = (quota.context("Lambda gave no quota")?, &deployment.settings);
+    // A worker waits for the function that it invokes, so each run then takes two.
+    let invokes = settings.platforms().any(PlatformSettings::targets_a_function);
+    let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
+    let (workers, for_stops) = (
+        2 * (settings.worker_invocations + (each - 1) * settings.limits.workers),
+        each * if settings.notices == NoticeMode::Forward {
+            Limits::STOP_QUEUE_WORKERS
+        } else {
+            Limits::STOPS
+        },
+    );
+    let detail = format!(
+        "{quota} unreserved, for {workers} {who} and {OTHER_FUNCTIONS} for the ingress and sweeper"
+    );
+    let parameter = if settings.is_fair() { "WorkerInvocations" } else { "WorkerConcurrency" };
+    let spare = i64::from(quota) - i64::from(workers);
+    ensure!(
+        spare >= LEAST_SPARE,
+        "{detail}: busy workers would throttle the ingress. Lower {parameter}, or ask AWS for more"
+    );
+    if spare < i64::from(OTHER_FUNCTIONS) {
+        return Ok(Finding::Warning(format!(
+            "{detail}: a burst may be throttled. Ask AWS for more"
+        )));
+    }
+    if spare < i64::from(OTHER_FUNCTIONS + for_stops) {
+        return Ok(Finding::Warning(format!(
+            "{detail}: many stops at once could take up to {for_stops} more, and throttle the ingress"
+        )));
+    }
+    Ok(Finding::Good(detail))
+}
+
+/// A deploy that passes Lambda's limit fails, and `TenantLimits` is what grows.
+pub fn environment(deployment: &Deployment) -> Finding {
+    let secrets = secret_variables();
+    let deployed = deployment.variables.iter().filter(|(name, _)| !secrets.contains(name));
+    // Lambda measures them as a JSON object.
+    let bytes: usize =
+        deployed.map(|(name, value)| name.len() + value.len() + r#""":"","#.len()).sum();
+    let detail = format!("the variables take about {bytes} of Lambda's {ENVIRONMENT_BYTES} bytes");
+    if bytes > ENVIRONMENT_BYTES * 9 / 10 {
+        Finding::Warning(format!(
+            "{detail}: give further tenants their limits with `tidegate limit set`"
+        ))
+    } else {
+        Finding::Good(detail)
+    }
+}

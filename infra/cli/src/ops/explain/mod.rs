@@ -1,0 +1,153 @@
+//! What became of an event. Its record says how it stands, and the logs say how it got there.
+
+mod find;
+mod state;
+mod timeline;
+mod waiting;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use find::Found;
+use serde::Serialize;
+use state::EventState;
+use tidegate_runtime::model::{EventId, Timestamp};
+use tidegate_runtime::ports::causes;
+use tidegate_runtime::store::Record;
+pub use timeline::Step;
+
+use super::logs::{Effort, LogLine, Pattern};
+use super::{Deployment, EventQuery, OperationError};
+
+/// A query that names more is answered from their records alone, so as not to search for each.
+const MOST_TIMELINES: usize = 5;
+/// Slack's retries all come within the first of these, and Linear's within the second.
+const NEAR: Duration = Duration::from_secs(7 * 60);
+const FAR: Duration = Duration::from_secs(8 * 3600);
+
+type Stretch = (RangeInclusive<Timestamp>, Effort);
+
+#[derive(Serialize)]
+pub struct Explanation {
+    /// In order of id.
+    pub records: Vec<EventHistory>,
+    /// Why the timelines may lack something.
+    pub caveat: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct EventHistory {
+    pub event: EventId,
+    /// None while it is unfinished.
+    pub outcome: Option<String>,
+    pub state: String,
+    pub waiting_for: Option<String>,
+    pub attempts: u32,
+    pub last_error: Option<String>,
+    /// Those that were revoked after a send that failed. Other rejections are only in the timeline.
+    pub rejected_deliveries: usize,
+    /// The event whose run saw it, in a burst.
+    pub batched_into: Option<EventId>,
+    /// Oldest first.
+    pub timeline: Vec<Step>,
+}
+
+impl Deployment {
+    /// An event that has no record is looked for in the last `since` of the logs. A scan of the
+    /// table tells `on_page` how many more records it has searched.
+    pub async fn explain(
+        &self,
+        query: &EventQuery,
+        since: Duration,
+        on_page: impl Fn(u64),
+    ) -> Result<Explanation, OperationError> {
+        let (events, caveat) = self.find_events(query, since, on_page).await?;
+        let mut explanation = Explanation { records: Vec::new(), caveat };
+        if events.len() > MOST_TIMELINES {
+            explanation.caveat =
+                Some(format!("{} events match: name one of them for its timeline", events.len()));
+        }
+        let has_timelines = events.len() <= MOST_TIMELINES;
+        for (event, Found { record, logged_at, .. }) in events {
+            let record = match record {
+                None if has_timelines => self.record_of(&event).await?,
+                record => record,
+            };
+            let (record, mut lines) = (record.unwrap_or_default(), Vec::new());
+            if has_timelines {
+                let stretches = self.where_to_look(&record, logged_at);
+                let caveat = self.add_lines_about(&event, stretches, &mut lines).await;
+                explanation.caveat = caveat.err().or(explanation.caveat);
+            }
+            let state = EventState::of(&record, &lines, self.backend.now());
+            let waiting_for = match has_timelines {
+                true => self.waiting_for(&event, &state, &record, &lines).await?,
+                false => None,
+            };
+
+            explanation.records.push(EventHistory {
+                event,
+                outcome: state.outcome().map(str::to_owned),
+                state: state.to_string(),
+                waiting_for: waiting_for.map(|it| it.to_string()),
+                timeline: timeline::of(&record, &lines),
+                attempts: record.attempts,
+                last_error: record.last_error,
+                rejected_deliveries: record.revoked.len(),
+                batched_into: record.batched_into,
+            });
+        }
+        Ok(explanation)
+    }
+
+    /// Gives why some may be missing.
+    async fn add_lines_about(
+        &self,
+        event: &EventId,
+        stretches: Vec<Stretch>,
+        lines: &mut Vec<LogLine>,
+    ) -> Result<(), String> {
+        let (pattern, mut is_whole) =
+            (Pattern::default().any_of([("event", event.as_str())]), true);
+        for (stretch, effort) in stretches {
+            let reading = self.read_logs(&pattern, stretch, effort, |_| false).await;
+            let reading = reading.map_err(|error| causes(&error))?;
+            is_whole &= reading.reached.is_none();
+            lines.extend(reading.lines.into_iter().filter(|it| it.event.as_ref() == Some(event)));
+        }
+        match (is_whole, lines.is_empty()) {
+            (false, _) => {
+                Err("the logs were too long to search in full, so steps may be missing".into())
+            }
+            (true, true) => {
+                Err("the logs have nothing on it: they are late, or no longer kept".into())
+            }
+            (true, false) => Ok(()),
+        }
+    }
+
+    /// Oldest first. Most of the effort goes on the time in which the event is known to have lived.
+    fn where_to_look(&self, record: &Record, logged_at: Option<Timestamp>) -> Vec<Stretch> {
+        let (now, tick) = (self.backend.now(), Duration::from_millis(1));
+        let first_ticket =
+            record.tickets().min().map(|it| it.deadline() - self.settings.detach_timeout);
+        let admitted = [first_ticket, record.finished_at, logged_at]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(now);
+        let ended = match first_ticket {
+            Some(_) => {
+                record.finished_at.filter(|_| record.waiting_replay().is_none()).unwrap_or(now)
+            }
+            None => admitted,
+        };
+        let mut stretches = vec![
+            (admitted - FAR..=admitted - NEAR - tick, Effort::GLANCE),
+            (admitted - NEAR..=ended + NEAR, Effort::SEARCH),
+            (ended + NEAR + tick..=ended + FAR, Effort::GLANCE),
+        ];
+        stretches.retain(|(stretch, _)| *stretch.start() <= now);
+        stretches
+    }
+}

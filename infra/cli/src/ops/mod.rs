@@ -1,0 +1,67 @@
+//! What an operator can ask of a running stack, or do to it. Each operation is a method of
+//! [`Deployment`] that gives a typed value and prints nothing, so the CLI and its console
+//! only present them. Any release may change them.
+
+mod change;
+mod client;
+pub mod dead_letters;
+mod deployment;
+mod doctor;
+mod events;
+mod explain;
+mod limits;
+mod logs;
+mod plans;
+mod query;
+mod rates;
+mod recent;
+mod release;
+mod size;
+mod status;
+mod tenant_list;
+mod tenants;
+
+use std::time::Duration;
+
+pub use change::{Caveat, Changed};
+pub use client::{Client, Webhook};
+pub use deployment::{Deployment, Hosting};
+pub use doctor::Check;
+pub use events::{EventFeed, EventFilter, EventList, EventRow};
+pub use explain::{EventHistory, Explanation, Step};
+pub use limits::LimitsInForce;
+pub use logs::{LogEntry, LogGroup, LogPage};
+pub use plans::{Assigned, PlanInForce};
+pub use query::EventQuery;
+pub use rates::RateUse;
+pub use recent::{Recent, RecentReader, SweepSample, Tally, Traffic};
+pub use size::{Peaks, Proposal, Sizing};
+pub use status::{Activity, Status};
+pub use tenant_list::{MAX_LIST_BYTES, read_tenant_list};
+pub use tenants::{Assignments, TenantRow};
+use tidegate_runtime::model::millis;
+use tidegate_runtime::ports::CallError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OperationError {
+    /// What was asked cannot be done, and nothing was changed.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{what}")]
+    Call { what: String, source: CallError },
+}
+
+/// For `map_err`: says what a failed call was for.
+fn failed(what: impl Into<String>) -> impl FnOnce(CallError) -> OperationError {
+    |source| OperationError::Call { what: what.into(), source }
+}
+
+/// To the millisecond if it is under a minute, and otherwise in its two largest units.
+pub fn brief_duration(duration: Duration) -> String {
+    let rounded = match duration.as_secs() {
+        ..60 => Duration::from_millis(millis(duration)),
+        seconds => Duration::from_secs(seconds),
+    };
+    let exact = humantime::format_duration(rounded).to_string();
+    Vec::from_iter(exact.split(' ').take(2)).join(" ").replace("days", "d").replace("day", "d")
+}

@@ -1,0 +1,267 @@
+//! What is in flight, against which limits, and what is running, waiting, paused and held.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use tidegate_runtime::config::{Dispatch, Scheduling};
+use tidegate_runtime::model::{
+    Admission, Limits, PlanName, Tag, Tenant, Ticket, Timestamp, Window, millis,
+};
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Standing};
+
+use super::deployment::Depth;
+use super::{Assignments, Deployment, OperationError, RateUse, failed};
+
+pub(super) const READS_AT_ONCE: usize = 64;
+
+#[derive(Serialize)]
+pub struct Status {
+    pub admission: Admission,
+    pub dispatch: Dispatch,
+    pub scheduler: Scheduling,
+    pub limit: u32,
+    pub in_flight: u64,
+    /// In flight besides those: what a trial has admitted past the limits.
+    pub excess: u64,
+    pub stops_in_flight: u64,
+    /// For each pool.
+    pub workers: u32,
+    /// Only the fair scheduler knows.
+    #[serde(flatten)]
+    pub activity: Option<Activity>,
+    pub paused: bool,
+    /// Busiest first.
+    pub tenants: Vec<TenantUse>,
+    /// Under `fifo`, a tenant with no ceiling has no counter, so it is missing from `tenants`.
+    #[serde(skip)]
+    pub counts_every_tenant: bool,
+    pub blocked: Vec<Tenant>,
+    pub paused_tenants: Vec<Tenant>,
+    pub rates: Vec<RateUse>,
+    pub oldest_ticket_ms: Option<u64>,
+    /// If the oldest event has not started by then, it is dead-lettered.
+    pub oldest_expires_in_ms: Option<u64>,
+    /// By the queue's name.
+    pub queues: BTreeMap<String, Depth>,
+    pub dead_letters: u64,
+    #[serde(skip)]
+    pub(super) limits: Limits,
+    /// The tenants whose limits are overridden.
+    #[serde(skip)]
+    pub(super) limited: Vec<Tenant>,
+}
+
+#[derive(Serialize)]
+pub struct TenantUse {
+    pub tenant: Tenant,
+    pub in_flight: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excess: Option<u64>,
+    pub limit: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanName>,
+    #[serde(flatten)]
+    pub activity: Option<Activity>,
+    /// Under `fifo`, it is there only if it is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    #[serde(skip)]
+    oldest_expires_in_ms: Option<u64>,
+}
+
+/// The fleet's or one tenant's, in both pools together.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Activity {
+    pub running: u64,
+    /// All that is in flight and not running, for whatever reason.
+    pub waiting: u64,
+    /// Only probes are let through, for the app's trouble.
+    pub held: bool,
+    pub held_ms: Option<u64>,
+    /// The most that the app is given at once, if trouble has lowered that.
+    pub window: Option<u32>,
+}
+
+impl Deployment {
+    pub async fn status(&self) -> Result<Status, OperationError> {
+        let status = self.status_given(None).await?;
+        Ok(Status { rates: self.rates(&status.limits).await?, ..status })
+    }
+
+    /// Without the rates. With `assignments`, it reads no rule for each tenant.
+    pub async fn status_given(
+        &self,
+        assignments: Option<&Assignments>,
+    ) -> Result<Status, OperationError> {
+        let queues = Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]);
+        let depths =
+            queues.map(|queue| async move { Ok((queue.to_string(), self.depth(queue).await?)) });
+        let (shards, overrides, depths, activities) = futures::try_join!(
+            self.shards(),
+            self.overrides(),
+            try_join_all(depths),
+            self.activities()
+        )?;
+        let (limits, queues) = (overrides.over(&self.settings.limits), BTreeMap::from_iter(depths));
+
+        let mut by_scope = BTreeMap::<&Scope, Vec<Ticket>>::new();
+        for shard in shards.iter().filter(|shard| shard.in_flight > 0) {
+            by_scope.entry(&shard.scope).or_default().extend(&shard.holders);
+        }
+        let holders = |scope| by_scope.get(&scope).map_or(&[][..], Vec::as_slice);
+        let activity = |of: Option<Tag>, holders: &[Ticket]| {
+            let activity = activities.as_ref()?.get(&of).copied().unwrap_or_default();
+            Some(Activity {
+                waiting: (holders.len() as u64).saturating_sub(activity.running),
+                ..activity
+            })
+        };
+        let counted = BTreeSet::from_iter(by_scope.keys().filter_map(|scope| match scope {
+            Scope::Tenant(tenant) | Scope::Excess(tenant) => Some(tenant),
+            _ => None,
+        }));
+        let uses = Vec::from_iter(counted.into_iter().map(|tenant| {
+            let excess = holders(Scope::Excess(tenant.clone()));
+            let all = [holders(Scope::Tenant(tenant.clone())), excess].concat();
+            let activity = activity(Some(Tag::of_tenant(tenant)), &all);
+            self.use_of(tenant, all, excess.len() as u64, activity, assignments, &limits)
+        }));
+        let excess = by_scope.iter().filter(|(scope, _)| matches!(scope, Scope::Excess(_)));
+        let excess = Vec::from_iter(excess.flat_map(|(_, holders)| holders).copied());
+        let backlog = [holders(Scope::Global), &excess].concat();
+        let mut tenants: Vec<_> = stream::iter(uses).buffered(READS_AT_ONCE).try_collect().await?;
+        tenants.sort_by_key(|tenant| Reverse(tenant.backlog()));
+
+        let oldest = shards.iter().flat_map(|shard| &shard.holders).min();
+        let (now, life) = (self.backend.now(), self.settings.detach_timeout);
+        Ok(Status {
+            admission: limits.admission,
+            dispatch: self.settings.dispatch,
+            scheduler: self.settings.scheduler,
+            limit: limits.global,
+            in_flight: holders(Scope::Global).len() as u64,
+            excess: excess.len() as u64,
+            stops_in_flight: holders(Scope::Stops).len() as u64,
+            workers: limits.workers,
+            activity: activity(None, &backlog),
+            paused: overrides.is_paused,
+            tenants,
+            counts_every_tenant: self.settings.is_fair() || limits.plan(None).backlog > Some(0),
+            blocked: overrides.blocked.into_iter().collect(),
+            paused_tenants: overrides.paused.into_iter().collect(),
+            rates: Vec::new(),
+            oldest_ticket_ms: oldest.map(|ticket| millis(ticket.age(now, life))),
+            oldest_expires_in_ms: self.expires_in_ms(&backlog),
+            dead_letters: queues[&Queue::DeadLetters.to_string()].total(),
+            queues,
+            limited: overrides.tenants.into_keys().collect(),
+            limits,
+        })
+    }
+
+    /// Every counter item, even an empty one.
+    pub async fn shards(&self) -> Result<Vec<Shard>, OperationError> {
+        let shards = Counters::new(self.backend.clone()).all(self.deadline()).await;
+        shards.map_err(failed("cannot read the counters"))
+    }
+
+    async fn use_of(
+        &self,
+        tenant: &Tenant,
+        holders: Vec<Ticket>,
+        excess: u64,
+        activity: Option<Activity>,
+        assignments: Option<&Assignments>,
+        limits: &Limits,
+    ) -> Result<TenantUse, OperationError> {
+        let rule = match assignments {
+            Some(assignments) => assignments.rule_of(tenant),
+            None => self.stored_rule(tenant, limits).await?,
+        };
+        let terms = limits.terms(tenant, &rule);
+        Ok(TenantUse {
+            tenant: tenant.clone(),
+            in_flight: holders.len() as u64 - excess,
+            excess: (excess > 0).then_some(excess),
+            limit: terms.ceiling,
+            paused: (activity.is_some() || terms.is_paused).then_some(terms.is_paused),
+            plan: rule.plan,
+            activity,
+            oldest_expires_in_ms: self.expires_in_ms(&holders),
+        })
+    }
+
+    fn expires_in_ms(&self, tickets: &[Ticket]) -> Option<u64> {
+        let reserve = self.settings.minimum_run_time(self.settings.detach_timeout);
+        Some(millis((tickets.iter().min()?.deadline() - reserve).since(self.backend.now())))
+    }
+
+    /// By tenant, and under no tag, the fleet's.
+    pub(super) async fn activities(
+        &self,
+    ) -> Result<Option<BTreeMap<Option<Tag>, Activity>>, OperationError> {
+        if !self.settings.uses_permits() {
+            return Ok(None);
+        }
+        let pools = Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, self.deadline()));
+        let reads = Vec::from_iter(
+            pools.map(|pool| async move { futures::try_join!(pool.fleet(), pool.all_standings()) }),
+        );
+        let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
+        let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
+        for (fleet, standings) in pools {
+            let running = fleet.running();
+            for (tenant, count) in &running {
+                for whose in [None, Some(*tenant)] {
+                    activities.entry(whose).or_default().running += u64::from(*count);
+                }
+            }
+            activities.entry(None).or_default().note(&fleet.window, !running.is_empty(), now);
+            for Standing { tag, window, .. } in standings {
+                activities.entry(Some(tag)).or_default().note(
+                    &window,
+                    running.contains_key(&tag),
+                    now,
+                );
+            }
+        }
+        Ok(Some(activities))
+    }
+}
+
+impl TenantUse {
+    /// What is in flight, within the limits or past them.
+    pub fn backlog(&self) -> u64 {
+        self.in_flight + self.excess.unwrap_or(0)
+    }
+}
+
+impl Status {
+    /// What is in flight, within the limits or past them.
+    pub fn backlog(&self) -> u64 {
+        self.in_flight + self.excess
+    }
+
+    /// Unless every tenant is counted, it is the fleet's, which is no later than the tenant's own.
+    pub fn first_expiry_ms(&self, tenant: Option<&Tenant>) -> Option<u64> {
+        let Some(tenant) = tenant.filter(|_| self.counts_every_tenant) else {
+            return self.oldest_expires_in_ms;
+        };
+        self.tenants
+            .iter()
+            .find(|it| it.tenant.lowercased() == tenant.lowercased())?
+            .oldest_expires_in_ms
+    }
+}
+
+impl Activity {
+    fn note(&mut self, window: &Window, is_running: bool, now: Timestamp) {
+        self.held_ms = self.held_ms.max(window.held_for(is_running, now).map(millis));
+        self.held = self.held_ms.is_some();
+        self.window = self.window.into_iter().chain(window.size).min();
+    }
+}

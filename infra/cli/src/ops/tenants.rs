@@ -1,0 +1,102 @@
+//! Every tenant that has work, traffic or a rule, in one list. Tidegate keeps no other.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tidegate_runtime::model::{PlanName, Rule, Tenant};
+use tidegate_runtime::store::rules;
+
+use super::status::TenantUse;
+use super::{Deployment, OperationError, Status, Tally, Traffic, failed};
+
+/// The tenants that are on plans of their own, under lowercased names.
+#[derive(Default)]
+pub struct Assignments(BTreeMap<Tenant, (Tenant, PlanName)>);
+
+#[derive(Serialize)]
+pub struct TenantRow {
+    pub tenant: Tenant,
+    pub plan: PlanName,
+    /// None if it has no counter.
+    pub in_flight: Option<u64>,
+    pub running: Option<u64>,
+    pub limit: Option<u32>,
+    /// The override that gives it that limit, if one does.
+    pub own_limit: Option<u32>,
+    pub held: bool,
+    pub paused: bool,
+    pub blocked: bool,
+    #[serde(flatten)]
+    pub recent: Tally,
+}
+
+impl Assignments {
+    pub(super) fn rule_of(&self, tenant: &Tenant) -> Rule {
+        let plan = self.0.get(&tenant.lowercased()).map(|(_, plan)| plan.clone());
+        Rule { plan, ..Rule::default() }
+    }
+}
+
+impl Deployment {
+    /// It scans the schedule table, which takes about 200 read units for 10,000 tenants.
+    pub async fn assignments(&self) -> Result<Assignments, OperationError> {
+        if !self.overrides_item().await?.has_stored_rules {
+            return Ok(Assignments::default());
+        }
+        let table = &self.resources.schedule_table;
+        let scan =
+            self.aws.dynamodb().scan().table_name(table).filter_expression(rules::HAS_A_PLAN);
+        let items =
+            self.scan_all(scan, drop).await.map_err(failed("cannot scan the schedule table"))?;
+        let assigned = items
+            .iter()
+            .filter_map(rules::of_item)
+            .filter_map(|(tenant, rule)| Some((tenant.lowercased(), (tenant, rule.plan?))));
+        Ok(Assignments(assigned.collect()))
+    }
+}
+
+impl Status {
+    /// In order of name.
+    pub fn tenant_rows(&self, traffic: &Traffic, assignments: &Assignments) -> Vec<TenantRow> {
+        let tallies =
+            BTreeMap::from_iter(traffic.tenants.iter().map(|it| (it.tenant.lowercased(), it)));
+        let uses = BTreeMap::from_iter(self.tenants.iter().map(|it| (it.tenant.lowercased(), it)));
+        // A later spelling replaces an earlier one, so the platform's own comes last.
+        let names = (self.limits.tenants.values().map(|(tenant, _)| tenant))
+            .chain(assignments.0.values().map(|(tenant, _)| tenant))
+            .chain(self.limited.iter().chain(&self.blocked).chain(&self.paused_tenants))
+            .chain(tallies.values().map(|it| &it.tenant))
+            .chain(uses.values().map(|it| &it.tenant));
+        let row = |(key, tenant): (Tenant, &Tenant)| TenantRow {
+            recent: tallies.get(&key).map(|it| it.tally).unwrap_or_default(),
+            ..self.row(tenant, assignments.rule_of(tenant), uses.get(&key).copied())
+        };
+        BTreeMap::from_iter(names.map(|it| (it.lowercased(), it))).into_iter().map(row).collect()
+    }
+
+    /// For a tenant that is not in that list.
+    pub fn row_of_a_stranger(&self, tenant: &Tenant) -> TenantRow {
+        self.row(tenant, Rule::default(), None)
+    }
+
+    fn row(&self, tenant: &Tenant, assigned: Rule, used: Option<&TenantUse>) -> TenantRow {
+        let terms = self.limits.terms(tenant, &assigned);
+        let (own, activity) =
+            (self.limits.rules.get(&tenant.lowercased()), used.and_then(|it| it.activity));
+        let is_counted = self.counts_every_tenant || terms.ceiling.is_some();
+        TenantRow {
+            tenant: tenant.clone(),
+            plan: assigned.plan.unwrap_or_default(),
+            in_flight: is_counted.then(|| used.map_or(0, TenantUse::backlog)),
+            running: (is_counted && self.activity.is_some())
+                .then(|| activity.map_or(0, |it| it.running)),
+            limit: terms.ceiling,
+            own_limit: own.and_then(|it| it.ceiling),
+            held: activity.is_some_and(|it| it.held),
+            paused: own.is_some_and(|it| it.is_paused),
+            blocked: terms.is_blocked,
+            recent: Tally::default(),
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! Admission: take the slots, then queue the event or give them back.
+//!
+//! The gate never marks an event as seen. That is the worker's job, so that no crash can leave
+//! a mark with no message.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::fair_share::{FairShares, Share};
+use super::{Budget, LiveLimits};
+use crate::config::Settings;
+use crate::model::{
+    Admission, Applicant, Envelope, Limits, Refusal, Shape, Strategy, Summary, Terms, Ticket, name,
+};
+use crate::ports::{Backend, CallError, Outgoing, Queue};
+use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
+use crate::{platform, telemetry};
+
+/// How often one delivery looks again at a share that racing deliveries keep using up.
+const LOOKS_AT_A_SHARE: usize = 12;
+
+/// An event that holds its slots. If it is lost, they come back only when its ticket expires.
+#[must_use]
+pub struct Reservation(Envelope);
+
+pub struct Gate {
+    pub(super) backend: Backend,
+    pub(super) settings: Arc<Settings>,
+    counters: Counters,
+    ledger: Ledger,
+    pub(super) conversations: Conversations,
+    shares: FairShares,
+    pub limits: LiveLimits,
+}
+
+impl Gate {
+    pub fn new(backend: Backend, settings: Arc<Settings>) -> Self {
+        let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
+        let conversations = Conversations::new(backend.clone());
+        let limits = LiveLimits::new(backend.clone(), settings.limits.clone());
+        let shares = FairShares::new(backend.clone());
+        Self { backend, settings, counters, ledger, conversations, shares, limits }
+    }
+
+    pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
+        self.enqueue(self.reserve(applicant, budget).await?, budget).await
+    }
+
+    pub async fn reserve(
+        &self,
+        applicant: Applicant,
+        budget: Budget,
+    ) -> Result<Reservation, Refusal> {
+        // Never having read the overrides, it cannot know that the gate is open.
+        let in_force = self.limits.for_tenant(&applicant.event.tenant, budget.acquire_by()).await;
+        let (limits, terms) = in_force.or(Err(Refusal::StoreUnavailable))?;
+        check_open(&limits, &terms, &applicant.event)?;
+        let has_a_share = self.settings.is_fair() && !applicant.event.is_outside_the_limits();
+        // A share has the tenant's ceiling in it.
+        let scopes = scopes(&applicant.event, &limits, terms.ceiling.filter(|_| !has_a_share));
+        // A notice is no delivery, and its bound is what keeps it from feeding on itself.
+        let admits_all = limits.admission == Admission::Observe && !applicant.event.is_notice;
+        // Spares taking a tenant's slot only to give it back.
+        if !admits_all
+            && (has_a_share || matches!(scopes[0].0, Scope::Tenant(_)))
+            && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
+        {
+            return Err(Refusal::GlobalLimit);
+        }
+
+        let now = self.backend.now();
+        let ticket = self.backend.new_ticket(now + self.settings.detach_timeout);
+        let mut envelope = Envelope::new(ticket, now, applicant);
+        let take_all = async {
+            if has_a_share {
+                self.take_share(&mut envelope, &terms, limits.global, budget).await?;
+            }
+            for (scope, limit, when_full) in scopes {
+                if !self.take(&mut envelope, &scope, limit, budget).await? {
+                    return Err(when_full);
+                }
+            }
+            Ok(())
+        };
+        match take_all.await {
+            Ok(()) => {}
+            Err(refusal) if admits_all => self.admit_anyway(&mut envelope, refusal, budget).await,
+            Err(refusal) => {
+                self.release(&envelope, budget).await;
+                return Err(refusal);
+            }
+        }
+        Ok(Reservation(envelope))
+    }
+
+    /// The event is counted apart, so that the real counters hold what an open gate's would. A slot
+    /// that cannot be given back now stays in the envelope, for the worker to free.
+    async fn admit_anyway(&self, envelope: &mut Envelope, refusal: Refusal, budget: Budget) {
+        telemetry::would_reject(envelope, refusal);
+        if refusal == Refusal::StoreUnavailable {
+            return;
+        }
+        let released = self.counters.release(&envelope.slots, envelope.ticket, budget.acquire_by());
+        if released.await.is_ok() {
+            envelope.slots.clear();
+        }
+        let excess = Scope::Excess(envelope.event.tenant.clone());
+        _ = self.take(envelope, &excess, Limits::EXCESS, budget).await;
+    }
+
+    /// False if the scope is full.
+    async fn take(
+        &self,
+        envelope: &mut Envelope,
+        scope: &Scope,
+        limit: u32,
+        budget: Budget,
+    ) -> Result<bool, Refusal> {
+        let acquired =
+            self.counters.acquire(scope, limit, envelope.ticket, budget.acquire_by()).await;
+        envelope.needs_tombstone |= acquired.needs_tombstone;
+        match acquired.slot {
+            Ok(slot) => {
+                envelope.slots.push(slot);
+                Ok(true)
+            }
+            Err(NoSlot::Full) => Ok(false),
+            Err(NoSlot::Unavailable { cause, in_doubt }) => {
+                telemetry::call_failed("acquire", envelope, &cause);
+                envelope.slots.extend(in_doubt);
+                Err(Refusal::StoreUnavailable)
+            }
+        }
+    }
+
+    /// Takes the tenant's slot, within both its ceiling and its fair share of the backlog.
+    async fn take_share(
+        &self,
+        envelope: &mut Envelope,
+        terms: &Terms,
+        fleet_limit: u32,
+        budget: Budget,
+    ) -> Result<(), Refusal> {
+        let (tenant, mut refused_at) = (envelope.event.tenant.clone(), None);
+        let (scope, ceiling) = (Scope::Tenant(tenant.clone()), terms.ceiling.unwrap_or(u32::MAX));
+        for _ in 0..LOOKS_AT_A_SHARE {
+            let limit = match self
+                .shares
+                .share(&tenant, terms, fleet_limit, refused_at, budget.acquire_by())
+                .await
+            {
+                Ok(Share::UpTo(limit)) => limit.min(ceiling),
+                Ok(Share::UsedUp) => {
+                    // The slots that this keeps for quiet tenants can be too few for a glance to find.
+                    self.counters.expect_room(&Scope::Global);
+                    break;
+                }
+                Ok(Share::FleetIsFull) => {
+                    self.counters.note_full(&Scope::Global, fleet_limit);
+                    return Err(Refusal::GlobalLimit);
+                }
+                Err(cause) => {
+                    telemetry::call_failed("read the shares", envelope, &cause);
+                    return Err(Refusal::StoreUnavailable);
+                }
+            };
+            if limit < ceiling {
+                self.counters.expect_room(&scope);
+            }
+            if self.take(envelope, &scope, limit, budget).await? {
+                return Ok(());
+            } else if limit == ceiling {
+                return Err(Refusal::TenantLimit);
+            }
+            refused_at = Some(limit);
+        }
+        Err(Refusal::FairShare)
+    }
+
+    pub async fn enqueue(
+        &self,
+        reservation: Reservation,
+        budget: Budget,
+    ) -> Result<Ticket, Refusal> {
+        let Reservation(envelope) = reservation;
+        let (queue, group) = self.route(&envelope.event);
+        let message = Outgoing::of(&envelope, group);
+        if let Err(cause) = self.backend.send(queue, &message, budget.send_by()).await {
+            self.revoke_and_release(&envelope, &cause, budget).await?;
+        }
+        if let Err(cause) = self.update_conversation(&envelope, budget).await {
+            telemetry::call_failed("tell the conversation", &envelope, &cause);
+        }
+        Ok(envelope.ticket)
+    }
+
+    fn route(&self, event: &Summary) -> (Queue, Option<String>) {
+        if event.is_outside_the_limits() {
+            return (Queue::Stops, None);
+        }
+        let in_order =
+            event.conversation.as_ref().filter(|_| self.settings.strategy != Strategy::Concurrent);
+        if event.shape != Shape::Event {
+            let control = in_order.zip(event.control.as_ref());
+            return (
+                Queue::Express,
+                control.map(|(it, control)| name::digest(format!("{it}/{control}"))),
+            );
+        }
+        (Queue::Main, in_order.map(|it| name::digest(it.as_str())))
+    }
+
+    /// The message may be on the queue whatever the send said, so its slots cannot go back
+    /// until it is sure never to run. Succeeds if a worker has it already.
+    async fn revoke_and_release(
+        &self,
+        envelope: &Envelope,
+        cause: &CallError,
+        budget: Budget,
+    ) -> Result<(), Refusal> {
+        telemetry::call_failed("send", envelope, cause);
+        match self.ledger.revoke(&envelope.event, envelope.ticket, budget.revoke_by()).await {
+            Ok(Revocation::TooLate) => Ok(()),
+            Ok(Revocation::Revoked) => {
+                self.release(envelope, budget).await;
+                Err(Refusal::QueueUnavailable)
+            }
+            Err(cause) => {
+                telemetry::call_failed("revoke", envelope, &cause);
+                telemetry::undo_failed(envelope, &cause);
+                Err(Refusal::Unconfirmed)
+            }
+        }
+    }
+
+    /// The releases go all at once, so that trouble with one item does not keep the other's slot.
+    /// They get half of the time, and the rest is for leaving their job to the sweeper.
+    async fn release(&self, envelope: &Envelope, budget: Budget) {
+        let (ticket, deadline) = (envelope.ticket, budget.release_by());
+        let halfway = deadline - deadline.since(self.backend.now()) / 2;
+        let releases = envelope.slots.chunks(1).map(|slot| async {
+            let released = self.counters.release(slot, ticket, halfway).await;
+            released.inspect_err(|cause| telemetry::call_failed("release", envelope, cause)).is_ok()
+        });
+        let is_released = join_all(releases).await.into_iter().all(|it| it);
+        if (envelope.needs_tombstone || !is_released)
+            && let Err(cause) = self.counters.leave_tombstone(ticket, deadline).await
+        {
+            telemetry::undo_failed(envelope, &cause);
+        }
+    }
+}
+
+pub fn check_open(limits: &Limits, terms: &Terms, event: &Summary) -> Result<(), Refusal> {
+    let passes_a_block = event.is_outside_the_limits() || platform::withdraws_access(event);
+    if terms.is_blocked && !passes_a_block {
+        return Err(Refusal::Blocked);
+    }
+    // What was admitted before the gate closed can still be stopped, and told about.
+    if limits.admission == Admission::Closed && !event.is_outside_the_limits() {
+        Err(Refusal::Closed)
+    } else {
+        Ok(())
+    }
+}
+
+/// The tenant's counter comes first, so that a flooding tenant never writes to the global one.
+fn scopes(event: &Summary, limits: &Limits, ceiling: Option<u32>) -> Vec<(Scope, u32, Refusal)> {
+    if event.is_stop() {
+        return vec![
+            (
+                Scope::TenantStops(event.tenant.clone()),
+                Limits::STOPS_PER_TENANT,
+                Refusal::StopLimit,
+            ),
+            (Scope::Stops, Limits::STOPS, Refusal::StopLimit),
+        ];
+    }
+
+    if event.is_notice {
+        return vec![
+            (
+                Scope::TenantNotices(event.tenant.clone()),
+                Limits::NOTICES_PER_TENANT,
+                Refusal::NoticeLimit,
+            ),
+            (Scope::Notices, Limits::NOTICES, Refusal::NoticeLimit),
+        ];
+    }
+
+    let tenant = ceiling.map(|it| (Scope::Tenant(event.tenant.clone()), it, Refusal::TenantLimit));
+    tenant.into_iter().chain([(Scope::Global, limits.global, Refusal::GlobalLimit)]).collect()
+}

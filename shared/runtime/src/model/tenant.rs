@@ -1,0 +1,79 @@
+//! Whose work an event is.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Adapter, name};
+
+/// One installation of a bot, written `slack:T123` or `linear:<organization id>`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Tenant {
+    adapter: Adapter,
+    id: String,
+}
+
+impl Tenant {
+    /// The forms that a tenant is written in, for an error message.
+    pub const HOW_TO_WRITE: &str = "write slack:<team id> or linear:<organization id>";
+
+    pub(crate) fn new(adapter: Adapter, id: &str) -> Self {
+        Self { adapter, id: name::part(id) }
+    }
+
+    /// The platform that the bot is installed on.
+    pub fn adapter(&self) -> Adapter {
+        self.adapter
+    }
+
+    /// Slack's team id (its enterprise id, for an org-wide install) or Linear's organization id.
+    /// Empty if the event named none.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The form in which operators' rules are matched, so that the case they type is no matter.
+    pub fn lowercased(&self) -> Self {
+        Self { adapter: self.adapter, id: self.id.to_ascii_lowercase() }
+    }
+}
+
+impl fmt::Display for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.adapter, self.id)
+    }
+}
+
+/// The text does not name a tenant.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a tenant: {how}", how = Tenant::HOW_TO_WRITE)]
+pub struct ParseTenantError(String);
+
+impl FromStr for Tenant {
+    type Err = ParseTenantError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed = text.split_once(':').and_then(|(adapter, id)| {
+            let (adapter, id) = (Adapter::named(adapter.trim())?, id.trim().to_owned());
+            let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:%~".contains(&byte);
+            id.bytes().all(is_name).then_some(Self { adapter, id })
+        });
+        parsed.ok_or_else(|| ParseTenantError(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Tenant {
+    type Error = ParseTenantError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Tenant> for String {
+    fn from(tenant: Tenant) -> Self {
+        tenant.to_string()
+    }
+}
