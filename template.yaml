@@ -42,7 +42,7 @@ Parameters:
     Description: When closed, new deliveries are answered busy. With observe, what the limits would refuse is logged and admitted.
   DetachTimeout:
     Type: String
-    Default: 30m
+    Default: 6h
     AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
     Description: How long an event may hold its slots, waiting included.
   ExpiryGrace:
@@ -81,7 +81,7 @@ Parameters:
     Default: 3
     MinValue: 1
     MaxValue: 25
-    Description: Runs per event.
+    Description: The failed runs that an event may have. A refusal by the app is not one.
   RetryBackoff:
     Type: String
     Default: 5s
@@ -90,30 +90,22 @@ Parameters:
   WorkerConcurrency:
     Type: Number
     Default: 50
-    MinValue: 2
-    MaxValue: 1000
+    MinValue: 1
+    MaxValue: 5000
     Description: >-
-      Handlers running at once, for the main and the express queue each. Twice this, or four times with a
+      Runs at once, for events and for commands each. Unless they report back, twice this, or four times with a
       target function, must leave the ingress room in the account's quota, which on a new account can be 10.
-  Scheduler:
-    Type: String
-    Default: fifo
-    AllowedValues: [fifo, fair]
-    Description: With fair, tenants share the workers and the backlog, and an outage of the app is waited out.
   MaxRunningPerTenant:
     Type: Number
     Default: 0
     MinValue: 0
-    MaxValue: 1000
-    Description: The most handlers running at once for one tenant, whose other events wait. 0 is no cap. It needs Scheduler=fair.
-  WorkerInvocations:
-    Type: Number
-    Default: 100
-    MinValue: 2
-    MaxValue: 1000
-    Description: >-
-      With Scheduler=fair, the worker's invocations for the main and the express queue each, which then count against
-      the account's quota. Those that run no handler look at new messages, so keep it well above WorkerConcurrency.
+    MaxValue: 5000
+    Description: The most runs at once for one tenant, whose other events wait. 0 is no cap.
+  BacklogShares:
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "off"]
+    Description: With off, one tenant may fill MaxDetached, up to its own ceiling.
   ParkAtRetry:
     Type: String
     Default: "3"
@@ -251,7 +243,8 @@ Parameters:
 Conditions:
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasCallbackUrl: !Not [!Equals [!Ref CallbackUrl, ""]]
-  IsFair: !Equals [!Ref Scheduler, fair]
+  # As for an account whose Lambda concurrency is 10, where the ingress needs what is left.
+  HasFewWorkers: !Or [!Equals [!Ref WorkerConcurrency, "1"], !Equals [!Ref WorkerConcurrency, "2"]]
   InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
   InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
 
@@ -280,9 +273,8 @@ Globals:
         MAX_ATTEMPTS: !Ref MaxAttempts
         RETRY_BACKOFF: !Ref RetryBackoff
         WORKER_CONCURRENCY: !Ref WorkerConcurrency
-        SCHEDULER: !Ref Scheduler
         MAX_RUNNING_PER_TENANT: !Ref MaxRunningPerTenant
-        WORKER_INVOCATIONS: !Ref WorkerInvocations
+        BACKLOG_SHARES: !Ref BacklogShares
         PARK_AT_RETRY: !Ref ParkAtRetry
         PARK_TIMEOUT: !Ref ParkTimeout
         STRATEGY: !Ref Strategy
@@ -306,10 +298,13 @@ Globals:
         LINEAR_APP_USER_IDS: !Ref LinearAppUserIds
         COUNTERS_TABLE: !Ref CountersTable
         EVENTS_TABLE: !Ref EventsTable
+        BODIES_TABLE: !Ref BodiesTable
         SCHEDULE_TABLE: !Ref ScheduleTable
         QUEUE_URL: !Ref MainQueue
         EXPRESS_QUEUE_URL: !Ref ExpressQueue
         STOP_QUEUE_URL: !Ref StopQueue
+        RUN_QUEUE_URL: !Ref RunQueue
+        STEP_QUEUE_URL: !Ref StepQueue
         PARKED_QUEUE_URL: !Ref ParkedQueue
         DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
 
@@ -348,6 +343,8 @@ Resources:
       MemorySize: !Ref WorkerMemory
       Timeout: !Ref WorkerTimeout
       Role: !GetAtt WorkerRole.Arn
+      # Each run's end starts the next through the worker's own queues, and Lambda would stop that chain at 16.
+      RecursiveLoop: Allow
       LoggingConfig: {LogGroup: !Ref Logs}
       Environment:
         Variables:
@@ -360,22 +357,42 @@ Resources:
             Queue: !GetAtt MainQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !If [IsFair, !Ref WorkerInvocations, !Ref WorkerConcurrency]}
+            ScalingConfig: {MaximumConcurrency: !If [HasFewWorkers, 2, 100]}
         Express:
           Type: SQS
           Properties:
             Queue: !GetAtt ExpressQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !If [IsFair, !Ref WorkerInvocations, !Ref WorkerConcurrency]}
-        # As many workers as there are slots for stops and for forwarded notices, so that none waits.
+            ScalingConfig: {MaximumConcurrency: !If [HasFewWorkers, 2, 100]}
         Stops:
           Type: SQS
           Properties:
             Queue: !GetAtt StopQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: 80}
+            ScalingConfig: {MaximumConcurrency: !If [HasFewWorkers, 2, 100]}
+        Parked:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ParkedQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !If [HasFewWorkers, 2, 100]}
+        # Permits bound the runs.
+        Runs:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt RunQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+        Steps:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt StepQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !If [HasFewWorkers, 2, 100]}
 
   Sweeper:
     Type: AWS::Serverless::Function
@@ -418,7 +435,16 @@ Resources:
       KeySchema: [{AttributeName: pk, KeyType: HASH}]
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
-  # Permits, lines, tenants' rules and rates, and the messages of bursts, which hold users' text.
+  # Users' text, while its event is unfinished or a dead letter. It has no backups, so that deleted means gone.
+  BodiesTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}]
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+
+  # Permits, brakes, lines, conversations, parked events, dead letters, and tenants' rules and rates.
   ScheduleTable:
     Type: AWS::DynamoDB::Table
     Properties:
@@ -428,7 +454,7 @@ Resources:
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
   # Visibility is the worker's timeout; the usual six times that would outlast a ticket.
-  # The redrive policy is only a backstop, set high because waits, pauses and throttling use up receives.
+  # The redrive policy is only a backstop, set high because outages and throttling use up receives.
   MainQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -465,6 +491,21 @@ Resources:
       VisibilityTimeout: !Ref WorkerTimeout
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 500}
 
+  # These two say only where to look. If one is lost, the sweeper finds its event.
+  RunQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 86400
+      VisibilityTimeout: !Ref WorkerTimeout
+
+  StepQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 86400
+      VisibilityTimeout: !Ref WorkerTimeout
+
   ParkedQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -474,6 +515,7 @@ Resources:
       SqsManagedSseEnabled: true
       MaximumMessageSize: 1048576
       MessageRetentionPeriod: 345600
+      VisibilityTimeout: !Ref WorkerTimeout
 
   DeadLetterQueue:
     Type: AWS::SQS::Queue
@@ -513,13 +555,13 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt ScheduleTable.Arn
-              # For callbacks, which keep a run's message hidden and then wake it.
+              # For the callbacks of runs that release 0.1 began, whose messages are still on their queues.
               - Effect: Allow
                 Action: "sqs:ChangeMessageVisibility"
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt ParkedQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt ParkedQueue.Arn]
               # To open the connection while the function starts.
               - Effect: Allow
                 Action: "sqs:GetQueueAttributes"
@@ -557,15 +599,18 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
+                Resource: !GetAtt BodiesTable.Arn
+              - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt ScheduleTable.Arn
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt ParkedQueue.Arn, !GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn]
               # Forwarded notices go on the queue for stops.
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt DeadLetterQueue.Arn, !GetAtt StopQueue.Arn]
+                Resource: [!GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt DeadLetterQueue.Arn, !GetAtt StopQueue.Arn]
               - !If
                 - InvokesSlackTarget
                 - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
@@ -593,21 +638,24 @@ Resources:
                 Action: ["dynamodb:Scan", "dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:BatchGetItem"]
                 Resource: !GetAtt CountersTable.Arn
               - Effect: Allow
-                Action: "dynamodb:UpdateItem"
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt ScheduleTable.Arn
-              # To wake waiting events.
-              - Effect: Allow
-                Action: "sqs:ChangeMessageVisibility"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn]
-              - Effect: Allow
-                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility"]
-                Resource: !GetAtt ParkedQueue.Arn
+              # To move on what a fault has stranded.
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt DeadLetterQueue.Arn]
+                Resource: [!GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn]
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
+                Resource: !GetAtt BodiesTable.Arn
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage"]
+                Resource: !GetAtt DeadLetterQueue.Arn
+              - Effect: Allow
+                Action: "sqs:SendMessage"
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
 
   # Alarms. docs/runbook.md has an entry for each.
 
@@ -659,11 +707,11 @@ Resources:
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The dead-letter queue is not empty.
+      AlarmDescription: There are dead letters.
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
+      Namespace: Tidegate
+      MetricName: DeadLetters
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
       Statistic: Maximum
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
@@ -688,7 +736,6 @@ Resources:
 
   OutageAlarm:
     Type: AWS::CloudWatch::Alarm
-    Condition: IsFair
     Properties:
       AlarmDescription: The app has taken no work for three minutes, from one tenant or from all. Their events wait, and can expire.
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
@@ -705,7 +752,7 @@ Resources:
   SweptTicketsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Tickets expired while they held slots.
+      AlarmDescription: Tickets held slots, and no worker took their events in.
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
       Namespace: Tidegate
       MetricName: SweptTickets
@@ -872,10 +919,14 @@ Resources:
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${MainQueue.QueueName}", {"label": "MainQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ExpressQueue.QueueName}", {"label": "ExpressQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${StopQueue.QueueName}", {"label": "StopQueue"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${RunQueue.QueueName}", {"label": "RunQueue"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${StepQueue.QueueName}", {"label": "StepQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ParkedQueue.QueueName}", {"label": "ParkedQueue"}],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}", {"label": "DeadLetterQueue"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Faults", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
             ["Tidegate", "SweptTickets", "stack", "${AWS::StackName}"],
+            ["Tidegate", "DeadLetters", "stack", "${AWS::StackName}", {"stat": "Maximum"}],
+            ["Tidegate", "Rescues", "stack", "${AWS::StackName}"],
             ["Tidegate", "BadSignatures", "stack", "${AWS::StackName}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${Ingress}", {"label": "Ingress errors"}],
             ["AWS/Lambda", "Errors", "FunctionName", "${Worker}", {"label": "Worker errors"}],

@@ -46,6 +46,10 @@ impl Canned {
             ("AWS_SECRET_ACCESS_KEY", "test"),
             ("COUNTERS_TABLE", "counters"),
             ("EVENTS_TABLE", "events"),
+            ("BODIES_TABLE", "bodies"),
+            ("SCHEDULE_TABLE", "schedule"),
+            // So that it does the same job as the peers, with one write.
+            ("BACKLOG_SHARES", "off"),
             ("SLACK_SIGNING_SECRET", SLACK_SECRET),
         ]);
         // The peers get the template's allocator setting too.
@@ -62,7 +66,7 @@ impl Canned {
             );
             let routes = Router::new().fallback(answer).with_state(self.clone());
             tokio::spawn(serve(MaybeTls(listener, acceptor.clone()), routes).into_future());
-            for queue in ["", "EXPRESS_", "PARKED_", "DEAD_LETTER_"] {
+            for queue in ["", "EXPRESS_", "STOP_", "RUN_", "STEP_", "PARKED_", "DEAD_LETTER_"] {
                 variables
                     .set(format!("{queue}QUEUE_URL"), format!("{url}/000000000000/{queue}q.fifo"));
             }
@@ -89,17 +93,17 @@ async fn answer(
         canned.is_full.load(Ordering::SeqCst),
     );
     let request: Value = serde_json::from_slice(&request).unwrap();
-    let values = &request["ExpressionAttributeValues"];
+
     let reply = match operation {
         "UpdateItem" if is_full => {
             json!({ "__type": "ConditionalCheckFailedException", "Item": shard(&request["Key"]) })
         }
         "UpdateItem" => {
             canned.writes.fetch_add(1, Ordering::SeqCst);
-            match &values[":run"] {
-                _ if request["ReturnValues"].is_null() => json!({}),
-                Value::Null => json!({ "Attributes": shard(&request["Key"]) }),
-                run => json!({ "Attributes": { "run_id": run, "attempts": { "N": "1" } } }),
+            if request["ReturnValues"].is_null() {
+                json!({})
+            } else {
+                json!({ "Attributes": shard(&request["Key"]) })
             }
         }
         "BatchGetItem" => {

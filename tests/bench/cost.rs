@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tidegate::{Bot, Failure};
 use tidegate_cli::Stack;
-use tidegate_cli::internal::Load;
+use tidegate_cli::load::Load;
 use tidegate_runtime::ingress::Ingress;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::{Meter, Usage};
@@ -17,12 +17,7 @@ use crate::print_table;
 const EVENTS: u32 = 1000;
 const INGRESS_INSTANCES: usize = 16;
 
-async fn metered(
-    scheduler: &str,
-    limit: u32,
-    ceiling: u32,
-    handler_time: Duration,
-) -> (Stack, Meter) {
+async fn metered(shares: &str, limit: u32, ceiling: u32, handler_time: Duration) -> (Stack, Meter) {
     let bot = Bot::new(move |_| async move {
         tokio::time::sleep(handler_time).await;
         Ok::<_, Failure>(())
@@ -30,7 +25,7 @@ async fn metered(
     let meter = Meter::default();
     let tap = meter.clone();
     let stack = Stack::builder(bot)
-        .set("SCHEDULER", scheduler)
+        .set("BACKLOG_SHARES", shares)
         .set("MAX_DETACHED", limit.to_string())
         .set("MAX_DETACHED_PER_TENANT", ceiling.to_string());
     (stack.interpose(move |engines| tap.around(engines)).start().await.unwrap(), meter)
@@ -40,8 +35,8 @@ pub async fn run() {
     let (mut rows, mut bills) = (Vec::new(), Vec::new());
     for limit in [1024, 10_240] {
         bills.clear();
-        for (scheduler, ceiling) in [("fifo", 0), ("fifo", 48), ("fair", 0)] {
-            let (stack, meter) = metered(scheduler, limit, ceiling, Duration::ZERO).await;
+        for (shares, ceiling) in [("off", 0), ("on", 0)] {
+            let (stack, meter) = metered(shares, limit, ceiling, Duration::ZERO).await;
             take_log_bytes();
             // A tenant for each event is the worst case: every release deletes an item.
             let report = Load { events: EVENTS, concurrency: 2, tenants: EVENTS }
@@ -53,40 +48,38 @@ pub async fn run() {
             let [writes, reads, log] =
                 [write_units, read_units, take_log_bytes()].map(|it| it / f64::from(EVENTS));
             rows.push(vec![
-                scheduler.to_owned(),
+                shares.to_owned(),
                 limit.to_string(),
                 ceiling.to_string(),
                 format!("{writes:.2}"),
                 format!("{reads:.2}"),
                 format!("{log:.0}"),
             ]);
-            // A send, a receive and a delete.
+            // The event, its run and the run's timer are each sent, received and deleted.
             bills.push(Use {
                 requests: 1.0,
-                worker_invocations: 1.0,
+                worker_invocations: 3.0,
                 waiting_seconds: 0.0,
                 write_units: writes,
                 read_units: reads,
-                queue_requests: 3.0,
+                fifo_requests: 3.0,
+                standard_requests: 6.0,
                 log_bytes: log,
             });
         }
     }
     print_table(
-        &["Scheduler", "Limit", "Tenant limit", "Write units", "Read units", "Log bytes"],
+        &["Shares", "Limit", "Tenant limit", "Write units", "Read units", "Log bytes"],
         rows,
     );
-    print_table(
-        &["USD per million events", "No tenant limit", "With one", "Fair"],
-        prices::rows(&bills),
-    );
+    print_table(&["USD per million events", "With no shares", "With shares"], prices::rows(&bills));
     flood().await;
 }
 
 /// A ceiling of 10 at 2 s an event carries 5 a second. The flood is 500, for 20 s, over many
 /// instances, each of which must find out for itself that the tenant is full.
 async fn flood() {
-    let (stack, meter) = metered("fifo", 1024, 10, Duration::from_secs(2)).await;
+    let (stack, meter) = metered("off", 1024, 10, Duration::from_secs(2)).await;
     let deployment = stack.deployment();
     let new =
         |_| instance(deployment, Bot::default(), |engines| meter.around(engines), Ingress::new);
@@ -110,9 +103,9 @@ async fn flood() {
         rejections(100, |it| format!("TQUIET{it}"))
     );
     stack.settle().await.unwrap();
-    // An admitted event takes six units at the least. All the rest are put down to the rejections.
+    // An admitted event takes seventeen units at the least. All the rest are put down to the rejections.
     let Usage { write_units, read_units } = meter.take();
-    let spare = write_units - 6.0 * f64::from(10_100 - noisy - quiet);
+    let spare = write_units - 17.0 * f64::from(10_100 - noisy - quiet);
     println!(
         "Flood: {noisy} of 10000 rejected, and {quiet} of the other tenants' 100. {:.3} write units and {:.2} read units a rejection.\n",
         spare / f64::from(noisy),

@@ -1,4 +1,4 @@
-//! The CLI's time and memory on a long dead-letter queue.
+//! The CLI's time and memory with many dead letters.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use tidegate::{Adapter, Bot, Failure};
 use tidegate_cli::Stack;
-use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::Shelf;
 use tidegate_tests::fixtures::{edited, mention};
 use tidegate_tests::port_of;
 use tidegate_tests::process::{Process, command};
@@ -15,6 +15,7 @@ use tidegate_tests::process::{Process, command};
 use crate::{built, usage};
 
 const LETTERS: u32 = 10_000;
+const TENANTS: u32 = 10;
 const BODY_BYTES: usize = 10_000;
 
 static IS_MENDED: AtomicBool = AtomicBool::new(false);
@@ -27,8 +28,11 @@ pub async fn run() {
         result.inspect(|()| _ = HANDLED.fetch_add(1, SeqCst))
     });
     let stack = Stack::builder(bot).start().await.unwrap();
-    let send = async |_| {
-        let body = edited(&mention("T1"), |it| it["padding"] = "x".repeat(BODY_BYTES).into()).body;
+    let send = async |number| {
+        let body = edited(&mention(&format!("T{}", number % TENANTS)), |it| {
+            it["padding"] = "x".repeat(BODY_BYTES).into()
+        })
+        .body;
         while stack.deliver(Adapter::Slack, body.clone()).await.unwrap().status() != 200 {
             stack.settle().await.unwrap();
         }
@@ -39,9 +43,11 @@ pub async fn run() {
 
     let listed = measure(&stack, "dlq list --json").await;
     assert_eq!(listed.matches("permanent_failure").count(), LETTERS as usize);
+    let listed = measure(&stack, "dlq list --tenant slack:T7 --json").await;
+    assert_eq!(listed.matches("permanent_failure").count(), (LETTERS / TENANTS) as usize);
     measure(&stack, "dlq replay --all").await;
     stack.settle().await.unwrap();
-    let left = stack.deployment().depth(Queue::DeadLetters).await.unwrap().total();
+    let left = stack.deployment().shelved(Shelf::DeadLetters).await.unwrap().total();
     assert_eq!((HANDLED.load(SeqCst), left), (LETTERS, 0));
 }
 
@@ -56,7 +62,7 @@ async fn measure(stack: &Stack, words: &str) -> String {
     }
     assert!(cli.exit().await.success(), "{}", cli.output());
     println!(
-        "`{words}` on {LETTERS} letters of {BODY_BYTES} bytes: {:.0} s, {peak:.0} MiB.",
+        "`{words}` on {LETTERS} letters of {BODY_BYTES} bytes: {:.2} s, {peak:.0} MiB.",
         started.elapsed().as_secs_f64()
     );
     cli.output()

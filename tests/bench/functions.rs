@@ -10,11 +10,12 @@ use futures::future::join_all;
 use rcgen::{PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384};
 use serde_json::{Value, json};
 use tidegate_runtime::platform::Secrets;
-use tidegate_runtime::ports::{Clock, Queue, Received, SystemClock, Variables};
+use tidegate_runtime::ports::{Clock, Queue, SystemClock, Variables};
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::fixtures::{edited, fixture, path};
 use tidegate_tests::function::{Function, http_event, sqs_event};
 use tidegate_tests::process::command;
+use tidegate_tests::rig::Rig;
 
 use crate::canned::{Canned, Tls};
 use crate::{built, chart, print_table, usage};
@@ -137,7 +138,8 @@ pub async fn run() {
     }));
     compare(&all);
     chart::write(&all, &built("performance.svg"));
-    other_paths(&canned, &plain, &p384).await;
+    worker().await;
+    other_paths(&canned, &plain).await;
 }
 
 fn peak_mib(function: &Function) -> f64 {
@@ -186,26 +188,24 @@ fn compare(all: &[Figures]) {
     print_table(&Vec::from_iter([""].into_iter().chain(names).chain(ratios)), rows);
 }
 
-async fn other_paths(canned: &Canned, plain: &Variables, tls: &Variables) {
-    let body = std::fs::read_to_string(path("tests/golden/v1/queued.json"))
-        .unwrap()
-        .replace(r#""tenant#slack:T0HERON001#0","#, "");
-    let batch = sqs_event(
-        Queue::Main,
-        &[Received { id: "1".into(), receipt: "1".into(), group: "1".into(), receives: 1, body }],
-    );
-    let handle = async |worker: &Function| {
-        assert_eq!(worker.invoke(batch.clone()).await["batchItemFailures"], json!([]));
-    };
-    let program = [(built("worker"), None)];
-    let [start_ms] = start_ms(&program, tls, &handle).await;
-    let worker = [start(&program[0], plain).await];
-    let (cpu_ms, memory) = (warm_cpu_ms(&worker, &handle).await[0], peak_mib(&worker[0]));
-    assert!(worker[0].process.output().contains(r#""outcome":"handled""#));
-    println!(
-        "Worker: {start_ms:.1} ms to its first result over TLS, {cpu_ms:.2} ms of CPU an event, {memory:.1} MiB."
-    );
+/// A worker needs tables that remember, so it has the local stack's. An event takes two invocations.
+async fn worker() {
+    const EVENTS: usize = 500;
+    let rig = Rig::ingress_only(&[]).await;
+    let worker = start(&(built("worker"), None), &rig.deployment().variables).await;
+    for _ in 0..EVENTS {
+        rig.admit(&tidegate_tests::fixtures::mention("T1")).await;
+        for queue in [Queue::Main, Queue::Runs] {
+            let batch = sqs_event(queue, &rig.receive(queue).await);
+            assert_eq!(worker.invoke(batch).await["batchItemFailures"], json!([]));
+        }
+    }
+    assert_eq!(rig.in_flight().await, 0);
+    let (cpu_ms, memory) = (usage::cpu_ms(worker.process.id()) / EVENTS as f64, peak_mib(&worker));
+    println!("Worker: {cpu_ms:.2} ms of CPU an event, {memory:.1} MiB.");
+}
 
+async fn other_paths(canned: &Canned, plain: &Variables) {
     canned.is_full.store(true, SeqCst);
     let ingress = [start(&(built("ingress"), None), plain).await];
     let reject = async |it: &Function| assert_eq!(it.invoke(mention(1)).await["statusCode"], 503);

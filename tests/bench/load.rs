@@ -7,7 +7,8 @@ use http::Request;
 use serde_json::Value;
 use tidegate::Bot;
 use tidegate_cli::Stack;
-use tidegate_cli::internal::{Faulty, Load};
+use tidegate_cli::load::Load;
+use tidegate_cli::local::faults::Faulty;
 use tidegate_runtime::model::Envelope;
 use tidegate_runtime::store::{Counters, Scope};
 use tidegate_tests::meter::{Meter, Usage};
@@ -21,13 +22,13 @@ const CONCURRENCY: u32 = 8;
 pub async fn run() {
     let mut rows = Vec::new();
     for limit in [1024, 10_240] {
-        for (scheduler, tenants) in [("fifo", 1), ("fifo", 10_000), ("fair", 10_000)] {
-            rows.push(at_ninety_percent(scheduler, limit, tenants).await);
+        for (shares, tenants) in [("off", 1), ("off", 10_000), ("on", 10_000)] {
+            rows.push(at_ninety_percent(shares, limit, tenants).await);
         }
     }
     print_table(
         &[
-            "Scheduler",
+            "Shares",
             "Limit",
             "Tenants",
             "Deliveries a second",
@@ -40,25 +41,25 @@ pub async fn run() {
         rows,
     );
     let mut rows = Vec::new();
-    for scheduler in ["fifo", "fair"] {
+    for shares in ["off", "on"] {
         for limit in [1024, 10_240] {
             for tenants in [1, 10_000] {
-                rows.push(when_full(scheduler, limit, tenants).await);
+                rows.push(when_full(shares, limit, tenants).await);
             }
         }
     }
     print_table(
-        &["Scheduler", "Limit", "Tenants", "Admitted", "Read units a rejection", "Write units"],
+        &["Shares", "Limit", "Tenants", "Admitted", "Read units a rejection", "Write units"],
         rows,
     );
 }
 
 /// Floods the gate until a whole flood is rejected, since taking the last slots has a cost of its own.
-async fn when_full(scheduler: &str, limit: u32, tenants: u32) -> Vec<String> {
+async fn when_full(shares: &str, limit: u32, tenants: u32) -> Vec<String> {
     let meter = Meter::default();
     let tap = meter.clone();
     let stack = Stack::builder(Bot::default())
-        .set("SCHEDULER", scheduler)
+        .set("BACKLOG_SHARES", shares)
         .set("MAX_DETACHED", limit.to_string())
         .interpose(move |engines| tap.around(engines))
         .ingress_only();
@@ -78,7 +79,7 @@ async fn when_full(scheduler: &str, limit: u32, tenants: u32) -> Vec<String> {
         assert!(filling + stragglers <= limit as usize, "the limit was passed");
     };
     vec![
-        scheduler.into(),
+        shares.into(),
         limit.to_string(),
         tenants.to_string(),
         format!("{filling}, then {stragglers}"),
@@ -89,7 +90,7 @@ async fn when_full(scheduler: &str, limit: u32, tenants: u32) -> Vec<String> {
 
 /// In place of workers, each admission frees one held ticket at random. So the gate stays 90%
 /// full, no ceiling is reached, and any rejection is made while a slot is free.
-async fn at_ninety_percent(scheduler: &str, limit: u32, tenants: u32) -> Vec<String> {
+async fn at_ninety_percent(shares: &str, limit: u32, tenants: u32) -> Vec<String> {
     let held = Arc::new(Mutex::new(Vec::new()));
     let sent = held.clone();
     let note_sends = move |request: &Request<Bytes>| {
@@ -104,7 +105,7 @@ async fn at_ninety_percent(scheduler: &str, limit: u32, tenants: u32) -> Vec<Str
     let meter = Meter::default();
     let tap = meter.clone();
     let stack = Stack::builder(Bot::default())
-        .set("SCHEDULER", scheduler)
+        .set("BACKLOG_SHARES", shares)
         .set("MAX_DETACHED", limit.to_string())
         .set("MAX_DETACHED_PER_TENANT", if tenants == 1 { limit } else { 48 }.to_string())
         .interpose(move |engines| {
@@ -135,7 +136,7 @@ async fn at_ninety_percent(scheduler: &str, limit: u32, tenants: u32) -> Vec<Str
     // An admission that finds room at once makes two writes and no read.
     let Usage { write_units, read_units } = meter.take();
     vec![
-        scheduler.into(),
+        shares.into(),
         limit.to_string(),
         tenants.to_string(),
         format!("{:.0}", report.per_second),

@@ -1,4 +1,4 @@
-//! One sweep of a long parked queue, with every call to AWS delayed.
+//! One sweep of many parked events, with every call to AWS delayed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,8 +7,9 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::Request;
 use tidegate::Bot;
-use tidegate_cli::internal::{Fault, Faulty};
+use tidegate_cli::local::faults::{Fault, Faulty};
 use tidegate_runtime::model::Admission;
+use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::Change;
 use tidegate_runtime::sweeper::Sweeper;
 use tidegate_tests::fixtures::mention;
@@ -30,9 +31,13 @@ async fn one_sweep(tenants: u32) -> Vec<String> {
     let settings =
         [("ADMISSION", "closed"), ("MAX_DETACHED", "20000"), ("MAX_DETACHED_PER_TENANT", "20000")];
     let rig = Rig::ingress_only(&settings).await;
-    let park =
-        async |number| rig.admit(&mention(&format!("T{}", number % tenants)).retried(3)).await;
-    stream::iter(0..EVENTS).for_each_concurrent(4, park).await;
+    let worker = rig.worker();
+    for number in 0..EVENTS {
+        rig.admit(&mention(&format!("T{}", number % tenants)).retried(3)).await;
+        let message = rig.receive(Queue::Parked).await.remove(0);
+        worker.invoke(Queue::Parked, &message, rig.deployment().deadline()).await;
+        rig.backend().queues.delete(Queue::Parked, &message.receipt).await.unwrap();
+    }
     rig.change(Change::Admission(Some(Admission::Open))).await;
 
     let choose = |_: &Request<Bytes>| Some(Fault::Delay(CALL));

@@ -19,7 +19,8 @@ pub struct Use {
     pub waiting_seconds: f64,
     pub write_units: f64,
     pub read_units: f64,
-    pub queue_requests: f64,
+    pub fifo_requests: f64,
+    pub standard_requests: f64,
     pub log_bytes: f64,
 }
 
@@ -37,7 +38,8 @@ impl Use {
                 ("Lambda GB-seconds, waiting", self.waiting_seconds * WORKER_GB, 16.67),
                 ("DynamoDB write units", self.write_units, 0.625),
                 ("DynamoDB read units", self.read_units, 0.125),
-                ("SQS FIFO requests", self.queue_requests, 0.50),
+                ("SQS FIFO requests", self.fifo_requests, 0.50),
+                ("SQS standard requests", self.standard_requests, 0.40),
                 ("Logs, kB", self.log_bytes / 1000.0, 0.50),
             ]
             .map(|(item, quantity, price)| (item, quantity, quantity * price)),

@@ -1,15 +1,16 @@
-//! The fair scheduler on the local stack: who waits, who gets the workers, and what deciding costs.
+//! The scheduler on the local stack: who waits, who gets the workers, and what deciding costs.
 
 use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tidegate::{Bot, Event, Failure};
+use tidegate_cli::load::Load;
 use tidegate_cli::{Stack, StackBuilder};
+use tidegate_runtime::admission::FRESH_FOR;
 use tidegate_runtime::model::{Plan, PlanName};
-use tidegate_runtime::ports::{Queue, Transports};
-use tidegate_runtime::scheduler::Scheduler;
-use tidegate_runtime::store::{Change, Schedule};
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::Change;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::meter::Meter;
 use tidegate_tests::{Journal, eventually};
@@ -17,18 +18,16 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep};
 
 use crate::print_table;
+use crate::usage::cpu_ms;
 
 const PARTITION_WRITE_UNITS: f64 = 1000.0;
 const PARTITION_READ_UNITS: f64 = 3000.0;
 
 pub async fn run() {
-    let waits = vec![quiet_beside_a_flood("fifo").await, quiet_beside_a_flood("fair").await];
-    print_table(&["Scheduler", "A quiet tenant's wait, median, ms", "Worst, ms"], waits);
+    quiet_beside_a_flood().await;
     slow_against_quick().await;
     let header = [
         "Waiting tenants",
-        "A decision, ms",
-        "Its read units",
         "Starts a second here",
         "Write units a start",
         "Read units a start",
@@ -36,6 +35,9 @@ pub async fn run() {
         "Starts a second that DynamoDB allows",
     ];
     print_table(&header, vec![decisions(100).await, decisions(1000).await]);
+    for (events, tenants) in [(300, 10), (10_000, 3000)] {
+        released(events, tenants).await;
+    }
     many_plans().await;
 }
 
@@ -46,7 +48,7 @@ fn seconds(count: u64) -> Duration {
 /// Each run's tenant and start.
 type Starts = Journal<(String, Instant)>;
 
-fn twenty_workers(scheduler: &str, length: fn(&str) -> Duration) -> (StackBuilder, Starts) {
+fn twenty_workers(length: fn(&str) -> Duration) -> (StackBuilder, Starts) {
     let starts = Starts::default();
     let journal = starts.clone();
     let bot = Bot::new(move |event: Event| {
@@ -56,7 +58,7 @@ fn twenty_workers(scheduler: &str, length: fn(&str) -> Duration) -> (StackBuilde
             Ok::<_, Failure>(())
         }
     });
-    (Stack::builder(bot).set("SCHEDULER", scheduler).set("WORKER_CONCURRENCY", "20"), starts)
+    (Stack::builder(bot).set("WORKER_CONCURRENCY", "20"), starts)
 }
 
 async fn send(stack: &Stack, tenant: &str) {
@@ -64,9 +66,8 @@ async fn send(stack: &Stack, tenant: &str) {
 }
 
 /// A hundred runs of 10 s, and then each second a new tenant with a run of 1 s.
-async fn quiet_beside_a_flood(scheduler: &str) -> Vec<String> {
-    let (stack, starts) =
-        twenty_workers(scheduler, |it| seconds(if it == "TFLOOD" { 10 } else { 1 }));
+async fn quiet_beside_a_flood() {
+    let (stack, starts) = twenty_workers(|it| seconds(if it == "TFLOOD" { 10 } else { 1 }));
     let stack = stack.start().await.unwrap();
     for _ in 0..100 {
         send(&stack, "TFLOOD").await;
@@ -86,12 +87,14 @@ async fn quiet_beside_a_flood(scheduler: &str) -> Vec<String> {
     waits.sort();
     let [median, worst] =
         [waits[20], waits[39]].map(|it| format!("{:.1}", it.as_secs_f64() * 1000.0));
-    vec![scheduler.into(), median, worst]
+    println!(
+        "A quiet tenant beside a flood waited {median} ms at the median, and {worst} ms at worst.\n"
+    );
 }
 
 async fn slow_against_quick() {
     let length = |tenant: &str| seconds(if tenant == "TSLOW" { 8 } else { 1 });
-    let (stack, starts) = twenty_workers("fair", length);
+    let (stack, starts) = twenty_workers(length);
     let stack = stack.start().await.unwrap();
     for number in 0..600 {
         send(&stack, if number % 6 == 0 { "TSLOW" } else { "TQUICK" }).await;
@@ -121,16 +124,15 @@ async fn decisions(tenants: u32) -> Vec<String> {
         }
     });
     let tap = meter.clone();
-    let stack = Stack::builder(bot).set("SCHEDULER", "fair").set("MAX_DETACHED", "4800");
+    let stack = Stack::builder(bot).set("MAX_DETACHED", "4800");
     let stack = stack.interpose(move |engines| tap.around(engines)).start().await.unwrap();
     for number in 0..2 * tenants {
         send(&stack, &format!("T{:09}", number % tenants)).await;
     }
     eventually("everyone in line", async || {
-        stack.deployment().depth(Queue::Main).await.unwrap().waiting == 0
+        stack.deployment().depth(Queue::Main).await.unwrap().total() == 0
     })
     .await;
-    let (time, units) = one_decision(&stack).await;
 
     GO.add_permits(1000);
     let mut cycle = async |starts: usize| {
@@ -152,8 +154,6 @@ async fn decisions(tenants: u32) -> Vec<String> {
     let busiest = partitions.max_by(|one, other| load(one).total_cmp(&load(other))).unwrap();
     vec![
         tenants.to_string(),
-        format!("{:.1}", time.as_secs_f64() * 1000.0),
-        format!("{units:.1}"),
         format!("{rate:.0}"),
         format!("{:.1}", by_key.iter().map(|it| it.1).sum::<f64>()),
         format!("{:.1}", by_key.iter().map(|it| it.2).sum::<f64>()),
@@ -162,23 +162,28 @@ async fn decisions(tenants: u32) -> Vec<String> {
     ]
 }
 
-/// Finds and wakes the next waiter, as if there were a permit for it. Gives the median time, and
-/// the read units.
-async fn one_decision(stack: &Stack) -> (Duration, f64) {
-    let (deployment, meter, mut times) = (stack.deployment(), Meter::default(), Vec::new());
-    let transport = meter.around(Transports::new(&deployment.variables).unwrap().aws);
-    let backend = deployment.aws.through(transport).backend(&deployment.resources);
-    for _ in 0..101 {
-        sleep(Duration::from_millis(30)).await;
-        let (schedule, began) =
-            (Schedule::of(&backend, Queue::Main, deployment.deadline()), Instant::now());
-        Scheduler { schedule, workers: 51, is_fair: true }.wake_next().await.unwrap();
-        times.push(began.elapsed());
+/// A paused backlog is let go, to an app that takes no time. The CPU is the whole process's, engines included.
+async fn released(events: u32, tenants: u32) {
+    const STARTS: usize = 300;
+    let (stack, starts) = twenty_workers(|_| Duration::ZERO);
+    let stack = stack.set("MAX_DETACHED", "20000").start().await.unwrap();
+    let deployment = stack.deployment();
+    deployment.change(Change::Pause(None, true)).await.unwrap();
+    sleep(FRESH_FOR).await;
+    Load { events, concurrency: 2, tenants }.run(deployment, async || {}).await.unwrap();
+    while deployment.depth(Queue::Main).await.unwrap().total() > 0 {
+        sleep(seconds(1)).await;
     }
-    times.sort();
-    (times[50], meter.take().read_units / 101.0)
+    let resumed_at = Instant::now();
+    deployment.change(Change::Pause(None, false)).await.unwrap();
+    let (first, cpu_before) = (starts.reaches(1).await[0].1, cpu_ms(std::process::id()));
+    starts.reaches(STARTS).await;
+    let cpu_ms = (cpu_ms(std::process::id()) - cpu_before) / STARTS as f64;
+    println!(
+        "With {events} events of {tenants} tenants waiting, the first started {:.1?} after `resume`, and a start took {cpu_ms:.1} ms of CPU.\n",
+        first - resumed_at
+    );
 }
-
 async fn many_plans() {
     let meter = Meter::default();
     let tap = meter.clone();

@@ -1,4 +1,4 @@
-//! The calls that a one-minute turn makes under the fair scheduler, by each kind of completion.
+//! The calls that a one-minute turn makes, by each kind of completion.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -39,7 +39,6 @@ async fn measure(completion: &str) -> Use {
     let (posted, taps) = (callbacks.clone(), (meter.clone(), wire.clone()));
     let app = App::start(move |seen| take_a_turn(seen, posted.clone())).await;
     let stack = Stack::builder(Bot::default())
-        .set("SCHEDULER", "fair")
         .set("COMPLETION", completion)
         .set("SLACK_TARGET", &app.url)
         .set("SLACK_SIGNING_SECRET", SLACK_SECRET)
@@ -63,15 +62,24 @@ async fn measure(completion: &str) -> Use {
     );
 
     let (usage, each) = (meter.take(), |total: f64| total / TURNS as f64);
-    let to_queues = wire.calls.all().iter().filter(|it| it.request["QueueUrl"].is_string()).count();
+    // Each message is sent, received and deleted. A timer that is not yet due will be, in one more invocation.
+    let sent_to = |is_fifo| {
+        wire.calls
+            .all()
+            .iter()
+            .filter(|it| {
+                it.step == "SendMessage" && it.request["MessageGroupId"].is_string() == is_fifo
+            })
+            .count() as f64
+    };
     Use {
         requests: each((TURNS + callbacks.count()) as f64),
-        worker_invocations: each(invocations.len() as f64),
+        worker_invocations: each(sent_to(true) + sent_to(false)),
         waiting_seconds: each(invocations.iter().sum::<Duration>().as_secs_f64()),
         write_units: each(usage.write_units),
         read_units: each(usage.read_units),
-        // Lambda makes a receive for each invocation, and a delete for each message.
-        queue_requests: each((to_queues + invocations.len() + TURNS) as f64),
+        fifo_requests: each(3.0 * sent_to(true)),
+        standard_requests: each(3.0 * sent_to(false)),
         log_bytes: each(take_log_bytes()),
     }
 }
@@ -93,27 +101,27 @@ fn take_a_turn(seen: &Seen, posted: Journal<()>) -> Reply {
     Reply::status(200)
 }
 
-/// Plays Lambda's part until every turn has ended, and gives the length of each invocation.
+/// Plays Lambda's part for as long as the turns take, and gives the length of each invocation.
 async fn poll(stack: &Stack, worker: Arc<Worker>) -> Vec<Duration> {
     let (backend, invocations) = (&stack.deployment().backend, Journal::default());
-    let give_up = Instant::now() + 3 * TURN;
-    while invocations.all().iter().filter(|(_, is_last)| *is_last).count() < TURNS {
-        assert!(Instant::now() < give_up, "the turns did not end");
-        for message in backend.queues.receive(Queue::Main, 10, WORKER_TIMEOUT).await.unwrap() {
-            let (backend, worker, invocations) =
-                (backend.clone(), worker.clone(), invocations.clone());
-            tokio::spawn(async move {
-                let began = Instant::now();
-                let invocation =
-                    worker.invoke(Queue::Main, &message, backend.now() + WORKER_TIMEOUT);
-                let is_last = invocation.await == Disposition::Delete;
-                let length = began.elapsed();
-                if is_last {
-                    backend.queues.delete(Queue::Main, &message.receipt).await.unwrap();
-                }
-                invocations.push((length, is_last));
-            });
+    let over_at = Instant::now() + TURN + Duration::from_secs(25);
+    let take_from = async |queue| {
+        while Instant::now() < over_at {
+            for message in backend.queues.receive(queue, 10, WORKER_TIMEOUT).await.unwrap() {
+                let (backend, worker, invocations) =
+                    (backend.clone(), worker.clone(), invocations.clone());
+                tokio::spawn(async move {
+                    let began = Instant::now();
+                    assert_eq!(
+                        worker.invoke(queue, &message, backend.now() + WORKER_TIMEOUT).await,
+                        Disposition::Delete
+                    );
+                    invocations.push(began.elapsed());
+                    backend.queues.delete(queue, &message.receipt).await.unwrap();
+                });
+            }
         }
-    }
-    invocations.all().into_iter().map(|(length, _)| length).collect()
+    };
+    join_all(Queue::WORK.map(take_from)).await;
+    invocations.all()
 }

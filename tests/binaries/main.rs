@@ -4,9 +4,9 @@ mod gateways;
 
 use std::time::Duration;
 
-use serde_json::json;
-use tidegate_cli::internal::Sample;
+use serde_json::{Value, json};
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, mention};
@@ -28,6 +28,20 @@ async fn status(ingress: &Function, rig: &Rig, webhook: &Webhook) -> u64 {
         .unwrap()
 }
 
+async fn next_batch(rig: &Rig, queue: Queue) -> Value {
+    let mut received = Vec::new();
+    eventually("a message", async || {
+        received = rig.backend().queues.receive(queue, 1, PATIENCE).await.unwrap();
+        !received.is_empty()
+    })
+    .await;
+    sqs_event(queue, &received)
+}
+
+async fn take(worker: &Function, batch: &Value) {
+    assert_eq!(worker.invoke(batch.clone()).await, json!({ "batchItemFailures": [] }));
+}
+
 #[tokio::test]
 async fn an_event_whose_worker_is_killed_runs_again_and_its_late_release_frees_no_other_slot() {
     let app =
@@ -36,48 +50,41 @@ async fn an_event_whose_worker_is_killed_runs_again_and_its_late_release_frees_n
     let rig = Rig::ingress_only(&[("MAX_DETACHED", "1"), ("SLACK_TARGET", &app.url)]).await;
     let ingress = start(INGRESS, &rig).await;
     assert_eq!(status(&ingress, &rig, &mention("T1")).await, 200);
-    let batch = sqs_event(Queue::Main, &rig.receive(Queue::Main).await);
-
-    let mut doomed = start(WORKER, &rig).await;
+    let (mut doomed, worker) = (start(WORKER, &rig).await, start(WORKER, &rig).await);
+    let intake = next_batch(&rig, Queue::Main).await;
+    take(&worker, &intake).await;
+    let batch = next_batch(&rig, Queue::Runs).await;
     let _invocation = doomed.begin(batch.clone(), Duration::from_secs(5));
     app.seen.reaches(1).await;
     doomed.process.signal("KILL");
     doomed.process.exit().await;
     assert_eq!(status(&ingress, &rig, &mention("T1")).await, 503);
 
-    // The dead run's lease still stands, so the message is kept and comes back when it lapses.
-    let worker = start(WORKER, &rig).await;
-    assert_eq!(
-        worker.invoke(batch.clone()).await["batchItemFailures"][0]["itemIdentifier"],
-        batch["Records"][0]["messageId"]
-    );
+    // The dead run's lease still stands, so a second offer starts nothing until its timer has come.
+    take(&worker, &batch).await;
     assert_eq!(app.seen.count(), 1);
-    let mut returned = Vec::new();
-    eventually("the message back", async || {
-        returned = rig.receive(Queue::Main).await;
-        !returned.is_empty()
-    })
-    .await;
-    assert_eq!(
-        worker.invoke(sqs_event(Queue::Main, &returned)).await,
-        json!({ "batchItemFailures": [] })
-    );
+    while rig.depth(Queue::Runs).await == 1 {
+        take(&worker, &next_batch(&rig, Queue::Steps).await).await;
+    }
+    take(&worker, &next_batch(&rig, Queue::Runs).await).await;
     assert_eq!(app.seen.all()[1].headers["x-tidegate-attempt"], "2");
 
     assert_eq!(status(&ingress, &rig, &mention("T1")).await, 200);
-    assert_eq!(worker.invoke(batch).await, json!({ "batchItemFailures": [] }));
+    for again in [intake, batch] {
+        take(&worker, &again).await;
+    }
     assert_eq!((app.seen.count(), rig.in_flight().await), (2, 1));
 }
 
 #[tokio::test]
 async fn the_worker_backs_off_on_the_queue_that_the_message_came_from() {
-    let app = App::replying([Reply::status(500)]).await;
-    let rig = Rig::ingress_only(&[("SLACK_TARGET", &app.url)]).await;
+    let rig = Rig::ingress_only(&[]).await;
     rig.admit(&draft("T1").build(Sample::SlackCommand)).await;
-    start(WORKER, &rig)
-        .await
-        .invoke(sqs_event(Queue::Express, &rig.receive(Queue::Express).await))
-        .await;
+    let mut variables = rig.deployment().variables.clone();
+    variables.set("BODIES_TABLE", "missing");
+    let batch = next_batch(&rig, Queue::Express).await;
+    let reply = Function::start(WORKER, &variables).await.invoke(batch.clone()).await;
+    assert_eq!(reply["batchItemFailures"][0]["itemIdentifier"], batch["Records"][0]["messageId"]);
     eventually("it shows again", async || {
         rig.deployment().depth(Queue::Express).await.unwrap().waiting == 1
     })

@@ -26,7 +26,6 @@ class Conversations(Gated):
         gate = self.gate(
             SLACK_TARGET=f"{app}/slack/events",
             COMPLETION="callback",
-            SCHEDULER="fair",
             WORKER_CONCURRENCY="1",
             STRATEGY="burst",
             DEBOUNCE_INTERVAL="1s",

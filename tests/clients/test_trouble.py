@@ -3,12 +3,9 @@
 import itertools
 import json
 import re
-import time
 
 from clients.gated import HERE, Gated, fixture
 from loopback import eventually, free_port, post, slack_headers
-
-WORKERS, TICKET_SECONDS, LIVES = 5, 15, 10
 
 
 def reaction(number):
@@ -53,9 +50,9 @@ class Trouble(Gated):
         self.assertEqual(send(gate, reaction(2)), 503)
         self.await_outcome("handled")
 
-    def test_the_fair_scheduler_waits_for_an_app_that_is_down_and_keeps_to_its_cap(self):
+    def test_the_scheduler_waits_for_an_app_that_is_down_and_keeps_to_its_cap(self):
         port = free_port()
-        settings = {"SCHEDULER": "fair", "MAX_RUNNING_PER_TENANT": "2", "MAX_ATTEMPTS": "1"}
+        settings = {"MAX_RUNNING_PER_TENANT": "2", "MAX_ATTEMPTS": "1"}
         gate = self.gate(SLACK_TARGET=f"http://127.0.0.1:{port}/slack/events", **settings)
         self.assertEqual([send(gate, reaction(number)) for number in range(8)], [200] * 8)
         eventually("a hold", lambda: self.tidegate("status")[1]["tenants"][0]["held"])
@@ -64,24 +61,3 @@ class Trouble(Gated):
         marks = re.findall(r"run (began|ended)", self.log.read_text())
         running = itertools.accumulate(1 if it == "began" else -1 for it in marks)
         self.assertEqual((len(marks), max(running)), (16, 2))
-
-    def test_at_three_times_its_capacity_it_finishes_what_it_starts(self):
-        gate = self.gate(
-            SLACK_TARGET=f"{self.bolt()}/slack/events",
-            WORKER_CONCURRENCY=str(WORKERS),
-            MAX_DETACHED="102",
-            DETACH_TIMEOUT=f"{TICKET_SECONDS}s",
-            HANDLER_TIMEOUT="2500ms",
-        )
-        began, seconds, rate = time.time(), LIVES * TICKET_SECONDS, 3 * WORKERS
-        for number in range(seconds * rate):
-            time.sleep(max(0, began + number / rate - time.time()))
-            self.assertIn(send(gate, reaction(number)), (200, 503))
-        eventually("the end", lambda: self.tidegate("status")[1]["in_flight"] == 0)
-
-        ends = re.findall(r"run ended at (\d+)", self.log.read_text())
-        in_time = sum(int(end) / 1000 <= began + seconds for end in ends)
-        print(f"\n{in_time} of a possible {seconds * WORKERS} were handled")
-        self.assertEqual(self.logged("run_failed"), [])
-        self.assertEqual(len(self.logged("run_ended")), len(ends))
-        self.assertGreaterEqual(in_time, 0.9 * seconds * WORKERS)

@@ -52,7 +52,7 @@ async function inspectInEachLook(page, name) {
 }
 
 test("the charts follow a flood, and an outage and a pause stand out", async (t) => {
-  const { app, tidegate, url } = await start(t, { SCHEDULER: "fair", MAX_DETACHED: "10", WORKER_CONCURRENCY: "2" });
+  const { app, tidegate, url } = await start(t, { MAX_DETACHED: "10", WORKER_CONCURRENCY: "2" });
   const page = await visit(t, url);
   await shows(page, "Live");
   assert.ok(!page.url().includes("token"));
@@ -76,9 +76,9 @@ test("the charts follow a flood, and an outage and a pause stand out", async (t)
   await inspectInEachLook(page, "overview");
 
   await press(page, "Limits");
-  await page.getByLabel("Workers").fill("500");
+  await page.getByLabel("Workers").fill("50000");
   await press(page, "Save");
-  await shows(page.getByRole("alert"), "at most 90 workers");
+  await shows(page.getByRole("alert"), "a pool may have at most");
   await page.getByLabel("Workers").fill("2");
   await page.getByLabel("Admission").selectOption("observe");
   await press(page, "Save");
@@ -166,7 +166,7 @@ test("the feed leads to a timeline, and what others wrote stays text", async (t)
 
   await go(page, "Dead letters");
   await page.locator("tbody button", { hasText: /^[0-9a-f]{14}$/ }).click();
-  await shows(page.getByRole("listitem"), "Sent to the dead-letter queue");
+  await shows(page.getByRole("listitem"), "Kept as a dead letter");
   assert.ok(!(await page.content()).includes("private"));
   await press(page, "Show the request's body");
   await shows(page.locator("pre"), "private <img src=x");
@@ -181,7 +181,6 @@ test("dead letters are replayed and dropped by the count, and an open page leave
   await tidegate("limit set slack:TLOAD1 5");
   const page = await visit(t, url);
   await page.getByRole("link", { name: "Dead letters 60" }).waitFor();
-  await shows(page, /of the last minute's \d+ runs failed/);
   await go(page, "Dead letters");
   await shows(page, "1–50 of 60 letters");
   const passes = [];

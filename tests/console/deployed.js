@@ -13,7 +13,7 @@ try {
   await inspect(page, "deployed");
   await page.getByRole("link", { name: "Events" }).click();
   await page.getByRole("row", { name: "dead-lettered" }).getByRole("button").click();
-  await page.getByRole("listitem").getByText("Sent to the dead-letter queue").waitFor();
+  await page.getByRole("listitem").getByText("Kept as a dead letter").waitFor();
   await page.keyboard.press("Escape");
   await page.getByRole("link", { name: "Dead letters" }).click();
   await page.getByLabel("Select all that match").check();

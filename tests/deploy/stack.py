@@ -87,6 +87,11 @@ class InAnAccount(unittest.TestCase):
         counts = {it["pk"]["S"]: int(it["in_flight"]["N"]) for it in items if "in_flight" in it}
         return {key: count for key, count in counts.items() if count or ":" in key}
 
+    def items(self, prefix):
+        table = self.aws.resource("ScheduleTable")
+        items = self.aws.client("dynamodb").scan(TableName=table)["Items"]
+        return [it for it in items if it["pk"]["S"].startswith(prefix)]
+
     def come_to_rest(self):
         eventually("the counter at zero, and no tenant item", lambda: self.counters() == {})
 

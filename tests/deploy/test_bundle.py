@@ -12,7 +12,7 @@ from deploy.emulated_aws import STACK, account
 from deploy.stack import InAnAccount, Target, mention, serving_target
 from loopback import SECRET, eventually
 
-FEW_WORKERS = ["--set", "WorkerConcurrency=5", "--set", "WorkerInvocations=10"]
+FEW_WORKERS = ["--set", "WorkerConcurrency=5"]
 SLACK = {"SLACK_SIGNING_SECRET": SECRET}
 
 

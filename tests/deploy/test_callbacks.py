@@ -1,6 +1,5 @@
 """A real Bolt app that reports back to the deployed stack, with IAM enforced."""
 
-import json
 import time
 
 from clients.gated import Gated
@@ -9,7 +8,7 @@ from helpers.platforms import Slack
 from loopback import ROOT, eventually, free_port, post
 
 WORKER_SECONDS, LEASE_SECONDS = 8, 9
-# Past the lease that its permit began with, so the ingress has to renew that too.
+# Past its first lease, so the ingress has to renew that.
 RUN_SECONDS = WORKER_SECONDS + LEASE_SECONDS + 6
 
 
@@ -20,10 +19,8 @@ class Callbacks(OnAStack, Gated):
         return {
             "SlackTarget": f"http://127.0.0.1:{cls.app_port}/slack/events",
             "Completion": "callback",
-            "Scheduler": "fair",
             "MaxRunningPerTenant": "1",
             "WorkerConcurrency": "4",
-            "WorkerInvocations": "8",
             "WorkerTimeout": str(WORKER_SECONDS),
             "HeartbeatTimeout": f"{LEASE_SECONDS}s",
             "HandlerTimeout": "3h",
@@ -65,7 +62,8 @@ class Callbacks(OnAStack, Gated):
         self.assertEqual(self.log.read_text().count("run began"), 1)
         self.come_to_rest()
         self.assertEqual(self.ends("app_mention"), [("handled", "1")] * 2 + [("handled", "2")])
-        self.assertNotIn('"runs"', json.dumps(self.items("ScheduleTable"), default=str))
+        held = {it["held"]["N"] for it in self.items("ScheduleTable") if "held" in it}
+        self.assertEqual(held, {"0"})
 
         # The worker may count a rate, and admit a notice that it has been used up.
         notices = len(self.ends("tidegate_notice"))

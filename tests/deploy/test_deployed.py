@@ -11,6 +11,9 @@ import zipfile
 from deploy.stack import OnAStack, Target, command, mention
 from loopback import digest, eventually
 
+# The emulated account has a quota of 128, and the function does not answer a handshake.
+WARNINGS = [("concurrency", "warning"), ("linear target", "warning")]
+
 
 def echoing_function(aws):
     archive = io.BytesIO()
@@ -43,6 +46,7 @@ class Deployed(OnAStack):
         return {
             "MaxDetached": "2",
             "MaxDetachedPerTenant": "1",
+            "BacklogShares": "off",
             "RetryBackoff": "1s",
             "WorkerConcurrency": "5",
             "LinearTargetFunction": echoing_function(cls.aws),
@@ -81,20 +85,35 @@ class Deployed(OnAStack):
         eventually("the replay", lambda: len(Target.attempts) == 2)
         self.come_to_rest()
 
+    def await_parking(self):
+        eventually("one that is parked", lambda: self.items("parked"))
+
+    def test_the_sweeper_shelves_what_sqs_has_set_aside(self):
+        self.aws.client("sqs").send_message(
+            QueueUrl=self.aws.resource("DeadLetterQueue"),
+            MessageBody="junk",
+            MessageGroupId="g",
+            MessageDeduplicationId="d",
+        )
+        eventually("a letter", lambda: self.sweep() or self.items("dead_letters"))
+        self.assertEqual(self.tidegate("dlq drop --reason unreadable")["done"], 1)
+
     def test_a_last_retry_is_parked_and_then_admitted_or_dead_lettered(self):
-        # A scheduled sweep would hold the parked event for most of a minute, hidden from ours.
+        # A scheduled sweep could admit the parked event when ours is to give it up.
         schedules, rule = self.aws.client("events"), self.aws.resource("SweeperEachMinute")
         schedules.disable_rule(Name=rule)
         self.addCleanup(schedules.enable_rule, Name=rule)
         last_retry = {"X-Slack-Retry-Num": "3"}
         self.assertEqual(self.post(mention()), (200, ""))
         self.assertEqual(self.post(mention(), headers=last_retry), (200, ""))
+        self.await_parking()
         self.sweep()
-        self.assertEqual(self.tidegate("status")["queues"]["parked"]["waiting"], 1)
+        self.assertEqual(self.tidegate("status")["queues"]["parked"], {"waiting": 1, "hidden": 0})
         Target.statuses.put(200)
         eventually("the parked event", lambda: self.sweep() or len(Target.attempts) == 2)
 
         self.assertEqual(self.post(mention(), headers=last_retry), (200, ""))
+        self.await_parking()
         with self.with_variables("Sweeper", PARK_TIMEOUT="1ms"):
             self.sweep()
         self.assertEqual(self.tidegate("dlq drop --reason parked_too_long")["done"], 1)
@@ -103,7 +122,7 @@ class Deployed(OnAStack):
 
     def test_live_control_reaches_the_deployed_ingress(self):
         self.addCleanup(self.tidegate, "open")
-        self.assertEqual(self.tidegate("limit set slack:T5 7")["limits"][2]["limit"], 7)
+        self.assertEqual(self.tidegate("limit set slack:T5 7")["limits"][-1]["limit"], 7)
         self.tidegate("limit unset slack:T5")
         self.tidegate("block slack:T6")
         self.tidegate("close")
@@ -116,14 +135,14 @@ class Deployed(OnAStack):
 
     def test_doctor_checks_the_deployed_stack(self):
         results = self.doctor()
-        self.assertEqual(list(results), ["linear target"], results)
-        self.assertEqual(results["linear target"][0], "warning")
+        self.assertEqual([(it, results[it][0]) for it in sorted(results)], WARNINGS, results)
+        self.assertIn("a flood could take", results["concurrency"][1])
         with self.with_variables("Ingress", WORKER_CONCURRENCY="32", WORKER_TIMEOUT="301"):
             failed = {check for check, (result, _) in self.doctor().items() if result == "failed"}
         self.assertEqual(failed, {"timeouts", "worker", "concurrency"})
         # With a target function, each of 31 counts four times, and four of 128 are left.
         with self.with_variables("Ingress", WORKER_CONCURRENCY="31"):
-            self.assertEqual(self.doctor()["concurrency"][0], "warning")
+            self.assertIn("a burst may be throttled", self.doctor()["concurrency"][1])
 
     def test_doctor_finds_what_sam_made_of_the_config_file(self):
         def compare(parameters):
@@ -146,7 +165,7 @@ class Deployed(OnAStack):
         self.assertEqual(self.post(stop), (200, ""))
         eventually("its run", lambda: Target.attempts)
         self.assertEqual(self.counters(), {"stops#0": 1, "stops#slack:T1#0": 1})
-        self.assertEqual(self.tidegate("status")["queues"]["stops"]["hidden"], 1)
+        self.assertEqual(self.tidegate("status")["stops_in_flight"], 1)
         Target.statuses.put(500)
         Target.statuses.put(200)
         self.come_to_rest()

@@ -1,6 +1,7 @@
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, fixture, index, mention};
 use tidegate_tests::rig::Rig;
@@ -53,13 +54,11 @@ async fn a_saturated_stack_gives_each_shape_its_own_answer() {
 async fn every_fixture_that_is_work_is_handled_with_its_exact_body() {
     let rig = Rig::start(&[("MAX_DETACHED_PER_TENANT", "100")]).await;
     let mut sent = Vec::new();
-    // The stops go last, or they would cancel the messages that are older than they are.
+    // The stops go last, and each event ends before the next, or one could cancel another.
     let (stops, others): (Vec<_>, Vec<_>) =
         index().into_iter().partition(|it| it["file"].to_string().contains("stop"));
     for entry in others.iter().chain(&stops) {
-        if entry == &stops[0] {
-            rig.settle().await;
-        }
+        rig.settle().await;
         let request = rig.signed(&fixture(entry["file"].as_str().unwrap()), rig.now());
         sent.push(request.body().clone());
         assert_eq!(rig.send(request).await.status(), 200, "{}", entry["file"]);

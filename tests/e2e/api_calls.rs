@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event};
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
 use tidegate_tests::Journal;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};

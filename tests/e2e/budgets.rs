@@ -1,9 +1,9 @@
 use tidegate::Failure;
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::ops::dead_letters::DeadLetters;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Plan;
-use tidegate_runtime::store::Change;
+use tidegate_runtime::store::{Change, Shelf};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
 use tidegate_tests::rig::Rig;
@@ -45,11 +45,7 @@ async fn duplicates_later_attempts_stops_withdrawals_and_replays_are_free() {
         &[draft(tenant).build(Sample::SlackStop), fixture("slack-app-uninstalled.json")],
     )
     .await;
-    let letters = DeadLetters::new(rig.backend().clone(), rig.deployment().settings.clone());
-    letters
-        .replay(&letters.receive(tidegate_tests::PATIENCE).await.unwrap()[0], drop)
-        .await
-        .unwrap();
+    rig.replay(&rig.shelved(Shelf::DeadLetters).await[0]).await.unwrap();
     rig.settle().await;
     assert_eq!((count(&rig, "handled"), count(&rig, "over-rate")), (4, 0));
     one_by_one(&rig, &[mention(tenant)]).await;

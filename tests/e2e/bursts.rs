@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 use tidegate::{Event, Failure, Kind};
-use tidegate_cli::internal::{Draft, Fault, Sample};
+use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_runtime::ports::Queue;
+use tidegate_cli::samples::{Draft, Sample};
+use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{deletion_of, draft, fixture, line};
@@ -31,37 +32,41 @@ fn runs(rig: &Rig) -> Vec<String> {
 /// Nothing runs until `drain`, so what is admitted before that is one burst however slow the test.
 async fn admitted(settings: Settings<'_>, events: &[Webhook]) -> Rig {
     let rig = Rig::ingress_only(&[&BURST, settings].concat()).await;
-    for event in events {
-        rig.admit(event).await;
-    }
+    admit_while_paused(&rig, events).await;
     rig
 }
 
-async fn drain(rig: &Rig) {
-    eventually("an empty queue", async || {
-        rig.work().await;
-        rig.depth(Queue::Main).await == 0
-    })
-    .await;
-    assert_eq!(rig.in_flight().await, 0);
+async fn admit_while_paused(rig: &Rig, events: &[Webhook]) {
+    rig.change(Change::Pause(None, true)).await;
+    for event in events {
+        rig.admit(event).await;
+    }
+    rig.work().await;
 }
 
-fn stored(rig: &Rig) -> String {
-    let request = serde_json::from_value(json!({ "TableName": "schedule" })).unwrap();
-    json!(rig.stack.engines().database.scan(request).unwrap().items).to_string()
+async fn drain(rig: &Rig) {
+    rig.resume().await;
+    eventually("every end", async || {
+        rig.work().await;
+        rig.in_flight().await == 0
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn three_lines_are_one_run_whose_body_is_the_newest_mention_and_none_is_kept() {
     let events = [line("ferns"), saying("water", Sample::SlackMention), line("please")];
     let rig = admitted(&[], &events).await;
-    assert!(stored(&rig).contains("ferns"));
+    assert_eq!(rig.items("bodies").len(), 3);
     drain(&rig).await;
     let run = &rig.probe.started.all()[0];
     assert_eq!(runs(&rig), ["ferns @water please"]);
     assert_eq!((run.body(), run.id()), (&*events[1].body, rig.summary(&events[0]).id.as_str()));
     assert_eq!(rig.logs.outcomes(), ["batched", "batched", "handled"]);
-    assert_eq!(stored(&rig), "[]");
+    assert!(
+        rig.items("bodies").is_empty()
+            && !json!(["events", "schedule"].map(|it| rig.items(it))).to_string().contains("ferns")
+    );
 }
 
 #[tokio::test]
@@ -104,7 +109,7 @@ async fn a_target_gets_every_body_under_the_signature_and_other_events_unchanged
 }
 
 #[tokio::test]
-async fn twins_count_once_as_the_mention_in_either_order_merged_or_not() {
+async fn twins_count_once_in_either_order_as_the_mention_or_if_merged_as_the_first() {
     let twins = ["slack-app-mention.json", "slack-message-mention-twin.json"];
     for (merged, files) in
         ["true", "false"].map(|it| [(it, twins), (it, [twins[1], twins[0]])]).concat()
@@ -113,7 +118,11 @@ async fn twins_count_once_as_the_mention_in_either_order_merged_or_not() {
         drain(&rig).await;
         let runs = rig.probe.started.all();
         assert_eq!((runs.len(), runs[0].burst().len()), (1, 1), "{merged} {files:?}");
-        assert_eq!(runs[0].json()["event"]["type"], "app_mention", "{merged} {files:?}");
+        assert_eq!(
+            runs[0].body(),
+            fixture(if merged == "true" { files[0] } else { twins[0] }).body,
+            "{merged} {files:?}"
+        );
     }
 }
 
@@ -124,10 +133,11 @@ async fn a_retry_or_a_twin_that_comes_after_its_burst_is_in_no_other() {
     let rig = admitted(&[], &[mention.clone(), second.clone()]).await;
     drain(&rig).await;
     let twin = fixture("slack-message-mention-twin.json");
-    for event in [&twin, &fixture("slack-message-thread-broadcast.json"), &mention, &second, &twin]
-    {
-        rig.admit(event).await;
-    }
+    admit_while_paused(
+        &rig,
+        &[twin.clone(), fixture("slack-message-thread-broadcast.json"), mention, second, twin],
+    )
+    .await;
     drain(&rig).await;
     let sizes = Vec::from_iter(rig.probe.started.all().iter().map(|it| it.burst().len()));
     assert_eq!(sizes, [2, 1]);
@@ -138,15 +148,15 @@ async fn a_retried_run_keeps_its_key_gains_no_message_and_loses_a_deleted_one() 
     let events = [line("a"), line("b"), line("c")];
     let rig = admitted(&[], &events).await;
     rig.probe.fail([Failure::retry("once")]);
+    rig.resume().await;
     eventually("a run", async || {
         rig.work().await;
         rig.probe.returned.count() == 1
     })
     .await;
-    rig.admit(&line("d")).await;
-    rig.admit(&deletion_of(&events[1])).await;
+    admit_while_paused(&rig, &[deletion_of(&events[1]), line("d")]).await;
     drain(&rig).await;
-    assert_eq!(runs(&rig), ["a b c", "a c", "d", "Other"]);
+    assert_eq!(runs(&rig), ["a b c", "a c", "Other", "d"]);
     let started = rig.probe.started.all();
     assert_eq!(started[0].id(), started[1].id());
 }
@@ -156,13 +166,9 @@ async fn a_stop_takes_out_what_came_before_it() {
     let events = [line("a"), line("b"), saying("", Sample::SlackStop), line("c"), line("d")];
     // Slack promises no order, so the first to have its turn need not be the oldest.
     let rig = admitted(&[], &[3, 0, 1, 2, 4].map(|at| events[at].clone())).await;
-    eventually("the main queue's end", async || {
-        rig.work().await;
-        rig.depth(Queue::Main).await == 0
-    })
-    .await;
-    assert_eq!(runs(&rig), ["c d"]);
-    assert_eq!(rig.logs.outcomes(), ["batched", "cancelled", "cancelled", "handled"]);
+    drain(&rig).await;
+    assert_eq!(runs(&rig), ["Stop", "c d"]);
+    assert_eq!(rig.logs.outcomes(), ["batched", "cancelled", "cancelled", "handled", "handled"]);
 }
 
 #[tokio::test]
@@ -184,18 +190,15 @@ async fn twins_that_fail_for_good_run_once_and_are_both_kept() {
 }
 
 #[tokio::test]
-async fn a_rejected_line_is_in_no_burst_and_one_that_cannot_be_copied_runs_apart() {
+async fn a_rejected_line_is_in_no_burst_though_it_was_queued() {
     let rig = admitted(&[], &[line("a")]).await;
-    rig.wire.always(&["SendMessage"], Fault::Fail);
+    rig.wire.always(&["SendMessage"], Fault::LoseReply);
     assert_eq!(rig.status(&line("rejected")).await, 503);
-    rig.wire.always(&["copy"], Fault::Fail);
-    rig.admit(&line("apart")).await;
     rig.wire.heal();
-    rig.admit(&line("b")).await;
+    admit_while_paused(&rig, &[line("b")]).await;
     drain(&rig).await;
-    assert_eq!(runs(&rig), ["a b", "apart"]);
+    assert_eq!(runs(&rig), ["a b"]);
 }
-
 #[tokio::test]
 async fn a_burst_holds_twenty_messages_and_256_kib() {
     let long = |kib: usize| line(&"x".repeat(kib << 10));

@@ -3,13 +3,14 @@
 use bytes::Bytes;
 use http::Request;
 use serde_json::{Value, json};
-use tidegate_cli::internal::Fault;
+use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::{Deployment, Hosting};
 use tidegate_runtime::config::{Purpose, Settings};
 use tidegate_runtime::ingress::Ingress;
 use tidegate_runtime::model::{Admission, Finding};
 use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_runtime::store::Change;
+use tidegate_runtime::worker::Disposition;
 use tidegate_tests::app::{App, Reply, Seen};
 use tidegate_tests::fixtures::{edited, fixture, mention};
 use tidegate_tests::platforms::posted;
@@ -39,8 +40,8 @@ fn parsed(body: &[u8]) -> Value {
 
 /// The URL of the app's `number`th run, once its worker has ended.
 async fn callback(rig: &Rig, app: &App, number: usize) -> String {
-    let published = || rig.wire.calls.all().iter().filter(|it| it.step == "publish").count();
-    eventually("the hand-over", async || published() >= number).await;
+    eventually("the hand-over", async || rig.logs.named("run_started").len() >= number).await;
+    eventually("its worker's end", async || rig.depth(Queue::Runs).await == 0).await;
     split(&app.seen.all()[number - 1]).0["callback"].as_str().unwrap().to_owned()
 }
 
@@ -159,7 +160,7 @@ async fn a_callback_that_cannot_be_recorded_is_asked_for_again() {
     let rig = behind_the_gate(&app, &[]).await;
     rig.admit(&mention("T1")).await;
     let done = format!("{}/done", callback(&rig, &app, 1).await);
-    rig.wire.disturb(|call| (call.step == "report").then_some(Fault::Throttle));
+    rig.wire.disturb(|call| (call.step == "save").then_some(Fault::Throttle));
     assert_eq!(post(&rig, done.clone(), "").await.0, 503);
     rig.wire.disturb(|_| None);
     assert_eq!(post(&rig, done, "").await.0, 200);
@@ -229,7 +230,7 @@ fn what_callbacks_need_is_asked_for_by_name() {
     assert!(parse(&[("CALLBACK_URL", "the bot's own"), ("HEARTBEAT_TIMEOUT", "none")]).is_ok());
     for (variables, mistake) in [
         (&hours[..], "HANDLER_TIMEOUT: 3h exceeds WORKER_TIMEOUT"),
-        (&[on[0], on[1], hours[0]], "HANDLER_TIMEOUT: 3h exceeds DETACH_TIMEOUT"),
+        (&[on[0], on[1], ("HANDLER_TIMEOUT", "7h")], "HANDLER_TIMEOUT: 7h exceeds DETACH_TIMEOUT"),
         (&on[..1], "CALLBACK_URL: must be set for COMPLETION=callback"),
         (&[on[0], ("CALLBACK_URL", "https://gate.invalid/?a=b")], "no query"),
         (&[on[0], ("HEARTBEAT_TIMEOUT", "500ms")], "is not from 1s to 1h"),
@@ -248,25 +249,19 @@ async fn a_stored_run_and_its_url_still_end_as_the_app_reports() {
     store(&rig, "schedule", "v1.3/schedule.json");
     enqueue(&rig, Queue::Main, "queued.json").await;
     let url = format!("{}{}", rig.stack.url(), golden("v1.3/callback.txt"));
-    let items = |table| {
-        let request = serde_json::from_value(json!({ "TableName": table })).unwrap();
-        json!(rig.stack.engines().database.scan(request).unwrap().items)
-    };
     rig.sweep().await;
-    rig.work().await;
-    assert!(items("schedule").to_string().contains("runs"), "the renewed permit is kept");
+    let message = rig.receive(Queue::Main).await.remove(0);
+    let take_in =
+        async || rig.worker().invoke(Queue::Main, &message, rig.deployment().deadline()).await;
+    assert_eq!(take_in().await, Disposition::Keep);
+    assert_eq!(rig.deployment().status().await.unwrap().activity.running, 1);
     assert_eq!(post(&rig, format!("{url}/done"), "").await.0, 200);
     let stored: Vec<Value> = serde_json::from_str(&golden("v1.3/events.json")).unwrap();
-    assert!(layout(items("events").as_array().unwrap()).is_subset(&layout(&stored)));
-    eventually("its end", async || {
-        rig.work().await;
-        rig.logs.outcomes() == ["handled"]
-    })
-    .await;
+    assert!(layout(&rig.items("events")).is_subset(&layout(&stored)));
     assert_eq!(
-        layout(items("schedule").as_array().unwrap()).len(),
-        3,
-        "only the keys and `v` are left"
+        (take_in().await, rig.logs.outcomes()),
+        (Disposition::Delete, vec!["handled".to_owned()])
     );
+    assert_eq!(layout(&rig.items("schedule")).len(), 3, "only the keys and `v` are left");
     assert_eq!(rig.probe.started.count(), 0);
 }

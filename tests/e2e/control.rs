@@ -1,4 +1,5 @@
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Admission;
 use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
@@ -83,7 +84,10 @@ async fn a_blocked_tenant_that_sends_nearly_everything_fails_no_event_and_each_i
     }
     assert_eq!(
         (rig.logs.outcomes(), rig.wire.steps()),
-        (vec!["blocked".to_owned(); 99], vec!["acquire".into(), "SendMessage".to_owned()])
+        (
+            vec!["blocked".to_owned(); 99],
+            ["acquire", "acquire", "SendMessage"].map(String::from).into()
+        )
     );
     let told = rig.post(&draft("T1").build(Sample::SlackCommand)).await;
     assert!(told.status() == 200 && str::from_utf8(told.body()).unwrap().contains("blocked"));

@@ -1,8 +1,7 @@
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Kind};
-use tidegate_cli::internal::{Fault, Sample};
 use tidegate_cli::ops::Webhook;
-use tidegate_runtime::ports::Queue;
+use tidegate_cli::samples::Sample;
 use tidegate_tests::app::App;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{deletion_of, draft, edited, fixture, in_thread, line, mention};
@@ -56,18 +55,20 @@ async fn queue_and_debounce_run_only_the_newest_accepted_of_those_that_wait() {
 }
 
 #[tokio::test]
-async fn drop_skips_what_came_during_a_run_and_not_what_came_after() {
-    let (rig, events) = overlap("drop").await;
+async fn drop_skips_at_once_what_comes_during_a_run_and_not_what_comes_after() {
+    let (rig, events) =
+        (Rig::start(&[("STRATEGY", "drop")]).await, [(); 4].map(|()| in_thread("T1")));
+    rig.probe.hold();
+    for event in &events[..3] {
+        rig.admit(event).await;
+        rig.probe.started.reaches(1).await;
+    }
+    eventually("two ends", async || rig.logs.outcomes() == ["dropped"; 2]).await;
     rig.settle().await;
-    assert_eq!(ran(&rig, &events), [0]);
-    rig.admit(&in_thread("T1")).await;
+    rig.admit(&events[3]).await;
     rig.settle().await;
-    assert_eq!(
-        rig.logs.outcomes(),
-        ["admission-rejected", "dropped", "dropped", "handled", "handled"]
-    );
+    assert_eq!(ran(&rig, &events), [0, 3]);
 }
-
 #[tokio::test]
 async fn debounce_holds_slots_through_the_quiet_interval_and_uses_no_attempt() {
     let rig =
@@ -77,7 +78,7 @@ async fn debounce_holds_slots_through_the_quiet_interval_and_uses_no_attempt() {
     for event in &events {
         rig.admit(event).await;
     }
-    eventually("the wait", async || rig.wire.count("ChangeMessageVisibility") > 0).await;
+    eventually("the wait", async || !rig.wire.timers().is_empty()).await;
     assert_eq!((rig.in_flight().await, rig.probe.started.count()), (2, 0));
     rig.settle().await;
     assert_eq!((ran(&rig, &events), rig.probe.attempts()), (vec![1], vec![1]));
@@ -129,16 +130,6 @@ async fn a_message_that_has_run_once_is_retried_though_a_newer_one_waits() {
 }
 
 #[tokio::test]
-async fn a_failed_raise_is_still_accepted_and_only_means_that_both_run() {
-    let rig = Rig::start(&[("STRATEGY", "debounce")]).await;
-    rig.wire.always(&["raise"], Fault::Fail);
-    rig.admit(&in_thread("T1")).await;
-    rig.admit(&in_thread("T1")).await;
-    rig.settle().await;
-    assert_eq!(rig.logs.outcomes(), ["handled"; 2]);
-}
-
-#[tokio::test]
 async fn merged_twins_run_once_as_a_mention_whichever_comes_first() {
     let twins = ["slack-app-mention.json", "slack-message-mention-twin.json"];
     for files in [twins, [twins[1], twins[0]]] {
@@ -175,10 +166,11 @@ async fn a_click_starts_at_once_behind_a_hundred_mentions_with_every_worker_busy
     for _ in 0..100 {
         rig.admit(&mention("T1")).await;
     }
+    rig.probe.started.reaches(2).await;
     rig.admit(&draft("T1").build(Sample::SlackClick)).await;
     let runs = rig.probe.started.reaches(3).await;
     assert!(matches!(runs[2].kind(), Kind::Interaction(_)));
-    assert_eq!((runs.len(), rig.depth(Queue::Main).await), (3, 100));
+    assert_eq!((runs.len(), rig.in_flight().await), (3, 101));
 }
 
 /// The first of `events` is running while the rest are admitted.

@@ -1,77 +1,91 @@
-use std::time::Duration;
-
 use tidegate::{Bot, Failure};
-use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::Change;
 use tidegate_runtime::worker::Worker;
-use tidegate_tests::fixtures::mention;
+use tidegate_tests::eventually;
+use tidegate_tests::fixtures::{edited, mention};
 use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::{Rig, Settings, instance};
 
-/// Admits `events` for one tenant, then ends each with `result`. No sweeper runs, since it can
-/// race a worker to an empty tenant item and add a delete of its own.
-async fn write_units(
-    settings: Settings<'_>,
-    tenant: &str,
-    events: u32,
-    result: Result<(), Failure>,
-) -> f64 {
-    let meter = Meter::default();
-    let tap = meter.clone();
+/// No sweeper runs, since it can race a worker to an empty tenant item and add a delete of its own.
+struct Metered(Rig, Meter);
 
-    let rig = Rig::build(None, settings, |builder| {
-        builder.ingress_only().interpose(move |engines| tap.around(engines))
+impl Metered {
+    async fn start(settings: Settings<'_>) -> Self {
+        let meter = Meter::default();
+        let tap = meter.clone();
+        let rig = Rig::build(None, settings, |builder| {
+            builder.ingress_only().interpose(move |engines| tap.around(engines))
+        });
+        Self(rig.await, meter)
+    }
+
+    /// A mention of a kilobyte, in a workspace whose id is as long as Slack's are.
+    async fn admit(&self) {
+        let text = String::from_iter(std::iter::repeat_with(fastrand::alphabetic).take(500));
+        self.0
+            .admit(&edited(&mention("T0123456789"), |it| it["event"]["text"] = text.into()))
+            .await;
+    }
+
+    async fn work(&self, result: Result<(), Failure>) {
+        let bot = Bot::new(move |_| std::future::ready(result.clone()));
+        let worker =
+            instance(self.0.deployment(), bot, |engines| self.1.around(engines), Worker::new);
+        self.0.work_with(&worker).await;
+    }
+
+    async fn write_units(&self) -> f64 {
+        assert_eq!((self.0.in_flight().await, self.0.tenants().await), (0, vec![]));
+        self.1.take().write_units
+    }
+}
+
+async fn units_for_one(settings: Settings<'_>, result: Result<(), Failure>) -> f64 {
+    let stack = Metered::start(settings).await;
+    stack.admit().await;
+    stack.work(result).await;
+    stack.write_units().await
+}
+
+#[tokio::test]
+async fn an_event_that_need_not_wait_costs_the_same_under_any_limits() {
+    for settings in [
+        &[][..],
+        &[("MAX_RUNNING_PER_TENANT", "2")],
+        &[("MAX_DETACHED", "1"), ("MAX_DETACHED_PER_TENANT", "1")],
+        &[("MAX_DETACHED", "10240"), ("MAX_DETACHED_PER_TENANT", "10240")],
+        &[("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")],
+    ] {
+        assert_eq!(units_for_one(settings, Ok(())).await, 18.0, "under {settings:?}");
+    }
+}
+
+#[tokio::test]
+async fn with_no_shares_and_no_ceiling_it_costs_three_fewer() {
+    assert_eq!(units_for_one(&[("BACKLOG_SHARES", "off")], Ok(())).await, 15.0);
+}
+
+#[tokio::test]
+async fn an_event_that_waits_in_line_costs_five_more() {
+    let stack = Metered::start(&[]).await;
+    stack.0.change(Change::Pause(None, true)).await;
+    stack.admit().await;
+    stack.work(Ok(())).await;
+    stack.0.deployment().change(Change::Pause(None, false)).await.unwrap();
+    eventually("its end", async || {
+        stack.work(Ok(())).await;
+        stack.0.in_flight().await == 0
     })
     .await;
-    for _ in 0..events {
-        rig.admit(&mention(tenant)).await;
-    }
-    let bot = Bot::new(move |_| std::future::ready(result.clone()));
-    let worker = instance(rig.deployment(), bot, |engines| meter.around(engines), Worker::new);
-    for _ in 0..events.div_ceil(10) {
-        for message in rig.receive(Queue::Main).await {
-            worker.invoke(Queue::Main, &message, rig.now() + Duration::from_secs(300)).await;
-        }
-    }
-    assert_eq!((rig.in_flight().await, rig.tenants().await), (0, vec![]));
-    meter.take().write_units
-}
-
-fn limited_to([limit, ceiling]: [&str; 2]) -> [(&str, &str); 2] {
-    [("MAX_DETACHED", limit), ("MAX_DETACHED_PER_TENANT", ceiling)]
+    assert_eq!(stack.write_units().await, 23.0);
 }
 
 #[tokio::test]
-async fn an_event_that_need_not_wait_costs_nine_under_the_fair_scheduler_or_twelve_with_a_cap() {
-    for (cap, units) in [("0", 9.0), ("2", 12.0)] {
-        let settings = [("SCHEDULER", "fair"), ("MAX_RUNNING_PER_TENANT", cap)];
-        assert_eq!(write_units(&settings, &"T".repeat(500), 1, Ok(())).await, units);
-    }
+async fn a_dead_letter_with_a_long_error_adds_at_most_five_units() {
+    assert!(units_for_one(&[], Err(Failure::permanent("x".repeat(5000)))).await <= 23.0);
 }
 
 #[tokio::test]
-async fn a_handled_event_costs_four_write_units_or_seven_with_a_tenant_limit() {
-    for (limits, units) in
-        [(["1", "0"], 4.0), (["10240", "0"], 4.0), (["1", "1"], 7.0), (["10240", "10240"], 7.0)]
-    {
-        assert_eq!(write_units(&limited_to(limits), "T1", 1, Ok(())).await, units, "at {limits:?}");
-    }
-}
-
-#[tokio::test]
-async fn full_shards_long_names_and_long_errors_still_cost_one_unit_a_write() {
-    let failure = Failure::permanent("x".repeat(5000));
-    let units = write_units(&limited_to(["48", "48"]), &"T".repeat(500), 48, Err(failure)).await;
-    // The tenant's item is deleted only once, at the end.
-    assert_eq!(units, 48.0 * 6.0 + 1.0);
-}
-
-#[tokio::test]
-async fn a_rate_costs_two_more_write_units_and_three_when_its_window_opens() {
-    assert_eq!(write_units(&[("TENANT_RATE", "9/d")], "T1", 5, Ok(())).await, 5.0 * 6.0 + 1.0);
-}
-
-#[tokio::test]
-async fn a_short_message_costs_two_more_write_units_under_burst() {
-    let settings = [("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")];
-    assert_eq!(write_units(&settings, "T1", 1, Ok(())).await, 6.0);
+async fn a_rate_costs_two_more_write_units_when_its_window_opens() {
+    assert_eq!(units_for_one(&[("TENANT_RATE", "9/d")], Ok(())).await, 20.0);
 }

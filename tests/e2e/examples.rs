@@ -4,7 +4,7 @@ mod hello;
 mod linear_agent;
 
 use tidegate::Kind;
-use tidegate_cli::internal::{Draft, Sample};
+use tidegate_cli::samples::{Draft, Sample};
 use tidegate_tests::app::App;
 use tidegate_tests::fixtures::{draft, fixture};
 use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};

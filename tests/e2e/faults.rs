@@ -1,9 +1,8 @@
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate_cli::internal::Fault;
-use tidegate_runtime::ports::{Queue, Received};
-use tidegate_runtime::worker::Disposition;
+use tidegate_cli::local::faults::Fault;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;
@@ -96,15 +95,15 @@ async fn a_failed_release_repeats_no_work_and_heals() {
         rig.probe.fail(failure);
         rig.wire.always(&["release", "tombstone"], Fault::Fail);
         rig.admit(&mention("T1")).await;
-        eventually("a receipt after the last run", async || rig.wire.count("claim") > runs).await;
-        assert_eq!((rig.in_flight().await, rig.depth(Queue::Main).await), (1, 1));
+        eventually("a second try at its end", async || rig.wire.count("finish") > 1).await;
+        assert_eq!(rig.in_flight().await, 1);
         rig.wire.heal();
         rig.settle().await;
         assert_eq!(
             (rig.probe.started.count(), rig.logs.outcomes()),
             (runs, vec![outcome.to_owned()])
         );
-        assert_eq!(rig.wire.count("SendMessage"), if outcome == "handled" { 1 } else { 2 });
+        assert_eq!(rig.dead_letter_count().await, u64::from(outcome != "handled"));
     }
 }
 
@@ -113,35 +112,26 @@ async fn slots_that_a_worker_cannot_give_back_are_freed_by_the_sweeper() {
     let rig = Rig::ingress_only(&[]).await;
     rig.admit(&mention("T1")).await;
     rig.wire.always(&["release"], Fault::Fail);
-    let disposition = rig.invoke_worker(Queue::Main).await;
-    assert_eq!(
-        (disposition, rig.in_flight().await, rig.logs.outcomes()),
-        (Disposition::Delete, 1, vec!["handled".to_owned()])
-    );
+    rig.work().await;
+    assert_eq!((rig.in_flight().await, rig.logs.outcomes()), (1, vec!["handled".to_owned()]));
     assert_eq!((rig.sweep().await.in_flight, rig.in_flight().await), (0, 0));
 }
 
 #[tokio::test]
-async fn trouble_with_the_store_backs_off_from_five_seconds_whatever_the_handlers_back_off() {
-    let rig = Rig::ingress_only(&[("RETRY_BACKOFF", "10m")]).await;
+async fn trouble_with_the_store_backs_off_by_the_messages_age_whatever_the_handlers_back_off() {
+    let rig = Rig::ingress_only(&[("RETRY_BACKOFF", "10m"), ("DETACH_TIMEOUT", "30m")]).await;
     rig.admit(&mention("T1")).await;
-    rig.wire.always(&["GetItem"], Fault::Fail);
-    let (message, worker) = (rig.receive(Queue::Main).await.remove(0), rig.worker());
-    let invoke = async |receives| {
-        worker
-            .invoke(
-                Queue::Main,
-                &Received { receives, ..message.clone() },
-                rig.deployment().deadline(),
-            )
-            .await
+    rig.wire.always(&["claim"], Fault::Fail);
+    let message = rig.receive(Queue::Main).await.remove(0);
+    let invoke = async |age| {
+        let worker = rig.worker_ahead_by(Duration::from_secs(age));
+        worker.invoke(Queue::Main, &message, worker.now() + Duration::from_secs(30)).await
     };
-    futures::future::join_all([1, 3, 50].map(invoke)).await;
+    futures::future::join_all([0, 80, 900].map(invoke)).await;
     let mut waits = rig.wire.back_offs();
     waits.sort();
-    assert!(matches!(waits[..], [5..=6, 20..=24, 60..=72]), "{waits:?}");
+    assert!(matches!(waits[..], [1..=2, 20..=26, 60..=72]), "{waits:?}");
 }
-
 #[tokio::test]
 async fn receives_that_throttling_wastes_use_no_attempt() {
     let rig = Rig::ingress_only(&[("MAX_ATTEMPTS", "1")]).await;
@@ -154,6 +144,6 @@ async fn receives_that_throttling_wastes_use_no_attempt() {
             .await
             .unwrap();
     }
-    let disposition = rig.invoke_worker(Queue::Main).await;
-    assert_eq!((disposition, rig.probe.attempts()), (Disposition::Delete, vec![1]));
+    rig.work().await;
+    assert_eq!((rig.depth(Queue::Main).await, rig.probe.attempts()), (0, vec![1]));
 }

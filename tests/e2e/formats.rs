@@ -6,12 +6,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tidegate::Failure;
 use tidegate_cli::ops::EventQuery;
-use tidegate_cli::ops::dead_letters::DeadLetters;
-use tidegate_runtime::model::{DeathReason, Envelope, Plan};
-use tidegate_runtime::ports::{Outgoing, Queue, Start};
-use tidegate_runtime::store::{Change, Ledger, Revocation};
+use tidegate_runtime::model::{DeathReason, Envelope};
+use tidegate_runtime::ports::{Outgoing, Queue};
+use tidegate_runtime::store::{Ledger, Revocation, Shelf};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 
@@ -72,7 +70,7 @@ async fn version_1_work_runs_and_frees_its_version_1_slots() {
         (rig.in_flight().await, rig.tenants().await),
         (2, vec![("slack:T0HERON001".to_owned(), 1)])
     );
-    rig.invoke_worker(Queue::Main).await;
+    rig.work().await;
     assert_eq!(
         (rig.probe.attempts(), rig.in_flight().await, rig.tenants().await),
         (vec![1], 1, vec![])
@@ -100,9 +98,11 @@ async fn version_1_records_still_stop_a_duplicate_and_let_a_replay_take_over() {
 
     rig.admit(&fixture("slack-app-mention.json")).await;
     enqueue(&rig, Queue::DeadLetters, "dead-letter.json").await;
-    let dead_letters = DeadLetters::new(rig.backend().clone(), rig.deployment().settings.clone());
-    let letters = dead_letters.receive(tidegate_tests::PATIENCE).await.unwrap();
-    dead_letters.replay(&letters[0], drop).await.unwrap();
+    tidegate_tests::eventually("its shelving", async || {
+        rig.shelved(Shelf::DeadLetters).await.len() == 1
+    })
+    .await;
+    rig.replay(&rig.shelved(Shelf::DeadLetters).await[0]).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["duplicate", "handled"]);
 }
@@ -115,26 +115,6 @@ async fn a_stored_takeover_still_keeps_the_first_ticket_from_being_revoked() {
     let ledger = Ledger::new(rig.backend().clone());
     let revocation = ledger.revoke(&first.event, first.ticket, rig.deployment().deadline()).await;
     assert_eq!(revocation.unwrap(), Revocation::TooLate);
-}
-
-#[tokio::test]
-async fn the_items_written_today_have_the_golden_layout() {
-    let rig = Rig::start(&[]).await;
-    let event = mention("T1");
-    rig.wire.always(&["SendMessage"], tidegate_cli::internal::Fault::Fail);
-    assert_eq!(rig.status(&event).await, 503);
-    rig.wire.heal();
-    rig.probe.fail([Failure::permanent("no")]);
-    rig.admit(&event).await;
-    rig.settle().await;
-    rig.probe.hold();
-    rig.admit(&mention("T1")).await;
-    for (table, name) in [("counters", "counters.json"), ("events", "events.json")] {
-        let request = serde_json::from_value(json!({ "TableName": table })).unwrap();
-        let written = json!(rig.stack.engines().database.scan(request).unwrap().items);
-        let golden: Vec<Value> = serde_json::from_str(&golden(name)).unwrap();
-        assert_eq!(layout(written.as_array().unwrap()), layout(&golden), "{table}");
-    }
 }
 
 #[tokio::test]
@@ -152,22 +132,15 @@ async fn version_1_parked_events_overrides_and_conversations_still_take_effect()
     assert_eq!(rig.ask_afresh(&mention("TBAD")).await.status(), 200);
 
     enqueue(&rig, Queue::Parked, "parked.json").await;
+    rig.work().await;
     rig.sweep().await;
-    assert_eq!(
-        rig.dead_letters().await[0].body.unpack().unwrap(),
-        fixture("slack-app-mention.json").body
-    );
+    assert_eq!(rig.dead_letters().await[0].body, fixture("slack-app-mention.json").body);
 
-    for (strategy, file, outcome) in [
-        ("serial", "slack-app-mention.json", "cancelled"),
-        ("queue", "slack-message-thread-reply.json", "superseded"),
-    ] {
-        let rig = Rig::start(&[("STRATEGY", strategy)]).await;
-        store(&rig, "events", "conversations.json");
-        rig.admit(&fixture(file)).await;
-        rig.settle().await;
-        assert_eq!(rig.logs.outcomes(), [outcome]);
-    }
+    let rig = Rig::start(&[]).await;
+    store(&rig, "events", "conversations.json");
+    rig.admit(&fixture("slack-app-mention.json")).await;
+    rig.settle().await;
+    assert_eq!(rig.logs.outcomes(), ["cancelled"]);
 }
 
 #[tokio::test]
@@ -181,9 +154,7 @@ async fn tombstones_a_tenants_stop_slots_and_probes_still_take_effect() {
     for name in ["v1.1/queued-stop.json", "v1.1/probe.json"] {
         enqueue(&rig, Queue::Stops, name).await;
     }
-    for message in rig.receive(Queue::Stops).await {
-        rig.worker().invoke(Queue::Stops, &message, rig.deployment().deadline()).await;
-    }
+    rig.work().await;
     let probe: Value = serde_json::from_str(&golden("v1.1/probe.json")).unwrap();
     let key = format!("probe#{}", probe["probe"].as_str().unwrap());
     let report = rig.backend().events.get(&key).await.unwrap();
@@ -207,59 +178,19 @@ async fn a_record_that_says_how_its_event_ends_still_ends_it_so() {
 }
 
 #[tokio::test]
-async fn plans_rules_permits_and_windows_still_take_effect() {
-    let rig = Rig::ingress_only(&[("SCHEDULER", "fair")]).await;
+async fn plans_rules_and_permits_still_take_effect() {
+    let rig = Rig::ingress_only(&[]).await;
     store(&rig, "counters", "v1.2/counters.json");
     store(&rig, "schedule", "v1.2/schedule.json");
     rig.admit(&mention("T1")).await;
     let status = json!(rig.deployment().status().await.unwrap());
-    let fleet = ["paused", "workers", "running", "window", "blocked", "paused_tenants"]
-        .map(|it| &status[it]);
-    assert_eq!(json!(fleet), json!([true, 7, 1, 9, ["slack:TBAD"], ["slack:TBAD"]]));
-    let tenant = ["plan", "limit", "running", "held", "window"].map(|it| &status["tenants"][0][it]);
-    assert_eq!(json!(tenant), json!(["gold", 200, 1, true, 1]));
+    let fleet = ["paused", "workers", "running", "blocked", "paused_tenants"].map(|it| &status[it]);
+    assert_eq!(json!(fleet), json!([true, 7, 1, ["slack:TBAD"], ["slack:TBAD"]]));
+    let tenant = ["plan", "limit", "running"].map(|it| &status["tenants"][0][it]);
+    assert_eq!(json!(tenant), json!(["gold", 200, 1]));
 
-    // Its receipt is long gone, so the waiter is found, cannot be woken, and is passed over.
-    let line = async || rig.backend().schedule.query("line#main#slack:T2", Start::Last, 9).await;
-    assert_eq!(line().await.unwrap().items.len(), 1);
+    // A waiter's message is still on its queue, so its place in line is of no use, and expires.
     rig.sweep().await;
-    assert_eq!(line().await.unwrap().items.len(), 0);
-}
-
-#[tokio::test]
-async fn the_schedulers_items_written_today_have_the_golden_layout() {
-    let rig = Rig::ingress_only(&[("SCHEDULER", "fair"), ("MAX_RUNNING_PER_TENANT", "1")]).await;
-    let plan = Plan { weight: Some(4), running: Some(8), backlog: Some(200), rate: None };
-    let bad = || "slack:TBAD".parse().unwrap();
-    rig.change(Change::Plan("gold".parse().unwrap(), Some(plan))).await;
-    rig.deployment().assign("gold".parse().unwrap(), &[bad()], || {}).await.unwrap();
-    for change in [
-        Change::Tenant(bad(), Some(5)),
-        Change::Block(bad(), true),
-        Change::Pause(Some(bad()), true),
-    ] {
-        rig.change(change).await;
-    }
-    rig.probe.fail([Failure::retry_after(Duration::from_secs(60), "no")]);
-    rig.admit(&mention("T1")).await;
-    rig.work().await;
-    rig.probe.hold();
-    rig.admit(&mention("T2")).await;
-    let written = async {
-        rig.probe.started.reaches(2).await;
-        rig.change(Change::Pause(None, true)).await;
-        rig.admit(&mention("T2")).await;
-        rig.work().await;
-        rig.probe.let_go();
-        ["schedule", "events"].map(|table| {
-            let request = serde_json::from_value(json!({ "TableName": table })).unwrap();
-            json!(rig.stack.engines().database.scan(request).unwrap().items)
-        })
-    };
-    let ((), [schedule, events]) = tokio::join!(rig.work(), written);
-    let stored = |name| layout(&serde_json::from_str::<Vec<Value>>(&golden(name)).unwrap());
-    let mut schedule = layout(schedule.as_array().unwrap());
-    schedule.insert(r#"woken_at: Some("N")"#.into());
-    assert_eq!(schedule, stored("v1.2/schedule.json"));
-    assert_eq!(layout(events.as_array().unwrap()), stored("v1.2/events.json"));
+    let is_a_standing = |item: &Value| item["pk"]["S"] == "tenants#main";
+    assert!(!rig.items("schedule").iter().any(is_a_standing));
 }

@@ -34,18 +34,14 @@ fn summaries_open_whole_and_are_still_what_is_written() {
     }
 }
 
+/// Its member is still on the queue behind it, and has a run of its own.
 #[tokio::test]
-async fn a_burst_that_was_fixed_and_counted_is_retried_with_its_member() {
+async fn the_first_message_of_a_burst_that_has_failed_has_its_next_attempt() {
     let rig = with_the_items(&[("STRATEGY", "burst")]).await;
     enqueue(&rig, Queue::Main, "queued.json").await;
     rig.work().await;
-    let run = &rig.probe.started.all()[0];
-    assert_eq!(
-        (run.attempt(), run.burst()[1].body()),
-        (2, &*fixture("slack-message-thread-broadcast.json").body)
-    );
+    assert_eq!((rig.probe.attempts(), rig.logs.outcomes()), (vec![2], vec!["handled".to_owned()]));
 }
-
 #[tokio::test]
 async fn marks_deletions_turns_and_rates_still_end_events() {
     let rig = with_the_items(&[("MAX_BOT_TURNS", "1")]).await;
@@ -82,7 +78,7 @@ async fn a_waiting_notice_that_was_given_is_not_given_again() {
 async fn a_queued_notice_still_runs_and_frees_its_slots() {
     let rig = with_the_items(&[]).await;
     enqueue(&rig, Queue::Stops, "v1.4/queued-notice.json").await;
-    rig.invoke_worker(Queue::Stops).await;
+    rig.work().await;
     assert!(
         matches!(rig.probe.started.all()[0].kind(), Kind::Notice(it) if it.reason == "expired")
     );

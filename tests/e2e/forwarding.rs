@@ -4,9 +4,7 @@ use tidegate::Adapter;
 use tidegate_cli::ops::Webhook;
 use tidegate_runtime::model::DeathReason;
 use tidegate_runtime::platform::{Secrets, verify};
-use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply, closed_port};
-use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention};
 use tidegate_tests::rig::Rig;
 
@@ -83,7 +81,7 @@ async fn what_may_pass_is_retried_and_retry_after_is_honoured() {
     let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("MAX_ATTEMPTS", "4")]).await;
     rig.admit(&mention("T1")).await;
     rig.settle().await;
-    assert_eq!((app.attempts(), rig.wire.back_offs()), (vec![1, 2, 3, 4], vec![1, 2, 1]));
+    assert_eq!((app.attempts(), rig.wire.waits()), (vec![1, 2, 2, 2], vec![1, 2, 2]));
     assert_eq!(rig.logs.outcomes(), ["handled"]);
 }
 
@@ -128,7 +126,7 @@ async fn the_status_counts_though_the_body_stalls() {
 
 #[tokio::test]
 async fn retry_after_has_a_floor_and_is_honoured_whatever_the_body() {
-    let busy = |wait: &str| Reply::status(503).header("retry-after", wait);
+    let busy = |wait: &str| Reply::status(500).header("retry-after", wait);
     for (reply, seconds) in [
         (busy("0.001"), 60..=72),
         (busy("Thu, 01 Jan 2015 00:00:00 GMT"), 60..=72),
@@ -138,21 +136,24 @@ async fn retry_after_has_a_floor_and_is_honoured_whatever_the_body() {
         let app = App::replying([reply]).await;
         let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("RETRY_BACKOFF", "60s")]).await;
         rig.admit(&mention("T1")).await;
-        eventually("the back-off", async || !rig.wire.back_offs().is_empty()).await;
-        assert!(seconds.contains(&rig.wire.back_offs()[0]), "{:?}", rig.wire.back_offs());
+        let wait = rig.back_off().await.as_secs();
+        assert!(seconds.contains(&wait), "{wait}");
     }
 }
 
 #[tokio::test]
-async fn a_target_that_is_down_is_retried_and_its_url_is_not_logged() {
+async fn a_target_that_is_down_is_retried_until_the_ticket_ends_and_its_url_is_not_logged() {
     let (_socket, url) = closed_port();
-    let rig =
-        Rig::start(&[("SLACK_TARGET", &format!("{url}/private-path")), ("MAX_ATTEMPTS", "2")])
-            .await;
+    let rig = Rig::start(&[
+        ("SLACK_TARGET", &format!("{url}/private-path")),
+        ("DETACH_TIMEOUT", "4s"),
+        ("HANDLER_TIMEOUT", "1s"),
+    ])
+    .await;
     rig.admit(&mention("T1")).await;
     rig.settle().await;
     let (reason, attempts, error) = death(&rig).await;
-    assert_eq!((reason, attempts), (DeathReason::AttemptsSpent, 2));
+    assert_eq!((reason, attempts), (DeathReason::Expired, 0));
     assert!(error.contains("refused"), "{error}");
     assert!(!rig.logs.text().contains("private-path"));
 }
@@ -171,5 +172,5 @@ async fn a_gate_that_is_its_own_target_keeps_the_event_and_one_before_another_ga
     let outer = Rig::start(&settings).await;
     outer.admit(&mention("T1")).await;
     outer.settle().await;
-    assert_eq!(outer.depth(Queue::DeadLetters).await, 0);
+    assert_eq!(outer.dead_letter_count().await, 0);
 }

@@ -61,7 +61,7 @@ async fn each_failure_is_one_invocation_and_one_attempt() {
     let (rig, lambda) = invoking([
         Reply::status(500),
         Reply::status(403).header("x-amzn-errortype", "AccessDeniedException"),
-        Reply::json(json!({ "statusCode": 503 })),
+        Reply::json(json!({ "statusCode": 500 })),
         crash.header("x-amz-function-error", "Unhandled"),
     ])
     .await;

@@ -1,5 +1,6 @@
 use futures::{StreamExt, stream};
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
@@ -86,7 +87,9 @@ async fn admitting_takes_one_write_and_one_send_or_two_writes_with_a_tenant_limi
     for (ceiling, expected) in
         [("0", &["acquire", "SendMessage"][..]), ("5", &["acquire", "acquire", "SendMessage"])]
     {
-        let rig = Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", ceiling)]).await;
+        let rig =
+            Rig::ingress_only(&[("BACKLOG_SHARES", "off"), ("MAX_DETACHED_PER_TENANT", ceiling)])
+                .await;
         rig.admit(&mention("T1")).await;
         assert_eq!(rig.wire.steps(), expected);
     }

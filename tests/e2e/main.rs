@@ -14,6 +14,7 @@ mod examples;
 mod faults;
 mod formats;
 mod formats_of_conversations;
+mod formats_of_states;
 mod forwarding;
 mod lambda_targets;
 mod limits;

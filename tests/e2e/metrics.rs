@@ -2,8 +2,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tidegate::{Adapter, Failure};
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Admission, Timestamp};
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, SHARD_SLOTS};
@@ -124,18 +125,32 @@ async fn refusals() -> Rig {
     for tenant in ["T1", "T3"] {
         rig.ask_afresh(&mention(tenant)).await;
     }
+    rig.invoke_worker(Queue::Parked).await;
     rig.sweep().await;
     rig
 }
 
 async fn scheduler() -> Rig {
-    let rig = Rig::ingress_only(&[("SCHEDULER", "fair"), ("MAX_DETACHED", "2")]).await;
+    let rig = Rig::ingress_only(&[("BACKLOG_SHARES", "on"), ("MAX_DETACHED", "2")]).await;
     rig.probe.fail([Failure::retry_after(std::time::Duration::from_secs(60), "no")]);
     for _ in 0..2 {
         rig.post(&mention("T1")).await;
     }
     rig.work().await;
     rig.sweep().await;
+    rig
+}
+
+/// The pause ends with no word to the workers.
+async fn a_rescue() -> Rig {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.change(Change::Pause(None, true)).await;
+    rig.admit(&mention("T1")).await;
+    rig.work().await;
+    rig.change(Change::Pause(None, false)).await;
+    assert_eq!(rig.sweep().await.rescued, 1);
+    rig.work().await;
+    assert_eq!(rig.logs.outcomes(), ["handled"]);
     rig
 }
 
@@ -149,6 +164,7 @@ async fn every_metric_that_the_alarms_and_the_dashboard_name_is_emitted() {
         targets().await.logs,
         refusals().await.logs,
         scheduler().await.logs,
+        a_rescue().await.logs,
     ] {
         seen.extend(logs.0.all().iter().flat_map(emitted));
     }
@@ -179,7 +195,9 @@ async fn a_bot_with_its_own_subscriber_still_emits_them() {
     rig.admit(&mention("T1")).await;
     let mut worker =
         Function::start(env!("CARGO_BIN_EXE_own-subscriber"), &rig.deployment().variables).await;
-    worker.invoke(sqs_event(Queue::Main, &rig.receive(Queue::Main).await)).await;
+    for queue in [Queue::Main, Queue::Runs] {
+        worker.invoke(sqs_event(queue, &rig.receive(queue).await)).await;
+    }
     worker.process.says("Outcomes").await;
     let lines = worker.process.stdout.all();
     let metrics = lines.iter().flat_map(|line| emitted(&serde_json::from_str(line).unwrap()));

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::DeathReason;
-use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, mention};
@@ -19,7 +18,7 @@ async fn from_an_app_that_answers_the_handshake_it_means_no_listener() {
     rig.admit(&mention("T1")).await;
     rig.settle().await;
     assert_eq!(
-        (rig.logs.outcomes(), rig.depth(Queue::DeadLetters).await),
+        (rig.logs.outcomes(), rig.dead_letter_count().await),
         (vec!["unhandled".to_owned()], 0)
     );
 }
@@ -61,7 +60,7 @@ async fn one_that_is_late_keeps_the_slot_and_only_an_event_is_repeated() {
         ])
         .await;
         rig.admit(&draft("T1").build(sample)).await;
-        eventually("the 404", async || !rig.wire.back_offs().is_empty()).await;
+        eventually("the 404", async || !rig.logs.named("run_failed").is_empty()).await;
         assert_eq!(rig.status(&mention("T1")).await, 503);
         assert!(
             rig.logs.named("run_failed")[0]["error"]
@@ -80,8 +79,12 @@ async fn a_click_that_no_listener_wants_holds_its_slot_only_briefly() {
     for sample in [Sample::SlackClick, Sample::SlackCommand] {
         rig.admit(&draft("T1").build(sample)).await;
     }
-    eventually("both 404s", async || rig.wire.back_offs().len() == 2).await;
-    let mut waits = rig.wire.back_offs();
+    // Each has the timer of its whole invocation, and the click then gets a sooner one.
+    eventually("both 404s", async || {
+        rig.logs.named("run_failed").len() == 2 && rig.wire.timers().len() == 3
+    })
+    .await;
+    let mut waits = rig.wire.timers();
     waits.sort();
-    assert!(matches!(waits[..], [0..=22, 250..=310]), "{waits:?}");
+    assert!(matches!(waits[..], [0..=22, 250..=310, 250..=310]), "{waits:?}");
 }

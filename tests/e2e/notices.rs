@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate::{Bot, Event, Failure};
-use tidegate_cli::internal::Sample;
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
@@ -17,8 +17,7 @@ use tidegate_tests::platforms::{
 };
 use tidegate_tests::rig::{Rig, Settings};
 
-pub const WAITING: [(&str, &str); 3] =
-    [("SCHEDULER", "fair"), ("WORKER_CONCURRENCY", "1"), ("WAIT_NOTICE_AFTER", "1s")];
+pub const WAITING: [(&str, &str); 2] = [("WORKER_CONCURRENCY", "1"), ("WAIT_NOTICE_AFTER", "1s")];
 
 async fn failing(settings: Settings<'_>) -> (App, Rig) {
     let api = App::replying([success()]).await;

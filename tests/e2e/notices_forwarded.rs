@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Kind};
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::store::Scope;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;

@@ -1,7 +1,8 @@
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Admission, DeathReason};
 use tidegate_runtime::ports::Queue;
-use tidegate_runtime::store::Change;
+use tidegate_runtime::store::{Change, Shelf};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
 
@@ -14,7 +15,9 @@ async fn slacks_last_retry_is_kept_without_a_slot_and_runs_when_there_is_room() 
     for (retry, status) in [(0, 503), (2, 503), (3, 200), (4, 200)] {
         assert_eq!(rig.status(&event.retried(retry)).await, status);
     }
-    assert_eq!((rig.in_flight().await, rig.depth(Queue::Parked).await), (1, 2));
+    let are_shelved = async || rig.shelved(Shelf::Parked).await.len() == 2;
+    tidegate_tests::eventually("both in the table", are_shelved).await;
+    assert_eq!(rig.in_flight().await, 1);
     rig.probe.let_go();
     rig.stack.drain().await.unwrap();
     assert_eq!(rig.probe.started.all()[1].body(), event.body);
@@ -55,17 +58,19 @@ async fn a_park_that_cannot_be_confirmed_is_answered_503() {
 }
 
 #[tokio::test]
-async fn a_full_tenant_holds_up_no_other_and_its_events_are_visible_for_the_next_sweep() {
+async fn a_full_tenant_holds_up_no_other_and_its_events_wait_for_the_next_sweep() {
     let rig = Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", "2"), ("ADMISSION", "closed")]).await;
     for tenant in ["T1", "T1", "T1", "T1", "T2", "T3"] {
         rig.admit(&mention(tenant).retried(3)).await;
     }
+    rig.work().await;
     assert_eq!(rig.sweep().await.unparked, 0);
     rig.change(Change::Admission(Some(Admission::Open))).await;
     rig.change(Change::Block("slack:T3".parse().unwrap(), true)).await;
     assert_eq!(rig.sweep().await.unparked, 3);
-    let parked = rig.deployment().depth(Queue::Parked).await.unwrap();
-    assert_eq!((parked.waiting, parked.hidden, rig.logs.outcomes()[0].as_str()), (2, 0, "blocked"));
+    let parked = rig.deployment().status().await.unwrap().queues["parked"].waiting;
+    assert_eq!((parked, rig.depth(Queue::Parked).await), (2, 0));
+    assert_eq!((rig.items("bodies").len(), rig.logs.outcomes()[0].as_str()), (2, "blocked"));
 }
 
 #[tokio::test]
@@ -79,18 +84,19 @@ async fn an_event_parked_too_long_is_dead_lettered_whole() {
     .await;
     let letter = rig.dead_letters().await.remove(0);
     assert_eq!(
-        (letter.body.unpack().unwrap(), letter.death.unwrap().reason),
+        (letter.body, letter.death.unwrap().reason),
         (event.body, DeathReason::ParkedTooLong)
     );
 }
 
 #[tokio::test]
-async fn a_sweep_goes_on_past_a_failed_receive_and_tells_the_oldest_parked_events_age() {
+async fn a_sweep_goes_on_past_a_failed_read_and_tells_the_oldest_parked_events_age() {
     let rig = Rig::start(&[("ADMISSION", "closed")]).await;
     let mut calls = 0;
     rig.wire.disturb(move |call| {
-        calls += u32::from(call.step == "ReceiveMessage");
-        (call.step == "ReceiveMessage" && calls % 2 == 1).then_some(Fault::Fail)
+        calls += u32::from(call.request["ExpressionAttributeValues"][":key"]["S"] == "parked");
+        (call.request["ExpressionAttributeValues"][":key"]["S"] == "parked" && calls % 2 == 1)
+            .then_some(Fault::Fail)
     });
     rig.admit(&mention("T1").retried(3)).await;
     let has_aged = async || {

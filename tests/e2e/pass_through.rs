@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate::{Answer, Bot, Event, Failure, Kind};
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};

@@ -103,7 +103,7 @@ async fn close_and_block_work_when_old_overrides_have_filled_their_item_and_thos
         let changed = rig.deployment().change(change).await.unwrap();
         assert_eq!(
             (changed.had_effect, changed.rules_moved, changed.in_force.limits.len()),
-            (true, 251, 252)
+            (true, 251, 253)
         );
         assert!(rig.backend().counters.get("control").await.unwrap().0.len() <= 5);
         rig.ask_afresh(&mention("TNEW")).await;

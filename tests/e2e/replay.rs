@@ -1,26 +1,28 @@
 use tidegate::Failure;
-use tidegate_cli::internal::Sample;
-use tidegate_cli::ops::dead_letters::{DeadLetters, Letter};
-use tidegate_tests::PATIENCE;
+use tidegate_cli::samples::Sample;
+use tidegate_runtime::store::{Entry, Shelf};
 use tidegate_tests::fixtures::{draft, in_thread};
 use tidegate_tests::rig::Rig;
 
-async fn with_a_letter(settings: &[(&str, &str)]) -> (Rig, DeadLetters, Letter) {
+async fn with_a_letter(settings: &[(&str, &str)]) -> (Rig, Entry) {
     let rig = Rig::start(settings).await;
     rig.probe.fail([Failure::permanent("not yet")]);
     rig.admit(&in_thread("T1")).await;
     rig.settle().await;
-    let dead_letters = DeadLetters::new(rig.backend().clone(), rig.deployment().settings.clone());
-    let letter = dead_letters.receive(PATIENCE).await.unwrap().remove(0);
-    (rig, dead_letters, letter)
+    let letter = rig.shelved(Shelf::DeadLetters).await.remove(0);
+    (rig, letter)
 }
 
 #[tokio::test]
 async fn a_letter_replayed_twice_runs_once_with_fresh_attempts() {
-    let (rig, dead_letters, letter) = with_a_letter(&[("MAX_ATTEMPTS", "2")]).await;
+    let (rig, letter) = with_a_letter(&[("MAX_ATTEMPTS", "2")]).await;
     rig.probe.fail([Failure::retry("once more")]);
-    dead_letters.replay(&letter, drop).await.unwrap();
-    _ = dead_letters.replay(&letter, drop).await;
+    let dead = rig.dead_letters().await.remove(0);
+    rig.replay(&letter).await.unwrap();
+    // As if its removal had failed.
+    let shelf = Shelf::DeadLetters.open(rig.backend(), rig.deployment().deadline());
+    shelf.put(&dead, &dead.body).await.unwrap();
+    rig.replay(&letter).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.probe.attempts(), [1, 1, 2]);
     assert_eq!(rig.logs.outcomes(), ["dead-lettered", "duplicate", "handled"]);
@@ -28,12 +30,23 @@ async fn a_letter_replayed_twice_runs_once_with_fresh_attempts() {
 
 #[tokio::test]
 async fn a_replay_runs_though_its_conversation_has_moved_on_and_been_stopped() {
-    let (rig, dead_letters, letter) = with_a_letter(&[("STRATEGY", "queue")]).await;
+    let (rig, letter) = with_a_letter(&[("STRATEGY", "queue")]).await;
     rig.admit(&draft("T1").in_conversation(1).build(Sample::SlackStop)).await;
     rig.settle().await;
     rig.probe.hold();
     rig.admit(&in_thread("T1")).await;
-    dead_letters.replay(&letter, drop).await.unwrap();
+    rig.replay(&letter).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["dead-lettered", "handled", "handled", "handled"]);
+}
+
+#[tokio::test]
+async fn a_letter_that_is_dropped_leaves_no_text_and_cannot_be_replayed() {
+    let (rig, letter) = with_a_letter(&[]).await;
+    assert_eq!(rig.items("bodies").len(), 1);
+    let shelf = Shelf::DeadLetters.open(rig.backend(), rig.deployment().deadline());
+    shelf.remove(&letter).await.unwrap();
+    rig.replay(&letter).await.unwrap();
+    rig.settle().await;
+    assert_eq!((rig.items("bodies").len(), rig.probe.started.count()), (0, 1));
 }

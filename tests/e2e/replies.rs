@@ -2,8 +2,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Text};
-use tidegate_cli::internal::Sample;
-use tidegate_runtime::ports::Queue;
+use tidegate_cli::samples::Sample;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};
@@ -111,12 +110,8 @@ async fn a_rate_limit_is_waited_out_within_the_deadline_and_otherwise_becomes_th
         .await;
         let rig = replying_to(&api, saying("hi"), &[]).await;
         rig.admit(&draft("T1").build(sample)).await;
-        tidegate_tests::eventually("the back-off", async || {
-            rig.wire.count("ChangeMessageVisibility") == 1
-        })
-        .await;
+        assert_eq!(rig.back_off().await.as_secs(), 900);
         assert_eq!((api.seen.count(), errors(&rig).len()), (2, 1));
-        assert_eq!(rig.wire.back_offs(), [900]);
     }
 }
 
@@ -170,7 +165,7 @@ async fn a_relay_goes_to_no_other_host_and_its_failure_repeats_no_work() {
     }
     rig.settle().await;
     assert_eq!((elsewhere.seen.count(), api.seen.count(), app.seen.count()), (0, 3, 2));
-    assert_eq!((rig.logs.named("answer_lost").len(), rig.depth(Queue::DeadLetters).await), (2, 0));
+    assert_eq!((rig.logs.named("answer_lost").len(), rig.dead_letter_count().await), (2, 0));
     assert!(!rig.logs.text().contains("private"));
 }
 

@@ -1,8 +1,8 @@
 //! What the local stack forgets, so that it can be left running.
 
 use tidegate::Failure;
-use tidegate_cli::internal::forget_all_but;
-use tidegate_runtime::ports::{Item, Queue, Write};
+use tidegate_cli::local::retention::forget_all_but;
+use tidegate_runtime::ports::{Item, Write};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;
 
@@ -31,10 +31,11 @@ async fn only_the_newest_records_and_letters_are_kept_with_those_of_unfinished_e
     forget_all_but(2, &rig.stack.engines().database, rig.deployment()).await.unwrap();
     let items = events.scan(None).await.unwrap().items;
     let mut keys = Vec::from_iter(items.iter().map(Item::key));
-    keys.retain(|it| !it.starts_with("conversation#"));
+    let states = keys.extract_if(.., |it| it.starts_with("ticket#")).count();
+    assert_eq!(states, 3, "two that have ended, and the one that is running");
     keys.sort_unstable();
     assert_eq!(keys, ["event#newest", "event#next", &running, "probe#live"]);
-    assert_eq!(rig.depth(Queue::DeadLetters).await, 2);
+    assert_eq!(rig.dead_letter_count().await, 2);
     rig.settle().await;
     assert_eq!(rig.probe.started.count(), 5);
 }

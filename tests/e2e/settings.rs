@@ -23,17 +23,10 @@ pub fn described(it: &Settings) -> String {
         it.debounce_interval,
         it.wait_notice_after,
     ];
-    let numbers = (
-        it.max_attempts,
-        it.worker_concurrency,
-        it.worker_invocations,
-        it.park_at_retry,
-        it.message_bytes,
-        it.max_bot_turns,
-    );
+    let numbers = (it.max_attempts, it.park_at_retry, it.message_bytes, it.max_bot_turns);
     let choices = (
         it.dispatch,
-        it.scheduler,
+        it.has_backlog_shares,
         it.strategy,
         it.notices,
         it.not_found,
@@ -87,29 +80,21 @@ async fn a_type_that_this_release_does_not_know_is_warned_of_and_still_works() {
 }
 
 #[test]
-fn what_the_fair_scheduler_needs_is_asked_for_by_name() {
-    let mistake = parse(&[("MAX_RUNNING_PER_TENANT", "2")]).err().unwrap();
-    assert!(mistake.contains("MAX_RUNNING_PER_TENANT: it needs SCHEDULER=fair"), "{mistake}");
+fn the_workers_are_as_many_as_are_asked_for() {
+    assert_eq!(parse(&[("WORKER_CONCURRENCY", "2000")]).unwrap().limits.workers, 2000);
+    assert!(parse(&[("WORKER_CONCURRENCY", "5001")]).err().unwrap().contains("WORKER_CONCURRENCY"));
 }
-
-#[test]
-fn too_few_invocations_lower_the_workers_and_are_warned_of() {
-    let variables =
-        [("SCHEDULER", "fair"), ("WORKER_CONCURRENCY", "200"), ("WORKER_INVOCATIONS", "100")];
-    let settings = parse(&variables).unwrap();
-    let warnings = settings.warnings(&Variables::from_iter(variables));
-    assert_eq!((settings.limits.workers, &*warnings[0].setting), (90, "WORKER_INVOCATIONS"));
-    assert_eq!(parse(&variables[..2]).unwrap().limits.workers, 200);
-}
-
 #[test]
 fn every_table_and_queue_that_a_template_lacks_is_named() {
     let mistakes =
         Settings::load(&Variables::default(), Purpose::Worker).err().unwrap().to_string();
-    let queues = Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]);
-    for name in
-        queues.map(Queue::variable).chain(["COUNTERS_TABLE", "EVENTS_TABLE", "SCHEDULE_TABLE"])
-    {
+    let queues = Queue::WORK.into_iter().chain([Queue::DeadLetters]);
+    for name in queues.map(Queue::variable).chain([
+        "COUNTERS_TABLE",
+        "EVENTS_TABLE",
+        "BODIES_TABLE",
+        "SCHEDULE_TABLE",
+    ]) {
         assert!(mistakes.contains(&format!("  {name}:")), "{name} is not in {mistakes}");
     }
 }
@@ -127,7 +112,7 @@ fn a_budget_a_burst_or_a_notice_that_could_have_no_effect_is_warned_of() {
         ("DISPATCH", "sync"),
     ];
     assert_eq!(warned(&all), ["TENANT_RATE", "MAX_BOT_TURNS", "STRATEGY"]);
-    assert_eq!(warned(&[("NOTICES", "all"), ("WAIT_NOTICE_AFTER", "1h")]), ["WAIT_NOTICE_AFTER"]);
+    assert_eq!(warned(&[("NOTICES", "all"), ("WAIT_NOTICE_AFTER", "6h")]), ["WAIT_NOTICE_AFTER"]);
     assert!(
         warned(&all[..3]).is_empty() && warned(&[("MAX_BOT_TURNS", "None"), all[3]]).is_empty()
     );

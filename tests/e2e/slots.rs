@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate_cli::internal::Fault;
+use tidegate_cli::local::faults::Fault;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, in_thread, mention};
@@ -84,7 +84,8 @@ async fn an_event_that_is_backing_off_holds_its_slot() {
     let rig = Rig::start(&ONE_SLOT).await;
     rig.probe.fail([Failure::retry_after(Duration::from_secs(600), "later")]);
     rig.admit(&mention("T1")).await;
-    eventually("the back-off", async || rig.wire.count("ChangeMessageVisibility") == 1).await;
+    assert_eq!(rig.back_off().await.as_secs(), 600);
+
     assert_eq!(rig.status(&mention("T2")).await, 503);
 }
 
@@ -106,6 +107,7 @@ async fn a_send_that_a_worker_received_is_accepted_though_its_reply_was_lost() {
     rig.wire.always(&["SendMessage"], Fault::LoseReply);
     rig.admit(&mention("T1")).await;
     assert_eq!((rig.wire.count("revoke"), rig.in_flight().await), (1, 1));
+    rig.wire.heal();
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["handled"]);
 }

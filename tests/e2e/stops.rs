@@ -1,6 +1,7 @@
 use serde_json::json;
 use tidegate::Kind;
-use tidegate_cli::internal::{Draft, Fault, Sample};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, in_thread};

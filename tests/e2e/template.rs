@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
-use tidegate_cli::internal::{queue_attributes, tables};
+use tidegate_cli::local::engines::{queue_attributes, tables};
 use tidegate_runtime::config::{Purpose, Settings};
-use tidegate_runtime::model::Limits;
 use tidegate_runtime::platform::profiles;
 use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::template::{template, text};
@@ -18,7 +17,7 @@ fn resource_behind(variable: &str) -> Value {
 
 #[test]
 fn the_local_stacks_queues_and_tables_are_the_templates() {
-    for queue in Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]) {
+    for queue in Queue::WORK.into_iter().chain([Queue::DeadLetters]) {
         let (mut deployed, local) = (resource_behind(queue.variable()), queue_attributes(queue));
         let deployed = deployed.as_object_mut().unwrap();
         // The poller sets visibility itself, and the engine has neither of the others.
@@ -43,7 +42,7 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
         assert_eq!(table["AttributeDefinitions"], Value::from_iter(types));
     }
     assert!(resource_behind("COUNTERS_TABLE")["TimeToLiveSpecification"].is_null());
-    for table in ["EVENTS_TABLE", "SCHEDULE_TABLE"].map(resource_behind) {
+    for table in ["EVENTS_TABLE", "BODIES_TABLE", "SCHEDULE_TABLE"].map(resource_behind) {
         assert_eq!(table["TimeToLiveSpecification"]["AttributeName"], "expires_at");
     }
 }
@@ -51,7 +50,7 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
 #[test]
 fn a_message_that_no_worker_can_take_is_redriven_before_it_expires() {
     let longest_run = template()["Parameters"]["WorkerTimeout"]["MaxValue"].as_u64().unwrap();
-    for queue in Queue::WORK {
+    for queue in Queue::INTAKE {
         let kept_for = resource_behind(queue.variable())["MessageRetentionPeriod"].as_u64();
         assert!(kept_for > Some(longest_run * u64::from(Queue::MAX_RECEIVES)), "{queue}");
     }
@@ -84,12 +83,21 @@ fn the_template_holds_no_secret_reserves_no_concurrency_and_grants_no_wildcard()
 }
 
 #[test]
-fn every_stop_slot_has_a_worker_and_every_route_may_invoke_the_ingress() {
+fn every_work_queue_has_its_invocations_and_every_route_may_invoke_the_ingress() {
     let events = |function: &str| template()["Resources"][function]["Properties"]["Events"].clone();
-    assert_eq!(
-        events("Worker")["Stops"]["Properties"]["ScalingConfig"]["MaximumConcurrency"],
-        Limits::STOP_QUEUE_WORKERS
-    );
+    for trigger in events("Worker").as_object().unwrap().values().map(|it| &it["Properties"]) {
+        let is_its_queue = |queue: &Queue| {
+            trigger["Queue"]["!GetAtt"]
+                == format!("{}.Arn", text(&variables()[queue.variable()]["!Ref"]))
+        };
+        let queue = Queue::WORK.into_iter().find(is_its_queue).unwrap();
+        // With no maximum, Lambda's own is 1,250.
+        assert_eq!(
+            trigger["ScalingConfig"]["MaximumConcurrency"]["!If"][2].as_u64().unwrap_or(1250),
+            queue.most_invocations() as u64
+        );
+    }
+    assert_eq!(events("Worker").as_object().unwrap().len(), Queue::WORK.len());
     // SAM widens no other greedy variable in the permission that it writes.
     let routes = events("Ingress").to_string();
     assert_eq!((routes.matches("+}").count(), routes.matches("{proxy+}").count()), (3, 3));

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tidegate_cli::internal::{Fault, Sample};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Admission;
-use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::Change;
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
@@ -21,9 +21,9 @@ fn reasons(rig: &Rig) -> Vec<String> {
 
 #[tokio::test]
 async fn a_trial_logs_just_what_an_open_gate_refuses_and_runs_it_all() {
-    for scheduler in ["fifo", "fair"] {
+    for shares in ["off", "on"] {
         let limits =
-            [("MAX_DETACHED", "10"), ("MAX_DETACHED_PER_TENANT", "6"), ("SCHEDULER", scheduler)];
+            [("MAX_DETACHED", "10"), ("MAX_DETACHED_PER_TENANT", "6"), ("BACKLOG_SHARES", shares)];
         let tenants = [["T1"; 8], ["T2"; 8], ["T3"; 8], ["T4"; 8]].concat();
         let open = Rig::ingress_only(&limits).await;
         for tenant in &tenants {
@@ -79,7 +79,7 @@ async fn a_trial_admits_what_it_cannot_count_and_any_number_of_stops() {
     rig.wire.heal();
     assert_eq!(reasons(&rig), ["stop_limit", "store_unavailable"]);
     rig.work().await;
-    assert_eq!((rig.logs.outcomes(), rig.depth(Queue::Stops).await), (vec!["handled".into()], 13));
+    assert_eq!(rig.logs.outcomes(), ["handled"; 14]);
 }
 
 #[tokio::test]
@@ -88,11 +88,12 @@ async fn a_stored_trial_still_admits_and_its_counter_is_still_swept() {
     store(&rig, "counters", "v1.5/counters.json");
     assert_eq!(rig.deployment().status().await.unwrap().excess, 1);
     let sweep = rig.sweep().await;
-    assert_eq!((sweep.swept, sweep.excess, sweep.oldest_seconds > 0), (1, 1, true));
+    assert_eq!((sweep.swept, sweep.excess), (1, 0));
     for _ in 0..2 {
         assert_eq!(rig.ask_afresh(&mention("T1")).await.status(), 200);
     }
     assert_eq!(reasons(&rig), ["global_limit"]);
+    assert_eq!(rig.sweep().await.excess, 1);
 }
 
 #[tokio::test]

@@ -1,12 +1,15 @@
 use std::time::Duration;
 
+use serde_json::json;
 use tidegate::{Bot, Event, Failure};
+use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::DeathReason;
 use tidegate_runtime::ports::{Outgoing, Queue};
-use tidegate_tests::Journal;
-use tidegate_tests::fixtures::{in_thread, mention};
+use tidegate_runtime::store::Shelf;
+use tidegate_tests::fixtures::{draft, in_thread, mention};
 use tidegate_tests::function::{Function, sqs_event};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::{Journal, eventually};
 
 /// The reason, attempts and error of the only dead letter.
 pub async fn death(rig: &Rig) -> (DeathReason, u32, String) {
@@ -23,14 +26,7 @@ async fn failures_back_off_further_each_time_until_attempts_are_spent() {
     rig.admit(&mention("T1")).await;
     rig.settle().await;
     assert_eq!(rig.probe.attempts(), [1, 2, 3]);
-    let calls = rig.wire.calls.all();
-    let waits: Vec<_> = calls
-        .iter()
-        .filter_map(|it| {
-            it.request["ReceiptHandle"].as_str().and(it.request["VisibilityTimeout"].as_u64())
-        })
-        .collect();
-    assert_eq!(waits, [1, 2]);
+    assert_eq!(rig.wire.waits(), [1, 2]);
     assert_eq!(death(&rig).await, (DeathReason::AttemptsSpent, 3, "three".into()));
     assert_eq!(rig.logs.outcomes(), ["dead-lettered"]);
 }
@@ -45,7 +41,7 @@ async fn a_permanent_failure_is_dead_lettered_whole_and_its_conversation_goes_on
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["dead-lettered", "handled"]);
     let letter = rig.dead_letters().await.remove(0);
-    assert_eq!(letter.body.unpack().unwrap(), doomed.body);
+    assert_eq!(letter.body, doomed.body);
     assert_eq!(letter.death.unwrap().reason, DeathReason::PermanentFailure);
 }
 
@@ -94,13 +90,12 @@ async fn an_event_whose_ticket_expires_while_it_waits_is_dead_lettered_unrun() {
 
 #[tokio::test]
 async fn a_retry_that_would_outlast_the_ticket_is_dead_lettered_at_once() {
-    let rig = Rig::start(&[]).await;
+    let rig = Rig::start(&[("DETACH_TIMEOUT", "6m")]).await;
     rig.probe.fail([Failure::retry_after(Duration::MAX, "come back never")]);
     rig.admit(&mention("T1")).await;
     rig.settle().await;
-    assert_eq!(death(&rig).await, (DeathReason::Expired, 1, "come back never".into()));
+    assert_eq!(death(&rig).await, (DeathReason::Expired, 0, "come back never".into()));
 }
-
 #[tokio::test]
 async fn a_message_in_an_unknown_format_is_kept_as_it_is() {
     let rig = Rig::start(&[]).await;
@@ -108,7 +103,11 @@ async fn a_message_in_an_unknown_format_is_kept_as_it_is() {
     let message = Outgoing { group: "g".into(), deduplication_id: "d".into(), body: body.into() };
     rig.backend().queues.send(Queue::Main, &message).await.unwrap();
     rig.settle().await;
-    assert_eq!(rig.receive(Queue::DeadLetters).await[0].body, body);
+    let is_shelved = async || rig.shelved(Shelf::DeadLetters).await.len() == 1;
+    tidegate_tests::eventually("its shelving", is_shelved).await;
+    let shelf = Shelf::DeadLetters.open(rig.backend(), rig.deployment().deadline());
+    let kept = shelf.body(&rig.shelved(Shelf::DeadLetters).await[0]).await.unwrap();
+    assert_eq!(kept.unwrap(), body);
 }
 
 #[tokio::test]
@@ -122,14 +121,30 @@ async fn with_no_target_and_no_bot_an_events_metadata_is_logged() {
 }
 
 #[tokio::test]
-async fn a_lambda_worker_exits_when_its_rust_handler_times_out() {
-    let rig = Rig::ingress_only(&[("HANDLER_TIMEOUT", "200ms")]).await;
-    rig.admit(&mention("T1")).await;
-    let mut worker =
-        Function::start(env!("CARGO_BIN_EXE_stuck-worker"), &rig.deployment().variables).await;
-    let batch = sqs_event(Queue::Main, &rig.receive(Queue::Main).await);
-    let _invocation = worker.begin(batch, Duration::from_secs(30));
-    assert_eq!(worker.process.exit().await.code(), Some(1));
-    assert!(worker.process.output().contains("a handler timed out"));
-    assert_eq!((rig.in_flight().await, rig.depth(Queue::Main).await), (1, 1));
+async fn a_lambda_worker_exits_when_its_rust_handler_times_out_or_is_stopped() {
+    for (timeout, is_stopped) in [("200ms", false), ("20s", true)] {
+        let rig = Rig::ingress_only(&[("HANDLER_TIMEOUT", timeout)]).await;
+        rig.admit(&in_thread("T1")).await;
+        rig.invoke_worker(Queue::Main).await;
+        let mut worker =
+            Function::start(env!("CARGO_BIN_EXE_stuck-worker"), &rig.deployment().variables).await;
+        let _invocation = worker.begin(
+            sqs_event(Queue::Runs, &rig.receive(Queue::Runs).await),
+            Duration::from_secs(30),
+        );
+        if is_stopped {
+            eventually("its run", async || {
+                json!(rig.items("events")).to_string().contains("open_run")
+            })
+            .await;
+            rig.admit(&Draft { conversation: Some(1), ..draft("T1") }.build(Sample::SlackStop))
+                .await;
+        }
+        assert_eq!(worker.process.exit().await.code(), Some(1));
+        assert!(worker.process.output().contains("a handler timed out or was stopped"));
+        assert_eq!(
+            (rig.in_flight().await, rig.depth(Queue::Runs).await, rig.depth(Queue::Steps).await),
+            (1, 0, 1)
+        );
+    }
 }

@@ -58,7 +58,7 @@ class Fails(App):
     first_error = "the model is down"
 
     def test_a_failure_runs_again_when_it_asks_to_and_a_permanent_one_does_not(self):
-        self.start_both(SCHEDULER="fair")
+        self.start_both()
         for text in ("throw 0", "postpone 3", "refuse 0"):
             self.say(text)
         self.assertEqual(self.await_ends(3), ["dead-lettered", "handled", "handled"])
@@ -73,7 +73,7 @@ class Fails(App):
 
 class Reports(Fails):
     def test_the_limit_holds_while_work_goes_on_after_the_answer(self):
-        self.start_both(WORKER_CONCURRENCY="2", MAX_DETACHED="6")
+        self.start_both(WORKER_CONCURRENCY="2", MAX_DETACHED="6", BACKLOG_SHARES="off")
         for number in range(6):
             self.say("work 1", number)
         self.assertEqual(self.send(self.platform.message("work 1", 6))[0], 503)

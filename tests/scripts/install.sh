@@ -15,7 +15,7 @@ cargo install --quiet --locked --debug --git "file://$root" --root from-git tide
 from-git/bin/tidegate demo
 
 echo "From the packages"
-libraries=(tidegate-runtime tidegate)
+libraries=(tidegate-core tidegate-runtime tidegate)
 cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$root/Cargo.toml" \
   "${libraries[@]/#/--package=}" --package=tidegate-cli
 version=$(from-git/bin/tidegate --version | cut -d ' ' -f 2)

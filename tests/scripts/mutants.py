@@ -27,7 +27,11 @@ LIST = ROOT / "tests" / "simulation" / "mutants.toml"
 COPY = ROOT / "target" / "mutant"
 # A mutant's file is named from the `src` of one of these, after the crate's key and a colon. Most
 # are the runtime's, which needs no key.
-CRATES = {"": COPY / "shared" / "runtime", "cli": COPY / "infra" / "cli"}
+CRATES = {
+    "": COPY / "shared" / "runtime",
+    "core": COPY / "shared" / "core",
+    "cli": COPY / "infra" / "cli",
+}
 # A run stops at its first broken promise, so only a survivor pays for all of these.
 SCHEDULES = os.environ.get("SCHEDULES", "20000")
 # As rustfmt lays it out. One that returns `impl` is left out, since its versions need one type.
@@ -172,7 +176,7 @@ def copy_the_tree() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
     skipped = shutil.ignore_patterns("node_modules")
     COPY.mkdir(parents=True)
-    for name in ("Cargo.toml", "Cargo.lock", "README.md"):
+    for name in ("Cargo.toml", "Cargo.lock", "README.md", "template.yaml"):
         shutil.copy(ROOT / name, COPY)
     for name in ("functions", "infra", "shared", "tests"):
         shutil.copytree(ROOT / name, COPY / name, ignore=skipped, copy_function=shutil.copy)

@@ -1,17 +1,18 @@
 //! That what an operator does takes effect.
 
 use tidegate_runtime::model::Plan;
+use tidegate_runtime::ports::Queue;
 
 use crate::engine::{self, EVENTS};
 use crate::faults::{self, CallKind, Fault};
-use crate::known_faults::SLOW_RESUME;
 use crate::scenario::{Behaviour, LimitChange, Scenario, ms};
 use crate::scheduling::all_handled;
 use crate::single_faults::mention_at;
 use crate::traffic::{Traffic, seconds};
-use crate::{check, check_past, require};
+use crate::{check, require};
 
-pub fn paused_work_comes_back(scheduler: &str) {
+#[test]
+fn paused_work_is_back_within_five_seconds_and_other_tenants_go_on() {
     for whom in [None, Some("slack:TA0")] {
         for end in [45, 50, 55, 60, 600].map(seconds) {
             let traffic = Traffic::new(0)
@@ -19,13 +20,12 @@ pub fn paused_work_comes_back(scheduler: &str) {
                 .add("TB", 1, 1, seconds(41)..seconds(41), ms(10));
             let mut scenario = traffic.through(2);
             scenario.pause = Some((whom.map(|it| it.parse().unwrap()), seconds(5)..end));
-            scenario.set("SCHEDULER", scheduler);
             let ending = all_handled(&scenario);
             let resumed =
                 ending.successes().filter(|call| call.tenant == "TA0" && call.started > end);
             let back = resumed.map(|call| call.started - end).min();
             require(
-                back.is_some_and(|it| it < seconds(30)),
+                back.is_some_and(|it| it < seconds(5)),
                 "Pause",
                 format!("work was back after {back:?}"),
             );
@@ -38,54 +38,40 @@ pub fn paused_work_comes_back(scheduler: &str) {
     }
 }
 
-pub fn long_pause() -> Scenario {
-    let mut scenario = Traffic::new(0).add("T", 1, 1, seconds(10)..seconds(10), ms(10)).through(2);
-    scenario.pause = Some((None, seconds(0)..seconds(11 * 3600)));
-    scenario.set("DETACH_TIMEOUT", "12h");
-    scenario
-}
-
-pub fn a_long_pause_is_outlasted(scheduler: &str) {
-    let mut scenario = long_pause();
-    scenario.set("SCHEDULER", scheduler);
-    let handled =
-        check_past(&scenario, &[&SLOW_RESUME], "the long pause").count_of("outcome handled");
-    require(handled == 1, "Progress", "the paused event was not handled");
-}
-
+/// No other event's step comes to start it.
 #[test]
-fn paused_work_is_back_within_thirty_seconds_and_other_tenants_go_on() {
-    paused_work_comes_back("fair");
-}
-
-/// No other message comes back to wake it.
-#[test]
-fn a_lone_paused_event_is_back_within_thirty_seconds() {
-    for end in [15, 35, 75].map(seconds) {
-        let scenario = Traffic::new(0).add("T", 1, 1, seconds(10)..seconds(10), ms(10)).through(2);
-        let ending = all_handled(&Scenario { pause: Some((None, ms(0)..end)), ..scenario });
+fn a_lone_paused_event_is_back_within_five_seconds_however_long_it_has_waited() {
+    for (seed, end) in (0..).zip([11, 11, 11, 12, 12, 15, 35, 75, 11 * 3600].map(seconds)) {
+        let mut scenario =
+            Traffic::new(0).add("T", 1, 1, seconds(10)..seconds(10), ms(10)).through(2);
+        scenario.set("DETACH_TIMEOUT", "12h");
+        let ending = all_handled(&Scenario { seed, pause: Some((None, ms(0)..end)), ..scenario });
         let back = ending.calls_to_app[0].started - end;
-        require(back < seconds(30), "Pause", format!("it was back after {back:?}"));
+        require(back < seconds(5), "Pause", format!("it was back after {back:?}"));
     }
 }
 
-/// It reads that the run is going on, and so does not ask for a turn. By its claim the run has failed.
+/// Its offer is held back until the pause has begun.
 #[test]
-fn a_second_receipt_that_comes_as_the_run_fails_still_heeds_a_pause() {
-    let events = vec![mention_at(0, &[Behaviour::Fail(seconds(8))])];
-    let scenario =
-        Scenario { pause: Some((None, seconds(1)..seconds(30))), ..Scenario::new(2, 0, events) };
-    let calls = check(&scenario, "one receipt").calls;
-    let call = calls.iter().position(|kind| *kind == CallKind::Poll).unwrap();
-    for delay in (8000..8500).step_by(10) {
-        let faults = faults::Plan::Single { call, fault: Fault::Redeliver(ms(delay)) };
-        check(&Scenario { faults, ..scenario.clone() }, "two receipts");
-    }
+fn an_event_that_has_its_permit_still_heeds_a_pause() {
+    let scenario = Scenario {
+        pause: Some((None, seconds(1)..seconds(60))),
+        duplicates_one_in: None,
+        ..Scenario::new(2, 0, vec![mention_at(0, &[])])
+    };
+    let calls = check(&scenario, "a prompt offer").calls;
+    let call = calls.iter().position(|kind| *kind == CallKind::Poll(Queue::Runs)).unwrap();
+    let faults = faults::Plan::Single { call, fault: Fault::Throttled { lasting: false } };
+    let started = all_handled(&Scenario { faults, ..scenario }).calls_to_app[0].started;
+    require(started > seconds(60), "Pause", format!("it started at {started:?}"));
 }
 
 #[test]
-fn a_pause_of_eleven_hours_does_not_use_up_the_receives() {
-    a_long_pause_is_outlasted("fair");
+fn more_workers_are_used_at_once() {
+    let scenario = Traffic::new(0).add("T", 1, 3, ms(0)..seconds(1), seconds(200)).through(1);
+    let wait = all_handled(&Scenario { workers_change: Some((seconds(10), 3)), ..scenario })
+        .wait("T", 1.0);
+    require(wait < 15.0, "Permits", format!("an event waited {wait} s"));
 }
 
 /// More than any of the limits below allows, for four minutes.
@@ -137,4 +123,44 @@ fn a_replay_is_noted_on_its_events_record() {
         .flat_map(|item| item.0.keys())
         .any(|name| name.starts_with("replay#"));
     require(is_noted, "Explain", "the replay is not on record");
+}
+
+#[test]
+fn a_large_backlog_is_resumed_at_once() {
+    let traffic = Traffic::new(0)
+        .add("T", 100, 100, seconds(10)..seconds(20), ms(0))
+        .always(100, Behaviour::Succeed(seconds(200)));
+    let mut scenario = Scenario {
+        pause: Some((None, ms(0)..seconds(30))),
+        duplicates_one_in: None,
+        ..traffic.through(100)
+    };
+    scenario.report_back("10m");
+    let busy = all_handled(&scenario).workers("T", seconds(45)..seconds(46));
+    require(busy > 99.0, "Pause", format!("{busy} were running 15 s later"));
+}
+
+/// Four hundred tenants are ten times what one look at a pool weighs.
+#[test]
+fn the_sweeper_makes_up_for_a_lost_announcement() {
+    for (seed, tenants) in (0..).zip([1, 400, 400]) {
+        let traffic =
+            Traffic::new(seed).add("T", tenants, tenants, seconds(5)..seconds(15), ms(10));
+        let scenario = Scenario {
+            seed,
+            pause: Some((None, ms(0)..seconds(30))),
+            duplicates_one_in: None,
+            ..traffic.through(2)
+        };
+        let calls = check(&scenario, "the announcement").calls.into_iter().enumerate();
+        // Each pool has one.
+        let announcements = calls.filter(|(_, kind)| *kind == CallKind::Poll(Queue::Steps)).take(2);
+        let first_starts = announcements.map(|(call, _)| {
+            let faults = faults::Plan::Single { call, fault: Fault::Redrive };
+            all_handled(&Scenario { faults, ..scenario.clone() }).calls_to_app[0].started
+        });
+        let latest = first_starts.max().unwrap();
+        assert!(latest > seconds(35), "the announcement was not lost");
+        require(latest < seconds(70), "Pause", format!("the first run began at {latest:?}"));
+    }
 }

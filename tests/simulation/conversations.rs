@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_cli::internal::Sample::{
+use tidegate_cli::samples::Sample::{
     self, LinearSession, SlackBotMention, SlackClick, SlackCommand, SlackMention, SlackMessage,
+    SlackStop,
 };
+use tidegate_runtime::ports::Queue;
 
 use crate::faults::{CallKind, Fault, Plan};
-use crate::scenario::{Behaviour, Planned, Reception, Scenario, ms};
+use crate::scenario::{Behaviour, Place, Planned, Reception, Scenario, ms};
 use crate::world::Ending;
 use crate::{check, require};
 
@@ -60,7 +62,7 @@ fn someone_who_never_stops_typing_is_answered_within_ten_quiet_intervals() {
     let ending = check(&burst_of((0..120).map(|line| line * 1000)), "the typist");
     let waits = ending.successes().map(|run| run.started - run.admitted);
     let longest = waits.max().unwrap_or_default();
-    // SQS hides a message for whole seconds.
+    // The rest is for the run's way through the queues.
     let is_answered = (7..=9).contains(&runs(&ending)) && longest < ms(16_200);
     require(is_answered, "Bursts", format!("{} runs, after up to {longest:?}", runs(&ending)));
 }
@@ -223,10 +225,41 @@ fn a_wait_is_told_of_on_time() {
 fn a_notice_that_sqs_dead_lettered_is_not_given_by_a_replay() {
     let mut scenario = failure_under("forward");
     let calls = check(&scenario, "the failure").calls;
-    let call = calls.iter().rposition(|it| matches!(it, CallKind::Poll)).unwrap();
+    let call = calls.iter().rposition(|it| *it == CallKind::Poll(Queue::Stops)).unwrap();
     scenario.faults = Plan::Single { call, fault: Fault::Redrive };
     scenario.replays_at_last = true;
     let ending = check(&scenario, "the redriven notice");
     let counts = (ending.count_of("replayed"), ending.count_of("forwarded notice IsTaken"));
     require(counts == (2, 0), "Notices", format!("{counts:?} were replayed and told"));
+}
+
+#[test]
+fn a_stop_ends_at_once_what_backs_off_or_waits() {
+    let mut backing_off = Scenario::new(5, 0, vec![in_the_thread(SlackMention, 0)]);
+    (backing_off.events[0].runs, backing_off.asked_wait) = (vec![Behaviour::AskToWait], ms(40_000));
+
+    let other = Planned {
+        runs: vec![Behaviour::Succeed(ms(9000))],
+        ..Planned::new(SlackMention, "T2", ms(0), 1)
+    };
+    let waiting = [1000, 1100, 1200].map(|at| in_the_thread(SlackMention, at));
+    let mut waiting = Scenario::new(20, 3, [other].into_iter().chain(waiting).collect());
+    waiting.set("WORKER_CONCURRENCY", 1);
+
+    for (mut scenario, cancelled, wait) in [(backing_off, 1, 1500), (waiting, 3, 5000)] {
+        scenario.place_app(Place::Url);
+        scenario.events.extend([in_the_thread(SlackStop, 3000), in_the_thread(SlackMention, 6000)]);
+        let ending = check(&scenario, "the stop");
+        let last = ending.calls_to_app.last().unwrap();
+        let seen = (
+            ending.count_of("outcome cancelled"),
+            ending.rejected("T"),
+            last.started - last.admitted,
+        );
+        require(
+            seen.0 == cancelled && seen.1 == 0 && seen.2 < ms(wait),
+            "Conversations",
+            format!("{seen:?} were cancelled, rejected and waited"),
+        );
+    }
 }

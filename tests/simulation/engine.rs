@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound::{Excluded, Unbounded};
+use std::rc::Rc;
 
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue as Sdk;
@@ -13,14 +14,16 @@ use dynoxide::actions::update_item::UpdateItemRequest;
 use dynoxide::errors::DynoxideError;
 use dynoxide::types::AttributeValue as Engine;
 use serde_json::{Value, json};
-use tidegate_cli::internal::tables;
-use tidegate_runtime::model::Timestamp;
+use tidegate_cli::local::engines::tables;
+use tidegate_runtime::model::{Ticket, Timestamp};
 use tidegate_runtime::ports::{Item, Page, Start, Write, Written};
+use tidegate_runtime::store::{Entry, PoolState, Shelf, StoredEvent};
 
-use crate::promises::Leftover;
+use crate::promises::{Leftover, StoredWork};
 
 pub const COUNTERS: &str = "counters";
 pub const EVENTS: &str = "events";
+pub const BODIES: &str = "bodies";
 pub const SCHEDULE: &str = "schedule";
 
 /// Small, so that scans have several pages.
@@ -29,6 +32,9 @@ const PAGE_ITEMS: usize = 4;
 thread_local! {
     /// By table, key and sort key.
     static ITEMS: RefCell<BTreeMap<[String; 3], Item>> = RefCell::default();
+
+    /// Those that have not ended, as last written.
+    static UNFINISHED: RefCell<BTreeMap<String, Rc<StoredEvent>>> = RefCell::default();
 
     // Emptying the tables is much quicker than making them.
     static DATABASE: Database = {
@@ -81,6 +87,13 @@ pub fn write(table: &str, write: &Write) -> Written {
     match result {
         Ok(new) => {
             let (place, new) = (place(table, &write.key, write.sort.as_deref()), new.map(to_item));
+            if write.key.starts_with("ticket#") {
+                let event = new.as_ref().and_then(|it| StoredEvent::read(it).unwrap());
+                UNFINISHED.with_borrow_mut(|all| match event.filter(|it| !it.life.has_ended()) {
+                    Some(event) => all.insert(write.key.clone(), event.into()),
+                    None => all.remove(&write.key),
+                });
+            }
             ITEMS.with_borrow_mut(|items| match new.clone() {
                 Some(new) => items.insert(place, new),
                 None => items.remove(&place),
@@ -121,22 +134,82 @@ pub fn is_an_override(key: &str) -> bool {
     ["control", "rule#", "exceptions"].iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// All that the functions have stored, but for the counters.
+/// All that the functions have stored, but for the counters and the dead letters.
 pub fn leftovers() -> Vec<Leftover> {
-    let stored = [EVENTS, SCHEDULE]
+    let stored = [EVENTS, BODIES, SCHEDULE]
         .into_iter()
         .flat_map(|table| items(table).into_iter().map(move |item| (table, item)));
     let leftover = |(table, item): (&str, Item)| Leftover {
-        is_for_scheduling: table == SCHEDULE
-            && !["rates", "burst#"].iter().any(|prefix| item.key().starts_with(prefix)),
-        key: format!("{} {}", item.key(), item.text(Item::SORT_KEY).unwrap_or_default()),
+        is_for_scheduling: table == SCHEDULE && !item.key().starts_with("rates"),
+        is_a_body: table == BODIES,
+        key: format!("{} {}", item.key(), item.sort_key()),
+        ticket: ticket_in(item.key(), Some(item.sort_key())),
         text: item.0.values().filter_map(|value| Some(value.as_s().ok()?.as_str())).collect(),
         holds_a_set: item.0.values().any(Sdk::is_bs),
         expires: item.number("expires_at").map(|seconds| Timestamp(seconds * 1000)),
     };
-    stored.filter(|(_, item)| !is_an_override(item.key())).map(leftover).collect()
+    let letters = Vec::from_iter(shelved(Shelf::DeadLetters).into_iter().map(|it| it.id));
+    let is_a_letters = |item: &Item| {
+        item.key().starts_with(Shelf::DeadLetters.key())
+            && ticket_in(item.key(), Some(item.sort_key()))
+                .is_some_and(|it| letters.contains(&it.to_string()))
+    };
+    stored
+        .filter(|(_, item)| !is_an_override(item.key()) && !is_a_letters(item))
+        .map(leftover)
+        .collect()
 }
 
+/// The ticket that an item's keys name.
+pub fn ticket_in(key: &str, sort: Option<&str>) -> Option<Ticket> {
+    let mut parts = key.split('#').chain(sort.unwrap_or_default().split('#'));
+    parts.find(|part| part.len() == 32)?.to_owned().try_into().ok()
+}
+
+/// Those that still have their bodies.
+pub fn shelved(shelf: Shelf) -> Vec<Entry> {
+    let items = query(shelf.key(), Start::First, usize::MAX).items;
+    let has_a_body =
+        |it: &Entry| !get(BODIES, &format!("{}#{}#0", shelf.key(), it.id), None).0.is_empty();
+    items.iter().map(|item| Entry::read(item).unwrap()).filter(has_a_body).collect()
+}
+
+pub fn has_a_body(ticket: Ticket) -> bool {
+    !get(BODIES, &format!("body#{ticket}#0"), None).0.is_empty()
+}
+
+pub fn unfinished_count() -> usize {
+    UNFINISHED.with_borrow(BTreeMap::len)
+}
+
+/// None unless it is unfinished.
+pub fn stored_event(ticket: Ticket) -> Option<Rc<StoredEvent>> {
+    UNFINISHED.with_borrow(|all| all.get(&format!("ticket#{ticket}")).cloned())
+}
+
+pub fn stored_work() -> StoredWork {
+    let mut work = StoredWork {
+        unfinished: UNFINISHED.with_borrow(|all| all.values().cloned().collect()),
+        ..StoredWork::default()
+    };
+    ITEMS.with_borrow(|items| {
+        for ([_, key, sort], item) in items.range(place(SCHEDULE, "", None)..) {
+            match key.split('#').next().unwrap() {
+                "conversation" => work
+                    .conversations
+                    .entry(key.clone())
+                    .or_default()
+                    .extend(ticket_in("", Some(sort))),
+                "ready" => work.in_line.extend(ticket_in("", Some(sort))),
+                "permits" if !PoolState::permits_in(item).is_empty() => {
+                    work.has_permits_taken = true
+                }
+                _ => {}
+            }
+        }
+    });
+    work
+}
 pub fn items(table: &str) -> Vec<Item> {
     page(place(table, "", None), 1, usize::MAX, Item::key).items
 }

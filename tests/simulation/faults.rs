@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use tidegate_runtime::ports::Queue;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
     Write,
     Read,
     BatchRead,
     /// Lambda's poller takes messages for an invocation.
-    Poll,
+    Poll(Queue),
     /// Lambda's poller deletes a finished message.
     Acknowledge,
 }
@@ -37,9 +39,17 @@ pub enum Fault {
     Unprocessed,
     /// The message is given out again, this long into its invocation.
     Redeliver(Duration),
-    /// The message's receives ran out, so SQS moves it to the dead-letter queue.
+    /// SQS has a second copy of the message, which shows after this long.
+    Copy(Duration),
+    /// No worker gets the message for [`HELD_BACK_FOR`], as when its trigger has been switched off.
+    HeldBack,
+    /// The message's receives ran out, so SQS moves it to the dead-letter queue. On a queue that has
+    /// none, it is lost, as it is if it outlasts the queue's retention.
     Redrive,
 }
+
+/// Long enough for the sweeper to take its ticket for one whose ingress died.
+pub const HELD_BACK_FOR: Duration = Duration::from_secs(17 * 60);
 
 /// The longest is just inside the five minutes for which AWS takes a signature.
 const LATENESS: [Duration; 4] = [
@@ -54,7 +64,8 @@ impl Fault {
         let mut faults = Vec::new();
         match kind {
             CallKind::Acknowledge => faults.push(Self::RequestLost { lasting: false }),
-            CallKind::Poll => {
+            CallKind::Poll(queue) => {
+                faults.extend(Queue::INTAKE.contains(&queue).then_some(Self::HeldBack));
                 faults.extend([Self::Throttled { lasting: false }, Self::Redrive]);
                 faults.extend([0, 1500, 5000].map(|ms| Self::Redeliver(Duration::from_millis(ms))));
             }
@@ -92,7 +103,7 @@ pub enum Plan {
         call: usize,
         fault: Fault,
     },
-    /// That fault, and then a redrive of the next message that is polled.
+    /// That fault, and then a redrive of the next event that is polled.
     BeforeARedrive {
         call: usize,
         fault: Fault,
@@ -114,14 +125,19 @@ impl Plan {
         match self {
             Self::Single { call, fault } if *call == number => Some(*fault),
             Self::BeforeARedrive { call, fault } if *call == number => Some(*fault),
-            Self::BeforeARedrive { call, .. } if *call < number && kind == CallKind::Poll => {
+            Self::BeforeARedrive { call, .. }
+                if *call < number && matches!(kind, CallKind::Poll(queue) if queue.is_fifo()) =>
+            {
                 *self = Self::None;
                 Some(Fault::Redrive)
             }
             Self::Random { rate, budget: budget @ 1.. } => {
                 // The queue's faults are few to a schedule, and the worst bugs need one.
-                let weight =
-                    if matches!(kind, CallKind::Poll | CallKind::Acknowledge) { 2.0 } else { 1.0 };
+                let weight = if matches!(kind, CallKind::Poll(_) | CallKind::Acknowledge) {
+                    2.0
+                } else {
+                    1.0
+                };
                 let fault = (random.f64() < *rate * weight)
                     .then(|| random.choice(Fault::possible_at(kind)))?;
                 *budget -= 1;

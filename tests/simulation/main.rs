@@ -8,36 +8,39 @@
 mod actors;
 mod engine;
 mod faults;
-mod fifo;
+
 mod ports;
 mod promises;
 mod scenario;
 mod search;
+mod sqs;
 mod traffic;
 mod world;
 
 // Schedules that are drawn or counted out.
-mod known_faults;
+
 mod random;
 mod seeded;
 mod single_faults;
 mod workloads;
 
 // Trials, each of one schedule or a few.
+mod brakes;
 mod controls;
 mod conversations;
-mod fifo_scheduler;
+
 mod flood;
+mod orphans;
 mod outage;
 mod overload;
 mod parking;
+mod races;
 mod reporting;
 mod scheduling;
 mod searching;
 mod table;
 mod trouble;
 
-use known_faults::KnownFault;
 use scenario::Scenario;
 use world::Ending;
 
@@ -45,24 +48,19 @@ use world::Ending;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Runs a scenario, in which no promise may be broken.
+/// Runs a scenario, in which no promise may be broken. If one is, it runs it again for the trace.
 fn check(scenario: &Scenario, label: &str) -> Ending {
-    check_past(scenario, &[], label)
-}
-
-/// If a promise is broken in any other way than these, it runs the scenario again for the trace.
-fn check_past(scenario: &Scenario, known_faults: &[&'static KnownFault], label: &str) -> Ending {
-    let ending = actors::run(scenario, known_faults, false);
+    let ending = actors::run(scenario, false);
     if ending.violation.is_some() {
-        check_aloud(scenario, known_faults, label);
+        check_aloud(scenario, label);
         panic!("{label} broke a promise only while it was not traced: {:?}", ending.violation);
     }
     ending
 }
 
 /// The same in one run, whose trace it prints.
-fn check_aloud(scenario: &Scenario, known_faults: &[&'static KnownFault], label: &str) -> Ending {
-    let ending = actors::run(scenario, known_faults, true);
+fn check_aloud(scenario: &Scenario, label: &str) -> Ending {
+    let ending = actors::run(scenario, true);
     println!("{scenario}\n{}", ending.trace.join("\n"));
     if let Some(violation) = &ending.violation {
         panic!("broken promise: {violation}\nin {label}");

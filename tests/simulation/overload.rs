@@ -1,11 +1,12 @@
 //! Three times what the workers can handle, for ten ticket lives, with a backlog too deep to drain
-//! within one. The default settings come to this with two-minute handlers.
+//! within one.
 
 use std::time::Duration;
 
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
 
 use crate::scenario::{Behaviour, Place, Planned, Scenario};
+use crate::traffic::{Traffic, seconds};
 use crate::{check, require};
 
 const LENGTH: Duration = Duration::from_secs(10 * 30 * 60);
@@ -30,6 +31,7 @@ fn overload(strategy: &str, place_app: fn(&mut Scenario), is_flaky: bool) {
     scenario.set("WORKER_CONCURRENCY", WORKERS);
 
     scenario.allow_five_minute_runs();
+    scenario.set("DETACH_TIMEOUT", "30m");
     scenario.set("STRATEGY", strategy);
     scenario.set("PARK_TIMEOUT", "10m");
     let ending = check(&scenario, "the overload");
@@ -56,4 +58,16 @@ fn and_do_so_in_order_with_an_app_that_often_fails() {
 #[test]
 fn and_with_runs_that_report_back() {
     overload("serial", |it| it.report_back("60s"), true);
+}
+
+/// Events expire more often than it takes a worker to start one.
+#[test]
+fn and_with_events_that_come_close_together() {
+    let mut scenario =
+        Traffic::new(0).add("T", 1, 1800, seconds(0)..seconds(60), seconds(1)).through(3);
+    scenario.set("DETACH_TIMEOUT", "20s");
+    scenario.set("HANDLER_TIMEOUT", "3s");
+    let busy = check(&scenario, "the overload").workers("T", seconds(30)..seconds(60));
+    println!("{busy:.1} of 3 workers were busy");
+    require(busy > 2.0, "Progress", format!("{busy:.1} of 3 workers were busy"));
 }

@@ -6,16 +6,21 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending};
+use tidegate_core::Permit;
 use tidegate_runtime::model::{Envelope, Ticket, Timestamp};
 use tidegate_runtime::ports::{
     Backend, Batch, CallError, Clock, Consistency, Item, Outgoing, Page, Queue, Queues, Random,
     Received, SortedTable, Start, Table, Write, Written,
 };
+use tidegate_runtime::store::{Entry, Shelf, StepMessage, StoredEvent};
 use tidegate_tests::wire::step_of;
 
-use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
+use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE};
 use crate::faults::{CallKind, Fault};
 use crate::promises::{Cause, Stored, Subject, short};
+use crate::random::pick;
+use crate::scenario::ms;
+use crate::sqs::Message;
 use crate::world::{Process, Shared, World};
 
 /// One machine's view of the world.
@@ -32,6 +37,7 @@ pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
     Backend {
         counters: port(COUNTERS),
         events: port(EVENTS),
+        bodies: port(BODIES),
         schedule: port(SCHEDULE),
         queues: any.clone(),
         clock: any.clone(),
@@ -59,19 +65,18 @@ impl Call {
     fn get(subject: String) -> Self {
         Self {
             reads_overrides: engine::is_an_override(&subject),
+            ticket: engine::ticket_in(&subject, None),
             ..Self::new(CallKind::Read, "get", subject)
         }
     }
 
     fn write(write: &Write) -> Self {
         let step = write.update.as_deref().map_or("delete", step_of);
-        let ticket = write
-            .values
-            .get(":ticket")
-            .and_then(|value| Ticket::from_bytes(value.as_b().ok()?.as_ref()));
-        // The sweeper serves many events, so only the item's sort key says whose copy it writes.
-        let copied = || write.sort.as_ref()?.rsplit('#').next()?.to_owned().try_into().ok();
-        let ticket = if step == "copy" { copied() } else { ticket };
+        let value = |name| Some(write.values.get(name)?.as_b().ok()?.as_ref());
+        let ticket = value(":ticket")
+            .and_then(Ticket::from_bytes)
+            .or_else(|| Some(Permit::from_bytes(value(":permit")?)?.ticket))
+            .or_else(|| engine::ticket_in(&write.key, write.sort.as_deref()));
         let place = [&*write.key, write.sort.as_deref().unwrap_or_default()].join(" ");
         let subject =
             ticket.map_or(place.clone(), |ticket| format!("{place}for {}", short(ticket)));
@@ -80,6 +85,11 @@ impl Call {
 }
 
 impl Port {
+    fn chain(&self) -> u32 {
+        let world = self.world.lock();
+        world.processes[world.current].task.chain
+    }
+
     /// Sends a request. Once on its way it lands, whatever becomes of the caller. `land` gives
     /// the reply, and a word on it for the trace.
     async fn call<T: Send + 'static>(
@@ -103,8 +113,15 @@ impl Port {
                     Cause::FailedCall
                 };
                 let instance = call.reads_overrides.then_some(Subject::Instance(caller.instance));
-                let others =
-                    Vec::from_iter(call.ticket.map(Subject::Ticket).into_iter().chain(instance));
+                // A worker that hands out permits, or ends a burst, serves other events than its own.
+                let event = call
+                    .ticket
+                    .and_then(|it| world.promises.event_of(it))
+                    .cloned()
+                    .map(Subject::Event);
+                let others = Vec::from_iter(
+                    [call.ticket.map(Subject::Ticket), event, instance].into_iter().flatten(),
+                );
                 world.touch(cause, &others, late);
                 if call.reads_overrides || call.kind == CallKind::BatchRead {
                     world.hold_up_the_instance(cause);
@@ -172,34 +189,52 @@ fn fault_for(world: &mut World, Call { kind, step, subject, .. }: &Call) -> Opti
 impl Table for Port {
     async fn write(&self, write: &Write) -> Result<Written, CallError> {
         let (table, write, call) = (self.table, write.clone(), Call::write(write));
+        let ticket = call.ticket;
         let (step, caller, sent, stored) = {
             let World { promises, processes, current, now, .. } = &mut *self.world.lock();
             let Process { caller, task, .. } = &processes[*current];
             if let ("acquire", Some(ticket)) = (call.step, call.ticket) {
                 promises.issued(ticket, &write.key, *caller, task.event.as_ref(), *now);
             }
-            let is_its_record =
-                task.event.as_ref().is_some_and(|id| write.key == format!("event#{id}"));
-            let stored =
-                if is_its_record { Stored::TheEventsRecord } else { Stored::SomethingElse };
+            let is_its_state = call.step == "save" && call.ticket == task.ticket;
+            let stored = if is_its_state { Stored::TheEventsState } else { Stored::SomethingElse };
             (call.step, *caller, *now, stored)
         };
         let land = move |world: &mut World, fault| {
             let written = engine::write(table, &write);
+            world.count("write");
+            if write.key.starts_with("permits#") {
+                world.count("write to a pool");
+            }
             let Written::Applied(item) = written else { return (written, "is refused") };
             if !matches!(fault, Some(Fault::Late { .. })) {
                 world.promises.write_landed(stored, caller, sent);
             }
-            if let (Stored::TheEventsRecord, Some(ticket)) =
-                (stored, world.processes[caller.invocation].task.ticket)
-            {
-                world.promises.record_written(ticket, caller, world.now);
+            match (step, ticket) {
+                ("save", Some(ticket)) => {
+                    let event = StoredEvent::read(&item).unwrap();
+                    if let Some(outcome) = event.as_ref().and_then(|it| it.life.outcome()) {
+                        world.promises.end_stored(ticket, outcome);
+                    }
+                    let is_running = event.is_some_and(|it| it.life.run().is_some());
+                    world.promises.state_written(ticket, is_running.then_some(caller), world.now);
+                }
+                ("shelve", _) if write.key == Shelf::Parked.key() => {
+                    world.promises.parked(Entry::read(&item).unwrap().envelope().unwrap());
+                }
+                ("take permit", Some(ticket)) => world.promises.permit_taken(ticket, caller, sent),
+                _ => {}
             }
             match table {
                 COUNTERS => {
                     world.hold(|promises, now| promises.counter_written(&write.key, &item, now))
                 }
-                SCHEDULE => world.count(format!("schedule {step}")),
+                SCHEDULE => {
+                    world.count(format!("schedule {step}"));
+                    if item.sort_key().starts_with("permits#") {
+                        world.hold(|promises, _| promises.permits_written(&item));
+                    }
+                }
                 _ => {}
             }
             (
@@ -273,20 +308,46 @@ impl Queues for Port {
         let (message, envelope) = (message.clone(), Envelope::decode(&message.body).unwrap());
         let ticket = envelope.ticket;
         let call = Call::new(CallKind::Write, "send", format!("{} to {queue}", short(ticket)));
-        if Queue::WORK.contains(&queue) {
+        let chain = self.chain();
+        if Queue::INTAKE.contains(&queue) {
             self.world.lock().promises.sending(ticket);
         }
         let land = move |world: &mut World, _| {
             let now = world.now;
             match queue {
                 Queue::Parked => world.promises.parked(&envelope),
-                Queue::DeadLetters => {}
+                Queue::DeadLetters => panic!("every message here can be read"),
                 _ => world.hold(|promises, _| promises.queued(queue, envelope)),
             }
-            world.queue(queue).send(message, now);
-            (world.wake_pollers(), "")
+            world.queue(queue).send(Message::new(message, Some(ticket), chain, now), now);
+            (world.wake_poller(queue), "")
         };
         self.call(Call { ticket: Some(ticket), ..call }, land).await
+    }
+
+    async fn send_after(&self, queue: Queue, body: &str, delay: Duration) -> Result<(), CallError> {
+        let (step, delay, chain) =
+            (StepMessage::decode(body).unwrap().step, whole_seconds(delay), self.chain());
+        assert!(delay <= Duration::from_secs(900), "SQS delays no message by {delay:?}");
+        let call = Call::new(CallKind::Write, "send step", format!("{step:?} in {delay:?}"));
+        let (ticket, content) = (
+            step.ticket(),
+            Outgoing { group: String::new(), deduplication_id: String::new(), body: body.into() },
+        );
+        let land = move |world: &mut World, _| {
+            let (now, random) = (world.now, &mut world.random);
+            let is_doubled = world.duplicates_one_in.is_some_and(|count| random.u8(..count) == 0);
+            let second = is_doubled.then(|| ms(pick(random, [0, 0, 100, 5000, 200_000])));
+            for lateness in [Duration::ZERO].into_iter().chain(second) {
+                world.queue(queue).send(
+                    Message::new(content.clone(), ticket, chain, now + delay + lateness),
+                    now,
+                );
+            }
+            second.inspect(|_| world.count("step duplicated"));
+            (world.wake_poller(queue), "")
+        };
+        self.call(Call { ticket, ..call }, land).await
     }
 
     async fn receive(
@@ -295,18 +356,19 @@ impl Queues for Port {
         most: usize,
         hide_for: Duration,
     ) -> Result<Vec<Received>, CallError> {
-        let land = move |world: &mut World, _| {
-            let now = world.now;
-            (world.queue(queue).receive(most, hide_for, now), "")
-        };
+        let land = move |world: &mut World, _| (world.receive(queue, most, hide_for), "");
         self.call(Call::new(CallKind::Write, "receive", format!("from {queue}")), land).await
     }
 
     async fn delete(&self, queue: Queue, receipt: &str) -> Result<(), CallError> {
         let receipt = receipt.to_owned();
         let subject = format!("{queue} message {receipt}");
-        let land = move |world: &mut World, _| (drop(world.queue(queue).delete(&receipt)), "");
-        self.call(Call::new(CallKind::Write, "remove", subject), land).await
+        let land = move |world: &mut World, _| {
+            let now = world.now;
+            let is_done = world.queue(queue).delete(&receipt, now);
+            (is_done, if is_done { "" } else { "is refused" })
+        };
+        self.call(Call::new(CallKind::Write, "remove", subject), land).await.and_then(unless_lapsed)
     }
 
     async fn set_visible_after(
@@ -315,30 +377,24 @@ impl Queues for Port {
         receipt: &str,
         delay: Duration,
     ) -> Result<(), CallError> {
-        let (receipt, delay) =
-            (receipt.to_owned(), Duration::from_secs(delay.as_secs_f64().ceil() as u64));
+        let (receipt, delay) = (receipt.to_owned(), whole_seconds(delay));
         let subject = format!("{queue} message {receipt} in {delay:?}");
-        let process = self.world.lock().current;
         let land = move |world: &mut World, _| {
-            if world.ignores_heartbeats && world.processes[process].task.kind == "callback" {
-                return (false, "is refused");
-            }
-            if world.loses_wakes && delay.is_zero() && Queue::POOLS.contains(&queue) {
-                world.count("wake lost");
-                world.hold(|promises, now| promises.wake_lost(queue, now));
-                return (true, "is lost");
-            }
-            let time = world.now + delay;
-            world.wake_pollers();
-            let is_done = world.queue(queue).set_visible_at(&receipt, time);
-            if !is_done {
-                world.count("visibility refused");
-            }
+            let now = world.now;
+            world.wake_poller(queue);
+            let is_done = world.queue(queue).set_visible_at(&receipt, now + delay, now);
             (is_done, if is_done { "" } else { "is refused" })
         };
-        let is_current = self.call(Call::new(CallKind::Write, "show", subject), land).await?;
-        if is_current { Ok(()) } else { Err(CallError::Failed("the receipt has expired".into())) }
+        self.call(Call::new(CallKind::Write, "show", subject), land).await.and_then(unless_lapsed)
     }
+}
+
+fn unless_lapsed(is_done: bool) -> Result<(), CallError> {
+    if is_done { Ok(()) } else { Err(CallError::Failed("the receipt has expired".into())) }
+}
+
+fn whole_seconds(delay: Duration) -> Duration {
+    Duration::from_secs(delay.as_secs_f64().ceil() as u64)
 }
 
 impl Clock for Port {

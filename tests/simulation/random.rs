@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tidegate::Adapter;
-use tidegate_cli::internal::Sample::{
+use tidegate_cli::samples::Sample::{
     self, LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
     SlackMention, SlackMessage, SlackStop,
 };
@@ -51,7 +51,7 @@ pub fn scenario(seed: u64) -> Scenario {
     scenario.set("PARK_AT_RETRY", pick(random, ["1", "3", "off"]));
     scenario.set("PARK_TIMEOUT", pick(random, ["90s", "5m"]));
     scenario.set("MAX_ATTEMPTS", random.u32(1..=3));
-    scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s", "30m"]));
+    scenario.set("DETACH_TIMEOUT", pick(random, ["20s", "100s", "100s", "30m", "6h"]));
     scenario.set("WORKER_CONCURRENCY", pick(random, [1, 1, 2, 4, 50, 50]));
     scenario.set("MERGE_TWINS", random.bool());
     // There must be room in the backlog for anything to wait.
@@ -60,11 +60,19 @@ pub fn scenario(seed: u64) -> Scenario {
     }
     add_an_operator(&mut scenario, SPAN, random);
     add_downtimes(&mut scenario, SPAN, random);
-    scenario.loses_wakes = random.u8(..8) == 0;
+    scenario.held_back = pick(random, [0, 0, 0, 0, 0, 0, 0, 0, 1, 3]);
+    scenario.duplicates_one_in = pick(random, [None, Some(16), Some(3)]);
     for event in &mut scenario.events {
-        let trouble =
-            pick(random, [Behaviour::Refuse, Behaviour::AskToWait, Behaviour::Unreachable]);
-        event.runs.splice(..0, vec![trouble; pick(random, [0, 0, 0, 0, 0, 1, 4])]);
+        let trouble = pick(
+            random,
+            [
+                Behaviour::Refuse,
+                Behaviour::AskToWait,
+                Behaviour::Unreachable,
+                Behaviour::RetryLater(ms(4000)),
+            ],
+        );
+        event.runs.splice(..0, vec![trouble; pick(random, [0, 0, 0, 0, 0, 0, 1, 4, 7])]);
     }
     scenario
 }

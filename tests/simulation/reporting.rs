@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
+use tidegate_runtime::ports::Queue;
 
 use crate::faults::{CallKind, Fault, Plan};
-use crate::scenario::{Behaviour, Downtime, Habit, Planned, Scenario, ms};
+use crate::scenario::{Behaviour, Downtime, Habit, Place, Planned, Scenario, ms};
 use crate::scheduling::{MOMENT, all_handled};
 use crate::traffic::{Traffic, seconds};
 use crate::world::Ending;
@@ -41,8 +42,11 @@ fn gap(ending: &Ending) -> Duration {
 }
 
 #[test]
-fn a_run_of_three_hours_takes_its_worker_for_a_moment_and_the_next_follows_at_once() {
-    let ending = all_handled(&one_run_and_the_next(Behaviour::Succeed(3 * HOUR)));
+fn a_run_of_three_hours_takes_a_worker_only_for_moments_and_the_next_follows_at_once() {
+    let ending = all_handled(&Scenario {
+        duplicates_one_in: None,
+        ..one_run_and_the_next(Behaviour::Succeed(3 * HOUR))
+    });
     let (run, gap) = (&ending.calls_to_app[0], gap(&ending));
     let [heartbeats, receives, billed] =
         ["callback alive Some(Wanted)", "received", "worker milliseconds"]
@@ -56,7 +60,12 @@ fn a_run_of_three_hours_takes_its_worker_for_a_moment_and_the_next_follows_at_on
         "Progress",
         format!("the next waited {gap:?}"),
     );
-    require(receives <= 4 && billed < 2000, "Progress", format!("it took {receives} receives"));
+    // Its lease is looked at once in each HEARTBEAT_TIMEOUT, less the time between heartbeats.
+    require(
+        receives <= 10 + 3 * 3600 / 40 && billed < 30_000,
+        "Progress",
+        format!("it took {receives} receives and {billed} ms"),
+    );
 }
 
 #[test]
@@ -72,23 +81,49 @@ fn a_long_run_keeps_its_permits() {
 }
 
 #[test]
-fn a_run_outlasts_the_twelve_hours_that_a_receipt_hides_its_message() {
+fn a_run_may_take_twelve_hours() {
     let mut scenario = one_run_and_the_next(Behaviour::Succeed(12 * HOUR - seconds(10)));
     scenario.events.pop();
     scenario.set("HANDLER_TIMEOUT", "12h");
     scenario.set("HEARTBEAT_TIMEOUT", "10m");
     let ending = all_handled(&scenario);
-    assert!(ending.count_of("visibility refused") > 0 && ending.calls_to_app.len() == 1);
+    assert_eq!(ending.calls_to_app.len(), 1);
 }
 
 #[test]
-fn a_message_that_heartbeats_cannot_hide_is_not_redriven() {
-    let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR));
-    scenario.set("HEARTBEAT_TIMEOUT", "5s");
-    let ending = all_handled(&Scenario { ignores_heartbeats: true, ..scenario });
-    assert!(ending.count_of("received") > 350);
+fn a_run_that_is_alive_past_its_deadline_is_not_paid_for_again() {
+    for habit in [Habit::IsPrompt, Habit::LosesItsReport] {
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(HOUR));
+        scenario.set("HANDLER_TIMEOUT", "10m");
+        let ending = check(
+            &Scenario { habits: vec![habit], replays_at_last: false, ..scenario },
+            "the long run",
+        );
+        let seen = (ending.calls_to_app.len(), ending.count_of("logged dead_letter timed_out"));
+        require(seen == (2, 1), "Bounded cost", format!("the runs and the timeouts were {seen:?}"));
+    }
 }
 
+#[test]
+fn a_run_keeps_its_slots_when_a_deploy_turns_callbacks_off_or_a_worker_outlasts_its_ticket() {
+    let mut deployed = one_run_and_the_next(Behaviour::Hang);
+    deployed.deploys = vec![(seconds(10), "COMPLETION", "response")];
+    deployed.set("HEARTBEAT_TIMEOUT", "9m");
+    ["HANDLER_TIMEOUT", "DETACH_TIMEOUT", "WORKER_TIMEOUT"]
+        .into_iter()
+        .for_each(|name| deployed.set(name, "10m"));
+    let mut outlasted =
+        Scenario::new(2, 0, vec![in_the_thread(Sample::SlackMention, 0, &[Behaviour::Hang])]);
+    outlasted.place_app(Place::Url);
+    outlasted.set("WORKER_TIMEOUT", "5m");
+    for scenario in [deployed, outlasted] {
+        require(
+            check(&scenario, "the late run").count_of("swept") == 0,
+            "Bound",
+            "a slot was swept",
+        );
+    }
+}
 #[test]
 fn a_killed_apps_run_is_retried_when_its_lease_lapses() {
     // One dies before its first heartbeat.
@@ -168,14 +203,29 @@ fn an_outage_that_the_app_reports_spends_no_attempt() {
 
 /// The seeds vary which of the two workers gets where first.
 #[test]
-fn a_refusal_that_two_receipts_both_end_spends_no_attempt() {
+fn a_run_that_is_offered_to_two_workers_at_once_is_sent_once() {
     for seed in 0..100 {
         let mut scenario = Scenario { seed, ..one_run_and_the_next(Behaviour::Unreachable) };
         scenario.events.pop();
         scenario.set("MAX_ATTEMPTS", 1);
         let calls = check(&scenario, "one receipt").calls;
-        let call = calls.iter().position(|kind| *kind == CallKind::Poll).unwrap();
+        let call = calls.iter().position(|kind| *kind == CallKind::Poll(Queue::Runs)).unwrap();
         scenario.faults = Plan::Single { call, fault: Fault::Redeliver(Duration::ZERO) };
-        check(&scenario, "two receipts");
+        let refusals = all_handled(&scenario).count_of("miss Unreachable");
+        assert_eq!(refusals, 1);
     }
+}
+
+#[test]
+fn a_crash_just_before_the_deadline_is_retried() {
+    let mut scenario = Scenario::new(
+        2,
+        0,
+        vec![in_the_thread(Sample::SlackMention, 0, &[Behaviour::Succeed(ms(20_000))])],
+    );
+    scenario.report_back("20s");
+    scenario.set("HANDLER_TIMEOUT", "25s");
+    scenario.habits = vec![Habit::IsKilled];
+    let ending = check(&Scenario { replays_at_last: false, ..scenario }, "the crash");
+    require(ending.dead_letters() == 0, "Progress", "it was taken to have timed out");
 }

@@ -3,19 +3,24 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use tidegate::{Adapter, Tenant};
-use tidegate_cli::internal::{Draft, Sample};
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::Plan as PlanTerms;
 use tidegate_tests::fixtures::deletion_of;
+use tidegate_tests::template::template;
 
 use crate::faults::Plan;
 use crate::world::START;
 
 /// The app takes the place of the transport, so nothing is sent there.
 pub const API_URL: &str = "http://127.0.0.1:1/api";
+
+static TEMPLATE_ALLOWS_RECURSION: LazyLock<bool> =
+    LazyLock::new(|| template()["Resources"]["Worker"]["Properties"]["RecursiveLoop"] == "Allow");
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -51,17 +56,22 @@ pub struct Scenario {
     pub workers_change: Option<(Duration, u32)>,
     /// Each sets a variable, this long after the last has ended.
     pub deploys: Vec<(Duration, &'static str, &'static str)>,
-    pub loses_wakes: bool,
+    /// SQS loses every message that one worker's invocation sends for another, but for those of intake.
+    pub loses_steps: bool,
+    /// So many of the first admitted events are held back on their queue, besides any other fault.
+    pub held_back: u64,
+    /// A standard queue gives one message in so many twice.
+    pub duplicates_one_in: Option<u8>,
+    /// Otherwise Lambda stops a chain of invocations.
+    pub allows_recursion: bool,
 
     /// Those of the runs that report back, in turn. The rest are prompt.
     pub habits: Vec<Habit>,
-    pub ignores_heartbeats: bool,
+
     pub downtimes: Vec<Downtime>,
     /// The app answers 429 to whatever comes while it is running so many.
     pub app_takes: usize,
     pub asked_wait: Duration,
-    /// From a message's showing to its worker's start.
-    pub poll_delay: Duration,
     /// Of a request or a reply, between a function and AWS.
     pub longest_trip: Duration,
     pub ingress_instances: usize,
@@ -148,6 +158,10 @@ pub enum Behaviour {
     Refuse,
     /// A 503 with `Retry-After`.
     AskToWait,
+    /// A 503 that comes only after so long.
+    RetryLater(Duration),
+    /// After so long, it kills the process that it shares with every other run that reports back.
+    KillTheApp(Duration),
     /// The connection is refused.
     Unreachable,
 }
@@ -194,8 +208,6 @@ impl Scenario {
         let variables = [
             ("SLACK_SIGNING_SECRET", "secret"),
             ("LINEAR_WEBHOOK_SECRET", "secret"),
-            // As `tidegate deploy` sets it.
-            ("SCHEDULER", "fair"),
             ("MAX_DETACHED", &limit.to_string()),
             ("MAX_DETACHED_PER_TENANT", &ceiling.to_string()),
             ("DETACH_TIMEOUT", "100s"),
@@ -228,14 +240,17 @@ impl Scenario {
             pause: None,
             workers_change: None,
             deploys: Vec::new(),
-            loses_wakes: false,
+            loses_steps: false,
+            held_back: 0,
+            duplicates_one_in: Some(16),
+            allows_recursion: *TEMPLATE_ALLOWS_RECURSION,
 
             habits: Vec::new(),
-            ignores_heartbeats: false,
+
             downtimes: Vec::new(),
             app_takes: usize::MAX,
             asked_wait: ms(5000),
-            poll_delay: Duration::ZERO,
+
             longest_trip: ms(19),
             ingress_instances: 2,
             platforms_retry: true,
@@ -250,7 +265,7 @@ impl Scenario {
     pub fn allow_five_minute_runs(&mut self) {
         self.set("HANDLER_TIMEOUT", "5m");
         self.set("WORKER_TIMEOUT", "330");
-        self.set("DETACH_TIMEOUT", "30m");
+        self.variables.remove("DETACH_TIMEOUT");
     }
 
     pub fn allow_turns_of_an_hour(&mut self) {
@@ -296,14 +311,9 @@ impl fmt::Display for Scenario {
         let Self {
             variables, faults, skew_ms, is_crowded, limit_change, shut, plans, pause, ..
         } = self;
-        let Self {
-            workers_change, deploys, loses_wakes, habits, downtimes, wrong_path_for, ..
-        } = self;
+        let Self { workers_change, deploys, habits, downtimes, wrong_path_for, .. } = self;
         writeln!(f, "{variables:?}")?;
-        writeln!(
-            f,
-            "{faults:?}, skew {skew_ms} ms, crowded: {is_crowded}, loses wakes: {loses_wakes}"
-        )?;
+        writeln!(f, "{faults:?}, skew {skew_ms} ms, crowded: {is_crowded}")?;
         writeln!(f, "{limit_change:?}, workers: {workers_change:?}, deploys: {deploys:?}")?;
         writeln!(f, "{plans:?}, shut: {shut:?}, paused: {pause:?}")?;
         writeln!(f, "{habits:?}, {downtimes:?}, wrong path for {wrong_path_for:?}")?;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::scenario::Scenario;
-use crate::{check_aloud, check_past, known_faults};
+use crate::{check, check_aloud};
 
 pub fn variable(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -17,18 +17,16 @@ pub fn replayed_seed() -> Option<u64> {
     variable("SEED")
 }
 
-/// Adds up what happened in the first `count`. It stops at the first broken promise that is not a
-/// known fault.
+/// Adds up what happened in the first `count`. It stops at the first broken promise, and
+/// `FIRST_SEED=n` goes on from there.
 pub fn check_all(count: u64, schedule: impl Fn(u64) -> Scenario + Sync) -> BTreeMap<String, u64> {
-    let checker = if replayed_seed().is_some() { check_aloud } else { check_past };
-    let check = |seed| {
-        let scenario = schedule(seed);
-        checker(&scenario, &known_faults::possible_in(&scenario), &format!("SEED={seed}")).tally
-    };
+    let checker = if replayed_seed().is_some() { check_aloud } else { check };
+    let check = |seed| checker(&schedule(seed), &format!("SEED={seed}")).tally;
     if let Some(seed) = replayed_seed() {
         return check(seed);
     }
-    let (next, totals) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
+    let (next, totals) =
+        (AtomicU64::new(variable("FIRST_SEED").unwrap_or(0)), Mutex::new(BTreeMap::new()));
     let work = || {
         while let seed = next.fetch_add(1, Ordering::SeqCst)
             && seed < count

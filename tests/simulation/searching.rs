@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
 
 use crate::scenario::{Behaviour, Planned, Scenario, ms};
 use crate::traffic::seconds;
@@ -108,4 +108,41 @@ fn tenants_that_each_hold_a_slot_of_a_full_fleet_are_rejected_at_a_glance() {
 fn a_limit_of_a_million_leaves_no_pile_of_empty_items() {
     let scenario = at_one_instance(1_000_000, deliveries(20, ms(0), ms(10)).collect());
     assert_eq!(check(&scenario, "a limit of a million").count_of("outcome handled"), 20);
+}
+
+#[test]
+fn a_lone_tenant_may_fill_four_fifths_of_the_backlog() {
+    let mut events = Vec::from_iter(deliveries(50, ms(0), seconds(200)));
+    events.iter_mut().for_each(|it| it.draft.tenant = "T1".into());
+    let admitted = check(&at_one_instance(50, events), "the flood").count_of("answer accepted");
+    require(admitted == 40, "Scheduler", format!("{admitted} of its events were admitted"));
+}
+
+/// The gate has been full, and the few slots that come free are too few for a glance to be sure of.
+#[test]
+fn quiet_tenants_find_the_room_that_a_flood_is_refused() {
+    let mut flood = Vec::from_iter(deliveries(250, seconds(20), seconds(200)));
+    flood.iter_mut().for_each(|it| it.draft.tenant = "FLOOD".into());
+    let mut quiet = Vec::from_iter(deliveries(40, seconds(30), ms(10)));
+    for (number, event) in (0..).zip(&mut quiet) {
+        (event.deliveries[0], event.draft.tenant) =
+            (seconds(30 + number), format!("QUIET{number}"));
+    }
+    let events = deliveries(40, ms(0), seconds(10)).chain(flood).chain(quiet).collect();
+    let ending =
+        check(&Scenario { is_crowded: true, ..at_one_instance(1024, events) }, "the flood");
+    let rejected = ending.rejected("QUIET");
+    require(rejected == 0, "Scheduler", format!("{rejected} quiet tenants were rejected"));
+}
+
+/// By their shares alone, so many tenants could take all but one slot between them.
+#[test]
+fn a_hundred_floods_leave_a_hundredth_of_the_slots_for_quiet_tenants() {
+    let mut floods = Vec::from_iter(deliveries(400, ms(0), seconds(200)));
+    for (number, event) in (0..).zip(&mut floods) {
+        event.draft.tenant = format!("FLOOD{}", number % 100);
+    }
+    floods.extend(deliveries(2, seconds(100), seconds(200)));
+    let rejected = check(&at_one_instance(200, floods), "the floods").rejected("T");
+    require(rejected == 0, "Scheduler", "a quiet tenant was rejected");
 }

@@ -30,6 +30,7 @@ fn plain() {
         "outcome superseded",
         "outcome dropped",
         "outcome cancelled",
+        "outcome parked",
         "fault Crash",
         "fault Late",
         "fault Unprocessed",
@@ -46,9 +47,13 @@ fn plain() {
         "logged held",
         "logged recovered",
         "paused",
-        "schedule mark woken",
+        "schedule join line",
         "miss Unreachable",
-        "wake lost",
+        "step lost",
+        "step duplicated",
+        "lapsed receipt refused",
+        "logged rescued",
+        "schedule pool timer",
         "logged put_off",
         "logged stray_freed",
         "logged undo_failed",
@@ -83,7 +88,7 @@ fn callbacks() {
         "fault Redrive",
         "outcome cancelled",
         "replayed",
-        "schedule renew permit",
+        "callback alive Some(Wanted)",
         "deployed COMPLETION=callback",
         "deployed COMPLETION=response",
     ];
@@ -144,8 +149,8 @@ fn agents() {
         "outcome handled",
         "paused",
         "run killed by a restart",
-        "schedule mark woken",
-        "schedule renew permit",
+        "schedule join line",
+        "callback alive Some(Wanted)",
     ];
     check_seeds(workloads::agent_scenario, QUICK_AGENTS, &needed);
 }
@@ -153,7 +158,7 @@ fn agents() {
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
     for seed in 0..10 {
-        let trace = || actors::run(&random::scenario(seed), &[], true).trace;
+        let trace = || actors::run(&random::scenario(seed), true).trace;
         assert!(trace().len() > 5 && trace() == trace(), "seed {seed}");
     }
 }

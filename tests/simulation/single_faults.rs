@@ -1,15 +1,16 @@
 //! Small cases, in which every fault is tried at every call.
 
-use tidegate_cli::internal::Sample::SlackMention;
+use tidegate_cli::samples::Sample::SlackMention;
 
 use crate::check;
-use crate::conversations::{burst_of, failure_under, late_twin};
+use crate::conversations::{burst_of, failure_under, in_the_thread, late_twin};
 use crate::faults::{Fault, Plan};
+use crate::orphans::with_one_slot;
 use crate::scenario::{Behaviour, Place, Planned, Scenario, ms};
 use crate::search::{check_all, replayed_seed};
 
 /// Each of a case's schedules that has one fault.
-pub fn with_each_fault(case: &Scenario) -> Vec<Scenario> {
+fn with_each_fault(case: &Scenario) -> Vec<Scenario> {
     let calls = check(case, "no faults").calls.into_iter().enumerate();
     let faults = calls.flat_map(|(call, kind)| {
         Fault::possible_at(kind).into_iter().map(move |fault| (call, fault))
@@ -57,7 +58,8 @@ fn two_deliveries_of_one_event() {
 fn a_hasty_replay() {
     let events = vec![mention_at(0, &[Behaviour::FailForGood])];
     check_every_single_fault([Scenario {
-        replays: vec![ms(450), ms(700)],
+        replays: vec![ms(350), ms(500)],
+        longest_trip: ms(5),
         ..Scenario::new(5, 0, events)
     }]);
 }
@@ -107,6 +109,15 @@ fn two_events_that_share_a_permit() {
         [(succeed, 1, 0), (succeed, 2, 1), (Behaviour::Refuse, 1, 0), (Behaviour::Hang, 1, 0)]
             .map(case),
     );
+}
+
+/// Two wait, so a permit that was passed on twice would start them both.
+#[test]
+fn a_permit_is_passed_on_whatever_fails() {
+    let events = [0, 400, 800].map(|at| mention_at(at, &[Behaviour::Succeed(ms(3000))]));
+    let mut scenario = Scenario::new(3, 0, events.into());
+    scenario.set("WORKER_CONCURRENCY", 1);
+    check_every_single_fault([scenario]);
 }
 
 /// They share one permit. A run can outlast its worker and its first lease, and a write about a run
@@ -166,4 +177,73 @@ fn two_events_in_a_trial() {
     let mut scenario = Scenario::new(1, 1, vec![event("T1"), event("T2")]);
     scenario.set("ADMISSION", "observe");
     check_every_single_fault([scenario]);
+}
+
+#[test]
+fn an_event_that_has_only_one_attempt() {
+    let mut scenario = Scenario::new(2, 0, vec![mention_at(0, &[])]);
+    scenario.report_back("9s");
+    scenario.set("MAX_ATTEMPTS", 1);
+    check_every_single_fault([scenario]);
+}
+
+/// A write for one run can land during a later one.
+#[test]
+fn an_event_that_needs_all_three_attempts() {
+    check_every_single_fault([Scenario::new(
+        2,
+        0,
+        vec![mention_at(0, &[Behaviour::Fail(ms(10)); 2])],
+    )]);
+}
+
+#[test]
+fn two_messages_of_one_conversation() {
+    let first =
+        Planned { runs: vec![Behaviour::Succeed(ms(9000))], ..in_the_thread(SlackMention, 0) };
+    let mut scenario = Scenario::new(5, 0, vec![first, in_the_thread(SlackMention, 500)]);
+    scenario.report_back("6s");
+    check_every_single_fault([scenario]);
+}
+
+#[test]
+fn a_burst_whose_answer_stalls() {
+    let mut scenario = burst_of([0, 200]);
+    scenario.place_app(Place::Url);
+    scenario.events[0].runs.push(Behaviour::Stall);
+    check_every_single_fault([scenario]);
+}
+
+#[test]
+fn an_ingress_that_is_thawed_after_the_gate_has_closed() {
+    check_every_single_fault([Scenario {
+        shut: Some((None, ms(10_000)..ms(200_000))),
+        ingress_instances: 1,
+        platforms_retry: false,
+        ..Scenario::new(2, 0, vec![mention_at(0, &[]), mention_at(150_000, &[])])
+    }]);
+}
+
+/// Its slots go back, and it is parked. The platform's own retry may come meanwhile.
+#[test]
+fn an_event_that_is_held_back_on_its_queue() {
+    let mut event = mention_at(0, &[]);
+    event.deliveries.push(ms(1_030_000));
+    let case =
+        |event| Scenario { held_back: 1, replays_at_last: true, ..with_one_slot(vec![event]) };
+    check_every_single_fault([case(mention_at(0, &[])), case(event)]);
+}
+
+#[test]
+fn a_parked_event() {
+    let case = |timeout| {
+        let mut scenario = Scenario {
+            shut: Some((None, ms(0)..ms(50_000))),
+            ..Scenario::new(2, 0, vec![mention_at(6000, &[])])
+        };
+        scenario.set("PARK_AT_RETRY", 1);
+        scenario.set("PARK_TIMEOUT", timeout);
+        scenario
+    };
+    check_every_single_fault(["5m", "10s"].map(case));
 }

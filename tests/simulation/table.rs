@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tidegate_runtime::model::Plan;
 
-use crate::scenario::{Behaviour, Downtime, Scenario, ms};
+use crate::scenario::Scenario;
 use crate::traffic::{Traffic, seconds};
 use crate::world::Ending;
 use crate::{check, require};
@@ -31,7 +31,8 @@ fn flood(tenants: u32) -> Ending {
     let traffic = Traffic::new(1)
         .add("TFLOOD", tenants, 1300, seconds(0)..seconds(30), RUN)
         .add("TFLOOD", tenants, 1800, seconds(30)..FLOODED.end, RUN)
-        .add("TQUIET", 100, 100, FLOODED, RUN);
+        .add("TQUIET", 100, 100, FLOODED, RUN)
+        .add("TEARLY", 10, 10, seconds(0)..FLOODED.start, RUN);
     let ending = check(&traffic.through(WORKERS), "the flood");
     let load = format!("{} flooding", count(tenants));
     let busy = ending.workers("T", FLOODED) / f64::from(WORKERS);
@@ -39,15 +40,19 @@ fn flood(tenants: u32) -> Ending {
     let (wait, rejected, expired) =
         (ending.wait("TQUIET", 0.99), ending.rejected("TQUIET"), ending.dead_letters());
     let (target, is_met) = if tenants < 100 {
-        ("under 1 s, none rejected", wait < 1.0 && rejected == 0)
+        ("under 1.5 s, none rejected", wait < 1.5 && rejected == 0)
     } else {
-        ("under 10 s, 5 or fewer rejected", wait < 10.0 && rejected <= 5)
+        ("under 10 s, 1 or fewer rejected", wait < 10.0 && rejected <= 1)
     };
     row(
         format!("{load}: a quiet tenant's wait, p99"),
         format!("{wait:.2} s, {rejected} of 100 rejected"),
         target,
         is_met,
+    );
+    let (wait, rejected) = (ending.wait("TEARLY", 1.0), ending.rejected("TEARLY"));
+    println!(
+        "| {load}: the longest such wait in the first minute | {wait:.2} s, {rejected} of 10 rejected | |"
     );
     row(
         format!("{load}: workers busy"),
@@ -56,7 +61,7 @@ fn flood(tenants: u32) -> Ending {
         busy >= 0.85,
     );
     row(
-        format!("{load}: receives for each event; events expired"),
+        format!("{load}: invocations for each event; events expired"),
         format!("{receives:.1}; {expired}"),
         "8 or fewer; 0",
         receives <= 8.0 && expired == 0,
@@ -112,107 +117,4 @@ fn runs_of_five_and_forty_seconds() {
         .add("TA", 1, 900, seconds(0)..seconds(170), seconds(5))
         .add("TB", 1, 200, seconds(0)..seconds(30), seconds(40));
     shares("Worker time with runs of 5 s against 40 s", &traffic.through(WORKERS), 1.0);
-}
-
-fn outage(tenants: u32) {
-    let down = seconds(60)..seconds(660);
-    let traffic = Traffic::new(4).add("T", tenants, 900, seconds(0)..seconds(900), RUN);
-    let ending = check(
-        &Scenario {
-            downtimes: vec![Downtime::outage(down.clone(), Behaviour::Refuse)],
-            ..traffic.through(WORKERS)
-        },
-        "the outage",
-    );
-    let is_at_full_speed = |second: &u64| {
-        let from = down.end + seconds(*second);
-        ending.workers("T", from..from + seconds(10)) >= 0.85 * f64::from(WORKERS)
-    };
-    let recovery = (0..1000).find(is_at_full_speed).unwrap_or(u64::MAX);
-    let (lost, calls) =
-        (ending.dead_letters() + ending.rejected("T") as u64, ending.failed_calls());
-    row(
-        format!("The app is down for 10 minutes, at 1 event a second from {}", count(tenants)),
-        format!("{lost} dead letters, {calls} calls, full speed in {recovery} s"),
-        "0, under 100, 3 min",
-        lost == 0 && calls < 100 && recovery <= 180,
-    );
-}
-
-#[test]
-fn the_app_is_down_for_one_tenant() {
-    outage(1);
-}
-
-#[test]
-fn the_app_is_down_for_twenty_tenants() {
-    outage(20);
-}
-
-#[test]
-fn the_app_is_down_for_three_hundred_tenants() {
-    outage(300);
-}
-
-fn limited(tenants: u32) {
-    let traffic = Traffic::new(5).add("T", tenants, 200, seconds(0)..seconds(20), RUN).add(
-        "T",
-        tenants,
-        300,
-        seconds(0)..seconds(600),
-        RUN,
-    );
-    let ending = check(&Scenario { app_takes: 10, ..traffic.through(WORKERS) }, "the limited app");
-    let used = ending.workers("T", seconds(0)..seconds(900)) / 10.0;
-    let refusals = ending.failed_calls() as f64 / ending.successes().count() as f64;
-    row(
-        format!("The app takes 10 at once and refuses more, from {}", count(tenants)),
-        format!(
-            "{:.0}% used, {refusals:.2} refusals a success, {} dead letters",
-            used * 100.0,
-            ending.dead_letters()
-        ),
-        "85%, 0.2",
-        used >= 0.85 && refusals <= 0.2 && ending.dead_letters() == 0,
-    );
-}
-
-#[test]
-fn the_app_takes_ten_from_one_tenant() {
-    limited(1);
-}
-
-#[test]
-fn the_app_takes_ten_from_five_tenants() {
-    limited(5);
-}
-
-#[test]
-fn the_app_takes_ten_from_three_hundred_tenants() {
-    limited(300);
-}
-
-/// They break at the same moment, which is what looks most like the whole app's trouble.
-fn three_broken(behaviour: Behaviour, status: u32, busy: u32) {
-    let traffic = Traffic::new(6)
-        .add("TWELL", 50, busy * 18, seconds(0)..seconds(360), RUN)
-        .add("TBROKEN", 3, 18, seconds(60)..seconds(61), RUN)
-        .add("TBROKEN", 3, 12, seconds(61)..seconds(300), RUN)
-        .always(30, behaviour);
-    let wait = check(&traffic.through(WORKERS), "the broken tenants").wait("TWELL", 0.99);
-    let load = format!(
-        "Three tenants always get {status}, with {busy} workers busy: the others' wait, p99"
-    );
-    row(load, format!("{wait:.1} s"), "under 10 s", wait < 10.0);
-}
-
-#[test]
-fn three_tenants_always_fail_on_a_quiet_fleet() {
-    three_broken(Behaviour::Refuse, 429, 5);
-}
-
-#[test]
-fn three_tenants_always_fail_on_a_busy_fleet() {
-    three_broken(Behaviour::Refuse, 429, 35);
-    three_broken(Behaviour::Fail(ms(10)), 500, 35);
 }

@@ -1,11 +1,12 @@
-//! Traffic for the trials of the fair scheduler, and what to measure of how it was served.
+//! Traffic for the trials of the scheduler, and what to measure of how it was served.
 
 use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tidegate_cli::internal::Sample;
+use tidegate_cli::samples::Sample;
 
+use crate::random::pick;
 use crate::scenario::{Behaviour, Place, Planned, Scenario, ms};
 use crate::world::{AppCall, Ending};
 
@@ -37,11 +38,50 @@ impl Traffic {
         for number in 0..count {
             let at = during.start + (during.end - during.start).mul_f64(self.random.f64());
             let (at, tenant) = (ms(at.as_millis() as u64), format!("{prefix}{}", number % tenants));
-            let mut event = Planned::new(Sample::SlackMention, &tenant, at, 0);
-            event.draft.micros += self.events.len() as u64 % 1000;
-            event.runs.push(Behaviour::Succeed(length.mul_f64(0.5 + self.random.f64())));
-            self.events.push(event);
+            let length = length.mul_f64(0.5 + self.random.f64());
+            self.push(Planned::new(Sample::SlackMention, &tenant, at, 0), length);
         }
+        self
+    }
+
+    /// Adds one event in each `interval`, from tenants whose ids begin with T.
+    pub fn each(
+        mut self,
+        interval: Duration,
+        tenants: u32,
+        during: Range<Duration>,
+        length: Duration,
+    ) -> Self {
+        let times = std::iter::successors(Some(during.start), |at| Some(*at + interval));
+        for at in times.take_while(|at| *at < during.end) {
+            let tenant = format!("T{}", self.random.u32(..tenants));
+            let event = Planned::new(Sample::SlackMention, &tenant, at, 0);
+            self.push(event, length);
+        }
+        self
+    }
+
+    /// The same, with one a second, of which 70% take 1 s, 20% take 10 s and 10% take 150 s.
+    pub fn mixed(self, tenants: u32, during: Range<Duration>) -> Self {
+        let mut traffic = self.each(seconds(1), tenants, during, Duration::ZERO);
+        for event in &mut traffic.events {
+            event.runs = vec![Behaviour::Succeed(seconds(pick(
+                &mut traffic.random,
+                [1, 1, 1, 1, 1, 1, 1, 10, 10, 150],
+            )))];
+        }
+        traffic
+    }
+
+    fn push(&mut self, mut event: Planned, length: Duration) {
+        event.draft.micros += self.events.len() as u64 % 1000;
+        event.runs.push(Behaviour::Succeed(length));
+        self.events.push(event);
+    }
+
+    /// Has the last `count` events do this on their first run.
+    pub fn first(mut self, count: usize, behaviour: Behaviour) -> Self {
+        self.events.iter_mut().rev().take(count).for_each(|it| it.runs.insert(0, behaviour));
         self
     }
 
@@ -61,7 +101,7 @@ impl Traffic {
         let mut scenario = Scenario {
             replays_at_last: false,
             platforms_retry: false,
-            poll_delay: ms(100),
+
             ingress_instances: 8,
             ..Scenario::new(1024, 0, self.events)
         };

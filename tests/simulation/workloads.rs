@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use tidegate_cli::internal::Sample::{LinearPrompt, SlackCommand, SlackMention, SlackStop};
+use tidegate_cli::samples::Sample::{LinearPrompt, SlackCommand, SlackMention, SlackStop};
 
 use crate::faults::Plan;
 use crate::random::{Tenants, add_an_operator, add_downtimes, habit, pick};
@@ -36,7 +36,7 @@ pub fn agent_scenario(seed: u64) -> Scenario {
             budget: random.u32(1..12),
         },
         skew_ms: pick(random, [0, 950]),
-        poll_delay: ms(100),
+
         replays: Vec::from_iter(random.bool().then_some(span * 2)),
         ..Scenario::new(pick(random, [8, 1024]), 0, events)
     };

@@ -1,6 +1,6 @@
 //! True time, the processes that live in it, and the state outside them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -10,44 +10,46 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, Abortable, BoxFuture, poll_fn};
 use futures::{FutureExt, TryFutureExt};
 use tidegate_runtime::model::{Envelope, EventId, Ticket, Timestamp};
-use tidegate_runtime::ports::Queue;
+use tidegate_runtime::ports::{Queue, Received};
 use tidegate_tests::logs::Logs;
 
+use crate::engine;
 use crate::faults::{CallKind, Fault, Plan};
-use crate::fifo::Fifo;
-use crate::known_faults::KnownFault;
 use crate::promises::{Caller, Cause, Promises, Run, Subject};
 use crate::scenario::name_of;
+use crate::sqs::SqsQueue;
 
 pub const START: Timestamp = Timestamp(1_790_000_000_000);
+
+const EVENTS_WATCHED_CLOSELY: usize = 30;
 
 type Happening = Box<dyn FnOnce(&mut World) + Send>;
 
 pub struct World {
     pub now: Timestamp,
     pub random: fastrand::Rng,
-    pub queues: BTreeMap<Queue, Fifo>,
+    pub queues: BTreeMap<Queue, SqsQueue>,
     pub promises: Promises,
     /// None once the faults are over.
     pub plan: Option<Plan>,
     /// While DynamoDB answers nothing.
     pub outage: Range<Timestamp>,
-    /// SQS says that it has shown a message, and has not.
-    pub loses_wakes: bool,
-    /// SQS refuses whatever the ingress asks of a message's visibility.
-    pub ignores_heartbeats: bool,
+    /// A standard queue gives one message in so many twice, with no fault.
+    pub duplicates_one_in: Option<u8>,
     pub longest_trip: Duration,
     /// Those whose app has more to say.
     pub remote_runs: u32,
+    /// When a run has killed the app's process, or will.
+    pub app_is_killed_at: Vec<Timestamp>,
     pub processes: Vec<Process>,
+    /// Those that have not ended.
+    pub live: BTreeSet<usize>,
     /// The process whose code is running.
     pub current: usize,
     /// Requests that have been sent and have not landed.
     pub on_the_way: u32,
-    pub pollers: Vec<mpsc::UnboundedSender<()>>,
+    pub pollers: BTreeMap<Queue, mpsc::UnboundedSender<()>>,
     pub ending: Ending,
-    /// A schedule goes on past these, and counts them.
-    pub known_faults: Vec<&'static KnownFault>,
     instances: usize,
     logs: Logs,
     is_traced: bool,
@@ -61,7 +63,7 @@ pub struct Process {
     pub name: String,
     pub caller: Caller,
     pub task: Task,
-    pub is_alive: bool,
+
     /// When Lambda kills it.
     pub deadline: Timestamp,
     /// Its requests that have been sent and have not landed.
@@ -82,11 +84,13 @@ pub struct Task {
     pub event: Option<EventId>,
     /// That of a worker's message.
     pub ticket: Option<Ticket>,
+    /// How many of the worker's invocations have led to it, its own included.
+    pub chain: u32,
 }
 
 impl Task {
     pub fn new(kind: &'static str, timeout: Duration) -> Self {
-        Self { kind, timeout, instance: None, event: None, ticket: None }
+        Self { kind, timeout, instance: None, event: None, ticket: None, chain: 0 }
     }
 }
 
@@ -161,10 +165,8 @@ impl World {
     /// reads of the overrides and the counters, so a fault in one of those touches them all.
     pub fn hold_up_the_instance(&mut self, cause: Cause) {
         let Caller { invocation, instance, .. } = self.caller();
-        let others = self.processes.iter().filter(|other| {
-            other.is_alive
-                && other.caller.instance == instance
-                && other.caller.invocation != invocation
+        let others = self.live.iter().map(|it| &self.processes[*it]).filter(|other| {
+            other.caller.instance == instance && other.caller.invocation != invocation
         });
         for Process { caller, task, .. } in others {
             self.promises.met_fault(
@@ -177,11 +179,15 @@ impl World {
     }
 
     /// For a fault that no function meets.
-    pub fn touch_event_of(&mut self, ticket: Ticket, cause: Cause) {
-        let event = Subject::Event(self.promises.envelope(ticket).event.id.clone());
-        self.promises.met_fault(cause, self.processes[0].caller, [event], self.now..=self.now);
+    pub fn touch_event_of(&mut self, ticket: Option<Ticket>, cause: Cause, lasts: Duration) {
+        let event = ticket.and_then(|it| self.promises.event_of(it)).cloned().map(Subject::Event);
+        self.promises.met_fault(
+            cause,
+            self.processes[0].caller,
+            event,
+            self.now..=self.now + lasts,
+        );
     }
-
     pub fn caller(&self) -> Caller {
         self.processes[self.current].caller
     }
@@ -202,14 +208,41 @@ impl World {
         self.hold(|promises, now| promises.run_ended(number, status, now));
     }
 
-    pub fn queue(&mut self, queue: Queue) -> &mut Fifo {
-        self.queues.entry(queue).or_default()
+    pub fn queue(&mut self, queue: Queue) -> &mut SqsQueue {
+        self.queues.entry(queue).or_insert_with(|| SqsQueue::new(queue.is_fifo()))
     }
 
-    pub fn wake_pollers(&mut self) {
-        self.pollers.iter().for_each(|poller| _ = poller.unbounded_send(()));
+    pub fn receive(&mut self, queue: Queue, most: usize, hide_for: Duration) -> Vec<Received> {
+        let (now, mut random) = (self.now, self.random.fork());
+        self.queue(queue).receive(most, hide_for, now, &mut random)
     }
 
+    pub fn wake_poller(&mut self, queue: Queue) {
+        self.pollers.get(&queue).inspect(|poller| _ = poller.unbounded_send(()));
+    }
+
+    /// Shows the checker what is stored and queued, unless some function is in the midst of changing that.
+    pub fn look_for_stranded_events(&mut self) {
+        let is_running =
+            |ticket| engine::stored_event(ticket).is_some_and(|it| it.life.run().is_some());
+        let live =
+            self.live.iter().map(|it| &self.processes[*it].task).filter(|it| it.kind != "ingress");
+        let Some(awaited) =
+            live.map(|it| it.ticket.filter(|it| is_running(*it))).collect::<Option<Vec<_>>>()
+        else {
+            return;
+        };
+        let queued = Queue::WORK
+            .iter()
+            .filter_map(|it| self.queues.get(it))
+            .flat_map(|it| it.messages.values());
+        let named = queued.map(|it| it.ticket).chain(awaited.into_iter().map(Some)).collect();
+        if self.on_the_way == 0 {
+            self.hold(|promises, now| {
+                promises.none_is_stranded(&engine::stored_work(), &named, now)
+            });
+        }
+    }
     pub fn note<Text: Display>(&mut self, process: usize, text: impl FnOnce() -> Text) {
         if self.is_traced {
             let (time, name) = (self.now.since(START).as_secs_f64(), &self.processes[process].name);
@@ -244,10 +277,7 @@ impl World {
     pub fn hold<T>(&mut self, check: impl FnOnce(&mut Promises, Timestamp) -> T) -> T {
         let result = check(&mut self.promises, self.now);
         for violation in self.promises.take_violations() {
-            match self.known_faults.iter().find(|known| known.explains(&violation)) {
-                Some(known) => self.count(format!("known fault {}", known.name)),
-                None => self.fail(violation),
-            }
+            self.fail(violation);
         }
         result
     }
@@ -269,17 +299,18 @@ impl Shared {
             promises,
             plan: Some(plan),
             outage: START..START,
-            loses_wakes: false,
-            ignores_heartbeats: false,
+            duplicates_one_in: None,
             longest_trip: Duration::ZERO,
             remote_runs: 0,
+            app_is_killed_at: Vec::new(),
             logs: Logs::capture(),
             processes: Vec::new(),
+            live: BTreeSet::new(),
             current: 0,
             on_the_way: 0,
-            pollers: Vec::new(),
+            pollers: BTreeMap::new(),
             ending: Ending::default(),
-            known_faults: Vec::new(),
+
             instances: 0,
             is_traced,
             future: BTreeMap::new(),
@@ -287,7 +318,7 @@ impl Shared {
         })));
         // Process 0 speaks for the platforms and AWS in the trace.
         world.add_process(Task::new("world", Duration::ZERO), AbortHandle::new_pair().0);
-        world.lock().processes[0].is_alive = false;
+        world.lock().live.clear();
         world
     }
 
@@ -323,13 +354,17 @@ impl Shared {
         });
         let result = polled.await.ok();
         let mut world = self.lock();
-        world.processes[caller.invocation].is_alive = false;
+        world.live.remove(&caller.invocation);
         match result {
             Some(_) => world.hold(|promises, now| promises.invocation_ended(caller, now)),
             None => {
                 world.count("killed");
                 world.note(caller.invocation, || "is killed");
             }
+        }
+        // With a large backlog, that is left to each sweep.
+        if engine::unfinished_count() <= EVENTS_WATCHED_CLOSELY {
+            world.look_for_stranded_events();
         }
         (caller, result)
     }
@@ -338,10 +373,11 @@ impl Shared {
         let world = &mut *self.lock();
         let instance = task.instance.unwrap_or_else(|| world.new_instance());
         let caller = Caller { invocation: world.processes.len(), instance, began: world.now };
+        world.live.insert(caller.invocation);
         world.processes.push(Process {
             name: format!("{} {}", task.kind, caller.invocation),
             caller,
-            is_alive: true,
+
             deadline: world.now + task.timeout,
             task,
             on_the_way: 0,

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use tidegate::Adapter;
-use tidegate_cli::internal::{Draft, Sample};
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::config::Settings;
 use tidegate_runtime::model::{Summary, Timestamp};
 use tidegate_runtime::platform::{Delivery, Secrets, verify};

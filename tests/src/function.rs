@@ -141,14 +141,15 @@ pub fn http_event(request: &Request<Bytes>) -> Value {
 }
 
 pub fn sqs_event(queue: Queue, batch: &[Received]) -> Value {
+    let suffix = if queue.is_fifo() { ".fifo" } else { "" };
     let record = |message: &Received| {
         json!({
             "messageId": message.id,
             "receiptHandle": message.receipt,
             "body": message.body,
-            "attributes": { "MessageGroupId": message.group, "ApproximateReceiveCount": message.receives.to_string() },
+            "attributes": { "MessageGroupId": message.group },
             "eventSource": "aws:sqs",
-            "eventSourceARN": format!("arn:aws:sqs:us-east-1:000000000000:{queue}.fifo"),
+            "eventSourceARN": format!("arn:aws:sqs:us-east-1:000000000000:{queue}{suffix}"),
         })
     };
     json!({ "Records": Vec::from_iter(batch.iter().map(record)) })

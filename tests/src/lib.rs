@@ -15,7 +15,7 @@ pub mod wire;
 use std::time::Duration;
 
 /// For the library's unit tests, which cannot depend on the CLI: it is published after them.
-pub use tidegate_cli::internal::Engines;
+pub use tidegate_cli::local::engines::Engines;
 
 pub const SLACK_SECRET: &str = "slack-test-secret";
 pub const LINEAR_SECRET: &str = "linear-test-secret";

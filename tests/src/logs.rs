@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Once;
 
 use serde_json::Value;
-use tidegate_cli::internal::LogBuffer;
+use tidegate_cli::local::log_buffer::LogBuffer;
 use tidegate_runtime::telemetry::json_lines;
 
 use crate::Journal;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use tidegate::Bot;
-use tidegate_cli::internal::{Draft, Sample};
 use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::{Draft, Sample};
 
 use crate::app::{App, Reply, Seen};
 use crate::fixtures::draft;

@@ -6,10 +6,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
+use futures::stream::{FuturesUnordered, StreamExt};
 use http::{Request, Response};
+use serde_json::{Value, json};
 use tidegate::Bot;
+use tidegate_cli::ops::dead_letters::{Obstacle, readmit};
 use tidegate_cli::ops::{Deployment, Webhook};
 use tidegate_cli::{Stack, StackBuilder};
+use tidegate_core::State;
+use tidegate_runtime::admission::Gate;
 use tidegate_runtime::config::Settings as Checked;
 use tidegate_runtime::dispatch::Dispatcher;
 use tidegate_runtime::ingress::Ingress;
@@ -17,7 +22,7 @@ use tidegate_runtime::model::{Envelope, Summary, Sweep, Timestamp};
 use tidegate_runtime::ports::{
     Backend, Clock, Queue, Received, SystemClock, Transport, Transports,
 };
-use tidegate_runtime::store::{Change, Scope, Shard};
+use tidegate_runtime::store::{Change, Entry, Scope, Shard, Shelf, Step, StoredEvent};
 use tidegate_runtime::sweeper::Sweeper;
 use tidegate_runtime::worker::{Disposition, Worker};
 
@@ -25,7 +30,7 @@ use crate::fixtures::summary_under;
 use crate::logs::Logs;
 use crate::probe::Probe;
 use crate::wire::Wire;
-use crate::{LINEAR_SECRET, PATIENCE, SLACK_SECRET};
+use crate::{LINEAR_SECRET, PATIENCE, SLACK_SECRET, eventually};
 
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
 
@@ -89,6 +94,9 @@ impl Rig {
             .set("LINEAR_WEBHOOK_SECRET", LINEAR_SECRET)
             .set("RETRY_BACKOFF", "100ms")
             .interpose(move |engines| tap.around(engines));
+        // A test that sets the limit means to fill it exactly, often with one tenant.
+        let is_limited = settings.iter().any(|(name, _)| *name == "MAX_DETACHED");
+        let builder = builder.set("BACKLOG_SHARES", if is_limited { "off" } else { "on" });
         let builder =
             settings.iter().fold(builder, |builder, (name, value)| builder.set(name, *value));
         let stack = finish(builder).start().await.unwrap();
@@ -167,6 +175,26 @@ impl Rig {
         tenants.into_iter().collect()
     }
 
+    /// In DynamoDB's own JSON.
+    pub fn items(&self, table: &str) -> Vec<Value> {
+        let request = serde_json::from_value(json!({ "TableName": table })).unwrap();
+        let items = self.stack.engines().database.scan(request).unwrap().items;
+        items.into_iter().flatten().map(|item| json!(item)).collect()
+    }
+
+    /// How long the one event that is backing off was put off for, once there is one.
+    pub async fn back_off(&self) -> Duration {
+        let wait = |item: &Value| {
+            let event: StoredEvent =
+                serde_json::from_str(item[StoredEvent::ATTRIBUTE]["S"].as_str()?).unwrap();
+            let State::Deferred { until, .. } = event.life.state else { return None };
+            Some(until.since(event.life.since))
+        };
+        let found = || self.items("events").iter().find_map(wait);
+        eventually("the back-off", async || found().is_some()).await;
+        found().unwrap()
+    }
+
     pub async fn depth(&self, queue: Queue) -> u64 {
         self.deployment().depth(queue).await.unwrap().total()
     }
@@ -192,20 +220,36 @@ impl Rig {
         self.worker().invoke(queue, message, self.deployment().deadline()).await
     }
 
-    /// Gives what is ready on the main queue to a worker that has just started, and so has just
-    /// read the overrides. What it finishes is deleted.
+    /// Has a worker that has just started, and so has just read the overrides, take all that is due.
     pub async fn work(&self) {
-        let worker = self.worker();
-        let invoke = async |message: Received| {
-            if worker.invoke(Queue::Main, &message, self.now() + PATIENCE).await
-                == Disposition::Delete
-            {
-                self.backend().queues.delete(Queue::Main, &message.receipt).await.unwrap();
-            }
-        };
-        futures::future::join_all(self.receive(Queue::Main).await.into_iter().map(invoke)).await;
+        self.work_with(&self.worker()).await;
     }
 
+    /// Plays Lambda's part until no message is ready. Gives what each invocation said, as it ended.
+    pub async fn work_with(&self, worker: &Worker) -> Vec<Disposition> {
+        let invoke = async |queue, message: Received| {
+            let timeout = self.deployment().settings.worker_timeout;
+            let disposition = worker.invoke(queue, &message, worker.now() + timeout).await;
+            if disposition == Disposition::Delete {
+                self.backend().queues.delete(queue, &message.receipt).await.unwrap();
+            }
+            disposition
+        };
+        let (mut invocations, mut said) = (FuturesUnordered::new(), Vec::new());
+        loop {
+            for queue in Queue::WORK {
+                if self.deployment().depth(queue).await.unwrap().waiting > 0 {
+                    invocations
+                        .extend(self.receive(queue).await.into_iter().map(|it| invoke(queue, it)));
+                }
+            }
+            match tokio::time::timeout(Duration::from_millis(50), invocations.next()).await {
+                Ok(Some(disposition)) => said.push(disposition),
+                Ok(None) => return said,
+                Err(_) => {}
+            }
+        }
+    }
     /// One to which everything on the queue has waited this much longer.
     pub fn worker_ahead_by(&self, time: Duration) -> Worker {
         self.instance(|backend, settings, dispatcher| {
@@ -227,13 +271,52 @@ impl Rig {
         )
     }
 
-    pub async fn dead_letters(&self) -> Vec<Envelope> {
-        let letters = self.receive(Queue::DeadLetters).await;
-        letters.iter().map(|letter| Envelope::decode(&letter.body).unwrap()).collect()
+    pub async fn shelved(&self, shelf: Shelf) -> Vec<Entry> {
+        shelf
+            .open(self.backend(), self.deployment().deadline())
+            .page(None, usize::MAX)
+            .await
+            .unwrap()
+            .entries
+    }
+
+    /// On their shelf, or on their way to it.
+    pub async fn dead_letter_count(&self) -> u64 {
+        self.deployment().shelved(Shelf::DeadLetters).await.unwrap().total()
+    }
+
+    /// Each with its body.
+    pub async fn dead_letters(&self) -> Vec<Envelope<Bytes>> {
+        let (shelf, mut letters) =
+            (Shelf::DeadLetters.open(self.backend(), self.deployment().deadline()), Vec::new());
+        for entry in self.shelved(Shelf::DeadLetters).await {
+            let (kept, body) =
+                (entry.envelope().unwrap(), shelf.body(&entry).await.unwrap().unwrap());
+            letters.push(kept.with_body(body));
+            letters.last_mut().unwrap().death.clone_from(&kept.death);
+        }
+        letters
+    }
+
+    pub async fn replay(&self, letter: &Entry) -> Result<(), Obstacle> {
+        readmit(
+            &Gate::new(self.backend().clone(), self.deployment().settings.clone()),
+            letter,
+            drop,
+        )
+        .await
     }
 
     pub async fn change(&self, change: Change) {
         change.apply(self.backend(), self.deployment().deadline()).await.unwrap();
+    }
+
+    /// For workers that `work` starts, which need no time to learn of it.
+    pub async fn resume(&self) {
+        self.change(Change::Pause(None, false)).await;
+        for pool in Queue::POOLS {
+            Step::Pool(pool).send(self.backend(), self.deployment().deadline()).await.unwrap();
+        }
     }
 
     /// Asks an instance that has just started, and so has just read the overrides.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
-use tidegate_cli::internal::{Fault, Faulty};
+use tidegate_cli::local::faults::{Fault, Faulty};
 use tidegate_runtime::ports::Transport;
 
 use crate::Journal;
@@ -28,39 +28,37 @@ pub struct Wire {
 /// The protocol's name for an update expression.
 pub fn step_of(update: &str) -> &'static str {
     let marks = [
-        ("run_id =", "claim"),
+        ("taken_in =", "claim"),
+        ("stored_event =", "save"),
+        ("gzip =", "body"),
+        ("shelved =", "shelve"),
+        ("forfeited =", "forfeit"),
+        (":listed_until", "join conversation"),
         ("#renewal =", "renew permit"),
         ("renewed_until =", "renew lease"),
-        ("if_not_exists(renewed_until", "publish"),
         ("run_end =", "report"),
-        ("ADD runs", "take permit"),
-        ("DELETE runs", "return permit"),
-        ("receipt =", "join line"),
-        ("woken_at =", "mark woken"),
+        ("SET #permit = :permit REMOVE", "take permit"),
+        ("ADD held :one", "take permit"),
+        ("REMOVE #permit", "return permit"),
+        ("ticket = :ticket, place =", "join line"),
         ("served_at =", "standing"),
-        ("REMOVE joined_at", "line empty"),
-        (" trouble", "window"),
+        ("REMOVE join_token", "line empty"),
+        (" brake", "brake"),
+        ("due_at", "pool timer"),
+        ("outcome =", "finish"),
         ("DELETE holders", "release"),
         ("ADD in_flight", "acquire"),
         ("keep_until =", "tombstone"),
         ("ADD revoked", "revoke"),
-        ("newest =", "raise"),
-        ("mention =", "raise"),
         ("#deleted", "deletion"),
-        ("envelope =", "copy"),
-        ("members =", "members"),
         ("batched_into =", "mark"),
-        ("ADD failed_in", "mark"),
-        ("#place =", "spend"),
-        ("counted_at =", "counted"),
+        ("e0 = :tag", "spend"),
         ("bot_turns", "bot turns"),
         (" given", "notice"),
         ("withdrawn =", "notice"),
         ("ADD told", "quota"),
         ("first_ticket =", "note replay"),
         ("stopped_at =", "stop"),
-        ("outcome =", "finish"),
-        ("lease_until =", "suspend"),
     ];
     marks.into_iter().find(|(mark, _)| update.contains(mark)).map_or("update", |(_, step)| step)
 }
@@ -111,6 +109,18 @@ impl Wire {
         let changes =
             self.calls.all().into_iter().filter(|it| it.step == "ChangeMessageVisibility");
         changes.map(|it| it.request["VisibilityTimeout"].as_u64().unwrap()).collect()
+    }
+
+    /// The seconds by which each step that was a timer has been delayed.
+    pub fn timers(&self) -> Vec<u64> {
+        let delays =
+            self.calls.all().into_iter().filter_map(|it| it.request["DelaySeconds"].as_u64());
+        delays.filter(|seconds| *seconds > 0).collect()
+    }
+
+    /// Those of the timers that are shorter than a run's lease under the default settings.
+    pub fn waits(&self) -> Vec<u64> {
+        self.timers().into_iter().filter(|seconds| *seconds < 300).collect()
     }
 
     pub fn count(&self, step: &str) -> usize {

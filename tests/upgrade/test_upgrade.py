@@ -35,6 +35,11 @@ class OnAReleasedStack(OnAStack):
     def upgrade(self, *flags):
         with unpacked(self.aws) as bundle:
             self.assertTrue(bundle.deployed(*flags)["changed"])
+        self.assertFalse(self.tidegate("status")["paused"])
+        ingress = self.aws.client("lambda").get_function_configuration(
+            FunctionName=self.aws.resource("Ingress")
+        )
+        self.assertEqual(ingress["Environment"]["Variables"]["DETACH_TIMEOUT"], "6h")
 
     def outcomes(self):
         records = self.aws.client("dynamodb").scan(TableName=self.aws.resource("EventsTable"))
@@ -75,7 +80,7 @@ class AnsweringLast(OnAReleasedStack):
         self.upgrade()
         status = self.tidegate("status")
         self.assertEqual([status[it] for it in ["limit", "in_flight", "dead_letters"]], [3, 3, 1])
-        self.assertEqual(sum(status["queues"]["parked"].values()), 1)
+        eventually("the parked event in the table", lambda: self.items("parked"))
         self.assertEqual(Target.bodies[:3], [dead, dead, running])
 
         # Unlike Lambda, ministack kills a running function as it replaces it. So that run is lost,
@@ -134,7 +139,8 @@ class ReportingBack(OnAReleasedStack):
         self.assertEqual((self.report(0, "alive"), len(Target.bodies)), (200, 1))
         Target.statuses.put(200)
         self.assertEqual(self.report(0, "done"), 200)
-        eventually("the burst's run", lambda: len(Target.bodies) == 2)
+        # The old worker hid its first message for up to two minutes.
+        eventually("the burst's run", lambda: len(Target.bodies) == 2, seconds=180)
         self.assertEqual(len(json.loads(Target.bodies[1])["tidegate"]["burst"]), 2)
         self.assertEqual(self.report(1, "done"), 200)
         self.come_to_rest()

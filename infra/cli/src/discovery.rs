@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use aws_config::SdkConfig;
 use aws_sdk_cloudformation::types::Stack;
 use tidegate_runtime::aws::Aws;
-use tidegate_runtime::ports::{CallError, Transports, Variables, causes};
+use tidegate_runtime::ports::{CallError, Queue, Transports, Variables, causes};
 
 use crate::cloudwatch::with_logs;
 use crate::local::gateway::DESCRIPTION_PATH;
@@ -45,6 +45,14 @@ impl Found {
             )),
         }
         Ok(())
+    }
+
+    /// For a stack of release 0.1, whose overrides are the same, and which lacks some tables and queues.
+    pub fn open_for_overrides(mut self) -> Result<Deployment> {
+        for name in ["BODIES_TABLE", Queue::Runs.variable(), Queue::Steps.variable()] {
+            self.variables.set_if_unset(name, "none");
+        }
+        Ok(self.open()?.0)
     }
 
     pub fn open(self) -> Result<(Deployment, Option<CloudFormation>)> {

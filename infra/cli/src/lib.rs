@@ -1,29 +1,20 @@
 //! Tidegate's local stack, for running a bot on your own machine and in your own tests, and the
 //! `tidegate` command.
+//!
+//! The names at this level keep working in later releases. The modules are how the command is made,
+//! and any release may change them.
 
 mod cloudwatch;
 mod commands;
 mod console;
 mod discovery;
 mod interrupts;
-mod load;
-mod local;
+pub mod load;
+pub mod local;
 pub mod ops;
 mod output;
-mod samples;
+pub mod samples;
 mod token;
 
-pub use commands::dev;
+pub use commands::{dev, main};
 pub use local::{Stack, StackBuilder};
-
-/// For this workspace's binary and tests. It is not public API: any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::commands::main;
-    pub use crate::load::Load;
-    pub use crate::local::engines::{Engines, queue_attributes, tables};
-    pub use crate::local::faults::{Fault, Faulty, chaos};
-    pub use crate::local::log_buffer::LogBuffer;
-    pub use crate::local::retention::forget_all_but;
-    pub use crate::samples::{Draft, Sample};
-}

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    tidegate_cli::internal::main()
+    tidegate_cli::main()
 }

@@ -96,9 +96,6 @@ pub fn caveat_words(caveat: &Caveat) -> String {
         Caveat::UnknownTenant(why) => {
             &format!("warning: {why}. Check it against `tidegate events`.")
         }
-        Caveat::NeedsFairScheduler => {
-            "warning: a weight and a running cap have no effect without SCHEDULER=fair."
-        }
         Caveat::PlanBeatsCeiling => {
             "warning: the plan `default` has a backlog, which beats this limit."
         }

@@ -46,7 +46,7 @@ export class RetryLater extends Error {
   readonly seconds: number;
 }
 
-/** Throw this to send the event to the dead-letter queue with no more attempts. */
+/** Throw this to dead-letter the event with no more attempts. */
 export class PermanentFailure extends Error {}
 
 /** Why a run's signal aborted. */

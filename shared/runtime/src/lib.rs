@@ -16,6 +16,7 @@ pub mod model;
 pub mod platform;
 pub mod ports;
 pub mod scheduler;
+pub mod stepper;
 pub mod store;
 pub mod sweeper;
 pub mod telemetry;

@@ -114,6 +114,9 @@ impl App {
         let behaviour = killed_after.map_or(behaviour, Behaviour::Fail);
         let (status, answers_in, _) = course_of(behaviour);
         let number = self.begin(event, burst, behaviour, None);
+        if killed_after.is_some() {
+            self.world.lock().promises.connection_will_break(number);
+        }
         let _handler =
             (self.place == Place::Rust).then(|| RustHandler { world: &self.world, number });
         self.world.sleep(answers_in).await;
@@ -134,7 +137,7 @@ impl App {
             Some(length) => (Behaviour::Fail(length), Habit::IsKilled),
             None => (behaviour, habit),
         };
-        let number = self.begin(event, burst, behaviour, Some(grant.lease));
+        let number = self.begin(event, burst, behaviour, Some(&grant));
         let (status, works_for) = match (behaviour, course_of(behaviour)) {
             (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
             (Behaviour::Hang, (status, ..)) => (status, 100 * grant.lease),
@@ -143,6 +146,9 @@ impl App {
         {
             let world = &mut *self.world.lock();
             world.remote_runs += 1;
+            if let Behaviour::KillTheApp(after) = behaviour {
+                world.app_is_killed_at.push(world.now + after);
+            }
             world.count(format!("app {}", name_of(habit)));
             world.note(world.current, || format!("{habit:?}"));
             if matches!(habit, Habit::IsKilled | Habit::LosesItsReport | Habit::ReportsLate(_)) {
@@ -162,13 +168,13 @@ impl App {
         }
     }
 
-    /// Gives the run's number. With a lease, it reports back.
+    /// Gives the run's number. With a grant, it reports back.
     fn begin(
         &self,
         event: &str,
         burst: Vec<Summary>,
         behaviour: Behaviour,
-        lease: Option<Duration>,
+        grant: Option<&Grant>,
     ) -> usize {
         let (_, _, works_for) = course_of(behaviour);
         let world = &mut *self.world.lock();
@@ -183,15 +189,10 @@ impl App {
                 behaviour,
                 Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
             ),
-            reporting: lease.map(|lease| {
-                Reporting::new(
-                    lease,
-                    now,
-                    ticket.deadline().min(now + self.settings.handler_timeout),
-                )
-            }),
+            reporting: grant.map(|it| Reporting::new(it.lease, now, now + it.timeout)),
             burst,
             end: None,
+            is_cut_off: false,
             stored_since: Stored::Nothing,
         };
         world.note(world.current, || format!("RUNS {event}: {behaviour:?}"));
@@ -276,7 +277,7 @@ fn adapter_of(event: &str) -> Adapter {
 fn course_of(behaviour: Behaviour) -> (u16, Duration, Duration) {
     match behaviour {
         Behaviour::Succeed(length) => (200, length, length),
-        Behaviour::Fail(length) => (500, length, length),
+        Behaviour::Fail(length) | Behaviour::KillTheApp(length) => (500, length, length),
         Behaviour::Stall => (200, ms(10), Duration::from_secs(3600)),
         Behaviour::FailForGood => (400, ms(10), ms(10)),
         Behaviour::Unauthorized => (401, ms(10), ms(10)),
@@ -285,6 +286,7 @@ fn course_of(behaviour: Behaviour) -> (u16, Duration, Duration) {
         Behaviour::Hang => (500, Duration::from_secs(3600), Duration::from_secs(3600)),
         Behaviour::Refuse => (429, ms(10), ms(0)),
         Behaviour::AskToWait => (503, ms(10), ms(0)),
+        Behaviour::RetryLater(after) => (503, after, after),
         Behaviour::Throttled | Behaviour::Unreachable => unreachable!("it does not start"),
     }
 }

@@ -6,6 +6,7 @@ mod lambda;
 mod listeners;
 mod operator;
 mod platform;
+mod poller;
 mod reporter;
 
 use std::cell::RefCell;
@@ -23,14 +24,13 @@ use futures::task::LocalSpawnExt;
 use reporter::RemoteRun;
 use tidegate_runtime::config::{Purpose, Settings};
 use tidegate_runtime::ingress::Ingress;
-use tidegate_runtime::model::{Envelope, EventId, Ticket};
+use tidegate_runtime::model::{EventId, Ticket};
 use tidegate_runtime::ports::{Backend, Queue, Variables, Write, Written};
-use tidegate_runtime::store::{SHARD_SLOTS, Scope};
+use tidegate_runtime::store::{SHARD_SLOTS, Scope, Shelf};
 use tidegate_runtime::sweeper::Sweeper;
 use tidegate_runtime::worker::Worker;
 
-use crate::engine::{self, COUNTERS, EVENTS, SCHEDULE};
-use crate::known_faults::KnownFault;
+use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE};
 use crate::ports;
 use crate::promises::Promises;
 use crate::scenario::Scenario;
@@ -59,17 +59,15 @@ struct Warm<Function> {
     settings: Arc<Settings>,
 }
 
-pub fn run(scenario: &Scenario, known_faults: &[&'static KnownFault], is_traced: bool) -> Ending {
-    for table in [COUNTERS, EVENTS, SCHEDULE] {
+pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
+    for table in [COUNTERS, EVENTS, BODIES, SCHEDULE] {
         engine::delete_where(table, |_| true);
     }
     let settings = parse(&scenario.variables);
     let promises = briefing::checker_for(&settings, scenario);
     let world = Shared::new(scenario.seed, scenario.faults, promises, is_traced);
     world.lock().outage = START + scenario.outage.start..START + scenario.outage.end;
-    world.lock().known_faults = known_faults.to_vec();
-    world.lock().loses_wakes = scenario.loses_wakes;
-    world.lock().ignores_heartbeats = scenario.ignores_heartbeats;
+    world.lock().duplicates_one_in = scenario.duplicates_one_in;
     world.lock().longest_trip = scenario.longest_trip;
     let (to_reporter, remote_runs) = mpsc::unbounded();
     let stage = Stage {
@@ -134,15 +132,27 @@ impl Stage {
         // Dead letters must be good for as long as they are kept, and TTL may act the moment it can.
         self.world.sleep(13 * DAY).await;
         let now = self.world.now().seconds();
-        engine::delete_where(EVENTS, |item| {
-            item.number("expires_at").is_some_and(|time| time < now)
-        });
+        let letters = self.dead_lettered();
+        for table in [EVENTS, BODIES, SCHEDULE] {
+            engine::delete_where(table, |item| {
+                item.number("expires_at").is_some_and(|time| time < now)
+            });
+        }
+        if self.dead_lettered() != letters {
+            self.world.lock().fail("No silent loss: a dead letter expired within 13 days".into());
+        }
         for round in 0.. {
             if self.dead_lettered().is_empty() {
                 break;
             }
-            assert!(round < 50, "the dead letters cannot be replayed");
-            self.while_sweeping(self.replay_after(Duration::ZERO)).await;
+            if round == 50 {
+                let what = "No silent loss: the dead letters cannot be replayed";
+                return self.world.lock().fail(what.into());
+            }
+            // A round takes an hour, and a gate of one slot must not outlast the letters' last day.
+            let minutes = 0..if round < 10 { 1 } else { 10 };
+            let replays = minutes.map(|it| self.replay_after(Duration::from_secs(60 * it)));
+            self.while_sweeping(join_all(replays)).await;
             self.come_to_rest().await;
         }
     }
@@ -162,6 +172,7 @@ impl Stage {
                 self.sweep().await;
                 let mut world = self.world.lock();
                 world.hold(Promises::look_for_idle_workers);
+                world.look_for_stranded_events();
                 if world.now > give_up {
                     world.fail("No silent loss: the work never ends".into());
                 }
@@ -170,22 +181,27 @@ impl Stage {
         join(work, sweeps).await;
     }
 
+    /// A timer that is not yet due does not count, since one can outlast its event.
     fn is_quiet(&self) -> bool {
-        let mut world = self.world.lock();
-        let is_queued = Queue::WORK
-            .iter()
-            .chain([&Queue::Parked])
-            .any(|it| !world.queue(*it).messages.is_empty());
+        let (now, mut world) = (self.world.now(), self.world.lock());
+        let mut queues = Queue::WORK.into_iter().chain([Queue::DeadLetters]);
+        let is_queued =
+            queues.any(|it| world.queue(it).messages.values().any(|message| message.due <= now));
+        let is_over = || {
+            engine::stored_work()
+                .unfinished
+                .iter()
+                .all(|it| world.promises.is_beyond_the_sweeper(it))
+        };
         !is_queued
+            && engine::shelved(Shelf::Parked).is_empty()
             && world.on_the_way + world.remote_runs == 0
-            && world.processes.iter().all(|process| !process.is_alive)
+            && world.live.is_empty()
+            && is_over()
     }
-
     async fn come_to_rest(&self) {
         let dead_letters = self.dead_lettered();
-        self.world
-            .lock()
-            .hold(|promises, now| promises.texts_at_rest(&engine::leftovers(), &dead_letters, now));
+        self.world.lock().hold(|promises, now| promises.texts_at_rest(&engine::leftovers(), now));
         let latest = self.world.lock().promises.latest_expiry();
         let until_expiry = latest.map_or(Duration::ZERO, |time| time.since(self.world.now()));
         // What the scheduler knows of a tenant is kept for up to an hour.
@@ -202,9 +218,8 @@ impl Stage {
     }
 
     fn dead_lettered(&self) -> Vec<EventId> {
-        let mut world = self.world.lock();
-        let letters = world.queue(Queue::DeadLetters).messages.values();
-        letters.map(|letter| Envelope::decode(&letter.content.body).unwrap().event.id).collect()
+        let letters = engine::shelved(Shelf::DeadLetters);
+        letters.iter().map(|letter| letter.envelope().unwrap().event.id.clone()).collect()
     }
 
     /// Nearly fills each global shard, and gives the writes that undo that.

@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use futures::future::{join, join5};
-use tidegate_cli::ops::dead_letters::DeadLetters;
+use tidegate_cli::ops::dead_letters::readmit;
+use tidegate_runtime::admission::Gate;
 use tidegate_runtime::model::{Admission, PlanName};
-use tidegate_runtime::store::{Change, rules};
+use tidegate_runtime::scheduler::announce;
+use tidegate_runtime::store::{Change, Shelf, dead_letters, rules};
 
 use super::briefing::limit;
 use super::{Stage, parse};
@@ -60,13 +62,6 @@ impl Stage {
         for (after, name, value) in &self.scenario.deploys {
             self.world.sleep(*after).await;
             self.world.lock().count(format!("deployed {name}={value}"));
-            if *name == "SCHEDULER" {
-                // Runs that began under `fifo` hold no permits, so each scheduler can have its own.
-                let workers = 2 * self.settings().limits.workers as usize;
-                self.world
-                    .lock()
-                    .hold(|promises, now| promises.change_began(Control::Workers, workers, now));
-            }
             self.deploy([(*name, value.to_string())]).await;
         }
     }
@@ -76,7 +71,7 @@ impl Stage {
         self.world.lock().note(0, || format!("deploys {changes:?}"));
         self.deployed.borrow_mut().extend(changes);
         self.settings.replace(parse(&self.deployed.borrow()));
-        self.world.lock().wake_pollers();
+
         let instances = self.scenario.ingress_instances;
         for instance in 0..instances {
             self.ingresses.borrow_mut()[instance] = self.new_ingress();
@@ -158,9 +153,14 @@ impl Stage {
     async fn set(&self, control: Control, value: usize, change: Change) {
         self.world.lock().hold(|promises, now| promises.change_began(control.clone(), value, now));
         loop {
-            let is_last_word = self.world.lock().processes.iter().all(|process| {
-                process.task.kind != "control" || process.is_alive || process.on_the_way == 0
-            });
+            let is_last_word = {
+                let world = self.world.lock();
+                world.processes.iter().all(|it| {
+                    it.task.kind != "control"
+                        || it.on_the_way == 0
+                        || world.live.contains(&it.caller.invocation)
+                })
+            };
             if self.apply(&change).await && is_last_word {
                 return self
                     .world
@@ -173,7 +173,11 @@ impl Stage {
 
     async fn apply(&self, change: &Change) -> bool {
         let backend = self.machine();
-        let command = change.apply(&backend, backend.now() + Duration::from_secs(15));
+        let deadline = backend.now() + Duration::from_secs(15);
+        let command = async {
+            change.apply(&backend, deadline).await?;
+            announce(change, &backend, deadline).await
+        };
         matches!(
             self.world.process(Task::new("control", COMMAND_TIMEOUT), command).await,
             (_, Some(Ok(())))
@@ -182,26 +186,26 @@ impl Stage {
 
     pub(super) async fn replay_after(&self, delay: Duration) {
         self.world.sleep(delay).await;
-        let dead_letters = DeadLetters::new(self.machine(), self.settings());
+        let gate = Gate::new(self.machine(), self.settings());
         let on_admitted = |ticket| {
             let world = &mut *self.world.lock();
             let caller = world.caller();
             world.hold(|promises, now| promises.admitted(ticket, caller, now));
         };
         let command = async {
-            for letter in dead_letters.receive(Duration::from_secs(30)).await.unwrap_or_default() {
+            let deadline = gate.backend.now() + Duration::from_secs(10);
+            // A letter that SQS has just moved can be replayed before its ingress has given up.
+            _ = dead_letters::collect(&gate.backend, deadline).await;
+            let page =
+                Shelf::DeadLetters.open(&gate.backend, deadline).page(None, usize::MAX).await;
+            for letter in page.map(|it| it.entries).unwrap_or_default().iter().take(10) {
                 {
                     let world = &mut *self.world.lock();
                     world.processes[world.current].task.event =
-                        Some(letter.envelope.as_ref().unwrap().event.id.clone());
+                        Some(letter.envelope().unwrap().event.id.clone());
                 }
-                match dead_letters.replay(&letter, on_admitted).await {
-                    Ok(()) => self.world.lock().count("replayed"),
-                    Err(_) => {
-                        _ = dead_letters
-                            .set_visible_after(&letter.message.receipt, Duration::ZERO)
-                            .await
-                    }
+                if readmit(&gate, letter, on_admitted).await.is_ok() {
+                    self.world.lock().count("replayed");
                 }
             }
         };

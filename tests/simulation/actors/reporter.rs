@@ -8,6 +8,7 @@ use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use http::Request;
 use serde_json::Value;
+use tidegate_runtime::model::Timestamp;
 
 use super::Stage;
 use super::platform::INGRESS_TIMEOUT;
@@ -22,6 +23,7 @@ const WINDING_DOWN: Duration = Duration::from_secs(15);
 pub struct Grant {
     callback: String,
     pub lease: Duration,
+    pub timeout: Duration,
 }
 
 pub struct RemoteRun {
@@ -49,7 +51,11 @@ impl Grant {
                     .take(),
             };
         let lease = Duration::from_secs(member["lease_seconds"].as_u64()?);
-        Some(Self { callback: member["callback"].as_str()?.to_owned(), lease })
+        Some(Self {
+            callback: member["callback"].as_str()?.to_owned(),
+            lease,
+            timeout: Duration::from_secs(member["timeout_seconds"].as_u64()?),
+        })
     }
 }
 
@@ -67,7 +73,9 @@ impl Stage {
         let mut answer =
             Some(run.answer).filter(|_| matches!(habit, Habit::ReportsEarly | Habit::ProxyGivesUp));
         let on_renewal = || drop(answer.take_if(|_| habit == Habit::ProxyGivesUp));
+        let started = self.world.now();
         let is_finished = self.work(number, grant, habit, run.works_for, on_renewal).await;
+        let habit = if self.was_killed_since(started) { Habit::IsKilled } else { habit };
         let status = if is_finished && habit != Habit::IsKilled { run.status } else { 500 };
         self.world.lock().run_ended(number, status);
         let verb = match status {
@@ -95,6 +103,11 @@ impl Stage {
         }
     }
 
+    fn was_killed_since(&self, started: Timestamp) -> bool {
+        let world = self.world.lock();
+        world.app_is_killed_at.iter().any(|time| (started..=world.now).contains(time))
+    }
+
     /// True if the work came to its own end.
     async fn work(
         &self,
@@ -113,7 +126,8 @@ impl Stage {
             self.world.lock().promises.works_until(number, until);
             self.world.sleep(next_heartbeat.min(until).since(self.world.now())).await;
             let sent = self.world.now();
-            if sent >= until {
+            if sent >= until || self.was_killed_since(started) {
+                self.world.lock().promises.works_until(number, sent.min(until));
                 return until == finished_at;
             }
             let heard = self.post(number, grant, "alive", false).await;

@@ -63,13 +63,14 @@ allowances! {
     UNCONFIRMED: "Some answers are neither yes nor no.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// A refusal counts as a failed run.
     SPENT_ATTEMPT: "A fault can spend an attempt.", &[App, Crash, FailedCall], WITHIN_THE_STEP;
-    /// A worker died after it had begun an attempt, and before it called a Rust handler.
-    DIED_BEFORE_THE_HANDLER: "A fault can spend an attempt.", &[Crash], WITHIN_THE_STEP;
-    /// From its fourth try, refusals count as failed runs while the tenant's other events get through.
-    /// No fault is needed.
-    OWN_TROUBLE: "A refusal can spend an attempt.", &[], WITHIN_THE_STEP;
-    /// A stop's refusals always count. No fault is needed.
-    REFUSED_STOP: "A refusal can spend an attempt.", &[], WITHIN_THE_STEP;
+    /// A run was stored as begun, and its worker could neither send its request nor take that back.
+ NEVER_SENT: "A fault can spend an attempt.", &[Crash, FailedCall, Poller], WITHIN_THE_STEP;
+/// A stop's refusals always count. No fault is needed.
+    REFUSED_STOP: "A stop's refusal spends an attempt,", &[], WITHIN_THE_STEP;
+/// Any fault can leave any event with nothing to move it on, since each worker serves the whole pool.
+RESCUE: "A fault can strand an event", &[Crash, FailedCall, Poller, Redrive], |_| Duration::from_secs(120);
+/// It was stored, and SQS took its message away before it had joined its conversation.
+LOST_PLACE: "The order admitted", &[Redrive], WITHIN_THE_STEP;
     /// The event waits, and so does its conversation. A permit stays taken, and the next try can be too late.
     DELAY: "A fault delays its event.", &[Crash, FailedCall, Poller], Configured::longest_delay;
     /// A slot is left for the sweeper.
@@ -77,11 +78,11 @@ allowances! {
     /// A sweep that meets several faults is given up, and the next does its work.
     FAILED_SWEEP: "A fault can leave a slot to the sweeper", &[FailedCall], WITHIN_THE_STEP;
     /// The sweeper could not be told of it either.
-    UNDO_FAILED: "A slot can be held until its ticket expires", IN_A_FUNCTION, WITHIN_THE_STEP;
+    UNDO_FAILED: "A slot can be held for 15 minutes", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// Whoever took it died before the event was queued.
-    ISSUER_DIED: "A slot can be held until its ticket expires", &[Crash], WITHIN_THE_STEP;
+    ISSUER_DIED: "A slot can be held for 15 minutes", &[Crash], WITHIN_THE_STEP;
     /// No worker will get its message again.
-    MESSAGE_TAKEN: "A slot can be held until its ticket expires", &[Redrive], WITHIN_THE_STEP;
+    MESSAGE_TAKEN: "A slot can be held for 15 minutes", &[Redrive], WITHIN_THE_STEP;
     /// An instance has failed to read the overrides, and tries again after a second.
     STALE_OVERRIDES: "A change can arrive late.", &[FailedCall], |_| Duration::from_secs(5);
     /// An invocation read the overrides in time, and was then held up.
@@ -90,8 +91,8 @@ allowances! {
     LARGER_LIMIT: "While a limit changes, the larger value holds.", &[], WITHIN_THE_STEP;
     /// The ingress could not tell a conversation of a stop or a deletion, or a callback could not read one.
     MISSED_WITHDRAWAL: "A fault can let a message run", IN_A_FUNCTION, WITHIN_THE_STEP;
-    /// Under `drop`, the worker could not note that a conversation was busy.
-    NOT_DROPPED: "A fault can let a message run", &[Crash, FailedCall, Redrive], WITHIN_THE_STEP;
+    /// Under `drop`, a message was taken in so late that its conversation was no longer busy.
+    NOT_DROPPED: "A fault can let a message run", &[Crash, FailedCall, Poller, Redrive], WITHIN_THE_STEP;
     /// An event is counted against a rate twice, or long before it runs, or though it never runs.
     MISCOUNTED: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// In a trial, an event past the limits keeps a real slot, or has none in the excess.
@@ -99,10 +100,10 @@ allowances! {
     /// Whoever is owed an answer is told without a mark, and so can be told again.
     TOLD_TWICE: "Notices are best effort.", IN_A_FUNCTION, WITHIN_THE_STEP;
     HOURGLASS_LEFT: "Notices are best effort.", &[Listener, Crash, FailedCall, Redrive], WITHIN_THE_STEP;
-    /// A copy of a message stays in a table until its ticket expires.
-    TEXT_LEFT: "A fault can leave a copy of a message", &[Crash, FailedCall, Redrive], WITHIN_THE_STEP;
-    /// Its end was recorded and not logged, and SQS then took its message away.
-    UNLOGGED_END: "An end can go unlogged.", &[Redrive], WITHIN_THE_STEP;
+    /// A body, or an entry in a line or a list, stays until it expires.
+ ITEM_LEFT: "A fault can leave a copy of a message", &[Crash, FailedCall, Poller, Redrive], WITHIN_THE_STEP;
+/// Its worker died between storing its last state and logging that.
+ UNLOGGED_END: "An end can go unlogged.", &[Crash], WITHIN_THE_STEP;
 }
 
 impl Configured {
@@ -121,6 +122,8 @@ pub enum Subject {
     Invocation(usize),
     /// Only a failed read of the overrides touches one.
     Instance(usize),
+    /// Every fault touches it.
+    Stack,
 }
 
 #[derive(Clone, Copy)]
@@ -129,6 +132,8 @@ struct Touch {
     invocation: usize,
     at: Timestamp,
     landed: Timestamp,
+    /// For how long sweeps that might have mended it have been given up.
+    unswept: Duration,
 }
 
 #[derive(Default)]
@@ -147,13 +152,25 @@ impl Promises {
         effect: RangeInclusive<Timestamp>,
     ) {
         let (invocation, (at, landed)) = (by.invocation, effect.into_inner());
-        for subject in touched.into_iter().chain([Subject::Invocation(invocation)]) {
+        for subject in touched.into_iter().chain([Subject::Invocation(invocation), Subject::Stack])
+        {
             self.faults.touches.entry(subject).or_default().push(Touch {
                 cause,
                 invocation,
                 at,
                 landed,
+                unswept: Duration::ZERO,
             });
+        }
+    }
+
+    /// A sweep met faults, and was killed or given up. What waits for the sweeper waits a minute more.
+    pub fn sweep_was_lost(&mut self, began: Timestamp) {
+        let longest = self.configured.longest_delay();
+        for touch in self.faults.touches.values_mut().flatten() {
+            if touch.landed + longest + touch.unswept >= began {
+                touch.unswept += Duration::from_secs(60);
+            }
         }
     }
 
@@ -203,23 +220,20 @@ impl Promises {
             _ => None,
         };
         let lasts = (allowance.lasts)(&self.configured);
+        let waits_for_a_sweep = [DELAY.name, RESCUE.name].contains(&allowance.name);
         let subjects = [subject].into_iter().chain(event);
         let touches = subjects.filter_map(|subject| self.faults.touches.get(&subject)).flatten();
         let excusing = touches.filter(|touch| {
             allowance.causes.contains(&touch.cause)
                 && touch.at <= *span.end()
-                && touch.landed + lasts >= *span.start()
+                && touch.landed + lasts + touch.unswept * u32::from(waits_for_a_sweep)
+                    >= *span.start()
         });
         let invocations = Vec::from_iter(excusing.map(|touch| touch.invocation));
         if !invocations.is_empty() {
             self.allow(allowance);
         }
         invocations
-    }
-
-    /// This excuses nothing. It is for naming a known fault.
-    pub(super) fn was_touched(&self, subject: &Subject) -> bool {
-        self.faults.touches.contains_key(subject)
     }
 
     /// Every event that any fault has touched.
@@ -236,8 +250,10 @@ impl Promises {
         true
     }
 
-    fn event_of(&self, ticket: Ticket) -> Option<&EventId> {
+    pub fn event_of(&self, ticket: Ticket) -> Option<&EventId> {
         let queued = self.queued.get(&ticket).map(|queued| &queued.envelope.event.id);
-        queued.or_else(|| self.tickets.get(&ticket)?.issued_for.as_ref())
+        queued
+            .or(self.parked.get(&ticket))
+            .or_else(|| self.tickets.get(&ticket)?.issued_for.as_ref())
     }
 }

@@ -69,7 +69,8 @@ impl Promises {
         self.queued.insert(ticket, Queued { envelope, queue, place });
     }
 
-    pub fn parked(&mut self, envelope: &Envelope) {
+    pub fn parked<Body>(&mut self, envelope: &Envelope<Body>) {
+        self.parked.insert(envelope.ticket, envelope.event.id.clone());
         let first =
             self.history(&envelope.event.id).first_parked.get_or_insert(envelope.admitted_at);
         // The clocks differ, so the first to arrive need not have the earliest time.

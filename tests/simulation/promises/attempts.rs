@@ -1,113 +1,129 @@
-//! An event is given up as `attempts_spent` only if each of its attempts can be accounted for.
-
-use std::collections::BTreeSet;
+//! Bounded cost, and its other side: an event is given up as `attempts_spent` only if each of its
+//! attempts can be accounted for.
 
 use tidegate_runtime::model::{Envelope, Timestamp};
 
-use super::allowances::{DIED_BEFORE_THE_HANDLER, OWN_TROUBLE, REFUSED_STOP, SPENT_ATTEMPT};
-use super::{Caller, Miss, Promises, Subject};
+use super::allowances::{NEVER_SENT, REFUSED_STOP, SPENT_ATTEMPT, UNRECORDED_SUCCESS};
+use super::{Miss, Promises, Run, Subject};
 
-/// So many of an event's tries come before a refusal can be taken for its own trouble.
-const TRIES_IN_GOOD_FAITH: usize = 3;
+const INTERRUPTIONS: usize = 5;
 
-/// One request to the app, whether or not it reached a handler.
-struct Try {
-    worker: Caller,
-    at: Timestamp,
-    was_refused: bool,
-    /// Whom a fault must touch for a refusal to go unrecorded. None once its report has got 200.
-    recorder: Option<Subject>,
+/// The most of each that the gate can have counted.
+#[derive(Default)]
+pub(super) struct Cost {
+    pub refusals: usize,
+    pub interruptions: usize,
+    pub attempts: usize,
+}
+
+impl Run {
+    fn says_retry_later(&self) -> bool {
+        matches!(self.status(), Some(429 | 503))
+    }
+
+    fn was_refused(&self) -> bool {
+        self.says_retry_later()
+            && self.end.is_some_and(|(_, at)| at.since(self.started).as_millis() < 2000)
+    }
+
+    /// Whom a fault must touch for its end to go unrecorded. None once its report has got 200.
+    fn recorder(&self) -> Option<Subject> {
+        match &self.reporting {
+            None => Some(Subject::Invocation(self.worker.invocation)),
+            Some(reporting) if reporting.end_was_taken() => None,
+            Some(_) => Some(Subject::Ticket(self.ticket)),
+        }
+    }
 }
 
 impl Promises {
-    pub(super) fn has_spent_its_attempts(&self, dead: &Envelope, now: Timestamp) -> bool {
-        let (tries, most) = (self.tries_of(dead), self.configured.max_attempts);
-        let failures = tries.iter().filter(|it| !it.was_refused).count();
-        if failures >= most || self.bursts_have_died(dead) {
-            return true;
-        }
-        let refusals = (0..tries.len()).filter(|at| tries[*at].was_refused);
-        let spent =
-            failures + refusals.filter(|at| self.refusal_counts(dead, &tries, *at, now)).count();
-        if spent >= most {
-            return true;
-        }
-
-        let (id, life) = (&dead.event.id, &self.tickets[&dead.ticket]);
-        // A worker that got nothing written, such as one that only waited, began no attempt.
-        let writers = life.record_writes.iter().map(|(worker, _)| worker.invocation);
-        let mut unsent = BTreeSet::from_iter(writers);
-        unsent.retain(|worker| {
-            self.was_touched(&Subject::Invocation(*worker))
-                && tries.iter().all(|it| it.worker.invocation != *worker)
-        });
-        let died = unsent.iter().filter(|worker| {
-            let worker = Subject::Invocation(**worker);
-            self.configured.is_local
-                && self.excuses(DIED_BEFORE_THE_HANDLER, worker, life.issued_at..=now)
-        });
-        if spent + died.count() >= most {
-            return true;
-        }
-
-        let late = life.record_writes.iter().filter(|(writer, landed)| {
-            tries.iter().any(|it| it.worker.invocation > writer.invocation && it.at < *landed)
-        });
-        let known_fault = if spent + unsent.len() >= most {
-            "attempts that were never sent to the app"
-        } else if spent + unsent.len() + late.count() >= most {
-            "an attempt that a late write spent"
-        } else {
-            return false;
+    /// For a run that is about to start.
+    pub(super) fn cost_is_bounded(&self, envelope: &Envelope, now: Timestamp) {
+        let (id, most) = (&envelope.event.id, self.configured.max_attempts);
+        let paid_for = Vec::from_iter(self.runs_of(envelope).filter(|run| !run.was_refused()));
+        // A failure whose end the gate never learnt may be taken for an interruption.
+        let is_known_to_have_failed = |run: &&&Run| match &run.reporting {
+            _ if run.is_cut_off || run.says_retry_later() => false,
+            Some(reporting) => reporting.was_heard_from(),
+            None => {
+                self.configured.is_local
+                    || !self.excuses(
+                        UNRECORDED_SUCCESS,
+                        Subject::Invocation(run.worker.invocation),
+                        run.started..=now,
+                    )
+            }
         };
-        promise!(self, false, "Progress: {id} is dead-lettered for {known_fault}");
-        true
+        let failed = paid_for.iter().filter(is_known_to_have_failed).count();
+        promise!(self, failed < most, "Bounded cost: {id} runs again after {failed} failures");
+        promise!(
+            self,
+            paid_for.len() < most + INTERRUPTIONS,
+            "Bounded cost: {id} runs again after {} runs",
+            paid_for.len()
+        );
     }
 
-    /// Oldest first.
-    fn tries_of(&self, envelope: &Envelope) -> Vec<Try> {
-        let runs = self.runs_of(envelope).map(|run| Try {
-            worker: run.worker,
-            at: run.started,
-            was_refused: matches!(run.status(), Some(429 | 503)),
-            recorder: match &run.reporting {
-                None => Some(Subject::Invocation(run.worker.invocation)),
-                Some(reporting) if reporting.end_was_taken() => None,
-                Some(_) => Some(Subject::Ticket(run.ticket)),
-            },
-        });
-        let misses = self.tickets[&envelope.ticket].misses.iter();
-        let misses = misses.map(|&(miss, worker, at)| Try {
-            worker,
-            at,
-            was_refused: miss != Miss::WrongPath,
-            recorder: Some(Subject::Invocation(worker.invocation)),
-        });
-        let mut tries = Vec::from_iter(runs.chain(misses));
-        tries.sort_by_key(|it| it.at);
-        tries
+    pub(super) fn has_spent_its_attempts(&self, dead: &Envelope) -> bool {
+        self.most_spent_by(dead).attempts >= self.configured.max_attempts
+            || self.bursts_have_died(dead)
     }
 
-    /// Whether the refusal at `place` can have spent an attempt.
-    fn refusal_counts(&self, dead: &Envelope, tries: &[Try], place: usize, now: Timestamp) -> bool {
-        let refusal = &tries[place];
-        let until_the_next = refusal.at..=tries.get(place + 1).map_or(now, |next| next.at);
-        (dead.event.is_stop() && self.allow(REFUSED_STOP))
-            || (place >= TRIES_IN_GOOD_FAITH
-                && self.others_get_through(dead)
-                && self.allow(OWN_TROUBLE))
-            || refusal
-                .recorder
-                .clone()
-                .is_some_and(|it| self.excuses(SPENT_ATTEMPT, it, until_the_next))
-    }
-
-    /// Whether the gate can have heard of a success of the tenant's since this event was first tried.
-    fn others_get_through(&self, dead: &Envelope) -> bool {
-        self.runs.iter().any(|run| {
-            matches!(run.status(), Some(200 | 404))
-                && self.envelope(run.ticket).event.tenant == dead.event.tenant
-                && Some(self.permit_lapses_at(run)) >= self.tickets[&dead.ticket].first_tried
-        })
+    pub(super) fn most_spent_by(&self, envelope: &Envelope) -> Cost {
+        let (life, mut cost) = (&self.tickets[&envelope.ticket], Cost::default());
+        let met_a_fault = |allowance, subject| {
+            self.excuses(allowance, subject, life.issued_at..=Timestamp(u64::MAX))
+        };
+        let mut silent_starters = life.starters.clone();
+        // A worker that dies in a Rust handler's process cannot be told from one that the handler killed.
+        let count_a_lost_worker = |cost: &mut Cost| {
+            cost.interruptions += usize::from(!self.configured.is_local);
+            cost.attempts += usize::from(self.configured.is_local);
+        };
+        for run in self.runs_of(envelope) {
+            silent_starters.remove(&run.worker.invocation);
+            let may_be_unrecorded =
+                || run.recorder().is_some_and(|it| met_a_fault(SPENT_ATTEMPT, it));
+            if run.was_refused() {
+                cost.refusals += 1;
+                // If the gate was held up, or the report was, it can have seemed to come late.
+                cost.interruptions +=
+                    usize::from(met_a_fault(SPENT_ATTEMPT, Subject::Ticket(run.ticket)));
+            } else if run.says_retry_later()
+                || run.is_cut_off
+                || run.reporting.as_ref().is_some_and(|it| !it.was_heard_from())
+            {
+                cost.interruptions += 1;
+            } else {
+                cost.interruptions += usize::from(may_be_unrecorded());
+            }
+            let is_free = (run.says_retry_later() || run.is_cut_off)
+                && !(run.says_retry_later() && may_be_unrecorded());
+            let is_past_its_time =
+                run.may_go_on || run.until.since(run.started) >= self.configured.handler_timeout;
+            cost.attempts += usize::from(!is_free || is_past_its_time);
+        }
+        for (miss, worker, _) in &life.misses {
+            silent_starters.remove(&worker.invocation);
+            cost.attempts += usize::from(*miss == Miss::WrongPath);
+            cost.refusals += usize::from(*miss != Miss::WrongPath);
+            if met_a_fault(SPENT_ATTEMPT, Subject::Invocation(worker.invocation)) {
+                count_a_lost_worker(&mut cost);
+            }
+        }
+        for _ in silent_starters
+            .into_iter()
+            .filter(|it| met_a_fault(NEVER_SENT, Subject::Invocation(*it)))
+        {
+            count_a_lost_worker(&mut cost);
+        }
+        cost.attempts += cost.interruptions.saturating_sub(INTERRUPTIONS);
+        if envelope.event.is_stop()
+            && cost.refusals + cost.interruptions > 0
+            && self.allow(REFUSED_STOP)
+        {
+            cost.attempts += cost.refusals + cost.interruptions;
+        }
+        cost
     }
 }

@@ -65,19 +65,12 @@ impl Promises {
                 .runs_related_to(member)
                 .filter(|(_, other)| other.envelope.event.id == *leader);
             let is_last = its_runs.last().is_some_and(|(last, _)| std::ptr::eq(last, earlier));
-            let why = match &earlier.reporting {
-                _ if self.tickets[&earlier.ticket].was_redriven => {
-                    ", by a burst whose message SQS took away"
-                }
-                None if earlier.may_go_on => ", by a burst whose answer stalled",
-                _ => "",
-            };
             promise!(
                 self,
                 !(is_last
                     && self.events[leader].success_is_confirmed
                     && earlier.burst.iter().any(is_member)),
-                "Once: {} is in a burst after it was answered{why}",
+                "Once: {} is in a burst after it was answered",
                 member.id
             );
         }

@@ -41,6 +41,10 @@ impl Reporting {
         }
     }
 
+    pub(super) fn was_heard_from(&self) -> bool {
+        self.heard_at.is_some() || self.end_was_taken()
+    }
+
     pub(super) fn end_was_taken(&self) -> bool {
         self.end.is_some_and(|(_, heard)| heard == Heard::Wanted)
     }

@@ -13,7 +13,7 @@ use super::{Caller, Promises, Subject};
 
 const ARRIVES_WITHIN: Duration = Duration::from_secs(5);
 /// No fault excuses going by overrides that are older than this.
-const STALEST: Duration = Duration::from_secs(600);
+const STALEST: Duration = Duration::from_secs(60);
 
 /// A switch is 0 or 1, and is 0 until it is set. A limit of none is `usize::MAX`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +58,7 @@ impl Heeded {
 impl fmt::Display for Heeded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if *self == Self::LongAgo {
-            ", by overrides that are over ten minutes old"
+            ", by overrides that are over a minute old"
         } else {
             ""
         })

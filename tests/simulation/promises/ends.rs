@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tidegate_core::Outcome;
 use tidegate_runtime::model::{Envelope, EventId, Role, Ticket, Timestamp};
 
 use super::allowances::{DELAY, UNLOGGED_END};
@@ -16,11 +17,11 @@ pub(super) struct End {
 }
 
 impl History {
-    /// A duplicate's end is no end of the event, and a dead letter is one only while it is kept.
+    /// A duplicate's end is no end of the event, nor is being parked, and a dead letter is one only while it is kept.
     fn was_skipped(&self) -> bool {
-        self.ends
-            .iter()
-            .any(|end| !["handled", "duplicate", "dead-lettered"].contains(&&*end.outcome))
+        self.ends.iter().any(|end| {
+            !["handled", "duplicate", "parked", "dead-lettered"].contains(&&*end.outcome)
+        })
     }
 }
 
@@ -50,12 +51,14 @@ impl Promises {
         );
         let was_delayed = self.excuses(DELAY, Subject::Ticket(ticket), by.began..=now);
         let decided_after = if was_delayed { issued_at } else { by.began };
-        if is_handled {
-            self.windows_see_end(ticket, true, now);
-        }
         let history = self.history(id);
         history.success_is_confirmed |= is_handled;
         history.ends.push(End { outcome: outcome.into(), ticket, decided_after, logged_at: now });
+    }
+
+    pub fn end_stored(&mut self, ticket: Ticket, outcome: Outcome) {
+        self.life(ticket).has_a_stored_end =
+            !matches!(outcome, Outcome::Parked | Outcome::DeadLettered);
     }
 
     /// Nothing is queued or running. `dead_letters` are those that an operator would now find.
@@ -70,9 +73,15 @@ impl Promises {
             let was_set_aside =
                 history.was_skipped() || history.was_blocked || dead_letters.contains(id);
             let was_handled = history.ends.iter().any(|end| end.outcome == "handled");
+            let is_in_the_table = || {
+                self.admissions()
+                    .any(|it| it.event.id == *id && self.tickets[&it.ticket].has_a_stored_end)
+            };
             promise!(
                 self,
-                was_handled || was_set_aside || self.end_may_be_unlogged(id, now),
+                was_handled
+                    || was_set_aside
+                    || (is_in_the_table() && self.end_may_be_unlogged(id, now)),
                 "No silent loss: {id} was accepted, and reached no end"
             );
             promise!(
@@ -96,12 +105,18 @@ impl Promises {
         }
     }
 
-    /// The replay of what SQS took away then finds the event over, and is logged as a duplicate.
     pub(super) fn end_may_be_unlogged(&self, id: &EventId, now: Timestamp) -> bool {
-        let is_replayed_duplicate =
-            |end: &End| end.outcome == "duplicate" && self.envelope(end.ticket).is_replay();
-        self.events[id].ends.iter().any(is_replayed_duplicate)
-            && self.excuses(UNLOGGED_END, Subject::Event(id.clone()), Timestamp(0)..=now)
+        let has_given_all_back = |it: &Envelope| {
+            self.tickets[&it.ticket].taken_in_at.is_some()
+                && self.keys_holding(it.ticket).is_empty()
+        };
+        let is_excused = |it: &Envelope| {
+            let life = &self.tickets[&it.ticket];
+            life.has_lost_a_step
+                || (life.was_redriven && life.has_a_stored_end)
+                || self.excuses(UNLOGGED_END, Subject::Event(id.clone()), Timestamp(0)..=now)
+        };
+        self.admissions().any(|it| it.event.id == *id && has_given_all_back(it) && is_excused(it))
     }
 
     fn has_a_cause(&self, end: &End) -> bool {
@@ -110,6 +125,7 @@ impl Promises {
         match &*end.outcome {
             // Each of these is judged as it is logged, or by the end that its event still needs.
             "handled" | "batched" | "dead-lettered" | "duplicate" => true,
+            "parked" => self.may_be_forfeit(end.ticket, end.logged_at),
             "unhandled" => self.events[&ended.event.id].has_no_listener,
             "over-rate" => self.is_over_rate(ended, end.logged_at),
             "bot-loop" => self.is_in_a_bot_loop(ended),

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use tidegate_runtime::model::{EventId, Timestamp};
+use tidegate_runtime::model::{Ticket, Timestamp};
 use tidegate_runtime::ports::Item;
 
-use super::allowances::TEXT_LEFT;
+use super::allowances::ITEM_LEFT;
 use super::notices::TEXT;
-use super::{Promises, Subject};
+use super::{CLOCK_SKEW, Promises, Subject};
+
+const LEFT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 
 /// An item of any other table, as someone who did not know its format would see it.
 pub struct Leftover {
@@ -15,6 +17,9 @@ pub struct Leftover {
     /// Its keys and every string in it.
     pub text: String,
     pub holds_a_set: bool,
+    pub is_a_body: bool,
+    /// The ticket that its keys name.
+    pub ticket: Option<Ticket>,
     /// It is of use only while its tenant has work, as a place in a line is, and a record is not.
     pub is_for_scheduling: bool,
     /// When DynamoDB may delete it.
@@ -22,29 +27,24 @@ pub struct Leftover {
 }
 
 impl Promises {
-    /// Nothing is queued or running, so no one's words are needed but a dead letter's.
-    pub fn texts_at_rest(&self, leftovers: &[Leftover], dead_letters: &[EventId], now: Timestamp) {
-        for Leftover { key, text, expires, .. } in
-            leftovers.iter().filter(|item| item.text.contains(TEXT))
-        {
-            let mut owners = self
-                .queued
-                .values()
-                .map(|queued| &queued.envelope)
-                .filter(|envelope| text.contains(envelope.event.id.as_str()));
-            let may_stay = owners.any(|envelope| {
-                dead_letters.contains(&envelope.event.id)
-                    || (expires.is_some_and(|time| time <= self.expiry(envelope))
-                        && self.excuses(
-                            TEXT_LEFT,
-                            Subject::Ticket(envelope.ticket),
-                            self.tickets[&envelope.ticket].issued_at..=now,
-                        ))
-            });
-            promise!(self, may_stay, "No leak: someone's text is kept in {key}");
+    /// Nothing is queued or running, so no one's words are needed.
+    pub fn texts_at_rest(&self, leftovers: &[Leftover], now: Timestamp) {
+        for item in leftovers.iter().filter(|item| item.is_a_body || item.text.contains(TEXT)) {
+            promise!(
+                self,
+                item.is_a_body && self.may_be_left(item, now),
+                "No leak: someone's text is kept in {}",
+                item.key
+            );
         }
     }
 
+    fn may_be_left(&self, item: &Leftover, now: Timestamp) -> bool {
+        item.ticket.zip(item.expires).is_some_and(|(ticket, expires)| {
+            expires <= now.max(ticket.deadline()) + LEFT_FOR + CLOCK_SKEW
+                && self.excuses(ITEM_LEFT, Subject::Ticket(ticket), Timestamp(0)..=now)
+        })
+    }
     /// Nothing has been queued or running for an hour, every ticket has expired, and a sweep has passed.
     pub fn tables_at_rest(&self, counters: &[Item], leftovers: &[Leftover], now: Timestamp) {
         for item in counters {
@@ -68,6 +68,7 @@ impl Promises {
         }
         let stays = |item: &&Leftover| {
             item.expires.is_none_or(|time| item.is_for_scheduling && time >= now)
+                && !self.may_be_left(item, now)
         };
         for Leftover { key, text, holds_a_set, .. } in leftovers.iter().filter(stays) {
             promise!(self, !holds_a_set, "No leak: {key} still has holders");

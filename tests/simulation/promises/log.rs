@@ -24,7 +24,8 @@ impl Promises {
             ("ended", Some(ticket)) => self.end_logged(ticket, text("outcome"), by, now),
             ("redelivered", Some(ticket)) => self.end_logged(ticket, text("recorded"), by, now),
             ("notice_ended" | "revoked", Some(ticket)) => self.said_to_be_over(ticket, by, now),
-            ("run_ended" | "run_failed", Some(ticket)) => self.windows_see_end(ticket, false, now),
+            ("rescued", Some(ticket)) => self.rescued(ticket, now),
+
             ("notice", _) => self.notice_given(&event(), text("notice"), by, now),
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! The checker. It judges the promises by what can be seen from outside: the answers that the
 //! platforms and the app get, the app's runs, the log, the counters, and the envelopes that the gate
-//! queues. It reads no attribute of a record, a line or a permit, so how those are stored can change
-//! under it. The times and rules that it holds the product to are those in the docs.
+//! queues. Only `stranded.rs` reads an event's stored state, so how that is stored can change under the
+//! rest. The times and rules that it holds the product to are those in the docs.
 //!
 //! A fault excuses nothing unless `allowances.rs` says so.
 
@@ -23,13 +23,14 @@ mod callbacks;
 mod controls;
 mod dead_letters;
 mod ends;
-mod known_stalls;
+
 mod leftovers;
 mod log;
 mod notices;
 mod progress;
 mod runs;
 mod slots;
+mod stranded;
 mod withdrawals;
 
 use std::cell::RefCell;
@@ -42,8 +43,9 @@ pub use callbacks::{Heard, Reporting};
 pub use controls::Control;
 pub use leftovers::Leftover;
 pub use runs::{Miss, Run, Stored};
+pub use stranded::StoredWork;
 use tidegate::{Adapter, Tenant};
-use tidegate_runtime::model::{Envelope, EventId, Strategy, Summary, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Shape, Strategy, Summary, Ticket, Timestamp};
 use tidegate_runtime::ports::Queue;
 
 /// As the docs state it. Taken from the library, it would change with a mutant.
@@ -89,6 +91,8 @@ pub struct Promises {
     counters: BTreeMap<String, BTreeMap<Ticket, Timestamp>>,
     tickets: BTreeMap<Ticket, Life>,
     queued: BTreeMap<Ticket, Queued>,
+    /// The events that have been parked, by the tickets that name them there.
+    parked: BTreeMap<Ticket, EventId>,
     /// The queued tickets that have not ended, by their places.
     unfinished: BTreeMap<usize, Ticket>,
     /// The tickets that each live invocation has issued, or has said are over.
@@ -103,7 +107,7 @@ pub struct Promises {
     withdrawals: withdrawals::Withdrawals,
     /// The last moment at which the gate may learn of a failure at each platform's target.
     troubled_until: BTreeMap<Adapter, Timestamp>,
-    omens: known_stalls::Omens,
+
     told: notices::Told,
 }
 
@@ -130,16 +134,26 @@ struct Life {
     undo_failed: bool,
     /// SQS took its message away, perhaps while it ran.
     was_redriven: bool,
+    /// SQS lost a message that was to start its run or to look at it.
+    has_lost_a_step: bool,
     /// When it was refused, or its end was logged.
     ended: Option<Timestamp>,
     /// When it was dead-lettered for its failures.
     failed_for_good: Option<Timestamp>,
-    /// The ticket expired before one of its slots was freed, and no end had been logged.
+    /// One of its slots was held for as long as one with no event may be, and no end had been logged.
     was_held_to_expiry: bool,
     /// Each with its worker and its time.
     misses: Vec<(Miss, Caller, Timestamp)>,
-    /// Each write by one of its workers that was applied to its event's record, and when it landed.
-    record_writes: Vec<(Caller, Timestamp)>,
+    /// When a worker first stored its state.
+    taken_in_at: Option<Timestamp>,
+    /// Its state has an outcome that ends the event, as being parked or dead-lettered does not.
+    has_a_stored_end: bool,
+    /// The invocations that have stored it as running.
+    starters: BTreeSet<usize>,
+    /// Who asked for each permit that was taken for it, and when.
+    grants: Vec<(Caller, Timestamp)>,
+    /// What its messages have waited for Lambda's poller, in all.
+    time_on_queues: Duration,
     /// When the first request for it was made, and when the last was over.
     first_tried: Option<Timestamp>,
     last_tried: Option<Timestamp>,
@@ -174,6 +188,7 @@ impl Promises {
             counters: Default::default(),
             tickets: Default::default(),
             queued: Default::default(),
+            parked: Default::default(),
             unfinished: Default::default(),
             in_hand: Default::default(),
             events: Default::default(),
@@ -183,7 +198,7 @@ impl Promises {
             answered: Default::default(),
             withdrawals: Default::default(),
             troubled_until: Default::default(),
-            omens: Default::default(),
+
             told: Default::default(),
         }
     }
@@ -203,7 +218,11 @@ impl Promises {
 
     fn latest_start(&self, envelope: &Envelope) -> Timestamp {
         let Configured { handler_timeout, detach_timeout, .. } = self.configured;
-        self.expiry(envelope) - handler_timeout.min(detach_timeout / 2)
+        let life = match envelope.event.shape {
+            Shape::Command => detach_timeout.min(Duration::from_secs(30 * 60)),
+            _ => detach_timeout,
+        };
+        envelope.admitted_at + life - handler_timeout.min(life / 2)
     }
 
     /// Every delivery that has been queued, and was not answered busy.
@@ -230,7 +249,7 @@ impl Promises {
 }
 
 pub fn short(ticket: Ticket) -> String {
-    format!("#{}", &ticket.to_string()[28..])
+    format!("#{}", &ticket.to_string()[16..20])
 }
 
 pub fn is_notice(event: &str) -> bool {

@@ -1,6 +1,6 @@
 //! While an event could run and its app is healthy, the workers do not stand idle.
 //!
-//! This bound leaves time for a lost wake. The trials hold a stack with no faults to far tighter ones.
+//! This bound leaves time for a brake to come off. The trials hold a stack with no faults to far tighter ones.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,8 +12,8 @@ use tidegate_runtime::ports::Queue;
 use super::allowances::DELAY;
 use super::{Control, Promises, Queued, Subject};
 
-/// A waiting message looks for itself every two minutes, and the rest is for that look.
-pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(150);
+/// The longest gap of a brake, and all of its longest steps.
+const LONGEST_IDLE: Duration = Duration::from_secs(150);
 
 impl Promises {
     /// To be called at least once a minute.
@@ -38,38 +38,39 @@ impl Promises {
                 && !is_delayed
                 && self.has_room(queued, &holders, now)
                 && self.is_due(queued, now);
-            readiness.push((*ticket, is_ready, holders.len()));
+            readiness.push((*ticket, is_ready));
         }
-        for (ticket, is_ready, permits_taken) in readiness {
+        for (ticket, is_ready) in readiness {
             let life = self.life(ticket);
             life.ready_since = is_ready.then(|| life.ready_since.unwrap_or(now));
             if let Some(since) = life.ready_since {
-                self.has_not_waited_idly(&self.queued[&ticket], since, permits_taken, now);
+                self.has_not_waited_idly(&self.queued[&ticket], since, now);
             }
         }
     }
 
     /// Between two looks, short runs can have kept the workers busy.
-    fn has_not_waited_idly(
-        &self,
-        queued: &Queued,
-        ready_since: Timestamp,
-        permits_taken: usize,
-        now: Timestamp,
-    ) {
+    fn has_not_waited_idly(&self, queued: &Queued, ready_since: Timestamp, now: Timestamp) {
         let event = &queued.envelope.event;
         let last_start = self.runs.iter().rev().find(|run| {
             let other = &self.queued[&run.ticket];
             other.queue == queued.queue
                 && other.envelope.event.tenant.adapter() == event.tenant.adapter()
         });
-        let idle = now.since(last_start.map_or(ready_since, |run| run.started.max(ready_since)));
+        // An app that could not be reached between two looks was not healthy then.
+        let last_trouble = self.troubled_until.get(&event.tenant.adapter()).copied();
+        let idle = now.since(
+            last_start
+                .map(|run| run.started)
+                .max(last_trouble)
+                .unwrap_or_default()
+                .max(ready_since),
+        );
         promise!(
             self,
-            idle <= LONGEST_IDLE,
-            "Progress: {} has waited {idle:?} beside idle workers{}",
-            event.id,
-            self.known_stall(queued, idle, permits_taken, now)
+            idle <= LONGEST_IDLE || self.end_may_be_unlogged(&event.id, now),
+            "Progress: {} has waited {idle:?} beside idle workers",
+            event.id
         );
     }
 
@@ -121,9 +122,9 @@ impl Promises {
         let is_running = self.runs_related_to(event).any(|(run, other)| {
             other.envelope.event.id == event.id && self.permit_lapses_at(run) > now
         });
-        let backs_off = self.tickets[&envelope.ticket]
-            .last_tried
-            .is_some_and(|time| now < time + self.longest_wait_after_a_try(envelope));
+        let backs_off = self.tickets[&envelope.ticket].last_tried.is_some_and(|time| {
+            now < time + self.longest_wait_after_a_try(envelope).max(self.longest_hold(envelope))
+        });
         let is_healthy =
             self.troubled_until.get(&event.tenant.adapter()).is_none_or(|time| *time < now);
         is_healthy

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use tidegate_runtime::model::{ConversationId, Envelope, Strategy, Summary, Ticket, Timestamp};
-use tidegate_runtime::ports::Queue;
+use tidegate_runtime::ports::{Item, Queue};
+use tidegate_runtime::store::PoolState;
 
-use super::allowances::{UNRECORDED_SUCCESS, UNREPORTED_SUCCESS};
+use super::allowances::{LOST_PLACE, UNRECORDED_SUCCESS, UNREPORTED_SUCCESS};
 use super::{
     CLOCK_SKEW, Caller, Control, Promises, Queued, Reporting, Subject, is_mention, short,
     timestamp_in,
@@ -26,6 +27,8 @@ pub struct Run {
     pub burst: Vec<Summary>,
     /// What an app that answers last would say of it, and when. None if it was cut short.
     pub end: Option<(u16, Timestamp)>,
+    /// The app is killed before it answers.
+    pub is_cut_off: bool,
     /// What its worker has got stored since it succeeded.
     pub stored_since: Stored,
 }
@@ -35,7 +38,7 @@ pub struct Run {
 pub enum Stored {
     Nothing,
     SomethingElse,
-    TheEventsRecord,
+    TheEventsState,
 }
 
 /// A request that reached no handler.
@@ -73,6 +76,7 @@ impl Promises {
         self.is_not_to_be_dropped(queued, now);
         self.burst_is_sound(&run, envelope);
         self.is_within_budgets(envelope, now);
+        self.cost_is_bounded(envelope, now);
         if envelope.event.is_stop() {
             self.stop_is_prompt(envelope, now);
         } else {
@@ -87,7 +91,7 @@ impl Promises {
             self.recent_runs.iter().filter(is_recent).copied().chain([number]).collect();
         self.tried(run.ticket, now);
         if run.may_go_on && run.reporting.is_none() {
-            self.failed(run.ticket, false, self.permit_lapses_at(&run));
+            self.failed(run.ticket, self.permit_lapses_at(&run));
         }
         self.runs.push(run);
         number
@@ -119,11 +123,7 @@ impl Promises {
         } else {
             let asked_wait =
                 if status == 503 { self.configured.asked_wait } else { Duration::ZERO };
-            self.failed(
-                ticket,
-                matches!(status, 429 | 503),
-                self.permit_lapses_at(run) + asked_wait,
-            );
+            self.failed(ticket, self.permit_lapses_at(run) + asked_wait);
         }
         let history = self.history(&event.id);
         history.has_succeeded |= status == 200;
@@ -133,7 +133,7 @@ impl Promises {
     pub fn missed(&mut self, ticket: Ticket, miss: Miss, by: Caller, now: Timestamp) {
         self.life(ticket).misses.push((miss, by, now));
         self.tried(ticket, now);
-        self.failed(ticket, miss != Miss::WrongPath, now);
+        self.failed(ticket, now);
     }
 
     /// A write that `by` sent at `sent` has been applied in good time.
@@ -149,11 +149,30 @@ impl Promises {
         }
     }
 
-    /// A worker's write to its event's record has been applied, however late.
-    pub fn record_written(&mut self, ticket: Ticket, by: Caller, now: Timestamp) {
-        self.life(ticket).record_writes.push((by, now));
+    /// `starter` is whoever wrote it, if the state is now that of a run.
+    pub fn state_written(&mut self, ticket: Ticket, starter: Option<Caller>, now: Timestamp) {
+        let life = self.life(ticket);
+        life.taken_in_at.get_or_insert(now);
+        life.starters.extend(starter.map(|it| it.invocation));
     }
 
+    /// The limit is kept by a shard's count, so that must be true.
+    pub fn permits_written(&self, shard: &Item) {
+        let (count, held) = (shard.number("held"), PoolState::permits_in(shard).len() as u64);
+        promise!(self, count == Some(held), "Permits: a shard has {held}, and counts {count:?}");
+    }
+
+    pub fn permit_taken(&mut self, ticket: Ticket, by: Caller, asked_at: Timestamp) {
+        self.life(ticket).grants.push((by, asked_at));
+    }
+
+    pub fn polled(&mut self, ticket: Ticket, waited: Duration) {
+        self.life(ticket).time_on_queues += waited;
+    }
+
+    pub fn connection_will_break(&mut self, number: usize) {
+        self.runs[number].is_cut_off = true;
+    }
     pub fn working(&self, now: Timestamp) -> impl Iterator<Item = &Run> {
         self.recent_runs.iter().map(|number| &self.runs[*number]).filter(move |run| run.until > now)
     }
@@ -177,12 +196,11 @@ impl Promises {
         (life.last_tried, life.ready_since) = (Some(now), None);
     }
 
-    fn failed(&mut self, ticket: Ticket, was_refused: bool, known_by: Timestamp) {
+    fn failed(&mut self, ticket: Ticket, known_by: Timestamp) {
         self.life(ticket).last_tried = Some(known_by);
         let until =
             self.troubled_until.entry(self.envelope(ticket).event.tenant.adapter()).or_default();
         *until = known_by.max(*until);
-        self.windows_see_failure(ticket, was_refused, known_by);
     }
 
     fn does_not_overlap(&self, run: &Run, event: &Summary) {
@@ -233,7 +251,7 @@ impl Promises {
                 false,
                 "Once: {id} runs after it succeeded, and its worker wrote something else first"
             ),
-            Stored::TheEventsRecord => {
+            Stored::TheEventsState => {
                 promise!(self, false, "Once: {id} runs after its success was recorded")
             }
         }
@@ -263,18 +281,18 @@ impl Promises {
         let id = &queued.envelope.event.id;
         for (earlier, other) in self.runs_in_line_with(queued) {
             let other_id = &other.envelope.event.id;
-            let first_in_line = if other.place <= queued.place { earlier } else { run };
-            let was_redriven = self.tickets[&first_in_line.ticket].was_redriven;
-            let why = if was_redriven { ", since SQS took a message away" } else { "" };
             promise!(
                 self,
                 earlier.until <= run.started,
-                "Order: {id} starts while {other_id} runs{why}"
+                "Order: {id} starts while {other_id} runs"
             );
+            let lost_its_place = || {
+                self.excuses(LOST_PLACE, Subject::Ticket(run.ticket), Timestamp(0)..=run.started)
+            };
             promise!(
                 self,
-                other.place <= queued.place,
-                "Order: {id} starts after {other_id}, which came later{why}"
+                other.place <= queued.place || lost_its_place(),
+                "Order: {id} starts after {other_id}, which came later"
             );
         }
     }
@@ -285,24 +303,37 @@ impl Promises {
         let in_pool =
             self.working(now).filter(|other| self.queued[&other.ticket].queue == queued.queue);
         let in_pool = Vec::from_iter(in_pool.chain([run]));
+        let granted = |run: &Run| self.grants_of(run).next().unwrap_or((run.worker, run.started));
+        let heeds = |control, count| {
+            self.grants_of(run)
+                .any(|(by, at)| self.heeds(control, by, at..=now, |most| count <= most).is_so())
+        };
         let (running, grants) =
-            (in_pool.len(), || in_pool.iter().map(|run| Some((run.worker, run.started))).collect());
-        let heeded =
-            self.heeds(&Control::Workers, run.worker, now..=now, |workers| running <= workers);
+            (in_pool.len(), || in_pool.iter().map(|run| Some(granted(run))).collect());
         promise!(
             self,
-            heeded.is_so() || self.is_draining(&Control::Workers, grants(), now),
-            "Permits: {running} run at once, which is more than the workers{heeded}"
+            heeds(&Control::Workers, running) || self.is_draining(&Control::Workers, grants(), now),
+            "Permits: {running} run at once, which is more than the workers"
         );
         let own =
             in_pool.iter().filter(|run| self.envelope(run.ticket).event.tenant == *tenant).count();
         let cap = self.controls.governing(Control::RunningCap, tenant);
-        let heeded = self.heeds(&cap, run.worker, now..=now, |cap| own <= cap);
         promise!(
             self,
-            heeded.is_so(),
-            "Permits: {tenant} runs {own} at once, which is past its cap{heeded}"
+            heeds(&cap, own),
+            "Permits: {tenant} runs {own} at once, which is past its cap"
         );
+    }
+
+    /// The permits that were taken for it since its event's last run, any of which it may have.
+    fn grants_of(&self, run: &Run) -> impl Iterator<Item = (Caller, Timestamp)> {
+        let earlier = self
+            .runs_of(self.envelope(run.ticket))
+            .map(|it| it.started)
+            .filter(|it| *it < run.started)
+            .max();
+        let grants = self.tickets[&run.ticket].grants.iter().copied();
+        grants.filter(move |(_, at)| Some(*at) > earlier && *at <= run.started)
     }
 
     fn is_not_paused(&self, run: &Run, event: &Summary) {

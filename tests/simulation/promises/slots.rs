@@ -1,6 +1,6 @@
 //! Bound and No leak, as the counters show them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -12,10 +12,15 @@ use super::allowances::{
     UNDO_FAILED,
 };
 use super::controls::Heeded;
-use super::{Caller, Control, Life, Promises, Subject, short};
+use super::{CLOCK_SKEW, Caller, Control, Life, Promises, Subject, short};
 
 /// A limit of up to this many is one item, whose condition is exact even while the limit changes.
 const SHARD_SLOTS: usize = 48;
+/// The same, for the workers.
+const SHARD_PERMITS: usize = 32;
+
+/// After that, a ticket that no worker has taken in is forfeit.
+const TIME_TO_BE_TAKEN_IN: Duration = Duration::from_secs(15 * 60);
 
 /// At most.
 const ADMISSION_TAKES: Duration = Duration::from_secs(3);
@@ -47,11 +52,16 @@ impl Promises {
             was_told_busy: false,
             undo_failed: false,
             was_redriven: false,
+            has_lost_a_step: false,
             ended: None,
             failed_for_good: None,
             was_held_to_expiry: false,
             misses: Vec::new(),
-            record_writes: Vec::new(),
+            taken_in_at: None,
+            has_a_stored_end: false,
+            starters: BTreeSet::new(),
+            grants: Vec::new(),
+            time_on_queues: Duration::ZERO,
             first_tried: None,
             last_tried: None,
             ready_since: None,
@@ -70,7 +80,9 @@ impl Promises {
         for (ticket, _) in freed {
             self.slot_was_not_needed(ticket, scope, now);
             if let Some(life) = self.tickets.get_mut(&ticket) {
-                let has_expired = life.issued_at + self.configured.detach_timeout < now;
+                let has_expired = life.issued_at + self.configured.detach_timeout < now
+                    || (life.taken_in_at.is_none()
+                        && life.issued_at + TIME_TO_BE_TAKEN_IN < now + CLOCK_SKEW);
                 life.was_held_to_expiry |= has_expired && life.ended.is_none();
             }
         }
@@ -138,7 +150,7 @@ impl Promises {
         let is_new = |(by, at): &(Caller, Timestamp)| {
             self.heeds(control, *by, *at..=now, |limit| limit > lowered) == Heeded::No
         };
-        earlier > SHARD_SLOTS
+        earlier > if *control == Control::Workers { SHARD_PERMITS } else { SHARD_SLOTS }
             && grants.len() <= earlier
             && grants.iter().flatten().filter(|grant| is_new(grant)).count() <= lowered
             && self.allow(LARGER_LIMIT)
@@ -175,6 +187,12 @@ impl Promises {
                 short(*ticket)
             );
         }
+    }
+
+    /// Its slots went back before a worker had taken it in, and no sooner than they may.
+    pub(super) fn may_be_forfeit(&self, ticket: Ticket, now: Timestamp) -> bool {
+        let life = &self.tickets[&ticket];
+        life.taken_in_at.unwrap_or(now) + CLOCK_SKEW > life.issued_at + TIME_TO_BE_TAKEN_IN
     }
 
     pub(super) fn undo_failed(&mut self, ticket: Ticket, by: Caller, now: Timestamp) {
@@ -227,12 +245,16 @@ impl Promises {
         }
     }
 
-    /// The slots that one good sweep must free: those whose tickets have expired, or are done with.
+    /// The slots that one good sweep must free: those whose tickets are done with, or are too old and
+    /// have no message to bring them to a worker.
     pub fn needless(&self, grace: Duration, now: Timestamp) -> Vec<Slot> {
         let is_needless = |ticket: &Ticket| {
             self.tickets.get(ticket).is_some_and(|life| {
                 let has_expired = life.issued_at + self.configured.detach_timeout + grace < now;
-                (has_expired && self.working(now).all(|run| run.ticket != *ticket))
+                let is_forfeit = life.issued_at + TIME_TO_BE_TAKEN_IN + 2 * CLOCK_SKEW < now;
+                ((has_expired || is_forfeit)
+                    && life.taken_in_at.is_none()
+                    && (life.was_redriven || !life.may_be_queued))
                     || (life.ended.is_some() && !life.undo_failed)
             })
         };
@@ -267,6 +289,8 @@ impl Promises {
             promise!(
                 self,
                 life.undo_failed
+                    || (life.taken_in_at.is_some()
+                        && self.end_may_be_unlogged(&self.envelope(*ticket).event.id, now))
                     || (!self.queued.contains_key(ticket)
                         && excuses(ISSUER_DIED, Subject::Invocation(life.issuer.invocation)))
                     || (life.was_redriven && excuses(MESSAGE_TAKEN, Subject::Ticket(*ticket))),
@@ -289,7 +313,7 @@ impl Promises {
         Some(latest + self.configured.detach_timeout)
     }
 
-    fn keys_holding(&self, ticket: Ticket) -> Vec<&String> {
+    pub(super) fn keys_holding(&self, ticket: Ticket) -> Vec<&String> {
         let holding = self.counters.iter().filter(|(_, holders)| holders.contains_key(&ticket));
         holding.map(|(key, _)| key).collect()
     }

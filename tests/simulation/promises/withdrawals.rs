@@ -8,7 +8,8 @@ use tidegate_runtime::model::{Envelope, PlatformTime, Role, Strategy, Summary, T
 use super::allowances::{DELAY, MISSED_WITHDRAWAL, NOT_DROPPED};
 use super::{CLOCK_SKEW, Caller, Promises, Queued, Run, Subject, timestamp_in};
 
-/// A stop's handler first leaves the run that it cancels a moment to see it.
+/// A stop's handler first leaves the run that it cancels a moment to see it. The poller's own
+/// time does not count.
 const STOP_STARTS_WITHIN: Duration = Duration::from_secs(3);
 
 /// Each may count as soon as it is listed here, and must count from its time, once it has one.
@@ -114,7 +115,7 @@ impl Promises {
 
     pub(super) fn stop_is_prompt(&self, stop: &Envelope, now: Timestamp) {
         let life = &self.tickets[&stop.ticket];
-        let waited = now.since(life.issued_at);
+        let waited = now.since(life.issued_at + life.time_on_queues);
         promise!(
             self,
             waited <= STOP_STARTS_WITHIN
@@ -138,15 +139,23 @@ impl Promises {
             .runs_in_line_with(queued)
             .filter(|(_, other)| other.envelope.event.role.message_time().is_some());
         let Some((last, Queued { envelope: other, .. })) = messages.last() else { return };
-        let excuses =
-            |ticket, since| self.excuses(NOT_DROPPED, Subject::Ticket(ticket), since..=now);
+        // Its own message, or one that was ahead of it on the queue, was late in reaching a worker.
+        let was_held_up = || {
+            self.in_conversation(message).any(|it| {
+                self.excuses(
+                    NOT_DROPPED,
+                    Subject::Ticket(it.ticket),
+                    it.admitted_at - CLOCK_SKEW..=now,
+                )
+            })
+        };
         promise!(
             self,
             !is_first_try
                 || self.may_be_stopped(other)
                 || other.event.role.message_time() == Some(time)
                 || last.started < *admitted_at + CLOCK_SKEW
-                || excuses(other.ticket, last.started),
+                || was_held_up(),
             "Conversations: {} runs, though it came while {} waited",
             event.id,
             other.event.id

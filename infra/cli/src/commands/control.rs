@@ -118,7 +118,7 @@ pub async fn block(deployment: &Deployment, tenant: Tenant, format: Format) -> R
 
 pub async fn resume(deployment: &Deployment, tenant: Option<Tenant>, format: Format) -> Result<()> {
     let changed = deployment.change(Change::Pause(tenant, false)).await?;
-    announce(&changed, "Resumed. Paused work will be back within 30 seconds.");
+    announce(&changed, "Resumed. Paused work will be back within 5 seconds.");
     format.print(&Report(changed.in_force))
 }
 

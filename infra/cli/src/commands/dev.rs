@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 use tidegate::Adapter;
 use tidegate_runtime::platform::profiles;
-use tidegate_runtime::ports::{Queue, Variables};
+use tidegate_runtime::ports::Variables;
+use tidegate_runtime::store::Shelf;
 use tidegate_runtime::telemetry::install_with;
 
 use super::DEFAULT_PORT;
@@ -64,10 +65,10 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
         drained = stack.drain() => drained?,
         () = interrupts.next() => bail!("stopped with work unfinished"),
     }
-    for queue in [Queue::Parked, Queue::DeadLetters] {
-        let left = stack.deployment().depth(queue).await?.total();
+    for (shelf, what) in [(Shelf::Parked, "Parked events"), (Shelf::DeadLetters, "Dead letters")] {
+        let left = stack.deployment().shelved(shelf).await?.total();
         if left > 0 {
-            tell(format_args!("The {queue} queue held {left}, which end with this process."));
+            tell(format_args!("{what} that end with this process: {left}."));
         }
     }
     tell("Drained.");

@@ -53,7 +53,7 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
     };
     let explanation = deployment.explain(&query, since, count).await?;
     drop(searching);
-    // A letter may have no record, and outlast its log lines. Looking hides the letters for a moment.
+    // A letter may have no record, and outlast its log lines.
     let is_a_letters_id = query.id().chars().all(|it| it.is_ascii_hexdigit() || it == '-');
     let letters = match explanation.records.is_empty() && is_a_letters_id {
         true => dlq::find(deployment, query.id()).await?,

@@ -142,6 +142,7 @@ impl StackChoice {
     }
 }
 
+/// The `tidegate` command.
 pub fn main() -> ExitCode {
     let Cli { command, chosen, format } = Cli::parse();
     let change = async |change| control::report(chosen.find().await?.change(change).await?, format);

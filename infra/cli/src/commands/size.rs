@@ -24,18 +24,13 @@ pub struct Options {
 }
 
 #[derive(Serialize)]
-struct Report {
-    #[serde(flatten)]
-    sizing: Sizing,
-    #[serde(skip)]
-    can_set_workers: bool,
-}
+struct Report(Sizing);
 
 pub async fn run(deployment: &Deployment, options: Options, format: Format) -> Result<()> {
     let reading = spinner("reading the logs");
     let sizing = deployment.size(options.since, options.wait).await?;
     drop(reading);
-    format.print(&Report { sizing, can_set_workers: deployment.settings.uses_permits() })
+    format.print(&Report(sizing))
 }
 
 fn peak_rows(peaks: &Peaks) -> [[String; 2]; 7] {
@@ -58,7 +53,7 @@ fn peak_rows(peaks: &Peaks) -> [[String; 2]; 7] {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Sizing { from, until, complete, peaks, proposals } = &self.sizing;
+        let Sizing { from, until, complete, peaks, proposals } = &self.0;
         let Peaks { events, tenants, rejected, would_reject, .. } = peaks;
         writeln!(f, "From {from} to {until}:")?;
         writeln!(
@@ -85,7 +80,7 @@ impl fmt::Display for Report {
             let subject = match it.setting {
                 "MAX_DETACHED" => "fleet",
                 "MAX_DETACHED_PER_TENANT" if it.proposed != it.now => "per-tenant",
-                "WORKER_CONCURRENCY" if self.can_set_workers => "workers",
+                "WORKER_CONCURRENCY" => "workers",
                 _ => continue,
             };
             write!(f, "\n  tidegate limit set {subject} {}", it.proposed)?;

@@ -140,16 +140,15 @@ fn more_tenants(count: usize) -> String {
 
 impl Report {
     /// A tenant that is held or paused is shown however little it has in flight.
-    fn write_activity(&self, f: &mut fmt::Formatter<'_>, fleet: Activity) -> fmt::Result {
+    fn write_activity(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = &self.status;
-        let mut tenants =
-            Vec::from_iter(status.tenants.iter().filter_map(|it| Some((it, it.activity?))));
-        tenants.sort_by_key(|(it, activity)| !activity.held && it.paused != Some(true));
+        let mut tenants = Vec::from_iter(&status.tenants);
+        tenants.sort_by_key(|it| !it.activity.held && !it.paused);
         let tenants = tenants
             .iter()
             .take(TENANTS_SHOWN)
-            .map(|(it, activity)| activity_row(&it.tenant, *activity, it.paused == Some(true)));
-        let mut fleet = activity_row("fleet", fleet, status.paused);
+            .map(|it| activity_row(&it.tenant, it.activity, it.paused));
+        let mut fleet = activity_row("fleet", status.activity, status.paused);
         fleet[1] += &format!(" of {}", status.workers);
         write!(
             f,
@@ -171,7 +170,7 @@ impl Report {
                 };
                 write!(
                     f,
-                    " The oldest event{whose} expires into the dead-letter queue in {}.",
+                    " The oldest event{whose} expires into the dead letters in {}.",
                     age(left)
                 )?;
             }
@@ -207,7 +206,7 @@ impl fmt::Display for Report {
                 .map(|it| gauge(&it.tenant, it.backlog(), it.limit)),
         );
         write!(f, "\n\n{}", table(["counter", "in flight", ""], gauges))?;
-        status.activity.into_iter().try_for_each(|fleet| self.write_activity(f, fleet))?;
+        self.write_activity(f)?;
         f.write_str(&more_tenants(status.tenants.len()))?;
         self.recent.iter().try_for_each(|traffic| write!(f, "\n\n{}", traffic_table(traffic)))?;
         if !status.rates.is_empty() {

@@ -1,5 +1,5 @@
-//! The console's passes over the dead letters. Each begins at a person's request and puts the
-//! letters back at its end, whatever becomes of the page. Until the next, the page is shown a copy.
+//! The console's passes over the dead letters. Each begins at a person's request and goes on to
+//! its end, whatever becomes of the page. Until the next, the page is shown a copy.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,9 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::api::{Answer, Problem, Shared};
 use crate::commands::dlq::{NOT_SEEN, advice};
 use crate::ops::Deployment;
-use crate::ops::dead_letters::{
-    Action, Letter, LetterSummary, Observer, PassReport, Progress, Selection,
-};
+use crate::ops::dead_letters::{Action, LetterSummary, Observer, PassReport, Progress, Selection};
 
 const LETTERS_KEPT: usize = 10_000;
 /// How long a replay waits for a slot before it leaves the rest.
@@ -28,7 +26,7 @@ const WAIT_FOR_ROOM: Duration = Duration::from_secs(60);
 pub struct Letters {
     deployment: Arc<Deployment>,
     closing: CancellationToken,
-    /// Held by a pass. Two at once would each see only some of the letters.
+    /// Held by a pass, since the page shows only one.
     turn: Arc<tokio::sync::Mutex<()>>,
     pass: Mutex<Option<Arc<Pass>>>,
     listing: Mutex<Listing>,
@@ -148,7 +146,8 @@ impl Letters {
         let selection =
             Selection { letters: (task != Task::List).then_some(ids), ..Selection::default() };
         let action = match task {
-            Task::List | Task::Body => Action::List,
+            Task::List => Action::List,
+            Task::Body => Action::ListWithBodies,
             Task::Replay => Action::Replay { wait: WAIT_FOR_ROOM },
             Task::Drop => Action::Drop,
         };
@@ -184,41 +183,37 @@ impl Letters {
 }
 
 fn problems(report: PassReport) -> Vec<String> {
-    let PassReport { left, not_seen, unmatched_ids, not_put_back, hidden_for, cut_short, .. } =
-        report;
+    let PassReport { left, not_seen, unmatched_ids, cut_short, .. } = report;
     let left =
         left.iter().map(|(why, count)| format!("{count} left, because {why}: {}.", advice(why)));
     let others = [
         (not_seen > 0 && cut_short.is_none())
             .then(|| format!("{not_seen} were not seen, because {NOT_SEEN}.")),
-        (!unmatched_ids.is_empty())
-            .then(|| format!("{} could not be found on the queue.", unmatched_ids.len())),
-        (not_put_back > 0)
-            .then(|| format!("{not_put_back} stay hidden for up to {} s.", hidden_for.as_secs())),
+        (!unmatched_ids.is_empty()).then(|| format!("{} could not be found.", unmatched_ids.len())),
         cut_short.map(|why| format!("It ended early: {}.", causes(&why))),
     ];
     left.chain(others.into_iter().flatten()).collect()
 }
 
 impl Observer for Pass {
-    fn letter(&self, summary: &LetterSummary, letter: &Letter) {
+    fn letter(&self, summary: &LetterSummary, body: Option<String>) {
         let task = lock(&self.shown).task;
         match task {
             Task::List => lock(&self.letters).push(summary.clone()),
-            Task::Body => *lock(&self.body) = Some(letter.body()),
+            Task::Body => *lock(&self.body) = body,
             Task::Replay | Task::Drop => {}
         }
     }
 
-    fn removed(&self, letter: &Letter) {
-        lock(&self.removed).insert(letter.id());
+    fn removed(&self, id: &str) {
+        lock(&self.removed).insert(id.into());
         lock(&self.shown).done += 1;
     }
 
     fn progress(&self, progress: Progress) {
         let shown = &mut *lock(&self.shown);
-        if let (Progress::Read { letters, of }, Task::List) = (progress, shown.task) {
-            (shown.done, shown.of) = (letters, of);
+        if shown.task == Task::List {
+            shown.done = progress.read;
         }
     }
 

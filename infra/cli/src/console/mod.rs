@@ -66,7 +66,7 @@ impl Server {
         stop.run_until_cancelled(axum::serve(self.listener, routes).into_future())
             .await
             .transpose()?;
-        // A pass that was dropped would leave its letters hidden.
+        // A replay that was dropped midway could leave the letter of an event that it had admitted.
         letters.wait_for_the_pass().await;
         Ok(())
     }

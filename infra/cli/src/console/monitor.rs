@@ -6,16 +6,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tidegate_runtime::model::{Admission, Timestamp};
-use tidegate_runtime::ports::{Queue, causes};
+use tidegate_runtime::ports::causes;
 
-use crate::ops::{Assignments, Deployment, OperationError, Recent, RecentReader, Status, Tally};
+use crate::ops::{Assignments, Deployment, OperationError, Recent, RecentReader, Status};
 
 pub const HISTORY: Duration = Duration::from_secs(15 * 60);
 /// Reading these takes a scan, and few change from outside the console.
 const PLANS_KEPT_FOR: Duration = Duration::from_secs(300);
 /// A read of the counters costs about a unit for each 30 tenants, so a large fleet's are rarer.
 const PAUSE_FOR_EACH_TENANT: Duration = Duration::from_millis(2);
-const FAILURES_IN_AN_OUTAGE: u64 = 5;
 /// A page is then answered with what there is, and told its age.
 const PATIENCE: Duration = Duration::from_millis(1500);
 
@@ -98,16 +97,6 @@ impl Monitor {
         _ = tokio::time::timeout(PATIENCE, reads).await;
     }
 
-    /// The last minute's figures, if most of its runs failed. Only the fair scheduler holds an app
-    /// that is down, so without it there is no other sign.
-    pub fn failing(&self, recent: &Recent) -> Option<Tally> {
-        let now = self.now();
-        let tally = recent.tally(now - Duration::from_secs(60), now);
-        let is_failing =
-            tally.failed_runs >= FAILURES_IN_AN_OUTAGE && 2 * tally.failed_runs > tally.runs;
-        (is_failing && !self.deployment.settings.is_fair()).then_some(tally)
-    }
-
     /// So that a page sees at once what it has changed.
     pub async fn read_again(&self, plans_too: bool) {
         let mut plans_read_at = self.status_reader.lock().await;
@@ -131,8 +120,8 @@ impl Monitor {
         let pause = self.interval().max(PAUSE_FOR_EACH_TENANT * tenants as u32);
         if let Some(status) = seen.counters.note(status, now, pause) {
             seen.samples.retain(|sample| now.since(sample.at) <= HISTORY);
-            let mut sample = Sample::of(&status, now);
-            sample.trouble = sample.trouble.or(self.failing(&seen.recent).map(|_| Trouble::Outage));
+            let sample = Sample::of(&status, now);
+
             seen.samples.push_back(sample);
             seen.status = Some(status);
         }
@@ -178,24 +167,19 @@ impl Sample {
     fn of(status: &Status, at: Timestamp) -> Self {
         let backlog = status.backlog();
         // Among thousands of tenants, one or two are always in trouble.
-        let held = status.tenants.iter().filter_map(|it| it.activity).filter(|it| it.held);
-        let is_down = status.activity.is_some_and(|it| it.held)
+        let held = status.tenants.iter().map(|it| it.activity).filter(|it| it.held);
+        let is_down = status.activity.held
             || 2 * held.map(|it| it.running + it.waiting).sum::<u64>() > backlog;
         let troubles = [
             (status.paused, Trouble::Paused),
             (is_down, Trouble::Outage),
             (status.admission == Admission::Closed, Trouble::Closed),
         ];
-        // Without permits, the nearest figure is what workers have taken, back-offs included.
-        let taken = Queue::POOLS
-            .iter()
-            .filter_map(|it| status.queues.get(&it.to_string()))
-            .map(|it| it.hidden);
         Self {
             at,
             backlog,
             limit: status.limit,
-            running: Some(status.activity.map_or(taken.sum(), |it| it.running)),
+            running: Some(status.activity.running),
             workers: status.workers,
             trouble: troubles.into_iter().find(|(holds, _)| *holds).map(|(_, trouble)| trouble),
         }

@@ -62,19 +62,19 @@ fn overview(console: &Console, seen: &Seen, span: Duration) -> Value {
         "outcomes": EventFilter::OUTCOMES,
         "samples": samples(seen, from),
         "buckets": buckets(&seen.recent, from, now),
-        "failing": console.monitor.failing(&seen.recent),
+
         "traffic": traffic.map(|it| json!({ "seconds": it.seconds, "complete": it.complete, "total": it.total })),
     })
 }
 
 /// `Status` itself lists every tenant.
 fn fleet(status: &Status) -> Value {
-    let held = status.tenants.iter().filter(|it| it.activity.is_some_and(|it| it.held));
+    let held = status.tenants.iter().filter(|it| it.activity.held);
     let held = Vec::from_iter(held.map(|it| &it.tenant));
     json!({
         "admission": status.admission,
         "dispatch": status.dispatch,
-        "scheduler": status.scheduler,
+
         "limit": status.limit,
         "excess": status.excess,
         "workers": status.workers,

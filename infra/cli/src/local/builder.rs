@@ -71,7 +71,6 @@ impl StackBuilder {
     }
 
     /// Puts something between the functions' SDK clients and the engines.
-    #[doc(hidden)]
     pub fn interpose(
         self,
         interposer: impl FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + 'static,
@@ -80,14 +79,12 @@ impl StackBuilder {
     }
 
     /// Leaves the queues and the sweeping to the caller.
-    #[doc(hidden)]
     pub fn ingress_only(self) -> Self {
         Self { workers: false, ..self }
     }
 
     /// Shows `viewer` the replies that would have nowhere to go. It does nothing once a signing
     /// secret is set, since real people's words could then arrive.
-    #[doc(hidden)]
     pub fn show_replies(self, viewer: impl Fn(&str, &Value) + Send + Sync + 'static) -> Self {
         Self { viewer: Some(Arc::new(viewer)), ..self }
     }

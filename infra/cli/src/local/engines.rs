@@ -43,10 +43,11 @@ pub struct Engines {
 }
 
 /// Each table's variable, name and key attributes.
-pub fn tables() -> [(&'static str, &'static str, &'static [&'static str]); 3] {
+pub fn tables() -> [(&'static str, &'static str, &'static [&'static str]); 4] {
     [
         ("COUNTERS_TABLE", "counters", &[Item::KEY]),
         ("EVENTS_TABLE", "events", &[Item::KEY]),
+        ("BODIES_TABLE", "bodies", &[Item::KEY]),
         ("SCHEDULE_TABLE", "schedule", &[Item::KEY, Item::SORT_KEY]),
     ]
 }
@@ -56,14 +57,18 @@ pub fn queue_attributes(queue: Queue) -> HashMap<QueueAttributeName, String> {
         Queue::DeadLetters => 14,
         Queue::Parked => 4,
         Queue::Main | Queue::Express | Queue::Stops => 6,
+        Queue::Runs | Queue::Steps => 1,
     };
-    let mut attributes = HashMap::from([
-        (QueueAttributeName::FifoQueue, "true".to_owned()),
-        (QueueAttributeName::DeduplicationScope, "messageGroup".to_owned()),
-        (QueueAttributeName::FifoThroughputLimit, "perMessageGroupId".to_owned()),
-        (QueueAttributeName::MessageRetentionPeriod, (retention_days * 24 * 3600).to_string()),
-    ]);
-    if Queue::WORK.contains(&queue) {
+    let retention = (retention_days * 24 * 3600).to_string();
+    let mut attributes = HashMap::from([(QueueAttributeName::MessageRetentionPeriod, retention)]);
+    if queue.is_fifo() {
+        attributes.extend([
+            (QueueAttributeName::FifoQueue, "true".to_owned()),
+            (QueueAttributeName::DeduplicationScope, "messageGroup".to_owned()),
+            (QueueAttributeName::FifoThroughputLimit, "perMessageGroupId".to_owned()),
+        ]);
+    }
+    if Queue::INTAKE.contains(&queue) {
         let target = format!("arn:aws:sqs:{REGION}:{ACCOUNT}:{}.fifo", Queue::DeadLetters);
         let policy =
             json!({ "deadLetterTargetArn": target, "maxReceiveCount": Queue::MAX_RECEIVES });
@@ -103,8 +108,9 @@ impl Engines {
             variables.set(variable, name);
         }
         // The others' redrive policies name the dead-letter queue.
-        for queue in [Queue::DeadLetters, Queue::Parked].into_iter().chain(Queue::WORK) {
-            let request = aws.sqs().create_queue().queue_name(format!("{queue}.fifo"));
+        for queue in [Queue::DeadLetters].into_iter().chain(Queue::WORK) {
+            let suffix = if queue.is_fifo() { ".fifo" } else { "" };
+            let request = aws.sqs().create_queue().queue_name(format!("{queue}{suffix}"));
             let created = request.set_attributes(Some(queue_attributes(queue))).send().await?;
             variables.set(queue.variable(), created.queue_url.context("a queue has no URL")?);
         }

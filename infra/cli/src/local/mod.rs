@@ -21,6 +21,7 @@ use futures::future::try_join_all;
 use tidegate::{Adapter, Bot};
 use tidegate_runtime::ingress::Ingress;
 use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::{Events, Shelf};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 
@@ -73,36 +74,53 @@ impl Stack {
 
     /// Waits until every admitted event has reached its end.
     pub async fn settle(&self) -> Result<()> {
-        loop {
-            if self.invocations.is_empty() {
-                let depths =
-                    try_join_all(Queue::WORK.map(|queue| self.deployment.depth(queue))).await?;
-                if depths.iter().all(|depth| depth.total() == 0) && self.invocations.is_empty() {
-                    return Ok(());
-                }
-            }
+        // An event is on a queue before it is stored, and has a step on one after its slots go back.
+        while !(self.is_idle().await?
+            && !self.has_unfinished_events().await?
+            && self.is_idle().await?)
+        {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
+        Ok(())
     }
 
+    /// A timer that is not yet due does not count, since one can outlast its event.
+    async fn is_idle(&self) -> Result<bool> {
+        if !self.invocations.is_empty() {
+            return Ok(false);
+        }
+        let depths = try_join_all(Queue::WORK.map(|queue| self.deployment.depth(queue))).await?;
+        Ok(depths.iter().all(|depth| depth.total() == 0) && self.invocations.is_empty())
+    }
+
+    async fn has_unfinished_events(&self) -> Result<bool> {
+        let deployment = &self.deployment;
+        for ticket in deployment.shards().await?.iter().flat_map(|shard| &shard.holders) {
+            let event =
+                Events::of(&deployment.backend, deployment.deadline()).load(*ticket).await?;
+            if event.is_some_and(|it| !it.life.has_ended()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
     /// Answers new deliveries busy from now on, and waits for admitted work to end, and for as
     /// much parked work as the gate will admit.
-    #[doc(hidden)]
     pub async fn drain(&self) -> Result<()> {
         self.ingress.shut_down();
         let deployment = &self.deployment;
         let mut parked_before = u64::MAX;
         loop {
             self.settle().await?;
-            let parked = deployment.depth(Queue::Parked).await?.total();
+            let parked = deployment.shelved(Shelf::Parked).await?.total();
             if parked == 0 || parked >= parked_before {
                 // The last of them may have moved since the work queues were looked at.
                 return self.settle().await;
             }
             parked_before = parked;
-            // With nothing in flight, a parked queue that does not shrink in this time never will.
+            // With nothing in flight, a count that does not shrink in this time never will.
             let shrinks = async {
-                while deployment.depth(Queue::Parked).await?.total() >= parked {
+                while deployment.shelved(Shelf::Parked).await?.total() >= parked {
                     tokio::time::sleep(POLL_INTERVAL).await;
                 }
                 anyhow::Ok(())
@@ -111,17 +129,17 @@ impl Stack {
         }
     }
 
-    #[doc(hidden)]
+    /// What the commands operate on.
     pub fn deployment(&self) -> &Deployment {
         &self.deployment
     }
 
-    #[doc(hidden)]
+    /// The embedded DynamoDB and SQS, and the logs.
     pub fn engines(&self) -> &Engines {
         &self.engines
     }
 
-    #[doc(hidden)]
+    /// For giving it a request with no HTTP between.
     pub fn ingress(&self) -> &Arc<Ingress> {
         &self.ingress
     }

@@ -1,4 +1,4 @@
-//! Makes the embedded SQS give a work queue's oldest message first.
+//! Makes the embedded SQS give an intake queue's oldest message first.
 //!
 //! The engine serves groups in the order of their names, so under a backlog those that sort last
 //! never get a turn. This takes every group's first message from it, and hands them out by age.
@@ -64,7 +64,7 @@ impl OldestFirst {
     }
 
     async fn receive(&self, asked: ReceiveMessageInput) -> Result<ReceiveMessageOutput, SqsError> {
-        if !Queue::WORK.iter().any(|queue| asked.queue_url.ends_with(&format!("/{queue}.fifo"))) {
+        if !Queue::INTAKE.iter().any(|queue| asked.queue_url.ends_with(&format!("/{queue}.fifo"))) {
             return self.engine.receive_message(asked).await;
         }
         let messages = self.take_oldest(&asked).await?;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tidegate_runtime::config::Settings;
-use tidegate_runtime::model::Limits;
 use tidegate_runtime::ports::{Backend, Queue, Received};
 use tidegate_runtime::telemetry::step_failed;
 use tidegate_runtime::worker::{Disposition, Worker};
@@ -21,11 +20,7 @@ pub struct Poller {
 
 impl Poller {
     pub async fn run(self) {
-        let concurrency = if self.queue == Queue::Stops {
-            Limits::STOP_QUEUE_WORKERS
-        } else {
-            self.settings.worker_invocations
-        } as usize;
+        let concurrency = self.queue.most_invocations();
         let mut running = JoinSet::new();
         loop {
             while running.try_join_next().is_some() {}

@@ -9,7 +9,8 @@ use dynoxide::Database;
 use dynoxide::actions::delete_item::DeleteItemRequest;
 use dynoxide::actions::scan::ScanRequest;
 use dynoxide::types::AttributeValue;
-use tidegate_runtime::ports::{Item, Queue};
+use tidegate_runtime::ports::Item;
+use tidegate_runtime::store::{Shelf, StoredEvent};
 
 use crate::ops::Deployment;
 
@@ -49,7 +50,7 @@ fn forget_records(kept: usize, database: &Database, table: &str) -> Result<()> {
             exclusive_start_key: after,
             ..Default::default()
         })?;
-        for mut item in page.items.into_iter().flatten() {
+        for mut item in page.items.into_iter().flatten().filter(|it| !is_an_unfinished_state(it)) {
             if let (Some(AttributeValue::S(key)), Some(AttributeValue::N(expiry))) =
                 (item.remove(Item::KEY), item.remove(Item::EXPIRY))
             {
@@ -76,20 +77,23 @@ fn forget_records(kept: usize, database: &Database, table: &str) -> Result<()> {
     Ok(())
 }
 
+fn is_an_unfinished_state(item: &HashMap<String, AttributeValue>) -> bool {
+    let Some(AttributeValue::S(json)) = item.get(StoredEvent::ATTRIBUTE) else { return false };
+    serde_json::from_str::<StoredEvent>(json).is_ok_and(|event| !event.life.has_ended())
+}
+
 async fn drop_dead_letters(kept: usize, deployment: &Deployment) -> Result<()> {
-    let (backend, queue) = (&deployment.backend, Queue::DeadLetters);
-    let surplus = (deployment.depth(queue).await?.total() as usize).saturating_sub(kept);
-    let mut dropped = 0;
-    while dropped < surplus {
-        let most = (surplus - dropped).min(Queue::BATCH_SIZE);
-        let letters = backend.queues.receive(queue, most, INTERVAL).await?;
-        if letters.is_empty() {
-            break;
-        }
-        for letter in letters {
-            backend.delete(queue, &letter.receipt, deployment.deadline()).await?;
-            dropped += 1;
-        }
+    let shelf = || Shelf::DeadLetters.open(&deployment.backend, deployment.deadline());
+    let (mut letters, mut next) = (Vec::new(), Some(None));
+    while let Some(after) = next {
+        let page = shelf().page(Option::<String>::as_deref(&after), usize::MAX).await?;
+        letters.extend(page.entries);
+        next = page.next.map(Some);
+    }
+    letters.sort_by_key(|it| it.envelope().map(|it| it.admitted_at));
+    let dropped = letters.len().saturating_sub(kept);
+    for letter in &letters[..dropped] {
+        shelf().remove(letter).await?;
     }
     if dropped > 0 {
         tracing::warn!(dropped, kept, "dead_letters_dropped");

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use tidegate_runtime::admission::FRESH_FOR;
 use tidegate_runtime::model::{Admission, Limits, Plan, PlanName, Tenant};
 use tidegate_runtime::platform;
-use tidegate_runtime::ports::{CallError, Queue};
-use tidegate_runtime::scheduler::Scheduler;
-use tidegate_runtime::store::{Change, Overrides, Record, Schedule};
+use tidegate_runtime::ports::CallError;
+use tidegate_runtime::scheduler::announce;
+use tidegate_runtime::store::{Change, Overrides, Record};
 
 use super::deployment::CALL_TIMEOUT;
 use super::{Deployment, LimitsInForce, OperationError, failed};
@@ -20,6 +18,9 @@ const RULES_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// So few cost nothing to read with the other overrides.
 const RULES_LEFT_IN_PLACE: usize = 30;
+
+pub(super) const UNANNOUNCED: &str =
+    "the change is made, but the workers could not be told, so it may take a minute";
 
 pub struct Changed {
     /// False if it was so already.
@@ -37,8 +38,6 @@ pub enum Caveat {
     CeilingIsOff,
     /// The id is probably no tenant's, for this reason.
     UnknownTenant(String),
-    /// Only a plan's backlog has any effect under `fifo`.
-    NeedsFairScheduler,
     /// The plan `default` has a backlog, which beats the per-tenant limit.
     PlanBeatsCeiling,
     /// The fleet is resumed and this tenant is not, or the other way round.
@@ -60,17 +59,13 @@ impl Deployment {
 
     pub async fn change(&self, change: Change) -> Result<Changed, OperationError> {
         let (before, knew_all) = self.readable_overrides().await?;
-        check(&change)
-            .and_then(|()| self.check_is_supported(&change, &before))
-            .map_err(OperationError::Invalid)?;
+        check(&change, &before).map_err(OperationError::Invalid)?;
         let caveat = self.caveat(&change, &before).await;
         let rules_moved =
             self.write_override(|| change.apply(&self.backend, self.deadline())).await?;
         let (after, knows_all) = self.readable_overrides().await?;
         let is_whole = knew_all && knows_all;
-        if matches!(change, Change::Workers(_)) {
-            self.use_new_workers(after.over(&self.settings.limits).workers).await?;
-        }
+        announce(&change, &self.backend, self.deadline()).await.map_err(failed(UNANNOUNCED))?;
         // Whether any rule has been stored is no part of what was asked.
         let differs = after != Overrides { has_stored_rules: after.has_stored_rules, ..before };
         Ok(Changed {
@@ -107,39 +102,19 @@ impl Deployment {
         written.map(|()| moved).map_err(failed(what))
     }
 
-    fn check_is_supported(&self, change: &Change, now: &Overrides) -> Result<(), String> {
-        let most = self.settings.limits.most_workers;
-        match change {
-            Change::Workers(Some(_)) if !self.settings.uses_permits() => {
-                Err("the workers can change live only under the fair scheduler or with callbacks: set SCHEDULER=fair, or change WORKER_CONCURRENCY".into())
-            }
-            Change::Workers(Some(workers)) if *workers > most && !self.settings.is_fair() => Err(format!(
-                "this stack can run at most {most} workers, which is WORKER_CONCURRENCY: raise that first"
-            )),
-            Change::Workers(Some(workers)) if *workers > most => Err(format!(
-                "this stack can run at most {most} workers, which is nine tenths of WORKER_INVOCATIONS: raise that first"
-            )),
-            Change::Plan(name, Some(_)) if now.plans.len() >= Plan::MAX_PLANS && !now.plans.contains_key(name) => {
-                Err(format!("a stack may have {} plans: remove one first", Plan::MAX_PLANS))
-            }
-            _ => Ok(()),
-        }
-    }
-
     async fn caveat(&self, change: &Change, now: &Overrides) -> Option<Caveat> {
         let default_backlog = now.plans.get(&PlanName::default()).and_then(|plan| plan.backlog);
         match change {
             Change::PerTenant(Some(_)) if default_backlog.is_some() => {
                 Some(Caveat::PlanBeatsCeiling)
             }
-            Change::PerTenant(Some(0)) if !self.settings.is_fair() => Some(Caveat::CeilingIsOff),
+            Change::PerTenant(Some(0)) if !self.settings.has_backlog_shares => {
+                Some(Caveat::CeilingIsOff)
+            }
             Change::Block(tenant, true)
             | Change::Tenant(tenant, Some(_))
             | Change::Pause(Some(tenant), true) => {
                 self.check_is_known(tenant).await.err().map(Caveat::UnknownTenant)
-            }
-            Change::Plan(_, Some(plan)) if !self.settings.is_fair() => {
-                plan.weight.or(plan.running).map(|_| Caveat::NeedsFairScheduler)
             }
             Change::Admission(Some(Admission::Open))
                 if self.settings.limits.admission == Admission::Observe =>
@@ -150,25 +125,6 @@ impl Deployment {
             Change::Pause(None, false) if !now.paused.is_empty() => Some(Caveat::StillPaused),
             _ => None,
         }
-    }
-
-    /// No run's end frees permits that have just been added, so waiters are woken for them here,
-    /// once every worker knows of them.
-    async fn use_new_workers(&self, workers: u32) -> Result<(), OperationError> {
-        let what =
-            "the limit is set, but waiting events could not be woken, so it may take a minute";
-        let pools = Queue::POOLS.map(|queue| async move {
-            let schedule = Schedule::of(&self.backend, queue, self.deadline());
-            if schedule.some_standings().await?.iter().any(|it| it.joined_at.is_some()) {
-                self.backend.clock.sleep(FRESH_FOR).await;
-                Scheduler { schedule, workers, is_fair: self.settings.is_fair() }
-                    .until(self.deadline())
-                    .wake_next()
-                    .await?;
-            }
-            Ok(())
-        });
-        try_join_all(pools).await.map(drop).map_err(failed(what))
     }
 
     /// Tidegate keeps no list of tenants, so this goes by the events on record and the id's form.
@@ -182,14 +138,7 @@ impl Deployment {
             return Ok(());
         }
         platform::check_tenant_id(tenant)?;
-        // An event that has only waited so far has no record.
-        let may_be_waiting = backend
-            .clock
-            .until(backend.now() + TENANT_SEARCH_TIMEOUT, self.depth(Queue::Main))
-            .await
-            .is_none_or(|it| it.is_ok_and(|depth| depth.hidden > 0));
-        let is_whole_table = page.is_some_and(|page| page.next.is_none());
-        if is_whole_table && !may_be_waiting {
+        if page.is_some_and(|page| page.next.is_none()) {
             Err(format!("no event of {tenant} is on record"))
         } else {
             Ok(())
@@ -197,7 +146,7 @@ impl Deployment {
     }
 }
 
-fn check(change: &Change) -> Result<(), String> {
+fn check(change: &Change, now: &Overrides) -> Result<(), String> {
     match change {
         Change::Global(Some(0)) => {
             Err("the fleet's limit must be positive; to admit nothing, use `tidegate close`".into())
@@ -207,6 +156,14 @@ fn check(change: &Change) -> Result<(), String> {
         )),
         Change::Workers(Some(0)) => {
             Err("the workers must be positive; to run nothing, use `tidegate pause`".into())
+        }
+        Change::Workers(Some(workers)) if *workers > Limits::MAX_WORKERS => {
+            Err(format!("a pool may have at most {} workers", Limits::MAX_WORKERS))
+        }
+        Change::Plan(name, Some(_))
+            if now.plans.len() >= Plan::MAX_PLANS && !now.plans.contains_key(name) =>
+        {
+            Err(format!("a stack may have {} plans: remove one first", Plan::MAX_PLANS))
         }
         Change::Plan(_, Some(Plan { weight: Some(weight), .. }))
             if !(1..=Plan::MAX_WEIGHT).contains(weight) =>
@@ -233,7 +190,7 @@ mod tests {
         let tenant: Tenant = "slack:T1".parse().unwrap();
         let taken = |limit| {
             [Change::Global(limit), Change::Tenant(tenant.clone(), limit), Change::PerTenant(limit)]
-                .map(|change| check(&change).is_ok())
+                .map(|change| check(&change, &Overrides::default()).is_ok())
         };
         assert_eq!(taken(Some(0)), [false, false, true]);
         assert_eq!([taken(Some(Limits::MAX)), taken(None)], [[true; 3]; 2]);

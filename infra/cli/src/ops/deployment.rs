@@ -52,7 +52,7 @@ pub enum Hosting {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Depth {
     pub waiting: u64,
-    /// Received and not yet deleted: running, backing off or being listed.
+    /// Received and not yet deleted: being worked on, or being listed.
     pub hidden: u64,
 }
 

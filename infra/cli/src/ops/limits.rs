@@ -71,12 +71,8 @@ impl LimitsInForce {
         let mut limits = vec![
             row(&"fleet", in_force.global, overrides.global.is_some()),
             row(&"per-tenant", in_force.per_tenant, overrides.per_tenant.is_some()),
+            row(&"workers", in_force.workers, overrides.workers.is_some()),
         ];
-        limits.extend(
-            settings
-                .uses_permits()
-                .then(|| row(&"workers", in_force.workers, overrides.workers.is_some())),
-        );
         let deployed = in_force.tenants.values().map(|(tenant, limit)| (tenant, limit, false));
         let live = overrides.tenants.iter().map(|(tenant, limit)| (tenant, limit, true));
         let tenants = deployed

@@ -16,6 +16,7 @@ mod query;
 mod rates;
 mod recent;
 mod release;
+mod shelves;
 mod size;
 mod status;
 mod tenant_list;

@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tidegate_runtime::model::{Limits, Plan, PlanName, Rate, Rule, Tenant};
 use tidegate_runtime::platform;
+use tidegate_runtime::scheduler::announce_new_terms;
 use tidegate_runtime::store::Overrides;
 use tidegate_runtime::store::rules::{self, Field};
 
@@ -93,6 +94,9 @@ impl Deployment {
             .try_collect::<()>()
             .await
             .map_err(failed("only some of the tenants were assigned; run it again"))?;
+        announce_new_terms(&self.backend, self.deadline())
+            .await
+            .map_err(failed(super::change::UNANNOUNCED))?;
         Ok(Assigned { plan, tenants: tenants.len(), rules_moved })
     }
 

@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
-use tidegate_runtime::config::{Dispatch, Scheduling};
+use tidegate_core::Brake;
+use tidegate_runtime::config::Dispatch;
 use tidegate_runtime::model::{
-    Admission, Limits, PlanName, Tag, Tenant, Ticket, Timestamp, Window, millis,
+    Admission, Limits, PlanName, Tag, Tenant, Ticket, Timestamp, millis,
 };
 use tidegate_runtime::ports::Queue;
-use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Standing};
+use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Shelf, Standing};
 
 use super::deployment::Depth;
 use super::{Assignments, Deployment, OperationError, RateUse, failed};
@@ -22,7 +23,9 @@ pub(super) const READS_AT_ONCE: usize = 64;
 pub struct Status {
     pub admission: Admission,
     pub dispatch: Dispatch,
-    pub scheduler: Scheduling,
+    /// There is only the one. The field is documented, and so it stays.
+    pub scheduler: &'static str,
+
     pub limit: u32,
     pub in_flight: u64,
     /// In flight besides those: what a trial has admitted past the limits.
@@ -30,13 +33,13 @@ pub struct Status {
     pub stops_in_flight: u64,
     /// For each pool.
     pub workers: u32,
-    /// Only the fair scheduler knows.
+
     #[serde(flatten)]
-    pub activity: Option<Activity>,
+    pub activity: Activity,
     pub paused: bool,
     /// Busiest first.
     pub tenants: Vec<TenantUse>,
-    /// Under `fifo`, a tenant with no ceiling has no counter, so it is missing from `tenants`.
+    /// With `BACKLOG_SHARES=off`, a tenant with no ceiling has no counter, so it is missing from `tenants`.
     #[serde(skip)]
     pub counts_every_tenant: bool,
     pub blocked: Vec<Tenant>,
@@ -45,7 +48,7 @@ pub struct Status {
     pub oldest_ticket_ms: Option<u64>,
     /// If the oldest event has not started by then, it is dead-lettered.
     pub oldest_expires_in_ms: Option<u64>,
-    /// By the queue's name.
+    /// By the queue's name. Parked events and dead letters in the table count as waiting on theirs.
     pub queues: BTreeMap<String, Depth>,
     pub dead_letters: u64,
     #[serde(skip)]
@@ -65,10 +68,8 @@ pub struct TenantUse {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanName>,
     #[serde(flatten)]
-    pub activity: Option<Activity>,
-    /// Under `fifo`, it is there only if it is true.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub paused: Option<bool>,
+    pub activity: Activity,
+    pub paused: bool,
     #[serde(skip)]
     oldest_expires_in_ms: Option<u64>,
 }
@@ -79,10 +80,10 @@ pub struct Activity {
     pub running: u64,
     /// All that is in flight and not running, for whatever reason.
     pub waiting: u64,
-    /// Only probes are let through, for the app's trouble.
+    /// The app is in an outage, or refuses what it is sent.
     pub held: bool,
     pub held_ms: Option<u64>,
-    /// The most that the app is given at once, if trouble has lowered that.
+    /// The most that the app is given at once, while a brake is on.
     pub window: Option<u32>,
 }
 
@@ -97,9 +98,15 @@ impl Deployment {
         &self,
         assignments: Option<&Assignments>,
     ) -> Result<Status, OperationError> {
-        let queues = Queue::WORK.into_iter().chain([Queue::Parked, Queue::DeadLetters]);
-        let depths =
-            queues.map(|queue| async move { Ok((queue.to_string(), self.depth(queue).await?)) });
+        let depths = Queue::WORK.into_iter().chain([Queue::DeadLetters]).map(|queue| async move {
+            let depth = match queue {
+                Queue::Parked => self.shelved(Shelf::Parked).await?,
+                Queue::DeadLetters => self.shelved(Shelf::DeadLetters).await?,
+                _ => self.depth(queue).await?,
+            };
+            Ok((queue.to_string(), depth))
+        });
+        let depths = Vec::from_iter(depths);
         let (shards, overrides, depths, activities) = futures::try_join!(
             self.shards(),
             self.overrides(),
@@ -114,11 +121,11 @@ impl Deployment {
         }
         let holders = |scope| by_scope.get(&scope).map_or(&[][..], Vec::as_slice);
         let activity = |of: Option<Tag>, holders: &[Ticket]| {
-            let activity = activities.as_ref()?.get(&of).copied().unwrap_or_default();
-            Some(Activity {
+            let activity = activities.get(&of).copied().unwrap_or_default();
+            Activity {
                 waiting: (holders.len() as u64).saturating_sub(activity.running),
                 ..activity
-            })
+            }
         };
         let counted = BTreeSet::from_iter(by_scope.keys().filter_map(|scope| match scope {
             Scope::Tenant(tenant) | Scope::Excess(tenant) => Some(tenant),
@@ -127,7 +134,7 @@ impl Deployment {
         let uses = Vec::from_iter(counted.into_iter().map(|tenant| {
             let excess = holders(Scope::Excess(tenant.clone()));
             let all = [holders(Scope::Tenant(tenant.clone())), excess].concat();
-            let activity = activity(Some(Tag::of_tenant(tenant)), &all);
+            let activity = activity(Some(Tag::of(&tenant.to_string())), &all);
             self.use_of(tenant, all, excess.len() as u64, activity, assignments, &limits)
         }));
         let excess = by_scope.iter().filter(|(scope, _)| matches!(scope, Scope::Excess(_)));
@@ -136,12 +143,14 @@ impl Deployment {
         let mut tenants: Vec<_> = stream::iter(uses).buffered(READS_AT_ONCE).try_collect().await?;
         tenants.sort_by_key(|tenant| Reverse(tenant.backlog()));
 
-        let oldest = shards.iter().flat_map(|shard| &shard.holders).min();
         let (now, life) = (self.backend.now(), self.settings.detach_timeout);
+        let oldest =
+            shards.iter().flat_map(|shard| &shard.holders).map(|it| it.age(now, life)).max();
         Ok(Status {
             admission: limits.admission,
             dispatch: self.settings.dispatch,
-            scheduler: self.settings.scheduler,
+            scheduler: "fair",
+
             limit: limits.global,
             in_flight: holders(Scope::Global).len() as u64,
             excess: excess.len() as u64,
@@ -150,11 +159,12 @@ impl Deployment {
             activity: activity(None, &backlog),
             paused: overrides.is_paused,
             tenants,
-            counts_every_tenant: self.settings.is_fair() || limits.plan(None).backlog > Some(0),
+            counts_every_tenant: self.settings.has_backlog_shares
+                || limits.plan(None).backlog > Some(0),
             blocked: overrides.blocked.into_iter().collect(),
             paused_tenants: overrides.paused.into_iter().collect(),
             rates: Vec::new(),
-            oldest_ticket_ms: oldest.map(|ticket| millis(ticket.age(now, life))),
+            oldest_ticket_ms: oldest.map(millis),
             oldest_expires_in_ms: self.expires_in_ms(&backlog),
             dead_letters: queues[&Queue::DeadLetters.to_string()].total(),
             queues,
@@ -174,7 +184,7 @@ impl Deployment {
         tenant: &Tenant,
         holders: Vec<Ticket>,
         excess: u64,
-        activity: Option<Activity>,
+        activity: Activity,
         assignments: Option<&Assignments>,
         limits: &Limits,
     ) -> Result<TenantUse, OperationError> {
@@ -188,7 +198,7 @@ impl Deployment {
             in_flight: holders.len() as u64 - excess,
             excess: (excess > 0).then_some(excess),
             limit: terms.ceiling,
-            paused: (activity.is_some() || terms.is_paused).then_some(terms.is_paused),
+            paused: terms.is_paused,
             plan: rule.plan,
             activity,
             oldest_expires_in_ms: self.expires_in_ms(&holders),
@@ -203,33 +213,25 @@ impl Deployment {
     /// By tenant, and under no tag, the fleet's.
     pub(super) async fn activities(
         &self,
-    ) -> Result<Option<BTreeMap<Option<Tag>, Activity>>, OperationError> {
-        if !self.settings.uses_permits() {
-            return Ok(None);
-        }
+    ) -> Result<BTreeMap<Option<Tag>, Activity>, OperationError> {
         let pools = Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, self.deadline()));
         let reads = Vec::from_iter(
-            pools.map(|pool| async move { futures::try_join!(pool.fleet(), pool.all_standings()) }),
+            pools.map(|pool| async move { futures::try_join!(pool.pool(), pool.all_standings()) }),
         );
         let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
         let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
-        for (fleet, standings) in pools {
-            let running = fleet.running();
-            for (tenant, count) in &running {
-                for whose in [None, Some(*tenant)] {
-                    activities.entry(whose).or_default().running += u64::from(*count);
-                }
+        for (pool, standings) in pools {
+            for whose in pool.runners().flat_map(|tenant| [None, Some(tenant)]) {
+                activities.entry(whose).or_default().running += 1;
             }
-            activities.entry(None).or_default().note(&fleet.window, !running.is_empty(), now);
-            for Standing { tag, window, .. } in standings {
-                activities.entry(Some(tag)).or_default().note(
-                    &window,
-                    running.contains_key(&tag),
-                    now,
-                );
+            pool.brakes
+                .iter()
+                .for_each(|brake| activities.entry(None).or_default().note(brake, now));
+            for Standing { tag, brake, .. } in standings {
+                activities.entry(Some(tag)).or_default().note(&brake, now);
             }
         }
-        Ok(Some(activities))
+        Ok(activities)
     }
 }
 
@@ -259,9 +261,9 @@ impl Status {
 }
 
 impl Activity {
-    fn note(&mut self, window: &Window, is_running: bool, now: Timestamp) {
-        self.held_ms = self.held_ms.max(window.held_for(is_running, now).map(millis));
+    fn note(&mut self, brake: &Brake, now: Timestamp) {
+        self.held_ms = self.held_ms.max(brake.held_for(now).map(millis));
         self.held = self.held_ms.is_some();
-        self.window = self.window.into_iter().chain(window.size).min();
+        self.window = self.window.into_iter().chain(brake.limit(now)).min();
     }
 }

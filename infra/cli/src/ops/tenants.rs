@@ -83,14 +83,13 @@ impl Status {
     fn row(&self, tenant: &Tenant, assigned: Rule, used: Option<&TenantUse>) -> TenantRow {
         let terms = self.limits.terms(tenant, &assigned);
         let (own, activity) =
-            (self.limits.rules.get(&tenant.lowercased()), used.and_then(|it| it.activity));
+            (self.limits.rules.get(&tenant.lowercased()), used.map(|it| it.activity));
         let is_counted = self.counts_every_tenant || terms.ceiling.is_some();
         TenantRow {
             tenant: tenant.clone(),
             plan: assigned.plan.unwrap_or_default(),
             in_flight: is_counted.then(|| used.map_or(0, TenantUse::backlog)),
-            running: (is_counted && self.activity.is_some())
-                .then(|| activity.map_or(0, |it| it.running)),
+            running: is_counted.then(|| activity.map_or(0, |it| it.running)),
             limit: terms.ceiling,
             own_limit: own.and_then(|it| it.ceiling),
             held: activity.is_some_and(|it| it.held),

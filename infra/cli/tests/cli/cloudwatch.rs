@@ -23,7 +23,7 @@ fn refusal(code: &str) -> Reply {
 }
 
 async fn against(logs: &App, words: &str) -> Ran {
-    let rig = Rig::ingress_only(&[]).await;
+    let rig = Rig::ingress_only(&[("BACKLOG_SHARES", "off")]).await;
     run(&rig, &describing(&rig, &[]).await, words, &[KEYS[0], KEYS[1], (ENDPOINT, &logs.url)]).await
 }
 

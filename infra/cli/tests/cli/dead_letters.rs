@@ -1,10 +1,10 @@
 use std::collections::HashSet;
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tidegate::Failure;
 use tidegate_runtime::model::Envelope;
 use tidegate_runtime::ports::{Outgoing, Queue};
+use tidegate_runtime::store::Shelf;
 use tidegate_tests::fixtures::{in_thread, mention};
 use tidegate_tests::port_of;
 use tidegate_tests::rig::Rig;
@@ -27,13 +27,12 @@ async fn count(rig: &Rig, words: &str) -> usize {
     on(rig.stack.url(), &format!("{words} --json")).await.json().as_array().unwrap().len()
 }
 
-async fn assert_visible(rig: &Rig, letters: u64) {
-    let depth = rig.deployment().depth(Queue::DeadLetters).await.unwrap();
-    assert_eq!((depth.waiting, depth.hidden), (letters, 0));
+async fn assert_kept(rig: &Rig, letters: u64) {
+    assert_eq!(rig.dead_letter_count().await, letters);
 }
 
 #[tokio::test]
-async fn listing_filters_and_leaves_every_letter_visible() {
+async fn listing_filters_and_leaves_every_letter() {
     let rig = with_letters(&["T1", "T1", "T2"], &[]).await;
     let junk = Outgoing { group: "g".into(), deduplication_id: "d".into(), body: "junk".into() };
     rig.backend().queues.send(Queue::DeadLetters, &junk).await.unwrap();
@@ -46,7 +45,7 @@ async fn listing_filters_and_leaves_every_letter_visible() {
         ("dlq drop --all --dry-run", 4),
     ] {
         assert_eq!(count(&rig, words).await, expected, "{words}");
-        assert_visible(&rig, 4).await;
+        assert_kept(&rig, 4).await;
     }
     let id = on(rig.stack.url(), "dlq list --tenant slack:T2 --json").await.json()[0]["id"]
         .as_str()
@@ -58,7 +57,7 @@ async fn listing_filters_and_leaves_every_letter_visible() {
     on(rig.stack.url(), "dlq show nothing").await.assert_fails_saying("no letter matches nothing");
     on(rig.stack.url(), "dlq drop").await.assert_fails_saying("--all");
     assert_eq!(on(rig.stack.url(), &format!("dlq drop {id}")).await.stdout, "1 dropped.");
-    assert_visible(&rig, 3).await;
+    assert_kept(&rig, 3).await;
     assert_eq!(rig.probe.started.count(), 0);
 }
 
@@ -87,24 +86,39 @@ async fn a_conversation_that_sqs_redrove_is_all_listed_and_replayed_in_order() {
 }
 
 #[tokio::test]
-async fn letters_that_are_not_seen_fail_a_replay_and_a_backup() {
-    let rig = with_letters(&["T1"], &[]).await;
+async fn a_letter_that_is_on_its_way_from_the_queue_fails_a_replay_and_a_backup() {
+    let rig = Rig::ingress_only(&[]).await;
+    let junk = Outgoing { group: "g".into(), deduplication_id: "d".into(), body: "junk".into() };
+    rig.backend().queues.send(Queue::DeadLetters, &junk).await.unwrap();
     rig.receive(Queue::DeadLetters).await;
     on(rig.stack.url(), "dlq replay --all")
         .await
-        .assert_fails_saying("1 left, because another command");
+        .assert_fails_saying("1 left, because they are on their way");
     on(rig.stack.url(), "dlq show --all --body").await.assert_fails_saying("1 more were not seen");
 }
 
 #[tokio::test]
-async fn a_receive_that_returns_nothing_does_not_end_a_listing() {
+async fn one_tenants_letters_are_listed_exactly_over_several_pages() {
     let rig = with_letters(&["T1"], &[]).await;
-    let (queues, hidden) = (&rig.backend().queues, rig.receive(Queue::DeadLetters).await);
-    queues
-        .set_visible_after(Queue::DeadLetters, &hidden[0].receipt, Duration::from_secs(3))
-        .await
-        .unwrap();
-    assert_eq!(count(&rig, "dlq show --all").await, 1);
+    let mut letter = rig.dead_letters().await.remove(0);
+    for (tenant, count) in [("T0", 3), ("T10", 3), ("T2", 130), ("T21", 3)] {
+        letter.event.tenant = format!("slack:{tenant}").parse().unwrap();
+        for _ in 0..count {
+            letter.ticket = rig.backend().new_ticket(rig.now());
+            let shelf = Shelf::DeadLetters.open(rig.backend(), rig.deployment().deadline());
+            shelf.put(&letter, &letter.body).await.unwrap();
+        }
+    }
+    for (filter, expected) in [
+        ("slack:T1", 1),
+        ("slack:T2", 130),
+        ("slack:T3", 0),
+        ("slack:T0 --tenant slack:t0 --tenant slack:T21", 6),
+    ] {
+        assert_eq!(count(&rig, &format!("dlq list --tenant {filter}")).await, expected, "{filter}");
+    }
+    assert_eq!(count(&rig, "dlq list").await, 140);
+    assert_kept(&rig, 140).await;
 }
 
 #[tokio::test]
@@ -115,11 +129,11 @@ async fn replay_waits_for_room_and_does_not_chase_what_dies_again() {
     assert_eq!(on(rig.stack.url(), "dlq replay --all --json").await.json()["done"], 25);
     rig.settle().await;
     assert_eq!(rig.probe.attempts(), [1; 25]);
-    assert_visible(&rig, 1).await;
+    assert_kept(&rig, 1).await;
 }
 
 #[tokio::test]
-async fn what_the_gate_refuses_stays_on_the_queue_with_the_mend_named() {
+async fn what_the_gate_refuses_stays_with_the_mend_named() {
     let rig = with_letters(&["T1", "T1", "T2"], &[]).await;
     on(rig.stack.url(), "close").await;
     on(rig.stack.url(), "dlq replay --all")
@@ -131,25 +145,25 @@ async fn what_the_gate_refuses_stays_on_the_queue_with_the_mend_named() {
     let ran = on(rig.stack.url(), "dlq replay --all --wait 500ms").await;
     ran.assert_fails_saying("longer --wait");
     assert_eq!(ran.stdout, "2 replayed.");
-    assert_visible(&rig, 1).await;
+    assert_kept(&rig, 1).await;
 }
 
 #[tokio::test]
-async fn an_interrupted_replay_puts_the_rest_back_and_a_second_finishes_the_job() {
+async fn an_interrupted_replay_leaves_the_rest_and_a_second_finishes_the_job() {
     for signal in ["INT", "HUP"] {
         interrupt_a_replay(signal).await;
     }
 }
 
 async fn interrupt_a_replay(signal: &str) {
-    let rig = with_letters(&["T1"; 30], &[]).await;
+    let rig = with_letters(&["T1"; 30], &[("BACKLOG_SHARES", "off")]).await;
     on(rig.stack.url(), "limit set fleet 12").await;
     rig.probe.hold();
     let mut first = spawn(&["dlq", "replay", "--all", "--local", port_of(rig.stack.url())], &[]);
     rig.probe.started.reaches(12).await;
     first.signal(signal);
     assert!(!first.exit().await.success() && first.output().contains("interrupted"));
-    assert_visible(&rig, 18).await;
+    assert_kept(&rig, 18).await;
 
     rig.probe.let_go();
     assert!(on(rig.stack.url(), "dlq replay --all").await.success);
@@ -168,22 +182,13 @@ async fn the_start_of_an_id_takes_a_letter_only_if_it_names_one_event() {
     on(rig.stack.url(), "dlq drop slack:T12").await.assert_fails_saying("--tenant");
     on(rig.stack.url(), "dlq drop app_mention").await.assert_fails_saying("more than one event");
     assert_eq!(on(rig.stack.url(), "dlq show slack:T11/").await.stdout, "");
-    assert_visible(&rig, 4).await;
+    assert_kept(&rig, 4).await;
     assert_eq!(count(&rig, "dlq show slack:t12/").await, 1);
     let id = on(rig.stack.url(), "dlq list slack:T13/ --json").await.json()[0]["id"].take();
     let id = id.as_str().unwrap();
     assert_eq!(count(&rig, &format!("dlq list {id} {}", &id[..20])).await, 1);
 
-    // One that is hidden could have the same start.
-    let hidden =
-        rig.backend().queues.receive(Queue::DeadLetters, 1, Duration::from_secs(60)).await.unwrap();
-    on(rig.stack.url(), "dlq drop slack:T11/").await.assert_fails_saying("more than one event");
-    rig.backend()
-        .queues
-        .set_visible_after(Queue::DeadLetters, &hidden[0].receipt, Duration::ZERO)
-        .await
-        .unwrap();
     let dropped = on(rig.stack.url(), &format!("dlq drop slack:T12/A {}", &id[..20])).await;
     assert_eq!(dropped.stdout, "2 dropped.");
-    assert_visible(&rig, 2).await;
+    assert_kept(&rig, 2).await;
 }

@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 use tidegate::Bot;
-use tidegate_cli::internal::Fault;
-use tidegate_runtime::ports::Queue;
+use tidegate_cli::local::faults::Fault;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;
@@ -46,7 +45,7 @@ async fn a_sound_stack_passes_and_no_handler_runs() {
     assert_eq!((slack.seen.count(), slack.attempts(), linear.attempts()), (2, vec![], vec![]));
     // Each unsigned request, which shows that Linear is on, is all that is counted.
     assert_eq!(
-        (rig.logs.outcomes(), rig.depth(Queue::DeadLetters).await),
+        (rig.logs.outcomes(), rig.dead_letter_count().await),
         (vec!["bad-signature".to_owned(); 2], 0)
     );
 }
@@ -101,9 +100,9 @@ async fn settings_that_mislead_or_disagree_fail() {
         (&[("MAX_DETACHED_PER_TENNANT", "5")], "settings", "did you mean"),
         (&[("DEBOUNCE_INTERVAL", "1500")], "settings", "1500ms"),
         (&[("WORKER_TIMEOUT", "5m")], "timeouts", "raise it by 30 s"),
-        (&[("RETRY_BACKOFF", "26m")], "settings", "no failure would be retried"),
+        (&[("RETRY_BACKOFF", "6h")], "settings", "no failure would be retried"),
         (
-            &[("STRATEGY", "debounce"), ("DEBOUNCE_INTERVAL", "26m")],
+            &[("STRATEGY", "debounce"), ("DEBOUNCE_INTERVAL", "26m"), ("DETACH_TIMEOUT", "30m")],
             "settings",
             "every message would expire",
         ),
@@ -126,15 +125,15 @@ async fn a_backlog_that_cannot_drain_within_a_ticket_is_named() {
         ("HANDLER_TIMEOUT", "2500ms"),
     ])
     .await;
-    assert!(checks(&rig, "", "warning").await[0].contains("if runs average under 612ms"));
+    assert!(checks(&rig, "", "warning").await[0].contains("if runs average under 490ms"));
     assert!(
-        checks(&rig, "--handler-time 1s", "failed").await[0].contains("lower MAX_DETACHED to 62")
+        checks(&rig, "--handler-time 1s", "failed").await[0].contains("lower MAX_DETACHED to 50")
     );
     assert!(
         checks(&rig, "--handler-time 1000", "failed").await[0]
             .contains("runs of 16m 40s would not end")
     );
-    on(rig.stack.url(), "limit set fleet 62").await;
+    on(rig.stack.url(), "limit set fleet 50").await;
     assert_eq!(checks(&rig, "--handler-time 1s", "failed").await, [""; 0]);
 }
 
@@ -157,7 +156,7 @@ async fn queues_that_no_worker_reads_fail_and_busy_ones_do_not() {
     assert_eq!(checks(&rig, "", "failed").await, [""; 0]);
     let failed = checks(&Rig::ingress_only(&[]).await, "", "failed").await;
     assert!(
-        failed.len() == 4 && failed[0].starts_with("main queue: no worker answered"),
+        failed.len() == 7 && failed[0].starts_with("main queue: no worker answered"),
         "{failed:?}"
     );
 }

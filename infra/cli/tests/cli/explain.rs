@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use tidegate::Failure;
 use tidegate_runtime::ports::{Outgoing, Queue};
+use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{fixture, mention, path};
@@ -101,7 +102,7 @@ async fn one_timeline_follows_an_event_from_a_rejection_through_its_replay() {
 
 #[tokio::test]
 async fn it_says_what_holds_each_event_back() {
-    let rig = Rig::start(&[("SCHEDULER", "fair"), ("MAX_RUNNING_PER_TENANT", "1")]).await;
+    let rig = Rig::start(&[("MAX_RUNNING_PER_TENANT", "1")]).await;
     rig.probe.hold();
     let running = send(&rig, "--conversation 1").await;
     rig.probe.started.reaches(1).await;
@@ -120,27 +121,37 @@ async fn it_says_what_holds_each_event_back() {
 }
 
 #[tokio::test]
-async fn a_later_line_waits_for_quiet_and_then_for_its_bursts_run() {
-    for (quiet, what) in [("10m", "to go quiet"), ("1ms", "has it in its burst")] {
-        let rig = Rig::ingress_only(&[("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", quiet)]).await;
-        rig.probe.hold();
-        send(&rig, "--conversation 1").await;
-        let second = send(&rig, "--conversation 1").await;
-        tokio::select! {
-            () = rig.work() => {}
-            _ = rig.probe.started.reaches(1) => {}
-        }
-        assert_waits_for(&rig, &second, what).await;
-    }
-}
+async fn a_line_waits_for_quiet_and_a_later_one_for_its_bursts_run() {
+    let rig = Rig::start(&[("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "10m")]).await;
+    let first = send(&rig, "--conversation 1").await;
+    eventually("its timer", async || {
+        !rig.wire.timers().is_empty() && rig.depth(Queue::Main).await == 0
+    })
+    .await;
+    assert_waits_for(&rig, &first, "to go quiet").await;
 
+    let rig = Rig::ingress_only(&[("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")]).await;
+    rig.probe.hold();
+    rig.change(Change::Pause(None, true)).await;
+    send(&rig, "--conversation 1").await;
+    let second = send(&rig, "--conversation 1").await;
+    rig.work().await;
+    on(rig.stack.url(), "resume").await;
+    tokio::select! {
+        () = async { loop { rig.work().await } } => {}
+        _ = rig.probe.started.reaches(1) => {}
+    }
+    assert_waits_for(&rig, &second, "has it in its burst").await;
+}
 #[tokio::test]
 async fn it_tells_a_back_off_from_an_outage() {
-    for (scheduler, what) in [("fifo", "its back-off"), ("fair", "the app to recover")] {
-        let rig = Rig::start(&[("SCHEDULER", scheduler)]).await;
-        rig.probe.fail([Failure::retry_after(tidegate_tests::PATIENCE * 2, "429")]);
+    let failures =
+        [Failure::retry("500"), Failure::retry_after(tidegate_tests::PATIENCE * 2, "429")];
+    for (failure, what) in failures.into_iter().zip(["its back-off", "the app to recover"]) {
+        let rig = Rig::ingress_only(&[("RETRY_BACKOFF", "5m")]).await;
+        rig.probe.fail([failure]);
         let event = send(&rig, "slack-mention").await;
-        eventually("its return", async || !rig.wire.back_offs().is_empty()).await;
+        rig.work().await;
         assert_waits_for(&rig, &event, what).await;
     }
 }

@@ -14,10 +14,11 @@ async fn status_shows_the_stacks_limits_and_not_the_callers() {
     let port = port_of(rig.stack.url());
     let status =
         tidegate(&["status", "--local", port, "--json"], &[("MAX_DETACHED", "0")]).await.json();
-    let tenants = json!([{ "tenant": "slack:T2", "in_flight": 2, "limit": 2 }, { "tenant": "slack:T1", "in_flight": 1, "limit": 2 }]);
+    let tenants =
+        [0, 1].map(|at| ["tenant", "in_flight", "limit"].map(|it| &status["tenants"][at][it]));
     assert_eq!(
-        json!([status["limit"], status["in_flight"], status["tenants"]]),
-        json!([4, 3, tenants])
+        json!([status["limit"], status["in_flight"], tenants]),
+        json!([4, 3, [["slack:T2", 2, 2], ["slack:T1", 1, 2]]])
     );
     assert_eq!(
         json!([status["queues"]["main"]["waiting"], status["queues"]["parked"]["waiting"]]),
@@ -51,7 +52,7 @@ async fn each_control_changes_what_the_gate_answers() {
         assert_eq!(rig.ask_afresh(&mention("T1")).await.status(), status, "after {words}");
     }
     let limits = on(rig.stack.url(), "limit list --json").await.json()["limits"].clone();
-    let expected = json!([{ "subject": "fleet", "limit": 40, "source": "deployed" }, { "subject": "per-tenant", "limit": 1, "source": "override" }]);
+    let expected = json!([{ "subject": "fleet", "limit": 40, "source": "deployed" }, { "subject": "per-tenant", "limit": 1, "source": "override" }, { "subject": "workers", "limit": 50, "source": "deployed" }]);
     assert_eq!(limits, expected);
     assert_eq!(rig.deployment().overrides().await.unwrap().admission, None);
     for (words, mend) in [
@@ -65,7 +66,7 @@ async fn each_control_changes_what_the_gate_answers() {
 
 #[tokio::test]
 async fn a_change_that_may_not_do_what_was_meant_says_so() {
-    let rig = Rig::start(&[]).await;
+    let rig = Rig::start(&[("BACKLOG_SHARES", "off")]).await;
     rig.admit(&mention("T1")).await;
     rig.settle().await;
     for (words, said) in [

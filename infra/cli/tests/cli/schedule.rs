@@ -7,18 +7,16 @@ use tidegate_tests::rig::Rig;
 
 use crate::on;
 
-const FAIR: (&str, &str) = ("SCHEDULER", "fair");
-
 #[tokio::test]
 async fn a_pause_says_when_events_will_expire_and_shows_until_it_is_resumed() {
-    for scheduler in ["fifo", "fair"] {
-        let rig = Rig::ingress_only(&[("SCHEDULER", scheduler)]).await;
+    for shares in ["off", "on"] {
+        let rig = Rig::ingress_only(&[("BACKLOG_SHARES", shares)]).await;
         let url = rig.stack.url();
         rig.admit(&mention("T1")).await;
         for words in ["pause", "pause slack:T1"] {
             let said = on(url, words).await.stderr;
             assert!(
-                said.contains("once it has waited 25m") && said.contains("that in 24m"),
+                said.contains("once it has waited 5h 55m") && said.contains("that in 5h 54m"),
                 "{said}"
             );
         }
@@ -38,8 +36,8 @@ async fn a_pause_says_when_events_will_expire_and_shows_until_it_is_resumed() {
 }
 
 #[tokio::test]
-async fn status_shows_who_runs_and_who_waits_and_workers_can_be_set_within_the_invocations() {
-    let rig = Rig::start(&[FAIR, ("WORKER_CONCURRENCY", "1"), ("WORKER_INVOCATIONS", "10")]).await;
+async fn status_shows_who_runs_and_who_waits_and_workers_can_be_set() {
+    let rig = Rig::start(&[("WORKER_CONCURRENCY", "1")]).await;
     let url = rig.stack.url();
     rig.probe.hold();
     for _ in 0..3 {
@@ -56,17 +54,13 @@ async fn status_shows_who_runs_and_who_waits_and_workers_can_be_set_within_the_i
     assert_eq!(limits[2], json!({ "subject": "workers", "limit": 2, "source": "override" }));
     eventually("two running", async || shows(2).await).await;
     assert!(on(url, "status").await.stdout.contains("fleet     2 of 2   1"));
-    on(url, "limit set workers 10").await.assert_fails_saying("at most 9 workers");
+    on(url, "limit set workers 5001").await.assert_fails_saying("at most 5000 workers");
     on(url, "limit set workers 0").await.assert_fails_saying("tidegate pause");
-
-    let fifo = Rig::ingress_only(&[]).await;
-    on(fifo.stack.url(), "limit set workers 2").await.assert_fails_saying("SCHEDULER=fair");
-    assert!(on(fifo.stack.url(), "plan set gold --weight 2").await.stderr.contains("no effect"));
 }
 
 #[tokio::test]
 async fn plans_are_set_listed_assigned_and_removed() {
-    let rig = Rig::ingress_only(&[FAIR, ("MAX_RUNNING_PER_TENANT", "2")]).await;
+    let rig = Rig::ingress_only(&[("MAX_RUNNING_PER_TENANT", "2")]).await;
     let url = rig.stack.url();
     on(url, "plan set Gold --weight 4 --backlog 9").await;
     let expected = json!([
@@ -97,7 +91,7 @@ async fn plans_are_set_listed_assigned_and_removed() {
 
 #[tokio::test]
 async fn a_file_is_checked_whole_before_anything_is_assigned() {
-    let rig = Rig::ingress_only(&[FAIR]).await;
+    let rig = Rig::ingress_only(&[]).await;
     let (url, file) = (rig.stack.url(), concat!(env!("CARGO_TARGET_TMPDIR"), "/tenants.csv"));
     let assign = async |text: String| {
         std::fs::write(file, text).unwrap();

@@ -25,9 +25,9 @@ async fn the_limits_that_a_trial_leads_to_admit_its_traffic() {
     let setting =
         |it: &Value| (it["setting"].as_str().unwrap().to_owned(), it["proposed"].to_string());
     let proposed = Vec::from_iter(sizing["proposals"].as_array().unwrap().iter().map(setting));
-    for scheduler in ["fifo", "fair"] {
+    for shares in ["off", "on"] {
         let settings = proposed.iter().map(|(name, value)| (&**name, &**value));
-        let rig = Rig::start(&Vec::from_iter(settings.chain([("SCHEDULER", scheduler)]))).await;
+        let rig = Rig::start(&Vec::from_iter(settings.chain([("BACKLOG_SHARES", shares)]))).await;
         flood(&rig).await;
         assert_eq!(rig.logs.outcomes(), ["handled"; 60]);
     }

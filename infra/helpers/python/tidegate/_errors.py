@@ -7,7 +7,7 @@ class RetryLater(Exception):
 
 
 class PermanentFailure(Exception):
-    """Raise this to send the event to the dead-letter queue with no more attempts."""
+    """Raise this to dead-letter the event with no more attempts."""
 
 
 class RunCancelled(Exception):

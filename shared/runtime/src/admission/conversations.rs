@@ -2,31 +2,19 @@
 
 use super::{Budget, Gate};
 use crate::config::Dispatch;
-use crate::model::{Envelope, Role, Strategy, Summary, Timestamp};
+use crate::model::{Role, Summary, Timestamp};
 use crate::ports::CallError;
-use crate::store::Bursts;
-use crate::{platform, telemetry};
+use crate::telemetry;
 
 impl Gate {
-    /// Only after the send, so that a rejected delivery supersedes, cancels and joins nothing.
-    pub(super) async fn update_conversation(
+    /// Only after the send, so that a rejected delivery cancels nothing.
+    pub(super) async fn record_stop(
         &self,
-        envelope: &Envelope,
+        event: &Summary,
         budget: Budget,
     ) -> Result<(), CallError> {
-        let (event, deadline) = (&envelope.event, budget.release_by());
-        match (event.role, envelope.skippable_time()) {
-            (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
-            (_, Some(time)) if self.settings.strategy.keeps_only_the_newest() => {
-                self.conversations
-                    .raise_newest(event, time, platform::is_mention(event), deadline)
-                    .await
-            }
-            _ => match Bursts::of(&self.backend, envelope, deadline) {
-                Some(bursts) if self.settings.strategy == Strategy::Burst => bursts.add_own().await,
-                _ => Ok(()),
-            },
-        }
+        let Role::Stop(time) = event.role else { return Ok(()) };
+        self.conversations.raise_stop(event, time, budget.release_by()).await
     }
 
     /// A stop that is passed through still cancels what its conversation has on the queue.

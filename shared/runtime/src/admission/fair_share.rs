@@ -12,6 +12,9 @@ use crate::ports::{Backend, CallError};
 use crate::store::{Counters, SHARD_SLOTS, Scope};
 
 const SLOTS_FOR_EACH_FREE_ONE: u64 = 4;
+/// Many floods together leave only a slot or two, so this part of the backlog is kept for tenants
+/// that have nothing in it.
+const RESERVED_PART: u32 = 100;
 /// A look is good until a tenant has grown by this part of the free slots,
 const TENANTS_STEP: u32 = 4;
 /// or until this instance, which is one of many, has given out this part of them.
@@ -101,7 +104,10 @@ impl FairShares {
         let available = fleet_limit.saturating_sub(others);
         let free = available.saturating_sub(own);
         let step = (free / TENANTS_STEP).max(1);
-        let room = fair_share(available, terms.weight).saturating_sub(own).min(step);
+        let unreserved =
+            if own == 0 { free } else { free.saturating_sub(fleet_limit / RESERVED_PART) };
+        let room =
+            fair_share(available, terms.weight).saturating_sub(own).min(step).min(unreserved);
         let share = match (room, free) {
             (1.., _) => Share::UpTo(own + room),
             (0, 0) => Share::FleetIsFull,

@@ -11,7 +11,7 @@ use super::fair_share::{FairShares, Share};
 use super::{Budget, LiveLimits};
 use crate::config::Settings;
 use crate::model::{
-    Admission, Applicant, Envelope, Limits, Refusal, Shape, Strategy, Summary, Terms, Ticket, name,
+    Admission, Applicant, Envelope, Limits, Refusal, Strategy, Summary, Terms, Ticket, name,
 };
 use crate::ports::{Backend, CallError, Outgoing, Queue};
 use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
@@ -20,16 +20,16 @@ use crate::{platform, telemetry};
 /// How often one delivery looks again at a share that racing deliveries keep using up.
 const LOOKS_AT_A_SHARE: usize = 12;
 
-/// An event that holds its slots. If it is lost, they come back only when its ticket expires.
+/// An event that holds its slots. If it is lost, they come back only through the sweeper.
 #[must_use]
 pub struct Reservation(Envelope);
 
 pub struct Gate {
-    pub(super) backend: Backend,
-    pub(super) settings: Arc<Settings>,
-    counters: Counters,
-    ledger: Ledger,
-    pub(super) conversations: Conversations,
+    pub backend: Backend,
+    pub settings: Arc<Settings>,
+    pub counters: Counters,
+    pub ledger: Ledger,
+    pub conversations: Conversations,
     shares: FairShares,
     pub limits: LiveLimits,
 }
@@ -56,7 +56,8 @@ impl Gate {
         let in_force = self.limits.for_tenant(&applicant.event.tenant, budget.acquire_by()).await;
         let (limits, terms) = in_force.or(Err(Refusal::StoreUnavailable))?;
         check_open(&limits, &terms, &applicant.event)?;
-        let has_a_share = self.settings.is_fair() && !applicant.event.is_outside_the_limits();
+        let has_a_share =
+            self.settings.has_backlog_shares && !applicant.event.is_outside_the_limits();
         // A share has the tenant's ceiling in it.
         let scopes = scopes(&applicant.event, &limits, terms.ceiling.filter(|_| !has_a_share));
         // A notice is no delivery, and its bound is what keeps it from feeding on itself.
@@ -70,7 +71,7 @@ impl Gate {
         }
 
         let now = self.backend.now();
-        let ticket = self.backend.new_ticket(now + self.settings.detach_timeout);
+        let ticket = Ticket::issue(now, self.settings.detach_timeout, self.backend.random.bits());
         let mut envelope = Envelope::new(ticket, now, applicant);
         let take_all = async {
             if has_a_share {
@@ -189,26 +190,16 @@ impl Gate {
         if let Err(cause) = self.backend.send(queue, &message, budget.send_by()).await {
             self.revoke_and_release(&envelope, &cause, budget).await?;
         }
-        if let Err(cause) = self.update_conversation(&envelope, budget).await {
+        if let Err(cause) = self.record_stop(&envelope.event, budget).await {
             telemetry::call_failed("tell the conversation", &envelope, &cause);
         }
         Ok(envelope.ticket)
     }
 
+    /// The queue gives out a group's messages one at a time, so they are taken in in order.
     fn route(&self, event: &Summary) -> (Queue, Option<String>) {
-        if event.is_outside_the_limits() {
-            return (Queue::Stops, None);
-        }
-        let in_order =
-            event.conversation.as_ref().filter(|_| self.settings.strategy != Strategy::Concurrent);
-        if event.shape != Shape::Event {
-            let control = in_order.zip(event.control.as_ref());
-            return (
-                Queue::Express,
-                control.map(|(it, control)| name::digest(format!("{it}/{control}"))),
-            );
-        }
-        (Queue::Main, in_order.map(|it| name::digest(it.as_str())))
+        let sequence = event.sequence().filter(|_| self.settings.strategy != Strategy::Concurrent);
+        (Queue::for_intake_of(event), sequence.map(name::digest))
     }
 
     /// The message may be on the queue whatever the send said, so its slots cannot go back

@@ -14,6 +14,9 @@ pub const FRESH_FOR: Duration = Duration::from_secs(3);
 /// With limits in hand, a slow read is not worth much of a delivery's time.
 const REFRESH_TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// An instance can be thawed after any length of time. If it then cannot read the overrides, it must
+/// not go by ones from before a close, a block or a pause.
+const GREATEST_AGE: Duration = Duration::from_secs(60);
 const RULES_REMEMBERED: usize = 4096;
 
 /// One instance's view of the limits in force.
@@ -28,6 +31,7 @@ pub struct LiveLimits {
 #[derive(Clone)]
 struct Known<T> {
     value: T,
+    read_at: Timestamp,
     fresh_until: Timestamp,
 }
 
@@ -39,10 +43,10 @@ impl LiveLimits {
     /// Starts from overrides that were read while the function started.
     pub async fn adopt(&self, overrides: &Overrides, read_at: Timestamp) {
         let value = Arc::new(overrides.over(&self.deployed));
-        *self.known.lock().await = Some(Known { value, fresh_until: read_at + FRESH_FOR });
+        *self.known.lock().await = Some(Known { value, read_at, fresh_until: read_at + FRESH_FOR });
     }
 
-    /// Fails only if the overrides have never been read. After that, the last known ones hold.
+    /// If the overrides cannot be read, those that were read within the last minute hold.
     pub async fn in_force(&self, deadline: Timestamp) -> Result<Arc<Limits>, CallError> {
         Ok(self.known_limits(deadline).await?.value)
     }
@@ -53,7 +57,7 @@ impl LiveLimits {
         tenant: &Tenant,
         deadline: Timestamp,
     ) -> Result<(Arc<Limits>, Terms), CallError> {
-        let Known { value: limits, fresh_until } = self.known_limits(deadline).await?;
+        let Known { value: limits, fresh_until, .. } = self.known_limits(deadline).await?;
         let mut rule = Rule::default();
         if limits.has_stored_rules {
             let last = self.rules().get(tenant).cloned();
@@ -62,7 +66,7 @@ impl LiveLimits {
                 Ok(known) => known,
                 // No rule could change that.
                 Err(_) if limits.terms(tenant, &rule).is_blocked => {
-                    Known { value: rule, fresh_until: Timestamp::default() }
+                    Known { value: rule, read_at: Timestamp(0), fresh_until: Timestamp(0) }
                 }
                 Err(cause) => return Err(cause),
             };
@@ -79,7 +83,7 @@ impl LiveLimits {
         Ok((limits, terms))
     }
 
-    /// As `for_tenant`, leaving out whatever has never been read.
+    /// As `for_tenant`, going by what was last read, however long ago.
     pub async fn as_far_as_known(
         &self,
         tenant: &Tenant,
@@ -110,13 +114,14 @@ impl LiveLimits {
         read: impl FnOnce(Timestamp) -> Read,
     ) -> Result<Known<T>, CallError> {
         let now = self.backend.now();
+        let last = last.filter(|last| now < last.read_at + GREATEST_AGE);
         let deadline = match last {
             Some(last) if now < last.fresh_until => return Ok(last),
             Some(_) => deadline.min(now + REFRESH_TIMEOUT),
             None => deadline,
         };
         match read(deadline).await {
-            Ok(value) => Ok(Known { value, fresh_until: now + FRESH_FOR }),
+            Ok(value) => Ok(Known { value, read_at: now, fresh_until: now + FRESH_FOR }),
             Err(cause) => {
                 telemetry::step_failed("read the overrides", &cause);
                 let fresh_until = self.backend.now() + PAUSE_AFTER_FAILURE;

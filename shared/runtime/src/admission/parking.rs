@@ -1,4 +1,5 @@
-//! Keeps a platform's last retry of an event until there is room. The sweeper then admits it.
+//! Keeps a platform's last retry of an event until there is room. A worker shelves it, and
+//! the sweeper admits it.
 //!
 //! Slack gives an event up after three retries, and switches off the whole app when over 95% of
 //! an hour's attempts fail. Parking keeps the event, and keeps one tenant from doing that to all.

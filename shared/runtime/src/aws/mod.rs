@@ -31,7 +31,7 @@ pub struct Aws {
     clients: Arc<Clients>,
 }
 
-/// Each is built on first use. A worker needs SQS only when something has failed.
+/// Each is built on first use.
 #[derive(Default)]
 struct Clients {
     dynamodb: OnceLock<aws_sdk_dynamodb::Client>,
@@ -123,6 +123,7 @@ impl Aws {
         Backend {
             counters: Arc::new(table(&resources.counters_table)),
             events: Arc::new(table(&resources.events_table)),
+            bodies: Arc::new(table(&resources.bodies_table)),
             schedule: Arc::new(table(&resources.schedule_table)),
             queues: Arc::new(sqs::SqsQueues {
                 aws: self.clone(),

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_sdk_sqs::types::MessageSystemAttributeName::{ApproximateReceiveCount, MessageGroupId};
+use aws_sdk_sqs::types::MessageSystemAttributeName::MessageGroupId;
 
 use super::Aws;
 use crate::ports::{CallError, Outgoing, Queue, Queues, Received};
@@ -27,6 +27,12 @@ impl Queues for SqsQueues {
         Ok(())
     }
 
+    async fn send_after(&self, queue: Queue, body: &str, delay: Duration) -> Result<(), CallError> {
+        let request = self.aws.sqs().send_message().queue_url(&self.urls[&queue]);
+        request.message_body(body).delay_seconds(seconds(delay)).send().await?;
+        Ok(())
+    }
+
     async fn receive(
         &self,
         queue: Queue,
@@ -41,19 +47,16 @@ impl Queues for SqsQueues {
             .max_number_of_messages(most as i32)
             .visibility_timeout(seconds(hide_for))
             .wait_time_seconds(seconds(Queue::RECEIVE_WAIT))
-            .message_system_attribute_names(MessageGroupId)
-            .message_system_attribute_names(ApproximateReceiveCount);
+            .message_system_attribute_names(MessageGroupId);
         let messages = request.send().await?.messages.into_iter().flatten();
-        let received = messages.map(|message| {
-            let mut attributes = message.attributes.unwrap_or_default();
-            let mut attribute = |name| attributes.remove(&name).unwrap_or_default();
-            Received {
-                id: message.message_id.unwrap_or_default(),
-                receipt: message.receipt_handle.unwrap_or_default(),
-                group: attribute(MessageGroupId),
-                receives: attribute(ApproximateReceiveCount).parse().unwrap_or(1),
-                body: message.body.unwrap_or_default(),
-            }
+        let received = messages.map(|message| Received {
+            id: message.message_id.unwrap_or_default(),
+            receipt: message.receipt_handle.unwrap_or_default(),
+            group: message
+                .attributes
+                .and_then(|mut it| it.remove(&MessageGroupId))
+                .unwrap_or_default(),
+            body: message.body.unwrap_or_default(),
         });
         Ok(received.collect())
     }

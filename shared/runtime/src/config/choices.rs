@@ -11,15 +11,6 @@ pub enum Dispatch {
     Sync,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames, Display, Serialize)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub enum Scheduling {
-    /// Messages run as the queue gives them out.
-    Fifo,
-    Fair,
-}
-
 /// What a target's 404 is taken to mean, on a platform that has a handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]

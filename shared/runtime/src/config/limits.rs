@@ -2,58 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use super::{Dispatch, Scheduling};
+use super::Dispatch;
 use crate::model::{Admission, Limits, Tenant};
 use crate::ports::parse::{choice, items, number};
 use crate::ports::{Reader, Variables};
 
-#[derive(Clone, Copy)]
-pub(super) struct Workers {
-    pub scheduler: Scheduling,
-    pub concurrency: u32,
-    pub invocations: u32,
-}
-
-impl Workers {
-    pub fn read(reader: &mut Reader<'_>) -> Self {
-        let scheduler = reader.or("SCHEDULER", "fifo", choice);
-        let concurrency = reader.or("WORKER_CONCURRENCY", "50", number(1..=Limits::MAX_WORKERS));
-        let given = reader.optional("WORKER_INVOCATIONS", number(2..=Limits::MAX_WORKERS));
-        let invocations = match scheduler {
-            Scheduling::Fifo => concurrency,
-            Scheduling::Fair => given.unwrap_or((2 * concurrency).clamp(100, Limits::MAX_WORKERS)),
-        };
-        Self { scheduler, concurrency, invocations }
-    }
-
-    /// If runs took every invocation, the scheduler would have none to see who else has come.
-    fn most(self) -> u32 {
-        match self.scheduler {
-            Scheduling::Fifo => self.invocations,
-            Scheduling::Fair => self.invocations * 9 / 10,
-        }
-    }
-}
-
 impl Limits {
-    pub(super) fn read(reader: &mut Reader<'_>, dispatch: Dispatch, workers: Workers) -> Self {
+    pub(super) fn read(reader: &mut Reader<'_>, dispatch: Dispatch) -> Self {
         let admission = reader.or("ADMISSION", "open", choice);
         match dispatch {
-            Dispatch::Deferred => Self::read_numbers(reader, admission, workers),
+            Dispatch::Deferred => Self::read_numbers(reader, admission),
             Dispatch::Sync => {
-                Self::read_numbers(&mut Reader::new(&Variables::default()), admission, workers)
+                Self::read_numbers(&mut Reader::new(&Variables::default()), admission)
             }
         }
     }
 
-    fn read_numbers(reader: &mut Reader<'_>, admission: Admission, workers: Workers) -> Self {
+    fn read_numbers(reader: &mut Reader<'_>, admission: Admission) -> Self {
         let mut limits = Self {
             admission,
             global: reader.or("MAX_DETACHED", "1024", number(1..=Limits::MAX)),
             per_tenant: reader.or("MAX_DETACHED_PER_TENANT", "0", number(0..=Limits::MAX)),
             tenants: BTreeMap::new(),
-            workers: workers.concurrency.min(workers.most()),
-            most_workers: workers.most(),
+            workers: reader.or("WORKER_CONCURRENCY", "50", number(1..=Limits::MAX_WORKERS)),
             running_per_tenant: reader.or(
                 "MAX_RUNNING_PER_TENANT",
                 "0",

@@ -14,14 +14,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use callbacks::Callbacks;
-pub use choices::{Dispatch, NotFound, Scheduling};
+pub use choices::{Dispatch, NotFound};
 use http::HeaderValue;
 use humantime::format_duration;
 pub use platform_settings::{PlatformSettings, Target, secret_variables};
 pub use resources::Resources;
 pub use selectors::Selectors;
 
-use crate::model::{Adapter, Invalid, Limits, NoticeMode, Shape, Strategy, Summary, name};
+use crate::model::{
+    Adapter, Envelope, Invalid, Limits, NoticeMode, Shape, Strategy, Summary, Timestamp, name,
+};
 use crate::platform::{self, Delivery, Verified};
 use crate::ports::parse::{choice, duration_up_to, number, switch};
 use crate::ports::{Queue, Reader, SettingsError, Variables};
@@ -29,18 +31,18 @@ use crate::ports::{Queue, Reader, SettingsError, Variables};
 /// Why an event of a type that is not wanted is ignored.
 pub const FILTERED: &str = "filtered";
 
-/// The longest that SQS hides a message, and so the longest that work can be put off.
+/// The longest that any of the waits and timeouts may be.
 const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
 
 /// The longest that Lambda is sure to allow.
 const LAMBDA_TIMEOUT: Duration = Duration::from_secs(900);
 
-/// A day short of the parked queue's retention, after which SQS would delete the event unseen.
+/// After that, its `response_url` takes no answer.
+const COMMAND_LIFE: Duration = Duration::from_secs(30 * 60);
+/// An event's record must outlast this, the event's time on a queue, and its dead letter.
 const LONGEST_PARKING: Duration = Duration::from_secs(3 * 24 * 3600);
 
-/// Each attempt uses one of its message's receives, and so does each throttled invocation.
 const HIGHEST_MAX_ATTEMPTS: u32 = 25;
-const _: () = assert!(Queue::RECEIVES_FOR_FAILURES >= 4 * HIGHEST_MAX_ATTEMPTS);
 
 /// Each takes 16 bytes of its conversation's record.
 const HIGHEST_MAX_BOT_TURNS: u32 = 1000;
@@ -64,10 +66,8 @@ pub struct Settings {
     pub worker_timeout: Duration,
     pub max_attempts: u32,
     pub retry_backoff: Duration,
-    pub worker_concurrency: u32,
-    pub scheduler: Scheduling,
-    /// Those that each pool's queue may have at once, whether they run a handler or only look.
-    pub worker_invocations: u32,
+    /// Whether a tenant is held to its share of the backlog, besides the two plain limits.
+    pub has_backlog_shares: bool,
     pub strategy: Strategy,
     pub debounce_interval: Duration,
     /// The messages from bots that may run in a row in one conversation. 0 is any number.
@@ -117,13 +117,12 @@ impl Settings {
         let wait = duration_up_to(LONGEST_WAIT);
         let dispatch = reader.or("DISPATCH", "deferred", choice);
         let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
-        let workers = limits::Workers::read(reader);
         let callbacks = Callbacks::read(reader, purpose);
         let longest_invocation = if callbacks.is_some() { LAMBDA_TIMEOUT } else { Duration::MAX };
         let settings = Self {
             dispatch,
-            limits: Limits::read(reader, dispatch, workers),
-            detach_timeout: reader.or("DETACH_TIMEOUT", "30m", &wait),
+            limits: Limits::read(reader, dispatch),
+            detach_timeout: reader.or("DETACH_TIMEOUT", "6h", &wait),
             expiry_grace: reader.or("EXPIRY_GRACE", "60s", &wait),
             handler_timeout,
             worker_timeout: reader
@@ -131,9 +130,7 @@ impl Settings {
                 .unwrap_or(longest_invocation.min(handler_timeout + Duration::from_secs(2))),
             max_attempts: reader.or("MAX_ATTEMPTS", "3", number(1..=HIGHEST_MAX_ATTEMPTS)),
             retry_backoff: reader.or("RETRY_BACKOFF", "5s", &wait),
-            worker_concurrency: workers.concurrency,
-            scheduler: workers.scheduler,
-            worker_invocations: workers.invocations,
+            has_backlog_shares: reader.or("BACKLOG_SHARES", "on", switch),
             strategy: reader.or("STRATEGY", "serial", choice),
             debounce_interval: reader.or("DEBOUNCE_INTERVAL", "1500ms", &wait),
             max_bot_turns: reader.or("MAX_BOT_TURNS", "0", |text| {
@@ -189,12 +186,6 @@ impl Settings {
         if self.strategy.waits_for_quiet() && self.debounce_interval >= self.detach_timeout {
             reader.mistake("DEBOUNCE_INTERVAL", "every message would outlast DETACH_TIMEOUT");
         }
-        if self.limits.running_per_tenant > 0
-            && !self.is_fair()
-            && !reader.could_not_parse("SCHEDULER")
-        {
-            reader.mistake("MAX_RUNNING_PER_TENANT", "it needs SCHEDULER=fair");
-        }
         if purpose == Purpose::Ingress && !self.platforms().any(PlatformSettings::is_on) {
             let names = Vec::from_iter(platform::profiles().map(|it| it.variables.secret));
             let others = names[1..].join(" or ");
@@ -205,17 +196,8 @@ impl Settings {
         }
     }
 
-    pub fn is_fair(&self) -> bool {
-        self.scheduler == Scheduling::Fair
-    }
-
-    /// A run that reports back takes no invocation, so their number no longer bounds the runs.
-    pub fn uses_permits(&self) -> bool {
-        self.is_fair() || self.callbacks.is_some()
-    }
-
-    /// How long after a ticket's deadline the sweeper frees its slots. A run that reports back
-    /// learns of its deadline only at its next heartbeat.
+    /// How long after a ticket's deadline the sweeper frees its slots, if no state is stored for it.
+    /// A run that release 0.1 began has none, and learns of its deadline only at its next heartbeat.
     pub fn slots_kept_for(&self) -> Duration {
         self.expiry_grace + self.callbacks.as_ref().map_or(Duration::ZERO, |it| it.lease)
     }
@@ -243,6 +225,15 @@ impl Settings {
     /// The time that a ticket of this life must have left for a run to start.
     pub fn minimum_run_time(&self, life: Duration) -> Duration {
         self.handler_timeout.min(life / 2)
+    }
+
+    /// It goes by the ticket's own life, since a deploy may have changed the setting.
+    pub fn latest_start<Body>(&self, envelope: &Envelope<Body>) -> Timestamp {
+        let deadline = match envelope.event.shape {
+            Shape::Command => envelope.ticket.deadline().min(envelope.admitted_at + COMMAND_LIFE),
+            _ => envelope.ticket.deadline(),
+        };
+        deadline - self.minimum_run_time(deadline.since(envelope.admitted_at))
     }
 
     /// How long after its admission an event can still start.

@@ -11,6 +11,7 @@ use crate::ports::{Queue, Reader};
 pub struct Resources {
     pub counters_table: String,
     pub events_table: String,
+    pub bodies_table: String,
     pub schedule_table: String,
     pub queue_urls: BTreeMap<Queue, String>,
 }
@@ -22,6 +23,7 @@ impl Resources {
             queue_urls: Queue::VARIANTS.iter().map(url).collect(),
             counters_table: reader.required("COUNTERS_TABLE"),
             events_table: reader.required("EVENTS_TABLE"),
+            bodies_table: reader.required("BODIES_TABLE"),
             schedule_table: reader.required("SCHEDULE_TABLE"),
         }
     }

@@ -137,7 +137,7 @@ fn each_likely_mistake_is_named_with_what_was_probably_meant() {
         ("LINEAR_APP_USER_IDS", "kettle", "UUID"),
         ("TENANT_LIMITS", "slack:U0MIRA=5", "begins with T"),
         ("RETRY_BACKOFF", "1000", "write 1000ms or 1000s"),
-        ("RETRY_BACKOFF", "26m", "no failure would be retried"),
+        ("RETRY_BACKOFF", "6h", "no failure would be retried"),
         ("DETACH_TIMEOUT", "30000", "30000ms"),
         ("DEBOUNCE_INTERVAL", "1500", "25m"),
         ("MAX_DETACHED_PER_TENNANT", "5", "did you mean MAX_DETACHED_PER_TENANT?"),

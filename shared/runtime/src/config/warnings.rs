@@ -33,13 +33,9 @@ impl Settings {
         warnings.extend(of_list(variables, "PASS_THROUGH", self.pass_through.unknown_shapes()));
         warnings.extend(of_list(variables, "TENANT_LIMITS", tenants));
         warnings.extend(likely_milliseconds(variables));
+        warnings.extend(retired(variables));
         warnings.extend(self.waits_that_outlast_a_ticket());
         warnings.extend(self.unused_without_a_queue(variables));
-        warnings.extend((self.limits.workers < self.worker_concurrency).then(|| {
-            let (used, wanted) = (self.limits.workers, self.worker_concurrency);
-            let why = format!("a tenth is kept for looking at messages, so only {used} of the {wanted} workers can run: raise it");
-            warning("WORKER_INVOCATIONS", why)
-        }));
         warnings
     }
 
@@ -98,6 +94,13 @@ impl Settings {
         misspelt_variables(variables).into_iter().for_each(|it| told.set(it.setting, "(set)"));
         told
     }
+}
+
+fn retired(variables: &Variables) -> impl Iterator<Item = SettingWarning> {
+    let is_fifo = variables.get("SCHEDULER").is_some_and(|it| it.eq_ignore_ascii_case("fifo"));
+    let why =
+        "there is one scheduler now. To let one tenant fill the backlog, set BACKLOG_SHARES=off";
+    is_fifo.then(|| warning("SCHEDULER", why)).into_iter()
 }
 
 fn warning(setting: &str, why: impl Into<String>) -> SettingWarning {

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde::{Deserialize, Serialize};
+use tidegate_core::RunId;
 use url::Url;
 
 use crate::config::Settings;
-use crate::model::{ConversationId, EventId, PlatformTime, Timestamp};
+use crate::model::{ConversationId, EventId, PlatformTime, Ticket, Timestamp};
 use crate::platform::Secrets;
 use crate::ports::Queue;
-use crate::store::Permit;
+use crate::store::inherited;
 
 /// The first segment of its path.
 pub const CALLBACK_ROUTE: &str = "callback";
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 /// About twice the longest that is made.
 const MAX_TOKEN_BYTES: usize = 3000;
 
@@ -24,9 +25,8 @@ const MAX_TOKEN_BYTES: usize = 3000;
 pub struct Callback {
     v: u32,
     pub event: EventId,
-    pub queue: Queue,
-    /// It names the run, even one that needs no permit.
-    pub permit: Permit,
+    #[serde(flatten)]
+    pub run: CallbackRun,
     pub deadline: Timestamp,
     /// What the app was told, which a deploy must not change.
     pub lease_seconds: u64,
@@ -35,16 +35,24 @@ pub struct Callback {
     pub stoppable: Option<(ConversationId, PlatformTime)>,
 }
 
-impl Callback {
-    pub fn new(
-        event: EventId,
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum CallbackRun {
+    Stored {
+        ticket: Ticket,
+        run: RunId,
+    },
+    /// Release 0.1 began it.
+    Inherited {
         queue: Queue,
-        permit: Permit,
-        deadline: Timestamp,
-        lease: Duration,
-    ) -> Self {
+        permit: inherited::Permit,
+    },
+}
+
+impl Callback {
+    pub fn new(event: EventId, run: CallbackRun, deadline: Timestamp, lease: Duration) -> Self {
         let (v, lease_seconds) = (FORMAT_VERSION, lease.as_secs());
-        Self { v, event, queue, permit, deadline, lease_seconds, stoppable: None }
+        Self { v, event, run, deadline, lease_seconds, stoppable: None }
     }
 
     /// None unless this stack made the token, with a secret that it still has.
@@ -53,7 +61,7 @@ impl Callback {
         let (json, seal) = (BASE64.decode(json).ok()?, BASE64.decode(seal).ok()?);
         let mut secrets = settings.platforms().filter_map(|it| it.secrets.as_ref());
         secrets.find(|it| it.has_sealed(&json, &seal))?;
-        serde_json::from_slice(&json).ok().filter(|it: &Self| it.v == FORMAT_VERSION)
+        serde_json::from_slice(&json).ok().filter(|it: &Self| it.v <= FORMAT_VERSION)
     }
 
     pub(super) fn url(&self, gate: &Url, secrets: &Secrets) -> String {

@@ -1,18 +1,18 @@
 //! Runs an event where its handler is: at its platform's target if there is one, and otherwise in
 //! the Rust bot.
 
+mod call_result;
 mod callback;
-mod run_end;
 mod target;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub(crate) use callback::{CALLBACK_ROUTE, Callback};
+pub(crate) use call_result::CallResult;
+pub(crate) use callback::{CALLBACK_ROUTE, Callback, CallbackRun};
 use http::Response;
-pub(crate) use run_end::RunEnd;
-pub(crate) use target::{Forwarder, GATE_HEADER, Handover};
+pub(crate) use target::{Forwarder, GATE_HEADER};
 
 use crate::aws::Aws;
 use crate::config::{PlatformSettings, Settings};
@@ -96,13 +96,13 @@ impl Dispatcher {
     }
 
     /// Runs an event, until its deadline at the latest.
-    pub(crate) async fn run(&self, event: Event) -> RunEnd {
+    pub(crate) async fn run(&self, event: Event) -> CallResult {
         if let Some(forwarder) = self.forwarders.get(&event.tenant().adapter()) {
             return forwarder.run(&event).await;
         }
         match self.clock.until(event.deadline, self.run_here(event)).await {
-            Some(result) => result.map_or_else(RunEnd::Failed, RunEnd::Answered),
-            None => RunEnd::timed_out(),
+            Some(result) => result.map_or_else(CallResult::Failed, CallResult::Answered),
+            None => CallResult::timed_out(),
         }
     }
 

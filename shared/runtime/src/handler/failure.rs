@@ -28,8 +28,8 @@ use crate::ports::causes;
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) retry_policy: RetryPolicy,
-    /// The app could take no work just then, whatever the event.
-    pub(crate) is_apps_trouble: bool,
+    /// The app has said that it can take no work just now.
+    pub(crate) is_retry_later: bool,
     reason: String,
     code: Option<String>,
 }
@@ -47,20 +47,20 @@ impl Failure {
         Self::new(RetryPolicy::Retry, reason)
     }
 
-    /// As [`Failure::retry`], but after `delay`: for a rate limit that says when it ends. A delay
-    /// of under a second counts as none, and the usual back-off is taken. The fair scheduler takes
-    /// this for the app's trouble, so it spends no attempt and slows the tenant's other events.
+    /// Runs the event again after `delay` at the soonest: for a rate limit that says when it ends.
+    /// Within 2 s of the run's start this is a refusal, which spends nothing. Later it is an
+    /// interruption, of which an event may have five before they spend attempts.
     pub fn retry_after(delay: Duration, reason: impl Display) -> Self {
-        Self::new(RetryPolicy::RetryAfter(delay), reason).with_apps_trouble(true)
+        Self { is_retry_later: true, ..Self::new(RetryPolicy::RetryAfter(delay), reason) }
     }
 
-    /// Sends the event to the dead-letter queue now.
+    /// Dead-letters the event now.
     pub fn permanent(reason: impl Display) -> Self {
         Self::new(RetryPolicy::Never, reason)
     }
 
     fn new(retry_policy: RetryPolicy, reason: impl Display) -> Self {
-        Self { retry_policy, is_apps_trouble: false, reason: reason.to_string(), code: None }
+        Self { retry_policy, is_retry_later: false, reason: reason.to_string(), code: None }
     }
 
     /// The platform's own code, if Slack or Linear refused a call. Slack's are as it writes them,
@@ -87,16 +87,8 @@ impl Failure {
         Self { code, ..self }
     }
 
-    pub(crate) fn with_apps_trouble(self, is_apps_trouble: bool) -> Self {
-        Self { is_apps_trouble, ..self }
-    }
-
-    /// Taken at its word, a wait of under a second would spend every attempt at once.
     pub(crate) fn asked_wait(&self) -> Option<Duration> {
-        match self.retry_policy {
-            RetryPolicy::RetryAfter(wait) if wait >= Duration::from_secs(1) => Some(wait),
-            _ => None,
-        }
+        if let RetryPolicy::RetryAfter(wait) = self.retry_policy { Some(wait) } else { None }
     }
 
     /// The failure that an HTTP error stands for.
@@ -108,7 +100,10 @@ impl Failure {
         } else {
             RetryPolicy::Never
         };
-        Self::new(retry_policy, reason).with_apps_trouble(matches!(status.as_u16(), 429 | 503))
+        Self {
+            is_retry_later: matches!(status.as_u16(), 429 | 502 | 503),
+            ..Self::new(retry_policy, reason)
+        }
     }
 }
 

@@ -1,20 +1,27 @@
-//! An app's word on a run that reports back. The ingress only records it and wakes the run's
-//! message: the worker that takes the message does the rest.
+//! An app's word on a run that reports back. The ingress only stores it, and sends a step for a
+//! worker to do the rest.
+
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join;
 use http::header::RETRY_AFTER;
 use http::{Request, Response, StatusCode};
+use tidegate_core::{EndKind, Input, Life, Run, RunEnd, RunId, RunNews};
 
 use super::Ingress;
 use crate::admission::Budget;
-use crate::dispatch::Callback;
+use crate::dispatch::{Callback, CallbackRun};
 use crate::handler::RetryPolicy;
-use crate::model::{CLOCK_SKEW, Report, ReportKind, Timestamp};
+use crate::model::{Ticket, Timestamp};
 use crate::platform::plain_text;
 use crate::ports::CallError;
-use crate::store::{Conversations, ReportingRun, Reports, RunState, Schedule};
+use crate::stepper::Stepper;
+use crate::store::{Step, inherited};
 use crate::telemetry;
+
+/// The step for an end that is posted again waits so long, for the first one's to have done the work.
+const AFTER_A_REPEAT: Duration = Duration::from_secs(5);
 
 /// Room for a stack trace. Only its start is kept.
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -53,13 +60,13 @@ impl Ingress {
                 "a callback's body may be 64 KiB at most",
             );
         }
-        let report = |kind| self.take_report(&callback, self.report_in(request, kind), deadline);
+        let report = |kind| self.take_end(&callback, self.end_in(request, kind), deadline);
         let taken = match &*path[1..].join("/").to_ascii_lowercase() {
             "alive" => self.take_heartbeat(&callback, deadline).await,
-            "done" => report(ReportKind::Done).await,
-            "unhandled" => report(ReportKind::Unhandled).await,
-            "retry" => report(ReportKind::Retry).await,
-            "fail" => report(ReportKind::Fail).await,
+            "done" => report(EndKind::Done).await,
+            "unhandled" => report(EndKind::Unhandled).await,
+            "retry" => report(EndKind::Failed).await,
+            "fail" => report(EndKind::FailedForGood).await,
             _ => {
                 return refuse(
                     StatusCode::NOT_FOUND,
@@ -92,117 +99,161 @@ impl Ingress {
         deadline: Timestamp,
     ) -> Result<Wanted, CallError> {
         if self.now() > callback.deadline {
-            return Ok(Err(Unwanted::TimedOut));
+            return self.note_overrun(callback, deadline).await.map(|()| Err(Unwanted::TimedOut));
         }
         let until = self.now() + callback.lease();
-        let renewal = self.reports(callback, deadline).renew(until);
-        let (state, is_stopped) = join(renewal, self.is_stopped(callback, deadline)).await;
-        let run = match state? {
-            RunState::Underway(run)
-                if run.report.is_none() && run.was_heard && run.lease_until >= until =>
-            {
-                run
+        let renewal = async {
+            match callback.run {
+                CallbackRun::Stored { ticket, run } => {
+                    self.renew(ticket, run, until, deadline).await
+                }
+                CallbackRun::Inherited { queue, permit } => {
+                    inherited::Run {
+                        backend: &self.backend,
+                        event: &callback.event,
+                        queue,
+                        permit,
+                        deadline,
+                    }
+                    .renew(until)
+                    .await
+                }
             }
-            other => return Ok(Err(Unwanted::after(first_end(&other)))),
         };
-        let schedule = Schedule::of(&self.backend, callback.queue, deadline);
-        let permit = schedule.renew(&callback.permit, until);
-        let hide = self.show_at(callback, &run, until + CLOCK_SKEW, deadline);
-        let (is_permitted, hidden) = join(permit, hide).await;
-        _ = hidden.inspect_err(|it| telemetry::step_failed("set visibility", it));
-        Ok(match (is_permitted?, is_stopped) {
-            (false, _) => Err(Unwanted::TakenOver),
-            (true, true) => Err(Unwanted::Stopped),
-            (true, false) => Ok(()),
+        let (renewed, is_stopped) = join(renewal, self.is_stopped(callback, deadline)).await;
+        Ok(match renewed? {
+            Err(first_end) => Err(Unwanted::after(first_end)),
+            Ok(()) if is_stopped => Err(Unwanted::Stopped),
+            Ok(()) => Ok(()),
         })
     }
 
-    async fn take_report(
+    /// Only this tells a run that needs more time from one that crashed just before its deadline.
+    async fn note_overrun(
         &self,
         callback: &Callback,
-        mut report: Report,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let CallbackRun::Stored { ticket, run } = callback.run else { return Ok(()) };
+        let stepper = Stepper::new(&self.gate, deadline);
+        let Some(mut event) = stepper.load(ticket).await? else { return Ok(()) };
+        let Some(until) = event.life.run().map(Run::lease_ends) else { return Ok(()) };
+        let end = RunEnd::new(EndKind::TimedOut, self.now()).because(RunEnd::TIMED_OUT);
+        stepper.apply(&mut event, Input::Run(run, RunNews::Abandoned(end, until))).await.map(drop)
+    }
+
+    /// For a run that is over, it gives how that ended, if that is still known.
+    async fn renew(
+        &self,
+        ticket: Ticket,
+        run: RunId,
+        until: Timestamp,
+        deadline: Timestamp,
+    ) -> Result<Result<(), Option<EndKind>>, CallError> {
+        let Some(event) =
+            Stepper::new(&self.gate, deadline).events().renew(ticket, run, until).await?
+        else {
+            return Ok(Err(None));
+        };
+        let is_renewed =
+            event.life.run().is_some_and(|it| it.id == run && it.renewed_until >= Some(until));
+        Ok(if is_renewed { Ok(()) } else { Err(end_of(run, &event.life)) })
+    }
+
+    async fn take_end(
+        &self,
+        callback: &Callback,
+        mut end: RunEnd,
         deadline: Timestamp,
     ) -> Result<Wanted, CallError> {
-        let said = report.kind;
+        let said = end.kind;
         if self.is_stopped(callback, deadline).await {
-            report = Report::new(ReportKind::Stopped, report.at);
-        } else if report.at > callback.deadline {
-            report = Report::new(ReportKind::TimedOut, report.at);
+            end = RunEnd::new(EndKind::Stopped, end.at);
+        } else if end.at > callback.deadline {
+            end = RunEnd::new(EndKind::TimedOut, end.at).because(RunEnd::TIMED_OUT);
         }
-        let state = self.reports(callback, deadline).end(&report).await?;
-        if let RunState::Underway(run) = &state {
-            let woken = self.show_at(callback, run, Timestamp(0), deadline).await;
-            // After an earlier end, the receipt has usually been used.
-            if let (Err(cause), true) =
-                (woken, run.report.as_ref().is_some_and(|it| it.at == report.at))
-            {
-                telemetry::step_failed("wake", &cause);
+        let first_end = match callback.run {
+            CallbackRun::Stored { ticket, run } => {
+                self.store_end(ticket, run, end, deadline).await?
             }
-        }
-        Ok(match first_end(&state) {
-            Some(first) if first == said => Ok(()),
+            CallbackRun::Inherited { queue, permit } => {
+                inherited::Run {
+                    backend: &self.backend,
+                    event: &callback.event,
+                    queue,
+                    permit,
+                    deadline,
+                }
+                .end(&end)
+                .await?
+            }
+        };
+        let is_a_retry = |kind| matches!(kind, EndKind::Failed | EndKind::RetryLater);
+        Ok(match first_end {
+            Some(first) if first == said || (is_a_retry(first) && is_a_retry(said)) => Ok(()),
             other => Err(Unwanted::after(other)),
         })
     }
 
-    fn report_in(&self, request: &Request<Bytes>, kind: ReportKind) -> Report {
-        let mut report = Report::new(kind, self.now());
-        if report.outcome().is_none() {
-            report.error = match String::from_utf8_lossy(request.body().trim_ascii()) {
-                error if error.is_empty() => "the app reported a failure".into(),
-                error => format!("the app reported: {error}"),
-            };
-            report.retry_after = RetryPolicy::asked_by(request.headers(), report.at);
+    /// Gives the run's first end, which may be an earlier one.
+    async fn store_end(
+        &self,
+        ticket: Ticket,
+        run: RunId,
+        end: RunEnd,
+        deadline: Timestamp,
+    ) -> Result<Option<EndKind>, CallError> {
+        let stepper = Stepper::new(&self.gate, deadline);
+        let Some(mut event) = stepper.load(ticket).await? else { return Ok(None) };
+        let is_open = event.life.run().is_some_and(|it| it.id == run);
+        if is_open {
+            stepper.apply(&mut event, Input::Run(run, RunNews::Ended(end))).await?;
         }
-        report
+        if is_open || event.life.has_work_left() {
+            let due = if is_open { self.now() } else { self.now() + AFTER_A_REPEAT };
+            // If this is lost, the run's own timer brings the look.
+            let sent = stepper.send_for(due, Step::Look(ticket)).await;
+            _ = sent
+                .inspect_err(|cause| telemetry::call_failed("send a step", &event.envelope, cause));
+        }
+        Ok(end_of(run, &event.life))
+    }
+
+    fn end_in(&self, request: &Request<Bytes>, kind: EndKind) -> RunEnd {
+        let at = self.now();
+        if matches!(kind, EndKind::Done | EndKind::Unhandled) {
+            return RunEnd::new(kind, at);
+        }
+        let retry_after =
+            RetryPolicy::asked_by(request.headers(), at).filter(|_| kind == EndKind::Failed);
+        let kind = if retry_after.is_some() { EndKind::RetryLater } else { kind };
+        let error = match String::from_utf8_lossy(request.body().trim_ascii()) {
+            error if error.is_empty() => "the app reported a failure".into(),
+            error => format!("the app reported: {error}"),
+        };
+        RunEnd { retry_after, ..RunEnd::new(kind, at).because(&error) }
     }
 
     /// If that cannot be read, the next callback looks again.
     async fn is_stopped(&self, callback: &Callback, deadline: Timestamp) -> bool {
         let Some((conversation, from)) = &callback.stoppable else { return false };
         let read_by = Budget::between(self.now(), deadline).acquire_by();
-        let read = Conversations::new(self.backend.clone()).read(Some(conversation), read_by).await;
+        let read = self.gate.conversations.read(Some(conversation), read_by).await;
         read.inspect_err(|it| telemetry::step_failed("look for a stop", it))
             .is_ok_and(|it| it.is_stopped_since(*from))
     }
-
-    /// Only a hint. A message that comes back too soon is hidden again, and one that is not woken
-    /// comes back when the lease lapses. With no receipt, its worker has yet to look at the record.
-    async fn show_at(
-        &self,
-        callback: &Callback,
-        run: &ReportingRun,
-        time: Timestamp,
-        deadline: Timestamp,
-    ) -> Result<(), CallError> {
-        let Some(receipt) = &run.receipt else { return Ok(()) };
-        self.backend.set_visible_at(callback.queue, receipt, time, deadline).await
-    }
-
-    fn reports<'a>(&'a self, callback: &'a Callback, deadline: Timestamp) -> Reports<'a> {
-        Reports {
-            backend: &self.backend,
-            event: &callback.event,
-            run: callback.permit.run,
-            deadline,
-        }
-    }
 }
 
-fn first_end(state: &RunState) -> Option<ReportKind> {
-    match state {
-        RunState::Underway(run) => run.report.as_ref().map(|it| it.kind),
-        RunState::Closed(end) => *end,
-        RunState::TakenOver => None,
-    }
+fn end_of(run: RunId, life: &Life) -> Option<EndKind> {
+    life.last_run.filter(|(last, _)| *last == run).map(|(_, kind)| kind)
 }
 
 impl Unwanted {
-    fn after(first_end: Option<ReportKind>) -> Self {
+    fn after(first_end: Option<EndKind>) -> Self {
         match first_end {
-            Some(ReportKind::Stopped) => Self::Stopped,
-            Some(ReportKind::TimedOut) => Self::TimedOut,
-            Some(ReportKind::Silent) | None => Self::TakenOver,
+            Some(EndKind::Stopped) => Self::Stopped,
+            Some(EndKind::TimedOut) => Self::TimedOut,
+            Some(EndKind::Silent | EndKind::NoAnswer) | None => Self::TakenOver,
             Some(_) => Self::Ended,
         }
     }

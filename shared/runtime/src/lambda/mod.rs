@@ -84,8 +84,8 @@ async fn serve_worker(bot: Bot) -> Result<(), Error> {
         match worker.invoke(queue, &message, Timestamp(context.deadline)).await {
             Disposition::Delete => {}
             Disposition::Keep => response.set_failures([message.id]),
-            Disposition::KeepAndExit => {
-                telemetry::fatal(&"a handler timed out; exiting, so that the tasks it spawned end");
+            Disposition::Exit => {
+                telemetry::fatal(&"a handler timed out or was stopped; exiting, so that the tasks it spawned end");
                 std::process::exit(1);
             }
         }
@@ -107,9 +107,7 @@ fn only_record(records: Vec<SqsMessage>) -> Result<SqsMessage, Error> {
 }
 
 fn received(mut record: SqsMessage) -> Received {
-    let receives = record.attributes.get("ApproximateReceiveCount");
     Received {
-        receives: receives.and_then(|count| count.parse().ok()).unwrap_or(1),
         id: record.message_id.unwrap_or_default(),
         receipt: record.receipt_handle.unwrap_or_default(),
         group: record.attributes.remove("MessageGroupId").unwrap_or_default(),

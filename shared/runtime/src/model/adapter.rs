@@ -38,6 +38,11 @@ adapters! {
 }
 
 impl Adapter {
+    /// Its place in the list above. Permits hold this, so a new platform goes last.
+    pub(crate) fn number(self) -> u8 {
+        self as u8
+    }
+
     pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|it| it.name().eq_ignore_ascii_case(name))
     }

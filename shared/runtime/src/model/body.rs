@@ -37,9 +37,7 @@ impl PackedBody {
         {
             return Some(Self::Text(text.to_owned()));
         }
-        let mut compressed = Vec::new();
-        GzEncoder::new(body, Compression::default()).read_to_end(&mut compressed).ok()?;
-        let encoded = BASE64_STANDARD.encode(compressed);
+        let encoded = BASE64_STANDARD.encode(compress(body));
         (encoded.len() + HEADROOM <= message_bytes).then_some(Self::GzipBase64(encoded))
     }
 
@@ -47,14 +45,23 @@ impl PackedBody {
         match self {
             Self::Text(text) => Ok(text.clone().into()),
             Self::GzipBase64(encoded) => {
-                let compressed = BASE64_STANDARD.decode(encoded).map_err(|_| Unreadable::Body)?;
-                let mut body = Vec::new();
-                let mut reader = GzDecoder::new(&compressed[..]).take(MAX_BODY_BYTES as u64 + 1);
-                match reader.read_to_end(&mut body) {
-                    Ok(..=MAX_BODY_BYTES) => Ok(body.into()),
-                    _ => Err(Unreadable::Body),
-                }
+                decompress(&BASE64_STANDARD.decode(encoded).map_err(|_| Unreadable::Body)?)
             }
         }
+    }
+}
+
+pub fn compress(body: &[u8]) -> Vec<u8> {
+    let mut compressed = Vec::new();
+    let mut encoder = GzEncoder::new(body, Compression::default());
+    encoder.read_to_end(&mut compressed).expect("memory can be read");
+    compressed
+}
+
+pub fn decompress(compressed: &[u8]) -> Result<Bytes, Unreadable> {
+    let mut body = Vec::new();
+    match GzDecoder::new(compressed).take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut body) {
+        Ok(..=MAX_BODY_BYTES) => Ok(body.into()),
+        _ => Err(Unreadable::Body),
     }
 }

@@ -1,13 +1,15 @@
 //! The stored form of an event, on every queue.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{PackedBody, PlatformTime, Role, Summary, Ticket, Timestamp};
+use super::{DeathReason, PackedBody, PlatformTime, Role, Summary, Ticket, Timestamp};
 
 const FORMAT_VERSION: u32 = 1;
 
+/// On a queue it holds its body. In the table it holds what is needed to fetch that.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Envelope {
+pub struct Envelope<Body = PackedBody> {
     v: u32,
     pub ticket: Ticket,
     /// The keys of the shards that hold the ticket, in the order taken.
@@ -20,7 +22,7 @@ pub struct Envelope {
     pub replaces: Vec<Ticket>,
     pub admitted_at: Timestamp,
     pub event: Summary,
-    pub body: PackedBody,
+    pub body: Body,
     /// Absent from a dead letter that the queue's own redrive policy moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub death: Option<Death>,
@@ -38,6 +40,12 @@ impl Applicant {
     pub fn new(event: Summary, body: PackedBody) -> Self {
         Self { event, body, replaces: Vec::new() }
     }
+
+    /// For an event that has been on a queue, and so is known to fit one.
+    pub fn returning(event: Summary, body: &[u8], replaces: Vec<Ticket>) -> Self {
+        let body = PackedBody::pack(body, usize::MAX).expect("any body is within that");
+        Self { event, body, replaces }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,17 +54,6 @@ pub struct Death {
     pub error: Option<String>,
     pub attempts: u32,
     pub at: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum DeathReason {
-    PermanentFailure,
-    AttemptsSpent,
-    /// The ticket has too little time left for a run, or would have by the next attempt.
-    Expired,
-    ParkedTooLong,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,10 +80,6 @@ impl Envelope {
         self
     }
 
-    pub fn is_replay(&self) -> bool {
-        !self.replaces.is_empty()
-    }
-
     pub fn encode(&self) -> String {
         let json = serde_json::to_string(self).expect("an envelope is plain data");
         if json.is_ascii() {
@@ -94,6 +87,13 @@ impl Envelope {
         }
         // Valid in JSON, but refused by SQS.
         json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff")
+    }
+
+    /// With its body unpacked.
+    pub fn open(text: &str) -> Result<(Self, Bytes), Unreadable> {
+        let envelope = Self::decode(text)?;
+        let body = envelope.body.unpack()?;
+        Ok((envelope, body))
     }
 
     pub fn decode(text: &str) -> Result<Self, Unreadable> {
@@ -113,6 +113,29 @@ impl Envelope {
             FORMAT_VERSION => parsed.map(Self::dated_by_arrival).map_err(syntax),
             other => Err(Unreadable::Version(other)),
         }
+    }
+}
+
+impl<Body> Envelope<Body> {
+    pub fn with_body<Other>(&self, body: Other) -> Envelope<Other> {
+        let Self { v, ticket, needs_tombstone, admitted_at, .. } = *self;
+        let (slots, replaces, event) =
+            (self.slots.clone(), self.replaces.clone(), self.event.clone());
+        Envelope {
+            v,
+            ticket,
+            slots,
+            needs_tombstone,
+            replaces,
+            admitted_at,
+            event,
+            body,
+            death: None,
+        }
+    }
+
+    pub fn is_replay(&self) -> bool {
+        !self.replaces.is_empty()
     }
 
     /// A stop of this time or later ends the message. A replay answers only to one that came after it.

@@ -36,8 +36,6 @@ pub struct Limits {
     pub tenants: BTreeMap<Tenant, (Tenant, u32)>,
     /// The permits of each pool.
     pub workers: u32,
-    /// The highest that an override may set them.
-    pub most_workers: u32,
     /// Each tenant's running cap. 0 is none.
     pub running_per_tenant: u32,
     /// Each tenant's.
@@ -55,10 +53,10 @@ impl Limits {
     /// The highest that any of them may be.
     pub const MAX: u32 = 1_000_000;
 
-    /// The most invocations that Lambda lets one queue have.
-    pub const MAX_WORKERS: u32 = 1000;
+    /// Every look at a pool reads all of its permits, which at this many is about 40 read units.
+    pub const MAX_WORKERS: u32 = 5000;
 
-    /// The stops that may be in flight. The template gives them as many workers, so that none waits.
+    /// The stops that may be in flight.
     pub const STOPS: u32 = 48;
     pub const STOPS_PER_TENANT: u32 = Self::STOPS / 4;
 
@@ -68,8 +66,6 @@ impl Limits {
 
     /// How many of a tenant's events are counted past the limits in a trial. More are still admitted.
     pub const EXCESS: u32 = 48_000;
-
-    pub const STOP_QUEUE_WORKERS: u32 = Self::STOPS + Self::NOTICES;
 
     /// A plan, with what it leaves out taken from the plan `default` and then from the settings.
     pub fn plan(&self, name: Option<&PlanName>) -> Plan {

@@ -15,37 +15,27 @@ mod payload;
 mod plan;
 mod rate;
 mod release;
-mod report;
-mod strategy;
 mod summary;
-mod tag;
 #[warn(missing_docs)]
 mod tenant;
 #[cfg(test)]
 mod tests;
-mod ticket;
-mod time;
-mod window;
 
 pub use adapter::Adapter;
-pub use body::{MAX_BODY_BYTES, PackedBody};
-pub use envelope::{Applicant, Death, DeathReason, Envelope, Unreadable};
+pub use body::{MAX_BODY_BYTES, PackedBody, compress, decompress};
+pub use envelope::{Applicant, Death, Envelope, Unreadable};
 pub use finding::{Finding, SettingWarning};
 pub use ids::{ConversationId, EventId};
 pub use limits::{Admission, Limits};
 pub use notice::{Audience, Delay, NoticeMode, Occasion};
-pub use outcome::{
-    BadRequestKind, Decision, Outcome, Refusal, ScheduleSweep, Sweep, truncate_error,
-};
+pub use outcome::{BadRequestKind, Decision, Refusal, ScheduleSweep, Sweep};
 pub use payload::{Invalid, MAX_VALUES, Payload};
 pub use plan::{Plan, PlanName, Rule, Terms};
 pub use rate::Rate;
 pub use release::{RELEASE, RELEASE_HEADER};
-pub use report::{Report, ReportKind};
-pub use strategy::Strategy;
 pub use summary::{Role, Shape, Summary};
-pub use tag::Tag;
 pub use tenant::{ParseTenantError, Tenant};
-pub use ticket::Ticket;
-pub use time::{CLOCK_SKEW, PlatformTime, Timestamp, millis};
-pub use window::{Hold, Trouble, Window};
+pub use tidegate_core::{
+    CLOCK_SKEW, DeathReason, Outcome, PlatformTime, Strategy, Tag, Ticket, Timestamp, millis,
+    truncate_error,
+};

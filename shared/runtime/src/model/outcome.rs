@@ -1,9 +1,6 @@
-//! How a delivery can end, at the ingress or in a worker.
+//! What the ingress can make of a delivery, and what a sweep can find.
 
 use super::Ticket;
-
-/// Keeps a record within one write unit.
-const MAX_ERROR_BYTES: usize = 250;
 
 /// What the ingress did with a verified delivery.
 pub enum Decision {
@@ -77,30 +74,10 @@ pub enum BadRequestKind {
     Malformed,
 }
 
-/// How an admitted delivery ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Outcome {
-    Handled,
-    /// The target has no listener for it.
-    Unhandled,
-    Duplicate,
-    Superseded,
-    /// A run that succeeded saw it in its burst.
-    Batched,
-    Dropped,
-    Cancelled,
-    /// Its tenant had used up its rate.
-    OverRate,
-    /// Too many of its conversation's messages in a row were from bots.
-    BotLoop,
-    DeadLettered,
-}
-
 /// What one run of the sweeper did and found.
 #[derive(Debug, serde::Serialize)]
 pub struct Sweep {
-    /// Slots freed because their tickets had expired.
+    /// Slots freed because no worker had taken their tickets in.
     pub swept: u64,
     pub unparked: u64,
     pub in_flight: u64,
@@ -108,20 +85,18 @@ pub struct Sweep {
     pub excess: u64,
     pub limit: u32,
     pub oldest_seconds: u64,
-    /// Only where runs take permits.
+    /// Events that a fault had left with nothing to move them on, and permits that it had left taken.
+    pub rescued: u64,
+    /// It counts no more than 100.
+    pub dead_letters: u64,
     #[serde(flatten)]
-    pub schedule: Option<ScheduleSweep>,
+    pub schedule: ScheduleSweep,
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct ScheduleSweep {
     pub running: u64,
     pub held_tenants: u64,
-    /// The longest that a tenant, or the fleet, has been held for the app's trouble.
+    /// The longest that a tenant, or a target, has been held for the app's trouble.
     pub held_seconds: u64,
-}
-
-/// As much of an error as is stored and logged.
-pub fn truncate_error(error: &str) -> &str {
-    &error[..error.floor_char_boundary(MAX_ERROR_BYTES)]
 }

@@ -117,6 +117,17 @@ impl Summary {
         self.twin.as_ref().unwrap_or(&self.id)
     }
 
+    /// The events that have the same one run in order: a conversation's, or the clicks on one button.
+    pub fn sequence(&self) -> Option<String> {
+        let conversation = self.conversation.as_ref().filter(|_| !self.is_outside_the_limits())?;
+        match self.shape {
+            Shape::Event => Some(conversation.to_string()),
+            Shape::Command | Shape::Interaction => {
+                Some(format!("{conversation}/{}", self.control.as_ref()?))
+            }
+        }
+    }
+
     /// These have slots of their own, and wait for nothing.
     pub fn is_outside_the_limits(&self) -> bool {
         self.is_stop() || self.is_notice

@@ -19,6 +19,7 @@ pub const MAX_WRITE_DELAY: Duration = Duration::from_secs(6 * 60);
 pub struct Backend {
     pub counters: Arc<dyn Table>,
     pub events: Arc<dyn Table>,
+    pub bodies: Arc<dyn Table>,
     pub schedule: Arc<dyn SortedTable>,
     pub queues: Arc<dyn Queues>,
     pub clock: Arc<dyn Clock>,
@@ -114,6 +115,17 @@ impl Backend {
         deadline: Timestamp,
     ) -> Result<(), CallError> {
         self.retry_until(deadline, || self.queues.send(queue, message)).await
+    }
+
+    /// A resend can make a second message.
+    pub async fn send_after(
+        &self,
+        queue: Queue,
+        body: &str,
+        delay: Duration,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        self.retry_until(deadline, || self.queues.send_after(queue, body, delay)).await
     }
 
     /// A receive whose reply is lost may still have hidden some messages, which are then missed.

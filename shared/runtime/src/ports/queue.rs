@@ -1,4 +1,4 @@
-//! The port to the FIFO queues.
+//! The port to the queues.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::CallError;
-use crate::model::Envelope;
+use crate::model::{Envelope, Shape, Summary};
 
 #[derive(
     Clone,
@@ -30,29 +30,59 @@ pub enum Queue {
     Express,
     /// Stop signals and forwarded notices, which must not wait even behind slow commands.
     Stops,
+    /// Events that hold no slots, grouped by tenant, on their way to the table.
     Parked,
+    /// What no worker could take in, until the sweeper moves it to the table.
     DeadLetters,
+    /// "Start this run", for an event that has its permit. This and the next are not FIFO.
+    Runs,
+    /// "Look at this event, or this pool", at once or after a delay.
+    Steps,
 }
 
 impl Queue {
     /// The most messages that SQS takes or gives in one call.
     pub const BATCH_SIZE: usize = 10;
 
-    /// The work queues' `maxReceiveCount`, past which SQS itself dead-letters a message. With any
+    /// The intake queues' `maxReceiveCount`, past which SQS itself dead-letters a message. With any
     /// more, a message whose worker cannot start would outlast its queue's retention.
     pub const MAX_RECEIVES: u32 = 500;
-
-    /// However long a message waits for its turn, it has a fifth of them left for what goes wrong.
-    pub const RECEIVES_FOR_FAILURES: u32 = Self::MAX_RECEIVES / 5;
 
     /// How long a receive waits. A receive that does not wait can miss messages that are there.
     pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);
 
-    /// Those that workers read.
-    pub const WORK: [Self; 3] = [Self::Main, Self::Express, Self::Stops];
+    /// Those on which admitted events reach the workers.
+    pub const INTAKE: [Self; 3] = [Self::Main, Self::Express, Self::Stops];
+
+    /// All that workers read.
+    pub const WORK: [Self; 6] =
+        [Self::Main, Self::Express, Self::Stops, Self::Parked, Self::Runs, Self::Steps];
 
     /// Those that each have a pool of permits. A stop needs none.
     pub const POOLS: [Self; 2] = [Self::Main, Self::Express];
+
+    pub fn for_intake_of(event: &Summary) -> Self {
+        match event.shape {
+            _ if event.is_outside_the_limits() => Self::Stops,
+            Shape::Event => Self::Main,
+            Shape::Command | Shape::Interaction => Self::Express,
+        }
+    }
+
+    /// None for a stop or a notice.
+    pub fn pool_of(event: &Summary) -> Option<Self> {
+        Some(Self::for_intake_of(event)).filter(|it| Self::POOLS.contains(it))
+    }
+
+    pub fn is_fifo(self) -> bool {
+        !matches!(self, Self::Runs | Self::Steps)
+    }
+
+    /// The most invocations that a queue in `WORK` has at once, as in the template. Permits bound the
+    /// runs, so their queue has only Lambda's own limit. The rest are over in a moment.
+    pub fn most_invocations(self) -> usize {
+        if self == Self::Runs { 1250 } else { 100 }
+    }
 
     /// The variable that holds this queue's URL.
     pub fn variable(self) -> &'static str {
@@ -62,6 +92,8 @@ impl Queue {
             Self::Stops => "STOP_QUEUE_URL",
             Self::Parked => "PARKED_QUEUE_URL",
             Self::DeadLetters => "DEAD_LETTER_QUEUE_URL",
+            Self::Runs => "RUN_QUEUE_URL",
+            Self::Steps => "STEP_QUEUE_URL",
         }
     }
 }
@@ -87,8 +119,6 @@ pub struct Received {
     pub id: String,
     pub receipt: String,
     pub group: String,
-    /// How many times SQS has given it out, this one included.
-    pub receives: u32,
     pub body: String,
 }
 
@@ -96,6 +126,8 @@ pub struct Received {
 #[async_trait]
 pub trait Queues: Send + Sync {
     async fn send(&self, queue: Queue, message: &Outgoing) -> Result<(), CallError>;
+    /// For a queue that is not FIFO. The delay is rounded up to whole seconds.
+    async fn send_after(&self, queue: Queue, body: &str, delay: Duration) -> Result<(), CallError>;
     async fn receive(
         &self,
         queue: Queue,

@@ -167,14 +167,17 @@ impl Item {
         self.number(name).map(PlatformTime::from_micros)
     }
 
+    pub fn bytes(&self, name: &str) -> Option<&[u8]> {
+        Some(self.0.get(name)?.as_b().ok()?.as_ref())
+    }
+
     pub fn ticket(&self, name: &str) -> Option<Ticket> {
-        Ticket::from_bytes(self.0.get(name)?.as_b().ok()?.as_ref())
+        Ticket::from_bytes(self.bytes(name)?)
     }
 
     pub fn tickets(&self, name: &str) -> Vec<Ticket> {
-        let members = self.0.get(name).and_then(|set| set.as_bs().ok()).into_iter().flatten();
-        let mut tickets: Vec<_> =
-            members.filter_map(|it| Ticket::from_bytes(it.as_ref())).collect();
+        let set = self.0.get(name).and_then(|set| set.as_bs().ok()).into_iter().flatten();
+        let mut tickets = Vec::from_iter(set.filter_map(|it| Ticket::from_bytes(it.as_ref())));
         tickets.sort();
         tickets
     }
@@ -229,5 +232,11 @@ impl Attribute for &[Ticket] {
 impl Attribute for [Ticket; 1] {
     fn into_attribute(self) -> AttributeValue {
         self.as_slice().into_attribute()
+    }
+}
+
+impl Attribute for Vec<u8> {
+    fn into_attribute(self) -> AttributeValue {
+        AttributeValue::B(Blob::new(self))
     }
 }

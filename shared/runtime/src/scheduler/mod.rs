@@ -1,248 +1,231 @@
-//! The scheduler, which decides when an admitted event runs.
-//!
-//! No process is in charge. A message asks for a permit, and if it may not start, it joins its
-//! tenant's line and stays hidden on the queue. Whoever frees a permit wakes those who are next.
+//! Hands out a pool's permits. No process is in charge: whoever joins a line or gives a permit back
+//! writes that first, and then looks whether anyone can start. So of two who do so at once, at least
+//! one sees the other.
 
-mod ending;
-mod hiding;
-mod snapshot;
-mod sweep;
-mod turns;
-mod waking;
+mod application;
+mod line;
+mod operator;
+mod settling;
+mod view;
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-pub use ending::{Ending, RunResult, Verdict};
-use futures::future::try_join3;
-pub use hiding::{PAUSED_FOR, return_time};
-use snapshot::Snapshot;
-pub use turns::headroom;
+use application::Application;
+use futures::future::{join_all, try_join_all};
+pub use line::TIME_TO_GRANT;
+pub use operator::{announce, announce_new_terms};
+use tidegate_core::{Input, Permit, Place};
+use view::{Pick, View};
 
-use crate::model::{Adapter, Tenant, Terms, Ticket, Timestamp};
-use crate::ports::CallError;
-use crate::store::{Fleet, Permit, Place, Schedule, Standing, Waiter};
+use crate::model::{Ticket, Timestamp};
+use crate::ports::{CallError, Queue};
+use crate::stepper::Stepper;
+use crate::store::{PoolState, Schedule, Step, StoredEvent, Waiter};
 use crate::telemetry;
 
-/// A take that has failed may have used up its step's time.
-const TIME_TO_UNDO: Duration = Duration::from_secs(2);
+/// After so many, the rest is left to another invocation, so that this one can go on with its event.
+const ROUNDS: usize = 6;
+/// The permits that are handed out together double with each round, up to this.
+const LARGEST_BATCH: usize = 32;
+/// The most that a worker waits after it has lost a race, so that the rivals do not meet again.
+const PAUSE_AFTER_A_RACE: Duration = Duration::from_millis(20);
 
-/// No platform gives such an id.
-static EVERYONE: LazyLock<Tenant> = LazyLock::new(|| Tenant::new(Adapter::ALL[0], "every.tenant"));
-
-/// One pool's scheduler, for one step of work.
+/// One pool's scheduler, for one invocation.
 #[derive(Clone, Copy)]
 pub struct Scheduler<'a> {
-    pub schedule: Schedule<'a>,
-    pub workers: u32,
-    /// Otherwise it only bounds the runs: all wait in one line, with no headroom and no windows.
-    pub is_fair: bool,
-}
-
-/// A message whose conversation's turn has come.
-pub struct Candidate<'a> {
-    pub tenant: &'a Tenant,
-    pub terms: Terms,
-    pub place: Place,
-    pub receipt: &'a str,
-    pub receives: u32,
-    pub latest_start: Timestamp,
-    /// It wants to come back by then, even if it has no turn.
-    pub next_look: Option<Timestamp>,
-    /// An earlier run of its event, whose lease has lapsed and whose permit may not have.
-    pub lapsed_run: Option<Ticket>,
+    stepper: Stepper<'a>,
+    pool: Queue,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn until(self, deadline: Timestamp) -> Self {
-        Self { schedule: self.schedule.until(deadline), ..self }
+    pub fn of(stepper: Stepper<'a>, pool: Queue) -> Self {
+        Self { stepper, pool }
     }
 
-    /// Whose line a tenant's messages wait in, and on what terms.
-    pub fn line_of(self, tenant: &Tenant, terms: Terms) -> (&Tenant, Terms) {
-        if self.is_fair {
-            (tenant, terms)
-        } else {
-            (&EVERYONE, Terms { cap: None, weight: 1, is_paused: false, ..terms })
+    pub fn schedule(self) -> Schedule<'a> {
+        Schedule::of(self.stepper.backend(), self.pool, self.stepper.call_deadline())
+    }
+
+    /// A permit for an event that is not in line, if there is room and nobody there could start.
+    pub async fn ask(self, event: &StoredEvent, place: Place) -> Result<Option<Permit>, CallError> {
+        let waiter = Waiter { ticket: event.ticket(), place };
+        let mut view = View::read(self, None).await?;
+        let Some(application) = view.for_newcomer(&event.envelope.event.tenant, waiter).await?
+        else {
+            return Ok(None);
+        };
+        Ok(self.take(&application).await?.then_some(application.permit))
+    }
+
+    pub async fn wait_in_line(self, event: &StoredEvent, place: Place) -> Result<(), CallError> {
+        let (tenant, waiter) =
+            (&event.envelope.event.tenant, Waiter { ticket: event.ticket(), place });
+        if !self.schedule().is_in_line(tenant, waiter).await? {
+            self.schedule().join_line(tenant, waiter).await?;
         }
+        self.hand_out().await
     }
 
-    /// The permit of a run that an earlier invocation started.
-    pub async fn find(self, run: Ticket, tenant: &Tenant) -> Result<Permit, CallError> {
-        let (fleet, own) =
-            futures::try_join!(self.schedule.fleet(), self.schedule.standing(tenant))?;
-        Ok(permit_of(run, &fleet, &own))
+    /// For a permit that no event's state names.
+    pub async fn take_back(self, permit: Permit) -> Result<(), CallError> {
+        self.schedule().give_back(permit).await?;
+        self.hand_out().await
     }
 
-    /// Gives a permit for `run`. With none, the message is hidden and in its line.
-    pub async fn ask(
-        self,
-        candidate: &Candidate<'_>,
-        run: Ticket,
-    ) -> Result<Option<Permit>, CallError> {
-        let (mut snapshot, mut waiter) = self.look_for(candidate).await?;
-        // Whoever woke it has already weighed it against the others.
-        let was_woken = waiter.as_ref().is_some_and(|it| it.woken_at.is_some());
-        if snapshot.has_room_for(snapshot.own(), &candidate.place)
-            && (was_woken || self.is_next(&mut snapshot, candidate).await?)
-        {
-            // First, since if it were seen both running and in line, it would get a second turn.
-            if let Some(waiter) = waiter.take() {
-                self.schedule.remove_from_line(candidate.tenant, &waiter).await?;
+    /// The events that would be given a permit now. It weighs every tenant, so that it finds the same
+    /// ones until the pool changes, and it removes the entries that have outlived their events.
+    pub async fn next_to_start(self) -> Result<Vec<Ticket>, CallError> {
+        loop {
+            let mut view = View::read(self, None).await?;
+            view.widen().await?;
+            let picks = view.picks(LARGEST_BATCH).await?;
+            let events = try_join_all(picks.iter().map(|pick| self.event_of(pick))).await?;
+            if let Some(events) = events.into_iter().collect::<Option<Vec<_>>>() {
+                return Ok(events.iter().map(StoredEvent::ticket).collect());
             }
-            if let Some(permit) = self.take_permit(&snapshot, run).await? {
-                return Ok(Some(permit));
+        }
+    }
+
+    /// Gives each free permit to whoever is next.
+    pub async fn hand_out(self) -> Result<(), CallError> {
+        self.hand_out_from(None).await
+    }
+
+    /// For "look at this pool". A timer that has come is cleared before the look, or a worker with a
+    /// slower clock could free a permit after it, and leave the next start to that same timer.
+    pub async fn look(self) -> Result<(), CallError> {
+        let state = self.schedule().pool().await?;
+        match state.timer.filter(|due| *due <= self.stepper.now()) {
+            Some(due) => self.schedule().clear_timer(due).await?,
+            None => return self.hand_out_from(Some(state)).await,
+        }
+        self.hand_out().await
+    }
+
+    /// Leaves the handing out to another invocation.
+    pub async fn look_later(self) -> Result<(), CallError> {
+        self.stepper.send(Step::Pool(self.pool)).await
+    }
+
+    /// `state` is the pool's, if the caller has read it since its own write.
+    async fn hand_out_from(self, mut state: Option<PoolState>) -> Result<(), CallError> {
+        let mut batch = 1;
+        for _ in 0..ROUNDS {
+            let mut view = View::read(self, state.take()).await?;
+            let picks = view.picks(batch).await?;
+            if picks.is_empty() {
+                return self.set_timer(&view).await;
             }
-        }
-        self.wait(&snapshot, candidate, was_woken).await.map(|()| None)
-    }
-
-    /// For a message that has waited, and will not run after all. Its turn passes to another.
-    pub async fn withdraw(self, candidate: &Candidate<'_>) -> Result<(), CallError> {
-        let (snapshot, waiter) = self.look_for(candidate).await?;
-        if let Some(waiter) = waiter {
-            self.schedule.remove_from_line(candidate.tenant, &waiter).await?;
-        }
-        self.move_on(snapshot).await
-    }
-
-    async fn look_for(
-        self,
-        candidate: &Candidate<'_>,
-    ) -> Result<(Snapshot<'a>, Option<Waiter>), CallError> {
-        let (schedule, Candidate { tenant, terms, .. }) = (self.schedule, candidate);
-        let waiter = async {
-            if candidate.receives > 1 {
-                schedule.waiter(tenant, &candidate.place).await
+            let grants = join_all(picks.iter().map(|pick| self.grant(pick))).await;
+            if grants.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&false) {
+                let backend = self.stepper.backend();
+                backend
+                    .clock
+                    .sleep(PAUSE_AFTER_A_RACE.mul_f64(backend.random.generator().f64()))
+                    .await;
+                batch = 1;
             } else {
-                Ok(None)
+                batch = LARGEST_BATCH.min(batch * 2);
             }
-        };
-        let (mut fleet, mut own, waiter) =
-            try_join3(schedule.fleet(), schedule.standing(tenant), waiter).await?;
-        if let Some(left) =
-            candidate.lapsed_run.map(|run| permit_of(run, &fleet, &own)).filter(Permit::is_held)
-        {
-            schedule.give_back(&left).await?;
-            (fleet, own) = futures::try_join!(schedule.fleet(), schedule.standing(tenant))?;
         }
-        Ok((Snapshot::new(self, fleet, Some(own.under(terms))), waiter))
+        self.look_later().await
     }
 
-    /// If it is, any others who have a turn are woken as well.
-    async fn is_next(
-        self,
-        snapshot: &mut Snapshot<'_>,
-        candidate: &Candidate<'_>,
-    ) -> Result<bool, CallError> {
-        snapshot.add_other_tenants().await?;
-        let asker = candidate.waiter(Timestamp::default());
-        let (own, others): (Vec<_>, Vec<_>) = snapshot
-            .choose(Some(&asker))
-            .await?
-            .into_iter()
-            .partition(|(_, it)| it.place == asker.place);
-        if !own.is_empty() {
-            self.wake(&others).await;
+    /// False if it lost a race. The event is read before the permit is taken, and written only if it
+    /// is still that version. So a change to the event makes sure that a stray permit is never used.
+    async fn grant(self, pick: &Pick) -> Result<bool, CallError> {
+        let Some(event) = self.event_of(pick).await? else { return Ok(true) };
+        if !self.take(&pick.application).await? {
+            return Ok(false);
         }
-        Ok(!own.is_empty())
+        if !self.start(event, pick).await? {
+            return self.schedule().give_back(pick.application.permit).await.map(|_| false);
+        }
+        Ok(true)
     }
 
-    /// None if others were quicker. The snapshot may be stale, so the writes enforce each limit.
-    async fn take_permit(
-        self,
-        snapshot: &Snapshot<'_>,
-        run: Ticket,
-    ) -> Result<Option<Permit>, CallError> {
-        let (schedule, pool, own) = (self.schedule, snapshot.pool, snapshot.own());
-        let (fleets_limit, own_limit) = if pool.running < pool.limit_for_the_busy() {
-            (pool.limit_for_the_busy(), own.limit())
-        } else {
-            // Messages that come together must not take the whole headroom for one tenant.
-            (pool.limit(), Some(1))
-        };
-        let mut permit = Permit { run, shard: None, tenant: own_limit.map(|_| own.tenant.clone()) };
-        let take = async {
-            if let Some(limit) = own_limit
-                && !schedule.take_from_tenant(own, run, limit).await?
-            {
-                permit.tenant = None;
+    /// Gives the event the permit that was taken for it. False if the event has changed, and the
+    /// permit is then still the caller's. After an error it may be the event's.
+    async fn start(self, mut event: StoredEvent, pick: &Pick) -> Result<bool, CallError> {
+        let Pick { standing, waiter, application, is_alone_in_line } = pick;
+        let start = async {
+            let permitted =
+                self.stepper.try_apply(&mut event, Input::Permitted(application.permit));
+            if permitted.await?.is_none() && !event.life.holds(application.permit) {
                 return Ok(false);
             }
-            schedule.take_from_fleet(&mut permit, &snapshot.fleet, fleets_limit).await
+            self.stepper.send(Step::Start(waiter.ticket)).await.map(|()| true)
         };
-        let taken = take.await;
-        if taken != Ok(true) {
-            schedule.until(schedule.backend.now() + TIME_TO_UNDO).give_back(&permit).await?;
-            return taken.map(|_| None);
+        match start.await {
+            Ok(true) => {}
+            Ok(false) => return Ok(false),
+            // The message that comes back for this failure is another event's, and would not finish it.
+            Err(cause) => {
+                return self.stepper.send(Step::Look(waiter.ticket)).await.and(Err(cause));
+            }
         }
-        if own.joined_at.is_some() {
-            _ = schedule
-                .note_served(own)
-                .await
-                .inspect_err(|it| telemetry::step_failed("note a turn", it));
+        self.schedule().leave_line(&standing.tenant, *waiter).await?;
+        if *is_alone_in_line {
+            self.schedule().note_line_empty(standing).await?;
+        } else {
+            self.schedule().note_served(standing).await?;
         }
-        Ok(Some(permit))
+        Ok(true)
     }
 
-    /// The order matters. A hide that came last would undo a wake, and without the second look, a
-    /// permit that was freed meanwhile would go unnoticed.
-    async fn wait(
+    /// None if the event no longer waits there, and then its entry is removed.
+    async fn event_of(
         self,
-        before: &Snapshot<'_>,
-        candidate: &Candidate<'_>,
-        was_woken: bool,
-    ) -> Result<(), CallError> {
-        let (schedule, own) = (self.schedule, before.own());
-        let waiter = candidate.waiter(hiding::due_at(before, candidate));
-        schedule
-            .backend
-            .set_visible_at(schedule.queue, &waiter.receipt, waiter.due_at, schedule.deadline)
-            .await?;
-        schedule.join_line(candidate.tenant, &waiter).await?;
-        let own = schedule.note_joined(own, waiter.due_at).await?;
+        Pick { standing, waiter, .. }: &Pick,
+    ) -> Result<Option<StoredEvent>, CallError> {
+        match self
+            .stepper
+            .load(waiter.ticket)
+            .await?
+            .filter(|it| it.life.place() == Some(waiter.place))
+        {
+            Some(event) => Ok(Some(event)),
+            None => self.schedule().leave_line(&standing.tenant, *waiter).await.map(|()| None),
+        }
+    }
 
-        let again = Snapshot::new(self, schedule.fleet().await?, Some(own));
-        // One that came back by itself may be the first to see that a hold is over, or a wake lost.
-        let is_worth_a_look = was_woken
-            || again.has_room_for(again.own(), &candidate.place)
-            || (candidate.receives > 1 && again.pool.running < again.pool.limit_for_the_busy());
-        if is_worth_a_look {
-            _ = self
-                .wake_those_next(again)
-                .await
-                .inspect_err(|it| telemetry::step_failed("wake", it));
+    /// The write itself keeps to its shard's part of the pool's limit.
+    async fn take(self, application: &Application) -> Result<bool, CallError> {
+        let permit = application.permit;
+        let taken = match self.schedule().take(permit, application.pool_limit).await {
+            Ok(false) => return Ok(false),
+            Ok(true) => self.fits(application).await,
+            failed => failed,
+        };
+        if taken != Ok(true) {
+            self.schedule().give_back(permit).await?;
+        }
+        taken
+    }
+
+    /// A limit that the write cannot keep is checked by reading after the permit is taken, so of two
+    /// that race for the last place, at least one gives way.
+    async fn fits(self, application: &Application) -> Result<bool, CallError> {
+        Ok(!application.needs_a_count() || application.fits(&self.schedule().pool().await?))
+    }
+
+    /// For a brake's next step, or the end of a hold, since no run's end need come before those.
+    async fn set_timer(self, view: &View<'_>) -> Result<(), CallError> {
+        let now = view.now;
+        let is_set =
+            |due: &Timestamp| view.state.timer.is_some_and(|timer| now < timer && timer <= *due);
+        if let Some(due) = view.next_change().filter(|due| !is_set(due))
+            && self.schedule().claim_timer(due, now).await?
+        {
+            self.stepper.send_for(due, Step::Pool(self.pool)).await?;
         }
         Ok(())
     }
 
-    /// After the snapshot's own tenant has given something up.
-    async fn move_on(self, snapshot: Snapshot<'_>) -> Result<(), CallError> {
-        let own = snapshot.own().clone();
-        let is_running = snapshot.running(&own) > 0;
-        self.wake_those_next(snapshot).await?;
-        match (is_running, own.joined_at) {
-            (false, Some(_)) => snapshot::tidy_line(self.schedule, &own, 1).await.map(drop),
-            _ => self.schedule.delete_if_idle(&own).await,
-        }
-    }
-}
-
-fn permit_of(run: Ticket, fleet: &Fleet, own: &Standing) -> Permit {
-    Permit {
-        run,
-        shard: fleet.shard_of(run),
-        tenant: own.runs.contains(run).then(|| own.tenant.clone()),
-    }
-}
-
-impl Candidate<'_> {
-    fn waiter(&self, due_at: Timestamp) -> Waiter {
-        Waiter {
-            place: self.place.clone(),
-            receipt: self.receipt.to_owned(),
-            due_at,
-            woken_at: None,
-        }
+    /// For a caller whose own message would not look at the pool if it came back.
+    async fn or_leave_to_another(self, result: Result<(), CallError>) -> Result<(), CallError> {
+        let Err(cause) = result else { return Ok(()) };
+        telemetry::step_failed("hand out permits", &cause);
+        self.look_later().await
     }
 }

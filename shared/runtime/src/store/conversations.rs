@@ -1,5 +1,4 @@
-//! Conversation records: the newest messages, the latest stop and deletions, when a handler was
-//! busy, and the run of messages from bots.
+//! Conversation records: the latest stop and deletions, and the run of messages from bots.
 
 use std::cmp::Reverse;
 
@@ -18,45 +17,22 @@ const DELETIONS_KEPT: usize = 32;
 
 /// A conversation's record, as read.
 #[derive(Debug, Default)]
-pub struct Conversation {
-    /// The time and id of the newest queued message that is no mention.
-    pub newest: Option<(PlatformTime, EventId)>,
-    pub newest_mention: Option<(PlatformTime, EventId)>,
+pub struct ConversationRecord {
     pub stopped_at: Option<PlatformTime>,
     /// The platform's ids for messages that have been deleted, the latest first.
     pub deleted: Vec<String>,
-    pub busy: Option<Busy>,
     /// The messages from bots since the last from a person.
     pub bot_turns: Vec<Ticket>,
 }
 
-/// The latest stretch in which some message of the conversation was waiting or running.
-#[derive(Clone, Copy, Debug)]
-pub struct Busy {
-    pub from: Timestamp,
-    pub until: Timestamp,
-    /// The time of the last message that ran in it.
-    pub with: PlatformTime,
-}
-
-impl Conversation {
-    /// Times after `latest` are left out.
+impl ConversationRecord {
+    /// A stop after `latest` is left out.
     fn read(item: &Item, latest: PlatformTime) -> Self {
-        let time = |name| item.platform_time(name).filter(|time| *time <= latest);
-        let busy = || {
-            let (from, until) = (item.time("busy_from")?, item.time("busy_until")?);
-            Some(Busy { from, until, with: item.platform_time("busy_with")? })
-        };
-        let newest =
-            |name| time(name).zip(item.text(&format!("{name}_event")).map(EventId::existing));
         let mut deleted = Vec::from_iter(item.0.keys().filter_map(|it| it.strip_prefix(DELETED)));
         deleted.sort_by_cached_key(|id| Reverse((item.time(&format!("{DELETED}{id}")), *id)));
         Self {
-            newest: newest("newest"),
-            newest_mention: newest("mention"),
-            stopped_at: time("stopped_at"),
+            stopped_at: item.platform_time("stopped_at").filter(|time| *time <= latest),
             deleted: deleted.into_iter().map(str::to_owned).collect(),
-            busy: busy(),
             bot_turns: item.tickets("bot_turns"),
         }
     }
@@ -66,7 +42,7 @@ impl Conversation {
     }
 
     /// Whether a stop ends a message, even while it runs.
-    pub fn cancels(&self, envelope: &Envelope) -> bool {
+    pub fn cancels<Body>(&self, envelope: &Envelope<Body>) -> bool {
         envelope.stoppable_from().is_some_and(|time| self.is_stopped_since(time))
     }
 
@@ -88,25 +64,10 @@ impl Conversations {
         &self,
         conversation: Option<&ConversationId>,
         deadline: Timestamp,
-    ) -> Result<Conversation, CallError> {
-        let Some(key) = conversation.map(key) else { return Ok(Conversation::default()) };
+    ) -> Result<ConversationRecord, CallError> {
+        let Some(key) = conversation.map(key) else { return Ok(ConversationRecord::default()) };
         let item = self.backend.retry_until(deadline, || self.backend.events.get(&key)).await?;
-        Ok(Conversation::read(&item, self.latest_plausible()))
-    }
-
-    /// Only for a message that is on the queue, or older ones would give way to nothing.
-    pub async fn raise_newest(
-        &self,
-        event: &Summary,
-        time: PlatformTime,
-        is_mention: bool,
-        deadline: Timestamp,
-    ) -> Result<(), CallError> {
-        let field = if is_mention { "mention" } else { "newest" };
-        let complete =
-            |write: Write| self.only_forward(write, field, time).value(":event", event.id.as_str());
-        let assignments = format!(", {field} = :time, {field}_event = :event");
-        self.write(event, &assignments, complete, deadline).await.map(drop)
+        Ok(ConversationRecord::read(&item, self.latest_plausible()))
     }
 
     pub async fn note_deletion(
@@ -132,22 +93,13 @@ impl Conversations {
         time: PlatformTime,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let complete = |write: Write| self.only_forward(write, "stopped_at", time);
-        self.write(event, ", stopped_at = :time", complete, deadline).await.map(drop)
-    }
-
-    pub async fn note_busy(
-        &self,
-        event: &Summary,
-        busy: Busy,
-        deadline: Timestamp,
-    ) -> Result<(), CallError> {
         let complete = |write: Write| {
-            let write = write.only_if("attribute_not_exists(busy_until) OR busy_until <= :until");
-            write.value(":from", busy.from).value(":until", busy.until).value(":with", busy.with)
+            write
+                .only_if("attribute_not_exists(stopped_at) OR stopped_at < :time OR stopped_at > :latest")
+                .value(":time", time)
+                .value(":latest", self.latest_plausible())
         };
-        let assignments = ", busy_from = :from, busy_until = :until, busy_with = :with";
-        self.write(event, assignments, complete, deadline).await.map(drop)
+        self.write(event, ", stopped_at = :time", complete, deadline).await.map(drop)
     }
 
     /// False if bots have had all their turns. It is a set, so that twins and resends count once.
@@ -177,15 +129,6 @@ impl Conversations {
         self.write(event, " DELETE bot_turns :turns", complete, deadline).await.map(drop)
     }
 
-    fn only_forward(&self, write: Write, field: &str, time: PlatformTime) -> Write {
-        write
-            .only_if(format!(
-                "attribute_not_exists({field}) OR {field} < :time OR {field} > :latest"
-            ))
-            .value(":time", time)
-            .value(":latest", self.latest_plausible())
-    }
-
     /// A record can hold a time far ahead, from a release that stored whatever the platform said.
     /// The margin keeps a write that lands late from taking a true time for one of those.
     fn latest_plausible(&self) -> PlatformTime {
@@ -199,16 +142,16 @@ impl Conversations {
         rest: &str,
         complete: impl FnOnce(Write) -> Write,
         deadline: Timestamp,
-    ) -> Result<Conversation, CallError> {
+    ) -> Result<ConversationRecord, CallError> {
         let Some(key) = event.conversation.as_ref().map(key) else {
-            return Ok(Conversation::default());
+            return Ok(ConversationRecord::default());
         };
         let write = Write::update(&key, format!("SET v = :v, expires_at = :expires{rest}"))
             .value(":v", FORMAT_VERSION)
             .value(":expires", (self.backend.now() + RECORD_LIFE).seconds());
         let write = complete(write);
         let written = self.backend.retry_until(deadline, || self.backend.events.write(&write));
-        Ok(Conversation::read(&written.await?.into_item(), self.latest_plausible()))
+        Ok(ConversationRecord::read(&written.await?.into_item(), self.latest_plausible()))
     }
 }
 

@@ -1,31 +1,39 @@
-//! The writes to event records, whose conditions decide who may run an event.
+//! The writes to event records, whose conditions decide which of an event's deliveries may run.
 
 use std::time::Duration;
 
-use super::{Lease, Record, ReportingRun, Setback};
-use crate::model::{
-    CLOCK_SKEW, Envelope, EventId, Outcome, Summary, Ticket, Timestamp, truncate_error,
-};
-use crate::ports::{Backend, CallError, Write, Written};
+use tidegate_core::Life;
+
+use super::Record;
+use crate::model::{CLOCK_SKEW, Envelope, EventId, Outcome, Summary, Ticket, Timestamp};
+use crate::ports::{Backend, CallError, Item, Write, Written};
 
 const FORMAT_VERSION: u32 = 1;
 
-/// Longer than a copy of an event can be kept: parked, queued, dead-lettered, regrouped and
-/// replayed. If its record expired first, the event would run again.
+/// Longer than a copy of an event can be kept: parked, queued, set aside by SQS, kept as a dead
+/// letter and replayed. If its record expired first, the event would run again.
 pub const RECORD_LIFE: Duration = Duration::from_secs(45 * 24 * 3600);
+
+/// With no lease to wait out, a worker of release 0.1 cannot claim the event, and its runs cannot report.
+const CLOSE_TO_OLD_WORKERS: &str = "REMOVE lease_until, reporting_run";
+
+/// What a replay must not inherit. `ends_as` stays: it says that the app has done the work.
+const OF_EARLIER_TICKETS: &str = "outcome, finished_at, attempts, last_error, \
+    run_id, run_end, troubled_at, strikes, members, failed_in";
 
 #[derive(Debug)]
 pub enum Claim {
-    Granted(Lease),
+    /// The event is this ticket's. The record is given whole, since release 0.1 may have left work in it.
+    Granted(Item),
     /// The ingress answered busy, so it must not run.
     Revoked,
-    /// This ticket's work is over. Only its slots may remain, and the marks of these members.
-    Finished(Outcome, Vec<Ticket>),
     Duplicate,
-    /// Another run may be alive until then.
+    /// It is a replay, and this ticket that it replaces owns the event and has recorded no end.
+    Unfinished(Ticket),
+    /// This other ticket was parked without running, and any delivery may take its place.
+    Vacated(Ticket),
+    /// A run that release 0.1 began may be alive until then.
     Leased(Timestamp),
-    /// This ticket's last run reports back, and no worker has acted on its end.
-    Underway(Lease, ReportingRun),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -51,46 +59,50 @@ impl Ledger {
         ))
     }
 
-    /// Asks to run an event, with a lease until `run`'s deadline.
+    /// Makes the envelope's ticket the event's owner, unless another is. It is safe to repeat.
     pub async fn claim(
         &self,
         envelope: &Envelope,
-        run: Ticket,
-        reports_back: bool,
         deadline: Timestamp,
     ) -> Result<Claim, CallError> {
         if envelope.is_replay() {
-            // `ends_as` stays: the app has done the work, and only its message was dead-lettered.
-            let earlier = [
-                "outcome",
-                "finished_at",
-                "last_error",
-                "troubled_at",
-                "strikes",
-                "members",
-                "failed_in",
-            ];
             // The first ticket's ingress may yet try to revoke it, and must find that it is too late.
             // `first_ticket` names the same ticket, but in a separate write that is allowed to fail.
-            let restart = ", attempts = :one, taken_from = :old0";
-            let takeover = as_takeover(
-                self.claim_write(envelope, run, reports_back, restart, &earlier),
-                envelope,
-            );
-            let record = self.write_and_read(&takeover, deadline).await?;
-            // Once a replay is the owner, its later attempts claim as any other ticket's do.
-            if record.run == Some(run) || record.owner != Some(envelope.ticket) {
-                return Ok(interpret(record, envelope, run));
+            let restart =
+                format!(", taken_from = :old0 {CLOSE_TO_OLD_WORKERS}, {OF_EARLIER_TICKETS}");
+            let takeover = as_takeover(self.claim_write(envelope, &restart), envelope);
+            let item = self.write(&takeover, deadline).await?.into_item();
+            if item.ticket("ticket") != Some(envelope.ticket) || Record::read(&item).is_taken_in {
+                return Ok(interpret(item, envelope));
             }
         }
-        let claim =
-            self.claim_write(envelope, run, reports_back, "ADD attempts :one", &[]).only_if(
-                "NOT contains(revoked, :ticket) AND attribute_not_exists(outcome) \
-             AND (attribute_not_exists(reporting_run) OR reporting_run <> run_id) \
-             AND (attribute_not_exists(ticket) \
-                  OR (ticket = :ticket AND lease_until < :lapsed AND run_id <> :run))",
-            );
-        Ok(interpret(self.write_and_read(&claim, deadline).await?, envelope, run))
+        let claim = self.claim_write(envelope, CLOSE_TO_OLD_WORKERS).only_if(
+            "NOT contains(revoked, :ticket) AND (attribute_not_exists(ticket) OR (ticket = :ticket \
+             AND (attribute_exists(outcome) OR lease_until < :lapsed \
+                  OR (reporting_run = run_id AND attribute_exists(run_end)))))",
+        );
+        Ok(interpret(self.write(&claim, deadline).await?.into_item(), envelope))
+    }
+
+    /// For [`Claim::Vacated`]. The condition names that owner, so that a write which lands late cannot
+    /// take the event from a later one.
+    pub async fn succeed(
+        &self,
+        owner: Ticket,
+        envelope: &Envelope,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let first = envelope.replaces.first().unwrap_or(&owner);
+        let takeover = self
+            .record_write(
+                &envelope.event,
+                &format!(", ticket = :ticket, taken_in = :ticket, taken_from = :first {CLOSE_TO_OLD_WORKERS}, {OF_EARLIER_TICKETS}"),
+            )
+            .only_if("ticket = :owner AND NOT contains(revoked, :ticket)")
+            .value(":ticket", envelope.ticket)
+            .value(":first", *first)
+            .value(":owner", owner);
+        self.write(&takeover, deadline).await.map(drop)
     }
 
     /// Makes sure that a ticket never runs, unless a worker already has it or a replay of it.
@@ -114,31 +126,7 @@ impl Ledger {
         })
     }
 
-    /// Records which other messages a run is about to be given.
-    pub async fn fix_members(
-        &self,
-        lease: &mut Lease,
-        members: Vec<Ticket>,
-        deadline: Timestamp,
-    ) -> Result<(), CallError> {
-        let fix = Write::update(&lease.key, "SET members = :members, members_run = :run")
-            .only_if("run_id = :run")
-            .value(":members", members.as_slice())
-            .value(":run", lease.run);
-        self.write_as_holder(&fix, deadline).await?;
-        lease.set_members_of_run(members);
-        Ok(())
-    }
-
-    /// So that the event's later runs are free.
-    pub async fn note_counted(&self, lease: &Lease, deadline: Timestamp) -> Result<(), CallError> {
-        let note = Write::update(&lease.key, "SET counted_at = :now")
-            .only_if("attribute_exists(run_id)")
-            .value(":now", self.backend.now());
-        self.write(&note, deadline).await.map(drop)
-    }
-
-    /// Whichever of the member's deliveries next has its turn then ends without running.
+    /// For a member of a burst that release 0.1 ran. It then ends as soon as it is taken in.
     pub async fn mark_batched(
         &self,
         member: &Summary,
@@ -149,20 +137,6 @@ impl Ledger {
             .record_write(member, ", batched_into = :into")
             .only_if("attribute_not_exists(outcome)")
             .value(":into", into.as_str());
-        self.write(&mark, deadline).await.map(drop)
-    }
-
-    /// Counts dead-lettered bursts against a member, by the tickets that led them.
-    pub async fn mark_failed(
-        &self,
-        member: &Summary,
-        bursts: &[Ticket],
-        deadline: Timestamp,
-    ) -> Result<(), CallError> {
-        let mark = self
-            .record_write(member, "ADD failed_in :bursts")
-            .only_if("attribute_not_exists(ticket)")
-            .value(":bursts", bursts);
         self.write(&mark, deadline).await.map(drop)
     }
 
@@ -182,43 +156,32 @@ impl Ledger {
         self.write(&note.without_new_item(), deadline).await.map(drop)
     }
 
-    /// Records the end of an event, after `runs` calls of its handler.
+    /// Records how `ticket` ended the event. It does nothing once a replay has taken the event over.
     pub async fn finish(
         &self,
-        lease: &Lease,
-        outcome: Outcome,
-        runs: u32,
+        event: &Summary,
+        ticket: Ticket,
+        life: &Life,
+        batched_into: Option<&str>,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let finish = self
-            .lease_write(lease, runs, "outcome = :outcome, finished_at = :now")
+        let outcome = life.outcome().expect("only an event that is over is finished");
+        let ending =
+            ", outcome = :outcome, finished_at = :at, attempts = :attempts, last_error = :error";
+        let finish = match batched_into {
+            Some(leader) => self
+                .record_write(event, &format!("{ending}, batched_into = :into"))
+                .value(":into", leader),
+            None => self.record_write(event, ending),
+        };
+        let finish = finish
+            .only_if("ticket = :ticket")
+            .value(":ticket", ticket)
             .value(":outcome", <&str>::from(outcome))
-            .value(":now", self.backend.now());
-        self.write_as_holder(&finish, deadline).await
-    }
-
-    /// Ends a run that leaves the event unfinished. No other run starts before `lease_until`.
-    pub async fn suspend(
-        &self,
-        lease: Lease,
-        runs: u32,
-        lease_until: Timestamp,
-        deadline: Timestamp,
-    ) -> Result<(), CallError> {
-        let assignments = [
-            Some("lease_until = :until"),
-            lease.ends_as.map(|_| "ends_as = :end"),
-            lease.setback.map(|_| "troubled_at = :troubled, strikes = :strikes"),
-        ];
-        let assignments = Vec::from_iter(assignments.into_iter().flatten()).join(", ");
-        let mut suspend = self.lease_write(&lease, runs, &assignments).value(":until", lease_until);
-        if let Some(outcome) = lease.ends_as {
-            suspend = suspend.value(":end", <&str>::from(outcome));
-        }
-        if let Some(Setback { at, strikes }) = lease.setback {
-            suspend = suspend.value(":troubled", at).value(":strikes", strikes);
-        }
-        self.write_as_holder(&suspend, deadline).await
+            .value(":at", life.since)
+            .value(":attempts", life.tries.attempts)
+            .value(":error", life.last_error.as_deref().unwrap_or_default());
+        self.write(&finish.without_new_item(), deadline).await.map(drop)
     }
 
     fn record_write(&self, event: &Summary, rest: &str) -> Write {
@@ -229,62 +192,13 @@ impl Ledger {
             .value(":source", event.source_id.as_deref().unwrap_or_default())
     }
 
-    fn claim_write(
-        &self,
-        envelope: &Envelope,
-        run: Ticket,
-        reports_back: bool,
-        counting: &str,
-        removed: &[&str],
-    ) -> Write {
-        let (opening, stale) = if reports_back {
-            (ReportingRun::OPENING, ReportingRun::LATER_ATTRIBUTES)
-        } else {
-            ("", &[][..])
-        };
-        let removed = [removed, stale].concat().join(", ");
-        let removal = if removed.is_empty() { removed } else { format!("REMOVE {removed}") };
-        let claim = format!(
-            ", ticket = :ticket, run_id = :run, lease_until = :until {opening} {counting} {removal}"
-        );
-        let write = self.record_write(&envelope.event, &claim);
-        let write = if reports_back { write.value(":now", self.backend.now()) } else { write };
-        write
-            .value(":ticket", envelope.ticket)
-            .value(":run", run)
-            .value(":until", run.deadline())
-            .value(":lapsed", self.backend.now() - CLOCK_SKEW)
-            .value(":one", 1)
-    }
-
-    /// Conditional on the run, since a write can land long after its run was given up for dead.
-    fn lease_write(&self, lease: &Lease, runs: u32, rest: &str) -> Write {
-        let error = lease.last_error.as_deref().unwrap_or_default();
-        let update = format!(
-            "SET attempts = :runs, last_error = :error, expires_at = :expires, {rest} {}",
-            ReportingRun::CLOSING
-        );
-        Write::update(&lease.key, update)
-            .only_if("run_id = :run")
-            .value(":run", lease.run)
-            .value(":runs", runs)
-            .value(":error", truncate_error(error))
-            .value(":expires", self.expiry())
-    }
-
-    async fn write_as_holder(&self, write: &Write, deadline: Timestamp) -> Result<(), CallError> {
-        match self.write(write, deadline).await? {
-            Written::Applied(_) => Ok(()),
-            Written::Refused(_) => Err(CallError::Failed("another run has taken over".into())),
-        }
-    }
-
-    async fn write_and_read(
-        &self,
-        write: &Write,
-        deadline: Timestamp,
-    ) -> Result<Record, CallError> {
-        Ok(Record::read(&self.write(write, deadline).await?.into_item()))
+    fn claim_write(&self, envelope: &Envelope, rest: &str) -> Write {
+        self.record_write(
+            &envelope.event,
+            &format!(", ticket = :ticket, taken_in = :ticket {rest}"),
+        )
+        .value(":ticket", envelope.ticket)
+        .value(":lapsed", self.backend.now() - CLOCK_SKEW)
     }
 
     async fn write(&self, write: &Write, deadline: Timestamp) -> Result<Written, CallError> {
@@ -313,24 +227,24 @@ fn as_takeover(claim: Write, envelope: &Envelope) -> Write {
 }
 
 /// What the record says to a claim, whether that claim was applied, refused or resent.
-fn interpret(record: Record, envelope: &Envelope, run: Ticket) -> Claim {
-    if record.run == Some(run) {
-        return Claim::Granted(record.lease(envelope, run));
-    }
-    if let Some((lease, underway)) = record.underway_for(envelope) {
-        return Claim::Underway(lease, underway);
-    }
+fn interpret(item: Item, envelope: &Envelope) -> Claim {
+    let record = Record::read(&item);
     let Some(owner) = record.owner.filter(|_| !record.revoked.contains(&envelope.ticket)) else {
         return Claim::Revoked;
     };
-    match record.outcome {
-        Some(outcome) if owner == envelope.ticket => {
-            Claim::Finished(outcome, record.members_of_last_run().to_vec())
-        }
-        None if owner == envelope.ticket || envelope.replaces.contains(&owner) => {
-            Claim::Leased(record.lease_until + CLOCK_SKEW)
-        }
-        _ => Claim::Duplicate,
+    let is_its_own = owner == envelope.ticket;
+    if is_its_own && record.is_taken_in {
+        Claim::Granted(item)
+    } else if record.outcome == Some(Outcome::Parked)
+        && !envelope.replaces.iter().any(|it| record.revoked.contains(it))
+    {
+        Claim::Vacated(owner)
+    } else if record.outcome.is_some() || !(is_its_own || envelope.replaces.contains(&owner)) {
+        Claim::Duplicate
+    } else if record.is_taken_in {
+        Claim::Unfinished(owner)
+    } else {
+        Claim::Leased(item.time("lease_until").unwrap_or_default() + CLOCK_SKEW)
     }
 }
 
@@ -340,6 +254,7 @@ mod tests {
 
     use super::RECORD_LIFE;
     use crate::ports::Queue;
+    use crate::store::SHELF_LIFE;
 
     #[test]
     fn records_outlive_every_queue_that_can_hold_their_event() {
@@ -350,8 +265,11 @@ mod tests {
             let resource = &template["Resources"][variable["!Ref"].as_str().unwrap()];
             resource["Properties"]["MessageRetentionPeriod"].as_u64().unwrap()
         };
-        let work = Queue::WORK.map(retention).into_iter().max().unwrap();
-        let longest = retention(Queue::Parked) + 2 * (work + retention(Queue::DeadLetters));
+        let work = Queue::INTAKE.map(retention).into_iter().max().unwrap();
+        let longest = retention(Queue::Parked)
+            + 2 * work
+            + retention(Queue::DeadLetters)
+            + SHELF_LIFE.as_secs();
         assert!(RECORD_LIFE.as_secs() > longest);
     }
 }

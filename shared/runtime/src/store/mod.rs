@@ -1,28 +1,35 @@
 //! Every item that Tidegate keeps in DynamoDB, with the condition expressions that guard it, and
-//! the messages that are not work: dead letters and probes.
+//! the messages that are not events: steps and probes.
 
-mod bursts;
+mod bodies;
+mod conversation_lists;
 mod conversations;
 mod counters;
 pub mod dead_letters;
+mod events;
+pub mod inherited;
 mod ledger;
 mod notices;
 mod overrides;
 mod probe;
 mod rates;
 mod record;
-mod reports;
 pub mod rules;
 mod schedule;
+mod shelves;
+mod steps;
 
-pub use bursts::{Bursts, MAX_BURST_BYTES};
-pub use conversations::{Busy, Conversation, Conversations};
+pub use bodies::{Bodies, BodySize};
+pub use conversation_lists::{ConversationList, ListEntry};
+pub use conversations::{ConversationRecord, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
+pub use events::{Events, STATE_LIFE, StoredEvent};
 pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};
 pub use notices::{NoticeMark, take_quota};
 pub use overrides::{Change, Overrides};
 pub use probe::{PROBE_MEMBER, Probe, TargetFindings};
 pub use rates::{Rates, Spending, Usage};
-pub use record::{Lease, Record, Setback};
-pub use reports::{ReportingRun, Reports, RunState};
-pub use schedule::{Fleet, Permit, Place, Schedule, Standing, Waiter};
+pub use record::Record;
+pub use schedule::{PoolState, Schedule, Standing, StoredBrake, Waiter};
+pub use shelves::{Content, Entries, Entry, OpenShelf, SHELF_LIFE, Shelf};
+pub use steps::{Step, StepMessage};

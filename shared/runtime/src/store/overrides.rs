@@ -125,8 +125,7 @@ impl Overrides {
             admission: self.admission.unwrap_or(deployed.admission),
             global: self.global.unwrap_or(deployed.global),
             per_tenant: self.per_tenant.unwrap_or(deployed.per_tenant),
-            // A deploy may have lowered what the override was checked against.
-            workers: self.workers.map_or(deployed.workers, |it| it.min(deployed.most_workers)),
+            workers: self.workers.unwrap_or(deployed.workers),
             is_paused: self.is_paused,
             plans: self.plans.clone(),
             rules,

@@ -48,6 +48,9 @@ impl Probe {
         by: Timestamp,
     ) -> Result<(), CallError> {
         let (id, body) = (self.key(), serde_json::to_string(self).expect("a probe is plain data"));
+        if !queue.is_fifo() {
+            return backend.send_after(queue, &body, Duration::ZERO, by).await;
+        }
         backend.send(queue, &Outgoing { group: id.clone(), deduplication_id: id, body }, by).await
     }
 

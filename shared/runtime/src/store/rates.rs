@@ -9,9 +9,9 @@ use crate::ports::{Backend, CallError, Consistency, Item, Write};
 const KEY: &str = "rates";
 const FORMAT_VERSION: u32 = 1;
 
-/// The item has so many places for the events that it counted last, so that a write which is resent
-/// counts once. If another event takes its place meanwhile, it counts twice, and never not at all.
-const PLACES: u64 = 16;
+/// The item names so many of the events that it counted last. One of those then counts once, though
+/// its write is resent, or two workers set out to start it. An older one counts twice, and never not at all.
+const PLACES: usize = 32;
 /// One to find the window closed, one to lose the race to open the next, and one to be counted in it.
 const TRIES: usize = 3;
 const KEPT_AFTER_ITS_END: Duration = Duration::from_secs(3600);
@@ -54,21 +54,28 @@ impl<'a> Rates<'a> {
         rate: Rate,
     ) -> Result<Spending, CallError> {
         let (tag, now) = (Tag::of(event.as_str()).bits(), self.backend.now());
-        let (place, closed) = (format!("e{}", tag % PLACES), now - rate.window);
+        let (places, closed) =
+            (Vec::from_iter((0..PLACES).map(|at| format!("e{at}"))), now - rate.window);
+        let shift = |pair: &[String]| format!(", {} = if_not_exists({}, :tag)", pair[1], pair[0]);
+        let shifts: String = places.windows(2).map(shift).collect();
         let update = |rest: &str, condition: &str| {
-            Write::update(KEY, format!("SET v = :v, expires_at = :expires, #place = :tag {rest}"))
-                .at(&tenant.to_string())
-                .only_if(condition)
-                .name("#place", &place)
-                .value(":v", FORMAT_VERSION)
-                .value(":expires", (now + rate.window + KEPT_AFTER_ITS_END).seconds())
-                .value(":tag", tag)
-                .value(":closed", closed)
-                .value(":one", 1)
+            Write::update(
+                KEY,
+                format!("SET v = :v, expires_at = :expires, e0 = :tag{shifts} {rest}"),
+            )
+            .at(&tenant.to_string())
+            .only_if(condition)
+            .value(":v", FORMAT_VERSION)
+            .value(":expires", (now + rate.window + KEPT_AFTER_ITS_END).seconds())
+            .value(":tag", tag)
+            .value(":closed", closed)
+            .value(":one", 1)
         };
-        let has_room = "opened_at > :closed AND used < :runs \
-            AND (attribute_not_exists(#place) OR #place <> :tag)";
-        let count = update("ADD used :one", has_room).value(":runs", rate.runs);
+        let has_room = format!(
+            "opened_at > :closed AND used < :runs AND NOT (:tag IN ({}))",
+            places.join(", ")
+        );
+        let count = update("ADD used :one", &has_room).value(":runs", rate.runs);
         let is_closed = "attribute_not_exists(opened_at) OR opened_at <= :closed";
         let open = update(", opened_at = :now, used = :one", is_closed).value(":now", now);
 
@@ -79,7 +86,9 @@ impl<'a> Rates<'a> {
             let item = written.await?.into_item();
             match Usage::read(&item).filter(|it| it.since > closed) {
                 None => write = &open,
-                Some(_) if item.number(&place) == Some(tag) => return Ok(Spending::Counted),
+                Some(_) if places.iter().any(|it| item.number(it) == Some(tag)) => {
+                    return Ok(Spending::Counted);
+                }
                 Some(usage) if usage.used >= rate.runs => {
                     return Ok(Spending::Over { renews_at: usage.renews_at(rate) });
                 }

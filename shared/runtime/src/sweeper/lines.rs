@@ -4,17 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::pace::Pace;
-use crate::model::{Envelope, Timestamp, Unreadable};
-use crate::ports::Received;
-
-/// Of messages as they were received. Each is held decoded too.
-const MOST_BYTES_IN_HAND: usize = 16 << 20;
+use crate::model::{Envelope, Tenant, Timestamp};
+use crate::store::Entry;
 
 pub struct Parked {
-    pub message: Received,
-    pub envelope: Result<Envelope, Unreadable>,
+    pub entry: Entry,
+    pub envelope: Envelope<()>,
     line: usize,
-    /// Counts all that were received.
+    /// Counts all that were read.
     number: u64,
     /// Its line's, before this event's turn began.
     place: u64,
@@ -22,8 +19,8 @@ pub struct Parked {
 
 /// How a parked event's turn went.
 #[derive(Clone, Copy)]
-pub enum Turn {
-    /// It is off the parked queue.
+pub enum Verdict {
+    /// It is off the shelf.
     Gone,
     TenantIsFull,
     FleetIsFull,
@@ -34,15 +31,12 @@ pub enum Turn {
 #[derive(Default)]
 pub struct Lines {
     lines: Vec<Line>,
-    by_group: HashMap<String, usize>,
+    by_tenant: HashMap<Tenant, usize>,
     /// The lines in which something waits, by their places.
     order: BTreeSet<(u64, usize)>,
     turns: u64,
     fleet: Pace,
-    received: u64,
-    bytes: usize,
-    /// Of those that this sweep has given up on.
-    receipts: Vec<String>,
+    read: u64,
 }
 
 #[derive(Default)]
@@ -54,43 +48,39 @@ struct Line {
     begun: HashMap<u64, Option<String>>,
     pace: Pace,
     is_set_aside: bool,
+    /// The shelf may have more of its tenant's than are in hand.
+    has_more: bool,
 }
 
 impl Parked {
     pub fn is_overdue(&self, timeout: Duration, now: Timestamp) -> bool {
-        self.envelope.as_ref().is_ok_and(|it| now.since(it.admitted_at) > timeout)
+        now.since(self.envelope.admitted_at) > timeout
     }
 
     /// A stop has slots of its own, and a dead letter needs none.
     fn needs_the_fleet(&self, timeout: Duration, now: Timestamp) -> bool {
-        self.envelope.as_ref().is_ok_and(|it| !it.event.is_stop()) && !self.is_overdue(timeout, now)
+        !self.envelope.event.is_stop() && !self.is_overdue(timeout, now)
     }
 
     fn conversation(&self) -> Option<&str> {
-        Some(self.envelope.as_ref().ok()?.event.conversation.as_ref()?.as_str())
+        Some(self.envelope.event.conversation.as_ref()?.as_str())
     }
 }
 
 impl Lines {
-    /// A new line goes before all that have had a turn, at `random_place` among its like. SQS gives
-    /// the same tenants first each minute, and there may be room for only a few.
-    pub fn add(
-        &mut self,
-        message: Received,
-        envelope: Result<Envelope, Unreadable>,
-        random_place: u32,
-    ) {
-        let line = *self.by_group.entry(message.group.clone()).or_insert_with(|| {
+    /// For one tenant's oldest. A new line goes before all that have had a turn, at `random_place`
+    /// among its like. The same tenants are read first each minute, and there may be room for only a few.
+    pub fn add(&mut self, tenant: Tenant, entries: &[Entry], has_more: bool, random_place: u32) {
+        let line = *self.by_tenant.entry(tenant).or_insert_with(|| {
             self.lines.push(Line { place: random_place.into(), ..Line::default() });
             self.lines.len() - 1
         });
-        self.received += 1;
-        self.bytes += message.body.len();
-        self.wait(Parked { message, envelope, line, number: self.received, place: 0 });
-    }
-
-    pub fn can_hold_more(&self) -> bool {
-        self.bytes < MOST_BYTES_IN_HAND
+        self.lines[line].has_more = has_more;
+        for entry in entries {
+            let Some(envelope) = entry.envelope().cloned() else { continue };
+            self.read += 1;
+            self.wait(Parked { entry: entry.clone(), envelope, line, number: self.read, place: 0 });
+        }
     }
 
     /// The first event of the first line that may go now, which then goes to the back.
@@ -114,31 +104,31 @@ impl Lines {
         Some(Parked { place, ..parked })
     }
 
-    /// True if its line is now used up, so that SQS will give that tenant's next events.
-    pub fn end_turn(&mut self, parked: Parked, turn: Turn, now: Timestamp) -> bool {
-        let (index, is_crowded) = (parked.line, !self.can_hold_more());
+    /// True if its line is now used up, and its tenant's next events are to be read.
+    pub fn end_turn(&mut self, parked: Parked, verdict: Verdict, now: Timestamp) -> bool {
+        let index = parked.line;
         let line = &mut self.lines[index];
         line.begun.remove(&parked.number);
-        line.pace.end(!matches!(turn, Turn::TenantIsFull), now);
-        self.fleet.end(!matches!(turn, Turn::FleetIsFull), now);
-        match turn {
-            Turn::Gone => {
-                self.bytes -= parked.message.body.len();
-                return line.waiting.is_empty() && line.begun.is_empty();
+        line.pace.end(!matches!(verdict, Verdict::TenantIsFull), now);
+        self.fleet.end(!matches!(verdict, Verdict::FleetIsFull), now);
+        match verdict {
+            Verdict::Gone => {
+                return line.has_more
+                    && !line.is_set_aside
+                    && line.waiting.is_empty()
+                    && line.begun.is_empty();
             }
             // It keeps its turn, or the room would go to whoever happened to ask as it came.
-            Turn::FleetIsFull => {
+            Verdict::FleetIsFull => {
                 let place = parked.place.min(line.place);
                 self.move_line(index, place);
                 self.wait(parked);
             }
-            // Tenants with no room must not keep the others' events from being received.
-            Turn::TenantIsFull if !is_crowded => self.wait(parked),
-            Turn::TenantIsFull | Turn::Stuck => {
+            Verdict::TenantIsFull => self.wait(parked),
+            Verdict::Stuck => {
                 line.is_set_aside = true;
+                line.waiting.clear();
                 self.order.remove(&(line.place, index));
-                let rest = std::mem::take(&mut line.waiting).into_values();
-                rest.chain([parked]).for_each(|it| self.wait(it));
             }
         }
         false
@@ -151,12 +141,6 @@ impl Lines {
         paces.filter(|it| it.is_resting(now)).map(|it| it.rests_until).min()
     }
 
-    /// Of all that is still on the parked queue.
-    pub fn into_receipts(self) -> impl Iterator<Item = String> {
-        let waiting = self.lines.into_iter().flat_map(|line| line.waiting.into_values());
-        waiting.map(|it| it.message.receipt).chain(self.receipts)
-    }
-
     fn move_line(&mut self, index: usize, place: u64) {
         let line = &mut self.lines[index];
         self.order.remove(&(line.place, index));
@@ -166,12 +150,10 @@ impl Lines {
 
     fn wait(&mut self, parked: Parked) {
         let line = &mut self.lines[parked.line];
-        if line.is_set_aside {
-            self.bytes -= parked.message.body.len();
-            return self.receipts.push(parked.message.receipt);
+        if !line.is_set_aside {
+            self.order.insert((line.place, parked.line));
+            line.waiting.insert(parked.number, parked);
         }
-        self.order.insert((line.place, parked.line));
-        line.waiting.insert(parked.number, parked);
     }
 }
 

@@ -4,25 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
-use futures::stream::{self, FuturesUnordered, StreamExt, TryStreamExt};
+use futures::stream::{self, FuturesUnordered, StreamExt};
 
-use super::WRITES_AT_ONCE;
-use super::lines::{Lines, Parked, Turn};
+use super::lines::{Lines, Parked, Verdict};
 use crate::admission::{Budget, Gate, Notifier};
 use crate::config::Settings;
-use crate::model::{Applicant, Death, DeathReason, Envelope, Occasion, Refusal, Timestamp};
-use crate::ports::{Backend, CallError, Queue, Received};
-use crate::store::dead_letters;
+use crate::model::{Applicant, Death, DeathReason, Occasion, Refusal, Tenant, Timestamp};
+use crate::ports::{Backend, CallError};
+use crate::store::{Entries, Entry, Shelf, dead_letters};
 use crate::telemetry;
 
 /// What one admission may take, and so what must be left of a sweep to begin another.
 const STEP: Duration = Duration::from_secs(3);
 
-/// How long a queue that does not answer is asked again.
-const RECEIVE_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long a table that does not answer is asked again.
+const READ_TIMEOUT: Duration = Duration::from_secs(8);
+const PAGE: usize = 100;
+/// Of each tenant's events, only so many are held until those have found room. A sweep's memory then
+/// grows with the tenants, and not with what they have parked.
+const FIRST_IN_HAND: usize = 4;
 
-/// No turn begins until the queue has given all that it will, or for this long. Otherwise the
-/// tenants that it gave first would take the room.
+/// No turn begins until every tenant has been found, or for this long. Otherwise the tenants that
+/// were read first would take the room.
 const LONGEST_GATHERING: Duration = Duration::from_secs(3);
 
 pub struct Unparker {
@@ -40,25 +43,29 @@ pub struct Unparked {
     pub failure: Option<CallError>,
 }
 
-/// One sweep's pass over the parked queue.
+/// One sweep's pass over the shelf.
 #[derive(Default)]
 struct Pass {
     lines: Lines,
-    is_receiving: bool,
-    /// The queue has nothing more to give until a line is used up.
-    is_dry: bool,
-    has_gathered: bool,
+    reads_due: Vec<Read>,
+    has_found_every_tenant: bool,
     result: Unparked,
 }
 
-enum Step {
-    Received(Result<Vec<Received>, CallError>),
+enum Read {
+    /// The oldest of each tenant's, from this place on.
+    Survey(Option<String>),
+    MoreOf(Tenant),
+}
+
+enum Progress {
+    Read(Read, Result<Entries, CallError>),
     Visited(Box<Parked>, Visit),
 }
 
 struct Visit {
     is_admitted: bool,
-    turn: Result<Turn, CallError>,
+    verdict: Result<Verdict, CallError>,
 }
 
 impl Unparker {
@@ -69,144 +76,145 @@ impl Unparker {
     /// Admits what there is room for, and dead-letters what is too old. While events wait for
     /// room, it goes on until `deadline` is near.
     pub async fn unpark(&self, deadline: Timestamp) -> Unparked {
-        let Pass { lines, result, .. } = self.pass(deadline).await;
-        let show = async |receipt: String| {
-            self.backend.set_visible_at(Queue::Parked, &receipt, Timestamp(0), deadline).await
-        };
-        // They were hidden only until the deadline, so they are back by the next sweep anyway.
-        _ = stream::iter(lines.into_receipts().map(Ok))
-            .try_for_each_concurrent(WRITES_AT_ONCE, show)
-            .await;
-        result
-    }
-
-    async fn pass(&self, deadline: Timestamp) -> Pass {
-        let (mut pass, mut steps) = (Pass::default(), FuturesUnordered::new());
+        let mut pass = Pass { reads_due: vec![Read::Survey(None)], ..Pass::default() };
+        let mut calls = FuturesUnordered::<BoxFuture<'_, Progress>>::new();
         let (gather_until, last_start) = (self.backend.now() + LONGEST_GATHERING, deadline - STEP);
         loop {
             let now = self.backend.now();
+            let has_gathered = pass.has_found_every_tenant || now >= gather_until;
             if now < last_start {
-                steps.extend(self.begin_steps(&mut pass, now >= gather_until, now, deadline));
-            }
-            let wake_at =
-                if pass.has_gathered { pass.lines.wake_at(now) } else { Some(gather_until) };
-            let step = match wake_at.filter(|time| now < *time && *time < last_start) {
-                Some(time) => {
-                    let mut steps = (&mut steps).chain(stream::pending());
-                    self.backend.clock.until(time, steps.next()).await.flatten()
+                calls.extend(pass.reads_due.drain(..).map(|it| self.read(it, deadline).boxed()));
+                while has_gathered
+                    && let Some(parked) = pass.lines.begin_turn(self.settings.park_timeout, now)
+                {
+                    calls.push(self.take(parked, deadline).boxed());
                 }
-                None if steps.is_empty() => return pass,
-                None => steps.next().await,
+            }
+            let wake_at = if has_gathered { pass.lines.wake_at(now) } else { Some(gather_until) };
+            let progress = match wake_at.filter(|time| now < *time && *time < last_start) {
+                Some(time) => {
+                    let mut calls = (&mut calls).chain(stream::pending());
+                    self.backend.clock.until(time, calls.next()).await.flatten()
+                }
+                None if calls.is_empty() => return pass.result,
+                None => calls.next().await,
             };
-            step.into_iter().for_each(|step| pass.note(step, &self.backend));
+            progress.into_iter().for_each(|it| pass.note(it, &self.backend));
         }
     }
 
-    fn begin_steps(
-        &self,
-        pass: &mut Pass,
-        is_time_to_admit: bool,
-        now: Timestamp,
-        deadline: Timestamp,
-    ) -> Vec<BoxFuture<'_, Step>> {
-        let mut steps = Vec::new();
-        if !pass.is_receiving && !pass.is_dry && pass.lines.can_hold_more() {
-            (pass.is_receiving, pass.is_dry) = (true, true);
-            // What is in hand stays hidden, so that SQS gives other tenants' next.
-            let (hide_for, give_up) = (deadline.since(now), deadline.min(now + RECEIVE_TIMEOUT));
-            let receive = self.backend.receive(Queue::Parked, hide_for, give_up);
-            steps.push(receive.map(Step::Received).boxed());
-        }
-        pass.has_gathered |= is_time_to_admit || !pass.is_receiving;
-        while pass.has_gathered
-            && let Some(parked) = pass.lines.begin_turn(self.settings.park_timeout, now)
-        {
-            steps.push(self.take(parked, deadline).boxed());
-        }
-        steps
-    }
-
-    async fn take(&self, parked: Parked, deadline: Timestamp) -> Step {
-        let mut visit = self.visit(&parked).await;
-        if let Ok(Turn::Gone) = visit.turn {
-            let (receipt, deadline) =
-                (&parked.message.receipt, deadline.min(self.backend.now() + STEP));
-            let deleted = self.backend.delete(Queue::Parked, receipt, deadline).await;
-            visit.turn = deleted.map(|()| Turn::Gone);
-        }
-        Step::Visited(parked.into(), visit)
-    }
-
-    /// `Gone` means that the event has reached an end, or another queue.
-    async fn visit(&self, parked: &Parked) -> Visit {
-        let now = self.backend.now();
-        let buried = match &parked.envelope {
-            Err(why) => {
-                dead_letters::send_unreadable(&self.backend, &parked.message, why, now + STEP).await
-            }
-            Ok(envelope) if parked.is_overdue(self.settings.park_timeout, now) => {
-                self.give_up(envelope, now).await
-            }
-            Ok(envelope) => return self.admit(envelope, now).await,
+    async fn read(&self, read: Read, deadline: Timestamp) -> Progress {
+        let after = match &read {
+            Read::Survey(after) => after.clone(),
+            Read::MoreOf(tenant) => Some(Shelf::start_of(tenant)),
         };
-        Visit { is_admitted: false, turn: buried.map(|()| Turn::Gone) }
+        let shelf =
+            Shelf::Parked.open(&self.backend, deadline.min(self.backend.now() + READ_TIMEOUT));
+        Progress::Read(read, shelf.page(after.as_deref(), PAGE).await)
     }
 
-    async fn admit(&self, parked: &Envelope, now: Timestamp) -> Visit {
-        let applicant = Applicant::new(parked.event.clone(), parked.body.clone());
+    async fn take(&self, parked: Parked, deadline: Timestamp) -> Progress {
+        let shelf = || Shelf::Parked.open(&self.backend, deadline.min(self.backend.now() + STEP));
+        let mut visit = match shelf().body(&parked.entry).await {
+            Ok(Some(body)) => self.visit(&parked, &body, deadline).await,
+            read => Visit { is_admitted: false, verdict: read.map(|_| Verdict::Gone) },
+        };
+        if let Ok(Verdict::Gone) = visit.verdict {
+            visit.verdict = shelf().remove(&parked.entry).await.map(|()| Verdict::Gone);
+        }
+        Progress::Visited(parked.into(), visit)
+    }
+
+    /// `Gone` means that the event has reached an end, or an intake queue.
+    async fn visit(&self, parked: &Parked, body: &[u8], deadline: Timestamp) -> Visit {
+        let (envelope, now) = (&parked.envelope, self.backend.now());
+        if now + STEP > deadline {
+            return Visit { is_admitted: false, verdict: Ok(Verdict::Stuck) };
+        } else if parked.is_overdue(self.settings.park_timeout, now) {
+            let verdict = self.give_up(parked, body, now).await.map(|()| Verdict::Gone);
+            return Visit { is_admitted: false, verdict };
+        }
+        let applicant = Applicant::returning(envelope.event.clone(), body, Vec::new());
         let admitted = self.gate.admit(applicant, Budget::between(now, now + STEP)).await;
-        let turn = match admitted {
+        let verdict = match admitted {
             Ok(ticket) => {
-                telemetry::unparked(parked, ticket, now);
-                Turn::Gone
+                telemetry::unparked(envelope, ticket, now);
+                Verdict::Gone
             }
             Err(Refusal::Blocked) => {
-                telemetry::parked_and_blocked(parked);
-                Turn::Gone
+                telemetry::parked_and_blocked(envelope);
+                Verdict::Gone
             }
-            Err(Refusal::GlobalLimit) => Turn::FleetIsFull,
+            Err(Refusal::GlobalLimit) => Verdict::FleetIsFull,
             Err(Refusal::TenantLimit | Refusal::FairShare | Refusal::StopLimit) => {
-                Turn::TenantIsFull
+                Verdict::TenantIsFull
             }
-            Err(_) => Turn::Stuck,
+            Err(_) => Verdict::Stuck,
         };
-        Visit { is_admitted: admitted.is_ok(), turn: Ok(turn) }
+        Visit { is_admitted: admitted.is_ok(), verdict: Ok(verdict) }
     }
 
-    async fn give_up(&self, parked: &Envelope, now: Timestamp) -> Result<(), CallError> {
+    async fn give_up(
+        &self,
+        Parked { envelope, .. }: &Parked,
+        body: &[u8],
+        now: Timestamp,
+    ) -> Result<(), CallError> {
         let reason = DeathReason::ParkedTooLong;
         let death = Death { reason, error: None, attempts: 0, at: now };
-        dead_letters::send(&self.backend, parked, death, now + STEP).await?;
-        telemetry::parked_too_long(parked);
-        if let Some(notifier) = Notifier::of(&self.gate, &parked.event, 0) {
+        dead_letters::keep(&self.backend, envelope, body, death, now + STEP).await?;
+        telemetry::parked_too_long(envelope);
+        if let Some(notifier) = Notifier::of(&self.gate, &envelope.event, 0) {
             let occasion = Occasion::Failed { reason: reason.into(), error: None };
-            notifier.forward_only(parked, occasion, now + STEP).await;
+            let packed = Applicant::returning(envelope.event.clone(), body, Vec::new()).body;
+            notifier.forward_only(&envelope.with_body(packed), occasion, now + STEP).await;
         }
         Ok(())
     }
 }
 
 impl Pass {
-    fn note(&mut self, step: Step, backend: &Backend) {
-        let now = backend.now();
-        match step {
-            Step::Received(batch) => {
-                let batch = self.unless_failed(batch).unwrap_or_default();
-                self.is_receiving = false;
-                self.is_dry &= batch.is_empty();
-                for message in batch {
-                    let envelope = Envelope::decode(&message.body);
-                    let age = envelope.as_ref().ok().map(|it| now.since(it.admitted_at));
-                    self.result.oldest = self.result.oldest.max(age);
-                    self.lines.add(message, envelope, backend.random.bits() as u32);
-                }
-            }
-            Step::Visited(parked, Visit { is_admitted, turn }) => {
+    fn note(&mut self, progress: Progress, backend: &Backend) {
+        match progress {
+            Progress::Read(read, page) => match self.unless_failed(page) {
+                Some(page) => self.take_in_hand(&read, page, backend),
+                None => self.has_found_every_tenant |= matches!(read, Read::Survey(_)),
+            },
+            Progress::Visited(parked, Visit { is_admitted, verdict }) => {
                 self.result.admitted += u64::from(is_admitted);
                 // One tenant's event must not keep the others' parked.
-                let turn = self.unless_failed(turn).unwrap_or(Turn::Stuck);
-                self.is_dry &= !self.lines.end_turn(*parked, turn, now);
+                let verdict = self.unless_failed(verdict).unwrap_or(Verdict::Stuck);
+                let tenant = parked.envelope.event.tenant.lowercased();
+                if self.lines.end_turn(*parked, verdict, backend.now()) {
+                    self.reads_due.push(Read::MoreOf(tenant));
+                }
             }
+        }
+    }
+
+    fn take_in_hand(&mut self, read: &Read, Entries { entries, next }: Entries, backend: &Backend) {
+        let tenant_of = |entry: &Entry| Some(entry.envelope()?.event.tenant.lowercased());
+        let last_tenant = entries.last().and_then(tenant_of);
+        for theirs in entries.chunk_by(|one, other| tenant_of(one) == tenant_of(other)) {
+            let Some(oldest) = theirs[0].envelope() else { continue };
+            let tenant = oldest.event.tenant.lowercased();
+            let in_hand = match read {
+                Read::Survey(_) => theirs.len().min(FIRST_IN_HAND),
+                Read::MoreOf(wanted) if *wanted == tenant => theirs.len(),
+                Read::MoreOf(_) => continue,
+            };
+            let is_cut_short = next.is_some() && last_tenant.as_ref() == Some(&tenant);
+            self.result.oldest =
+                self.result.oldest.max(Some(backend.now().since(oldest.admitted_at)));
+            let has_more = is_cut_short || in_hand < theirs.len();
+            self.lines.add(tenant, &theirs[..in_hand], has_more, backend.random.bits() as u32);
+        }
+        match (read, next) {
+            (Read::Survey(_), None) => self.has_found_every_tenant = true,
+            (Read::Survey(_), next) => {
+                self.reads_due.push(Read::Survey(last_tenant.as_ref().map(Shelf::end_of).or(next)));
+            }
+            (Read::MoreOf(_), _) => {}
         }
     }
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 use http::StatusCode;
 pub use json::{install, install_with, json_lines};
 use metrics::{Metric, measured};
+use tidegate_core::EndedRun;
 use tracing::{error, info, warn};
 
 use crate::model::{
@@ -89,25 +90,24 @@ pub fn would_reject(envelope: &Envelope, reason: Refusal) {
     });
 }
 
-pub fn unparked(parked: &Envelope, ticket: Ticket, now: Timestamp) {
+pub fn unparked(parked: &Envelope<()>, ticket: Ticket, now: Timestamp) {
     let conversation = parked.event.conversation.as_ref().map(ConversationId::as_str);
     let parked_ms = millis(now.since(parked.admitted_at));
     about!(&parked.event, info!(%ticket, conversation, parked_ms, "unparked"));
 }
 
-pub fn parked_too_long(parked: &Envelope) {
+pub fn parked_too_long(parked: &Envelope<()>) {
     left_parking(parked, Outcome::DeadLettered.into());
 }
 
-pub fn parked_and_blocked(parked: &Envelope) {
+pub fn parked_and_blocked(parked: &Envelope<()>) {
     left_parking(parked, Refusal::Blocked.into());
 }
 
-fn left_parking(parked: &Envelope, outcome: &'static str) {
+fn left_parking(parked: &Envelope<()>, outcome: &'static str) {
     measured([Metric::outcome(outcome)], || about!(&parked.event, info!(outcome, "ended")));
 }
 
-/// SQS's own age metric can leave out a message that is received again and again.
 pub fn oldest_parked(age: Duration) {
     let oldest_seconds = age.as_secs();
     measured([Metric::seconds("OldestParked", oldest_seconds)], || {
@@ -121,34 +121,28 @@ pub fn event_seen(event: &Summary, bytes: usize) {
     about!(event, info!(detail, conversation, bytes, "event_seen"));
 }
 
-pub fn ran(
-    envelope: &Envelope,
-    attempt: u32,
-    is_first: bool,
-    started: Timestamp,
-    ended: Timestamp,
-    error: Option<&str>,
-) {
+pub fn ran<Body>(envelope: &Envelope<Body>, ended: &EndedRun) {
+    let (EndedRun { attempt, is_first, started_at, end }, error) =
+        (ended, ended.end.error.as_deref());
     let (event, ticket) = (&envelope.event, envelope.ticket);
-    let (wait, run) = (is_first.then(|| started.since(envelope.admitted_at)), ended.since(started));
+    let (wait, run) =
+        (is_first.then(|| started_at.since(envelope.admitted_at)), end.at.since(*started_at));
     let (wait_ms, run_ms) = (wait.map(millis), millis(run));
     let waited = wait.map(|wait| Metric::milliseconds("WaitTime", wait));
-    measured(waited.into_iter().chain([Metric::milliseconds("RunTime", run)]), || {
-        match error.map(truncate_error) {
-            None => about!(event, info!(%ticket, attempt, wait_ms, run_ms, "run_ended")),
-            Some(error) => {
-                about!(event, warn!(%ticket, attempt, wait_ms, run_ms, error, "run_failed"))
-            }
+    measured(waited.into_iter().chain([Metric::milliseconds("RunTime", run)]), || match error {
+        None => about!(event, info!(%ticket, attempt, wait_ms, run_ms, "run_ended")),
+        Some(error) => {
+            about!(event, warn!(%ticket, attempt, wait_ms, run_ms, error, "run_failed"))
         }
     });
 }
 
-pub fn burst_gathered(first: &Envelope, messages: usize) {
+pub fn burst_gathered<Body>(first: &Envelope<Body>, messages: usize) {
     about!(&first.event, info!(ticket = %first.ticket, messages, "burst"));
 }
 
 /// `doubt` is why the app's answer left it open whether the run had started.
-pub fn handed_over(envelope: &Envelope, attempt: u32, doubt: Option<&str>) {
+pub fn handed_over<Body>(envelope: &Envelope<Body>, attempt: u32, doubt: Option<&str>) {
     let (ticket, error) = (envelope.ticket, doubt.map(truncate_error));
     about!(&envelope.event, info!(%ticket, attempt, error, "run_started"));
 }
@@ -161,17 +155,21 @@ pub fn callback_unwanted(event: &EventId, reason: &str) {
     info!(event = event.as_str(), reason, "run_unwanted");
 }
 
-pub fn postponed(envelope: &Envelope, error: &str) {
+pub fn put_off<Body>(envelope: &Envelope<Body>, error: &str) {
     let (ticket, error) = (envelope.ticket, truncate_error(error));
     measured([Metric::count("PutOff", 1)], || {
         about!(&envelope.event, warn!(%ticket, error, "put_off"))
     });
 }
 
-/// With no tenant, it is the whole fleet's hold.
-pub fn hold_changed(pool: Queue, tenant: Option<&Tenant>, is_held: bool) {
-    let tenant = tenant.map(tracing::field::display);
-    if is_held { warn!(%pool, tenant, "held") } else { info!(%pool, tenant, "recovered") }
+/// With no tenant, it is the whole of the target's.
+pub fn hold_changed(pool: Queue, adapter: Adapter, tenant: Option<&Tenant>, is_held: bool) {
+    let (adapter, tenant) = (adapter.name(), tenant.map(tracing::field::display));
+    if is_held {
+        warn!(%pool, adapter, tenant, "held")
+    } else {
+        info!(%pool, adapter, tenant, "recovered")
+    }
 }
 
 pub fn answer_lost(event: &Summary, error: &dyn Display) {
@@ -193,7 +191,7 @@ pub fn notice_failed(event: &Summary, error: &dyn Display) {
     about!(event, warn!(%error, "notice_failed"));
 }
 
-pub fn dead_lettered(envelope: &Envelope, death: &Death) {
+pub fn dead_lettered<Body>(envelope: &Envelope<Body>, death: &Death) {
     let (reason, error) = (<&str>::from(death.reason), death.error.as_deref());
     let ticket = envelope.ticket;
     about!(
@@ -202,7 +200,7 @@ pub fn dead_lettered(envelope: &Envelope, death: &Death) {
     );
 }
 
-pub fn ended(envelope: &Envelope, outcome: Outcome) {
+pub fn ended<Body>(envelope: &Envelope<Body>, outcome: Outcome) {
     let (event, ticket, name) = (&envelope.event, envelope.ticket, <&str>::from(outcome));
     // It is no delivery, so it has no outcome to count.
     if event.is_notice {
@@ -220,14 +218,11 @@ pub fn ended(envelope: &Envelope, outcome: Outcome) {
     });
 }
 
-pub fn ended_earlier(envelope: &Envelope, outcome: Outcome, unlogged: bool) {
-    if unlogged {
-        return ended(envelope, outcome);
-    }
+/// Its message came again after its end.
+pub fn redelivered(envelope: &Envelope, outcome: Outcome) {
     let (ticket, recorded) = (envelope.ticket, <&str>::from(outcome));
     about!(&envelope.event, info!(%ticket, recorded, "redelivered"));
 }
-
 /// Its outcome was the ingress's rejection.
 pub fn revoked(envelope: &Envelope) {
     about!(&envelope.event, info!(ticket = %envelope.ticket, "revoked"));
@@ -241,17 +236,22 @@ pub fn unreadable(message_id: &str, error: &Unreadable) {
     );
 }
 
-pub fn call_failed(step: &str, envelope: &Envelope, error: &dyn Display) {
+pub fn call_failed<Body>(step: &str, envelope: &Envelope<Body>, error: &dyn Display) {
     about!(&envelope.event, warn!(ticket = %envelope.ticket, step, %error, "call_failed"));
 }
 
-/// The ticket may keep its slots until it expires.
-pub fn undo_failed(envelope: &Envelope, error: &dyn Display) {
+/// The ticket may keep its slots until the sweeper finds it.
+pub fn undo_failed<Body>(envelope: &Envelope<Body>, error: &dyn Display) {
     about!(&envelope.event, error!(ticket = %envelope.ticket, %error, "undo_failed"));
 }
 
 pub fn step_failed(step: &str, error: &dyn Display) {
     warn!(step, %error, "call_failed");
+}
+
+/// Its message comes back, and the step is taken again.
+pub fn work_failed(ticket: Option<Ticket>, error: &dyn Display) {
+    warn!(ticket = ticket.map(tracing::field::display), step = "work", %error, "call_failed");
 }
 
 pub fn swept(counter: &str, ticket: Ticket) {
@@ -262,22 +262,37 @@ pub fn stray_freed(counter: &str, ticket: Ticket) {
     info!(counter, %ticket, "stray_freed");
 }
 
+/// A fault had left the event with nothing to move it on, or had left one of its permits taken.
+pub fn rescued(ticket: Ticket, what: &str) {
+    measured([Metric::count("Rescues", 1)], || warn!(%ticket, what, "rescued"));
+}
+
 pub fn sweep_ended(sweep: &Sweep) {
-    let Sweep { swept, unparked, in_flight, excess, limit, oldest_seconds, schedule } = sweep;
-    let mut metrics = vec![
+    let Sweep {
+        swept,
+        unparked,
+        in_flight,
+        excess,
+        limit,
+        oldest_seconds,
+        rescued,
+        dead_letters,
+        schedule,
+    } = sweep;
+    let ScheduleSweep { running, held_tenants, held_seconds } = *schedule;
+    let metrics = [
         Metric::count("InFlight", *in_flight),
         Metric::count("Limit", (*limit).into()),
         Metric::seconds("OldestTicket", *oldest_seconds),
+        Metric::count("DeadLetters", *dead_letters),
+        Metric::count("Running", running),
+        Metric::count("Waiting", (in_flight + excess).saturating_sub(running)),
+        Metric::count("HeldTenants", held_tenants),
+        Metric::seconds("LongestHold", held_seconds),
     ];
-    if let Some(ScheduleSweep { running, held_tenants, held_seconds }) = *schedule {
-        metrics.extend([
-            Metric::count("Running", running),
-            Metric::count("Waiting", (in_flight + excess).saturating_sub(running)),
-            Metric::count("HeldTenants", held_tenants),
-            Metric::seconds("LongestHold", held_seconds),
-        ]);
-    }
-    measured(metrics, || info!(swept, unparked, in_flight, excess, limit, oldest_seconds, "sweep"));
+    measured(metrics, || {
+        info!(swept, rescued, unparked, in_flight, excess, limit, oldest_seconds, "sweep")
+    });
 }
 
 pub fn started(function: &str) {

@@ -1,101 +1,83 @@
-//! An event's end: record it, tell its person, and only then give its slots back.
+//! What an event gives back, and leaves behind, once its end is decided.
 
-use futures::future::OptionFuture;
+use tidegate_core::{Effect, End, Input};
 
-use super::Next;
-use super::job::{Job, Step};
-use crate::model::{Death, DeathReason, Envelope, Occasion, Outcome, Ticket, truncate_error};
+use super::driver::Driver;
+use crate::model::{Death, DeathReason, Envelope};
 use crate::ports::CallError;
-use crate::store::{Lease, dead_letters};
+use crate::store::{Shelf, StoredEvent, dead_letters};
 use crate::telemetry;
 
-impl Job<'_> {
-    /// The letter goes first: a record of death with no letter would lose the event.
-    pub async fn dead_letter(&self, lease: Lease, reason: DeathReason, runs: u32) -> Step {
-        let error = lease.last_error.as_deref().map(truncate_error);
-        let death =
-            Death { reason, error: error.map(str::to_owned), attempts: runs, at: self.now() };
-        dead_letters::send(&self.worker.backend, self.envelope, death, self.deadline).await?;
-        if reason != DeathReason::Expired {
-            self.count_against_members(&lease.members).await;
+impl Driver<'_> {
+    pub async fn record_outcome(self, event: &StoredEvent, end: &End) -> Result<(), CallError> {
+        let leader = if let End::Batched(leader) = end { Some(leader.as_str()) } else { None };
+        let StoredEvent { envelope, life, .. } = event;
+        self.gate
+            .ledger
+            .finish(&envelope.event, envelope.ticket, life, leader, self.call_deadline())
+            .await
+    }
+
+    /// The body is deleted only after this, so with none, the letter has been kept.
+    pub async fn keep_dead_letter(
+        self,
+        event: &StoredEvent,
+        reason: DeathReason,
+    ) -> Result<(), CallError> {
+        let StoredEvent { envelope, life, .. } = event;
+        let Some(body) = self.bodies().get(envelope).await? else { return Ok(()) };
+        let death = Death {
+            reason,
+            error: life.last_error.clone(),
+            attempts: life.tries.attempts,
+            at: life.since,
+        };
+        dead_letters::keep(self.backend(), envelope, &body, death, self.call_deadline()).await
+    }
+
+    pub async fn park<Body>(self, envelope: &Envelope<Body>, body: &[u8]) -> Result<(), CallError> {
+        Shelf::Parked.open(self.backend(), self.call_deadline()).put(envelope, body).await
+    }
+
+    /// `PARK_TIMEOUT` counts from when its end was decided, which is the same on every repeat.
+    pub async fn park_forfeited(self, event: &StoredEvent) -> Result<(), CallError> {
+        let Some(body) = self.bodies().get(&event.envelope).await? else { return Ok(()) };
+        let mut envelope = event.envelope.clone();
+        envelope.admitted_at = event.life.since;
+        self.park(&envelope, &body).await
+    }
+
+    /// The slots go last, since they are what the sweeper finds an event by.
+    pub async fn give_back(self, event: &StoredEvent) -> Result<(), CallError> {
+        self.bodies().delete(&event.envelope).await?;
+        self.release(&event.envelope).await
+    }
+
+    /// Whoever stores the last state logs the end. If that is in doubt, twice is better than never.
+    pub async fn conclude(self, event: &mut StoredEvent) -> Result<Vec<Effect>, CallError> {
+        while let Some(outcome) = event.life.outcome().filter(|_| !event.life.has_ended()) {
+            let stored = self.try_apply(event, Input::GaveEverythingBack).await;
+            if matches!(stored, Ok(Some(_)) | Err(CallError::Unknown(_))) {
+                telemetry::ended(&event.envelope, outcome);
+            }
+            stored?;
         }
-        // Its burst's failure has been told.
-        let occasion =
-            (!lease.is_given_up).then_some(Occasion::Failed { reason: reason.into(), error });
-        self.finish_and_tell(&lease, Outcome::DeadLettered, runs, occasion).await
+        Ok(Vec::new())
     }
 
-    pub async fn finish(&self, lease: Lease, outcome: Outcome, runs: u32) -> Step {
-        // After a late 404 the listener may have run, and to say otherwise would have it run again.
-        let occasion = (outcome == Outcome::Unhandled && lease.ends_as.is_none())
-            .then_some(Occasion::Failed { reason: Occasion::UNHANDLED, error: None });
-        self.finish_and_tell(&lease, outcome, runs, occasion).await
-    }
-
-    /// Slots go back only once the end is recorded; until then the event could run again.
-    pub async fn finish_and_tell(
-        &self,
-        lease: &Lease,
-        outcome: Outcome,
-        runs: u32,
-        occasion: Option<Occasion<'_>>,
-    ) -> Step {
-        self.worker.ledger.finish(lease, outcome, runs, self.deadline).await?;
-        self.settle_burst(outcome, lease.members_of_run()).await?;
-        let tell = OptionFuture::from(occasion.map(|it| self.tell(it)));
-        // The message still holds its conversation, so the notice comes before the next one's answer.
-        futures::join!(self.take_back_notice(), tell);
-        self.conclude(outcome).await
-    }
-
-    /// For a message whose end an earlier receipt recorded.
-    pub async fn finish_again(&self, outcome: Outcome, members: &[Ticket]) -> Step {
-        self.settle_burst(outcome, members).await?;
-        self.take_back_notice().await;
-        // With nothing left to release, that receipt got as far as logging the end. A trial can
-        // admit an event with no slots, and then it is better logged twice than never.
-        let first_to_finish = self.release().await? || self.envelope.slots.is_empty();
-        telemetry::ended_earlier(self.envelope, outcome, first_to_finish);
-        Ok(Next::Delete)
-    }
-
-    pub async fn end_as_duplicate(&self) -> Step {
-        self.settle_burst(Outcome::Duplicate, &[]).await?;
-        self.conclude(Outcome::Duplicate).await
-    }
-
-    pub async fn end_as_revoked(&self) -> Step {
-        self.release().await?;
-        telemetry::revoked(self.envelope);
-        Ok(Next::Delete)
-    }
-
-    async fn conclude(&self, outcome: Outcome) -> Step {
-        self.release().await?;
-        telemetry::ended(self.envelope, outcome);
-        Ok(Next::Delete)
-    }
-
-    /// True if the slots were still held. Those that cannot be given back are left to the sweeper.
-    async fn release(&self) -> Result<bool, CallError> {
-        let Envelope { slots, ticket, needs_tombstone, .. } = self.envelope;
-        if *needs_tombstone {
-            self.leave_tombstone().await?;
-        }
-        let released = self.worker.counters.release(slots, *ticket, self.record_deadline()).await;
-        if let Err(cause) = &released {
-            telemetry::call_failed("release", self.envelope, cause);
-            self.leave_tombstone().await?;
-        }
-        Ok(released.unwrap_or(true))
-    }
-
-    async fn leave_tombstone(&self) -> Result<(), CallError> {
-        let left = self
-            .worker
+    /// Slots that cannot be given back are left to the sweeper.
+    pub async fn release<Body>(self, envelope: &Envelope<Body>) -> Result<(), CallError> {
+        let released = self
+            .gate
             .counters
-            .leave_tombstone(self.envelope.ticket, self.record_deadline())
+            .release(&envelope.slots, envelope.ticket, self.call_deadline())
             .await;
-        left.inspect_err(|cause| telemetry::undo_failed(self.envelope, cause))
+        let released =
+            released.inspect_err(|cause| telemetry::call_failed("release", envelope, cause));
+        if released.is_ok() && !envelope.needs_tombstone {
+            return Ok(());
+        }
+        let left = self.gate.counters.leave_tombstone(envelope.ticket, self.call_deadline()).await;
+        left.inspect_err(|cause| telemetry::undo_failed(envelope, cause))
     }
 }

@@ -1,44 +1,37 @@
 //! One invocation of the worker: one message, and what becomes of it.
 
-mod backoff;
 mod budgets;
 mod burst;
-mod deadlines;
+mod conversation;
+mod driver;
 mod ending;
-mod job;
-mod leave;
+mod intake;
 mod notices;
 mod probe;
-mod reporting;
-mod retry;
-mod strategy;
-mod turn;
+mod run;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use job::Job;
+use driver::Driver;
+use tidegate_core::Input;
 
 use crate::admission::{Gate, LiveLimits};
 use crate::config::Settings;
 use crate::dispatch::Dispatcher;
-use crate::model::{Envelope, Timestamp};
-use crate::ports::{Backend, Queue, Received};
-use crate::store::{Conversations, Counters, Ledger, Probe, dead_letters};
+use crate::model::{CLOCK_SKEW, Envelope, Timestamp};
+use crate::ports::{Backend, CallError, Queue, Received};
+use crate::scheduler::Scheduler;
+use crate::stepper::Stepper;
+use crate::store::{Probe, Step, StepMessage, dead_letters};
 use crate::telemetry;
 
-/// How long to keep at a call whose failure costs only a redelivery.
-const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const SOONEST_AFTER_AN_ERROR: Duration = Duration::from_secs(1);
+const LATEST_AFTER_AN_ERROR: Duration = Duration::from_secs(60);
 
 pub struct Worker {
-    backend: Backend,
-    settings: Arc<Settings>,
-    dispatcher: Arc<Dispatcher>,
-    counters: Counters,
-    ledger: Ledger,
-    conversations: Conversations,
-    /// For the limits in force, and to admit notices.
     gate: Gate,
+    dispatcher: Arc<Dispatcher>,
 }
 
 /// What an invocation tells Lambda.
@@ -47,26 +40,25 @@ pub enum Disposition {
     Delete,
     /// The message must stay on the queue.
     Keep,
-    /// A handler in this process timed out. Tasks it spawned may live on, so the process must die.
-    KeepAndExit,
+    /// A handler in this process timed out or was stopped. Tasks that it spawned may live on, so the
+    /// process must die.
+    Exit,
 }
 
 /// What becomes of a message.
 enum Next {
     Delete,
     ReturnAt(Timestamp),
-    /// As `ReturnAt`, and the process must exit.
-    Abandon(Timestamp),
-    /// It has been hidden, to wait in line or for its run. To set its visibility again could undo a wake.
-    Hidden,
+    Exit,
 }
 
 impl Worker {
     pub fn new(backend: Backend, settings: Arc<Settings>, dispatcher: Arc<Dispatcher>) -> Self {
-        let (counters, ledger) = (Counters::new(backend.clone()), Ledger::new(backend.clone()));
-        let conversations = Conversations::new(backend.clone());
-        let gate = Gate::new(backend.clone(), settings.clone());
-        Self { backend, settings, dispatcher, counters, ledger, conversations, gate }
+        Self { gate: Gate::new(backend, settings), dispatcher }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.gate.backend.now()
     }
 
     pub fn limits(&self) -> &LiveLimits {
@@ -80,53 +72,115 @@ impl Worker {
         message: &Received,
         deadline: Timestamp,
     ) -> Disposition {
-        let (time, disposition) = match self.process(queue, message, deadline).await {
-            Next::Delete => return Disposition::Delete,
-            Next::Hidden => return Disposition::Keep,
-            Next::ReturnAt(time) => (time, Disposition::Keep),
-            Next::Abandon(time) => (time, Disposition::KeepAndExit),
+        let driver = Driver::new(&self.gate, &self.dispatcher, deadline);
+        let next = if queue.is_fifo() {
+            self.take_event(driver, queue, message).await
+        } else {
+            self.take_step(driver, message).await
         };
-        // If this fails, the message returns when the queue's visibility timeout ends.
-        let shown = self.backend.set_visible_at(
-            queue,
-            &message.receipt,
-            time,
-            self.call_deadline(deadline),
-        );
-        _ = shown.await.inspect_err(|it| telemetry::step_failed("set visibility", it));
-        disposition
+        // If either call fails, the message returns when the queue's visibility timeout ends.
+        let (backend, deadline) =
+            (&self.gate.backend, Stepper::new(&self.gate, deadline).call_deadline());
+        match next {
+            Next::Delete => Disposition::Delete,
+            Next::ReturnAt(time) => {
+                let shown = backend.set_visible_at(queue, &message.receipt, time, deadline).await;
+                _ = shown.inspect_err(|it| telemetry::step_failed("set visibility", it));
+                Disposition::Keep
+            }
+            Next::Exit => {
+                let deleted = backend.delete(queue, &message.receipt, deadline).await;
+                _ = deleted.inspect_err(|it| telemetry::step_failed("delete a message", it));
+                Disposition::Exit
+            }
+        }
     }
 
-    async fn process(&self, queue: Queue, message: &Received, deadline: Timestamp) -> Next {
-        let opened = Envelope::decode(&message.body).and_then(|it| Ok((it.body.unpack()?, it)));
-        let next = match opened {
-            Ok((body, envelope)) => {
-                let job = Job { worker: self, queue, message, envelope: &envelope, body, deadline };
-                job.advance().await.inspect_err(|it| telemetry::call_failed("work", &envelope, it))
+    async fn take_event(&self, driver: Driver<'_>, queue: Queue, message: &Received) -> Next {
+        match Envelope::open(&message.body) {
+            Ok((envelope, body)) => {
+                let taken = match queue {
+                    Queue::Parked => driver.park(&envelope, &body).await.map(|()| Next::Delete),
+                    _ => driver.take_in(&envelope, &body).await,
+                };
+                taken.unwrap_or_else(|cause| {
+                    telemetry::call_failed("take in", &envelope, &cause);
+                    self.after_an_error(envelope.admitted_at)
+                })
             }
+            Err(_) if driver.answer_if_probe(message).await => Next::Delete,
             Err(why) => {
-                if let Some(probe) = Probe::decode(&message.body) {
-                    self.answer(&probe, deadline).await;
-                    return Next::Delete;
-                }
-                let moved = dead_letters::send_unreadable(
-                    &self.backend,
+                let moved = dead_letters::set_aside(
+                    &self.gate.backend,
                     message,
                     &why,
-                    self.call_deadline(deadline),
+                    driver.call_deadline(),
                 );
-                moved
-                    .await
-                    .map(|()| Next::Delete)
-                    .inspect_err(|it| telemetry::step_failed("set aside", it))
+                moved.await.map(|()| Next::Delete).unwrap_or_else(|cause| {
+                    telemetry::step_failed("set aside", &cause);
+                    self.after_an_error(Timestamp(0))
+                })
             }
-        };
-        next.unwrap_or_else(|_| {
-            Next::ReturnAt(self.backend.now() + self.delay_after_outage(message.receives))
-        })
+        }
     }
 
-    fn call_deadline(&self, deadline: Timestamp) -> Timestamp {
-        deadline.min(self.backend.now() + CALL_TIMEOUT)
+    async fn take_step(&self, driver: Driver<'_>, message: &Received) -> Next {
+        match StepMessage::decode(&message.body) {
+            Some(StepMessage { due, .. }) if due > self.gate.backend.now() + CLOCK_SKEW => {
+                Next::ReturnAt(due)
+            }
+            Some(StepMessage { mut due, rest, step, .. }) => {
+                if let Some(rest) = rest {
+                    self.gate.backend.clock.sleep(rest).await;
+                    due = due + rest;
+                }
+                let (ticket, is_news) = (step.ticket(), matches!(step, Step::Run(..)));
+                follow(driver.woken_for(due), step).await.unwrap_or_else(|cause| {
+                    telemetry::work_failed(ticket, &cause);
+                    // A run's end must get through before its lease is judged to have lapsed.
+                    self.after_an_error(if is_news { self.now() } else { due })
+                })
+            }
+            None if driver.answer_if_probe(message).await => Next::Delete,
+            // A later release's, during a deploy. One of its workers will take it.
+            None => self.after_an_error(Timestamp(0)),
+        }
+    }
+
+    /// The wait grows with the message's age. The receives that an intake queue allows must outlast a
+    /// ticket, or SQS would dead-letter live work.
+    fn after_an_error(&self, first_due: Timestamp) -> Next {
+        let (backend, settings) = (&self.gate.backend, &self.gate.settings);
+        let latest = LATEST_AFTER_AN_ERROR.max(settings.detach_timeout / (Queue::MAX_RECEIVES / 2));
+        let wait = (backend.now().since(first_due) / 4).clamp(SOONEST_AFTER_AN_ERROR, latest);
+        // Spread out, so that messages which failed together do not return together.
+        Next::ReturnAt(backend.now() + wait.mul_f64(1.0 + backend.random.generator().f64() / 5.0))
+    }
+}
+
+async fn follow(driver: Driver<'_>, step: Step) -> Result<Next, CallError> {
+    let (ticket, input) = match step {
+        Step::Pool(pool) => {
+            return Scheduler::of(*driver, pool).look().await.map(|()| Next::Delete);
+        }
+        Step::Start(ticket) => (ticket, None),
+        Step::Look(ticket) => (ticket, Some(Input::Look)),
+        Step::Run(ticket, run, news) => (ticket, Some(Input::Run(run, news))),
+    };
+    match (driver.load(ticket).await?, input) {
+        (None, _) => Ok(Next::Delete),
+        (Some(event), None) => driver.start(event).await,
+        (Some(mut event), Some(input)) => {
+            let effects = driver.apply(&mut event, input).await?;
+            driver.carry_on(event, effects).await.map(|()| Next::Delete)
+        }
+    }
+}
+
+impl Driver<'_> {
+    async fn answer_if_probe(self, message: &Received) -> bool {
+        let Some(probe) = Probe::decode(&message.body) else { return false };
+        self.answer(&probe).await;
+        true
     }
 }

@@ -1,86 +1,90 @@
-//! When a job tells its person something, and how it runs a notice that was forwarded.
+//! When an event's person is told something. No notice can fail its caller.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, join, select};
+use tidegate_core::End;
 
-use super::job::{Job, Step};
-use crate::admission::Notifier;
-use crate::dispatch::RunEnd;
-use crate::model::{CLOCK_SKEW, Delay, Occasion, Outcome, Timestamp};
-use crate::store::Lease;
+use super::driver::Driver;
+use crate::handler::Event;
+use crate::model::{Delay, Occasion};
+use crate::store::StoredEvent;
 use crate::telemetry;
 
 /// An app in trouble refuses a run sooner than this, and its person is then still waiting.
-const TIME_TO_REFUSE: Duration = Duration::from_millis(500);
-const NOTICE_RUN_TIMEOUT: Duration = Duration::from_secs(30);
+const SIGN_OF_A_START: Duration = Duration::from_millis(500);
 
-impl Job<'_> {
-    pub async fn tell(&self, occasion: Occasion<'_>) {
-        if let Some(notifier) = self.notifier() {
-            // It holds a whole admission, which would swell the future of every step that can end a job.
-            Box::pin(notifier.tell(&self.event(1, self.follow_up_deadline()), occasion)).await;
-        }
+impl Driver<'_> {
+    pub async fn tell_of_wait(self, event: &StoredEvent) {
+        let (_, terms) = self
+            .gate
+            .limits
+            .as_far_as_known(&event.envelope.event.tenant, self.call_deadline())
+            .await;
+        let delay = match (terms.is_paused, event.life.tries.runs) {
+            (true, _) => Delay::Paused,
+            (false, 0) => Delay::Busy,
+            (false, _) => Delay::AppInTrouble,
+        };
+        self.tell(event, Occasion::Waiting(delay)).await;
     }
 
-    /// When a message that has to wait should come back, so that its person can be told. A first
-    /// receipt has not read the record, and may be a duplicate of an event that is over.
-    pub fn next_look(&self) -> Option<Timestamp> {
-        self.notifier().filter(|it| it.minds(Occasion::Waiting(Delay::Busy)))?;
-        let (now, due) = (self.now(), self.wait_notice_due());
-        (now < due || self.message.receives == 1).then_some(due.max(now + Duration::from_secs(1)))
-    }
-
-    /// `until` is the time that the event is known to wait for.
-    pub async fn tell_of_wait(&self, delay: Delay, until: Timestamp) {
-        if until >= self.wait_notice_due() {
-            self.tell(Occasion::Waiting(delay)).await;
-        }
-    }
-
-    pub async fn take_back_notice(&self) {
-        let has_waited =
-            self.message.receives > 1 && self.now() + CLOCK_SKEW >= self.wait_notice_due();
-        if let Some(notifier) = self.notifier().filter(|it| has_waited && it.shows_waiting()) {
-            notifier.take_back(&self.event(1, self.follow_up_deadline())).await;
-        }
+    pub async fn tell_of_end(self, event: &StoredEvent, end: &End) {
+        self.take_back_notice(event).await;
+        let error = event.life.last_error.as_deref();
+        let occasion = match *end {
+            End::NoListener => Occasion::Failed { reason: Occasion::UNHANDLED, error: None },
+            End::OverRate { renews_at } => Occasion::OverRate { renews_at },
+            // A burst's failure has been told.
+            End::Dead(reason) if !event.life.has_failed_in_its_bursts() => {
+                Occasion::Failed { reason: reason.into(), error }
+            }
+            End::Dead(_) | End::As(_) | End::Batched(_) => return,
+        };
+        self.tell(event, occasion).await;
     }
 
     /// The run does not wait for it. If that ends first, the event's end takes the notice back.
-    pub async fn taking_back_notice(&self, run: impl Future<Output = RunEnd>) -> RunEnd {
-        if self.message.receives == 1 || !self.notifier().is_some_and(Notifier::shows_waiting) {
+    pub async fn taking_back_notice<T>(
+        self,
+        event: &StoredEvent,
+        run: impl Future<Output = T>,
+    ) -> T {
+        if !event.life.was_told_of_wait {
             return run.await;
         }
-        match select(pin!(run), self.worker.backend.clock.sleep(TIME_TO_REFUSE)).await {
+        match select(pin!(run), self.backend().clock.sleep(SIGN_OF_A_START)).await {
             Either::Left((end, _)) => end,
-            Either::Right(((), run)) => join(run, self.take_back_notice()).await.0,
+            Either::Right(((), run)) => join(run, self.take_back_notice(event)).await.0,
         }
     }
 
-    /// It gets one try, and is never dead-lettered. SQS may still redrive it, and a replay of that
-    /// would be out of date, or a repeat.
-    pub async fn run_notice(&self, lease: Lease) -> Step {
-        if lease.attempt > 1 || self.envelope.is_replay() || self.is_too_late() {
-            let runs = lease.attempt - 1;
-            return self.finish(lease, Outcome::Dropped, runs).await;
+    pub async fn take_back_notice(self, event: &StoredEvent) {
+        if let Some(notifier) = self
+            .notifier(&event.envelope)
+            .filter(|it| event.life.was_told_of_wait && it.shows_waiting())
+            && let Some(event) = self.for_a_notice(event).await
+        {
+            notifier.take_back(&event).await;
         }
-        let deadline = self.run_deadline().min(self.now() + NOTICE_RUN_TIMEOUT);
-        let end = self.worker.dispatcher.run(self.event(1, deadline)).await;
-        end.error().iter().for_each(|error| telemetry::notice_failed(&self.envelope.event, error));
-        let outcome = match end {
-            RunEnd::Answered(_) => Outcome::Handled,
-            RunEnd::NoListener => Outcome::Unhandled,
-            _ => Outcome::Dropped,
-        };
-        self.finish(lease, outcome, 1).await
     }
 
-    fn wait_notice_due(&self) -> Timestamp {
-        self.envelope.admitted_at + self.worker.settings.wait_notice_after
+    async fn tell(self, event: &StoredEvent, occasion: Occasion<'_>) {
+        if let Some(notifier) = self.notifier(&event.envelope).filter(|it| it.minds(occasion))
+            && let Some(event) = self.for_a_notice(event).await
+        {
+            // It holds a whole admission, which would swell the future of every step.
+            Box::pin(notifier.tell(&event, occasion)).await;
+        }
     }
 
-    fn notifier(&self) -> Option<Notifier<'_>> {
-        Notifier::of(&self.worker.gate, &self.envelope.event, self.envelope.replaces.len())
+    /// The body is deleted only after its notices, so with none, there is nothing left to tell.
+    async fn for_a_notice(self, event: &StoredEvent) -> Option<Event> {
+        let body = self.bodies().get(&event.envelope).await;
+        let body = body
+            .inspect_err(|cause| telemetry::notice_failed(&event.envelope.event, cause))
+            .ok()??;
+        Some(self.event_with(event, body, self.call_deadline()))
     }
 }

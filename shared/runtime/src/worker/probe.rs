@@ -4,33 +4,35 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::Worker;
+use super::driver::Driver;
 use crate::model::{Adapter, Finding, NoticeMode, Timestamp};
 use crate::store::Probe;
 use crate::{platform, telemetry};
 
 const TIME_TO_REPORT: Duration = Duration::from_secs(1);
 
-impl Worker {
-    pub(super) async fn answer(&self, probe: &Probe, deadline: Timestamp) {
-        if self.backend.now() > probe.deadline() {
+impl Driver<'_> {
+    pub async fn answer(self, probe: &Probe) {
+        if self.backend().now() > probe.deadline() {
             return;
         }
-        let platforms = self.settings.platforms().filter(|it| probe.tries_targets && it.is_on());
+        let platforms =
+            self.gate.settings.platforms().filter(|it| probe.tries_targets && it.is_on());
         let findings = platforms.map(|it| async move {
-            (it.adapter.to_string(), self.check(it.adapter, deadline - TIME_TO_REPORT).await)
+            (it.adapter.to_string(), self.check(it.adapter, self.killed_at - TIME_TO_REPORT).await)
         });
         let report = join_all(findings).await.into_iter().collect();
-        if let Err(cause) =
-            probe.leave_report(&self.backend, &report, self.call_deadline(deadline)).await
+        if let Err(cause) = probe.leave_report(self.backend(), &report, self.call_deadline()).await
         {
             telemetry::step_failed("answer a probe", &cause);
         }
     }
 
-    async fn check(&self, adapter: Adapter, deadline: Timestamp) -> Finding {
+    async fn check(self, adapter: Adapter, deadline: Timestamp) -> Finding {
         let finding = self.dispatcher.probe(adapter, deadline).await;
-        if self.settings.notices != NoticeMode::All || self.dispatcher.may_have_a_token(adapter) {
+        if self.gate.settings.notices != NoticeMode::All
+            || self.dispatcher.may_have_a_token(adapter)
+        {
             return finding;
         }
         let token = platform::profile(adapter).variables.token;

@@ -102,7 +102,6 @@ pub async fn run() -> Result<Report> {
     tracing::subscriber::set_global_default(json_lines(move |line| logged.count_logged(line)))?;
     let stack = Stack::builder(slow_bot(tallies.clone()))
         .set("MAX_DETACHED", LIMIT.to_string())
-        .set("SCHEDULER", "fair")
         .set("WORKER_CONCURRENCY", WORKERS.to_string())
         .start()
         .await?;
@@ -195,7 +194,7 @@ async fn watch(
         let status = stack.deployment().status().await?;
         let busiest = status.tenants.first().map_or(0, |tenant| tenant.in_flight);
         report.peak_in_flight = report.peak_in_flight.max(status.in_flight);
-        report.peak_running = report.peak_running.max(status.activity.map_or(0, |it| it.running));
+        report.peak_running = report.peak_running.max(status.activity.running);
         report.peak_for_one_tenant = report.peak_for_one_tenant.max(busiest);
         let handled: u32 = tallies.read().values().map(|tally| tally.handled).sum();
         bar.set_message(format!("{} in flight, {handled} handled", status.in_flight));

@@ -35,7 +35,6 @@ const POISON: &str = "summarise the archive";
 pub async fn run(options: console::Options, format: Format) -> Result<()> {
     let start = Instant::now();
     let stack = Stack::builder(bot(start))
-        .set("SCHEDULER", "fair")
         .set("MAX_DETACHED", "60")
         .set("WORKER_CONCURRENCY", "12")
         .start()

@@ -46,8 +46,7 @@ pub async fn run() -> Result<Report> {
             Ok(())
         }
     });
-    let stack =
-        Stack::builder(bot).set("SCHEDULER", "fair").set("MAX_ATTEMPTS", "1").start().await?;
+    let stack = Stack::builder(bot).set("MAX_ATTEMPTS", "1").start().await?;
     let deployment = stack.deployment();
     for _ in 0..EVENTS {
         let mention =

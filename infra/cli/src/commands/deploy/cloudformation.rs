@@ -32,6 +32,12 @@ const WIRING: [&str; 4] = [
 /// CloudFormation fails a change set that would change nothing, in one of these ways.
 const NO_CHANGES: [&str; 2] = ["didn't contain changes", "No updates are to be performed"];
 
+#[derive(PartialEq, Eq)]
+pub enum OnFailure {
+    RollBack,
+    Stay,
+}
+
 pub struct Stack {
     pub name: String,
     pub region: String,
@@ -57,7 +63,7 @@ impl Stack {
             "a stack named {name} exists, and is not Tidegate's: choose another name with --stack"
         );
         ensure!(
-            !status.ends_with("_FAILED"),
+            !status.ends_with("_FAILED") || stack.status() == Some(&StackStatus::UpdateFailed),
             "stack {name} is {status}: in CloudFormation's console, finish its roll-back or its deletion"
         );
         Ok(stack)
@@ -99,8 +105,12 @@ impl Stack {
         Ok(has_changes?.then_some(id))
     }
 
-    pub async fn execute(&mut self, change_set: &str) -> Result<()> {
-        let executed = self.client.execute_change_set().change_set_name(change_set).send().await;
+    pub async fn execute(&mut self, change_set: &str, on_failure: OnFailure) -> Result<()> {
+        // A roll-back would now go to what there was before the update that failed.
+        let stays =
+            on_failure == OnFailure::Stay || self.status() == Some(&StackStatus::UpdateFailed);
+        let execute = self.client.execute_change_set().change_set_name(change_set);
+        let executed = execute.set_disable_rollback(stays.then_some(true)).send().await;
         executed.map_err(CallError::from).context(self.failure())?;
         self.wait_for_a_change().await?;
         match self.status() {

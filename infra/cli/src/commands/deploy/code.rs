@@ -15,7 +15,7 @@ use http::Request;
 use tidegate_runtime::ports::{Clock, SystemClock, Transports, Variables};
 
 use super::bundle::{Bundle, File};
-use super::cloudformation::{Parameters, Stack};
+use super::cloudformation::{OnFailure, Parameters, Stack};
 use crate::output::{plain, spinner};
 
 /// A new bucket is private and encrypted. Nothing in it expires, since a roll-back needs the old code.
@@ -37,7 +37,7 @@ pub async fn upload(config: &SdkConfig, stack: &str, bundle: &Bundle) -> Result<
     if stack.is_new()
         && let Some(change_set) = stack.plan(BUCKET, &Parameters::new(), false).await?
     {
-        stack.execute(&change_set).await?;
+        stack.execute(&change_set, OnFailure::RollBack).await?;
     }
     let bucket = stack.output("CodeBucket")?;
     let folder = match config.endpoint_url() {

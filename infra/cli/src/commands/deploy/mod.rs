@@ -6,13 +6,14 @@ mod code;
 mod questions;
 mod secret;
 mod template;
+mod upgrade;
 
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bundle::Bundle;
-use cloudformation::{Parameters, Stack};
+use cloudformation::{OnFailure, Parameters, Stack};
 use questions::Asker;
 use secret::Secret;
 use serde::Serialize;
@@ -138,7 +139,13 @@ async fn deploy(name: &str, chosen: &StackChoice, options: &Options) -> Result<b
         return Ok(false);
     };
     secret.save().await?;
-    stack.execute(&change_set).await.map(|()| true)
+    let chosen = StackChoice { stack: Some(name.into()), ..chosen.clone() };
+    if upgrade::is_needed(&before) {
+        upgrade::keeping_order(&chosen, stack.execute(&change_set, OnFailure::Stay)).await?;
+    } else {
+        stack.execute(&change_set, OnFailure::RollBack).await?;
+    }
+    Ok(true)
 }
 
 /// The template's defaults, under what the stack has now, under what was asked for.
@@ -148,8 +155,8 @@ fn wanted_parameters(bundle: &Bundle, stack: &Stack, options: &Options) -> Resul
     if stack.is_new() {
         // With a name of its own, a second stack cannot overwrite the first one's secret.
         inherited.insert("SecretName".into(), stack.name.clone());
-        inherited.insert("Scheduler".into(), "fair".into());
     }
+    upgrade::clear_old_defaults(&mut inherited);
     // That one is the bundle's to say.
     inherited.retain(|name, _| name != "Architecture" && parameters.contains_key(name));
     parameters.extend(inherited);

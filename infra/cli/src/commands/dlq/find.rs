@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::interrupts::Interrupts;
 use crate::ops::Deployment;
-use crate::ops::dead_letters::{Action, Letter, LetterSummary, Observer, Progress, Selection};
+use crate::ops::dead_letters::{Action, LetterSummary, Observer, Progress, Selection};
 
 struct Finder {
     found: Mutex<Vec<LetterSummary>>,
@@ -25,7 +25,7 @@ pub async fn find(deployment: &Deployment, id: &str) -> Result<Vec<LetterSummary
 }
 
 impl Observer for Finder {
-    fn letter(&self, summary: &LetterSummary, _: &Letter) {
+    fn letter(&self, summary: &LetterSummary, _: Option<String>) {
         self.found.lock().unwrap_or_else(PoisonError::into_inner).push(summary.clone());
     }
 

@@ -1,4 +1,4 @@
-//! Prints letters as they come, so that a long queue needs no more memory than a short one.
+//! Prints letters as they come, so that a long list needs no more memory than a short one.
 
 use std::io::{Write, stdout};
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::ops::dead_letters::{Letter, LetterSummary};
+use crate::ops::dead_letters::LetterSummary;
 use crate::output::{Format, age, plain, say, table};
 
 const ROWS_PER_TABLE: usize = 100;
@@ -40,13 +40,7 @@ impl Listing {
         if self.waiting.len() < ROWS_PER_TABLE { Ok(()) } else { self.flush() }
     }
 
-    pub fn add_in_full(
-        &mut self,
-        row: &LetterSummary,
-        letter: &Letter,
-        with_body: bool,
-    ) -> Result<()> {
-        let body = with_body.then(|| letter.body());
+    pub fn add_in_full(&mut self, row: &LetterSummary, body: Option<String>) -> Result<()> {
         if self.format.json {
             return self.add_json(&Shown { row, body });
         }

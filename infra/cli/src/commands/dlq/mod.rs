@@ -22,7 +22,7 @@ use crate::ops::dead_letters::{Action, Obstacle, PassReport, Selection};
 use crate::output::{Format, plain, tell};
 
 pub const NOT_SEEN: &str =
-    "another command has them hidden, or SQS's count lags: try again in a minute";
+    "they are on their way from SQS's dead-letter queue, or its count lags: try again in a minute";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -61,7 +61,7 @@ pub struct Removal {
 struct Report {
     action: &'static str,
     done: u64,
-    /// How many are still on the queue, for each cause.
+    /// How many are still there, for each cause.
     left: BTreeMap<String, u64>,
 }
 
@@ -102,8 +102,8 @@ async fn show(
     with_body: bool,
     format: Format,
 ) -> Result<()> {
-    let mut pass =
-        visit(deployment, selection, Action::List, View::InFull { with_body }, format).await?;
+    let action = if with_body { Action::ListWithBodies } else { Action::List };
+    let mut pass = visit(deployment, selection, action, View::InFull, format).await?;
     check_is_complete(&mut pass)?;
     let not_seen = pass.not_seen;
     ensure!(
@@ -148,12 +148,6 @@ async fn visit(
     let pass = deployment.visit_dead_letters(selection, action, &terminal).await;
     let printed = terminal.end(pass.cut_short.is_none() && pass.ambiguous_ids.is_empty());
 
-    if let PassReport { not_put_back: count @ 1.., hidden_for, .. } = pass {
-        let seconds = hidden_for.as_secs();
-        tell(format_args!(
-            "{count} letters could not be put back, and will show again within {seconds} s."
-        ));
-    }
     printed.map(|()| pass)
 }
 
@@ -175,9 +169,9 @@ fn check_is_complete(pass: &mut PassReport) -> Result<()> {
 /// What the operator can do about it.
 pub fn advice(obstacle: &Obstacle) -> &'static str {
     match obstacle {
-        Obstacle::Refused(Refusal::GlobalLimit | Refusal::TenantLimit | Refusal::StopLimit) => {
-            "give a longer --wait, or raise the limit with `tidegate limit set`"
-        }
+        Obstacle::Refused(
+            Refusal::GlobalLimit | Refusal::TenantLimit | Refusal::FairShare | Refusal::StopLimit,
+        ) => "give a longer --wait, or raise the limit with `tidegate limit set`",
         Obstacle::Refused(Refusal::Closed) => "run `tidegate open` first",
         Obstacle::Refused(Refusal::Blocked) => "run `tidegate unblock` first",
         Obstacle::Unreadable => {

@@ -8,16 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::listing::Listing;
 use crate::interrupts::Interrupts;
-use crate::ops::dead_letters::{Letter, LetterSummary, Observer, Progress};
-use crate::output::{Format, progress};
+use crate::ops::dead_letters::{LetterSummary, Observer, Progress};
+use crate::output::{Format, spinner};
 
 /// What is printed while the pass goes on.
 #[derive(Clone, Copy)]
 pub enum View {
     Rows,
-    InFull {
-        with_body: bool,
-    },
+    InFull,
     /// Only how many have been, say, "replayed".
     Count(&'static str),
 }
@@ -35,7 +33,7 @@ impl Terminal {
         let interrupted = Interrupts::listen()?.into_token();
         Ok(Self {
             view,
-            bar: progress("read", 0),
+            bar: spinner("reading"),
             interrupted,
             listing: Mutex::new(Ok(Listing::new(format))),
         })
@@ -53,14 +51,12 @@ impl Terminal {
 }
 
 impl Observer for Terminal {
-    fn letter(&self, summary: &LetterSummary, letter: &Letter) {
+    fn letter(&self, summary: &LetterSummary, body: Option<String>) {
         let mut state = self.listing();
         let Ok(listing) = &mut *state else { return };
         let printed = match self.view {
             View::Rows => self.bar.suspend(|| listing.add(summary)),
-            View::InFull { with_body } => {
-                self.bar.suspend(|| listing.add_in_full(summary, letter, with_body))
-            }
+            View::InFull => self.bar.suspend(|| listing.add_in_full(summary, body)),
             View::Count(_) => Ok(()),
         };
         if let Err(error) = printed {
@@ -68,18 +64,11 @@ impl Observer for Terminal {
         }
     }
 
-    fn progress(&self, progress: Progress) {
-        let (label, letters, of) = match (progress, self.view) {
-            (Progress::Read { letters, of }, _) => ("read", letters, of),
-            (Progress::PutBack { letters, of }, _) => ("putting back", letters, of),
-            (Progress::Removed { letters }, View::Count(done)) => {
-                return self.bar.set_message(format!("{letters} {done}"));
-            }
-            (Progress::Removed { .. }, _) => return,
-        };
-        self.bar.set_prefix(label);
-        self.bar.set_length(of);
-        self.bar.set_position(letters);
+    fn progress(&self, Progress { read, removed }: Progress) {
+        self.bar.set_message(match self.view {
+            View::Count(done) => format!("{read} read, {removed} {done}"),
+            _ => format!("{read} read"),
+        });
     }
 
     fn should_stop(&self) -> bool {

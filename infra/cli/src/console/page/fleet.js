@@ -8,18 +8,17 @@ const resume = orToast(() => change("Resumed.", [{ change: "pause", to: false }]
 const open = orToast(() => change("The gate is open.", [{ change: "admission", to: "open" }]));
 
 /** @param {Overview} overview */
-export function fleetBanners({ fleet, failing }) {
+export function fleetBanners({ fleet }) {
   if (!fleet) return [];
   const { activity, held_tenants: held, paused_tenants: paused } = fleet;
   const action = (/** @type {string} */ label, /** @type {() => unknown} */ act) => button(label, act, { class: "small", "data-key": label });
   const listing = (/** @type {string} */ state) => element("a", { href: `#tenants?search=${state}`, "data-key": state }, "Show them");
   const left = fleet.oldest_expires_in_ms;
   const expiry = left === null ? "" : ` The oldest event expires into the dead letters in ${duration(left)}.`;
-  const outage = activity?.held_ms ?? null;
+  const outage = activity.held_ms;
   return [
-    outage !== null && banner("bad", "The app is down.", `Only probes have been let through for ${duration(outage)}.${expiry}`),
-    outage === null && held.count > 0 && banner("bad", "The app is failing", `for ${named(held)}. Only probes are let through.`, listing("held")),
-    failing && banner("bad", "The app is failing.", `${number(failing.failed_runs)} of the last minute's ${counted(failing.runs, "run")} failed.`),
+    outage !== null && banner("bad", "The app is down.", `Its brake has held work back for ${duration(outage)}.${expiry}`),
+    outage === null && held.count > 0 && banner("bad", "The app is failing", `for ${named(held)}. Their work is held back.`, listing("held")),
     fleet.paused && banner("warn", "Every run is paused.", `Events are still admitted.${expiry}`, action("Resume", resume)),
     paused.count > 0 && banner("warn", "Runs are paused", `for ${named(paused)}.`, listing("paused")),
     fleet.admission === "closed" && banner("violet", "The gate is closed.", "New deliveries are answered busy.", action("Open it", open)),
@@ -59,6 +58,6 @@ export function editLimits(fleet) {
     { title: "The fleet's limits", verb: "Save", act },
     field("Admission", admission),
     field("Backlog", limit, `The most events that may wait or run. ${unset}`),
-    fleet.activity && field("Workers", workers, `The most that may run, in each pool. ${unset}`),
+    field("Workers", workers, `The most that may run, in each pool. ${unset}`),
   );
 }

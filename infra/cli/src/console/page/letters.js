@@ -1,4 +1,4 @@
-// The dead letters. Reading them hides them for a moment, so they are read only when a person asks.
+// The dead letters. There can be thousands, so they are listed only when a person asks.
 
 import { askForRefresh, get, send } from "./api.js";
 import { ask, orToast } from "./dialogs.js";
@@ -19,7 +19,7 @@ export function lettersView() {
   let listing = { letters: [], read_at: null };
   /** @type {Set<string>} */
   const selected = new Set();
-  let [offset, isBusy, mustLoad, wasOpened, onTheQueue] = [0, false, true, false, 0];
+  let [offset, isBusy, mustLoad, wasOpened, countedNow] = [0, false, true, false, 0];
 
   const label = "Filter by tenant, reason, error or id";
   const search = element("input", { type: "search", placeholder: label, "aria-label": label, oninput: () => turnTo(0) });
@@ -99,7 +99,7 @@ export function lettersView() {
     const ifEmpty = listing.read_at === null ? "They have not been read yet." : listing.letters.length > 0 ? "No letter matches." : "There were no dead letters.";
     fill(rows, table(columns, all.slice(offset, offset + PAGE), ifEmpty));
     const read = listing.read_at === null ? "" : `, as read at ${time(listing.read_at)}`;
-    const since = onTheQueue === listing.letters.length ? "" : `. The queue now counts ${number(onTheQueue)}.`;
+    const since = countedNow === listing.letters.length ? "" : `. There are now ${number(countedNow)}.`;
     fill(footer, ...pager({ offset, size: PAGE, total: all.length, what: `${all.length === 1 ? "letter" : "letters"}${read}${since}` }, turnTo));
   }
 
@@ -117,10 +117,10 @@ export function lettersView() {
     },
     async refresh({ fleet }) {
       const pass = await get("letters/pass");
-      [isBusy, onTheQueue] = [pass !== null && !pass.is_over, fleet?.dead_letters ?? 0];
+      [isBusy, countedNow] = [pass !== null && !pass.is_over, fleet?.dead_letters ?? 0];
       if (mustLoad && !isBusy) listing = await get("letters");
       mustLoad = isBusy;
-      const isBehind = listing.read_at === null || listing.letters.length !== onTheQueue;
+      const isBehind = listing.read_at === null || listing.letters.length !== countedNow;
       // A new pass would replace the account of what the last one left.
       const leftSome = pass !== null && pass.task !== "list" && pass.problems.length > 0;
       if (wasOpened && isBehind && !isBusy && !leftSome) await start("list");
@@ -136,9 +136,9 @@ export function lettersView() {
 function progress({ task, done, of, is_over, problems }) {
   const words = WORDS[task];
   if (!is_over) {
-    const bar = element("progress", { max: Math.max(of, done, 1), value: done, "aria-label": words.doing });
+    const bar = element("progress", { ...(task === "list" ? {} : { max: Math.max(of, done, 1), value: done }), "aria-label": words.doing });
     const stop = button("Stop", orToast(() => send("DELETE", "letters/pass")), { class: "small", "data-key": "stop" });
-    return banner("info", `${words.doing}…`, `${number(done)} of ${number(of)}`, element("div", { class: "actions spacer" }, bar, stop));
+    return banner("info", `${words.doing}…`, task === "list" ? number(done) : `${number(done)} of ${number(of)}`, element("div", { class: "actions spacer" }, bar, stop));
   }
   const lead = `${counted(done, "dead letter")} ${words.done}.`;
   return problems.length > 0 ? banner("warn", lead, problems.join(" ")) : task !== "list" && banner("good", lead, "");

@@ -50,12 +50,12 @@ export function overviewView() {
       caption: `of ${number(fleet?.limit)}${fleet?.parked ? `, and ${number(fleet.parked)} parked` : ""}`,
       isAlarming: latest !== undefined && latest.backlog >= latest.limit,
     });
-    const window = fleet?.activity?.window;
+    const window = fleet?.activity.window;
     running.show({
       ...span,
       points: [[from, null, samples[0]?.workers ?? null], ...withGaps(samples.map((it) => [it.at, it.running, it.workers]), gap)],
       figure: number(latest?.running),
-      caption: `of ${number(fleet?.workers)} workers${window ? `, slowed to ${window}` : ""}${fleet && !fleet.activity ? ", with those that back off or are paused" : ""}`,
+      caption: `of ${number(fleet?.workers)} workers${window ? `, slowed to ${window}` : ""}`,
       isAlarming: false,
     });
     rejections.show({

@@ -58,7 +58,7 @@ function actions(row, overview) {
   const action = (/** @type {string} */ key, /** @type {string} */ label, /** @type {() => unknown} */ act) =>
     button(label, act, { class: "small", "aria-label": `${label} ${tenant}`, "data-key": `${key} ${tenant}` });
   const [verb, done] = paused ? ["Resume", "resumed"] : ["Pause", "paused"];
-  const effect = paused ? "Its work will be back within 30 seconds." : pauseEffect(overview);
+  const effect = paused ? "Its work will be back within 5 seconds." : pauseEffect(overview);
   // Rows change places as the figures do, so a click can land on another tenant's button.
   const act = () => change(`${tenant} is ${done}.`, [{ change: "pause", tenant, to: !paused }]);
   const toggle = () => ask({ title: `${verb} ${tenant}?`, verb, act }, element("p", {}, effect));

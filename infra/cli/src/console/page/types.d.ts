@@ -47,11 +47,10 @@ interface SomeTenants {
 interface Fleet {
   admission: "open" | "closed" | "observe";
   dispatch: "deferred" | "sync";
-  scheduler: "fifo" | "fair";
   limit: number;
   excess: number;
   workers: number;
-  activity: { running: number; waiting: number; held_ms: number | null; window: number | null } | null;
+  activity: { running: number; waiting: number; held_ms: number | null; window: number | null };
   paused: boolean;
   held_tenants: SomeTenants;
   paused_tenants: SomeTenants;
@@ -74,7 +73,6 @@ interface Overview {
   samples: Sample[];
   buckets: (Tally & { at: number; seconds: number })[];
   traffic: { seconds: number; complete: boolean; total: Tally } | null;
-  failing: Tally | null;
 }
 
 interface TenantRow extends Tally {

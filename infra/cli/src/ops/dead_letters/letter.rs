@@ -1,17 +1,11 @@
-//! A dead letter, what may be told of it, and the filters that pick it.
+//! What may be told of a dead letter, and the filters that pick it.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::Serialize;
-use tidegate_runtime::model::{ConversationId, Envelope, EventId, Tenant, Timestamp, Unreadable};
-use tidegate_runtime::ports::Received;
-
-/// A dead letter that was received, and so is hidden until it is removed or put back.
-pub struct Letter {
-    pub message: Received,
-    pub envelope: Result<Envelope, Unreadable>,
-}
+use tidegate_runtime::model::{EventId, Tenant, Timestamp};
+use tidegate_runtime::store::{Content, Entry};
 
 /// What is told of a letter. It holds no message text.
 #[derive(Clone, Serialize)]
@@ -42,21 +36,17 @@ pub struct Selection {
     pub newer_than: Option<Duration>,
 }
 
-impl Letter {
-    pub fn id(&self) -> String {
-        self.envelope.as_ref().map_or_else(|_| self.message.id.clone(), |it| it.ticket.to_string())
-    }
-
-    pub fn summary(&self, now: Timestamp) -> LetterSummary {
-        let envelope = self.envelope.as_ref().ok();
+impl LetterSummary {
+    pub fn of(letter: &Entry, now: Timestamp) -> Self {
+        let envelope = letter.envelope();
         let death = envelope.and_then(|it| it.death.as_ref());
-        let (reason, error) = match (&self.envelope, death) {
-            (Err(why), _) => ("unreadable", Some(why.to_string())),
-            (Ok(_), None) => ("redriven", None),
-            (Ok(_), Some(death)) => (death.reason.into(), death.error.clone()),
+        let (reason, error) = match (&letter.content, death) {
+            (Content::Unreadable(why), _) => ("unreadable", Some(why.clone())),
+            (_, None) => ("redriven", None),
+            (_, Some(death)) => (death.reason.into(), death.error.clone()),
         };
-        LetterSummary {
-            id: self.id(),
+        Self {
+            id: letter.id.clone(),
             tenant: envelope.map(|it| it.event.tenant.clone()),
             event: envelope.map(|it| it.event.id.clone()),
             source_id: envelope.and_then(|it| it.event.source_id.clone()),
@@ -68,25 +58,13 @@ impl Letter {
                 .map(|it| now.since(death.map_or(it.admitted_at, |it| it.at)).as_secs()),
         }
     }
-
-    /// The request's body, or the whole message if that cannot be read. It holds users' text, and
-    /// can hold secrets.
-    pub fn body(&self) -> String {
-        match self.envelope.as_ref().map(|it| it.body.unpack()) {
-            Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
-            _ => self.message.body.clone(),
-        }
-    }
-
-    pub(super) fn conversation(&self) -> Option<&ConversationId> {
-        self.envelope.as_ref().ok()?.event.conversation.as_ref()
-    }
 }
 
 impl Selection {
-    pub const REASONS: [&str; 6] = [
+    pub const REASONS: [&str; 7] = [
         "permanent_failure",
         "attempts_spent",
+        "timed_out",
         "expired",
         "parked_too_long",
         "redriven",
@@ -98,18 +76,13 @@ impl Selection {
         has_list || self.older_than.or(self.newer_than).is_some()
     }
 
-    /// Leaves `ids` aside.
+    /// Leaves aside `ids`, and `tenants`, which say what is read.
     pub(super) fn matches(&self, letter: &LetterSummary) -> bool {
         let age = letter.age_seconds.map(Duration::from_secs);
-        let tenant = letter.tenant.as_ref().map(Tenant::lowercased);
         self.letters.as_ref().is_none_or(|ids| ids.contains(&letter.id))
-            && none_or_any(&self.tenants, |it| Some(it.lowercased()) == tenant)
-            && none_or_any(&self.reasons, |it| it.eq_ignore_ascii_case(letter.reason))
+            && (self.reasons.is_empty()
+                || self.reasons.iter().any(|it| it.eq_ignore_ascii_case(letter.reason)))
             && self.older_than.is_none_or(|least| age.is_some_and(|age| age >= least))
             && self.newer_than.is_none_or(|most| age.is_some_and(|age| age < most))
     }
-}
-
-fn none_or_any<T>(filters: &[T], matches: impl FnMut(&T) -> bool) -> bool {
-    filters.is_empty() || filters.iter().any(matches)
 }

@@ -1,11 +1,12 @@
 //! The ids that an operator has given, and the letters that they turn out to name. Whether the
-//! start of an id names one event is known only when the whole queue has been seen.
+//! start of an id names one event is known only when the whole shelf has been seen.
 
 use std::collections::{BTreeMap, HashSet};
 
 use tidegate_runtime::model::Tenant;
+use tidegate_runtime::store::Entry;
 
-use super::{Letter, LetterSummary, PassReport};
+use super::{LetterSummary, PassReport};
 use crate::ops::EventQuery;
 use crate::ops::query::Fit;
 
@@ -41,15 +42,15 @@ impl Names {
     }
 
     /// Whether a letter is to be taken now. With no ids, all are.
-    pub fn note(&mut self, summary: &LetterSummary, letter: &Letter) -> bool {
+    pub fn note(&mut self, summary: &LetterSummary, letter: &Entry) -> bool {
         let mut is_named = self.0.is_empty();
         for name in &mut self.0 {
-            let fit = match &letter.envelope {
-                Ok(it) => {
+            let fit = match letter.envelope() {
+                Some(it) => {
                     let tickets = it.replaces.iter().copied().chain([it.ticket]);
                     name.query.fit(&it.event.id, it.event.source_id.as_deref(), tickets)
                 }
-                Err(_) => name.query.fit_name(&summary.id),
+                None => name.query.fit_name(&summary.id),
             };
             match fit {
                 Some(Fit::Exact) => (name.has_fitted_exactly, is_named) = (true, true),

@@ -1,100 +1,174 @@
-//! One pass over the dead-letter queue. SQS cannot peek, so the pass hides each letter that it
-//! receives and puts back those that are left. It keeps their receipts, and one batch of bodies.
+//! One pass over the dead letters, or over those of some tenants.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::{BTreeSet, HashSet};
 
-use futures::future::join_all;
 use futures::{StreamExt, stream};
-use tidegate_runtime::ports::CallError;
+use tidegate_runtime::admission::Gate;
+use tidegate_runtime::model::{ConversationId, Tenant};
+use tidegate_runtime::ports::Queue;
+use tidegate_runtime::store::{Entry, OpenShelf, Shelf, dead_letters};
 
-use super::{DeadLetters, Letter, Observer, Progress};
+use super::names::Names;
+use super::replay::Replayer;
+use super::{Action, CutShort, LetterSummary, Observer, Obstacle, PassReport, Progress, Selection};
+use crate::ops::{Deployment, OperationError, failed};
 
-const RENEW_EVERY: Duration = Duration::from_secs(10);
-/// SQS can answer a receive with nothing though it has messages.
-const MAX_EMPTY_RECEIVES: u32 = 5;
-const PUT_BACK_AT_ONCE: usize = 16;
+const PAGE: usize = 100;
+const CONVERSATIONS_AT_ONCE: usize = 10;
 
-pub struct Pass<'a> {
-    queue: &'a DeadLetters,
-    observer: &'a dyn Observer,
-    pub hide_for: Duration,
-    /// By message id.
-    receipts: HashMap<String, String>,
-    /// How many the queue said it had at the start.
-    expected: u64,
-    seen: u64,
+impl Deployment {
+    pub async fn visit_dead_letters(
+        &self,
+        selection: &Selection,
+        action: Action,
+        observer: &dyn Observer,
+    ) -> PassReport {
+        let replayer =
+            Replayer::new(Gate::new(self.backend.clone(), self.settings.clone()), observer);
+        let (report, read) = Default::default();
+        let mut pass =
+            Pass { deployment: self, selection, action, observer, replayer, report, read };
+        let cut_short = pass.run().await.err();
+        PassReport { cut_short, ..pass.report }
+    }
+
+    /// The sweeper does this each minute, but may be failing for the same reason that the workers were.
+    async fn collect_dead_letters(&self, observer: &dyn Observer) -> Result<u64, OperationError> {
+        let mut left = self.depth(Queue::DeadLetters).await?.total();
+        while left > 0 && !observer.should_stop() {
+            let collected = dead_letters::collect(&self.backend, self.deadline()).await;
+            match collected.map_err(failed("cannot read the dead-letter queue"))? {
+                0 => return Ok(left.min(self.depth(Queue::DeadLetters).await?.total())),
+                count => left = left.saturating_sub(count as u64),
+            }
+        }
+        Ok(left)
+    }
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(queue: &'a DeadLetters, expected: u64, observer: &'a dyn Observer) -> Self {
-        // Long enough to get through them all, and no longer: if this process is killed, that is
-        // how long they stay hidden.
-        let hide_for = Duration::from_secs(30) + Duration::from_millis(30 * expected);
-        Self { queue, observer, hide_for, receipts: HashMap::new(), expected, seen: 0 }
-    }
+struct Pass<'a> {
+    deployment: &'a Deployment,
+    selection: &'a Selection,
+    action: Action,
+    observer: &'a dyn Observer,
+    replayer: Replayer<'a>,
+    report: PassReport,
+    read: u64,
+}
 
-    /// The next letters that this pass has not seen. Empty at the end.
-    pub async fn next(&mut self) -> Result<Vec<Letter>, CallError> {
-        let (mut seen_again, mut empty_receives) = (0, 0);
-        while seen_again <= self.receipts.len() && empty_receives < MAX_EMPTY_RECEIVES {
-            let mut batch = self.queue.receive(self.hide_for).await?;
-            let received = batch.len();
-            batch.retain(|it| {
-                self.receipts.insert(it.message.id.clone(), it.message.receipt.clone()).is_none()
-            });
-            self.seen += batch.len() as u64;
-            self.observer.progress(Progress::Read { letters: self.seen, of: self.expected });
-            if !batch.is_empty() || (received == 0 && self.not_seen() == 0) {
-                return Ok(batch);
-            }
-            empty_receives += u32::from(received == 0);
-            seen_again += received;
-        }
-        Ok(Vec::new())
-    }
+type Chooser<'a> = dyn FnMut(&LetterSummary, &Entry) -> bool + Send + 'a;
 
-    /// Keeps `letters` hidden for as long as `work` takes, since an expired receipt deletes nothing.
-    pub async fn keep_hidden<T>(&self, letters: &[Letter], work: impl Future<Output = T>) -> T {
-        let renew = async {
-            loop {
-                tokio::time::sleep(RENEW_EVERY).await;
-                let hide =
-                    |it: &Letter| self.set_visible_after(it.message.receipt.clone(), self.hide_for);
-                // It fails for those that have been removed.
-                join_all(Vec::from_iter(letters.iter().map(hide))).await;
-            }
+impl Pass<'_> {
+    async fn run(&mut self) -> Result<(), CutShort> {
+        let (selection, mut taken) = (self.selection, HashSet::new());
+        let mut names = Names::read(&selection.ids).map_err(OperationError::Invalid)?;
+        self.report.not_seen = self.deployment.collect_dead_letters(self.observer).await?;
+        let mut choose = |summary: &LetterSummary, letter: &Entry| {
+            let is_chosen = selection.matches(summary) && names.note(summary, letter);
+            taken.extend((is_chosen && !selection.ids.is_empty()).then(|| summary.id.clone()));
+            is_chosen
         };
-        tokio::select! {
-            result = work => result,
-            never = renew => never,
+        self.visit(&mut choose, selection.letters.clone()).await?;
+
+        let is_harmless = matches!(self.action, Action::List | Action::ListWithBodies);
+        let saw_enough = self.report.not_seen == 0 || is_harmless;
+        let rest = &names.resolve(&mut self.report, saw_enough) - &taken;
+        self.visit(&mut |summary, _| rest.contains(&summary.id), Some(rest.clone())).await
+    }
+
+    /// It ends early once it has had all that are `wanted`.
+    async fn visit(
+        &mut self,
+        choose: &mut Chooser<'_>,
+        mut wanted: Option<HashSet<String>>,
+    ) -> Result<(), CutShort> {
+        let tenants = BTreeSet::from_iter(self.selection.tenants.iter().map(Shelf::start_of));
+        let starts =
+            if tenants.is_empty() { vec![None] } else { tenants.into_iter().map(Some).collect() };
+        for start in starts {
+            let is_theirs =
+                |tenant: Option<&Tenant>| start.is_none() || start == tenant.map(Shelf::start_of);
+            let mut next = Some(start.clone());
+            while let Some(after) = next.filter(|_| !wanted.as_ref().is_some_and(HashSet::is_empty))
+            {
+                let page = self.shelf().page(after.as_deref(), PAGE).await;
+                let page = page.map_err(failed("cannot read the dead letters"))?;
+                next = page.next.map(Some);
+                let mut chosen = Vec::new();
+                for letter in page.entries {
+                    let summary = LetterSummary::of(&letter, self.deployment.backend.now());
+                    if !is_theirs(summary.tenant.as_ref()) {
+                        next = None;
+                        break;
+                    }
+                    self.read += 1;
+                    if choose(&summary, &letter) && self.show(&summary, &letter).await? {
+                        wanted.iter_mut().for_each(|ids| _ = ids.remove(&summary.id));
+                        chosen.push(letter);
+                    }
+                }
+                self.take(chosen).await;
+                if self.observer.should_stop() {
+                    return Err(CutShort::Stopped);
+                }
+            }
         }
+        self.report.unmatched_ids.extend(wanted.into_iter().flatten());
+        Ok(())
     }
 
-    pub fn forget(&mut self, removed: &Letter) {
-        self.receipts.remove(&removed.message.id);
-    }
-
-    pub fn not_seen(&self) -> u64 {
-        self.expected.saturating_sub(self.seen)
-    }
-
-    /// Gives how many could not be put back.
-    pub async fn put_back(mut self) -> u64 {
-        let receipts = std::mem::take(&mut self.receipts);
-        let (of, mut letters, mut failed) = (receipts.len() as u64, 0, 0);
-        let mut results = stream::iter(receipts.into_values())
-            .map(|receipt| self.set_visible_after(receipt, Duration::ZERO))
-            .buffer_unordered(PUT_BACK_AT_ONCE);
-        while let Some(result) = results.next().await {
-            letters += 1;
-            failed += u64::from(result.is_err());
-            self.observer.progress(Progress::PutBack { letters, of });
+    /// False if it turns out to be gone.
+    async fn show(&self, summary: &LetterSummary, letter: &Entry) -> Result<bool, OperationError> {
+        let mut text = None;
+        if matches!(self.action, Action::ListWithBodies) {
+            let body =
+                self.shelf().body(letter).await.map_err(failed("cannot read a letter's body"))?;
+            let Some(body) = body else { return Ok(false) };
+            text = Some(String::from_utf8_lossy(&body).into_owned());
         }
-        failed
+        self.observer.letter(summary, text);
+        Ok(true)
     }
 
-    async fn set_visible_after(&self, receipt: String, delay: Duration) -> Result<(), CallError> {
-        self.queue.set_visible_after(&receipt, delay).await
+    /// Conversations go at once, and each one's letters in the order in which they were admitted.
+    async fn take(&mut self, mut letters: Vec<Entry>) {
+        letters.sort_by_cached_key(|it| conversation_of(it).cloned());
+        let threads = letters.chunk_by(|one, next| {
+            conversation_of(one).is_some() && conversation_of(one) == conversation_of(next)
+        });
+        let takes = Vec::from_iter(threads.map(|thread| self.take_in_order(thread)));
+        let results: Vec<_> =
+            stream::iter(takes).buffer_unordered(CONVERSATIONS_AT_ONCE).collect().await;
+        for result in results.into_iter().flatten() {
+            match result {
+                Ok(()) => self.report.removed += 1,
+                Err(obstacle) => *self.report.left.entry(obstacle).or_default() += 1,
+            }
+        }
+        self.observer.progress(Progress { read: self.read, removed: self.report.removed });
     }
+
+    /// Gives a result for each letter that it tried to remove.
+    async fn take_in_order(&self, letters: &[Entry]) -> Vec<Result<(), Obstacle>> {
+        let mut results = Vec::new();
+        for letter in letters {
+            let result = match self.action {
+                Action::List | Action::ListWithBodies => break,
+                _ if self.observer.should_stop() => break,
+                Action::Replay { .. } if self.replayer.has_replayed(letter) => continue,
+                Action::Replay { wait } => self.replayer.replay(letter, wait).await,
+                Action::Drop => self.shelf().remove(letter).await.map_err(Obstacle::NotRemoved),
+            };
+            results.push(result.inspect(|()| self.observer.removed(&letter.id)));
+        }
+        results
+    }
+
+    fn shelf(&self) -> OpenShelf<'_> {
+        Shelf::DeadLetters.open(&self.deployment.backend, self.deployment.deadline())
+    }
+}
+
+fn conversation_of(letter: &Entry) -> Option<&ConversationId> {
+    letter.envelope()?.event.conversation.as_ref()
 }

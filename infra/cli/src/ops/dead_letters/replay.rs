@@ -4,16 +4,17 @@ use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tidegate_runtime::admission::Gate;
 use tidegate_runtime::model::{Refusal, Summary, Ticket};
-use tidegate_runtime::store::Scope;
+use tidegate_runtime::store::{Entry, Scope};
 use tokio::time::Instant;
 
-use super::{DeadLetters, Letter, Observer, Obstacle};
+use super::{Observer, Obstacle, readmit};
 
 const PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Replayer<'a> {
-    queue: &'a DeadLetters,
+    gate: Gate,
     observer: &'a dyn Observer,
     state: Mutex<State>,
 }
@@ -28,20 +29,20 @@ struct State {
 }
 
 impl<'a> Replayer<'a> {
-    pub fn new(queue: &'a DeadLetters, observer: &'a dyn Observer) -> Self {
-        Self { queue, observer, state: Mutex::default() }
+    pub fn new(gate: Gate, observer: &'a dyn Observer) -> Self {
+        Self { gate, observer, state: Mutex::default() }
     }
 
-    pub fn has_replayed(&self, letter: &Letter) -> bool {
-        letter.envelope.as_ref().is_ok_and(|it| self.state().issued.contains(&it.ticket))
+    pub fn has_replayed(&self, letter: &Entry) -> bool {
+        letter.envelope().is_some_and(|it| self.state().issued.contains(&it.ticket))
     }
 
-    pub async fn replay(&self, letter: &Letter, wait: Duration) -> Result<(), Obstacle> {
+    pub async fn replay(&self, letter: &Entry, wait: Duration) -> Result<(), Obstacle> {
         let started = Instant::now();
         loop {
-            let result = self.queue.replay(letter, |ticket| self.note_admission(ticket)).await;
-            let full = match (&result, &letter.envelope) {
-                (Err(Obstacle::Refused(refusal)), Ok(dead)) => frees_up(*refusal, &dead.event),
+            let result = readmit(&self.gate, letter, |ticket| self.note_admission(ticket)).await;
+            let full = match (&result, letter.envelope()) {
+                (Err(Obstacle::Refused(refusal)), Some(dead)) => frees_up(*refusal, &dead.event),
                 _ => None,
             };
             let Some(full) = full else { return result };

@@ -12,6 +12,8 @@ use crate::ops::Deployment;
 const OTHER_FUNCTIONS: u32 = 11;
 /// The sweeper and one ingress instance. A new account's quota of 10 has no room for many more.
 const LEAST_SPARE: i64 = 2;
+/// With no more workers than this, the template gives each other queue as few invocations.
+const FEW: u32 = 2;
 const ENVIRONMENT_BYTES: usize = 4096;
 
 /// The function and the queues can be changed behind the template's back.
@@ -50,31 +52,36 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     // A worker waits for the function that it invokes, so each run then takes two.
     let invokes = settings.platforms().any(PlatformSettings::targets_a_function);
     let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
-    let (workers, for_stops) = (
-        2 * (settings.worker_invocations + (each - 1) * settings.limits.workers),
-        each * if settings.notices == NoticeMode::Forward {
-            Limits::STOP_QUEUE_WORKERS
-        } else {
-            Limits::STOPS
-        },
-    );
+    // A run that reports back leaves its invocation as soon as the app has answered.
+    let waits = invokes || settings.callbacks.is_none();
+    let workers = if waits { 2 * each * settings.limits.workers } else { 0 };
+    let stops =
+        Limits::STOPS + if settings.notices == NoticeMode::Forward { Limits::NOTICES } else { 0 };
+    let brief =
+        each * stops
+            + [Queue::Main, Queue::Express, Queue::Parked, Queue::Steps]
+                .map(|it| {
+                    if settings.limits.workers <= FEW { FEW } else { it.most_invocations() as u32 }
+                })
+                .iter()
+                .sum::<u32>();
     let detail = format!(
         "{quota} unreserved, for {workers} {who} and {OTHER_FUNCTIONS} for the ingress and sweeper"
     );
-    let parameter = if settings.is_fair() { "WorkerInvocations" } else { "WorkerConcurrency" };
+
     let spare = i64::from(quota) - i64::from(workers);
     ensure!(
         spare >= LEAST_SPARE,
-        "{detail}: busy workers would throttle the ingress. Lower {parameter}, or ask AWS for more"
+        "{detail}: busy workers would throttle the ingress. Lower WorkerConcurrency, or ask AWS for more"
     );
     if spare < i64::from(OTHER_FUNCTIONS) {
         return Ok(Finding::Warning(format!(
             "{detail}: a burst may be throttled. Ask AWS for more"
         )));
     }
-    if spare < i64::from(OTHER_FUNCTIONS + for_stops) {
+    if spare < i64::from(OTHER_FUNCTIONS + brief) {
         return Ok(Finding::Warning(format!(
-            "{detail}: many stops at once could take up to {for_stops} more, and throttle the ingress"
+            "{detail}: a flood could take up to {brief} more for a moment, and throttle the ingress"
         )));
     }
     Ok(Finding::Good(detail))

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use tidegate_core::turns::headroom;
 use tidegate_runtime::config::{Dispatch, Settings};
 use tidegate_runtime::ingress::TIME_TO_ANSWER;
 use tidegate_runtime::model::{Finding, Limits};
-use tidegate_runtime::scheduler::headroom;
 
 use crate::ops::{Deployment, brief_duration};
 
@@ -74,7 +74,7 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
     let Limits { global: limit, workers, .. } = overrides.over(&settings.limits);
     let its_name =
         if overrides.global.is_some() { "the fleet's live limit" } else { "MAX_DETACHED" };
-    let workers = if settings.is_fair() { workers - headroom(workers) } else { workers };
+    let workers = workers - headroom(workers);
     let wait = settings.longest_wait();
     let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
     if limit <= workers || slowest == settings.handler_timeout {

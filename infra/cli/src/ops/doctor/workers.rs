@@ -33,7 +33,7 @@ pub async fn probe_all(deployment: &Deployment) -> Vec<Check> {
                 Finding::Good("a worker took a probe from it".into())
             }
             ProbeResult::Backlog(waiting) => Finding::Warning(format!(
-                "workers are taking from it, and the probe waits behind {waiting} events"
+                "workers are taking from it, and the probe waits behind {waiting} messages"
             )),
         });
         checks.push(Check::new(format!("{queue} queue"), finding));
@@ -49,9 +49,8 @@ pub async fn probe_all(deployment: &Deployment) -> Vec<Check> {
 
 async fn probe(deployment: &Deployment, queue: Queue, tries_targets: bool) -> Result<ProbeResult> {
     let (backend, depth) = (&deployment.backend, deployment.depth(queue).await?);
-    let is_busy = !tries_targets
-        && depth.hidden > 0
-        && depth.total() >= deployment.settings.worker_invocations.into();
+    let is_busy =
+        !tries_targets && depth.hidden > 0 && depth.total() >= queue.most_invocations() as u64;
     let deadline = backend.now() + if is_busy { TIMEOUT_BEHIND_A_BACKLOG } else { TIMEOUT };
     // The worker's clock is not this machine's.
     let probe = Probe::new(backend, deadline + Duration::from_secs(300), tries_targets);

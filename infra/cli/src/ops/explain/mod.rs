@@ -1,4 +1,4 @@
-//! What became of an event. Its record says how it stands, and the logs say how it got there.
+//! What became of an event. The table says how it stands, and the logs say how it got there.
 
 mod find;
 mod state;
@@ -79,9 +79,19 @@ impl Deployment {
                 let caveat = self.add_lines_about(&event, stretches, &mut lines).await;
                 explanation.caveat = caveat.err().or(explanation.caveat);
             }
-            let state = EventState::of(&record, &lines, self.backend.now());
+            let stored = match record.owner.filter(|_| record.outcome.is_none()) {
+                Some(ticket) => self.stored_event(ticket).await?,
+                None => None,
+            };
+            let (attempts, last_error) = match stored.as_ref().map(|it| &it.life) {
+                Some(life) => {
+                    (life.tries.attempts + u32::from(life.run().is_some()), life.last_error.clone())
+                }
+                None => (record.attempts, record.last_error.clone()),
+            };
+            let state = EventState::of(&record, stored, &lines, self.backend.now());
             let waiting_for = match has_timelines {
-                true => self.waiting_for(&event, &state, &record, &lines).await?,
+                true => self.waiting_for(&event, &state, &lines).await?,
                 false => None,
             };
 
@@ -91,8 +101,8 @@ impl Deployment {
                 state: state.to_string(),
                 waiting_for: waiting_for.map(|it| it.to_string()),
                 timeline: timeline::of(&record, &lines),
-                attempts: record.attempts,
-                last_error: record.last_error,
+                attempts,
+                last_error,
                 rejected_deliveries: record.revoked.len(),
                 batched_into: record.batched_into,
             });
@@ -130,7 +140,7 @@ impl Deployment {
     fn where_to_look(&self, record: &Record, logged_at: Option<Timestamp>) -> Vec<Stretch> {
         let (now, tick) = (self.backend.now(), Duration::from_millis(1));
         let first_ticket =
-            record.tickets().min().map(|it| it.deadline() - self.settings.detach_timeout);
+            record.tickets().map(|it| now - it.age(now, self.settings.detach_timeout)).min();
         let admitted = [first_ticket, record.finished_at, logged_at]
             .into_iter()
             .flatten()

@@ -1,31 +1,24 @@
-//! How an event stands now. The record is believed over the logs, which can be late.
+//! How an event stands now. The table is believed over the logs, which can be late.
 
 use std::fmt;
 
-use tidegate_runtime::model::{Ticket, Timestamp};
-use tidegate_runtime::store::Record;
+use tidegate_core::{End, State};
+use tidegate_runtime::model::{Outcome, Ticket, Timestamp};
+use tidegate_runtime::store::{Record, StoredEvent};
 
 use crate::ops::logs::LogLine;
 
-#[derive(Debug, PartialEq, Eq)]
 pub enum EventState {
     /// It was answered busy, and no later delivery has been admitted.
     Rejected,
     Parked,
-    /// No worker has claimed it under this ticket.
-    Queued {
+    /// It is on its queue, and no worker has taken it in.
+    Admitted {
         ticket: Ticket,
         is_replay: bool,
     },
-    /// It is running, or its worker has died.
-    Leased {
-        attempt: u32,
-        until: Timestamp,
-    },
-    AwaitingRetry(Ticket),
-    /// Its burst's run has succeeded, and it has yet to have its turn.
-    Answered,
-    /// Its ticket ran out then, with no end on record.
+    Stored(Box<StoredEvent>),
+    /// Its ticket ran out then, and no worker had taken it in.
     Overdue(Timestamp),
     Ended {
         outcome: String,
@@ -35,25 +28,27 @@ pub enum EventState {
 }
 
 impl EventState {
-    pub fn of(record: &Record, lines: &[LogLine], now: Timestamp) -> Self {
+    /// `stored` is the state of the record's owner.
+    pub fn of(
+        record: &Record,
+        stored: Option<StoredEvent>,
+        lines: &[LogLine],
+        now: Timestamp,
+    ) -> Self {
         let has_ended = |ticket| lines.iter().any(|it| it.is_end() && it.ticket == Some(ticket));
-        let state = match (record.waiting_replay(), record.outcome, record.owner) {
-            (Some(ticket), ..) if !has_ended(ticket) => Self::Queued { ticket, is_replay: true },
-            (_, Some(outcome), _) => Self::Ended {
+        let state = match (record.waiting_replay(), record.outcome, stored, record.owner) {
+            (Some(ticket), ..) if !has_ended(ticket) => Self::Admitted { ticket, is_replay: true },
+            (_, Some(Outcome::Parked), ..) => Self::Parked,
+            (_, Some(outcome), ..) => Self::Ended {
                 outcome: <&str>::from(outcome).into(),
                 at: record.finished_at.unwrap_or_default(),
             },
-            _ if record.batched_into.is_some() => Self::Answered,
-            (.., Some(_)) if record.lease_until > now => {
-                Self::Leased { attempt: record.attempts, until: record.lease_until }
-            }
-            (.., Some(owner)) => Self::AwaitingRetry(owner),
+            (.., Some(event), _) => Self::Stored(event.into()),
+            (.., Some(ticket)) => Self::Admitted { ticket, is_replay: false },
             (.., None) => Self::before_any_claim(record, lines),
         };
         match state {
-            Self::Queued { ticket, .. } | Self::AwaitingRetry(ticket)
-                if ticket.deadline() < now =>
-            {
+            Self::Admitted { ticket, .. } if ticket.deadline() < now => {
                 Self::Overdue(ticket.deadline())
             }
             state => state,
@@ -62,7 +57,7 @@ impl EventState {
 
     fn before_any_claim(record: &Record, lines: &[LogLine]) -> Self {
         if let Some(ticket) = lines.iter().filter(|it| it.is_admission()).find_map(|it| it.ticket) {
-            return Self::Queued { ticket, is_replay: false };
+            return Self::Admitted { ticket, is_replay: false };
         }
         // A rejection does not undo what an earlier delivery got.
         let mut outcomes = lines.iter().rev().filter(|it| !it.is_rejection());
@@ -86,16 +81,28 @@ impl fmt::Display for EventState {
         match self {
             Self::Rejected => f.write_str("answered busy, and no later delivery has been admitted"),
             Self::Parked => f.write_str("parked"),
-            Self::Queued { is_replay: false, .. } => f.write_str("admitted, and not yet started"),
-            Self::Queued { is_replay: true, .. } => f.write_str("replayed, and not yet started"),
-            Self::Leased { attempt, until } => {
-                write!(f, "attempt {attempt} is running, or was cut off; its lease ends at {until}")
-            }
-            Self::AwaitingRetry(_) => f.write_str("waiting for another attempt"),
-            Self::Answered => f.write_str("answered in its burst, and waiting to end"),
+            Self::Admitted { is_replay, .. } => not_started(*is_replay, f),
+            Self::Stored(event) => match &event.life.state {
+                State::Running(run) => {
+                    let (attempt, until) = (event.life.attempt(), run.lease_ends());
+                    write!(
+                        f,
+                        "attempt {attempt} is running, or was cut off; its lease ends at {until}"
+                    )
+                }
+                State::Ending(End::Batched(_)) => {
+                    f.write_str("answered in its burst, and waiting to end")
+                }
+                State::Ending(end) => write!(f, "ending as {}", <&str>::from(end.outcome())),
+                State::Ended(outcome) => {
+                    write!(f, "{} at {}", <&str>::from(*outcome), event.life.since)
+                }
+                _ if event.life.tries.runs > 0 => f.write_str("waiting for another attempt"),
+                _ => not_started(event.envelope.is_replay(), f),
+            },
             Self::Overdue(at) => write!(
                 f,
-                "its ticket expired at {at}: it is in the dead-letter queue, or will be when a worker next takes it"
+                "its ticket expired at {at}: it is a dead letter, or will be when a worker next takes it"
             ),
             Self::Ended { outcome, at } => write!(f, "{outcome} at {at}"),
             Self::Unknown => f.write_str("no worker has taken it"),
@@ -103,10 +110,13 @@ impl fmt::Display for EventState {
     }
 }
 
+fn not_started(is_replay: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(f, "{}, and not yet started", if is_replay { "replayed" } else { "admitted" })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tidegate_runtime::model::Outcome;
 
     use super::*;
 
@@ -115,26 +125,20 @@ mod tests {
     }
 
     #[test]
-    fn an_unfinished_event_is_leased_until_its_lease_ends_and_waits_until_its_ticket_does() {
-        let record =
-            Record { owner: Some(ticket(0)), lease_until: Timestamp(10), ..Record::default() };
-        let state = |now| EventState::of(&record, &[], Timestamp(now));
-        assert_eq!(state(9), EventState::Leased { attempt: 0, until: Timestamp(10) });
-        assert_eq!(state(10), EventState::AwaitingRetry(ticket(0)));
-        assert_eq!(state(21), EventState::Overdue(Timestamp(20)));
+    fn an_event_that_is_not_taken_in_waits_until_its_ticket_runs_out() {
+        let record = Record { owner: Some(ticket(0)), ..Record::default() };
+        let state = |now| EventState::of(&record, None, &[], Timestamp(now));
+        assert_eq!(state(20).to_string(), "admitted, and not yet started");
+        assert!(matches!(state(21), EventState::Overdue(Timestamp(20))));
     }
-
     #[test]
     fn a_replay_waits_only_if_it_can_still_take_the_event_over() {
         let state = |outcome, owner| {
             let (owner, replays) = (Some(ticket(owner)), vec![(Timestamp(5), ticket(1))]);
             let record = Record { owner, outcome: Some(outcome), replays, ..Record::default() };
-            EventState::of(&record, &[], Timestamp(9))
+            EventState::of(&record, None, &[], Timestamp(9))
         };
-        assert_eq!(
-            state(Outcome::DeadLettered, 0),
-            EventState::Queued { ticket: ticket(1), is_replay: true }
-        );
+        assert_eq!(state(Outcome::DeadLettered, 0).to_string(), "replayed, and not yet started");
         assert_eq!(state(Outcome::DeadLettered, 1).outcome(), Some("dead-lettered"));
         assert_eq!(state(Outcome::Handled, 0).outcome(), Some("handled"));
     }
@@ -149,8 +153,15 @@ mod tests {
         ];
         let lines = lines.map(|fields| LogLine::at(1, fields));
         let states = [0, 1, 3, 4]
-            .map(|count| EventState::of(&Record::default(), &lines[..count], Timestamp(9)));
-        let queued = EventState::Queued { ticket: ticket(0), is_replay: false };
-        assert_eq!(states, [EventState::Unknown, EventState::Rejected, EventState::Parked, queued]);
+            .map(|count| EventState::of(&Record::default(), None, &lines[..count], Timestamp(9)));
+        assert!(matches!(
+            states,
+            [
+                EventState::Unknown,
+                EventState::Rejected,
+                EventState::Parked,
+                EventState::Admitted { is_replay: false, .. }
+            ]
+        ));
     }
 }

@@ -131,7 +131,7 @@ fn words(line: &LogLine, waited: Option<Duration>) -> Option<String> {
         "notice" => format!("A notice was given: {}", line.notice.as_ref()?),
         "answer_lost" => format!("Its answer was not delivered{error}"),
         "call_failed" => format!("A call to AWS failed{error}"),
-        "dead_letter" => format!("Sent to the dead-letter queue{reason}"),
+        "dead_letter" => format!("Kept as a dead letter{reason}"),
         "ended" if line.outcome.as_deref()? == "duplicate" => {
             "A delivery ended as a duplicate".into()
         }

@@ -2,19 +2,17 @@
 
 use std::fmt;
 
-use tidegate_runtime::model::{Admission, EventId, Shape, Strategy, Tag, Tenant, Terms, Ticket};
-use tidegate_runtime::ports::Queue;
-use tidegate_runtime::scheduler::Scheduler;
-use tidegate_runtime::store::{Record, Schedule};
+use tidegate_core::{Deferral, State};
+use tidegate_runtime::model::{Admission, EventId, Shape, Tenant, Terms, Ticket};
+use tidegate_runtime::ports::{CallError, Start};
+use tidegate_runtime::store::{ConversationList, Events, ListEntry, Schedule, StoredEvent, Waiter};
 
 use super::EventState;
-use crate::ops::logs::{Effort, LogLine, Pattern};
+use crate::ops::logs::LogLine;
 use crate::ops::{Deployment, OperationError, failed};
 
-/// About 100 read units' worth.
+/// About 30 read units' worth.
 const PLACES_SEARCHED: usize = 500;
-/// Of the conversation's earlier events, the newest. A burst has no more.
-const EARLIER_EVENTS_READ: usize = 20;
 
 pub enum Wait {
     PlatformsRetry,
@@ -40,13 +38,11 @@ impl Deployment {
         &self,
         event: &EventId,
         state: &EventState,
-        record: &Record,
         lines: &[LogLine],
     ) -> Result<Option<Wait>, OperationError> {
         let is_retried = lines.iter().all(|it| it.shape.is_none_or(|it| it == Shape::Event));
         Ok(match (state, event.tenant()) {
             (EventState::Rejected, _) => is_retried.then_some(Wait::PlatformsRetry),
-            (EventState::Leased { .. }, _) => Some(Wait::App),
             (EventState::Parked, _) => {
                 let limits = self.fleet_limits().await?;
                 Some(if limits.admission == Admission::Closed {
@@ -55,103 +51,95 @@ impl Deployment {
                     Wait::Room
                 })
             }
-            (
-                EventState::Queued { ticket, .. } | EventState::AwaitingRetry(ticket),
-                Some(tenant),
-            ) => Some(match self.held_back(&tenant, *ticket).await? {
-                Some(wait) => wait,
-                None if record.owner == Some(*ticket) => Wait::BackOff,
-                None => self.on_the_queue(*ticket, lines).await?,
-            }),
+            (EventState::Admitted { .. }, _) => Some(Wait::Worker),
+            (EventState::Stored(event), Some(tenant)) => self.wait_of(event, &tenant).await?,
             _ => None,
         })
     }
 
-    /// By an operator, or by the scheduler.
-    async fn held_back(
+    pub(super) async fn stored_event(
         &self,
-        tenant: &Tenant,
         ticket: Ticket,
+    ) -> Result<Option<StoredEvent>, OperationError> {
+        Events::of(&self.backend, self.deadline())
+            .load(ticket)
+            .await
+            .map_err(failed("cannot read the event's state"))
+    }
+
+    async fn wait_of(
+        &self,
+        event: &StoredEvent,
+        tenant: &Tenant,
     ) -> Result<Option<Wait>, OperationError> {
         let limits = self.fleet_limits().await?;
         let terms = limits.terms(tenant, &self.stored_rule(tenant, &limits).await?);
-        if terms.is_paused {
-            return Ok(Some(Wait::Pause((!limits.is_paused).then(|| tenant.clone()))));
-        }
-        let Some(activities) = self.activities().await? else { return Ok(None) };
-        let [fleet, own] = [None, Some(Tag::of_tenant(tenant))]
-            .map(|it| activities.get(&it).copied().unwrap_or_default());
-        if fleet.held || own.held {
-            return Ok(Some(Wait::Recovery));
-        }
-        let cap = terms.cap.filter(|cap| own.running >= u64::from(*cap));
-        let place = self.place_in_line(tenant, terms, limits.workers, ticket).await?;
-        Ok(place.map(|ahead| Wait::Permit { ahead, cap }))
+        Ok(Some(match (&event.life.state, event.pool()) {
+            (State::Ending(_) | State::Ended(_), _) => return Ok(None),
+            (State::Running(_), _) => Wait::App,
+            (_, Some(_)) if terms.is_paused => {
+                Wait::Pause((!limits.is_paused).then(|| tenant.clone()))
+            }
+            (State::Queued, _) => self.in_its_conversation(event).await?,
+            (State::Deferred { why: Deferral::Quiet, .. }, _) => Wait::Quiet,
+            (State::Deferred { why: Deferral::BackOff, .. }, _) => Wait::BackOff,
+            (State::Deferred { why: Deferral::AppInTrouble, .. }, _) => Wait::Recovery,
+            (State::Ready(place), Some(pool)) => {
+                let waiter = Waiter { ticket: event.ticket(), place: *place };
+                let in_line = self.in_its_line(
+                    Schedule::of(&self.backend, pool, self.deadline()),
+                    tenant,
+                    terms,
+                    waiter,
+                );
+                in_line.await.map_err(failed("cannot read the schedule table"))?
+            }
+            _ => Wait::Worker,
+        }))
     }
 
-    async fn place_in_line(
+    async fn in_its_line(
         &self,
+        schedule: Schedule<'_>,
         tenant: &Tenant,
         terms: Terms,
-        workers: u32,
-        ticket: Ticket,
-    ) -> Result<Option<usize>, OperationError> {
-        for pool in Queue::POOLS {
-            let schedule = Schedule::of(&self.backend, pool, self.deadline());
-            let scheduler = Scheduler { schedule, workers, is_fair: self.settings.is_fair() };
-            let line = schedule.line(scheduler.line_of(tenant, terms).0, PLACES_SEARCHED).await;
-            let line = line.map_err(failed("cannot read the schedule table"))?;
-            if let place @ Some(_) = line.iter().position(|it| it.place.is_of(ticket)) {
-                return Ok(place);
-            }
+        waiter: Waiter,
+    ) -> Result<Wait, CallError> {
+        let (pool, standing, line) = futures::try_join!(
+            schedule.pool(),
+            schedule.standing(tenant),
+            schedule.line(tenant, Start::First, PLACES_SEARCHED)
+        )?;
+        if [pool.brake_of(tenant), &standing.brake].iter().any(|brake| brake.is_outage()) {
+            return Ok(Wait::Recovery);
         }
-        Ok(None)
+        let cap = terms.cap.filter(|cap| pool.running_for(standing.tag) >= *cap);
+        Ok(Wait::Permit {
+            ahead: line.iter().take_while(|it| it.sort_key() < waiter.sort_key()).count(),
+            cap,
+        })
     }
 
-    async fn on_the_queue(
-        &self,
-        ticket: Ticket,
-        lines: &[LogLine],
-    ) -> Result<Wait, OperationError> {
-        let is_in_order =
-            |line: &LogLine| line.is_admission() && line.shape.is_none_or(|it| it == Shape::Event);
-        let admission = lines.iter().find(|it| it.ticket == Some(ticket) && is_in_order(it));
-        let Some((at, conversation)) =
-            admission.and_then(|it| Some((it.at, it.conversation.as_ref()?)))
-        else {
+    async fn in_its_conversation(&self, event: &StoredEvent) -> Result<Wait, OperationError> {
+        let list = ConversationList::of(&self.backend, &event.envelope.event, self.deadline());
+        let Some((list, own)) = list.zip(ListEntry::of(event)) else { return Ok(Wait::Worker) };
+        let mut ahead = list.all().await.map_err(failed("cannot read the schedule table"))?;
+        ahead.retain(|entry| *entry < own);
+        let (Some(first), Some(last)) = (ahead.first(), ahead.last()) else {
             return Ok(Wait::Worker);
         };
-        let settings = &self.settings;
-        if settings.strategy.waits_for_quiet()
-            && self.backend.now() < at + settings.debounce_interval
-        {
-            return Ok(Wait::Quiet);
-        }
-        let mut ahead = None;
-        if settings.strategy != Strategy::Concurrent {
-            let pattern = Pattern::default().any_of([("conversation", conversation.as_str())]);
-            let before =
-                self.read_logs(&pattern, at - settings.detach_timeout..=at, Effort::GLANCE, |_| {
-                    false
-                });
-            let before = before.await.unwrap_or_default().lines;
-            let earlier = before.iter().rev().filter(|it| {
-                is_in_order(it)
-                    && it.conversation.as_ref() == Some(conversation)
-                    && it.ticket < Some(ticket)
-            });
-            for event in
-                Vec::from_iter(earlier.filter_map(|it| it.event.clone()).take(EARLIER_EVENTS_READ))
-            {
-                let record = self.record_of(&event).await?.unwrap_or_default();
-                match record.outcome {
-                    None if record.members.contains(&ticket) => return Ok(Wait::Burst(event)),
-                    None => _ = ahead.get_or_insert(event),
-                    Some(_) => {}
+        Ok(
+            match futures::try_join!(
+                self.stored_event(first.ticket),
+                self.stored_event(last.ticket)
+            )? {
+                (Some(first), _) if first.life.members.contains(&own.ticket) => {
+                    Wait::Burst(first.envelope.event.id)
                 }
-            }
-        }
-        Ok(ahead.map_or(Wait::Worker, Wait::Conversation))
+                (_, Some(last)) => Wait::Conversation(last.envelope.event.id),
+                (_, None) => Wait::Worker,
+            },
+        )
     }
 }
 
@@ -169,6 +157,9 @@ impl fmt::Display for Wait {
                 write!(f, "its tenant's pause to end: run `tidegate resume {tenant}`")
             }
             Self::Recovery => f.write_str("the app to recover from an outage"),
+            Self::Permit { ahead: PLACES_SEARCHED, cap: None } => {
+                write!(f, "a free worker, with {PLACES_SEARCHED} or more ahead of it in its line")
+            }
             Self::Permit { ahead, cap: None } => {
                 write!(f, "a free worker, with {ahead} ahead of it in its line")
             }

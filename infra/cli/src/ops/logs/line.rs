@@ -4,7 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Deserializer};
-use tidegate_runtime::model::{ConversationId, EventId, Shape, Tenant, Ticket, Timestamp};
+use tidegate_runtime::model::{EventId, Shape, Tenant, Ticket, Timestamp};
 
 use super::LogEntry;
 
@@ -24,7 +24,6 @@ pub struct LogLine {
     pub kind: Option<String>,
     pub shape: Option<Shape>,
     pub source_id: Option<String>,
-    pub conversation: Option<ConversationId>,
     pub ticket: Option<Ticket>,
     pub outcome: Option<String>,
     pub reason: Option<String>,

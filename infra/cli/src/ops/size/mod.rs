@@ -15,7 +15,7 @@ use super::{Deployment, OperationError, brief_duration};
 
 /// A quarter more than the busiest minute kept busy, of which a tenth is the scheduler's headroom.
 const WORKERS_MARGIN: f64 = 1.25;
-/// Under the fair scheduler one tenant may fill only four fifths, and the rest is for growth.
+/// With backlog shares one tenant may fill only four fifths, and the rest is for growth.
 const BACKLOG_MARGIN: u64 = 2;
 /// With fewer, the scheduler keeps none for quiet tenants.
 const FEWEST_WORKERS: u32 = 4;
@@ -86,14 +86,12 @@ fn propose(demand: &Demand, wait: Duration, settings: &Settings, limits: &Limits
 
     let proposal =
         |setting, now: u32, proposed, why| Proposal { setting, now: now.into(), proposed, why };
-    let (ceiling, ceiling_why) = match (settings.is_fair(), peaks.tenants) {
-        (true, _) => (0, "the fair scheduler shares the backlog without one".into()),
+    let (ceiling, ceiling_why) = match (settings.has_backlog_shares, peaks.tenants) {
+        (true, _) => (0, "each tenant is held to its share of the backlog without one".into()),
         (false, ..=1) => (0, "there is only one tenant".into()),
         (false, _) => (
             (tenants * 3 / 2).clamp(backlog / 4, backlog),
-            format!(
-                "half as much again as one tenant's {tenants}, or a quarter of the backlog; only SCHEDULER=fair keeps others from waiting behind it"
-            ),
+            format!("half as much again as one tenant's {tenants}, or a quarter of the backlog"),
         ),
     };
     let mut proposals = vec![
@@ -177,8 +175,8 @@ mod tests {
     #[test]
     fn a_steady_two_a_second_of_twenty_seconds_needs_fifty_workers() {
         let events = Vec::from_iter((0..1200).map(|number| (number as u32 % 2, number / 2, 20)));
-        assert_eq!(proposed(&events, 0, &[]), [50, 80, 30]);
-        assert_eq!(proposed(&events, 0, &[("SCHEDULER", "fair")]), [50, 80, 0]);
+        assert_eq!(proposed(&events, 0, &[("BACKLOG_SHARES", "off")]), [50, 80, 30]);
+        assert_eq!(proposed(&events, 0, &[]), [50, 80, 0]);
     }
 
     #[test]

@@ -5,21 +5,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, StatusCode};
 use serde_json::json;
+use tidegate_core::RunId;
 
-use super::{Forwarder, NoResponse};
-use crate::dispatch::{Callback, RunEnd};
+use super::Forwarder;
+use crate::dispatch::{CallResult, Callback, CallbackRun};
 use crate::handler::Event;
 use crate::model::{EventId, Ticket, Timestamp, millis, name};
-use crate::ports::Queue;
-use crate::store::Permit;
-
-/// What the app's own answer says of such a run.
-pub enum Handover {
-    /// With the answer, which for a command may have text to show.
-    Started(RunEnd),
-    /// No work is going on, unless the app's callbacks say otherwise.
-    Refused(RunEnd),
-}
 
 impl Forwarder {
     pub fn reports_back(&self) -> bool {
@@ -33,7 +24,7 @@ impl Forwarder {
         callback: &Callback,
         is_retry: bool,
         answer_by: Timestamp,
-    ) -> Handover {
+    ) -> CallResult {
         let (now, summary) = (self.clock.now(), &event.summary);
         let member = json!({
             "callback": self.callback_url(callback),
@@ -44,18 +35,13 @@ impl Forwarder {
             "is_stop": summary.is_stop(),
         });
         let reply = self.forward(&event, member, now, answer_by).await;
-        let may_have_arrived = matches!(reply, Err(NoResponse::Broken(_)));
-        match self.read(reply, &event, now, answer_by).await {
-            end @ (RunEnd::Answered(_) | RunEnd::Unfinished { .. }) => Handover::Started(end),
-            end if may_have_arrived => Handover::Started(end),
-            end => Handover::Refused(end),
-        }
+        self.read(reply, &event, now, answer_by).await
     }
 
     /// Sends a heartbeat for a run that never was, which the gate should say is not wanted.
     pub(super) async fn probe_callbacks(&self, deadline: Timestamp) -> Result<(), String> {
-        let (event, permit) = (EventId::existing("probe"), Permit::none(Ticket::new(deadline, 0)));
-        let callback = Callback::new(event, Queue::Main, permit, deadline, Duration::ZERO);
+        let run = CallbackRun::Stored { ticket: Ticket::new(deadline, 0), run: RunId(0) };
+        let callback = Callback::new(EventId::existing("probe"), run, deadline, Duration::ZERO);
         let request = Request::post(format!("{}/alive", self.callback_url(&callback)));
         let request = request.body(Bytes::new()).map_err(|it| it.to_string())?;
         match self.clock.until(deadline, self.transport.send(request, 1 << 16)).await {

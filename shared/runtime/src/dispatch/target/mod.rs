@@ -9,7 +9,6 @@ mod run;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use handover::Handover;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use invoke::Invoker;
 use serde_json::Value;
@@ -61,9 +60,12 @@ enum NoResponse {
     NotReady(String),
     #[error("{0}")]
     Failed(Failure),
+    /// No connection was made.
+    #[error("{0}")]
+    Unreachable(String),
     /// The request may have arrived.
     #[error("{0}")]
-    Broken(Failure),
+    Broken(String),
     #[error("the target did not answer in time")]
     TimedOut,
 }
@@ -165,12 +167,10 @@ impl Forwarder {
         let (head, body) = opened
             .ok_or(NoResponse::TimedOut)?
             .map_err(|error| {
-                let failure = Failure::retry(format!("the target gave {error}"));
+                let why = format!("the target gave {error}");
                 match error {
-                    TransportError::Unreachable(_) => {
-                        NoResponse::Failed(failure.with_apps_trouble(true))
-                    }
-                    _ => NoResponse::Broken(failure),
+                    TransportError::Unreachable(_) => NoResponse::Unreachable(why),
+                    _ => NoResponse::Broken(why),
                 }
             })?
             .into_parts();

@@ -5,12 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Response, StatusCode};
 use serde_json::Value;
+use tidegate_core::EndKind;
 
 use super::{Forwarder, NoResponse, TargetResponse, answered, quote};
 use crate::config::{NotFound, Target};
-use crate::dispatch::RunEnd;
+use crate::dispatch::CallResult;
 use crate::handler::{Answer, Event, Failure};
-use crate::model::{Outcome, Shape, Timestamp};
+use crate::model::{Shape, Timestamp};
 use crate::ports::TransportError;
 use crate::telemetry;
 
@@ -26,7 +27,7 @@ const NOT_ACKNOWLEDGED: &str = "the target answered 404 after 3 s or more, and m
     unhandledRequestTimeoutMillis";
 
 impl Forwarder {
-    pub async fn run(&self, event: &Event) -> RunEnd {
+    pub async fn run(&self, event: &Event) -> CallResult {
         // Signed afresh, since the app checks a request's age and this one has waited.
         let started = self.clock.now();
         let reply = self.forward(event, Value::Null, started, event.deadline).await;
@@ -39,15 +40,14 @@ impl Forwarder {
         event: &Event,
         started: Timestamp,
         deadline: Timestamp,
-    ) -> RunEnd {
+    ) -> CallResult {
         let TargetResponse { response, loss } = match reply {
             Ok(reply) => reply,
-            Err(NoResponse::TimedOut) => return RunEnd::timed_out(),
-            Err(NoResponse::Failed(failure) | NoResponse::Broken(failure)) => {
-                return RunEnd::Failed(failure);
-            }
-            Err(refusal @ NoResponse::NotReady(_)) => {
-                return RunEnd::NotStarted(refusal.to_string());
+            Err(NoResponse::TimedOut) => return CallResult::timed_out(),
+            Err(NoResponse::Failed(failure)) => return CallResult::Failed(failure),
+            Err(NoResponse::Broken(why)) => return CallResult::NoAnswer(why),
+            Err(refusal @ (NoResponse::NotReady(_) | NoResponse::Unreachable(_))) => {
+                return CallResult::NotStarted(refusal.to_string());
             }
         };
         let is_success = response.status().is_success();
@@ -58,18 +58,20 @@ impl Forwarder {
         }
         // The status alone says whether the work was done.
         match response.status() {
-            _ if matches!(loss, Some(TransportError::Stalled(_))) => RunEnd::Unfinished {
+            _ if matches!(loss, Some(TransportError::Stalled(_))) => CallResult::Unfinished {
                 why: "the target sent its status, and had not ended its answer by the deadline",
-                ends_as: is_success.then_some(Outcome::Handled),
+                ends_as: if is_success { EndKind::Done } else { EndKind::Failed },
                 over_within: None,
             },
-            _ if is_success => RunEnd::Answered(Answer(response)),
+            _ if is_success => CallResult::Answered(Answer(response)),
             StatusCode::NOT_FOUND if self.has_handshake() => {
                 self.read_not_found(event, started, deadline).await
             }
             // Bolt's answer when `authorize` throws, as it does while a token store is down.
-            StatusCode::UNAUTHORIZED => RunEnd::Failed(Failure::retry(self.error_of(&response))),
-            _ => RunEnd::Failed(Failure::of_response(
+            StatusCode::UNAUTHORIZED => {
+                CallResult::Failed(Failure::retry(self.error_of(&response)))
+            }
+            _ => CallResult::Failed(Failure::of_response(
                 &response,
                 self.clock.now(),
                 self.error_of(&response),
@@ -92,26 +94,29 @@ impl Forwarder {
         event: &Event,
         started: Timestamp,
         deadline: Timestamp,
-    ) -> RunEnd {
+    ) -> CallResult {
         if self.not_found == NotFound::Unhandled {
-            return RunEnd::NoListener;
+            return CallResult::NoListener;
         }
         // A function is frozen once it has answered.
         let may_be_working = matches!(self.target, Target::Url(_))
             && self.clock.now().since(started) >= LATE_NOT_FOUND;
         match (self.shake_hands(deadline).await, may_be_working) {
-            (Ok(()), false) => RunEnd::NoListener,
-            (Err(why), false) => RunEnd::Failed(Failure::retry(format!(
+            (Ok(()), false) => CallResult::NoListener,
+            (Err(why), false) => CallResult::Failed(Failure::retry(format!(
                 "the target answered 404, and failed a handshake ({why}): check the path in {}",
                 self.profile.variables.target
             ))),
             (handshake, true) => {
                 let shape = event.summary.shape;
-                RunEnd::Unfinished {
+                CallResult::Unfinished {
                     why: NOT_ACKNOWLEDGED,
                     // Platforms never repeat a command or a click.
-                    ends_as: (handshake.is_ok() && shape != Shape::Event)
-                        .then_some(Outcome::Unhandled),
+                    ends_as: if handshake.is_ok() && shape != Shape::Event {
+                        EndKind::Unhandled
+                    } else {
+                        EndKind::Failed
+                    },
                     over_within: (shape == Shape::Interaction).then_some(HOLD_AFTER_A_CLICK),
                 }
             }

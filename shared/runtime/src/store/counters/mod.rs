@@ -11,7 +11,8 @@ use std::collections::HashMap;
 
 use full::{FullScopes, Memory};
 use search::Search;
-pub use shard::{SHARD_SLOTS, Scope, Shard, capacity, shard_count};
+pub use shard::{SHARD_SLOTS, Scope, Shard};
+use shard::{capacity, shard_count};
 pub use tombstone::Tombstone;
 
 use crate::model::{Ticket, Timestamp};

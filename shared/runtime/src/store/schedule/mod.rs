@@ -1,19 +1,15 @@
 //! One pool's items in the schedule table. Each kind has a partition of its own, so that its writes
 //! and reads do not use up another's capacity.
-//!
-//! Only the permits are exact. The rest are hints: a wrong one can delay work, and nothing worse.
 
-mod holders;
+mod brakes;
 mod lines;
 mod permits;
 mod standings;
-mod windows;
 
-use holders::{Holders, Holding};
-pub use lines::{Place, Waiter};
-pub use permits::{Fleet, Permit};
+pub use brakes::StoredBrake;
+pub use lines::Waiter;
+pub use permits::PoolState;
 pub use standings::Standing;
-use windows::StoredWindow;
 
 use crate::model::Timestamp;
 use crate::ports::{Backend, CallError, Consistency, Item, Page, Queue, Start, Write, Written};
@@ -33,11 +29,7 @@ impl<'a> Schedule<'a> {
         Self { backend, queue, deadline }
     }
 
-    pub fn until(self, deadline: Timestamp) -> Self {
-        Self { deadline, ..self }
-    }
-
-    async fn write(&self, write: Write) -> Result<Written, CallError> {
+    pub(super) async fn write(&self, write: Write) -> Result<Written, CallError> {
         self.backend.retry_until(self.deadline, || self.backend.schedule.write(&write)).await
     }
 
@@ -55,7 +47,7 @@ impl<'a> Schedule<'a> {
             .await
     }
 
-    async fn query_all(&self, key: &str) -> Result<Vec<Item>, CallError> {
+    pub(super) async fn query_all(&self, key: &str) -> Result<Vec<Item>, CallError> {
         self.backend.query_all(&*self.backend.schedule, key, self.deadline).await
     }
 }

@@ -1,149 +1,178 @@
-//! Permits: leave to run. The fleet's are in shards, and a tenant under a limit has its own too.
+//! A pool's permits, its targets' brakes and its timer, which one query reads together.
+//!
+//! Each permit is an attribute of a shard, beside a count of them. So one write can put a permit in
+//! another's place, which a set would not allow. Every write is safe to repeat. A permit has no
+//! expiry: its event's state says whether it is in use.
 
-use std::collections::BTreeMap;
+use tidegate_core::Permit;
 
-use futures::future::{OptionFuture, join};
-use serde::{Deserialize, Serialize};
+use super::{FORMAT_VERSION, Schedule, StoredBrake};
+use crate::model::{Adapter, Tag, Tenant, Timestamp};
+use crate::ports::{CallError, Item, Write, Written};
+use crate::store::inherited;
 
-use super::{Holders, Holding, Schedule, StoredWindow};
-use crate::model::{Tag, Tenant, Ticket, Timestamp};
-use crate::ports::CallError;
-use crate::store::counters::{capacity, shard_count};
+const TIMER: &str = "timer";
 
-const SHARD_PREFIX: &str = "shard#";
-pub(super) const WINDOW: &str = "window";
-
-/// The fleet's permits and window, as read.
-#[derive(Clone, Debug, Default)]
-pub struct Fleet {
-    shards: BTreeMap<u32, Holders>,
-    pub window: StoredWindow,
+/// As read.
+#[derive(Clone, Debug)]
+pub struct PoolState {
+    pub permits: Vec<Permit>,
+    pub inherited: inherited::Permits,
+    /// By each target's number.
+    pub brakes: Vec<StoredBrake>,
+    /// When the last timer that was set for the pool is due.
+    pub timer: Option<Timestamp>,
 }
 
-/// Where one run's leave is held.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Permit {
-    pub run: Ticket,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shard: Option<u32>,
-    /// Only a tenant that is under a limit of its own holds its runs too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tenant: Option<Tenant>,
+impl PoolState {
+    /// The permits that one of a pool's items holds, oldest ticket first.
+    pub fn permits_in(item: &Item) -> Vec<Permit> {
+        let permit = |name: &String| Permit::from_bytes(item.bytes(name)?);
+        let mut permits = Vec::from_iter(item.0.keys().filter_map(permit));
+        permits.sort_by_key(|it| (it.ticket, it.nonce));
+        permits
+    }
+
+    pub fn running(&self) -> u32 {
+        self.runners().count() as u32
+    }
+
+    pub fn running_for(&self, tenant: Tag) -> u32 {
+        self.runners().filter(|whose| *whose == tenant).count() as u32
+    }
+
+    pub fn running_at(&self, target: u8) -> u32 {
+        self.permits.iter().filter(|permit| permit.target == target).count() as u32
+    }
+
+    /// The tenant of each run.
+    pub fn runners(&self) -> impl Iterator<Item = Tag> {
+        self.permits.iter().map(|permit| permit.tenant).chain(self.inherited.runners())
+    }
+
+    pub fn brake_of(&self, tenant: &Tenant) -> &StoredBrake {
+        &self.brakes[usize::from(tenant.adapter().number())]
+    }
+
+    /// Those that have room under `limit`. Shards fill from the first, so that changing the limit
+    /// moves no room between shards that still have holders.
+    pub fn open_shards(&self, limit: u32) -> Vec<u8> {
+        let mut held = vec![0; limit.div_ceil(Permit::IN_A_SHARD) as usize];
+        for permit in &self.permits {
+            held.get_mut(usize::from(permit.shard)).into_iter().for_each(|count| *count += 1);
+        }
+        let shards = (0..=u8::MAX).zip(held);
+        shards
+            .filter(|(shard, held)| *held < capacity(limit, *shard))
+            .map(|(shard, _)| shard)
+            .collect()
+    }
+
+    /// As when the headroom is in use, or the workers have been lowered.
+    pub fn has_an_overfull_shard(&self, limit: u32) -> bool {
+        // Permits are read a shard at a time.
+        let mut shards = self.permits.chunk_by(|one, next| one.shard == next.shard);
+        shards.any(|permits| permits.len() as u32 > capacity(limit, permits[0].shard))
+    }
 }
 
-impl Permit {
-    /// It is held nowhere.
-    pub fn none(run: Ticket) -> Self {
-        Self { run, shard: None, tenant: None }
-    }
-
-    pub fn is_held(&self) -> bool {
-        self.shard.is_some() || self.tenant.is_some()
-    }
+fn capacity(limit: u32, shard: u8) -> u32 {
+    limit.saturating_sub(u32::from(shard) * Permit::IN_A_SHARD).min(Permit::IN_A_SHARD)
 }
 
-impl Fleet {
-    /// How many each tenant has running.
-    pub fn running(&self) -> BTreeMap<Tag, u32> {
-        by_tenant(self.shards.values().flat_map(Holders::live))
-    }
-
-    /// The same, of the runs whose first leases end after this one's.
-    pub fn started_after(&self, run: Ticket) -> BTreeMap<Tag, u32> {
-        let runs = self.shards.values().flat_map(Holders::all);
-        by_tenant(runs.filter(|other| other.deadline() > run.deadline()))
-    }
-
-    pub fn shard_of(&self, run: Ticket) -> Option<u32> {
-        self.shards.iter().find(|(_, holders)| holders.contains(run)).map(|(shard, _)| *shard)
-    }
-}
-
-fn by_tenant(runs: impl Iterator<Item = Ticket>) -> BTreeMap<Tag, u32> {
-    let mut counts = BTreeMap::new();
-    runs.for_each(|run| *counts.entry(Tag::of_run(run)).or_default() += 1);
-    counts
+/// Two permits of one shard seldom get the same name. The second is then refused, as if it had lost a race.
+fn name_of(permit: Permit) -> String {
+    hex::encode(permit.nonce)
 }
 
 impl Schedule<'_> {
-    pub async fn fleet(&self) -> Result<Fleet, CallError> {
-        let (mut fleet, asked_at) = (Fleet::default(), self.backend.now());
-        for item in self.query_all(&self.permits_key()).await? {
-            if item.sort_key() == WINDOW {
-                fleet.window = StoredWindow::read(&item, self.backend.now());
-            } else if let Some(Ok(shard)) =
-                item.sort_key().strip_prefix(SHARD_PREFIX).map(str::parse)
-            {
-                fleet.shards.insert(shard, Holders::read(&item, asked_at));
-            }
+    pub async fn pool(&self) -> Result<PoolState, CallError> {
+        let (key, asked_at) = (self.pool_key(), self.backend.now());
+        let items = self.query_all(&key).await?;
+        let item = |sort: &str| items.iter().find(|item| item.sort_key() == sort);
+        let brake = |adapter: &Adapter| {
+            let sort = format!("brake#{adapter}");
+            StoredBrake::read(&key, &sort, item(&sort), asked_at)
+        };
+        Ok(PoolState {
+            permits: items.iter().flat_map(PoolState::permits_in).collect(),
+            inherited: inherited::Permits::read(&items, asked_at),
+            brakes: Adapter::ALL.iter().map(brake).collect(),
+            timer: item(TIMER).and_then(|item| item.time("due_at")),
+        })
+    }
+
+    /// Takes one of `limit` permits. False if its shard is full.
+    pub async fn take(&self, permit: Permit, limit: u32) -> Result<bool, CallError> {
+        let take = self
+            .shard_write(permit, "SET v = :v, #permit = :permit ADD held :one")
+            .only_if(
+                "attribute_not_exists(#permit) AND (attribute_not_exists(held) OR held < :most)",
+            )
+            .value(":v", FORMAT_VERSION)
+            .value(":one", 1)
+            .value(":most", capacity(limit, permit.shard));
+        self.add(permit, take).await
+    }
+
+    /// Puts `permit` in the place of `old`, in the same shard. False if `old` has been given back.
+    pub async fn exchange(&self, old: Permit, permit: Permit) -> Result<bool, CallError> {
+        if name_of(old) == name_of(permit) {
+            return Ok(false);
         }
-        Ok(fleet)
+        let exchange = self
+            .shard_write(permit, "SET #permit = :permit REMOVE #old")
+            .only_if("#old = :old AND attribute_not_exists(#permit)")
+            .name("#old", &name_of(old))
+            .value(":old", old.to_bytes());
+        self.add(permit, exchange).await
     }
 
-    /// Takes one of `limit` permits, from a shard that `fleet` shows to have room. False if others
-    /// were quicker. Whatever the result, `permit` says what may have to be given back.
-    pub async fn take_from_fleet(
-        &self,
-        permit: &mut Permit,
-        fleet: &Fleet,
-        limit: u32,
-    ) -> Result<bool, CallError> {
-        let mut shards = Vec::from_iter(0..shard_count(limit));
-        self.backend.random.generator().shuffle(&mut shards);
-        for shard in shards {
-            let holders = fleet.shards.get(&shard).cloned().unwrap_or_default();
-            let (at, most) = (self.shard(shard), capacity(limit, shard));
-            if self.live_among(&at, &holders).await? < most {
-                permit.shard = Some(shard);
-                if self.take(&at, permit.run, most).await? {
-                    return Ok(true);
-                }
-                permit.shard = None;
-            }
-        }
-        Ok(false)
+    /// True if it was still taken.
+    pub async fn give_back(&self, permit: Permit) -> Result<bool, CallError> {
+        let give_back = self
+            .shard_write(permit, "REMOVE #permit ADD held :less_one")
+            .only_if("#permit = :permit")
+            .value(":less_one", -1);
+        Ok(matches!(self.write(give_back).await?, Written::Applied(_)))
     }
 
-    /// Makes the permit last `until` at least. False if it is no longer held.
-    pub async fn renew(&self, permit: &Permit, until: Timestamp) -> Result<bool, CallError> {
-        if until <= permit.run.deadline() {
-            return Ok(true);
-        }
-        let extend = async |at: Holding| self.extend(&at, permit.run, until).await;
-        let (fleet, tenant) = self.wherever_held(permit, extend).await;
-        Ok(fleet.unwrap_or(Ok(true))? && tenant.unwrap_or(Ok(true))?)
+    /// True if it falls to the caller to send the timer: none is due by then, that has yet to come.
+    pub async fn claim_timer(&self, due: Timestamp, now: Timestamp) -> Result<bool, CallError> {
+        let token = self.backend.random.bits() as u64;
+        let claim = Write::update(&self.pool_key(), "SET v = :v, due_at = :due, set_by = :token")
+            .at(TIMER)
+            .only_if("attribute_not_exists(due_at) OR due_at <= :now OR due_at > :due")
+            .value(":v", FORMAT_VERSION)
+            .value(":due", due)
+            .value(":token", token)
+            .value(":now", now);
+        Ok(self.write(claim).await?.into_item().number("set_by") == Some(token))
     }
 
-    pub async fn give_back(&self, permit: &Permit) -> Result<(), CallError> {
-        let remove = async |at: Holding| self.remove(&at, &[permit.run]).await;
-        let (fleet, tenant) = self.wherever_held(permit, remove).await;
-        fleet.into_iter().chain(tenant).collect()
+    pub async fn clear_timer(&self, due: Timestamp) -> Result<(), CallError> {
+        let clear =
+            Write::update(&self.pool_key(), "REMOVE due_at").at(TIMER).only_if("due_at = :due");
+        self.write(clear.value(":due", due).without_new_item()).await.map(drop)
     }
 
-    /// Removes the permits that crashed runs have left.
-    pub async fn sweep_fleet(&self, fleet: &Fleet) -> Result<(), CallError> {
-        for (shard, holders) in &fleet.shards {
-            self.live_among(&self.shard(*shard), holders).await?;
-        }
-        Ok(())
+    /// A write that is sent again is refused by its own first copy, and the permit is then there.
+    async fn add(&self, permit: Permit, write: Write) -> Result<bool, CallError> {
+        Ok(match self.write(write).await? {
+            Written::Applied(_) => true,
+            Written::Refused(shard) => PoolState::permits_in(&shard).contains(&permit),
+        })
     }
 
-    /// Each write is made, whatever becomes of the other.
-    async fn wherever_held<Write: Future>(
-        &self,
-        permit: &Permit,
-        write: impl Fn(Holding) -> Write,
-    ) -> (Option<Write::Output>, Option<Write::Output>) {
-        let fleet = permit.shard.map(|shard| write(self.shard(shard)));
-        let tenant = permit.tenant.as_ref().map(|tenant| write(self.holding_of(tenant)));
-        join(OptionFuture::from(fleet), OptionFuture::from(tenant)).await
+    fn shard_write(&self, permit: Permit, update: &str) -> Write {
+        Write::update(&self.pool_key(), update)
+            .at(&format!("permits#{}", permit.shard))
+            .name("#permit", &name_of(permit))
+            .value(":permit", permit.to_bytes())
+            .without_new_item()
     }
 
-    fn shard(&self, shard: u32) -> Holding {
-        Holding { key: self.permits_key(), sort: format!("{SHARD_PREFIX}{shard}") }
-    }
-
-    pub(super) fn permits_key(&self) -> String {
+    pub(in crate::store) fn pool_key(&self) -> String {
         format!("permits#{}", self.queue)
     }
 }

@@ -1,199 +1,138 @@
-//! A small item for each tenant that is waiting, in trouble, or running under a limit of its own.
-//! It has all that another tenant's worker needs to know to give it a turn.
+//! A small item for each tenant that has events in line, or is in trouble. Each target's tenants have
+//! a partition of their own, so those of a target that is down are never in another's way.
 
 use std::time::Duration;
 
-use futures::TryFutureExt;
-
-use super::{FORMAT_VERSION, Holders, Holding, Schedule, StoredWindow};
-use crate::model::{Tag, Tenant, Terms, Ticket, Timestamp};
-use crate::ports::{CallError, Item, Start, Write, Written};
+use super::{FORMAT_VERSION, Schedule, StoredBrake};
+use crate::model::{Adapter, Tag, Tenant, Timestamp};
+use crate::ports::{CallError, Item, Start, Write};
 
 /// A tenant with no item has not waited lately, and counts as served this long ago. If it counted
 /// as never served, a stream of such tenants could starve the others.
 const HEAD_START: Duration = Duration::from_secs(300);
-/// A tenant is marked as paused until this long after its message is due back to look again.
-const TIME_TO_RENEW: Duration = Duration::from_secs(10);
-/// About four read units' worth.
-const PAGE: usize = 150;
 
 #[derive(Clone, Debug)]
 pub struct Standing {
     pub tenant: Tenant,
     pub tag: Tag,
-    pub is_stored: bool,
-    /// When a message last joined its line. None if the line is known to be empty.
-    pub joined_at: Option<Timestamp>,
+    /// Whoever last joined its line left this. None if the line is known to be empty.
+    join_token: Option<u64>,
     pub served_at: Timestamp,
-    pub weight: u32,
-    pub cap: Option<u32>,
-    pub is_paused: bool,
-    pub runs: Holders,
-    pub window: StoredWindow,
+    pub brake: StoredBrake,
+    is_stored: bool,
 }
 
 impl Standing {
-    /// `now` is from before the item was asked for.
-    fn read(tenant: Tenant, tag: Tag, item: &Item, now: Timestamp) -> Self {
-        Self {
-            tenant,
-            tag,
-            is_stored: !item.0.is_empty(),
-            joined_at: item.time("joined_at"),
-            served_at: item.time("served_at").unwrap_or(now - HEAD_START),
-            weight: item.number("weight").unwrap_or(1).max(1) as u32,
-            cap: item.number("cap").filter(|cap| *cap > 0).map(|cap| cap as u32),
-            is_paused: item.time("paused_until").is_some_and(|until| now < until),
-            runs: Holders::read(item, now),
-            window: StoredWindow::read(item, now),
-        }
+    pub fn has_a_line(&self) -> bool {
+        self.join_token.is_some()
     }
 
-    /// The stored terms are only a copy, for those who have not read the tenant's own.
-    pub fn under(self, terms: &Terms) -> Self {
-        Self { weight: terms.weight, cap: terms.cap, is_paused: terms.is_paused, ..self }
+    /// The tag comes first, so that tenants are spread evenly over the keys.
+    pub fn sort_key(&self) -> String {
+        format!("{}#{}", self.tag, self.tenant)
     }
-
-    /// How many of its own permits are held.
-    pub fn permits(&self) -> u32 {
-        self.runs.live().count() as u32
-    }
-
-    /// The most that it may run, by its cap and its window.
-    pub fn limit(&self) -> Option<u32> {
-        self.cap.into_iter().chain(self.window.size).min()
-    }
-
-    pub(super) fn sort_key(&self) -> String {
-        sort_key(self.tag, &self.tenant)
-    }
-}
-
-/// The tag comes first, so that tenants are spread evenly over the keys.
-fn sort_key(tag: Tag, tenant: &Tenant) -> String {
-    format!("{tag}#{tenant}")
 }
 
 impl Schedule<'_> {
     pub async fn standing(&self, tenant: &Tenant) -> Result<Standing, CallError> {
-        let Holding { key, sort } = self.holding_of(tenant);
-        self.standing_in(tenant, self.get(&key, &sort)).await
+        let absent = self.standing_in(tenant.clone(), &Item::default());
+        let item = self.get(&self.standings_key(tenant.adapter()), &absent.sort_key()).await?;
+        Ok(self.standing_in(tenant.clone(), &item))
+    }
+
+    /// Up to `most` of a target's, from after a sort key or the start of one.
+    pub async fn standings(
+        &self,
+        target: Adapter,
+        from: Start<'_>,
+        most: usize,
+    ) -> Result<Vec<Standing>, CallError> {
+        Ok(self.standings_in(&self.query(&self.standings_key(target), from, most).await?.items))
     }
 
     pub async fn all_standings(&self) -> Result<Vec<Standing>, CallError> {
-        let asked_at = self.backend.now();
-        Ok(standings_in(&self.query_all(&self.standings_key()).await?, asked_at))
-    }
-
-    /// All of them if they fit a page. Otherwise that page and another from a random place, so that
-    /// a decision costs the same for any number of tenants.
-    pub async fn some_standings(&self) -> Result<Vec<Standing>, CallError> {
-        let (key, asked_at) = (self.standings_key(), self.backend.now());
-        let mut page = self.query(&key, Start::First, PAGE).await?;
-        if let Some(end) = page.next {
-            let start = Tag::from_bits(self.backend.random.bits()).to_string().max(end);
-            page.items.extend(self.query(&key, Start::After(&start), PAGE).await?.items);
+        let mut all = Vec::new();
+        for target in Adapter::ALL {
+            all.extend(self.standings_in(&self.query_all(&self.standings_key(*target)).await?));
         }
-        Ok(standings_in(&page.items, asked_at))
+        Ok(all)
     }
 
-    /// Says that the tenant's line has someone in it, who is back by `due_at`.
-    pub async fn note_joined(
-        &self,
-        own: &Standing,
-        due_at: Timestamp,
-    ) -> Result<Standing, CallError> {
-        let update = "joined_at = :now, served_at = if_not_exists(served_at, :served)";
-        let write = self
-            .with_terms(own, update, own.is_paused.then_some(due_at + TIME_TO_RENEW))
-            .value(":served", own.served_at);
-        self.standing_in(&own.tenant, self.write(write).map_ok(Written::into_item)).await
+    /// Says that the tenant's line has someone in it. It must come after that one's own write.
+    pub async fn note_joined(&self, tenant: &Tenant) -> Result<(), CallError> {
+        let absent = self.standing_in(tenant.clone(), &Item::default());
+        let note = self
+            .update(
+                &absent,
+                "SET v = :v, join_token = :token, served_at = if_not_exists(served_at, :served)",
+            )
+            .value(":v", FORMAT_VERSION)
+            .value(":token", Tag::from_bits(self.backend.random.bits()).bits())
+            .value(":served", absent.served_at);
+        self.write(note).await.map(drop)
     }
 
-    pub async fn note_served(&self, own: &Standing) -> Result<(), CallError> {
-        let write =
-            self.with_terms(own, "served_at = :now", None).only_if("attribute_exists(joined_at)");
-        self.write(write.without_new_item()).await.map(drop)
+    pub async fn note_served(&self, seen: &Standing) -> Result<(), CallError> {
+        let note =
+            self.update(seen, "SET served_at = :now").only_if("attribute_exists(join_token)");
+        self.write(note.value(":now", self.backend.now())).await.map(drop)
     }
 
-    /// For a line that was found empty. It does nothing if someone has joined since `seen` was read.
+    /// For a line that was found empty after `seen` was read. It does nothing if someone has joined since.
     pub async fn note_line_empty(&self, seen: &Standing) -> Result<(), CallError> {
-        let Some(joined_at) = seen.joined_at else { return Ok(()) };
-        let write = Write::update(&self.standings_key(), "REMOVE joined_at")
-            .at(&seen.sort_key())
-            .only_if("joined_at = :seen")
-            .value(":seen", joined_at);
-        let item = self.write(write).map_ok(Written::into_item);
-        self.delete_if_idle(&self.standing_in(&seen.tenant, item).await?).await
+        let Some(token) = seen.join_token else { return Ok(()) };
+        let write = if seen.brake.is_empty() {
+            seen.brake.if_unchanged(self.deletion(seen), "join_token = :seen AND ")
+        } else {
+            self.update(seen, "REMOVE join_token").only_if("join_token = :seen")
+        };
+        self.write(write.value(":seen", token)).await.map(drop)
     }
 
-    /// Takes one of the tenant's own `limit` permits.
-    pub async fn take_from_tenant(
-        &self,
-        own: &Standing,
-        run: Ticket,
-        limit: u32,
-    ) -> Result<bool, CallError> {
-        let at = self.holding_of(&own.tenant);
-        Ok(self.live_among(&at, &own.runs).await? < limit && self.take(&at, run, limit).await?)
-    }
-
-    /// Removes lapsed permits, and deletes the item if it then says nothing and has not changed.
+    /// Deletes an item that says nothing, unless it has changed.
     pub async fn delete_if_idle(&self, seen: &Standing) -> Result<(), CallError> {
-        let at = self.holding_of(&seen.tenant);
-        let is_running = self.live_among(&at, &seen.runs).await? > 0;
-        if seen.is_stored && !is_running && seen.joined_at.is_none() && seen.window.is_empty() {
-            let idle = "attribute_not_exists(runs) AND attribute_not_exists(joined_at) AND ";
-            self.write(seen.window.if_unchanged(Write::delete(&at.key).at(&at.sort), idle)).await?;
+        if (seen.is_stored || seen.brake.is_stored()) && !seen.has_a_line() && seen.brake.is_empty()
+        {
+            self.write(
+                seen.brake
+                    .if_unchanged(self.deletion(seen), "attribute_not_exists(join_token) AND "),
+            )
+            .await?;
         }
         Ok(())
     }
 
-    fn with_terms(
-        &self,
-        own: &Standing,
-        assignments: &str,
-        paused_until: Option<Timestamp>,
-    ) -> Write {
-        let key = self.standings_key();
-        let update = format!("SET v = :v, weight = :weight, cap = :cap, {assignments}");
-        let write = match paused_until {
-            Some(time) => {
-                Write::update(&key, update + ", paused_until = :until").value(":until", time)
-            }
-            None => Write::update(&key, update + " REMOVE paused_until"),
+    fn update(&self, of: &Standing, expression: &str) -> Write {
+        Write::update(&self.standings_key(of.tenant.adapter()), expression)
+            .at(&of.sort_key())
+            .without_new_item()
+    }
+
+    fn deletion(&self, of: &Standing) -> Write {
+        Write::delete(&self.standings_key(of.tenant.adapter())).at(&of.sort_key())
+    }
+
+    fn standings_in(&self, items: &[Item]) -> Vec<Standing> {
+        let read = |item: &Item| {
+            Some(self.standing_in(item.sort_key().split_once('#')?.1.parse().ok()?, item))
         };
-        write
-            .at(&own.sort_key())
-            .value(":v", FORMAT_VERSION)
-            .value(":weight", own.weight)
-            .value(":cap", own.cap.unwrap_or(0))
-            .value(":now", self.backend.now())
+        items.iter().filter_map(read).collect()
     }
 
-    async fn standing_in(
-        &self,
-        tenant: &Tenant,
-        item: impl Future<Output = Result<Item, CallError>>,
-    ) -> Result<Standing, CallError> {
-        let asked_at = self.backend.now();
-        Ok(Standing::read(tenant.clone(), Tag::of_tenant(tenant), &item.await?, asked_at))
+    fn standing_in(&self, tenant: Tenant, item: &Item) -> Standing {
+        let (now, tag) = (self.backend.now(), Tag::of(&tenant.to_string()));
+        let (key, sort) = (self.standings_key(tenant.adapter()), format!("{tag}#{tenant}"));
+        Standing {
+            join_token: item.number("join_token"),
+            served_at: item.time("served_at").unwrap_or(now - HEAD_START),
+            brake: StoredBrake::read(&key, &sort, Some(item), now),
+            is_stored: !item.0.is_empty(),
+            tenant,
+            tag,
+        }
     }
 
-    pub(super) fn holding_of(&self, tenant: &Tenant) -> Holding {
-        Holding { key: self.standings_key(), sort: sort_key(Tag::of_tenant(tenant), tenant) }
+    fn standings_key(&self, target: Adapter) -> String {
+        format!("tenants#{}#{target}", self.queue)
     }
-
-    pub(super) fn standings_key(&self) -> String {
-        format!("tenants#{}", self.queue)
-    }
-}
-
-fn standings_in(items: &[Item], asked_at: Timestamp) -> Vec<Standing> {
-    let read = |item: &Item| {
-        let (tag, tenant) = item.sort_key().split_once('#')?;
-        let tag = Tag::from_bits(u128::from_str_radix(tag, 16).ok()?);
-        Some(Standing::read(tenant.parse().ok()?, tag, item, asked_at))
-    };
-    items.iter().filter_map(read).collect()
 }

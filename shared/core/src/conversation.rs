@@ -1,0 +1,264 @@
+//! What a conversation runs next. Each strategy is a function of the conversation's unfinished
+//! events, in the order in which they were taken in.
+
+use std::time::Duration;
+
+use crate::{CLOCK_SKEW, Life, Outcome, PlatformTime, State, Strategy, Ticket, Timestamp};
+
+pub const MAX_BURST_MESSAGES: usize = 20;
+/// The most that a burst's bodies may add up to.
+pub const MAX_BURST_BYTES: usize = 256 << 10;
+/// Someone who never stops typing is answered after so many quiet intervals.
+const MAX_QUIET_INTERVALS: u32 = 10;
+/// SQS delays a message by whole seconds, so a timer can come this much late.
+const TIMER_SLACK: Duration = Duration::from_secs(1);
+
+/// One of a conversation's events.
+#[derive(Clone, Debug)]
+pub struct Entry<'a> {
+    pub ticket: Ticket,
+    pub life: &'a Life,
+    pub admitted_at: Timestamp,
+    pub joined_at: Timestamp,
+    pub latest_start: Timestamp,
+    /// The same for a message and its twin.
+    pub message_id: &'a str,
+    /// When a person wrote it, or opened the session. Twins have the same time.
+    pub written_at: Option<PlatformTime>,
+    /// It is a person's new message, and no replay. Strategies apply to nothing else.
+    pub is_skippable: bool,
+    pub is_mention: bool,
+    /// It has been stopped or deleted.
+    pub is_withdrawn: bool,
+    /// A run that succeeded has seen its twin.
+    pub is_answered: bool,
+    pub body_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The end of another of the conversation's events will move it on.
+    Wait,
+    WaitForQuiet(Timestamp),
+    Go,
+    Skip(Outcome),
+}
+
+pub struct Conversation<'a> {
+    pub strategy: Strategy,
+    pub quiet: Duration,
+    /// At least as many of the first as [`entries_needed`] says, and the one that is asked about.
+    pub entries: Vec<Entry<'a>>,
+}
+
+/// How many of a conversation's first events a strategy looks at.
+pub fn entries_needed(strategy: Strategy) -> usize {
+    match strategy {
+        Strategy::Serial | Strategy::Concurrent | Strategy::Drop => 4,
+        // A full burst, its twins, and a few events that are no messages.
+        Strategy::Queue | Strategy::Debounce | Strategy::Burst => 2 * MAX_BURST_MESSAGES + 8,
+    }
+}
+
+impl Entry<'_> {
+    fn is_wanted(&self) -> bool {
+        !self.is_withdrawn && !self.life.is_over()
+    }
+
+    fn has_had_its_turn(&self) -> bool {
+        self.life.state != State::Queued && !self.life.is_over()
+    }
+
+    /// A message that has run once has begun its answer, so no strategy skips it then.
+    fn is_open_to_strategies(&self) -> bool {
+        self.is_skippable && self.life.tries.runs == 0
+    }
+
+    /// A mention gives way only to another, since many bots answer nothing else.
+    fn supersedes(&self, older: &Self) -> bool {
+        self.is_wanted()
+            && self.is_skippable
+            && self.written_at > older.written_at
+            && (self.is_mention || !older.is_mention)
+    }
+
+    /// The clocks may differ, so the one that was admitted first can bear the later time.
+    fn was_in_the_way_of(&self, later: &Self) -> bool {
+        self.is_wanted()
+            && self.written_at.is_some_and(|time| Some(time) != later.written_at)
+            && self.admitted_at <= later.admitted_at + CLOCK_SKEW
+    }
+}
+
+impl Conversation<'_> {
+    /// For the entry at `place`.
+    pub fn verdict(&self, place: usize, now: Timestamp) -> Verdict {
+        let (own, ahead) = (&self.entries[place], &self.entries[..place]);
+        // After a fault an event can join late, and find one that came after it under way.
+        let is_next = ahead.is_empty() && !self.entries.iter().any(Entry::has_had_its_turn);
+        let has_its_turn =
+            is_next || own.has_had_its_turn() || self.strategy == Strategy::Concurrent;
+        // Those behind it count only at its turn, since they may be deleted before then.
+        let rivals = if has_its_turn { &self.entries } else { ahead };
+        let is_open = own.is_open_to_strategies();
+        match self.strategy {
+            _ if own.is_withdrawn => Verdict::Skip(Outcome::Cancelled),
+            Strategy::Burst if own.is_answered => Verdict::Skip(Outcome::Batched),
+            Strategy::Drop if is_open && ahead.iter().any(|it| it.was_in_the_way_of(own)) => {
+                Verdict::Skip(Outcome::Dropped)
+            }
+            Strategy::Queue | Strategy::Debounce
+                if is_open && rivals.iter().any(|it| it.supersedes(own)) =>
+            {
+                Verdict::Skip(Outcome::Superseded)
+            }
+            _ if !has_its_turn => Verdict::Wait,
+            _ => self
+                .quiet_at(own)
+                .filter(|time| is_open && now < *time)
+                .map_or(Verdict::Go, Verdict::WaitForQuiet),
+        }
+    }
+
+    fn quiet_at(&self, own: &Entry<'_>) -> Option<Timestamp> {
+        match self.strategy {
+            Strategy::Debounce => Some(own.joined_at + self.quiet),
+            Strategy::Burst => {
+                let patience = (self.quiet * MAX_QUIET_INTERVALS)
+                    .saturating_sub(TIMER_SLACK)
+                    .min(own.latest_start.since(own.admitted_at) / 2);
+                let gives_up_at = (own.admitted_at + patience).max(own.joined_at + self.quiet);
+                let messages = self.entries.iter().filter(|it| it.is_skippable);
+                Some((messages.map(|it| it.joined_at).max()? + self.quiet).min(gives_up_at))
+            }
+            _ => None,
+        }
+    }
+
+    /// The places of the entries that a run of the one at `place` answers, its own first. It is empty
+    /// if that runs alone. A later run has the first one's idempotency key, so it gains no messages.
+    pub fn burst(&self, place: usize) -> Vec<usize> {
+        let own = &self.entries[place];
+        if self.strategy != Strategy::Burst || !own.is_skippable {
+            return Vec::new();
+        }
+        let may_join = |other: &Entry<'_>| {
+            other.life.state == State::Queued
+                && other.is_open_to_strategies()
+                && !(other.is_withdrawn || other.is_answered)
+                && other.body_bytes <= MAX_BURST_BYTES
+                && (own.life.tries.runs == 0 || own.life.members.contains(&other.ticket))
+        };
+        let others =
+            (0..self.entries.len()).filter(|at| *at != place && may_join(&self.entries[*at]));
+        let candidates = Vec::from_iter([place].into_iter().chain(others));
+
+        let (mut messages, mut bytes) = (Vec::new(), 0);
+        for entry in candidates.iter().map(|at| &self.entries[*at]) {
+            if !messages.contains(&entry.message_id) {
+                bytes += entry.body_bytes;
+                if bytes > MAX_BURST_BYTES || messages.len() == MAX_BURST_MESSAGES {
+                    break;
+                }
+                messages.push(entry.message_id);
+            }
+        }
+        candidates
+            .into_iter()
+            .filter(|at| messages.contains(&self.entries[*at].message_id))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::LazyLock;
+
+    use Verdict::{Go, Skip, Wait, WaitForQuiet};
+
+    use super::*;
+
+    static QUEUED: LazyLock<Life> = LazyLock::new(|| Life::new(State::Queued, Timestamp(0)));
+    static STARTING: LazyLock<Life> = LazyLock::new(|| Life::new(State::Starting, Timestamp(0)));
+    const LATER: Timestamp = Timestamp(60_000);
+
+    fn message(second: u64) -> Entry<'static> {
+        let at = Timestamp(second * 1000);
+        Entry {
+            ticket: Ticket::new(at, 0),
+            life: &QUEUED,
+            admitted_at: at,
+            joined_at: at,
+            latest_start: Timestamp(u64::MAX),
+            message_id: second.to_string().leak(),
+            written_at: Some(at.into()),
+            is_skippable: true,
+            is_mention: false,
+            is_withdrawn: false,
+            is_answered: false,
+            body_bytes: 100,
+        }
+    }
+
+    fn of(
+        strategy: Strategy,
+        entries: impl IntoIterator<Item = Entry<'static>>,
+    ) -> Conversation<'static> {
+        Conversation {
+            strategy,
+            quiet: Duration::from_secs(2),
+            entries: entries.into_iter().collect(),
+        }
+    }
+
+    fn verdicts(conversation: &Conversation<'_>) -> Vec<Verdict> {
+        (0..conversation.entries.len()).map(|place| conversation.verdict(place, LATER)).collect()
+    }
+
+    #[test]
+    fn each_strategy_treats_three_waiting_messages_in_its_own_way() {
+        let (dropped, superseded) = (Skip(Outcome::Dropped), Skip(Outcome::Superseded));
+        for (strategy, expected) in [
+            (Strategy::Serial, [Go, Wait, Wait]),
+            (Strategy::Concurrent, [Go, Go, Go]),
+            (Strategy::Queue, [superseded, Wait, Wait]),
+            (Strategy::Drop, [Go, dropped, dropped]),
+        ] {
+            assert_eq!(verdicts(&of(strategy, [1, 2, 3].map(message))), expected, "{strategy}");
+        }
+    }
+
+    #[test]
+    fn one_that_joins_late_waits_for_the_run_that_it_finds_under_way() {
+        let entries = [message(1), Entry { life: &STARTING, ..message(2) }];
+        assert_eq!(verdicts(&of(Strategy::Serial, entries)), [Wait, Go]);
+    }
+
+    #[test]
+    fn neither_a_deleted_message_nor_a_plain_one_supersedes_a_mention() {
+        let mention = |second| Entry { is_mention: true, ..message(second) };
+        let entries = [mention(1), message(2), Entry { is_withdrawn: true, ..mention(3) }];
+        assert_eq!(verdicts(&of(Strategy::Queue, entries)), [Go, Wait, Skip(Outcome::Cancelled)]);
+    }
+
+    #[test]
+    fn a_late_retry_gives_way_to_the_newer_message_ahead_of_it() {
+        let entries = [Entry { life: &STARTING, ..message(2) }, message(1)];
+        assert_eq!(verdicts(&of(Strategy::Queue, entries)), [Go, Skip(Outcome::Superseded)]);
+    }
+
+    #[test]
+    fn a_burst_waits_for_quiet_and_for_ten_intervals_at_most() {
+        let wait = |last| of(Strategy::Burst, (0..=last).map(message)).verdict(0, Timestamp(0));
+        assert_eq!([wait(3), wait(30)], [5000, 19_000].map(|it| WaitForQuiet(Timestamp(it))));
+    }
+
+    #[test]
+    fn a_burst_takes_twenty_messages_with_their_twins_and_passes_over_one_that_is_too_large() {
+        let large = Entry { body_bytes: MAX_BURST_BYTES + 1, ..message(99) };
+        let entries =
+            [message(0), large].into_iter().chain((1..25).map(message)).chain([message(3)]);
+        let expected = Vec::from_iter([0].into_iter().chain(2..=20).chain([26]));
+        assert_eq!(of(Strategy::Burst, entries).burst(0), expected);
+    }
+}

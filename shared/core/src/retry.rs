@@ -1,0 +1,125 @@
+//! What a run's end costs its event, and when the next run may start.
+//!
+//! No event has more than `MAX_ATTEMPTS` failed runs, nor more than five interrupted ones. Only a
+//! refusal is free, and in a refusal the app has done no work.
+
+use std::time::Duration;
+
+use crate::{
+    Class, DeathReason, Deferral, End, EndKind, Outcome, Policy, Run, RunEnd, Sign, State,
+    Timestamp, Tries,
+};
+
+/// An app that says "retry later" this soon has not begun the work.
+const TIME_TO_REFUSE: Duration = Duration::from_secs(2);
+const INTERRUPTIONS: u32 = 5;
+
+const AFTER_A_REFUSAL: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+const FIRST_AFTER_AN_INTERRUPTION: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cost {
+    Nothing,
+    Interruption,
+    Attempt,
+}
+
+fn is_refusal(run: &Run, end: &RunEnd) -> bool {
+    match end.kind {
+        EndKind::Unreachable => true,
+        EndKind::RetryLater => end.at.since(run.started_at) <= TIME_TO_REFUSE,
+        _ => false,
+    }
+}
+
+fn cost(run: &Run, end: &RunEnd, tries: &Tries, class: Class) -> Cost {
+    // A stop that outlasted an outage would keep its slot from the stops that came after it.
+    if class != Class::Work {
+        Cost::Attempt
+    } else if is_refusal(run, end) {
+        Cost::Nothing
+    } else if matches!(end.kind, EndKind::RetryLater | EndKind::NoAnswer)
+        && tries.interruptions < INTERRUPTIONS
+    {
+        Cost::Interruption
+    } else {
+        Cost::Attempt
+    }
+}
+
+/// Silence is no sign of trouble. If the app is really down, the next try will be refused.
+pub fn sign_of(run: &Run, end: &RunEnd) -> Option<Sign> {
+    let started = run.permitted_at;
+    match end.kind {
+        EndKind::Done | EndKind::Unhandled => Some(Sign::Success { started }),
+        EndKind::Unreachable | EndKind::RetryLater | EndKind::Failed => {
+            Some(Sign::Trouble { started, ended: end.at, is_refusal: is_refusal(run, end) })
+        }
+        EndKind::Stopped
+        | EndKind::NoAnswer
+        | EndKind::FailedForGood
+        | EndKind::Silent
+        | EndKind::TimedOut => None,
+    }
+}
+
+/// Counts the run in `tries`, and gives the event's next state.
+pub fn after(run: &Run, end: &RunEnd, tries: &mut Tries, policy: &Policy, now: Timestamp) -> State {
+    let cost = cost(run, end, tries, policy.class);
+    tries.attempts += u32::from(cost == Cost::Attempt);
+    tries.interruptions += u32::from(cost == Cost::Interruption);
+    tries.refusals = if cost == Cost::Nothing { tries.refusals + 1 } else { 0 };
+    tries.silences += u32::from(matches!(end.kind, EndKind::Silent | EndKind::NoAnswer));
+    tries.last_ended_at = Some(end.at);
+
+    State::Ending(match end.kind {
+        EndKind::Done => End::As(Outcome::Handled),
+        // After a late 404 the listener may have run, and to say otherwise would have it run again.
+        EndKind::Unhandled if run.pending_end.is_some() => End::As(Outcome::Unhandled),
+        EndKind::Unhandled => End::NoListener,
+        EndKind::Stopped => End::As(Outcome::Cancelled),
+        _ if policy.class == Class::Notice => End::As(Outcome::Dropped),
+        EndKind::FailedForGood => End::Dead(DeathReason::PermanentFailure),
+        EndKind::TimedOut => End::Dead(DeathReason::TimedOut),
+        _ if tries.attempts >= policy.max_attempts => End::Dead(DeathReason::AttemptsSpent),
+        _ => {
+            let until = now + wait(cost, run, end, tries, policy, now);
+            let why =
+                if cost == Cost::Attempt { Deferral::BackOff } else { Deferral::AppInTrouble };
+            if until <= policy.latest_start {
+                return State::Deferred { until, why };
+            }
+            End::Dead(DeathReason::Expired)
+        }
+    })
+}
+
+fn wait(
+    cost: Cost,
+    run: &Run,
+    end: &RunEnd,
+    tries: &Tries,
+    policy: &Policy,
+    now: Timestamp,
+) -> Duration {
+    let usual = match cost {
+        Cost::Nothing => grown(AFTER_A_REFUSAL.0, 2, tries.refusals).min(AFTER_A_REFUSAL.1),
+        Cost::Interruption => {
+            grown(FIRST_AFTER_AN_INTERRUPTION, 3, tries.interruptions).min(LONGEST_WAIT)
+        }
+        // Spread out, so that events which failed together do not return together.
+        Cost::Attempt => grown(policy.retry_backoff, 2, tries.attempts)
+            .min(LONGEST_WAIT.max(policy.retry_backoff))
+            .mul_f64(1.0 + run.jitter() / 5.0),
+    };
+    let asked = end.retry_after.unwrap_or_default();
+    // The app may be back sooner than it says, so a wait that would outlast the ticket is cut short.
+    let is_cut_short = cost != Cost::Attempt && now + asked > policy.latest_start;
+    usual.max(if is_cut_short { asked.min(LONGEST_WAIT) } else { asked })
+}
+
+/// `first` for the first time, and `factor` times as much for each time after that.
+fn grown(first: Duration, factor: u32, times: u32) -> Duration {
+    first.saturating_mul(factor.saturating_pow(times.saturating_sub(1)))
+}

@@ -1,0 +1,156 @@
+//! One run of an event, and the ways in which it can end.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CLOCK_SKEW, Timestamp, is_default, truncate_error};
+
+/// Random. Whoever takes a run names it, and so can tell its own write from a rival's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RunId(pub u64);
+
+/// Where a run is, and so how its end becomes known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Runner {
+    /// A Rust handler, in the worker's own process.
+    InProcess,
+    /// A target, whose answer the worker waits for.
+    AnswersLast,
+    /// A target that answers first, and then sends callbacks. They renew a lease of so many seconds.
+    ReportsBack(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub runner: Runner,
+    /// When it was let start. A brake goes by this, since it could not have stopped the run after that.
+    pub permitted_at: Timestamp,
+    pub started_at: Timestamp,
+    /// By when the app must have ended it.
+    pub deadline: Timestamp,
+    /// As it stood before any heartbeat.
+    pub lease_until: Timestamp,
+    /// Heartbeats write this beside the rest of the state, so they never race with the run's end.
+    #[serde(skip)]
+    pub renewed_until: Option<Timestamp>,
+    /// The app's answer said that it had begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_answered: bool,
+    /// Its end is known, and takes effect when the lease lapses, since the work may go on until then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pending_end: Option<RunEnd>,
+}
+
+impl Run {
+    pub fn new(
+        id: RunId,
+        runner: Runner,
+        started_at: Timestamp,
+        deadline: Timestamp,
+        lease_until: Timestamp,
+    ) -> Self {
+        let (renewed_until, was_answered, pending_end) = Default::default();
+        Self {
+            id,
+            runner,
+            permitted_at: started_at,
+            started_at,
+            deadline,
+            lease_until,
+            renewed_until,
+            was_answered,
+            pending_end,
+        }
+    }
+
+    pub fn lease_ends(&self) -> Timestamp {
+        self.renewed_until.unwrap_or(self.lease_until)
+    }
+
+    /// From then, by any machine's clock, the run is over and another may start.
+    pub fn lapses_at(&self) -> Timestamp {
+        self.lease_ends() + CLOCK_SKEW
+    }
+
+    /// The first moment at which it could turn out to have lapsed. Its answer shortens its lease,
+    /// and a timer that is set for this need not be replaced then.
+    pub(crate) fn next_look(&self, now: Timestamp) -> Timestamp {
+        let Runner::ReportsBack(lease) = self.runner else { return self.lapses_at() };
+        let earliest = self.started_at + Duration::from_secs(lease) + CLOCK_SKEW;
+        if now < earliest { earliest.min(self.lapses_at()) } else { self.lapses_at() }
+    }
+
+    /// What it means that its lease has lapsed, with no end known.
+    pub(crate) fn lapse(&self) -> RunEnd {
+        let was_heard = self.renewed_until.is_some();
+        let (kind, error) = match self.runner {
+            Runner::InProcess => (EndKind::Silent, "its worker died"),
+            Runner::AnswersLast => (EndKind::NoAnswer, "its worker died, or never got an answer"),
+            _ if was_heard => (EndKind::Silent, FELL_SILENT),
+            _ if self.was_answered => (EndKind::Silent, NEVER_HEARD),
+            _ => (EndKind::NoAnswer, NEVER_HEARD),
+        };
+        RunEnd::new(kind, self.lease_ends()).because(error)
+    }
+
+    pub(crate) fn jitter(&self) -> f64 {
+        (self.id.0 % 1000) as f64 / 1000.0
+    }
+}
+
+const NEVER_HEARD: &str = "the app sent no callback within HEARTBEAT_TIMEOUT: it may have crashed, \
+    lack Tidegate's helper, or be unable to reach CALLBACK_URL";
+const FELL_SILENT: &str =
+    "the app's heartbeats stopped for HEARTBEAT_TIMEOUT, so it may have crashed";
+
+/// What was seen of a run's end. `retry.rs` says what each costs the event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EndKind {
+    Done,
+    /// The app has no listener for the event.
+    Unhandled,
+    /// A stop ended it.
+    Stopped,
+    /// None of the app's code ran: there was no connection, or its function was throttled.
+    Unreachable,
+    /// A 429, a 502 or a 503, or a handler that asked for the event again later.
+    RetryLater,
+    /// The request may have arrived, and neither an answer nor a callback ever came.
+    NoAnswer,
+    /// Any other failure that is worth retrying.
+    Failed,
+    FailedForGood,
+    /// It had begun, and its lease lapsed.
+    Silent,
+    /// It reports back, and was alive past its deadline.
+    TimedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunEnd {
+    pub kind: EndKind,
+    pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    /// The wait that the app asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_after: Option<Duration>,
+}
+
+impl RunEnd {
+    pub const TIMED_OUT: &str = "the handler timed out";
+
+    pub fn new(kind: EndKind, at: Timestamp) -> Self {
+        Self { kind, at, error: None, retry_after: None }
+    }
+
+    #[must_use]
+    pub fn because(self, error: &str) -> Self {
+        Self { error: Some(truncate_error(error).to_owned()), ..self }
+    }
+}

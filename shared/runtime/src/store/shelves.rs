@@ -1,0 +1,162 @@
+//! Where an event is kept whole while it holds no slots: parked, or as a dead letter.
+//!
+//! A shelf is one partition of entries, sorted by tenant and then by age, so one tenant's can be
+//! read without the rest. A body is written before its entry and deleted before it, so an entry with
+//! no body has been dealt with, and whoever meets one removes it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Bodies, BodySize};
+use crate::model::{Envelope, Tenant, Timestamp, Unreadable, name};
+use crate::ports::{Backend, CallError, Item, Start, Write};
+
+const FORMAT_VERSION: u32 = 1;
+
+pub const SHELF_LIFE: Duration = Duration::from_secs(14 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Shelf {
+    Parked,
+    DeadLetters,
+}
+
+/// It holds no message text.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its ticket, or a digest of a message that cannot be read.
+    pub id: String,
+    pub content: Content,
+    size: BodySize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Event(Box<Envelope<()>>),
+    /// With why. Its body is the whole message.
+    Unreadable(String),
+}
+
+pub struct Entries {
+    pub entries: Vec<Entry>,
+    /// Where the next page begins, if there may be one.
+    pub next: Option<String>,
+}
+
+/// For one step of work, all of whose calls share a deadline.
+#[derive(Clone, Copy)]
+pub struct OpenShelf<'a> {
+    shelf: Shelf,
+    backend: &'a Backend,
+    deadline: Timestamp,
+}
+
+impl Shelf {
+    pub fn open(self, backend: &Backend, deadline: Timestamp) -> OpenShelf<'_> {
+        OpenShelf { shelf: self, backend, deadline }
+    }
+
+    pub fn key(self) -> &'static str {
+        self.into()
+    }
+
+    /// How the sort keys of a tenant's entries begin, in whatever case it is written.
+    pub fn start_of(tenant: &Tenant) -> String {
+        format!("{}#", tenant.lowercased())
+    }
+
+    pub fn end_of(tenant: &Tenant) -> String {
+        Self::start_of(tenant) + "~"
+    }
+}
+
+impl Entry {
+    pub fn envelope(&self) -> Option<&Envelope<()>> {
+        if let Content::Event(envelope) = &self.content { Some(envelope) } else { None }
+    }
+
+    pub fn read(item: &Item) -> Result<Self, CallError> {
+        let json = item.text("shelved").unwrap_or_default();
+        serde_json::from_str(json)
+            .map_err(|_| CallError::Failed("a shelved event is in a later format".into()))
+    }
+
+    fn sort_key(&self) -> String {
+        match self.envelope() {
+            Some(it) => {
+                format!("{}{:015}#{}", Shelf::start_of(&it.event.tenant), it.admitted_at.0, self.id)
+            }
+            None => format!("#{}", self.id),
+        }
+    }
+}
+
+impl OpenShelf<'_> {
+    /// It is safe to repeat.
+    pub async fn put<Body>(self, envelope: &Envelope<Body>, body: &[u8]) -> Result<(), CallError> {
+        let mut kept = envelope.with_body(());
+        (kept.slots, kept.death) = (Vec::new(), envelope.death.clone());
+        self.add(envelope.ticket.to_string(), Content::Event(kept.into()), body).await
+    }
+
+    pub async fn put_unreadable(self, message: &str, why: &Unreadable) -> Result<(), CallError> {
+        let content = Content::Unreadable(why.to_string());
+        self.add(name::digest(message), content, message.as_bytes()).await
+    }
+
+    async fn add(self, id: String, content: Content, body: &[u8]) -> Result<(), CallError> {
+        let expires = self.backend.now() + SHELF_LIFE;
+        let size = self.bodies().put_under(&self.body_name(&id), body, expires).await?;
+        let entry = Entry { id, content, size };
+        let put =
+            Write::update(self.shelf.key(), "SET v = :v, shelved = :entry, expires_at = :expires")
+                .at(&entry.sort_key())
+                .value(":v", FORMAT_VERSION)
+                .value(":entry", &*serde_json::to_string(&entry).expect("an entry is plain data"))
+                .value(":expires", expires.seconds());
+        // A copy of its message that SQS has set aside must not replace the account of how it died.
+        let has_died = entry.envelope().is_some_and(|it| it.death.is_some());
+        self.write(if has_died { put } else { put.only_if("attribute_not_exists(shelved)") }).await
+    }
+
+    /// `after` is the `next` of another page, or where a tenant's entries start or end.
+    pub async fn page(self, after: Option<&str>, most: usize) -> Result<Entries, CallError> {
+        let from = after.map_or(Start::First, Start::After);
+        let query = || self.backend.schedule.query(self.shelf.key(), from, most);
+        let page = self.backend.retry_until(self.deadline, query).await?;
+        // DynamoDB can take days to delete what has expired, and may delete its body first.
+        let now = self.backend.now().seconds();
+        let kept = page.items.iter().filter(|it| it.number(Item::EXPIRY) > Some(now));
+        Ok(Entries { entries: kept.map(Entry::read).collect::<Result<_, _>>()?, next: page.next })
+    }
+
+    /// None if someone has dealt with it.
+    pub async fn body(self, entry: &Entry) -> Result<Option<Bytes>, CallError> {
+        self.bodies().get_under(&self.body_name(&entry.id), entry.size).await
+    }
+
+    pub async fn remove(self, entry: &Entry) -> Result<(), CallError> {
+        self.bodies().delete_under(&self.body_name(&entry.id), entry.size).await?;
+        self.write(Write::delete(self.shelf.key()).at(&entry.sort_key())).await
+    }
+
+    async fn write(self, write: Write) -> Result<(), CallError> {
+        let write = write.without_new_item();
+        self.backend
+            .retry_until(self.deadline, || self.backend.schedule.write(&write))
+            .await
+            .map(drop)
+    }
+
+    fn bodies(&self) -> Bodies<'_> {
+        Bodies::of(self.backend, self.deadline)
+    }
+
+    fn body_name(self, id: &str) -> String {
+        format!("{}#{id}", self.shelf.key())
+    }
+}

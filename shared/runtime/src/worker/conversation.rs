@@ -1,0 +1,223 @@
+//! An event's dealings with its conversation. A new event joins the list and then reads it, and one
+//! that ends leaves the list and then reads it. So neither can miss the other.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tidegate_core::conversation::{Conversation, Entry, Verdict, entries_needed};
+use tidegate_core::{End, Input, State};
+
+use super::driver::Driver;
+use crate::model::{Role, Strategy};
+use crate::ports::CallError;
+use crate::store::{ConversationList, ConversationRecord, ListEntry, Step, StoredEvent};
+use crate::{platform, telemetry};
+
+pub const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const SENDS_AT_ONCE: usize = 16;
+
+/// An event, with as many of its conversation's others as its strategy looks at.
+pub(super) struct Company {
+    pub events: Vec<StoredEvent>,
+    /// The event's own place among those.
+    pub own: usize,
+    /// For each, whether a run that succeeded has seen its twin.
+    answered: Vec<bool>,
+    record: ConversationRecord,
+}
+
+impl<'a> Driver<'a> {
+    /// What its conversation says of an event that waits, if that is news.
+    pub async fn consult(self, event: &StoredEvent) -> Result<Option<Input>, CallError> {
+        if event.life.state == State::Queued {
+            self.cancel_what_it_stops(event).await?;
+        }
+        match self.company_of(event).await? {
+            Some(company) => Ok(self.news_from(&company).await),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn news_from(self, company: &Company) -> Option<Input> {
+        let event = &company.events[company.own];
+        let verdict = self.conversation_of(company).verdict(company.own, self.now());
+        if verdict != Verdict::Wait && event.life.state == State::Queued {
+            self.renew_bot_turns(event, &company.record.bot_turns).await;
+        }
+        let is_due = event.life.is_due(&self.policy(&event.envelope), self.now());
+        let is_quieting = matches!(event.life.state, State::Queued | State::Deferred { .. });
+        match verdict {
+            Verdict::Skip(outcome) => Some(Input::Skip(End::As(outcome))),
+            Verdict::WaitForQuiet(time) if is_quieting => {
+                is_due.then_some(Input::WaitForQuiet(time))
+            }
+            Verdict::Go | Verdict::WaitForQuiet(_) => is_due.then_some(Input::Turn),
+            Verdict::Wait => None,
+        }
+    }
+
+    pub fn conversation_of<'c>(self, company: &'c Company) -> Conversation<'c> {
+        let (settings, record) = (&self.gate.settings, &company.record);
+        let entries = company.events.iter().zip(&company.answered).map(|(event, is_answered)| {
+            let StoredEvent { envelope, position, life, .. } = event;
+            Entry {
+                ticket: envelope.ticket,
+                life,
+                admitted_at: envelope.admitted_at,
+                joined_at: position.unwrap_or(envelope.admitted_at),
+                latest_start: settings.latest_start(envelope),
+                message_id: envelope.event.message_id().as_str(),
+                written_at: envelope.event.role.message_time(),
+                is_skippable: envelope.skippable_time().is_some(),
+                is_mention: platform::is_mention(&envelope.event),
+                is_withdrawn: record.cancels(envelope) || record.has_deleted(&envelope.event.id),
+                is_answered: *is_answered,
+                body_bytes: envelope.body.bytes,
+            }
+        });
+        Conversation {
+            strategy: settings.strategy,
+            quiet: settings.debounce_interval,
+            entries: entries.collect(),
+        }
+    }
+
+    /// None if the event turns out to be over.
+    pub async fn company_of(self, event: &StoredEvent) -> Result<Option<Company>, CallError> {
+        let strategy = self.gate.settings.strategy;
+        let looks_behind =
+            matches!(strategy, Strategy::Queue | Strategy::Debounce | Strategy::Burst);
+        let needs_others = event.life.state == State::Queued
+            || (looks_behind && event.envelope.skippable_time().is_some());
+        let events = match self.list_of(event).filter(|_| needs_others) {
+            Some((list, entry)) => self.listed_with(event, &list, entry).await?,
+            None => vec![event.clone()],
+        };
+        let Some(own) = events.iter().position(|it| it.ticket() == event.ticket()) else {
+            return Ok(None);
+        };
+        let is_answered = async |event: &StoredEvent| match &event.envelope.event.twin {
+            Some(twin) if strategy == Strategy::Burst => Ok::<_, CallError>(
+                self.gate.ledger.read(twin, self.call_deadline()).await?.is_answered(),
+            ),
+            _ => Ok(false),
+        };
+        let answered = try_join_all(Vec::from_iter(events.iter().map(is_answered)));
+        // After the list, since a stop is written first and the list is then read for whom to wake.
+        let (answered, record) = futures::try_join!(answered, self.record_of(event))?;
+        Ok(Some(Company { events, own, answered, record }))
+    }
+
+    /// The first of a list's events, and `event` itself unless it is over.
+    async fn listed_with(
+        self,
+        event: &StoredEvent,
+        list: &ConversationList<'_>,
+        own: ListEntry,
+    ) -> Result<Vec<StoredEvent>, CallError> {
+        loop {
+            let mut entries = list.first(entries_needed(self.gate.settings.strategy)).await?;
+            if !entries.contains(&own) && !list.contains(own).await? {
+                // Either its intake was cut short, or another worker has just ended it.
+                list.add(own).await?;
+                if self.load(own.ticket).await?.is_none_or(|it| it.life.is_over()) {
+                    return self.leave_conversation(event).await.map(|()| Vec::new());
+                }
+                continue;
+            }
+            if event.life.state == State::Queued && entries.first() != Some(&own) {
+                entries.truncate(entries_needed(Strategy::Serial));
+            }
+            entries.retain(|it| *it != own);
+            let others =
+                try_join_all(Vec::from_iter(entries.iter().map(|it| self.unless_stale(list, *it))))
+                    .await?;
+            match others.into_iter().collect::<Option<Vec<_>>>() {
+                Some(mut events) => {
+                    events.insert(entries.partition_point(|it| *it < own), event.clone());
+                    return Ok(events);
+                }
+                None => self.wake_first(list).await?,
+            }
+        }
+    }
+
+    /// An entry that has outlived its event is removed.
+    async fn unless_stale(
+        self,
+        list: &ConversationList<'_>,
+        entry: ListEntry,
+    ) -> Result<Option<StoredEvent>, CallError> {
+        match self.load(entry.ticket).await?.filter(|it| !it.life.has_ended()) {
+            Some(event) => Ok(Some(event)),
+            None => list.remove(entry).await.map(|()| None),
+        }
+    }
+
+    pub async fn leave_conversation(self, event: &StoredEvent) -> Result<(), CallError> {
+        let Some((list, entry)) = self.list_of(event) else { return Ok(()) };
+        list.remove(entry).await?;
+        self.wake_first(&list).await
+    }
+
+    async fn wake_first(self, list: &ConversationList<'_>) -> Result<(), CallError> {
+        while let Some(entry) = list.first(1).await?.pop() {
+            match self.unless_stale(list, entry).await? {
+                Some(first) if first.life.state == State::Queued => {
+                    return self.send(Step::Look(entry.ticket)).await;
+                }
+                Some(_) => break,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The ingress writes a stop too, sooner, but has no time to make sure of it.
+    async fn cancel_what_it_stops(self, stop: &StoredEvent) -> Result<(), CallError> {
+        let stop = &stop.envelope.event;
+        let Role::Stop(time) = stop.role else { return Ok(()) };
+        self.gate.conversations.raise_stop(stop, time, self.call_deadline()).await?;
+        let Some(list) = ConversationList::stopped_by(self.backend(), stop, self.call_deadline())
+        else {
+            return Ok(());
+        };
+        for entries in list.all().await?.chunks(SENDS_AT_ONCE) {
+            try_join_all(Vec::from_iter(entries.iter().map(|it| self.send(Step::Look(it.ticket)))))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn is_stopped(self, event: &StoredEvent) -> Result<bool, CallError> {
+        Ok(self.record_of(event).await?.cancels(&event.envelope))
+    }
+
+    /// Ends when a stop cancels a run in this process. A remote target does its own stopping.
+    pub async fn stopped(self, event: &StoredEvent) {
+        if event.envelope.stoppable_from().is_none() || !self.is_local(event) {
+            return std::future::pending().await;
+        }
+        loop {
+            self.backend().clock.sleep(STOP_CHECK_INTERVAL).await;
+            match self.is_stopped(event).await {
+                Ok(true) => return,
+                Ok(false) => {}
+                Err(cause) => telemetry::call_failed("look for a stop", &event.envelope, &cause),
+            }
+        }
+    }
+
+    /// It is empty for anything but a person's message, which is all that a stop or a deletion ends.
+    async fn record_of(self, event: &StoredEvent) -> Result<ConversationRecord, CallError> {
+        let event = &event.envelope.event;
+        let conversation =
+            event.conversation.as_ref().filter(|_| event.role.message_time().is_some());
+        self.gate.conversations.read(conversation, self.call_deadline()).await
+    }
+
+    fn list_of(self, event: &StoredEvent) -> Option<(ConversationList<'a>, ListEntry)> {
+        ConversationList::of(self.backend(), &event.envelope.event, self.call_deadline())
+            .zip(ListEntry::of(event))
+    }
+}
