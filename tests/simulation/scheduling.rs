@@ -232,13 +232,16 @@ fn a_newcomer_does_not_pass_those_in_line() {
     }
 }
 
-/// A pool's items share a partition, which takes 1,000 writes a second.
+/// A pool's items share a partition, which takes 1,000 writes a second. With fewer tenants than
+/// workers there are few ties to break, so more workers go for the same event.
 #[test]
-fn a_busy_pool_is_written_about_once_for_each_start() {
-    let traffic = Traffic::new(0).add("T", 500, 1000, ms(0)..seconds(10), ms(500));
-    let writes = all_handled(&traffic.through(50)).count_of("write to a pool") as f64 / 1000.0;
-    println!("A start took {writes} writes to its pool.");
-    require(writes < 2.5, "Scheduler", format!("a start took {writes} writes"));
+fn a_busy_pool_is_written_only_a_few_times_for_each_start() {
+    for (tenants, bound) in [(500, 2.0), (100, 2.0), (30, 8.0)] {
+        let traffic = Traffic::new(0).add("T", tenants, 1000, ms(0)..seconds(10), ms(500));
+        let writes = all_handled(&traffic.through(50)).count_of("write to a pool") as f64 / 1000.0;
+        println!("With {tenants} tenants, a start took {writes} writes to its pool.");
+        require(writes < bound, "Scheduler", format!("a start took {writes} writes"));
+    }
 }
 
 /// Runs end together, so their workers choose among the same few events.

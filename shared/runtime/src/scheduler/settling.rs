@@ -48,10 +48,9 @@ impl Scheduler<'_> {
     /// In a full pool the permit goes straight to the next event, in one write. If it were seen to be
     /// free, every worker that looked in that moment would race for it.
     async fn pass_on(self, hand: &mut Hand) -> Result<(), CallError> {
-        for round in 0..ROUNDS {
+        for losses in 0..ROUNDS {
             let held = hand.unused[0];
-            // One loss is usual when two runs end together, and the next in line is then free.
-            let Some(pick) = View::successor(self, held, round > 1).await? else { break };
+            let Some(pick) = View::successor(self, held, losses).await? else { break };
             let Some(event) = self.event_of(&pick).await? else { continue };
             let permit = pick.application.permit;
             hand.unused = vec![held, permit];

@@ -32,6 +32,8 @@ pub(super) struct View<'a> {
     vacated_shard: Option<u8>,
     /// So many at the front of a line are left to others, if there are more behind them.
     skipped: usize,
+    /// A tie then goes to whoever comes first in `tenants`.
+    ignores_last_turns: bool,
 }
 
 /// A tenant whose line may have someone in it. Its terms and its line are read once it is chosen.
@@ -68,6 +70,7 @@ impl<'a> View<'a> {
             is_sample: false,
             vacated_shard: None,
             skipped: 0,
+            ignores_last_turns: false,
         };
         let pool = view.pool();
         let has_room = |it: &&Adapter| {
@@ -82,12 +85,13 @@ impl<'a> View<'a> {
 
     /// Who is next once `held` is given up. None unless the pool is full, and has that permit.
     ///
-    /// A worker that `keeps_losing` the first in a line looks further back. Others are choosing there
-    /// too, and in an overload those at the front expire as fast as they can be chosen.
+    /// Workers whose runs end together choose the same event, and all but one lose. After one loss, a
+    /// tie between tenants is broken at random. After two, the choice is also from further back in
+    /// the line, since in an overload those at the front expire as fast as they can be chosen.
     pub async fn successor(
         scheduler: Scheduler<'a>,
         held: Permit,
-        keeps_losing: bool,
+        losses: usize,
     ) -> Result<Option<Pick>, CallError> {
         let (workers, mut state) =
             (workers_now(scheduler).await?, scheduler.schedule().pool().await?);
@@ -95,13 +99,15 @@ impl<'a> View<'a> {
             return Ok(None);
         }
         state.permits.retain(|it| *it != held);
-        let view = Self::read(scheduler, Some(state)).await?;
-        let skipped = if keeps_losing {
-            scheduler.stepper.backend().random.generator().usize(..SPREAD)
-        } else {
-            0
-        };
-        Ok(Self { vacated_shard: Some(held.shard), skipped, ..view }.pick(1).await?.pop())
+        let mut view = Self::read(scheduler, Some(state)).await?;
+        view.vacated_shard = Some(held.shard);
+        if losses > 0 {
+            let mut random = scheduler.stepper.backend().random.generator();
+            random.shuffle(&mut view.tenants);
+            view.ignores_last_turns = true;
+            view.skipped = if losses > 1 { random.usize(..SPREAD) } else { 0 };
+        }
+        Ok(view.pick(1).await?.pop())
     }
 
     /// Up to `batch` of those who are next. With none, nobody in any line can start.
@@ -303,7 +309,7 @@ impl<'a> View<'a> {
             most: self.limit_of(tenant).unwrap_or(u32::MAX),
             goes_last: self.state.brake_of(&standing.tenant).is_outage()
                 && standing.brake.has_trouble(),
-            served_at: standing.served_at,
+            served_at: if self.ignores_last_turns { Timestamp(0) } else { standing.served_at },
         }
     }
 
