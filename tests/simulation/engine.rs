@@ -169,8 +169,9 @@ pub fn ticket_in(key: &str, sort: Option<&str>) -> Option<Ticket> {
 /// Those that still have their bodies.
 pub fn shelved(shelf: Shelf) -> Vec<Entry> {
     let items = query(shelf.key(), Start::First, usize::MAX).items;
-    let has_a_body =
-        |it: &Entry| !get(BODIES, &format!("{}#{}#0", shelf.key(), it.id), None).0.is_empty();
+    let has_a_body = |it: &Entry| {
+        !get(BODIES, &format!("{}#{}#0", shelf.key(), shelf.name_of(it)), None).0.is_empty()
+    };
     items.iter().map(|item| Entry::read(item).unwrap()).filter(has_a_body).collect()
 }
 

@@ -72,6 +72,14 @@ impl Shelf {
     pub fn end_of(tenant: &Tenant) -> String {
         Self::start_of(tenant) + "~"
     }
+
+    /// How the keys of an entry and its body end. SQS can set a message aside while its event lives
+    /// on, and later dies. If the two letters had one name, a replay of the first could remove the second.
+    pub fn name_of(self, entry: &Entry) -> String {
+        let is_set_aside =
+            self == Self::DeadLetters && entry.envelope().is_some_and(|it| it.death.is_none());
+        if is_set_aside { format!("{}#set_aside", entry.id) } else { entry.id.clone() }
+    }
 }
 
 impl Entry {
@@ -83,15 +91,6 @@ impl Entry {
         let json = item.text("shelved").unwrap_or_default();
         serde_json::from_str(json)
             .map_err(|_| CallError::Failed("a shelved event is in a later format".into()))
-    }
-
-    fn sort_key(&self) -> String {
-        match self.envelope() {
-            Some(it) => {
-                format!("{}{:015}#{}", Shelf::start_of(&it.event.tenant), it.admitted_at.0, self.id)
-            }
-            None => format!("#{}", self.id),
-        }
     }
 }
 
@@ -110,17 +109,15 @@ impl OpenShelf<'_> {
 
     async fn add(self, id: String, content: Content, body: &[u8]) -> Result<(), CallError> {
         let expires = self.backend.now() + SHELF_LIFE;
-        let size = self.bodies().put_under(&self.body_name(&id), body, expires).await?;
-        let entry = Entry { id, content, size };
+        let mut entry = Entry { id, content, size: BodySize::default() };
+        entry.size = self.bodies().put_under(&self.body_name(&entry), body, expires).await?;
         let put =
             Write::update(self.shelf.key(), "SET v = :v, shelved = :entry, expires_at = :expires")
-                .at(&entry.sort_key())
+                .at(&self.sort_key(&entry))
                 .value(":v", FORMAT_VERSION)
                 .value(":entry", &*serde_json::to_string(&entry).expect("an entry is plain data"))
                 .value(":expires", expires.seconds());
-        // A copy of its message that SQS has set aside must not replace the account of how it died.
-        let has_died = entry.envelope().is_some_and(|it| it.death.is_some());
-        self.write(if has_died { put } else { put.only_if("attribute_not_exists(shelved)") }).await
+        self.write(put).await
     }
 
     /// `after` is the `next` of another page, or where a tenant's entries start or end.
@@ -136,12 +133,12 @@ impl OpenShelf<'_> {
 
     /// None if someone has dealt with it.
     pub async fn body(self, entry: &Entry) -> Result<Option<Bytes>, CallError> {
-        self.bodies().get_under(&self.body_name(&entry.id), entry.size).await
+        self.bodies().get_under(&self.body_name(entry), entry.size).await
     }
 
     pub async fn remove(self, entry: &Entry) -> Result<(), CallError> {
-        self.bodies().delete_under(&self.body_name(&entry.id), entry.size).await?;
-        self.write(Write::delete(self.shelf.key()).at(&entry.sort_key())).await
+        self.bodies().delete_under(&self.body_name(entry), entry.size).await?;
+        self.write(Write::delete(self.shelf.key()).at(&self.sort_key(entry))).await
     }
 
     async fn write(self, write: Write) -> Result<(), CallError> {
@@ -156,7 +153,17 @@ impl OpenShelf<'_> {
         Bodies::of(self.backend, self.deadline)
     }
 
-    fn body_name(self, id: &str) -> String {
-        format!("{}#{id}", self.shelf.key())
+    fn body_name(self, entry: &Entry) -> String {
+        format!("{}#{}", self.shelf.key(), self.shelf.name_of(entry))
+    }
+
+    fn sort_key(self, entry: &Entry) -> String {
+        let name = self.shelf.name_of(entry);
+        match entry.envelope() {
+            Some(it) => {
+                format!("{}{:015}#{name}", Shelf::start_of(&it.event.tenant), it.admitted_at.0)
+            }
+            None => format!("#{name}"),
+        }
     }
 }
