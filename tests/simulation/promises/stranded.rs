@@ -33,6 +33,18 @@ impl Promises {
         let unfinished = BTreeSet::from_iter(work.unfinished.iter().map(|it| it.ticket()));
         let lists = work.conversations.values().filter(|list| unfinished.contains(&list[0]));
         let behind_another = BTreeSet::from_iter(lists.flat_map(|list| &list[1..]));
+        // One whose intake was cut short joins late, at its old place, and waits for the event that has
+        // had the turn meanwhile. That one's end wakes whoever is first.
+        let has_had_its_turn = |ticket: &Ticket| {
+            work.unfinished
+                .iter()
+                .any(|it| it.ticket() == *ticket && it.life.state != State::Queued)
+        };
+        let was_overtaken = |ticket: Ticket| {
+            let mut lists = work.conversations.values();
+            self.tickets[&ticket].was_redriven
+                && lists.any(|list| list[0] == ticket && list[1..].iter().any(has_had_its_turn))
+        };
         for event in work.unfinished.iter().filter(|it| !self.is_beyond_the_sweeper(it)) {
             let ticket = event.ticket();
             let is_named = named.contains(&Some(ticket));
@@ -41,7 +53,9 @@ impl Promises {
                 pauses.iter().any(|pause| self.controls.possible(pause, now..=now).contains(&1))
             };
             let will_move = match event.life.state {
-                State::Queued => is_named || behind_another.contains(&ticket),
+                State::Queued => {
+                    is_named || behind_another.contains(&ticket) || was_overtaken(ticket)
+                }
                 // Its own timer only ends it once it has expired, and is not enough.
                 State::Ready(_) => {
                     is_named
