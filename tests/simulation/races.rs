@@ -116,3 +116,38 @@ fn a_lost_reply_leaves_no_permit_unused() {
     let longest = endings.iter().map(|it| it.wait("T", 1.0)).fold(0.0, f64::max);
     require(longest < 5.0, "Progress", format!("the event waited {longest} s"));
 }
+
+/// Two messages of a thread, of which the one at `long` runs for 12 minutes. A worker dies at each
+/// write of the first seconds in turn, and SQS then dead-letters the next message that is polled.
+fn with_an_intake_cut_short(strategy: &str, long: usize) -> Vec<Ending> {
+    let mut events = vec![in_the_thread(SlackMention, 0), in_the_thread(SlackMention, 2000)];
+    events[long].runs = vec![Behaviour::Succeed(seconds(720))];
+    let mut case = Scenario { replays_at_last: false, ..Scenario::new(5, 0, events) };
+    case.report_back("60s");
+    case.set("HANDLER_TIMEOUT", "1h");
+    case.set("DETACH_TIMEOUT", "6h");
+    case.set("STRATEGY", strategy);
+    let calls = check(&case, "no faults").calls.into_iter().enumerate().take(120);
+    let writes = calls.filter(|(_, kind)| *kind == CallKind::Write);
+    let plans =
+        writes.map(|(call, _)| Plan::BeforeARedrive { call, fault: Fault::Crash { sent: true } });
+    plans
+        .map(|faults| check(&Scenario { faults, ..case.clone() }, "a crash and a redrive"))
+        .collect()
+}
+
+/// It rejoins at its old place, ahead of the run that has begun meanwhile, and waits for that one.
+#[test]
+fn an_event_that_was_overtaken_is_rescued_once() {
+    let endings = with_an_intake_cut_short("serial", 1);
+    let most = endings.iter().map(|it| it.count_of("logged rescued")).max().unwrap();
+    require((1..=2).contains(&most), "Never stranded", format!("there were {most} rescues"));
+}
+
+#[test]
+fn a_concurrent_event_is_rescued_while_its_thread_is_busy() {
+    let endings = with_an_intake_cut_short("concurrent", 0);
+    assert!(endings.iter().any(|it| it.count_of("logged rescued") > 0));
+    let longest = endings.iter().map(|it| it.wait("T", 1.0)).fold(0.0, f64::max);
+    require(longest < 200.0, "Never stranded", format!("a message waited {longest} s"));
+}

@@ -65,10 +65,6 @@ impl Entry<'_> {
         !self.is_withdrawn && !self.life.is_over()
     }
 
-    fn has_had_its_turn(&self) -> bool {
-        self.life.state != State::Queued && !self.life.is_over()
-    }
-
     /// A message that has run once has begun its answer, so no strategy skips it then.
     fn is_open_to_strategies(&self) -> bool {
         self.is_skippable && self.life.tries.runs == 0
@@ -95,9 +91,9 @@ impl Conversation<'_> {
     pub fn verdict(&self, place: usize, now: Timestamp) -> Verdict {
         let (own, ahead) = (&self.entries[place], &self.entries[..place]);
         // After a fault an event can join late, and find one that came after it under way.
-        let is_next = ahead.is_empty() && !self.entries.iter().any(Entry::has_had_its_turn);
+        let is_next = ahead.is_empty() && !self.entries.iter().any(|it| it.life.has_its_turn());
         let has_its_turn =
-            is_next || own.has_had_its_turn() || self.strategy == Strategy::Concurrent;
+            is_next || own.life.has_its_turn() || self.strategy == Strategy::Concurrent;
         // Those behind it count only at its turn, since they may be deleted before then.
         let rivals = if has_its_turn { &self.entries } else { ahead };
         let is_open = own.is_open_to_strategies();

@@ -195,6 +195,11 @@ impl Life {
         matches!(self.state, State::Ending(_) | State::Ended(_))
     }
 
+    /// Its conversation has let it go ahead, and it is not over yet.
+    pub fn has_its_turn(&self) -> bool {
+        self.state != State::Queued && !self.is_over()
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.state, State::Ended(_))
     }

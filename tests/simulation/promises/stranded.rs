@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use tidegate_core::State;
-use tidegate_runtime::model::{Ticket, Timestamp};
+use tidegate_runtime::model::{Strategy, Ticket, Timestamp};
 use tidegate_runtime::store::StoredEvent;
 
 use super::allowances::RESCUE;
@@ -54,7 +54,10 @@ impl Promises {
             };
             let will_move = match event.life.state {
                 State::Queued => {
-                    is_named || behind_another.contains(&ticket) || was_overtaken(ticket)
+                    let keeps_order = self.configured.strategy != Strategy::Concurrent;
+                    is_named
+                        || (keeps_order
+                            && (behind_another.contains(&ticket) || was_overtaken(ticket)))
                 }
                 // Its own timer only ends it once it has expired, and is not enough.
                 State::Ready(_) => {

@@ -4,11 +4,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
+use tidegate_core::conversation::entries_needed;
 use tidegate_core::{Permit, State};
 
 use super::CALLS_AT_ONCE;
-use crate::model::{Tag, Ticket};
+use crate::model::{Strategy, Tag, Ticket};
 use crate::ports::{CallError, Queue};
 use crate::scheduler::{Scheduler, TIME_TO_GRANT};
 use crate::stepper::Stepper;
@@ -107,7 +109,7 @@ impl Rescuer<'_> {
         Ok(match (&life.state, event.pool()) {
             _ if life.is_overdue(now) => Some("its next step"),
             _ if !life.has_lingered(now) => None,
-            (State::Queued, _) => (!self.is_behind_another(event).await?).then_some("its turn"),
+            (State::Queued, _) => (!self.waits_for_another(event).await?).then_some("its turn"),
             (State::Ready(place), Some(pool)) => {
                 let (schedule, waiter) = (
                     Scheduler::of(self.0, pool).schedule(),
@@ -120,15 +122,25 @@ impl Rescuer<'_> {
         })
     }
 
-    async fn is_behind_another(self, event: &StoredEvent) -> Result<bool, CallError> {
+    /// Whether the end of another event of its conversation will wake it. That is the first in the list,
+    /// or if this one joined late after a fault, one that has had the turn meanwhile.
+    async fn waits_for_another(self, event: &StoredEvent) -> Result<bool, CallError> {
+        let strategy = self.0.gate.settings.strategy;
         let list =
-            ConversationList::of(self.0.backend(), &event.envelope.event, self.0.call_deadline());
+            ConversationList::of(self.0.backend(), &event.envelope.event, self.0.call_deadline())
+                .filter(|_| strategy != Strategy::Concurrent);
         let Some((list, own)) = list.zip(ListEntry::of(event)) else { return Ok(false) };
-        let Some(first) = list.first(1).await?.pop().filter(|first| *first < own) else {
-            return Ok(false);
-        };
-        Ok(self.0.load(first.ticket).await?.is_some_and(|it| !it.life.has_ended())
-            && list.contains(own).await?)
+        match list.first(entries_needed(Strategy::Serial)).await?[..] {
+            [first, ..] if first < own => {
+                Ok(self.0.load(first.ticket).await?.is_some_and(|it| !it.life.has_ended())
+                    && list.contains(own).await?)
+            }
+            [first, ref behind @ ..] if first == own => {
+                let behind = Vec::from_iter(behind.iter().map(|it| self.0.load(it.ticket)));
+                Ok(try_join_all(behind).await?.iter().flatten().any(|it| it.life.has_its_turn()))
+            }
+            _ => Ok(false),
+        }
     }
 
     /// True if it was a stray. Whoever took it can store it only in the version of the event that they
