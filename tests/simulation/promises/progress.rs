@@ -20,7 +20,8 @@ impl Promises {
     pub fn look_for_idle_workers(&mut self, now: Timestamp) {
         self.unfinished.retain(|_, ticket| {
             let life = &self.tickets[ticket];
-            !life.was_redriven
+            // One that has run goes on without its message, and keeps its place in its conversation.
+            (!life.was_redriven || life.first_tried.is_some())
                 && life.ended.is_none_or(|time| now < time + Duration::from_secs(3600))
         });
         let taken = self.permits_that_may_be_taken(now);

@@ -31,8 +31,11 @@ impl Promises {
         now: Timestamp,
     ) {
         let unfinished = BTreeSet::from_iter(work.unfinished.iter().map(|it| it.ticket()));
-        let lists = work.conversations.values().filter(|list| unfinished.contains(&list[0]));
-        let behind_another = BTreeSet::from_iter(lists.flat_map(|list| &list[1..]));
+        // An entry that has outlived its event wakes nobody, and whoever ends next passes over it.
+        let lists = work.conversations.values();
+        let behind_another = BTreeSet::from_iter(
+            lists.flat_map(|list| list.iter().filter(|it| unfinished.contains(it)).skip(1)),
+        );
         // One whose intake was cut short joins late, at its old place, and waits for the event that has
         // had the turn meanwhile. That one's end wakes whoever is first.
         let has_had_its_turn = |ticket: &Ticket| {
