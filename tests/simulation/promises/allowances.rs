@@ -95,7 +95,7 @@ LOST_PLACE: "The order admitted", &[Redrive], WITHIN_THE_STEP;
     NOT_DROPPED: "A fault can let a message run", &[Crash, FailedCall, Poller, Redrive], WITHIN_THE_STEP;
     /// An event is counted against a rate twice, or long before it runs, or though it never runs.
     MISCOUNTED: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
-    /// In a trial, an event past the limits keeps a real slot, or has none in the excess.
+    /// In a trial, an event past the limits keeps a real slot, or is counted in the excess late or twice.
     UNCOUNTED_EXCESS: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// Whoever is owed an answer is told without a mark, and so can be told again.
     TOLD_TWICE: "Notices are best effort.", IN_A_FUNCTION, WITHIN_THE_STEP;

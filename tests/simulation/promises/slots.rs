@@ -157,14 +157,16 @@ impl Promises {
     }
 
     /// For a run that is about to start.
-    pub(super) fn has_its_slots(&self, Envelope { ticket, event, .. }: &Envelope, now: Timestamp) {
+    pub(super) fn has_its_slots(&self, envelope: &Envelope, now: Timestamp) {
+        let Envelope { ticket, event, slots, .. } = envelope;
         let (life, tenant) = (&self.tickets[ticket], &event.tenant);
         if life.is_excess {
             let (keys, excess) = (self.keys_holding(*ticket), format!("excess#{tenant}#"));
             return promise!(
                 self,
-                matches!(keys[..], [key] if key.starts_with(&excess))
-                    || self.excuses_caller(UNCOUNTED_EXCESS, life.issuer, now),
+                matches!(keys[..], [key] if key.starts_with(&excess) && slots.contains(key))
+                    || (!keys.is_empty()
+                        && self.excuses_caller(UNCOUNTED_EXCESS, life.issuer, now)),
                 "Trial: {} is past the limits, and holds {keys:?}",
                 short(*ticket)
             );

@@ -95,19 +95,26 @@ impl Gate {
         Ok(Reservation(envelope))
     }
 
-    /// The event is counted apart, so that the real counters hold what an open gate's would. A slot
-    /// that cannot be given back now stays in the envelope, for the worker to free.
+    /// An event that a fault keeps from being counted is queued with no slots, and its worker then
+    /// counts it. Any that it may hold all the same are freed by its tombstone.
     async fn admit_anyway(&self, envelope: &mut Envelope, refusal: Refusal, budget: Budget) {
         telemetry::would_reject(envelope, refusal);
-        if refusal == Refusal::StoreUnavailable {
-            return;
+        if refusal == Refusal::StoreUnavailable || self.count_apart(envelope, budget).await.is_err()
+        {
+            envelope.needs_tombstone |= !envelope.slots.is_empty();
+            envelope.slots.clear();
         }
+    }
+
+    /// So that the real counters hold what an open gate's would. A slot that cannot be given back now
+    /// stays in the envelope, for the worker to free.
+    async fn count_apart(&self, envelope: &mut Envelope, budget: Budget) -> Result<(), Refusal> {
         let released = self.counters.release(&envelope.slots, envelope.ticket, budget.acquire_by());
         if released.await.is_ok() {
             envelope.slots.clear();
         }
         let excess = Scope::Excess(envelope.event.tenant.clone());
-        _ = self.take(envelope, &excess, Limits::EXCESS, budget).await;
+        self.take(envelope, &excess, Limits::EXCESS, budget).await.map(drop)
     }
 
     /// False if the scope is full.

@@ -5,10 +5,12 @@ use tidegate_core::{End, Input, Life, State};
 
 use super::Next;
 use super::driver::Driver;
-use crate::model::{Envelope, Outcome, Shape, Strategy, Ticket};
+use crate::model::{Envelope, Limits, Outcome, Shape, Strategy, Ticket};
 use crate::ports::{CallError, Item, Queue};
 use crate::scheduler::Scheduler;
-use crate::store::{BodySize, Claim, ConversationList, ListEntry, Step, StoredEvent, inherited};
+use crate::store::{
+    BodySize, Claim, ConversationList, ListEntry, NoSlot, Scope, Step, StoredEvent, inherited,
+};
 use crate::telemetry;
 
 impl Driver<'_> {
@@ -74,6 +76,9 @@ impl Driver<'_> {
             inherited::life_of(record, self.now())
         };
         let mut event = StoredEvent::new(envelope.with_body(size), position, life);
+        if envelope.slots.is_empty() && self.load(envelope.ticket).await?.is_none() {
+            self.count_in_the_excess(&mut event.envelope).await?;
+        }
         let is_new = match self.events().add(&mut event).await? {
             Some(is_new) => is_new,
             None => self.add_as_forfeited(&mut event).await?,
@@ -87,6 +92,22 @@ impl Driver<'_> {
             telemetry::redelivered(envelope, outcome);
         }
         self.drive(event, Input::Look).await
+    }
+
+    /// For an event that a trial admitted and could not count. The sweeper finds events by their slots,
+    /// so without one, a lost message would strand it for good.
+    async fn count_in_the_excess(self, envelope: &mut Envelope<BodySize>) -> Result<(), CallError> {
+        let (excess, ticket) = (Scope::Excess(envelope.event.tenant.clone()), envelope.ticket);
+        // An earlier try at this intake may have taken another.
+        envelope.needs_tombstone = true;
+        let acquire =
+            self.gate.counters.acquire(&excess, Limits::EXCESS, ticket, self.call_deadline());
+        match acquire.await.slot {
+            Ok(slot) => envelope.slots.push(slot),
+            Err(NoSlot::Full) => {}
+            Err(NoSlot::Unavailable { cause, .. }) => return Err(cause),
+        }
+        Ok(())
     }
 
     /// What is parked is later admitted as if it were new. That would give a command more time than
