@@ -21,7 +21,7 @@ impl Promises {
         self.unfinished.retain(|_, ticket| {
             let life = &self.tickets[ticket];
             // One that has run goes on without its message, and keeps its place in its conversation.
-            (!life.was_redriven || life.first_tried.is_some())
+            (!life.was_redriven || (life.first_tried.is_some() && !life.has_a_stored_end))
                 && life.ended.is_none_or(|time| now < time + Duration::from_secs(3600))
         });
         let taken = self.permits_that_may_be_taken(now);
