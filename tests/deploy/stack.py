@@ -40,9 +40,9 @@ class Target(BaseHTTPRequestHandler):
         pass
 
 
-def mention(team="T1"):
+def mention(team="T1", **fields):
     event = {"type": "app_mention", "channel": "C1", "ts": f"1790000000.{next(NUMBERS):06}"}
-    return json.dumps({"type": "event_callback", "team_id": team, "event": event})
+    return json.dumps({"type": "event_callback", "team_id": team, "event": event | fields})
 
 
 def command():

@@ -29,7 +29,9 @@ class Trial(OnAStack):
 
     def test_its_events_are_followed_explained_sized_and_replayed(self):
         followed = self.start("events --follow --tenant slack:t7")
-        self.assertEqual([self.post(mention("T7"))[0] for _ in range(2)], [200, 200])
+        # They share a thread, so they run in order, and it is the one in the excess that fails.
+        mentions = [mention("T7", thread_ts="1780000000.000001") for _ in range(2)]
+        self.assertEqual([self.post(body)[0] for body in mentions], [200, 200])
         self.assertEqual(self.tidegate("status")["excess"], 1)
         for status in (200, 400):
             Target.statuses.put(status)
