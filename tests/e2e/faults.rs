@@ -73,7 +73,16 @@ async fn a_lost_reply_to_any_write_counts_once() {
         let is_write = call.request.get("UpdateExpression").is_some() || call.step == "SendMessage";
         (is_write && seen.insert(call.request.to_string().len())).then_some(Fault::LoseReply)
     });
+    // The message that starts the run is sent twice. If its copy came while the event was ending, it
+    // would repeat those writes, which is harmless but would change the counts.
+    rig.probe.hold();
     rig.admit(&mention("T1")).await;
+    rig.probe.started.reaches(1).await;
+    eventually("only the run's own message", async || {
+        (rig.depth(Queue::Main).await, rig.depth(Queue::Runs).await) == (0, 1)
+    })
+    .await;
+    rig.probe.let_go();
     rig.settle().await;
     assert_eq!(
         ["acquire", "claim", "finish", "release"].map(|step| rig.wire.count(step)),
