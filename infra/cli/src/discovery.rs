@@ -8,6 +8,7 @@ use aws_config::SdkConfig;
 use aws_sdk_cloudformation::types::Stack;
 use tidegate_runtime::aws::Aws;
 use tidegate_runtime::ports::{CallError, Queue, Transports, Variables, causes};
+use url::Url;
 
 use crate::cloudwatch::with_logs;
 use crate::local::gateway::DESCRIPTION_PATH;
@@ -33,6 +34,14 @@ pub struct Found {
 }
 
 impl Found {
+    /// `url` is where the gate is, if not at the stack's own URL.
+    pub fn reached_at(mut self, url: Option<&Url>) -> Self {
+        if let Some(url) = url {
+            self.url = url.as_str().trim_end_matches('/').to_owned();
+        }
+        self
+    }
+
     /// A gate that cannot answer gets only a warning, since `close` and `pause` are needed most
     /// when a flood or a bad deploy has taken the ingress down.
     pub async fn check_release(&self) -> Result<()> {
@@ -95,10 +104,9 @@ pub async fn aws_config(profile: Option<&str>, region: Option<&str>) -> Result<S
     Ok(config)
 }
 
-pub async fn on_aws(name: &str, profile: Option<&str>, region: Option<&str>) -> Result<Found> {
-    let config = aws_config(profile, region).await?;
+pub async fn on_aws(config: &SdkConfig, name: &str) -> Result<Found> {
     let region = config.region().map(ToString::to_string).unwrap_or_default();
-    let client = aws_sdk_cloudformation::Client::new(&config);
+    let client = aws_sdk_cloudformation::Client::new(config);
     let stacks = client
         .describe_stacks()
         .stack_name(name)
@@ -116,7 +124,7 @@ pub async fn on_aws(name: &str, profile: Option<&str>, region: Option<&str>) -> 
             .with_context(|| format!("{name} has no {key} output: is it a Tidegate stack?"))
     };
 
-    let function = aws_sdk_lambda::Client::new(&config).get_function_configuration();
+    let function = aws_sdk_lambda::Client::new(config).get_function_configuration();
     let function = function.function_name(output("IngressFunction")?).send().await;
     let function =
         function.map_err(CallError::from).context("cannot read the ingress's variables")?;
@@ -128,7 +136,7 @@ pub async fn on_aws(name: &str, profile: Option<&str>, region: Option<&str>) -> 
         worker_function: outputs.get("WorkerFunction").cloned(),
     };
     let cloud_formation = Some(CloudFormation { client, stack_name: name.into(), parameters });
-    Ok(Found { url, hosting, variables, aws: Aws::from_config(config), cloud_formation })
+    Ok(Found { url, hosting, variables, aws: Aws::from_config(config.clone()), cloud_formation })
 }
 
 pub fn outputs_of(stack: &Stack) -> BTreeMap<String, String> {

@@ -18,13 +18,14 @@ use std::io::ErrorKind::BrokenPipe;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use aws_config::SdkConfig;
 use clap::{Args, Parser, Subcommand};
 use tidegate::{Bot, Tenant};
 use tidegate_runtime::model::Admission;
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::store::Change;
 
-use crate::discovery::{self, CloudFormation, Found};
+use crate::discovery::{self, CloudFormation};
 use crate::load::Load;
 use crate::ops::Deployment;
 use crate::output::{Format, tell};
@@ -95,7 +96,7 @@ enum Command {
 }
 
 /// Which stack a command acts on.
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "Stack")]
 struct StackChoice {
     /// The port of a `tidegate dev` [default: 4180]
@@ -122,23 +123,18 @@ impl StackChoice {
 
     /// A local stack has no CloudFormation stack.
     async fn find_with_its_stack(&self) -> Result<(Deployment, Option<CloudFormation>)> {
-        let found = self.locate().await?;
+        let found = match &self.stack {
+            Some(name) => discovery::on_aws(&self.aws_config().await?, name).await?,
+            None => discovery::local(self.local.unwrap_or(DEFAULT_PORT)).await?,
+        };
+        let found = found.reached_at(self.url.as_ref());
         // First, since a stack of another release may have settings that this one cannot read.
         found.check_release().await?;
         found.open()
     }
 
-    async fn locate(&self) -> Result<Found> {
-        let mut found = match &self.stack {
-            Some(name) => {
-                discovery::on_aws(name, self.profile.as_deref(), self.region.as_deref()).await?
-            }
-            None => discovery::local(self.local.unwrap_or(DEFAULT_PORT)).await?,
-        };
-        if let Some(url) = &self.url {
-            found.url = url.as_str().trim_end_matches('/').to_owned();
-        }
-        Ok(found)
+    async fn aws_config(&self) -> Result<SdkConfig> {
+        discovery::aws_config(self.profile.as_deref(), self.region.as_deref()).await
     }
 }
 

@@ -11,8 +11,9 @@ use aws_sigv4::http_request::{
     PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
+use bytes::Bytes;
 use http::Request;
-use tidegate_runtime::ports::{Clock, SystemClock, Transports, Variables};
+use tidegate_runtime::ports::{Clock, SystemClock, Transport, Transports, Variables};
 
 use super::bundle::{Bundle, File};
 use super::cloudformation::{OnFailure, Parameters, Stack};
@@ -44,19 +45,29 @@ pub async fn upload(config: &SdkConfig, stack: &str, bundle: &Bundle) -> Result<
         Some(endpoint) => format!("{}/{bucket}", endpoint.trim_end_matches('/')),
         None => format!("https://{}", stack.output("CodeHost")?),
     };
+    let transport = Transports::new(&Variables::from_process()).map_err(Error::msg)?.outbound;
     let (mut template, _spinner) =
         (bundle.template.text.clone(), spinner("uploading the functions"));
     for file in &bundle.functions {
         // Named by its content, so that CloudFormation sees which functions have changed.
         let key = format!("{}.zip", file.sha256);
-        let put = put(config, &stack.region, format!("{folder}/{key}"), file).await;
-        put.with_context(|| format!("cannot upload {} to bucket {bucket}", file.path))?;
+        let put = async {
+            let request =
+                signed_put(config, &stack.region, format!("{folder}/{key}"), file).await?;
+            send(&*transport, request).await
+        };
+        put.await.with_context(|| format!("cannot upload {} to bucket {bucket}", file.path))?;
         template = template.replace(file.path, &format!("s3://{bucket}/{key}"));
     }
     Ok(template)
 }
 
-async fn put(config: &SdkConfig, region: &str, url: String, file: &File) -> Result<()> {
+async fn signed_put(
+    config: &SdkConfig,
+    region: &str,
+    url: String,
+    file: &File,
+) -> Result<Request<Bytes>> {
     let provider = config.credentials_provider().context("there are no credentials")?;
     let identity = provider.provide_credentials().await?.into();
     let mut settings = SigningSettings::default();
@@ -67,8 +78,10 @@ async fn put(config: &SdkConfig, region: &str, url: String, file: &File) -> Resu
     let signable = SignableRequest::new("PUT", &url, std::iter::empty(), body)?;
     let mut request = Request::put(&url).body(file.content.clone())?;
     sign(signable, &signer.into())?.into_parts().0.apply_to_request_http1x(&mut request);
+    Ok(request)
+}
 
-    let transport = Transports::new(&Variables::from_process()).map_err(Error::msg)?.outbound;
+async fn send(transport: &dyn Transport, request: Request<Bytes>) -> Result<()> {
     let sent = tokio::time::timeout(LONGEST_UPLOAD, transport.send(request, MAX_ANSWER_BYTES));
     let answer = sent.await.context("it took over ten minutes")??;
     // The rest of an error can hold the signed request, with its session token.

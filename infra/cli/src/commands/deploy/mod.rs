@@ -12,13 +12,13 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use aws_config::SdkConfig;
 use bundle::Bundle;
 use cloudformation::{OnFailure, Parameters, Stack};
 use questions::Asker;
 use secret::Secret;
 use serde::Serialize;
 use tidegate_runtime::aws::Aws;
-use tidegate_runtime::model::Finding;
 use tidegate_runtime::ports::Variables;
 
 use super::{StackChoice, doctor};
@@ -69,11 +69,13 @@ struct Report {
 pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Result<()> {
     ensure!(chosen.local.is_none(), "deploy is for AWS: `tidegate dev` serves a local stack");
     let name = chosen.stack.as_deref().unwrap_or(DEFAULT_STACK);
-    let changed = deploy(name, chosen, &options).await?;
+    let (bundle, asker) = (Bundle::open(options.bundle.as_deref())?, Asker::new(options.yes)?);
+    let config = chosen.aws_config().await?;
+    let changed = deploy(&config, name, &bundle, &asker, &options).await?;
 
-    let chosen = StackChoice { stack: Some(name.into()), ..chosen.clone() };
+    let found = discovery::on_aws(&config, name).await?.reached_at(chosen.url.as_ref());
     // The release is one of the checks, so that a mismatch is reported with the URLs.
-    let (mut deployment, _) = chosen.locate().await?.open()?;
+    let (mut deployment, _) = found.open()?;
     let checks = examine(&mut deployment, changed).await;
     let [slack_url, linear_url] = ["slack", "linear"].map(|it| format!("{}/{it}", deployment.url));
     let doctor = doctor::Report { checks };
@@ -86,15 +88,13 @@ pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Resu
 
 /// Lambda can take a minute or two to begin reading a queue, so a probe that is not taken is sent again.
 async fn examine(deployment: &mut Deployment, is_fresh: bool) -> Vec<Check> {
-    let is_unread =
-        |it: &Check| it.name.ends_with(" queue") && matches!(it.finding, Finding::Failed(_));
     let (mut tries_left, _spinner) =
         (if is_fresh { DOCTOR_TRIES } else { 1 }, spinner("checking the stack"));
     loop {
         // A secret in this shell may be another app's.
         let checks = deployment.doctor(&Variables::default(), None).await;
         tries_left -= 1;
-        if tries_left == 0 || !checks.iter().any(is_unread) {
+        if tries_left == 0 || !checks.iter().any(|it| it.is_an_unanswered_probe) {
             return checks;
         }
     }
@@ -102,13 +102,17 @@ async fn examine(deployment: &mut Deployment, is_fresh: bool) -> Vec<Check> {
 
 /// False if nothing had to change. Nothing is written until the person has agreed, and nothing that
 /// the running functions use until the change set has been checked.
-async fn deploy(name: &str, chosen: &StackChoice, options: &Options) -> Result<bool> {
-    let (bundle, asker) = (Bundle::open(options.bundle.as_deref())?, Asker::new(options.yes)?);
-    let config = discovery::aws_config(chosen.profile.as_deref(), chosen.region.as_deref()).await?;
-    let mut stack = Stack::find(&config, name).await?;
+async fn deploy(
+    config: &SdkConfig,
+    name: &str,
+    bundle: &Bundle,
+    asker: &Asker,
+    options: &Options,
+) -> Result<bool> {
+    let mut stack = Stack::find(config, name).await?;
 
     let before = stack.parameters();
-    let mut parameters = wanted_parameters(&bundle, &stack, options)?;
+    let mut parameters = wanted_parameters(bundle, &stack, options)?;
     let aws = Aws::from_config(config.clone());
     let mut secret = Secret::read(&aws, &parameters["SecretName"]).await?;
     if let Some(file) = &options.secrets {
@@ -131,7 +135,7 @@ async fn deploy(name: &str, chosen: &StackChoice, options: &Options) -> Result<b
     }
     asker.confirm(&stack, changes.map(|(name, _)| &**name).collect(), &secret)?;
 
-    let template = code::upload(&config, name, &bundle).await?;
+    let template = code::upload(config, name, bundle).await?;
     // The functions read the secret as they start, so a new version must restart them.
     parameters.insert("SecretRevision".into(), secret.version().into());
     let Some(change_set) = stack.plan(&template, &parameters, options.allow_data_loss).await?
@@ -139,9 +143,8 @@ async fn deploy(name: &str, chosen: &StackChoice, options: &Options) -> Result<b
         return Ok(false);
     };
     secret.save().await?;
-    let chosen = StackChoice { stack: Some(name.into()), ..chosen.clone() };
     if upgrade::is_needed(&before) {
-        upgrade::keeping_order(&chosen, stack.execute(&change_set, OnFailure::Stay)).await?;
+        upgrade::keeping_order(config, name, stack.execute(&change_set, OnFailure::Stay)).await?;
     } else {
         stack.execute(&change_set, OnFailure::RollBack).await?;
     }

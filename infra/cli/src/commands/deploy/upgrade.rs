@@ -5,11 +5,12 @@
 //! back, which would delete the table that holds those events' bodies.
 
 use anyhow::{Context, Result};
+use aws_config::SdkConfig;
 use tidegate_runtime::admission::FRESH_FOR;
 use tidegate_runtime::store::Change;
 
 use super::cloudformation::Parameters;
-use crate::commands::StackChoice;
+use crate::discovery;
 use crate::output::tell;
 
 /// A parameter that only release 0.1's template has.
@@ -36,10 +37,11 @@ pub fn clear_old_defaults(parameters: &mut Parameters) {
 
 /// Does `deploy`. If the stack is not paused, it is paused meanwhile.
 pub async fn keeping_order(
-    chosen: &StackChoice,
+    config: &SdkConfig,
+    stack: &str,
     deploy: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    let old = chosen.locate().await?.open_for_overrides()?;
+    let old = discovery::on_aws(config, stack).await?.open_for_overrides()?;
     if old.overrides().await?.is_paused {
         return deploy.await;
     }
@@ -56,7 +58,8 @@ pub async fn keeping_order(
     deploy.await.context(
         "the upgrade did not finish, and the stack is paused: deploy again, and then run `tidegate resume`",
     )?;
-    let resumed =
-        async { anyhow::Ok(chosen.locate().await?.open()?.0.change(pause(false)).await?) };
+    let resumed = async {
+        anyhow::Ok(discovery::on_aws(config, stack).await?.open()?.0.change(pause(false)).await?)
+    };
     resumed.await.map(drop).context("the stack may still be paused: run `tidegate resume`")
 }

@@ -62,7 +62,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.checks.iter().map(|Check { name, finding }| {
+        let rows = self.checks.iter().map(|Check { name, finding, .. }| {
             let (result, detail) = match finding {
                 Finding::Good(detail) => ("ok", detail),
                 Finding::Warning(detail) => ("warning", detail),

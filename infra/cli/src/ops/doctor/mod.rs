@@ -19,13 +19,16 @@ pub struct Check {
     pub name: String,
     #[serde(flatten)]
     pub finding: Finding,
+    /// Such a failure may pass by itself, on a stack that has just been deployed.
+    #[serde(skip)]
+    pub is_an_unanswered_probe: bool,
 }
 
 impl Check {
     /// A check that could not be made has failed.
     pub fn new(name: impl Into<String>, finding: anyhow::Result<Finding>) -> Self {
         let finding = finding.unwrap_or_else(|error| Finding::Failed(format!("{error:#}")));
-        Self { name: name.into(), finding }
+        Self { name: name.into(), finding, is_an_unanswered_probe: false }
     }
 }
 

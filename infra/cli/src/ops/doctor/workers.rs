@@ -36,7 +36,11 @@ pub async fn probe_all(deployment: &Deployment) -> Vec<Check> {
                 "workers are taking from it, and the probe waits behind {waiting} messages"
             )),
         });
-        checks.push(Check::new(format!("{queue} queue"), finding));
+        let is_an_unanswered_probe = finding.is_err();
+        checks.push(Check {
+            is_an_unanswered_probe,
+            ..Check::new(format!("{queue} queue"), finding)
+        });
     }
     if targets.is_empty() {
         checks.push(Check::new("targets", Err(anyhow!("no worker has reported on them"))));
