@@ -79,8 +79,12 @@ impl Counters {
 
     /// The next search at this limit is then only a glance.
     pub fn note_full(&self, scope: &Scope, limit: u32) {
-        let any_shard = self.backend.random.generator().u32(..=limit) / SHARD_SLOTS;
-        self.last_seen_full.remember(scope, limit, any_shard);
+        self.last_seen_full.remember(scope, limit, self.any_shard(limit));
+    }
+
+    /// A shard's chance is in step with its slots. A limit of 0 gives the first.
+    fn any_shard(&self, limit: u32) -> u32 {
+        self.backend.random.generator().u32(..limit.max(1)) / SHARD_SLOTS
     }
 
     /// Gives slots back, last taken first. True if the ticket still held any of them.

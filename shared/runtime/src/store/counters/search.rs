@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::full::{GLANCE_SHARDS, Memory};
-use super::{Counters, FORMAT_VERSION, NoSlot, SHARD_SLOTS, SURVEY_SHARDS, Scope, shard};
+use super::{Counters, FORMAT_VERSION, NoSlot, SURVEY_SHARDS, Scope, shard};
 use crate::model::{Ticket, Timestamp};
 use crate::ports::{CallError, Write, Written};
 
@@ -40,7 +40,7 @@ impl<'a> Search<'a> {
         if limit == 0 {
             return Err(NoSlot::Full);
         }
-        let any_shard = counters.backend.random.generator().u32(..limit) / SHARD_SLOTS;
+        let any_shard = counters.any_shard(limit);
         let slot = match counters.last_seen_full.recall(scope, limit) {
             Memory::Full(shards) => self.look_at(&shards).await?,
             Memory::Doubtful => self.look_widely(None).await?,
