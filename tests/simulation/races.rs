@@ -15,13 +15,15 @@ use crate::{check, require};
 
 /// The case with `fault` at each of its writes in turn.
 pub fn at_each_write(case: &Scenario, fault: Fault) -> Vec<Ending> {
-    let calls = check(case, "no faults").calls.into_iter().enumerate();
+    at_each_write_among(usize::MAX, case, |call| Plan::Single { call, fault })
+}
+
+/// The case with the faults that `plan` gives for each write among its first calls.
+fn at_each_write_among(first: usize, case: &Scenario, plan: impl Fn(usize) -> Plan) -> Vec<Ending> {
+    let calls = check(case, "no faults").calls.into_iter().enumerate().take(first);
     let writes = calls.filter(|(_, kind)| *kind == CallKind::Write);
-    writes
-        .map(|(call, _)| {
-            check(&Scenario { faults: Plan::Single { call, fault }, ..case.clone() }, "one fault")
-        })
-        .collect()
+    let cases = writes.map(|(call, _)| Scenario { faults: plan(call), ..case.clone() });
+    cases.map(|it| check(&it, "a fault at a write")).collect()
 }
 
 #[test]
@@ -127,13 +129,8 @@ fn with_an_intake_cut_short(strategy: &str, long: usize) -> Vec<Ending> {
     case.set("HANDLER_TIMEOUT", "1h");
     case.set("DETACH_TIMEOUT", "6h");
     case.set("STRATEGY", strategy);
-    let calls = check(&case, "no faults").calls.into_iter().enumerate().take(120);
-    let writes = calls.filter(|(_, kind)| *kind == CallKind::Write);
-    let plans =
-        writes.map(|(call, _)| Plan::BeforeARedrive { call, fault: Fault::Crash { sent: true } });
-    plans
-        .map(|faults| check(&Scenario { faults, ..case.clone() }, "a crash and a redrive"))
-        .collect()
+    let fault = Fault::Crash { sent: true };
+    at_each_write_among(120, &case, |call| Plan::BeforeARedrive { call, fault })
 }
 
 /// It rejoins at its old place, ahead of the run that has begun meanwhile, and waits for that one.
