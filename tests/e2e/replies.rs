@@ -3,6 +3,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Text};
 use tidegate_cli::samples::Sample;
+use tidegate_runtime::model::Outcome;
+use tidegate_runtime::store::StoredEvent;
+use tidegate_tests::PATIENCE;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};
@@ -167,6 +170,20 @@ async fn a_relay_goes_to_no_other_host_and_its_failure_repeats_no_work() {
     assert_eq!((elsewhere.seen.count(), api.seen.count(), app.seen.count()), (0, 3, 2));
     assert_eq!((rig.logs.named("answer_lost").len(), rig.dead_letter_count().await), (2, 0));
     assert!(!rig.logs.text().contains("private"));
+}
+
+/// A worker that died during the relay would otherwise have the command run again.
+#[tokio::test]
+async fn a_success_is_stored_before_its_answer_is_relayed() {
+    let app = App::replying([Reply::status(200).body("hi")]).await;
+    let api = App::replying([Reply::status(200).after(PATIENCE)]).await;
+    let rig = replying_to(&api, None, &[("SLACK_TARGET", &app.url)]).await;
+    rig.admit(&command_answered_at(&format!("{}/commands/private", api.url))).await;
+    api.seen.reaches(1).await;
+    let items = rig.items("events");
+    let state = items.iter().find_map(|it| it[StoredEvent::ATTRIBUTE]["S"].as_str()).unwrap();
+    let event: StoredEvent = serde_json::from_str(state).unwrap();
+    assert_eq!(event.life.outcome(), Some(Outcome::Handled));
 }
 
 #[tokio::test]

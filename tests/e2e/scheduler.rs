@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tidegate::Failure;
+use tidegate_cli::local::faults::Fault;
 use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
-use tidegate_runtime::store::Change;
+use tidegate_runtime::store::{Change, Overrides};
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, mention};
@@ -158,4 +159,19 @@ async fn a_pause_holds_runs_and_neither_admission_nor_stops() {
     }
     rig.work().await;
     assert_eq!((rig.probe.started.count(), rig.in_flight().await), (2, 1));
+}
+
+/// It read the overrides before the pause, was frozen, and now cannot read them again.
+#[tokio::test]
+async fn a_thawed_worker_trusts_old_overrides_for_seconds_and_not_for_an_hour() {
+    for (frozen_for, runs) in [(10, 1), (3600, 0)] {
+        let rig = Rig::ingress_only(&[]).await;
+        rig.admit(&mention("T1")).await;
+        let (worker, read_at) = (rig.worker(), rig.now() - Duration::from_secs(frozen_for));
+        worker.limits().adopt(&Overrides::default(), read_at).await;
+        rig.change(Change::Pause(None, true)).await;
+        rig.wire.always(&["overrides"], Fault::Fail);
+        rig.work_with(&worker).await;
+        assert_eq!(rig.probe.started.count(), runs, "after {frozen_for} s");
+    }
 }

@@ -59,12 +59,15 @@ fn lines_that_each_come_within_the_quiet_time_get_one_answer() {
 
 #[test]
 fn someone_who_never_stops_typing_is_answered_within_ten_quiet_intervals() {
-    let ending = check(&burst_of((0..120).map(|line| line * 1000)), "the typist");
-    let waits = ending.successes().map(|run| run.started - run.admitted);
-    let longest = waits.max().unwrap_or_default();
-    // The rest is for the run's way through the queues.
-    let is_answered = (7..=9).contains(&runs(&ending)) && longest < ms(16_200);
-    require(is_answered, "Bursts", format!("{} runs, after up to {longest:?}", runs(&ending)));
+    for seed in 0..5 {
+        let typist = Scenario { seed, ..burst_of((0..120).map(|line| line * 1000)) };
+        let ending = check(&typist, "the typist");
+        let waits = ending.successes().map(|run| run.started - run.admitted);
+        let longest = waits.max().unwrap_or_default();
+        // The rest is for the run's way through the queues.
+        let is_answered = (7..=9).contains(&runs(&ending)) && longest < ms(16_200);
+        require(is_answered, "Bursts", format!("{} runs, after up to {longest:?}", runs(&ending)));
+    }
 }
 
 #[test]

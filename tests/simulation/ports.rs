@@ -288,15 +288,11 @@ impl SortedTable for Port {
         let (subject, key, is_backwards) =
             (key.to_owned(), key.to_owned(), matches!(from, Start::Last));
         let after = if let Start::After(sort) = from { sort.to_owned() } else { String::new() };
-        let land = move |_: &mut World, _| {
-            (
-                engine::query(
-                    &key,
-                    if is_backwards { Start::Last } else { Start::After(&after) },
-                    most,
-                ),
-                "",
-            )
+        let land = move |world: &mut World, _| {
+            let from = if is_backwards { Start::Last } else { Start::After(&after) };
+            let page = engine::query(&key, from, most);
+            page.items.iter().for_each(|_| world.count("item queried"));
+            (page, "")
         };
         self.call(Call::new(CallKind::Read, "query", subject), land).await
     }

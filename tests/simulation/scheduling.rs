@@ -299,3 +299,17 @@ fn a_busy_tenants_burst_takes_no_headroom_that_quiet_tenants_have_left() {
         require(busy == 45.0, "Scheduler", format!("{busy} were running, at seed {seed}"));
     }
 }
+
+/// What is read is what a start's CPU goes on. The backlog builds up under a pause.
+#[test]
+fn a_start_reads_no_more_for_the_tenants_that_wait() {
+    let [few, many] = [(100, 300), (1500, 1500)].map(|(tenants, events)| {
+        let traffic = Traffic::new(0).add("T", tenants, events, seconds(5)..seconds(20), ms(100));
+        let mut scenario =
+            Scenario { pause: Some((None, ms(0)..seconds(30))), ..traffic.through(50) };
+        scenario.set("MAX_DETACHED", 4000);
+        all_handled(&scenario).count_of("item queried") / u64::from(events)
+    });
+    println!("A start read {few} items among 100 tenants, and {many} among 1,500.");
+    require(many <= 2 * few, "Scheduler", format!("a start read {many} items, against {few}"));
+}

@@ -215,13 +215,13 @@ fn a_burst_whose_answer_stalls() {
 }
 
 #[test]
-fn an_ingress_that_is_thawed_after_the_gate_has_closed() {
-    check_every_single_fault([Scenario {
-        shut: Some((None, ms(10_000)..ms(200_000))),
+fn an_ingress_that_is_thawed_after_a_close_or_a_block() {
+    check_every_single_fault([None, Some("slack:T1".parse().unwrap())].map(|whom| Scenario {
+        shut: Some((whom, ms(10_000)..ms(200_000))),
         ingress_instances: 1,
         platforms_retry: false,
         ..Scenario::new(2, 0, vec![mention_at(0, &[]), mention_at(150_000, &[])])
-    }]);
+    }));
 }
 
 /// Its slots go back, and it is parked. The platform's own retry may come meanwhile.
