@@ -4,10 +4,9 @@ import json
 import os
 import subprocess
 import tempfile
-import threading
 import unittest
 import urllib.parse
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from loopback import (
@@ -17,6 +16,7 @@ from loopback import (
     eventually,
     free_port,
     is_listening,
+    serving,
 )
 
 HERE = Path(__file__).parent
@@ -29,16 +29,22 @@ def fixture(name):
 class Slack(BaseHTTPRequestHandler):
     """Answers anything with success, after any statuses that a test has set for its path."""
 
+    @classmethod
+    def unused(cls):
+        """A kind with records of its own, which an earlier test's late request cannot reach."""
+        records = {"seen": {}, "statuses": {}, "calls": [], "paths": [], "bodies": []}
+        return type(cls.__name__, (cls,), records)
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"] or 0)).decode()
-        self.server.seen[self.path] = urllib.parse.unquote_plus(body)
-        self.server.paths.append(self.path)
-        self.server.bodies.append(self.server.seen[self.path])
-        self.server.calls.append((self.headers["authorization"], self.server.seen[self.path]))
+        text = self.seen[self.path] = urllib.parse.unquote_plus(body)
+        self.paths.append(self.path)
+        self.bodies.append(text)
+        self.calls.append((self.headers["authorization"], text))
         reply = json.dumps(
             {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
         ).encode()
-        self.send_response((self.server.statuses.get(self.path) or [200]).pop(0))
+        self.send_response((self.statuses.get(self.path) or [200]).pop(0))
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(reply)))
         self.end_headers()
@@ -50,12 +56,8 @@ class Slack(BaseHTTPRequestHandler):
 
 class Gated(unittest.TestCase):
     def setUp(self):
-        self.slack = ThreadingHTTPServer(("127.0.0.1", 0), Slack)
-        self.slack.seen, self.slack.statuses, self.slack.calls = {}, {}, []
-        self.slack.paths, self.slack.bodies, self.processes = [], [], {}
-        threading.Thread(target=self.slack.serve_forever, daemon=True).start()
-        self.addCleanup(self.slack.server_close)
-        self.slack_url = f"http://127.0.0.1:{self.slack.server_port}"
+        self.slack, self.processes = Slack.unused(), {}
+        self.slack_url = self.enterContext(serving(self.slack))
         self.log = Path(self.enterContext(tempfile.TemporaryDirectory()), "log")
         self.variables = {
             "PATH": os.environ["PATH"],
