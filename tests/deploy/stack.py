@@ -57,6 +57,7 @@ class InAnAccount(unittest.TestCase):
     def setUp(self):
         Target.attempts.clear()
         Target.bodies.clear()
+        Target.statuses = queue.Queue()
 
     def post(self, body, path="/slack", headers=None):
         headers = {"Host": self.aws.api_host()} | slack_headers(body) | (headers or {})
@@ -92,8 +93,9 @@ class InAnAccount(unittest.TestCase):
         items = self.aws.client("dynamodb").scan(TableName=table)["Items"]
         return [it for it in items if it["pk"]["S"].startswith(prefix)]
 
-    def come_to_rest(self):
-        eventually("the counter at zero, and no tenant item", lambda: self.counters() == {})
+    def come_to_rest(self, seconds=90):
+        what = "the counter at zero, and no tenant item"
+        eventually(what, lambda: self.counters() == {}, seconds)
 
     def sweep(self):
         reply = self.aws.client("lambda").invoke(
@@ -122,6 +124,7 @@ class InAnAccount(unittest.TestCase):
 
 class OnAStack(InAnAccount):
     secrets: ClassVar = {"SLACK_SIGNING_SECRET": SECRET, "LINEAR_WEBHOOK_SECRET": SECRET}
+    is_spoiled = False
 
     @classmethod
     def template(cls):
@@ -135,3 +138,16 @@ class OnAStack(InAnAccount):
         cls.aws.client("secretsmanager").create_secret(Name="tidegate", SecretString=secrets)
         cls.parameters = {"SlackTarget": target} | cls.own_parameters()
         cls.aws.deploy(cls.template(), cls.parameters)
+
+    def setUp(self):
+        if self.is_spoiled:
+            self.doClassCleanups()
+            self.setUpClass()
+        super().setUp()
+
+    def run(self, result):
+        """A failed test may leave runs, letters or a pause, so the next gets a stack of its own."""
+        before = len(result.failures + result.errors)
+        super().run(result)
+        type(self).is_spoiled = len(result.failures + result.errors) > before
+        return result

@@ -112,24 +112,27 @@ class ReportingBack(OnAReleasedStack):
     def own_parameters(cls):
         times = {"HandlerTimeout": "1h", "DetachTimeout": "6h", "HeartbeatTimeout": "10m"}
         workers = {"Scheduler": "fair", "WorkerConcurrency": "4", "WorkerInvocations": "8"}
-        return times | workers | {"Completion": "callback", "Strategy": "burst"}
+        # A busy machine must have taken both messages of a burst before its quiet time is over.
+        bursts = {"Strategy": "burst", "DebounceInterval": "15s"}
+        return times | workers | bursts | {"Completion": "callback"}
 
     def report(self, run, verb):
         """The host name in the callback's URL does not resolve everywhere."""
         _, token = json.loads(Target.bodies[run])["tidegate"]["callback"].split("/callback/")
         return post(f"{self.aws.api_url()}/callback/{token}/{verb}", "", {})[0]
 
-    def test_an_open_run_reports_to_the_new_release_and_a_waiting_burst_follows_it(self):
+    def write_twice_in(self, thread):
+        for _ in range(2):
+            self.assertEqual(self.post(mention(thread_ts=thread))[0], 200)
+
+    def test_an_open_burst_reports_to_the_new_release_and_a_waiting_one_follows_it(self):
         for words in ["plan set small --running 1", "plan assign small slack:T1"]:
             self.tidegate(words, RELEASED_CLI)
         Target.statuses.put(200)
-        self.assertEqual(self.post(mention())[0], 200)
-        eventually("the first run", lambda: Target.bodies)
+        self.write_twice_in("1770000000.000001")
+        eventually("the first run", lambda: Target.bodies, seconds=180)
         self.assertEqual(self.report(0, "alive"), 200)
-        for _ in range(2):
-            line = json.loads(mention())
-            line["event"]["thread_ts"] = "1780000000.000001"
-            self.assertEqual(self.post(json.dumps(line))[0], 200)
+        self.write_twice_in("1780000000.000001")
         # ministack kills a function that it replaces, so the old worker must have made its last write.
         dynamodb, table = self.aws.client("dynamodb"), self.aws.resource("ScheduleTable")
         eventually("one in line", lambda: "joined_at" in str(dynamodb.scan(TableName=table)))
@@ -141,9 +144,11 @@ class ReportingBack(OnAReleasedStack):
         self.assertEqual(self.report(0, "done"), 200)
         # The old worker hid its first message for up to two minutes.
         eventually("the burst's run", lambda: len(Target.bodies) == 2, seconds=180)
-        self.assertEqual(len(json.loads(Target.bodies[1])["tidegate"]["burst"]), 2)
+        bursts = [json.loads(body)["tidegate"]["burst"] for body in Target.bodies]
+        threads = [[it["event"]["thread_ts"] for it in burst] for burst in bursts]
+        self.assertEqual(threads, [["1770000000.000001"] * 2, ["1780000000.000001"] * 2])
         self.assertEqual(self.report(1, "done"), 200)
-        self.come_to_rest()
+        self.come_to_rest(seconds=180)
         self.assertEqual(
-            (self.outcomes(), Target.attempts), ({"handled": 2, "batched": 1}, ["1"] * 2)
+            (self.outcomes(), Target.attempts), ({"handled": 2, "batched": 2}, ["1"] * 2)
         )
