@@ -4,7 +4,6 @@
 //! `TRIAL_SEEDS=n` runs every trial in each of those eight ways, on n seeds. Without it, the trials
 //! that have many cases take the eight in turn.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::Adapter;
@@ -158,9 +157,24 @@ fn recovery(ending: &Ending, end: Duration) -> u64 {
     (0..).find(has_recovered).unwrap()
 }
 
+/// Mixed turns, through an outage of this length and kind.
+fn wait_out(way: Way, length: Duration, trouble: Behaviour) {
+    let down = seconds(30)..seconds(30) + length;
+    let traffic = way.traffic().mixed(way.tenants, seconds(0)..down.end + seconds(50));
+    let ending = way.run(traffic, Some(Downtime::outage(down.clone(), trouble)));
+    let starts = ending.calls_to_app.iter().filter(|call| down.contains(&call.started)).count();
+    let (dead, recovery) = (ending.dead_letters(), recovery(&ending, down.end));
+    // Such a run may have begun, so it keeps its permit for a lease, and only then tells the brakes.
+    let is_heard_late = trouble == Behaviour::HangUp && way.reports_back;
+    let is_braked = recovery <= 45 && starts <= if way.tenants == 5 { 400 } else { 120 };
+    way.require(
+        dead == 0 && (is_braked || is_heard_late),
+        format!("{length:?} of {trouble:?} had {starts} starts and {dead} dead letters, and took {recovery} s to recover from"),
+    );
+}
+
 fn outage_of(length: Duration, first_case: usize) {
     use Behaviour::{Fail, Refuse, RetryLater};
-    let down: Range<Duration> = seconds(30)..seconds(30) + length;
     let troubles = [
         Refuse,
         RetryLater(seconds(1)),
@@ -169,17 +183,7 @@ fn outage_of(length: Duration, first_case: usize) {
         Fail(seconds(8)),
     ];
     for (case, trouble) in (first_case..).zip(troubles) {
-        for way in ways_for(case) {
-            let traffic = way.traffic().mixed(way.tenants, seconds(0)..down.end + seconds(50));
-            let ending = way.run(traffic, Some(Downtime::outage(down.clone(), trouble)));
-            let starts =
-                ending.calls_to_app.iter().filter(|call| down.contains(&call.started)).count();
-            let (dead, recovery) = (ending.dead_letters(), recovery(&ending, down.end));
-            way.require(
-                dead == 0 && recovery <= 45 && starts <= if way.tenants == 5 { 400 } else { 120 },
-                format!("{length:?} of {trouble:?} had {starts} starts and {dead} dead letters, and took {recovery} s to recover from"),
-            );
-        }
+        ways_for(case).into_iter().for_each(|way| wait_out(way, length, trouble));
     }
 }
 
@@ -191,6 +195,11 @@ fn an_outage_of_thirty_seconds_is_waited_out() {
 #[test]
 fn an_outage_of_ten_minutes_is_waited_out() {
     outage_of(seconds(600), 0);
+}
+
+#[test]
+fn ten_minutes_behind_a_proxy_that_hangs_up_are_waited_out() {
+    ways_for(4).into_iter().for_each(|way| wait_out(way, seconds(600), Behaviour::HangUp));
 }
 
 #[test]

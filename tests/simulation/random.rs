@@ -241,14 +241,15 @@ pub fn add_an_operator(scenario: &mut Scenario, span: Duration, random: &mut Rng
 
 /// Restarts and outages that begin within `span`. Half of them are of one target alone.
 pub fn add_downtimes(scenario: &mut Scenario, span: Duration, random: &mut Rng) {
-    use Behaviour::{AskToWait, Fail, Refuse, Unreachable};
+    use Behaviour::{AskToWait, Fail, HangUp, Refuse, Unreachable};
     let is_at_a_url = scenario.app == Place::Url;
     for _ in 0..pick(random, [0, 0, 1, 1, 3]) {
         let at = ms(random.u64(..span.as_millis() as u64));
         let downtime = if is_at_a_url && random.bool() {
             Downtime::restart(at, ms(pick(random, [400, 3000, 25_000])))
         } else {
-            let no_connection = if is_at_a_url { Unreachable } else { Refuse };
+            let of_a_url = pick(random, [Unreachable, HangUp]);
+            let no_connection = if is_at_a_url { of_a_url } else { Refuse };
             let behaviour = pick(random, [no_connection, Refuse, AskToWait, Fail(ms(1000))]);
             Downtime::outage(at..at + span.mul_f64(pick(random, [0.1, 0.5, 2.0])), behaviour)
         };

@@ -164,6 +164,8 @@ pub enum Behaviour {
     KillTheApp(Duration),
     /// The connection is refused.
     Unreachable,
+    /// A proxy with no app behind it takes the connection, and closes it.
+    HangUp,
 }
 
 /// How a run reports back.

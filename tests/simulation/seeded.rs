@@ -40,6 +40,7 @@ fn plain() {
         "limit raised",
         "one target is down",
         "run killed by a restart",
+        "a proxy hangs up",
         "logged admission_rejected tenant_limit",
         "logged admission_rejected closed",
         "logged blocked",

@@ -1,5 +1,7 @@
 //! The table in `docs/scheduler.md`: 50 workers, a limit of 1,024, and runs of 20 s ± 50%.
 //! Each test prints its rows, and fails if it misses a target.
+//!
+//! `TRIAL_SEEDS=n` runs each flood on n seeds, answering last and reporting back.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -7,8 +9,8 @@ use std::time::Duration;
 use tidegate_runtime::model::Plan;
 
 use crate::scenario::Scenario;
+use crate::search::variable;
 use crate::traffic::{Traffic, seconds};
-use crate::world::Ending;
 use crate::{check, require};
 
 const WORKERS: u32 = 50;
@@ -26,15 +28,28 @@ fn count(tenants: u32) -> String {
     format!("{tenants} tenant{}", if tenants == 1 { "" } else { "s" })
 }
 
+fn floods(tenants: u32) {
+    let Some(seeds) = variable("TRIAL_SEEDS") else { return flood(tenants, 0, false) };
+    for seed in 0..seeds {
+        flood(tenants, seed, false);
+        flood(tenants, seed, true);
+    }
+}
+
 /// A burst that fills the backlog, and then more than the workers can do.
-fn flood(tenants: u32) -> Ending {
-    let traffic = Traffic::new(1)
+fn flood(tenants: u32, seed: u64, reports_back: bool) {
+    let traffic = Traffic::new(seed + 1)
         .add("TFLOOD", tenants, 1300, seconds(0)..seconds(30), RUN)
         .add("TFLOOD", tenants, 1800, seconds(30)..FLOODED.end, RUN)
         .add("TQUIET", 100, 100, FLOODED, RUN)
         .add("TEARLY", 10, 10, seconds(0)..FLOODED.start, RUN);
-    let ending = check(&traffic.through(WORKERS), "the flood");
-    let load = format!("{} flooding", count(tenants));
+    let mut scenario = Scenario { seed, ..traffic.through(WORKERS) };
+    if reports_back {
+        scenario.report_back("60s");
+    }
+    let way = if reports_back { "reporting back" } else { "answering last" };
+    let load = format!("{} flooding, {way}, seed {seed}", count(tenants));
+    let ending = check(&scenario, &load);
     let busy = ending.workers("T", FLOODED) / f64::from(WORKERS);
     let receives = ending.count_of("received") as f64 / ending.count_of("outcome handled") as f64;
     let (wait, rejected, expired) =
@@ -66,22 +81,22 @@ fn flood(tenants: u32) -> Ending {
         "8 or fewer; 0",
         receives <= 8.0 && expired == 0,
     );
-    ending
+    assert!(ending.rejected("TFLOOD") > 500);
 }
 
 #[test]
 fn one_tenant_floods() {
-    assert!(flood(1).rejected("TFLOOD") > 500);
+    floods(1);
 }
 
 #[test]
 fn ten_tenants_flood() {
-    assert!(flood(10).rejected("TFLOOD") > 500);
+    floods(10);
 }
 
 #[test]
 fn a_hundred_tenants_flood() {
-    assert!(flood(100).rejected("TFLOOD") > 500);
+    floods(100);
 }
 
 /// Both have a backlog for as long as it is measured.

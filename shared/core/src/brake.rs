@@ -109,12 +109,8 @@ impl Brake {
         Some(applied.at + applied.gap() + Duration::from_millis(applied.step_ms) * steps)
     }
 
-    /// For operators: how long an outage has lasted, if it is still going on.
-    pub fn outage_for(&self, now: Timestamp) -> Option<Duration> {
-        self.trouble_for(now).filter(|_| self.is_outage())
-    }
-
-    /// The same, or how long the app has refused whatever it was sent. One event is enough for that.
+    /// For operators: how long an outage has lasted, or how long the app has refused whatever it was
+    /// sent. One event is enough for that.
     pub fn held_for(&self, now: Timestamp) -> Option<Duration> {
         self.trouble_for(now).filter(|_| self.is_outage() || self.is_refusing)
     }

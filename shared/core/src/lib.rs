@@ -1,8 +1,8 @@
-//! Every decision that Tidegate makes about an admitted event, as pure functions of plain values.
+//! The rules by which Tidegate moves an admitted event on, as pure functions of plain values.
 //!
 //! - [`step`] moves one event's [`Life`] on, and says what must then be done.
 //! - [`conversation`] says which of a conversation's events runs next.
-//! - [`turns`] says who gets a free permit.
+//! - [`fairness`] says who gets a free permit.
 //! - A [`Brake`] says how much an app in trouble is given.
 //!
 //! The `tidegate-runtime` crate reads the values, calls these, and stores what they give. A bot
@@ -10,6 +10,7 @@
 
 mod brake;
 pub mod conversation;
+pub mod fairness;
 mod life;
 mod outcome;
 mod permit;
@@ -20,10 +21,9 @@ mod strategy;
 mod tag;
 mod ticket;
 mod time;
-pub mod turns;
 
 pub use brake::{Brake, Sign};
-pub use life::{Deferral, End, Life, Place, Rank, Settlement, State, Tries};
+pub use life::{Deferral, End, Life, PlaceInLine, Rank, Settlement, State, Tries};
 pub use outcome::{DeathReason, Outcome, truncate_error};
 pub use permit::Permit;
 pub use run::{EndKind, Run, RunEnd, RunId, Runner};

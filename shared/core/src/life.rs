@@ -18,7 +18,7 @@ pub enum State {
         why: Deferral,
     },
     /// It waits in its tenant's line for a permit.
-    Ready(Place),
+    Ready(PlaceInLine),
     /// It has its permit, and waits for a worker to take the run.
     Starting,
     /// This is stored before the request is sent, and no other run starts until its lease lapses.
@@ -70,7 +70,7 @@ impl End {
 
 /// Where an event stands in its tenant's line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct PlaceInLine {
     pub rank: Rank,
     /// When it was admitted, or when its last run ended.
     pub since: Timestamp,
@@ -216,7 +216,7 @@ impl Life {
         if let State::Running(run) = &self.state { Some(run) } else { None }
     }
 
-    pub fn place(&self) -> Option<Place> {
+    pub fn place(&self) -> Option<PlaceInLine> {
         if let State::Ready(place) = self.state { Some(place) } else { None }
     }
 

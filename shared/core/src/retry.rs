@@ -48,10 +48,14 @@ fn cost(run: &Run, end: &RunEnd, tries: &Tries, class: Class) -> Cost {
     }
 }
 
-/// Silence is no sign of trouble. If the app is really down, the next try will be refused.
+/// Silence is no sign of trouble. If the app is really down, the next try will be refused, or a proxy
+/// in front of it will hang up at once.
 pub fn sign_of(run: &Run, end: &RunEnd) -> Option<Sign> {
-    let started = run.permitted_at;
+    let (started, hung_up_at) = (run.permitted_at, run.request_ended_at(end));
     match end.kind {
+        EndKind::NoAnswer if hung_up_at.since(run.started_at) <= TIME_TO_REFUSE => {
+            Some(Sign::Trouble { started, ended: hung_up_at, is_refusal: false })
+        }
         EndKind::Done | EndKind::Unhandled => Some(Sign::Success { started }),
         EndKind::Unreachable | EndKind::RetryLater | EndKind::Failed => {
             Some(Sign::Trouble { started, ended: end.at, is_refusal: is_refusal(run, end) })

@@ -97,6 +97,12 @@ impl Run {
         RunEnd::new(kind, self.lease_ends()).because(error)
     }
 
+    /// For a run that got no answer. One that reports back is waited for, for a lease after that.
+    pub(crate) fn request_ended_at(&self, end: &RunEnd) -> Timestamp {
+        let Runner::ReportsBack(lease) = self.runner else { return end.at };
+        end.at - Duration::from_secs(lease)
+    }
+
     pub(crate) fn jitter(&self) -> f64 {
         (self.id.0 % 1000) as f64 / 1000.0
     }

@@ -23,8 +23,4 @@ impl Strategy {
     pub fn waits_for_quiet(self) -> bool {
         matches!(self, Self::Debounce | Self::Burst)
     }
-
-    pub fn keeps_only_the_newest(self) -> bool {
-        matches!(self, Self::Queue | Self::Debounce)
-    }
 }

@@ -99,8 +99,12 @@ impl App {
         self.downtimes.iter().filter(move |down| down.target.is_none_or(|target| target == adapter))
     }
 
-    /// How long a run that starts now lasts, if a restart is to cut it short.
+    /// How long a run that starts now lasts, if a restart or a proxy is to cut it short.
     fn killed_after(&self, event: &str, behaviour: Behaviour) -> Option<Duration> {
+        if behaviour == Behaviour::HangUp {
+            self.world.lock().count("a proxy hangs up");
+            return Some(ms(10));
+        }
         let (Behaviour::Succeed(length) | Behaviour::Fail(length)) = behaviour else { return None };
         let now = self.world.now().since(START);
         let restarts = self.downtimes_of(event).filter(|down| down.is_a_restart);
@@ -133,6 +137,7 @@ impl App {
         grant: Grant,
     ) -> Option<u16> {
         let habit = self.habits.lock().unwrap().pop_front().unwrap_or(Habit::IsPrompt);
+        let hangs_up = behaviour == Behaviour::HangUp;
         let (behaviour, habit) = match self.killed_after(event, behaviour) {
             Some(length) => (Behaviour::Fail(length), Habit::IsKilled),
             None => (behaviour, habit),
@@ -162,6 +167,7 @@ impl App {
         let is_late = behaviour == Behaviour::AcknowledgeLate;
         self.world.sleep(ms(if is_late { 3001 } else { 10 })).await;
         match habit {
+            _ if hangs_up => None,
             Habit::ConnectionBreaks => None,
             Habit::ProxyGivesUp if works_for > ms(5000) => Some(504),
             _ => Some(if is_late { 404 } else { 200 }),
@@ -288,6 +294,7 @@ fn course_of(behaviour: Behaviour) -> (u16, Duration, Duration) {
         Behaviour::AskToWait => (503, ms(10), ms(0)),
         Behaviour::RetryLater(after) => (503, after, after),
         Behaviour::Throttled | Behaviour::Unreachable => unreachable!("it does not start"),
+        Behaviour::HangUp => unreachable!("it is killed"),
     }
 }
 

@@ -94,7 +94,7 @@ fn gauge(name: impl fmt::Display, used: u64, limit: Option<u32>) -> [String; 3] 
 
 fn activity_row(name: impl fmt::Display, activity: Activity, is_paused: bool) -> [String; 4] {
     let held = activity.held_ms.map(|it| format!("held for {}", age(Duration::from_millis(it))));
-    let slowed = activity.window.map(|it| format!("slowed to {it} at once"));
+    let slowed = activity.brake_limit.map(|it| format!("slowed to {it} at once"));
     let states = is_paused.then(|| "paused".to_owned()).into_iter().chain(held.or(slowed));
     [
         name.to_string(),

@@ -84,7 +84,8 @@ pub struct Activity {
     pub held: bool,
     pub held_ms: Option<u64>,
     /// The most that the app is given at once, while a brake is on.
-    pub window: Option<u32>,
+    #[serde(rename = "window")]
+    pub brake_limit: Option<u32>,
 }
 
 impl Deployment {
@@ -264,6 +265,6 @@ impl Activity {
     fn note(&mut self, brake: &Brake, now: Timestamp) {
         self.held_ms = self.held_ms.max(brake.held_for(now).map(millis));
         self.held = self.held_ms.is_some();
-        self.window = self.window.into_iter().chain(brake.limit(now)).min();
+        self.brake_limit = self.brake_limit.into_iter().chain(brake.limit(now)).min();
     }
 }

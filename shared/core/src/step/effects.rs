@@ -3,7 +3,7 @@
 //! Each effect is safe to repeat, and a look at the stored state gives it again. So whoever looks
 //! next finishes what a worker that died has left undone. Only a notice of a wait is given once.
 
-use crate::{DeathReason, End, Life, Outcome, Place, Settlement, State, Timestamp};
+use crate::{DeathReason, End, Life, Outcome, PlaceInLine, Settlement, State, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -11,7 +11,7 @@ pub enum Effect {
     Consult,
     TellOfWait,
     /// Be in its tenant's line, and see whether anyone there can be given a permit.
-    WaitInLine(Place),
+    WaitInLine(PlaceInLine),
     /// Send "start this run" to the workers.
     OfferRun,
     /// Learn whether a stop came for the run whose lease has run out.

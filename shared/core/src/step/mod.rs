@@ -10,8 +10,8 @@ pub use effects::Effect;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeathReason, Deferral, End, EndKind, LONGEST_TIMER, Life, Outcome, Permit, Place, Rank, Run,
-    RunEnd, RunId, Runner, Settlement, State, Ticket, Timestamp, retry,
+    DeathReason, Deferral, End, EndKind, LONGEST_TIMER, Life, Outcome, Permit, PlaceInLine, Rank,
+    Run, RunEnd, RunId, Runner, Settlement, State, Ticket, Timestamp, retry,
 };
 
 /// For how long an event keeps its last attempt in an outage, if its ticket allows.
@@ -235,7 +235,7 @@ impl Stepping<'_> {
         self.enter(state);
     }
 
-    fn place_in_line(&self) -> Place {
+    fn place_in_line(&self) -> PlaceInLine {
         let (policy, tries) = (self.policy, self.life.tries);
         let since = tries.last_ended_at.unwrap_or(policy.admitted_at);
         // With one attempt in all, every event is on its last, and none would be left to end an outage.
@@ -245,7 +245,7 @@ impl Stepping<'_> {
             _ if is_last => Rank::LastAttempt,
             _ => Rank::Tried,
         };
-        Place {
+        PlaceInLine {
             rank,
             since,
             visit: self.life.visits_to_line,

@@ -1,6 +1,6 @@
 //! What the gate tells a conversation as an event arrives, for those that wait there to find.
 
-use super::{Budget, Gate};
+use super::{Gate, Timetable};
 use crate::config::Dispatch;
 use crate::model::{Role, Summary, Timestamp};
 use crate::ports::CallError;
@@ -11,10 +11,10 @@ impl Gate {
     pub(super) async fn record_stop(
         &self,
         event: &Summary,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<(), CallError> {
         let Role::Stop(time) = event.role else { return Ok(()) };
-        self.conversations.raise_stop(event, time, budget.release_by()).await
+        self.conversations.raise_stop(event, time, timetable.release_by()).await
     }
 
     /// A stop that is passed through still cancels what its conversation has on the queue.

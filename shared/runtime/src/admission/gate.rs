@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::fair_share::{FairShares, Share};
-use super::{Budget, LiveLimits};
+use super::{LiveLimits, Timetable};
 use crate::config::Settings;
 use crate::model::{
     Admission, Applicant, Envelope, Limits, Refusal, Strategy, Summary, Terms, Ticket, name,
@@ -43,17 +43,22 @@ impl Gate {
         Self { backend, settings, counters, ledger, conversations, shares, limits }
     }
 
-    pub async fn admit(&self, applicant: Applicant, budget: Budget) -> Result<Ticket, Refusal> {
-        self.enqueue(self.reserve(applicant, budget).await?, budget).await
+    pub async fn admit(
+        &self,
+        applicant: Applicant,
+        timetable: Timetable,
+    ) -> Result<Ticket, Refusal> {
+        self.enqueue(self.reserve(applicant, timetable).await?, timetable).await
     }
 
     pub async fn reserve(
         &self,
         applicant: Applicant,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<Reservation, Refusal> {
         // Never having read the overrides, it cannot know that the gate is open.
-        let in_force = self.limits.for_tenant(&applicant.event.tenant, budget.acquire_by()).await;
+        let in_force =
+            self.limits.for_tenant(&applicant.event.tenant, timetable.acquire_by()).await;
         let (limits, terms) = in_force.or(Err(Refusal::StoreUnavailable))?;
         check_open(&limits, &terms, &applicant.event)?;
         let has_a_share =
@@ -65,7 +70,10 @@ impl Gate {
         // Spares taking a tenant's slot only to give it back.
         if !admits_all
             && (has_a_share || matches!(scopes[0].0, Scope::Tenant(_)))
-            && self.counters.is_still_full(&Scope::Global, limits.global, budget.acquire_by()).await
+            && self
+                .counters
+                .is_still_full(&Scope::Global, limits.global, timetable.acquire_by())
+                .await
         {
             return Err(Refusal::GlobalLimit);
         }
@@ -75,10 +83,10 @@ impl Gate {
         let mut envelope = Envelope::new(ticket, now, applicant);
         let take_all = async {
             if has_a_share {
-                self.take_share(&mut envelope, &terms, limits.global, budget).await?;
+                self.take_share(&mut envelope, &terms, limits.global, timetable).await?;
             }
             for (scope, limit, when_full) in scopes {
-                if !self.take(&mut envelope, &scope, limit, budget).await? {
+                if !self.take(&mut envelope, &scope, limit, timetable).await? {
                     return Err(when_full);
                 }
             }
@@ -86,9 +94,11 @@ impl Gate {
         };
         match take_all.await {
             Ok(()) => {}
-            Err(refusal) if admits_all => self.admit_anyway(&mut envelope, refusal, budget).await,
+            Err(refusal) if admits_all => {
+                self.admit_anyway(&mut envelope, refusal, timetable).await
+            }
             Err(refusal) => {
-                self.release(&envelope, budget).await;
+                self.release(&envelope, timetable).await;
                 return Err(refusal);
             }
         }
@@ -97,9 +107,10 @@ impl Gate {
 
     /// An event that a fault keeps from being counted is queued with no slots, and its worker then
     /// counts it. Any that it may hold all the same are freed by its tombstone.
-    async fn admit_anyway(&self, envelope: &mut Envelope, refusal: Refusal, budget: Budget) {
+    async fn admit_anyway(&self, envelope: &mut Envelope, refusal: Refusal, timetable: Timetable) {
         telemetry::would_reject(envelope, refusal);
-        if refusal == Refusal::StoreUnavailable || self.count_apart(envelope, budget).await.is_err()
+        if refusal == Refusal::StoreUnavailable
+            || self.count_apart(envelope, timetable).await.is_err()
         {
             envelope.needs_tombstone |= !envelope.slots.is_empty();
             envelope.slots.clear();
@@ -108,13 +119,18 @@ impl Gate {
 
     /// So that the real counters hold what an open gate's would. A slot that cannot be given back now
     /// stays in the envelope, for the worker to free.
-    async fn count_apart(&self, envelope: &mut Envelope, budget: Budget) -> Result<(), Refusal> {
-        let released = self.counters.release(&envelope.slots, envelope.ticket, budget.acquire_by());
+    async fn count_apart(
+        &self,
+        envelope: &mut Envelope,
+        timetable: Timetable,
+    ) -> Result<(), Refusal> {
+        let released =
+            self.counters.release(&envelope.slots, envelope.ticket, timetable.acquire_by());
         if released.await.is_ok() {
             envelope.slots.clear();
         }
         let excess = Scope::Excess(envelope.event.tenant.clone());
-        self.take(envelope, &excess, Limits::EXCESS, budget).await.map(drop)
+        self.take(envelope, &excess, Limits::EXCESS, timetable).await.map(drop)
     }
 
     /// False if the scope is full.
@@ -123,10 +139,10 @@ impl Gate {
         envelope: &mut Envelope,
         scope: &Scope,
         limit: u32,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<bool, Refusal> {
         let acquired =
-            self.counters.acquire(scope, limit, envelope.ticket, budget.acquire_by()).await;
+            self.counters.acquire(scope, limit, envelope.ticket, timetable.acquire_by()).await;
         envelope.needs_tombstone |= acquired.needs_tombstone;
         match acquired.slot {
             Ok(slot) => {
@@ -148,14 +164,14 @@ impl Gate {
         envelope: &mut Envelope,
         terms: &Terms,
         fleet_limit: u32,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<(), Refusal> {
         let (tenant, mut refused_at) = (envelope.event.tenant.clone(), None);
         let (scope, ceiling) = (Scope::Tenant(tenant.clone()), terms.ceiling.unwrap_or(u32::MAX));
         for _ in 0..LOOKS_AT_A_SHARE {
             let limit = match self
                 .shares
-                .share(&tenant, terms, fleet_limit, refused_at, budget.acquire_by())
+                .share(&tenant, terms, fleet_limit, refused_at, timetable.acquire_by())
                 .await
             {
                 Ok(Share::UpTo(limit)) => limit.min(ceiling),
@@ -176,7 +192,7 @@ impl Gate {
             if limit < ceiling {
                 self.counters.expect_room(&scope);
             }
-            if self.take(envelope, &scope, limit, budget).await? {
+            if self.take(envelope, &scope, limit, timetable).await? {
                 return Ok(());
             } else if limit == ceiling {
                 return Err(Refusal::TenantLimit);
@@ -189,15 +205,15 @@ impl Gate {
     pub async fn enqueue(
         &self,
         reservation: Reservation,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<Ticket, Refusal> {
         let Reservation(envelope) = reservation;
         let (queue, group) = self.route(&envelope.event);
         let message = Outgoing::of(&envelope, group);
-        if let Err(cause) = self.backend.send(queue, &message, budget.send_by()).await {
-            self.revoke_and_release(&envelope, &cause, budget).await?;
+        if let Err(cause) = self.backend.send(queue, &message, timetable.send_by()).await {
+            self.revoke_and_release(&envelope, &cause, timetable).await?;
         }
-        if let Err(cause) = self.record_stop(&envelope.event, budget).await {
+        if let Err(cause) = self.record_stop(&envelope.event, timetable).await {
             telemetry::call_failed("tell the conversation", &envelope, &cause);
         }
         Ok(envelope.ticket)
@@ -215,13 +231,13 @@ impl Gate {
         &self,
         envelope: &Envelope,
         cause: &CallError,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<(), Refusal> {
         telemetry::call_failed("send", envelope, cause);
-        match self.ledger.revoke(&envelope.event, envelope.ticket, budget.revoke_by()).await {
+        match self.ledger.revoke(&envelope.event, envelope.ticket, timetable.revoke_by()).await {
             Ok(Revocation::TooLate) => Ok(()),
             Ok(Revocation::Revoked) => {
-                self.release(envelope, budget).await;
+                self.release(envelope, timetable).await;
                 Err(Refusal::QueueUnavailable)
             }
             Err(cause) => {
@@ -234,8 +250,8 @@ impl Gate {
 
     /// The releases go all at once, so that trouble with one item does not keep the other's slot.
     /// They get half of the time, and the rest is for leaving their job to the sweeper.
-    async fn release(&self, envelope: &Envelope, budget: Budget) {
-        let (ticket, deadline) = (envelope.ticket, budget.release_by());
+    async fn release(&self, envelope: &Envelope, timetable: Timetable) {
+        let (ticket, deadline) = (envelope.ticket, timetable.release_by());
         let halfway = deadline - deadline.since(self.backend.now()) / 2;
         let releases = envelope.slots.chunks(1).map(|slot| async {
             let released = self.counters.release(slot, ticket, halfway).await;

@@ -1,16 +1,16 @@
 //! Decides whether an event gets its slots, and queues it if so. The ingress, the sweeper and a
 //! replay all admit through the one [`Gate`]. Notices are rationed here too.
 
-mod budget;
 mod conversations;
 mod fair_share;
 mod gate;
 mod live_limits;
 mod notices;
 mod parking;
+mod timetable;
 
-pub use budget::Budget;
 pub use gate::{Gate, check_open};
 pub use live_limits::{FRESH_FOR, LiveLimits};
 pub use notices::Notifier;
 pub use parking::park;
+pub use timetable::Timetable;

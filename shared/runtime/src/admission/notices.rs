@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use super::{Budget, Gate};
+use super::{Gate, Timetable};
 use crate::handler::Event;
 use crate::model::{
     Applicant, Audience, Delay, Envelope, NoticeMode, Occasion, PackedBody, Refusal, Summary, Tag,
@@ -150,7 +150,7 @@ impl<'a> Notifier<'a> {
             Summary { is_notice: true, ..notice },
             PackedBody::Text(body.to_string()),
         );
-        match self.gate.admit(applicant, Budget::between(now, deadline)).await {
+        match self.gate.admit(applicant, Timetable::between(now, deadline)).await {
             Ok(_) => telemetry::notice_given(about.event, about.occasion, true),
             Err(refusal) => {
                 telemetry::notice_left_out(about.event, about.occasion, refusal.into());

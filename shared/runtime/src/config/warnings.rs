@@ -45,20 +45,20 @@ impl Settings {
 
     fn waits_that_outlast_a_ticket(&self) -> impl Iterator<Item = SettingWarning> {
         let longest = self.longest_wait();
-        let window = format!("a run must start within {} of admission", format_duration(longest));
+        let rule = format!("a run must start within {} of admission", format_duration(longest));
         let debounce =
             (self.strategy.waits_for_quiet() && self.debounce_interval >= longest).then(|| {
                 warning(
                     "DEBOUNCE_INTERVAL",
-                    format!("{window}, so every message would expire: lower it"),
+                    format!("{rule}, so every message would expire: lower it"),
                 )
             });
         let backoff = (self.max_attempts > 1 && self.retry_backoff >= longest).then(|| {
-            warning("RETRY_BACKOFF", format!("{window}, so no failure would be retried: lower it"))
+            warning("RETRY_BACKOFF", format!("{rule}, so no failure would be retried: lower it"))
         });
         let tells_of_waits = matches!(self.notices, NoticeMode::All | NoticeMode::Forward);
         let notice = (tells_of_waits && self.wait_notice_after >= longest).then(|| {
-            warning("WAIT_NOTICE_AFTER", format!("{window}, so no wait would be told of: lower it"))
+            warning("WAIT_NOTICE_AFTER", format!("{rule}, so no wait would be told of: lower it"))
         });
         debounce.into_iter().chain(backoff).chain(notice)
     }

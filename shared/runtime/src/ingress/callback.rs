@@ -10,7 +10,7 @@ use http::{Request, Response, StatusCode};
 use tidegate_core::{EndKind, Input, Life, Run, RunEnd, RunId, RunNews};
 
 use super::Ingress;
-use crate::admission::Budget;
+use crate::admission::Timetable;
 use crate::dispatch::{Callback, CallbackRun};
 use crate::handler::RetryPolicy;
 use crate::model::{Ticket, Timestamp};
@@ -237,7 +237,7 @@ impl Ingress {
     /// If that cannot be read, the next callback looks again.
     async fn is_stopped(&self, callback: &Callback, deadline: Timestamp) -> bool {
         let Some((conversation, from)) = &callback.stoppable else { return false };
-        let read_by = Budget::between(self.now(), deadline).acquire_by();
+        let read_by = Timetable::between(self.now(), deadline).acquire_by();
         let read = self.gate.conversations.read(Some(conversation), read_by).await;
         read.inspect_err(|it| telemetry::step_failed("look for a stop", it))
             .is_ok_and(|it| it.is_stopped_since(*from))

@@ -14,7 +14,7 @@ use futures::future::join;
 use http::{Method, Request, Response, StatusCode};
 use response::BadRequest;
 
-use crate::admission::{Budget, Gate, LiveLimits, check_open, park};
+use crate::admission::{Gate, LiveLimits, Timetable, check_open, park};
 use crate::config::{FILTERED, Settings};
 use crate::dispatch::{CALLBACK_ROUTE, Dispatcher, GATE_HEADER};
 use crate::handler::Event;
@@ -105,22 +105,22 @@ impl Ingress {
         if *request.payload.at(PROBE_MEMBER) == true {
             return Ok(self.answer_probe(deadline).await);
         }
-        let (budget, retry) = (Budget::between(self.now(), deadline), request.retry_number());
+        let (timetable, retry) = (Timetable::between(self.now(), deadline), request.retry_number());
         let (event, (decision, handlers_answer)) = match self.settings.classify(&request)? {
             Delivery::Handshake(challenge) => return Ok(plain_text(StatusCode::OK, challenge)),
             Delivery::Ignored(event, reason) => {
                 if reason == FILTERED {
-                    self.gate.record_deletion(&event, budget.release_by()).await;
+                    self.gate.record_deletion(&event, timetable.release_by()).await;
                 }
                 (event, (Decision::Ignored(reason), None))
             }
             Delivery::Work(summary) => {
                 let Verified { body, payload, signed_at, .. } = request;
                 let event = self.dispatcher.event(summary, body, 1, deadline).with_payload(payload);
-                let deletion = self.gate.record_deletion(&event.summary, budget.release_by());
+                let deletion = self.gate.record_deletion(&event.summary, timetable.release_by());
                 let decided =
-                    join(self.decide(&event, signed_at, retry, budget), deletion).await.0?;
-                self.explain_refusal(&event, &decided.0, budget).await;
+                    join(self.decide(&event, signed_at, retry, timetable), deletion).await.0?;
+                self.explain_refusal(&event, &decided.0, timetable).await;
                 (event.summary, decided)
             }
         };
@@ -138,25 +138,25 @@ impl Ingress {
         event: &Event,
         signed_at: Timestamp,
         retry: u32,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<(Decision, Option<Response<Bytes>>), BadRequest> {
         if self.shutting_down.load(Ordering::SeqCst) {
             return Ok((Decision::Refused(Refusal::ShuttingDown), None));
         }
         if self.settings.passes_through(&event.summary) {
-            return Ok(match self.pass_through(event, signed_at, budget).await {
+            return Ok(match self.pass_through(event, signed_at, timetable).await {
                 Ok(answer) => (Decision::PassedThrough, Some(answer)),
                 Err(decision) => (decision, None),
             });
         }
-        Ok((self.admit_or_park(event, retry, budget).await?, None))
+        Ok((self.admit_or_park(event, retry, timetable).await?, None))
     }
 
     async fn admit_or_park(
         &self,
         event: &Event,
         retry: u32,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<Decision, BadRequest> {
         let body =
             PackedBody::pack(event.body(), self.settings.message_bytes).ok_or_else(|| {
@@ -165,13 +165,13 @@ impl Ingress {
             })?;
         let applicant = Applicant::new(event.summary.clone(), body);
         let to_park = self.settings.parks(&event.summary, retry).then(|| applicant.clone());
-        Ok(match (self.admit(event, applicant, budget).await, to_park) {
+        Ok(match (self.admit(event, applicant, timetable).await, to_park) {
             (Ok(ticket), _) => Decision::Admitted(ticket),
             (Err(refusal @ Refusal::Blocked), _) | (Err(refusal), None) => {
                 Decision::Refused(refusal)
             }
             (Err(refusal), Some(applicant)) => {
-                match park(&self.backend, applicant, budget.end()).await {
+                match park(&self.backend, applicant, timetable.end()).await {
                     Ok(()) => Decision::Parked(refusal),
                     Err(CallError::Unknown(_)) => Decision::Refused(Refusal::Unconfirmed),
                     Err(_) => Decision::Refused(refusal),
@@ -184,10 +184,10 @@ impl Ingress {
         &self,
         event: &Event,
         applicant: Applicant,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<Ticket, Refusal> {
-        let reservation = self.gate.reserve(applicant, budget).await?;
-        self.greet_before(event, budget, self.gate.enqueue(reservation, budget)).await
+        let reservation = self.gate.reserve(applicant, timetable).await?;
+        self.greet_before(event, timetable, self.gate.enqueue(reservation, timetable)).await
     }
 
     /// Takes no slot: nothing is retained once the answer is given.
@@ -195,13 +195,13 @@ impl Ingress {
         &self,
         event: &Event,
         signed_at: Timestamp,
-        budget: Budget,
+        timetable: Timetable,
     ) -> Result<Response<Bytes>, Decision> {
         // It needs nothing of the store, so it goes ahead when the overrides cannot be read.
         let (limits, terms) =
-            self.gate.limits.as_far_as_known(event.tenant(), budget.optional_read_by()).await;
+            self.gate.limits.as_far_as_known(event.tenant(), timetable.optional_read_by()).await;
         check_open(&limits, &terms, &event.summary).map_err(Decision::Refused)?;
-        self.gate.record_passed_through_stop(&event.summary, budget.optional_read_by()).await;
+        self.gate.record_passed_through_stop(&event.summary, timetable.optional_read_by()).await;
         let answer = self.dispatcher.pass_through(event, signed_at).await;
         answer.map_err(|failure| Decision::Unanswered(failure.to_string()))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::{join, maybe_done};
 
 use super::Ingress;
-use crate::admission::{Budget, Notifier};
+use crate::admission::{Notifier, Timetable};
 use crate::handler::Event;
 use crate::model::{Decision, Occasion, Role};
 use crate::store::Ledger;
@@ -20,7 +20,7 @@ impl Ingress {
     pub(super) async fn greet_before<T>(
         &self,
         event: &Event,
-        budget: Budget,
+        timetable: Timetable,
         send: impl Future<Output = T>,
     ) -> T {
         let (Role::Opening(_), Some(notifier)) = (event.summary.role, self.notifier(event)) else {
@@ -29,12 +29,17 @@ impl Ingress {
         let mut greeting = pin!(maybe_done(notifier.greet(event)));
         self.backend
             .clock
-            .until(budget.acquire_by().min(self.now() + HEAD_START), greeting.as_mut())
+            .until(timetable.acquire_by().min(self.now() + HEAD_START), greeting.as_mut())
             .await;
         join(send, greeting).await.0
     }
 
-    pub(super) async fn explain_refusal(&self, event: &Event, decision: &Decision, budget: Budget) {
+    pub(super) async fn explain_refusal(
+        &self,
+        event: &Event,
+        decision: &Decision,
+        timetable: Timetable,
+    ) {
         let (Decision::Refused(refusal), Some(notifier)) = (decision, self.notifier(event)) else {
             return;
         };
@@ -43,7 +48,7 @@ impl Ingress {
             return;
         }
         // The platform can send an event twice, and the first may be running.
-        let read_by = Budget::between(self.now(), budget.end()).optional_read_by();
+        let read_by = Timetable::between(self.now(), timetable.end()).optional_read_by();
         let record = Ledger::new(self.backend.clone()).read(&event.summary.id, read_by).await;
         if !record.is_ok_and(|record| record.owner.is_some()) {
             notifier.tell(event, occasion).await;

@@ -14,7 +14,7 @@ use application::Application;
 use futures::future::{join_all, try_join_all};
 pub use line::TIME_TO_GRANT;
 pub use operator::{announce, announce_new_terms};
-use tidegate_core::{Input, Permit, Place};
+use tidegate_core::{Input, Permit, PlaceInLine};
 use view::{Pick, View};
 
 use crate::model::{Ticket, Timestamp};
@@ -47,7 +47,11 @@ impl<'a> Scheduler<'a> {
     }
 
     /// A permit for an event that is not in line, if there is room and nobody there could start.
-    pub async fn ask(self, event: &StoredEvent, place: Place) -> Result<Option<Permit>, CallError> {
+    pub async fn ask(
+        self,
+        event: &StoredEvent,
+        place: PlaceInLine,
+    ) -> Result<Option<Permit>, CallError> {
         let waiter = Waiter { ticket: event.ticket(), place };
         let mut view = View::read(self, None).await?;
         let Some(application) = view.for_newcomer(&event.envelope.event.tenant, waiter).await?
@@ -57,7 +61,11 @@ impl<'a> Scheduler<'a> {
         Ok(self.take(&application).await?.then_some(application.permit))
     }
 
-    pub async fn wait_in_line(self, event: &StoredEvent, place: Place) -> Result<(), CallError> {
+    pub async fn wait_in_line(
+        self,
+        event: &StoredEvent,
+        place: PlaceInLine,
+    ) -> Result<(), CallError> {
         let (tenant, waiter) =
             (&event.envelope.event.tenant, Waiter { ticket: event.ticket(), place });
         if !self.schedule().is_in_line(tenant, waiter).await? {

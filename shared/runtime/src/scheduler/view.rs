@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use tidegate_core::Permit;
-use tidegate_core::turns::{Contender, Pool, headroom, turns};
+use tidegate_core::fairness::{Contender, Pool, headroom, next_served};
 
 use super::Scheduler;
 use super::application::Application;
@@ -195,13 +195,13 @@ impl<'a> View<'a> {
             (batch.max(SPREAD), self.scheduler.stepper.backend().random.bits() as u64);
         loop {
             let contenders = Vec::from_iter(self.tenants.iter().map(|it| self.contender(it)));
-            let next = turns(self.pool(), &contenders, most);
+            let next = next_served(self.pool(), &contenders, most);
             let mut chosen = fastrand::Rng::with_seed(seed).choose_multiple(0..next.len(), batch);
             chosen.sort_unstable();
             // Each is a tenant, and a place in its line.
-            let place_of = |turn: &usize| {
-                let ahead = next[..*turn].iter().filter(|it| **it == next[*turn]).count();
-                (next[*turn], ahead + self.skipped)
+            let place_of = |nth: &usize| {
+                let ahead = next[..*nth].iter().filter(|it| **it == next[*nth]).count();
+                (next[*nth], ahead + self.skipped)
             };
             let chosen = Vec::from_iter(chosen.iter().map(place_of));
 

@@ -19,7 +19,7 @@ pub struct Parked {
 
 /// How a parked event's turn went.
 #[derive(Clone, Copy)]
-pub enum Verdict {
+pub enum Fate {
     /// It is off the shelf.
     Gone,
     TenantIsFull,
@@ -29,8 +29,8 @@ pub enum Verdict {
 }
 
 #[derive(Default)]
-pub struct Lines {
-    lines: Vec<Line>,
+pub struct ParkedLines {
+    lines: Vec<ParkedLine>,
     by_tenant: HashMap<Tenant, usize>,
     /// The lines in which something waits, by their places.
     order: BTreeSet<(u64, usize)>,
@@ -40,7 +40,7 @@ pub struct Lines {
 }
 
 #[derive(Default)]
-struct Line {
+struct ParkedLine {
     /// The lowest is served next.
     place: u64,
     waiting: BTreeMap<u64, Parked>,
@@ -67,12 +67,12 @@ impl Parked {
     }
 }
 
-impl Lines {
+impl ParkedLines {
     /// For one tenant's oldest. A new line goes before all that have had a turn, at `random_place`
     /// among its like. The same tenants are read first each minute, and there may be room for only a few.
     pub fn add(&mut self, tenant: Tenant, entries: &[Entry], has_more: bool, random_place: u32) {
         let line = *self.by_tenant.entry(tenant).or_insert_with(|| {
-            self.lines.push(Line { place: random_place.into(), ..Line::default() });
+            self.lines.push(ParkedLine { place: random_place.into(), ..ParkedLine::default() });
             self.lines.len() - 1
         });
         self.lines[line].has_more = has_more;
@@ -85,7 +85,7 @@ impl Lines {
 
     /// The first event of the first line that may go now, which then goes to the back.
     pub fn begin_turn(&mut self, timeout: Duration, now: Timestamp) -> Option<Parked> {
-        let may_go = |line: &Line| {
+        let may_go = |line: &ParkedLine| {
             line.first_that_may_go(now).is_some_and(|first| {
                 !(self.fleet.is_resting(now) && first.needs_the_fleet(timeout, now))
             })
@@ -105,27 +105,27 @@ impl Lines {
     }
 
     /// True if its line is now used up, and its tenant's next events are to be read.
-    pub fn end_turn(&mut self, parked: Parked, verdict: Verdict, now: Timestamp) -> bool {
+    pub fn end_turn(&mut self, parked: Parked, fate: Fate, now: Timestamp) -> bool {
         let index = parked.line;
         let line = &mut self.lines[index];
         line.begun.remove(&parked.number);
-        line.pace.end(!matches!(verdict, Verdict::TenantIsFull), now);
-        self.fleet.end(!matches!(verdict, Verdict::FleetIsFull), now);
-        match verdict {
-            Verdict::Gone => {
+        line.pace.end(!matches!(fate, Fate::TenantIsFull), now);
+        self.fleet.end(!matches!(fate, Fate::FleetIsFull), now);
+        match fate {
+            Fate::Gone => {
                 return line.has_more
                     && !line.is_set_aside
                     && line.waiting.is_empty()
                     && line.begun.is_empty();
             }
             // It keeps its turn, or the room would go to whoever happened to ask as it came.
-            Verdict::FleetIsFull => {
+            Fate::FleetIsFull => {
                 let place = parked.place.min(line.place);
                 self.move_line(index, place);
                 self.wait(parked);
             }
-            Verdict::TenantIsFull => self.wait(parked),
-            Verdict::Stuck => {
+            Fate::TenantIsFull => self.wait(parked),
+            Fate::Stuck => {
                 line.is_set_aside = true;
                 line.waiting.clear();
                 self.order.remove(&(line.place, index));
@@ -157,7 +157,7 @@ impl Lines {
     }
 }
 
-impl Line {
+impl ParkedLine {
     /// A conversation's events go one at a time, so that they are queued in order.
     fn first_that_may_go(&self, now: Timestamp) -> Option<&Parked> {
         let (_, first) = self.waiting.first_key_value()?;

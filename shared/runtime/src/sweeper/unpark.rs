@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, FuturesUnordered, StreamExt};
 
-use super::lines::{Lines, Parked, Verdict};
-use crate::admission::{Budget, Gate, Notifier};
+use super::lines::{Fate, Parked, ParkedLines};
+use crate::admission::{Gate, Notifier, Timetable};
 use crate::config::Settings;
 use crate::model::{Applicant, Death, DeathReason, Occasion, Refusal, Tenant, Timestamp};
 use crate::ports::{Backend, CallError};
@@ -46,7 +46,7 @@ pub struct Unparked {
 /// One sweep's pass over the shelf.
 #[derive(Default)]
 struct Pass {
-    lines: Lines,
+    lines: ParkedLines,
     reads_due: Vec<Read>,
     has_found_every_tenant: bool,
     result: Unparked,
@@ -65,7 +65,7 @@ enum Progress {
 
 struct Visit {
     is_admitted: bool,
-    verdict: Result<Verdict, CallError>,
+    fate: Result<Fate, CallError>,
 }
 
 impl Unparker {
@@ -117,10 +117,10 @@ impl Unparker {
         let shelf = || Shelf::Parked.open(&self.backend, deadline.min(self.backend.now() + STEP));
         let mut visit = match shelf().body(&parked.entry).await {
             Ok(Some(body)) => self.visit(&parked, &body, deadline).await,
-            read => Visit { is_admitted: false, verdict: read.map(|_| Verdict::Gone) },
+            read => Visit { is_admitted: false, fate: read.map(|_| Fate::Gone) },
         };
-        if let Ok(Verdict::Gone) = visit.verdict {
-            visit.verdict = shelf().remove(&parked.entry).await.map(|()| Verdict::Gone);
+        if let Ok(Fate::Gone) = visit.fate {
+            visit.fate = shelf().remove(&parked.entry).await.map(|()| Fate::Gone);
         }
         Progress::Visited(parked.into(), visit)
     }
@@ -129,29 +129,29 @@ impl Unparker {
     async fn visit(&self, parked: &Parked, body: &[u8], deadline: Timestamp) -> Visit {
         let (envelope, now) = (&parked.envelope, self.backend.now());
         if now + STEP > deadline {
-            return Visit { is_admitted: false, verdict: Ok(Verdict::Stuck) };
+            return Visit { is_admitted: false, fate: Ok(Fate::Stuck) };
         } else if parked.is_overdue(self.settings.park_timeout, now) {
-            let verdict = self.give_up(parked, body, now).await.map(|()| Verdict::Gone);
-            return Visit { is_admitted: false, verdict };
+            let fate = self.give_up(parked, body, now).await.map(|()| Fate::Gone);
+            return Visit { is_admitted: false, fate };
         }
         let applicant = Applicant::returning(envelope.event.clone(), body, Vec::new());
-        let admitted = self.gate.admit(applicant, Budget::between(now, now + STEP)).await;
-        let verdict = match admitted {
+        let admitted = self.gate.admit(applicant, Timetable::between(now, now + STEP)).await;
+        let fate = match admitted {
             Ok(ticket) => {
                 telemetry::unparked(envelope, ticket, now);
-                Verdict::Gone
+                Fate::Gone
             }
             Err(Refusal::Blocked) => {
                 telemetry::parked_and_blocked(envelope);
-                Verdict::Gone
+                Fate::Gone
             }
-            Err(Refusal::GlobalLimit) => Verdict::FleetIsFull,
+            Err(Refusal::GlobalLimit) => Fate::FleetIsFull,
             Err(Refusal::TenantLimit | Refusal::FairShare | Refusal::StopLimit) => {
-                Verdict::TenantIsFull
+                Fate::TenantIsFull
             }
-            Err(_) => Verdict::Stuck,
+            Err(_) => Fate::Stuck,
         };
-        Visit { is_admitted: admitted.is_ok(), verdict: Ok(verdict) }
+        Visit { is_admitted: admitted.is_ok(), fate: Ok(fate) }
     }
 
     async fn give_up(
@@ -180,12 +180,12 @@ impl Pass {
                 Some(page) => self.take_in_hand(&read, page, backend),
                 None => self.has_found_every_tenant |= matches!(read, Read::Survey(_)),
             },
-            Progress::Visited(parked, Visit { is_admitted, verdict }) => {
+            Progress::Visited(parked, Visit { is_admitted, fate }) => {
                 self.result.admitted += u64::from(is_admitted);
                 // One tenant's event must not keep the others' parked.
-                let verdict = self.unless_failed(verdict).unwrap_or(Verdict::Stuck);
+                let fate = self.unless_failed(fate).unwrap_or(Fate::Stuck);
                 let tenant = parked.envelope.event.tenant.lowercased();
-                if self.lines.end_turn(*parked, verdict, backend.now()) {
+                if self.lines.end_turn(*parked, fate, backend.now()) {
                     self.reads_due.push(Read::MoreOf(tenant));
                 }
             }

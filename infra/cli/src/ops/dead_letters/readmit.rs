@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate_runtime::admission::{Budget, Gate};
+use tidegate_runtime::admission::{Gate, Timetable};
 use tidegate_runtime::model::{Applicant, Envelope, Refusal, Ticket};
 use tidegate_runtime::ports::CallError;
 use tidegate_runtime::store::{Entry, Shelf};
@@ -53,8 +53,10 @@ pub async fn readmit(
     let replaces = [&dead.replaces[..], &[dead.ticket]].concat();
     let (first, now) = (replaces[0], gate.backend.now());
     let applicant = Applicant::returning(dead.event.clone(), &body, replaces);
-    let ticket =
-        gate.admit(applicant, Budget::between(now, deadline())).await.map_err(Obstacle::Refused)?;
+    let ticket = gate
+        .admit(applicant, Timetable::between(now, deadline()))
+        .await
+        .map_err(Obstacle::Refused)?;
     on_admitted(ticket);
     let removed = shelf().remove(letter).await;
     // Only `explain` reads the note, so the replay stands without it.

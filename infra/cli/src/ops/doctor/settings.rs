@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use tidegate_core::turns::headroom;
+use tidegate_core::fairness::headroom;
 use tidegate_runtime::config::{Dispatch, Settings};
 use tidegate_runtime::ingress::TIME_TO_ANSWER;
 use tidegate_runtime::model::{Finding, Limits};

@@ -2,7 +2,7 @@
 //! event's state and removed after that has changed, so whoever meets one that its event no longer
 //! names removes it.
 
-use tidegate_core::{Place, Rank};
+use tidegate_core::{PlaceInLine, Rank};
 
 use super::{FORMAT_VERSION, Schedule};
 use crate::model::{Tenant, Ticket};
@@ -12,7 +12,7 @@ use crate::store::STATE_LIFE;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Waiter {
     pub ticket: Ticket,
-    pub place: Place,
+    pub place: PlaceInLine,
 }
 
 impl Waiter {
@@ -29,7 +29,7 @@ impl Waiter {
     }
 
     pub fn sort_key(&self) -> String {
-        let Place { rank, since, visit, .. } = self.place;
+        let PlaceInLine { rank, since, visit, .. } = self.place;
         format!("{}#{:015}#{}#{visit}", Self::start_of(rank), since.0, self.ticket)
     }
 }

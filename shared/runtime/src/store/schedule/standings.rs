@@ -27,10 +27,14 @@ impl Standing {
         self.join_token.is_some()
     }
 
-    /// The tag comes first, so that tenants are spread evenly over the keys.
     pub fn sort_key(&self) -> String {
-        format!("{}#{}", self.tag, self.tenant)
+        sort_key(self.tag, &self.tenant)
     }
+}
+
+/// The tag comes first, so that tenants are spread evenly over the keys.
+fn sort_key(tag: Tag, tenant: &Tenant) -> String {
+    format!("{tag}#{tenant}")
 }
 
 impl Schedule<'_> {
@@ -121,7 +125,7 @@ impl Schedule<'_> {
 
     fn standing_in(&self, tenant: Tenant, item: &Item) -> Standing {
         let (now, tag) = (self.backend.now(), Tag::of(&tenant.to_string()));
-        let (key, sort) = (self.standings_key(tenant.adapter()), format!("{tag}#{tenant}"));
+        let (key, sort) = (self.standings_key(tenant.adapter()), sort_key(tag, &tenant));
         Standing {
             join_token: item.number("join_token"),
             served_at: item.time("served_at").unwrap_or(now - HEAD_START),

@@ -44,7 +44,7 @@ pub fn headroom(workers: u32) -> u32 {
 
 /// Whom each of the next `most` free permits goes to, as places in `contenders`. Counting what runs,
 /// and not what starts, shares out worker time, so a tenant with slow runs gains nothing.
-pub fn turns(mut pool: Pool, contenders: &[Contender], most: usize) -> Vec<usize> {
+pub fn next_served(mut pool: Pool, contenders: &[Contender], most: usize) -> Vec<usize> {
     let mut tenants = contenders.to_vec();
     let next = || {
         let ready =
@@ -84,7 +84,7 @@ mod tests {
     }
 
     fn shares<const N: usize>(pool: Pool, contenders: [Contender; N]) -> [usize; N] {
-        let given = turns(pool, &contenders, usize::MAX);
+        let given = next_served(pool, &contenders, usize::MAX);
         std::array::from_fn(|at| given.iter().filter(|whose| **whose == at).count())
     }
 

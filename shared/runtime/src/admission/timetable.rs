@@ -7,12 +7,12 @@ use crate::model::Timestamp;
 /// Each step has a share of what was left at the start, so that a stall in one leaves time to
 /// undo it, however much a cold start has used.
 #[derive(Clone, Copy, Debug)]
-pub struct Budget {
+pub struct Timetable {
     start: Timestamp,
     length: Duration,
 }
 
-impl Budget {
+impl Timetable {
     pub fn between(start: Timestamp, end: Timestamp) -> Self {
         Self { start, length: end.since(start) }
     }
