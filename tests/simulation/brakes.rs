@@ -16,6 +16,8 @@ use crate::world::{AppCall, Ending};
 use crate::{check, require};
 
 const WORKERS: u32 = 50;
+/// In seconds.
+const LEASE: u64 = 60;
 
 #[derive(Clone, Copy, Debug)]
 struct Way {
@@ -165,10 +167,12 @@ fn wait_out(way: Way, length: Duration, trouble: Behaviour) {
     let starts = ending.calls_to_app.iter().filter(|call| down.contains(&call.started)).count();
     let (dead, recovery) = (ending.dead_letters(), recovery(&ending, down.end));
     // Such a run may have begun, so it keeps its permit for a lease, and only then tells the brakes.
-    let is_heard_late = trouble == Behaviour::HangUp && way.reports_back;
-    let is_braked = recovery <= 45 && starts <= if way.tenants == 5 { 400 } else { 120 };
+    let (longest, most) = match (trouble, way.reports_back) {
+        (Behaviour::HangUp, true) => (45 + LEASE, u64::from(WORKERS) * length.as_secs() / LEASE),
+        _ => (45, if way.tenants == 5 { 400 } else { 120 }),
+    };
     way.require(
-        dead == 0 && (is_braked || is_heard_late),
+        dead == 0 && recovery <= longest && starts as u64 <= most,
         format!("{length:?} of {trouble:?} had {starts} starts and {dead} dead letters, and took {recovery} s to recover from"),
     );
 }
@@ -199,7 +203,7 @@ fn an_outage_of_ten_minutes_is_waited_out() {
 
 #[test]
 fn ten_minutes_behind_a_proxy_that_hangs_up_are_waited_out() {
-    ways_for(4).into_iter().for_each(|way| wait_out(way, seconds(600), Behaviour::HangUp));
+    ways_for(6).into_iter().for_each(|way| wait_out(way, seconds(600), Behaviour::HangUp));
 }
 
 #[test]

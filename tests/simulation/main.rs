@@ -20,6 +20,7 @@ mod world;
 // Schedules that are drawn or counted out.
 
 mod random;
+mod redeploys;
 mod seeded;
 mod single_faults;
 mod workloads;

@@ -248,7 +248,8 @@ pub fn add_downtimes(scenario: &mut Scenario, span: Duration, random: &mut Rng) 
         let downtime = if is_at_a_url && random.bool() {
             Downtime::restart(at, ms(pick(random, [400, 3000, 25_000])))
         } else {
-            let of_a_url = pick(random, [Unreachable, HangUp]);
+            // A draw of its own would change the schedules whose seeds are stored with the mutants.
+            let of_a_url = if at.as_millis().is_multiple_of(2) { Unreachable } else { HangUp };
             let no_connection = if is_at_a_url { of_a_url } else { Refuse };
             let behaviour = pick(random, [no_connection, Refuse, AskToWait, Fail(ms(1000))]);
             Downtime::outage(at..at + span.mul_f64(pick(random, [0.1, 0.5, 2.0])), behaviour)

@@ -35,20 +35,6 @@ fn forty_events_outlast_an_outage_of_any_kind() {
     }
 }
 
-/// Each of those runs may have begun, so only the outage saves an event's last.
-#[test]
-fn a_proxy_that_hangs_up_is_an_outage() {
-    for (reports_back, minutes) in [(false, 10), (true, 25)] {
-        let mut scenario = Traffic::new(0).add("T", 1, 3, ms(0)..ms(2000), seconds(1)).through(50);
-        scenario.downtimes.push(Downtime::outage(ms(0)..seconds(minutes * 60), Behaviour::HangUp));
-        if reports_back {
-            scenario.report_back("60s");
-        }
-        let dead = check(&scenario, "the proxy").dead_letters();
-        require(dead == 0, "Brakes", format!("{minutes} minutes left {dead} dead letters"));
-    }
-}
-
 /// Nothing ran, so there is no cost to bound. It ends only as its ticket does.
 #[test]
 fn an_event_that_is_always_refused_spends_no_attempt_whatever_becomes_of_others() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Tag, Timestamp};
+use crate::{Permit, Tag, Timestamp};
 
 /// With trouble from so many since the last success, there is an outage.
 const AN_OUTAGE: usize = 3;
@@ -26,6 +26,8 @@ const DOUBLINGS: u32 = 13;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 /// While any event is left to try, it meets the trouble again within this time.
 const TRIED_WITHIN: Duration = Duration::from_secs(330);
+/// A run that has had its permit for so long was not refused.
+const TAKEN_AFTER: Duration = Duration::from_secs(30);
 
 /// What one run showed of the app.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,9 +112,20 @@ impl Brake {
     }
 
     /// For operators: how long an outage has lasted, or how long the app has refused whatever it was
-    /// sent. One event is enough for that.
-    pub fn held_for(&self, now: Timestamp) -> Option<Duration> {
-        self.trouble_for(now).filter(|_| self.is_outage() || self.is_refusing)
+    /// sent. One event is enough for that. `permits` are those of the runs under this brake.
+    pub fn held_for(
+        &self,
+        mut permits: impl Iterator<Item = Permit>,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        let length = self.trouble_for(now)?;
+        // After a restart the next success may be 40 minutes away, and the app is well long before it.
+        let has_taken_one = permits.any(|it| {
+            u64::from(it.granted_second) >= self.latest.seconds()
+                && now > it.granted_at() + TAKEN_AFTER
+        });
+        let is_held = if self.is_refusing { !has_taken_one } else { self.is_outage() };
+        is_held.then_some(length)
     }
 
     fn trouble_for(&self, now: Timestamp) -> Option<Duration> {

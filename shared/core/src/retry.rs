@@ -33,6 +33,19 @@ fn is_refusal(run: &Run, end: &RunEnd) -> bool {
     }
 }
 
+/// When the connection broke, if that was at once, as it is at a proxy with no app behind it.
+fn hung_up_at(run: &Run, end: &RunEnd) -> Option<Timestamp> {
+    let at = run.request_ended_at(end);
+    (end.kind == EndKind::NoAnswer && at.since(run.started_at) <= TIME_TO_REFUSE).then_some(at)
+}
+
+/// Those that went silent start one by one, so a redeploy behind such a proxy must not count. An
+/// event that kills the app at once looks the same, so a hang-up does count once it spends an attempt.
+fn is_silence(run: &Run, end: &RunEnd, cost: Cost) -> bool {
+    let is_excused = hung_up_at(run, end).is_some() && cost != Cost::Attempt;
+    matches!(end.kind, EndKind::Silent | EndKind::NoAnswer) && !is_excused
+}
+
 fn cost(run: &Run, end: &RunEnd, tries: &Tries, class: Class) -> Cost {
     // A stop that outlasted an outage would keep its slot from the stops that came after it.
     if class != Class::Work {
@@ -51,11 +64,11 @@ fn cost(run: &Run, end: &RunEnd, tries: &Tries, class: Class) -> Cost {
 /// Silence is no sign of trouble. If the app is really down, the next try will be refused, or a proxy
 /// in front of it will hang up at once.
 pub fn sign_of(run: &Run, end: &RunEnd) -> Option<Sign> {
-    let (started, hung_up_at) = (run.permitted_at, run.request_ended_at(end));
+    let started = run.permitted_at;
+    if let Some(ended) = hung_up_at(run, end) {
+        return Some(Sign::Trouble { started, ended, is_refusal: true });
+    }
     match end.kind {
-        EndKind::NoAnswer if hung_up_at.since(run.started_at) <= TIME_TO_REFUSE => {
-            Some(Sign::Trouble { started, ended: hung_up_at, is_refusal: false })
-        }
         EndKind::Done | EndKind::Unhandled => Some(Sign::Success { started }),
         EndKind::Unreachable | EndKind::RetryLater | EndKind::Failed => {
             Some(Sign::Trouble { started, ended: end.at, is_refusal: is_refusal(run, end) })
@@ -74,7 +87,7 @@ pub fn after(run: &Run, end: &RunEnd, tries: &mut Tries, policy: &Policy, now: T
     tries.attempts += u32::from(cost == Cost::Attempt);
     tries.interruptions += u32::from(cost == Cost::Interruption);
     tries.refusals = if cost == Cost::Nothing { tries.refusals + 1 } else { 0 };
-    tries.silences += u32::from(matches!(end.kind, EndKind::Silent | EndKind::NoAnswer));
+    tries.silences += u32::from(is_silence(run, end, cost));
     tries.last_ended_at = Some(end.at);
 
     State::Ending(match end.kind {

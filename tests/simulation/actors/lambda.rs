@@ -22,6 +22,7 @@ use crate::world::{Process, Task};
 
 /// Lambda drops the invocation that would come after so many, unless the function allows it.
 const LONGEST_CHAIN: u32 = 16;
+const OUTAGE_ALARM_SECONDS: u64 = 180;
 const SWEEPER_TIMEOUT: Duration = Duration::from_secs(58);
 
 /// The app takes the place of its transport, so nothing is sent.
@@ -209,6 +210,9 @@ impl Stage {
         }
         match result {
             Some(Ok(sweep)) => {
+                if sweep.schedule.held_seconds > OUTAGE_ALARM_SECONDS {
+                    world.count("outage alarm");
+                }
                 (0..sweep.swept).for_each(|_| world.count("swept"));
                 (0..sweep.unparked).for_each(|_| world.count("unparked"));
                 world.hold(|promises, _| promises.swept(&needless));

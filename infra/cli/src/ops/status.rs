@@ -2,17 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
-use tidegate_core::Brake;
 use tidegate_runtime::config::Dispatch;
-use tidegate_runtime::model::{
-    Admission, Limits, PlanName, Tag, Tenant, Ticket, Timestamp, millis,
-};
+use tidegate_runtime::model::{Admission, Limits, PlanName, Tag, Tenant, Ticket, millis};
 use tidegate_runtime::ports::Queue;
-use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Shelf, Standing};
+use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Shelf};
 
 use super::deployment::Depth;
 use super::{Assignments, Deployment, OperationError, RateUse, failed};
@@ -225,11 +223,11 @@ impl Deployment {
             for whose in pool.runners().flat_map(|tenant| [None, Some(tenant)]) {
                 activities.entry(whose).or_default().running += 1;
             }
-            pool.brakes
-                .iter()
-                .for_each(|brake| activities.entry(None).or_default().note(brake, now));
-            for Standing { tag, brake, .. } in standings {
-                activities.entry(Some(tag)).or_default().note(&brake, now);
+            let limit = pool.brakes.iter().filter_map(|brake| brake.limit(now)).min();
+            activities.entry(None).or_default().note(pool.target_held_for(now), limit);
+            for tenant in standings {
+                let activity = activities.entry(Some(tenant.tag)).or_default();
+                activity.note(pool.tenant_held_for(&tenant, now), tenant.brake.limit(now));
             }
         }
         Ok(activities)
@@ -262,9 +260,9 @@ impl Status {
 }
 
 impl Activity {
-    fn note(&mut self, brake: &Brake, now: Timestamp) {
-        self.held_ms = self.held_ms.max(brake.held_for(now).map(millis));
+    fn note(&mut self, held_for: Option<Duration>, brake_limit: Option<u32>) {
+        self.held_ms = self.held_ms.max(held_for.map(millis));
         self.held = self.held_ms.is_some();
-        self.brake_limit = self.brake_limit.into_iter().chain(brake.limit(now)).min();
+        self.brake_limit = self.brake_limit.into_iter().chain(brake_limit).min();
     }
 }

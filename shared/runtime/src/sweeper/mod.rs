@@ -159,8 +159,9 @@ impl Sweeper {
             stream::iter(deletes).buffer_unordered(CALLS_AT_ONCE).try_collect::<()>().await?;
 
             let now = self.backend.now();
-            let tenants = Vec::from_iter(standings.iter().filter_map(|it| it.brake.held_for(now)));
-            let targets = pool.brakes.iter().filter_map(|it| it.held_for(now));
+            let tenants =
+                Vec::from_iter(standings.iter().filter_map(|it| pool.tenant_held_for(it, now)));
+            let targets = pool.target_held_for(now).into_iter();
             found.running += u64::from(pool.running());
             found.held_tenants += tenants.len() as u64;
             found.held_seconds =

@@ -4,9 +4,11 @@
 //! another's place, which a set would not allow. Every write is safe to repeat. A permit has no
 //! expiry: its event's state says whether it is in use.
 
+use std::time::Duration;
+
 use tidegate_core::Permit;
 
-use super::{FORMAT_VERSION, Schedule, StoredBrake};
+use super::{FORMAT_VERSION, Schedule, Standing, StoredBrake};
 use crate::model::{Adapter, Tag, Tenant, Timestamp};
 use crate::ports::{CallError, Item, Write, Written};
 use crate::store::inherited;
@@ -52,6 +54,17 @@ impl PoolState {
 
     pub fn brake_of(&self, tenant: &Tenant) -> &StoredBrake {
         &self.brakes[usize::from(tenant.adapter().number())]
+    }
+
+    /// For how long the target that has been held the longest has been.
+    pub fn target_held_for(&self, now: Timestamp) -> Option<Duration> {
+        let runs_at = |target| self.permits.iter().copied().filter(move |it| it.target == target);
+        (0..).zip(&self.brakes).filter_map(|(at, brake)| brake.held_for(runs_at(at), now)).max()
+    }
+
+    pub fn tenant_held_for(&self, tenant: &Standing, now: Timestamp) -> Option<Duration> {
+        let runs = self.permits.iter().copied().filter(|it| it.tenant == tenant.tag);
+        tenant.brake.held_for(runs, now)
     }
 
     /// Those that have room under `limit`. Shards fill from the first, so that changing the limit
