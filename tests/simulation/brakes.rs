@@ -67,8 +67,7 @@ impl Way {
         if self.reports_back {
             scenario.allow_turns_of_an_hour();
         } else {
-            scenario.set("HANDLER_TIMEOUT", "14m");
-            scenario.set("WORKER_TIMEOUT", "870");
+            scenario.allow_turns_of_fourteen_minutes();
         }
         scenario
     }

@@ -8,7 +8,6 @@
 mod actors;
 mod engine;
 mod faults;
-
 mod ports;
 mod promises;
 mod scenario;
@@ -18,9 +17,7 @@ mod traffic;
 mod world;
 
 // Schedules that are drawn or counted out.
-
 mod random;
-mod redeploys;
 mod seeded;
 mod single_faults;
 mod workloads;
@@ -29,13 +26,13 @@ mod workloads;
 mod brakes;
 mod controls;
 mod conversations;
-
 mod flood;
 mod orphans;
 mod outage;
 mod overload;
 mod parking;
 mod races;
+mod redeploys;
 mod reporting;
 mod scheduling;
 mod searching;

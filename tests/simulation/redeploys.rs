@@ -28,8 +28,7 @@ fn long_turns_after(down_for: u64, behaviour: Behaviour, reports_back: bool) -> 
     if reports_back {
         scenario.allow_turns_of_an_hour();
     } else {
-        scenario.set("HANDLER_TIMEOUT", "14m");
-        scenario.set("WORKER_TIMEOUT", "870");
+        scenario.allow_turns_of_fourteen_minutes();
     }
     all_handled(&scenario)
 }

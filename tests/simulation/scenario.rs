@@ -277,6 +277,12 @@ impl Scenario {
         self.set("DETACH_TIMEOUT", "6h");
     }
 
+    /// About the most that Lambda's 15 minutes leave for a run that answers last.
+    pub fn allow_turns_of_fourteen_minutes(&mut self) {
+        self.set("HANDLER_TIMEOUT", "14m");
+        self.set("WORKER_TIMEOUT", "870");
+    }
+
     pub fn place_app(&mut self, place: Place) {
         self.app = place;
         let target = match place {

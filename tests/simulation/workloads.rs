@@ -51,8 +51,7 @@ pub fn agent_scenario(seed: u64) -> Scenario {
         scenario.habits = (0..pick(random, [0, 0, 3])).map(|_| habit(random)).collect();
     } else {
         scenario.place_app(pick(random, [Place::Rust, Place::Url, Place::Url, Place::Function]));
-        scenario.set("HANDLER_TIMEOUT", "14m");
-        scenario.set("WORKER_TIMEOUT", "870");
+        scenario.allow_turns_of_fourteen_minutes();
     }
     scenario.set("DETACH_TIMEOUT", pick(random, ["2h", "6h"]));
     add_an_operator(&mut scenario, span, random);
