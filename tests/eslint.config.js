@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 
 const readonly = (names) => ({ globals: Object.fromEntries(names.split(" ").map((name) => [name, "readonly"])) });
-const node = "AbortController AbortSignal Buffer Request TextDecoder URL URLSearchParams clearTimeout console fetch performance process setTimeout";
+const node = "AbortController AbortSignal Buffer Request Response TextDecoder URL URLSearchParams clearTimeout console fetch performance process setTimeout";
 
 export default [
   { ignores: ["**/uplot/"] },

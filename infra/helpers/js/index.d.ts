@@ -1,5 +1,22 @@
-/** One run of one event. */
+/** One run of one event. With no gate in front, what would come from the gate is null. */
 export interface Run {
+  /** The event's id. It is the same on each of its runs, so it can serve as an idempotency key. */
+  readonly id: string | null;
+  /** Which attempt this is, from 1. A run that was handed back at a deploy spends none. */
+  readonly attempt: number;
+  /** The installation that the event came from, such as `slack:T0123`. */
+  readonly tenant: string | null;
+  /** Whoever caused the event, if anyone did. */
+  readonly person: string | null;
+  /** The name of the tenant's plan, if it has one. */
+  readonly plan: string | null;
+  /** What an earlier run of this event last saved, or null. */
+  readonly checkpoint: unknown;
+  /**
+   * Stores up to 16 KiB of JSON for the event's next run. It rejects with {@link CheckpointNotSaved},
+   * or with {@link RunCancelled} if the run is no longer wanted. With no gate in front it does nothing.
+   */
+  readonly saveCheckpoint: (value: unknown) => Promise<void>;
   /**
    * Aborts, with a {@link RunCancelled}, when the work must stop. Pass it to whatever is slow.
    * With no gate in front it never does.
@@ -15,30 +32,74 @@ export interface Run {
 /** The run that the calling code is part of. */
 export function currentRun(): Run;
 
-/** Makes a Bolt app report on each event that a gate hands it. Call it once, before `start`. */
-export function gateBolt<App extends { processEvent(event: never): Promise<void> }>(app: App): App;
+export interface ShutdownOptions {
+  /** How long runs may go on after SIGTERM or a stop, before they are cancelled. The default is 25. */
+  graceSeconds?: number;
+}
 
 export interface BackgroundOptions {
   /** For a host that ends a request's work with its response. It is given the whole run. */
   waitUntil?: (task: Promise<unknown>) => void;
 }
 
+/**
+ * Refuses new runs from now on, lets those under way finish within the grace, and cancels and hands
+ * back the rest. It resolves when all are reported, and at most 4 s after the grace.
+ * An app that listens for SIGTERM should await it before it exits.
+ */
+export function drain(options?: ShutdownOptions): Promise<void>;
+
+/** Makes a Bolt app report on each event that a gate hands it. Call it once, before `start`. */
+export function gateBolt<App extends { processEvent(event: never): Promise<void> }>(
+  app: App,
+  options?: ShutdownOptions,
+): App;
+
+export interface ChatOptions extends ShutdownOptions {
+  /** The webhook's Chat. It is needed only if the helper warns that it could not find it. */
+  chat?: { webhooks: object };
+}
+
 /** Wraps one of Chat SDK's webhook handlers, such as `chat.webhooks.slack`. */
 export function gateChat<Options extends BackgroundOptions>(
   webhook: (request: Request, options?: Options) => Promise<Response>,
+  options?: ChatOptions,
 ): (request: Request, options?: Options) => Promise<Response>;
 
-/** Takes a handler from Linear's `createHandler`, before any listener is added to it. */
+/** What the helper uses of a `LinearClient`. */
+export interface ActivityClient {
+  createAgentActivity(input: never): PromiseLike<{ success: boolean }>;
+}
+
+export interface LinearOptions extends BackgroundOptions, ShutdownOptions {
+  /** Gives an organisation's `LinearClient`, with which the helper posts the gate's notices. */
+  clientFor?: (organizationId: string) => ActivityClient | undefined | Promise<ActivityClient | undefined>;
+}
+
+/** Takes a handler from Linear's `createHandler`, before any listener is added, and gives the one to serve. */
 export function gateLinear<Handler extends { on(type: never, listener: never): void }>(
   handler: Handler,
-  options?: BackgroundOptions,
+  options?: LinearOptions,
 ): Handler;
 
+export interface StartOptions extends BackgroundOptions, ShutdownOptions {
+  /** Is given each of the gate's notices, which `work` never is. It should post the `apology`. */
+  onNotice?: (body: any) => unknown;
+}
+
 /**
- * For any other framework. Runs `work`, reports on it, and settles as it did.
+ * For any other framework, before it answers. Starts `work` in the background, and reports on it.
  * `body` is the request's parsed body, whose signature you must have checked.
+ *
+ * @returns The status to answer with. If it is 503, `work` was not started.
  */
-export function runGated<T>(body: unknown, work: () => T | Promise<T>): Promise<T>;
+export function startGated(body: unknown, work: () => unknown, options?: StartOptions): Promise<200 | 503>;
+
+/**
+ * As {@link startGated}, but after the answer, so it reports only under `COMPLETION=callback`.
+ * It settles as `work` did.
+ */
+export function runGated<T>(body: unknown, work: () => T | Promise<T>, options?: ShutdownOptions): Promise<T>;
 
 /** Throw this to have the event run again after a wait, as for a model's rate limit. */
 export class RetryLater extends Error {
@@ -49,8 +110,11 @@ export class RetryLater extends Error {
 /** Throw this to dead-letter the event with no more attempts. */
 export class PermanentFailure extends Error {}
 
+/** A checkpoint was too large, was no JSON, or did not reach the gate. */
+export class CheckpointNotSaved extends Error {}
+
 /** Why a run's signal aborted. */
 export class RunCancelled extends Error {
   /** A later gate may give other reasons. */
-  readonly reason: "stopped" | "timed_out" | "taken_over" | "ended" | "lease_lost" | (string & {});
+  readonly reason: "stopped" | "shutdown" | "timed_out" | "taken_over" | "ended" | "lease_lost" | (string & {});
 }

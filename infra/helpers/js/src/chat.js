@@ -1,76 +1,60 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { allDone, GatedRun, parseJson } from "./run.js";
+import { findChatClasses } from "./chat-class.js";
+import { Delivery } from "./chat-delivery.js";
+import { DELIVERY, hookChat } from "./chat-hooks.js";
+import { parseBody } from "./grant.js";
+import { GatedRun } from "./run.js";
+import { Host } from "./shutdown.js";
 
-const FIRST_LOCK_WAIT_MS = 500;
-const LONGEST_LOCK_WAIT_MS = 5000;
-
-/** @typedef {{ response: Response, tasks: Promise<unknown>[] }} Delivery */
+const NO_CHAT =
+  "tidegate: gateChat could not reach this webhook's Chat, so stops, notices and deploys will not work fully. " +
+  "Pass it in: gateChat(chat.webhooks.slack, { chat })";
 
 /**
  * Chat SDK checks the signature, answers, and gives its work to `waitUntil`.
  *
  * @param {(request: Request, options?: object) => Promise<Response>} webhook
+ * @param {import("../index.js").ChatOptions} [options]
  */
-export function gateChat(webhook) {
+export function gateChat(webhook, { chat, ...hostOptions } = {}) {
+  const host = new Host(hostOptions);
+  const targets = chat ? Promise.resolve([chat]) : findChatClasses().then((all) => all.map((Chat) => Chat.prototype));
+  const hooked = targets.then((all) => all.forEach(hookChat));
+  let hasNoHooks = false;
+
   /**
    * @param {Request} request
    * @param {import("../index.js").BackgroundOptions} [options]
    */
   return async (request, options) => {
-    const body = await request.clone().arrayBuffer();
-    const run = GatedRun.of(payloadOf(new TextDecoder().decode(body)));
+    const body = parseBody(await request.clone().text());
+    const run = GatedRun.of(body, host);
     if (!run) return webhook(request, options);
+    // With no hooks, nothing could keep the handlers from starting.
+    if (hasNoHooks && host.isClosed) return refusal();
+    await hooked;
 
-    const deliver = async (/** @type {boolean} */ isRepeat) => {
-      /** @type {Promise<unknown>[]} */
-      const tasks = [];
-      const gated = {
-        ...options,
-        ...(isRepeat && { deduplicate: false }),
-        propagateHandlerErrors: true,
-        waitUntil: (/** @type {Promise<unknown>} */ task) => {
-          tasks.push(task);
-          task.catch(() => {}); // Chat SDK has logged it.
-        },
-      };
-      const copy = new Request(request.url, { method: request.method, headers: request.headers, body });
-      return { response: await run.enter(() => webhook(copy, gated)), tasks };
+    const delivery = new Delivery(run, body);
+    const gated = {
+      ...options,
+      // The body of a burst that failed can be the next one's too.
+      ...((run.grant.is_retry || run.grant.was_taken || run.view.burst.length > 0) && { deduplicate: false }),
+      propagateHandlerErrors: true,
+      waitUntil: (/** @type {Promise<unknown>} */ task) => delivery.add(task),
+      [DELIVERY]: delivery,
     };
-    const first = await deliver(run.mayBeRepeat);
-    // Only now is the callback URL known to be the gate's.
-    if (first.response.ok) {
-      const reported = run.report(outwaitLocks(first, () => deliver(true), run.signal));
-      options?.waitUntil?.(reported);
-    }
-    return first.response;
+    const answer = run.enter(() => webhook(request, gated));
+    const [result] = await Promise.allSettled([answer]);
+    // Only an adapter that has taken the request shows that its callback URL is the gate's.
+    if (!delivery.isVerified && !(result.status === "fulfilled" && result.value.ok)) return answer;
+
+    if (!delivery.hasReachedChat && !hasNoHooks) console.warn(NO_CHAT);
+    hasNoHooks = !delivery.hasReachedChat;
+    if (!(await delivery.begin())) return refusal();
+    delivery.add(answer);
+    const reported = run.report(delivery.finish());
+    options?.waitUntil?.(reported);
+    return answer;
   };
 }
 
-/**
- * Chat SDK refuses a message whose thread is busy, and takes a whole direct-message channel for one
- * thread. To report that as a failure would spend the message's attempts on another's run.
- *
- * @param {Delivery} delivery
- * @param {() => Promise<Delivery>} deliverAgain
- * @param {AbortSignal} signal
- */
-async function outwaitLocks(delivery, deliverAgain, signal) {
-  for (let wait = FIRST_LOCK_WAIT_MS; ; wait = Math.min(2 * wait, LONGEST_LOCK_WAIT_MS)) {
-    try {
-      return await allDone(delivery.tasks);
-    } catch (error) {
-      if (!(error instanceof Error && error.name === "LockError")) throw error;
-      await sleep(wait, undefined, { signal });
-      delivery = await deliverAgain();
-      // Its signature lasts five minutes.
-      if (!delivery.response.ok) throw error;
-    }
-  }
-}
-
-/** @param {string} body */
-function payloadOf(body) {
-  if (body.trimStart().startsWith("{")) return parseJson(body);
-  const form = Object.fromEntries(new URLSearchParams(body));
-  return form.payload ? parseJson(form.payload) : form;
-}
+const refusal = () => new Response(null, { status: 503 });

@@ -1,5 +1,7 @@
 export { gateBolt } from "./bolt.js";
 export { gateChat } from "./chat.js";
-export { PermanentFailure, RetryLater, RunCancelled } from "./errors.js";
+export { CheckpointNotSaved, PermanentFailure, RetryLater, RunCancelled } from "./errors.js";
 export { gateLinear } from "./linear.js";
-export { currentRun, runGated } from "./run.js";
+export { runGated, startGated } from "./plain.js";
+export { currentRun } from "./run.js";
+export { drain } from "./shutdown.js";

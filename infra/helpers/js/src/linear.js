@@ -1,58 +1,92 @@
-import { RetryLater } from "./errors.js";
+import { AsyncLocalStorage } from "node:async_hooks";
+import { logFailure, RunRefused } from "./errors.js";
+import { apologize, hasApology, LINEAR_NOTICE } from "./notices.js";
 import { allDone, GatedRun } from "./run.js";
+import { Host } from "./shutdown.js";
 
-/** @typedef {(payload: object) => unknown} Listener */
+/** @typedef {(payload: any) => unknown} Listener */
+
+/** @type {AsyncLocalStorage<() => void>} Makes the answer to the current request a 503. */
+const refusals = new AsyncLocalStorage();
 
 /**
  * Linear's handler checks the signature, calls every listener at once, and answers when they have
- * all returned. Behind a gate they are made to return at once, and go on in the background.
+ * all returned. Behind a gate they return when the run is confirmed, and work in the background.
  *
  * @param {any} handler
- * @param {import("../index.js").BackgroundOptions} [options]
+ * @param {import("../index.js").LinearOptions} [options]
  */
-export function gateLinear(handler, { waitUntil } = {}) {
-  const { on, off, removeAllListeners } = handler;
-  /** @type {WeakMap<object, { run: GatedRun, tasks: Promise<unknown>[] }>} */
-  const byPayload = new WeakMap();
-  /** @type {WeakMap<Listener, Listener>} */
-  const wrappers = new WeakMap();
+export function gateLinear(handler, { clientFor, waitUntil, ...options } = {}) {
+  const host = new Host(options);
+  /** @type {{ type: string, listener: Listener }[]} The app's. Linear's handler has only `receive`. */
+  let entries = [];
+  const listenersFor = (/** @type {string} */ type) =>
+    entries.filter((entry) => entry.type === type).map((entry) => entry.listener);
 
-  /** @param {object} payload */
-  const open = (payload) => {
-    const run = byPayload.has(payload) ? undefined : GatedRun.of(payload);
-    if (run) {
-      /** @type {Promise<unknown>[]} */
-      const tasks = [];
-      byPayload.set(payload, { run, tasks });
-      // By the next tick, every listener has been called.
-      const reported = run.report(Promise.resolve(tasks).then(allDone));
-      waitUntil?.(reported);
-    }
-    return byPayload.get(payload);
-  };
+  /** @param {any} payload */
+  const receive = async (payload) => {
+    const listeners = [...listenersFor(payload.type), ...listenersFor("*")];
+    const callListeners = () => listeners.map(async (listener) => listener(payload));
+    const run = GatedRun.of(payload, host);
+    if (!run) return void (await Promise.all(callListeners()));
+    if (!(await run.begin())) return refuse(run);
 
-  /** @type {(listener: Listener) => Listener} */
-  const inBackground = (listener) => (payload) => {
-    const gated = open(payload);
-    if (!gated) return listener(payload);
-    const task = gated.run.enter(() => listener(payload));
-    gated.tasks.push(task);
-    task.catch((error) => {
-      if (!gated.run.signal.aborted && !(error instanceof RetryLater)) console.error(error);
+    const work = run.enter(async () => {
+      // A listener for "*", such as one that logs, would tell nobody.
+      if (hasApology(payload) && listenersFor(LINEAR_NOTICE).length === 0) {
+        return apologize(payload, () => clientFor?.(payload.organizationId));
+      }
+      await allDone(callListeners());
+      return listeners.length > 0 ? "done" : "unhandled";
     });
-    return undefined;
+    work.catch((error) => run.isFailure(error) && logFailure(error));
+    const reported = run.report(work);
+    waitUntil?.(reported);
   };
+  handler.on("*", receive);
 
-  handler.on = (/** @type {string} */ type, /** @type {Listener} */ listener) => {
-    if (!wrappers.has(listener)) wrappers.set(listener, inBackground(listener));
-    on(type, wrappers.get(listener));
+  const methods = {
+    on(/** @type {string} */ type, /** @type {Listener} */ listener) {
+      entries.push({ type, listener });
+    },
+    off(/** @type {string} */ type, /** @type {Listener} */ listener) {
+      const first = entries.find((entry) => entry.type === type && entry.listener === listener);
+      entries = entries.filter((entry) => entry !== first);
+    },
+    removeAllListeners(/** @type {string | undefined} */ type) {
+      entries = entries.filter((entry) => type && entry.type !== type);
+    },
   };
-  handler.off = (/** @type {string} */ type, /** @type {Listener} */ listener) => off(type, wrappers.get(listener));
-  handler.removeAllListeners = (/** @type {string | undefined} */ type) => {
-    removeAllListeners(type);
-    if (!type || type === "*") on("*", open);
+  Object.assign(handler, methods);
+  return Object.assign(ableToRefuse(handler), methods);
+}
+
+/**
+ * Linear's handler can answer only 200 or 500 to a request that it has verified.
+ *
+ * @param {(request: unknown, response?: unknown) => Promise<Response | void>} handler
+ */
+function ableToRefuse(handler) {
+  /**
+   * @param {unknown} request
+   * @param {import("node:http").ServerResponse} [response] A host of the Fetch API has none.
+   */
+  return async (request, response) => {
+    let isRefused = false;
+    const refuse = () => {
+      isRefused = true;
+      response?.writeHead?.(503);
+    };
+    const answer = await refusals.run(refuse, () => handler(request, response));
+    return isRefused && answer ? new Response(null, { status: 503 }) : answer;
   };
-  // So that an event with no listener is reported too.
-  on("*", open);
-  return handler;
+}
+
+/** @param {GatedRun} run */
+async function refuse(run) {
+  const answer503 = refusals.getStore();
+  if (answer503) return answer503();
+  // The app serves the handler that it passed in, and not the one that it got back.
+  await run.putOff();
+  throw new RunRefused();
 }

@@ -17,19 +17,20 @@ const LONGEST_REQUEST_MS = 10_000;
  * @param {object} policy
  * @param {string} policy.what For the warning.
  * @param {number} policy.withinMs
- * @param {(status: number) => boolean} policy.isFinal
+ * @param {number} [policy.eachWithinMs] By default, a request that hangs leaves time for another.
+ * @param {(status: number) => boolean} [policy.isFinal]
  * @param {() => boolean} [policy.isNeeded]
  * @returns {Promise<Answer | undefined>}
  */
-export async function post(url, content, { what, withinMs, isFinal, isNeeded = () => true }) {
+export async function post(url, content, policy) {
+  const { what, withinMs, eachWithinMs = withinMs / 2, isFinal = isSettled, isNeeded = () => true } = policy;
   const giveUpAt = performance.now() + withinMs;
-  // One request that hangs must leave time for another.
-  const timeout = Math.ceil(Math.max(1, Math.min(LONGEST_REQUEST_MS, withinMs / 2)));
   for (let pause = FIRST_PAUSE_MS; isNeeded(); pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     const sentAt = performance.now();
     let problem;
     try {
-      const signal = AbortSignal.timeout(timeout);
+      const timeout = Math.min(LONGEST_REQUEST_MS, eachWithinMs, giveUpAt - sentAt);
+      const signal = AbortSignal.timeout(Math.max(1, Math.ceil(timeout)));
       const response = await fetch(url, { ...content, method: "POST", redirect: "manual", signal });
       const answer = { status: response.status, text: await response.text(), sentAt };
       if (isFinal(answer.status)) return answer;
@@ -47,3 +48,15 @@ export async function post(url, content, { what, withinMs, isFinal, isNeeded = (
   }
   return undefined;
 }
+
+/**
+ * Whether posting the same again would get the same answer.
+ *
+ * @param {number} status
+ */
+function isSettled(status) {
+  return status === 200 || (status >= 400 && status < 500 && status !== 408 && status !== 429);
+}
+
+/** @param {string} body */
+export const asJson = (body) => ({ body, headers: { "content-type": "application/json" } });

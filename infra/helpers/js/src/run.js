@@ -1,97 +1,118 @@
-import { AsyncLocalStorage } from "node:async_hooks";
-import { setTimeout as sleep } from "node:timers/promises";
-import { PermanentFailure, RetryLater, RunCancelled } from "./errors.js";
-import { post } from "./post.js";
+// A run from its start to its report, and what the app's code sees of it.
 
-const HEARTBEATS_IN_A_LEASE = 3;
-/** The rest of the lease is for the work to wind down in. */
-const USABLE_SHARE = 0.9;
+import { AsyncLocalStorage } from "node:async_hooks";
+import { CheckpointNotSaved, nameOf, PermanentFailure, RetryLater, RunCancelled } from "./errors.js";
+import { grantIn } from "./grant.js";
+import { Lease } from "./lease.js";
+
 const LONGEST_ERROR = 1000;
+/** For cancelled work to return and be reported. With the default grace, that is within a deploy's 30 s. */
+const TIME_TO_WIND_DOWN_MS = 4000;
 
 /**
- * The body's `tidegate` member.
- *
- * @typedef {object} Grant
- * @property {string} callback
- * @property {number} lease_seconds
- * @property {number} timeout_seconds
- * @property {boolean} is_retry
- * @property {boolean} is_stop
- * @property {string | null} conversation
- * @property {unknown[]} [burst]
+ * @typedef {import("../index.js").Run} Run
+ * @typedef {import("./lease.js").End} End
+ * @typedef {"done" | "unhandled"} Verdict
  */
 
 /** @type {AsyncLocalStorage<GatedRun>} */
 const current = new AsyncLocalStorage();
 
-/** @type {Set<GatedRun>} */
-const underway = new Set();
+/** @type {Set<GatedRun>} Every run of this process that has begun, until its end has been sent. */
+export const underway = new Set();
 
 /** @type {typeof import("../index.js").currentRun} */
-export const currentRun = () => {
-  const run = current.getStore();
-  return { signal: run?.signal ?? new AbortController().signal, burst: run?.burst ?? [] };
-};
+export const currentRun = () =>
+  current.getStore()?.view ?? { ...factsOf({}), signal: new AbortController().signal, saveCheckpoint: async () => {} };
 
-/** @type {typeof import("../index.js").runGated} */
-export const runGated = async (body, work) => {
-  const run = GatedRun.of(body);
-  if (!run) return work();
-  const result = run.enter(work);
-  await run.report(result.then(() => "done"));
-  return result;
-};
-
-/**
- * Waits for every task, and any that they add, and then fails as the first did.
- *
- * @param {Promise<unknown>[]} tasks
- * @returns {Promise<"done">}
- */
-export async function allDone(tasks) {
-  for (const task of tasks) await Promise.allSettled([task]);
-  await Promise.all(tasks);
-  return "done";
-}
-
-/** Until `report` is called it does nothing, so it can be made before a signature is checked. */
+/** Until `begin` or `beginAnswered` it does nothing, so it can be made before a signature is checked. */
 export class GatedRun {
-  #grant;
+  #lease;
   #receivedAt = performance.now();
   #cancellation = new AbortController();
-  /** Aborted to bring the next heartbeat forward. */
-  #rest = new AbortController();
-  #isWorking = true;
+  /** Whether the app's code has had the signal, and so may have cut its work short. */
+  #isSignalWatched = false;
+  #hasEnded = false;
+  /** @type {NodeJS.Timeout | undefined} */
+  #timeout;
+  /** @type {{ since: number, timers: NodeJS.Timeout[] } | undefined} */
+  #shutdown;
+  #release = () => {};
+  /** Resolves when its end has been sent, or a shutdown can wait for that no longer. */
+  released = new Promise((resolve) => (this.#release = () => resolve(undefined)));
 
-  /** @param {Grant} grant */
-  constructor(grant) {
-    this.#grant = grant;
+  /**
+   * @param {import("./grant.js").Grant} grant
+   * @param {import("./shutdown.js").Host} host
+   */
+  constructor(grant, host) {
+    this.grant = grant;
+    this.host = host;
+    this.#lease = new Lease(grant, (reason) => this.#cancel(reason));
+    const watchSignal = () => this.watchSignal();
+    /** @type {Run} */
+    this.view = {
+      ...factsOf(grant),
+      get signal() {
+        return watchSignal();
+      },
+      saveCheckpoint: (value) => {
+        const saved = this.#save(value);
+        // A save that is not awaited must not crash the process when its user presses stop.
+        saved.catch((error) => error instanceof CheckpointNotSaved && console.warn(`tidegate: ${error.message}`));
+        return saved;
+      },
+    };
   }
 
   /**
    * Undefined if no gate is waiting to hear about this body, or the caller is already part of its
    * run, as in an app that has been wrapped twice.
    *
-   * @param {any} body
+   * @param {unknown} body
+   * @param {import("./shutdown.js").Host} host
    */
-  static of(body) {
-    const grant = typeof body?.tidegate === "string" ? parseJson(body.tidegate) : body?.tidegate;
-    const outer = current.getStore();
-    const isNew = typeof grant?.callback === "string" && grant.callback !== (outer && outer.#grant.callback);
-    return isNew ? new GatedRun(grant) : undefined;
+  static of(body, host) {
+    const grant = grantIn(body);
+    return grant && grant.url !== current.getStore()?.grant.url ? new GatedRun(grant, host) : undefined;
   }
 
+  /** The helper's own view of the signal. The app's code gets `watchSignal`. */
   get signal() {
     return this.#cancellation.signal;
   }
 
-  get burst() {
-    return this.#grant.burst ?? [];
+  watchSignal() {
+    this.#isSignalWatched = true;
+    return this.signal;
   }
 
-  /** The body of a burst that failed can be the next one's too. */
-  get mayBeRepeat() {
-    return this.#grant.is_retry || this.burst.length > 0;
+  /**
+   * Takes the run, once the signature is checked and before the request is answered. If this gives
+   * false, the answer must be 503 and no work may be done. Otherwise `report` must follow.
+   */
+  async begin() {
+    if (!this.#enlist()) return false;
+    if (await this.#lease.confirm()) return true;
+    // The gate may have recorded the heartbeat. It would then ignore the 503, and wait for an end.
+    const error = this.signal.reason;
+    void this.#end({ verb: error.reason === "unconfirmed" ? "handback" : "retry", body: describe(error) });
+    return false;
+  }
+
+  /** As `begin`, for a request that has been answered. If this gives false, it has put the run off. */
+  beginAnswered() {
+    const isTaken = this.#enlist();
+    if (isTaken) this.#lease.assume();
+    else void this.putOff();
+    return isTaken;
+  }
+
+  /** Refuses by a callback a run that could not begin, for a caller that cannot answer 503. */
+  async putOff() {
+    if (this.#hasEnded) return;
+    underway.add(this);
+    await this.#end(endOfFailure(new RetryLater(1, "the app is shutting down")));
   }
 
   /**
@@ -104,108 +125,129 @@ export class GatedRun {
   }
 
   /**
-   * Sends heartbeats until `work` settles, and then its end. It never rejects.
+   * Whether this is a failure for the app to hear of, and not its own wish or a cancellation.
    *
-   * @param {Promise<"done" | "unhandled">} work
+   * @param {unknown} error
+   */
+  isFailure(error) {
+    return !this.signal.aborted && !(error instanceof RetryLater);
+  }
+
+  /**
+   * Sends the run's end when `work` settles. It never rejects.
+   *
+   * @param {Promise<Verdict>} work
    */
   async report(work) {
-    if (this.#grant.is_stop) this.#alertItsConversation();
-    underway.add(this);
-    const timeout = this.#cancelAt(this.#receivedAt + this.#grant.timeout_seconds * 1000, "timed_out");
-    const heartbeats = this.#keepAlive();
     const [result] = await Promise.allSettled([work]);
-    // Work that returns quietly on a cancellation has not been done.
-    const [verb, content] = endOf(this.signal.aborted ? { status: "rejected", reason: this.signal.reason } : result);
-    clearTimeout(timeout);
-    underway.delete(this);
-    this.#isWorking = false;
-    this.#rest.abort();
-    // A heartbeat that arrived last would put off the gate's acting on the end.
-    await heartbeats;
-    await this.#post(verb, content, this.#grant.lease_seconds * 1000);
-  }
-
-  /** So that the runs which a stop ends hear of it now, and not at their next heartbeats. */
-  #alertItsConversation() {
-    for (const run of underway) {
-      if (run.#grant.conversation === this.#grant.conversation) run.#rest.abort();
-    }
-  }
-
-  /** A lease counts from when its request was sent, so it ends here before it does at the gate. */
-  async #keepAlive() {
-    const lease = this.#grant.lease_seconds * 1000;
-    /** @type {number | undefined} */
-    let renewedAt = this.#receivedAt;
-    while (renewedAt !== undefined) {
-      const lapsesAt = renewedAt + lease * USABLE_SHARE;
-      const lapse = this.#cancelAt(lapsesAt, "lease_lost");
-      const due = renewedAt + lease / HEARTBEATS_IN_A_LEASE - performance.now();
-      await sleep(Math.max(0, due), undefined, { signal: this.#rest.signal }).catch(() => {});
-      this.#rest = new AbortController();
-      renewedAt = await this.#renew(lapsesAt);
-      clearTimeout(lapse);
-      if (!this.#isWorking) return;
-    }
+    await this.#end(this.#endOf(result));
   }
 
   /**
-   * Gives the time from which the new lease counts, if there is one.
+   * Cancels the run unless it ends within the grace, which counts from the first call.
    *
-   * @param {number} lapsesAt
+   * @param {number} [graceSeconds] Replaces any earlier grace.
    */
-  async #renew(lapsesAt) {
-    const answer = await this.#post("alive", {}, lapsesAt - performance.now(), () => this.#isWorking);
-    if (answer?.status !== 200) this.#cancel(answer?.text ?? "lease_lost");
-    // A stopped run holds its place until its work has really ended.
-    return answer?.status === 200 || answer?.text === "stopped" ? answer.sentAt : undefined;
+  shutDown(graceSeconds) {
+    if (this.#shutdown && graceSeconds === undefined) return this.released;
+    this.#shutdown?.timers.forEach(clearTimeout);
+    const since = this.#shutdown?.since ?? performance.now();
+    const leftMs = Math.max(0, since + (graceSeconds ?? this.host.graceSeconds) * 1000 - performance.now());
+    const timers = [
+      setTimeout(() => this.#cancel("shutdown"), leftMs),
+      // Work that goes on is not handed back, or its next run would overlap it. Its lease will lapse.
+      setTimeout(this.#release, leftMs + TIME_TO_WIND_DOWN_MS),
+    ];
+    this.#shutdown = { since, timers };
+    return this.released;
+  }
+
+  #enlist() {
+    if (this.grant.is_stop) this.#alertThoseItMayStop();
+    if (this.host.isClosed) return false;
+    underway.add(this);
+    const leftMs = this.#receivedAt + this.grant.timeout_seconds * 1000 - performance.now();
+    this.#timeout = setTimeout(() => this.#cancel("timed_out"), Math.max(0, leftMs)).unref();
+    return true;
+  }
+
+  /** Only the gate knows which runs a stop ends, so each that it could end asks now. */
+  #alertThoseItMayStop() {
+    const scope = this.grant.tenant === undefined ? "conversation" : "tenant";
+    for (const run of underway) {
+      if (run.grant[scope] === this.grant[scope]) run.#lease.heartbeatNow();
+    }
+  }
+
+  /** @param {unknown} value */
+  async #save(value) {
+    let json;
+    try {
+      json = JSON.stringify(value);
+    } catch (cause) {
+      throw new CheckpointNotSaved("a checkpoint must be JSON", { cause });
+    }
+    if (json === undefined) throw new CheckpointNotSaved("a checkpoint must be JSON");
+    await this.#lease.save(json);
   }
 
   /**
-   * @param {string} verb
-   * @param {import("./post.js").Content} content
-   * @param {number} withinMs
-   * @param {() => boolean} [isNeeded]
+   * @param {PromiseSettledResult<Verdict>} result
+   * @returns {End}
    */
-  #post(verb, content, withinMs, isNeeded) {
-    const isFinal = (/** @type {number} */ status) => status === 200 || status === 410;
-    const policy = { what: `"${verb}" to the gate`, withinMs, isFinal, isNeeded };
-    return post(`${this.#grant.callback}/${verb}`, content, policy);
+  #endOf(result) {
+    const { aborted, reason: cancellation } = this.signal;
+    if (!aborted) return result.status === "fulfilled" ? { verb: result.value } : endOfFailure(result.reason);
+    // Work that returns quietly on a cancellation has not been done.
+    if (cancellation.reason !== "shutdown") return endOfFailure(cancellation);
+    // Work that never had the signal ran to its end, and to hand it back would have it answer twice.
+    if (result.status === "fulfilled" && !this.#isSignalWatched) return { verb: result.value };
+    return { verb: "handback", body: describe(cancellation) };
   }
 
-  /**
-   * @param {number} time
-   * @param {string} reason
-   */
-  #cancelAt(time, reason) {
-    return setTimeout(() => this.#cancel(reason), Math.max(0, time - performance.now()));
+  /** @param {End} end */
+  async #end(end) {
+    this.#hasEnded = true;
+    clearTimeout(this.#timeout);
+    await this.#lease.end(end);
+    underway.delete(this);
+    this.#shutdown?.timers.forEach(clearTimeout);
+    this.#release();
   }
 
   /** @param {string} reason */
   #cancel(reason) {
-    if (this.#isWorking) this.#cancellation.abort(new RunCancelled(reason));
+    if (!this.#hasEnded) this.#cancellation.abort(new RunCancelled(reason));
   }
 }
 
 /**
- * @param {PromiseSettledResult<string>} result
- * @returns {[string, import("./post.js").Content]}
+ * Waits for every task, and any that they add, and then fails as the first did.
+ *
+ * @param {Promise<unknown>[]} tasks
  */
-function endOf(result) {
-  if (result.status === "fulfilled") return [result.value, {}];
-  const error = result.reason;
-  const body = (error instanceof Error ? String(error) : "it threw what is not an Error").slice(0, LONGEST_ERROR);
-  if (error instanceof RetryLater) {
-    return ["retry", { body, headers: { "retry-after": String(Math.max(0, Math.ceil(error.seconds)) || 0) } }];
-  }
-  return [error instanceof PermanentFailure ? "fail" : "retry", { body }];
+export async function allDone(tasks) {
+  for (const task of tasks) await Promise.allSettled([task]);
+  await Promise.all(tasks);
 }
 
-/** @param {string} text */
-export function parseJson(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+/** @param {Partial<import("./grant.js").Grant>} grant */
+function factsOf({ id, attempt = 1, tenant, person, plan, checkpoint = null, burst = [] }) {
+  return { id: id ?? null, attempt, tenant: tenant ?? null, person: person ?? null, plan: plan ?? null, checkpoint, burst };
+}
+
+/**
+ * @param {unknown} error
+ * @returns {End}
+ */
+function endOfFailure(error) {
+  const body = describe(error);
+  if (!(error instanceof RetryLater)) return { verb: error instanceof PermanentFailure ? "fail" : "retry", body };
+  return { verb: "retry", body, headers: { "retry-after": String(Math.max(0, Math.ceil(error.seconds)) || 0) } };
+}
+
+/** @param {unknown} error */
+function describe(error) {
+  const message = error instanceof Error ? error.message : "the app threw what is not an Error";
+  return `${nameOf(error)}: ${message}`.slice(0, LONGEST_ERROR);
 }

@@ -13,10 +13,18 @@ class PermanentFailure(Exception):
 class RunCancelled(Exception):
     """The work must stop.
 
-    `reason` is `stopped`, `timed_out`, `taken_over`, `ended` or `lease_lost`. A later gate may
-    give others.
+    `reason` is `stopped`, `shutdown`, `timed_out`, `taken_over`, `ended` or `lease_lost`. A later
+    gate may give others.
     """
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"the run was cancelled: {reason}")
         self.reason = reason
+
+
+class CheckpointNotSaved(Exception):
+    """A checkpoint was too large, was no JSON, or did not reach the gate."""
+
+
+class NoTokenForInstallation(Exception):
+    """A token store can fail for a moment, so the event is tried again."""

@@ -1,136 +1,209 @@
-"""One run's dealings with the gate: heartbeats, and then its end.
+"""One run's dealings with the gate: its heartbeats and checkpoints, and then its end.
 
-They have a thread of their own, so a listener that blocks does not pass for a crash.
+They have a thread of their own, so a listener that blocks does not pass for a crash. It posts one
+thing at a time, so the gate gets checkpoints in order, and the end after them. A second thread
+watches the clock, since the first may be held up in a post.
 """
 
-import atexit
-import json
+import collections
+import functools
+import math
 import threading
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-from ._errors import PermanentFailure, RetryLater
-from ._post import Answer, Content, post
+from ._errors import CheckpointNotSaved, RunCancelled
+from ._grant import Grant
+from ._post import Answer, Content, logger, post
+from ._waiting import Pending
 
 HEARTBEATS_IN_A_LEASE = 3
 # The rest of the lease is for the work to wind down in.
 USABLE_SHARE = 0.9
-LONGEST_ERROR = 1000
+# A 503 costs the event nothing if it comes within 2 s.
+TIME_TO_CONFIRM = 1.5
 
-_underway: set["Lease"] = set()
 
-
-@dataclass(frozen=True)
-class Grant:
-    """The body's `tidegate` member."""
-
-    callback: str
-    lease_seconds: float
-    timeout_seconds: float
-    is_stop: bool
-    conversation: str | None
-
-    @classmethod
-    def of(cls, body: Mapping[str, Any]) -> "Grant | None":
-        """None if no gate is waiting to hear about this body."""
-        try:
-            member = body["tidegate"]
-            member = json.loads(member) if isinstance(member, str) else member
-            times = float(member["lease_seconds"]), float(member["timeout_seconds"])
-            stop = bool(member.get("is_stop")), member.get("conversation")
-            return cls(str(member["callback"]), *times, *stop)
-        except (KeyError, OverflowError, TypeError, ValueError):
-            return None
+@dataclass
+class End:
+    verb: str
+    content: Content = field(default_factory=Content)
 
 
 class Lease:
     """Until `start` it does nothing, so it can be made before a signature is checked."""
 
     def __init__(self, grant: Grant, cancel: Callable[[str], None]) -> None:
-        self.grant, self._cancel = grant, cancel
+        """`cancel` is called, with the reason, when the work must stop."""
+        self._grant, self._cancel = grant, cancel
+        # A lease counts from when its request was sent, so it ends here before it does at the gate.
         self._renewed_at = time.monotonic()
-        self._times_out_at = self._renewed_at + grant.timeout_seconds
-        self._end: tuple[str, Content] | None = None
-        # Set to bring the next heartbeat forward.
-        self._alert = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="tidegate", daemon=True)
+        self._deadlines = {"timed_out": self._renewed_at + grant.timeout_seconds}
+        self._changed = threading.Condition()
+        self._posts: collections.deque[Callable[[], None]] = collections.deque()
+        self._is_heartbeat_wanted = False
+        # Why it can no longer be renewed.
+        self._loss: str | None = None
+        self._end: End | None = None
 
-    def announce(self) -> None:
-        """Have the runs that a stop ends hear of it now, and not at their next heartbeats."""
-        for other in _underway.copy():
-            if self.grant.is_stop and other.grant.conversation == self.grant.conversation:
-                other._alert.set()
+    def start(self, on_reported: Callable[[], None]) -> None:
+        def keep() -> None:
+            try:
+                self._keep()
+            finally:
+                on_reported()
 
-    def start(self) -> None:
-        self.announce()
-        _underway.add(self)
-        self._thread.start()
+        for target in (keep, self._watch_the_clock):
+            threading.Thread(target=target, name="tidegate", daemon=True).start()
 
-    def end(self, error: BaseException | None) -> None:
-        self._end = _report_of(error)
-        self._alert.set()
+    def confirm(self) -> Pending[bool]:
+        """Send the first heartbeat, which asks the gate to wait for a report. Will it?"""
+        return self._in_turn(self._confirm)
+
+    def heartbeat_now(self) -> None:
+        with self._changed:
+            self._is_heartbeat_wanted = True
+            self._changed.notify_all()
+
+    def save(self, checkpoint: str) -> Pending[None]:
+        return self._in_turn(functools.partial(self._save, checkpoint))
+
+    def cancel_at(self, deadline: float, reason: str) -> None:
+        with self._changed:
+            self._deadlines[reason] = deadline
+            self._changed.notify_all()
+
+    def end(self, end: End) -> None:
+        with self._changed:
+            self._end = self._end or end
+            self._changed.notify_all()
+
+    def _in_turn(self, send: Callable[[], Any]) -> Pending[Any]:
+        pending: Pending[Any] = Pending()
+        with self._changed:
+            if self._end:
+                raise RunCancelled("ended")
+            self._posts.append(functools.partial(pending.settle, send))
+            self._changed.notify_all()
+        return pending
 
     def _keep(self) -> None:
-        while self._end is None and self._renew():
-            pass
-        while self._end is None:
-            self._alert.wait()
-            self._alert.clear()
-        self._post(*self._end, within=self.grant.lease_seconds)
-        _underway.discard(self)
+        while not isinstance(step := self._next_step(), End):
+            step()
+        within = self._grant.lease_seconds
+        if step.verb == "handback":
+            answer = self._post("handback", step.content, within=within)
+            # A gate that is too old to know of hand-backs answers 404.
+            if answer is None or answer.status != 404:
+                return
+            step = End("retry", step.content)
+        self._post(step.verb, step.content, within=within, is_final=_is_recorded)
 
-    def _renew(self) -> bool:
-        """A lease counts from when its request was sent, so it ends here before the gate's does."""
-        lease = self.grant.lease_seconds
-        lapses_at = self._renewed_at + lease * USABLE_SHARE
-        ends_at, reason = min((lapses_at, "lease_lost"), (self._times_out_at, "timed_out"))
-        timer = threading.Timer(ends_at - time.monotonic(), self._cancel, [reason])
-        timer.daemon = True
-        timer.start()
-        self._alert.wait(self._renewed_at + lease / HEARTBEATS_IN_A_LEASE - time.monotonic())
-        self._alert.clear()
-        within = lapses_at - time.monotonic()
-        answer = self._post("alive", Content(), within, is_needed=lambda: self._end is None)
-        timer.cancel()
-        if answer is None or answer.status != 200:
-            self._cancel(answer.text if answer else "lease_lost")
-        # A stopped run holds its place until its work has really ended.
-        if answer is None or (answer.status != 200 and answer.text != "stopped"):
-            return False
-        self._renewed_at = answer.sent_at
-        return True
+    def _next_step(self) -> Callable[[], None] | End:
+        with self._changed:
+            while True:
+                due_in = self._heartbeat_due_at() - time.monotonic()
+                if due_in <= 0:
+                    self._is_heartbeat_wanted = False
+                    return self._heartbeat
+                if self._posts:
+                    return self._posts.popleft()
+                if self._end:
+                    return self._end
+                self._changed.wait(min(due_in, threading.TIMEOUT_MAX))
 
-    def _post(
-        self,
-        verb: str,
-        content: Content,
-        within: float,
-        is_needed: Callable[[], bool] = lambda: True,
-    ) -> Answer | None:
-        return post(
-            f"{self.grant.callback}/{verb}",
-            content,
-            what=f'"{verb}" to the gate',
-            within=within,
-            is_final=lambda status: status in (200, 410),
-            is_needed=is_needed,
+    def _heartbeat_due_at(self) -> float:
+        if not self._is_held():
+            return math.inf
+        if self._is_heartbeat_wanted:
+            return -math.inf
+        return self._renewed_at + self._grant.lease_seconds / HEARTBEATS_IN_A_LEASE
+
+    def _is_held(self) -> bool:
+        return self._end is None and self._loss is None
+
+    def _lapses_at(self) -> float:
+        return self._renewed_at + self._grant.lease_seconds * USABLE_SHARE
+
+    def _watch_the_clock(self) -> None:
+        with self._changed:
+            while True:
+                deadlines = self._deadlines | {"lease_lost": self._lapses_at()}
+                reason = min(deadlines, key=deadlines.__getitem__)
+                left = deadlines[reason] - time.monotonic()
+                if self._end:
+                    return
+                if left <= 0:
+                    break
+                self._changed.wait(min(left, threading.TIMEOUT_MAX))
+        self._cancel(reason)
+
+    def _confirm(self) -> bool:
+        limits = {"within": TIME_TO_CONFIRM, "each_within": TIME_TO_CONFIRM}
+        answer = self._post("alive", Content(), is_final=_is_recorded, **limits)
+        if answer and answer.status == 200:
+            self._renewed_at = answer.sent_at
+            return True
+        # The gate may have recorded the heartbeat. It would then ignore a 503, and wait for an end.
+        cancellation = RunCancelled(answer.text if answer else "unconfirmed")
+        self.end(End("retry" if answer else "handback", Content(f"RunCancelled: {cancellation}")))
+        return False
+
+    def _heartbeat(self) -> None:
+        within = self._lapses_at() - time.monotonic()
+        answer = self._post(
+            "alive", Content(), within=within, is_final=_is_recorded, is_needed=self._is_held
         )
+        if answer:
+            self._heed(answer)
+        elif self._is_held():
+            self._lose("lease_lost")
+
+    def _save(self, checkpoint: str) -> None:
+        if self._loss:
+            raise RunCancelled(self._loss)
+        # A heartbeat may be waiting behind this, and must still have time.
+        within = self._grant.lease_seconds / HEARTBEATS_IN_A_LEASE
+        answer = self._post("checkpoint", Content.json(checkpoint), within=within)
+        if answer and _is_recorded(answer.status):
+            self._heed(answer)
+            if answer.status == 410:
+                raise RunCancelled(answer.text)
+        elif answer and answer.status == 404 and self._grant.id is None:
+            # An error would fail every turn of an app that is deployed before its gate is upgraded.
+            logger.warning("this gate is too old to keep checkpoints")
+        else:
+            # The caller may not be waiting for the error.
+            logger.warning("%s", _why_not_saved(answer))
+            raise CheckpointNotSaved(_why_not_saved(answer))
+
+    def _heed(self, answer: Answer) -> None:
+        """Act on the answer to a heartbeat or a checkpoint."""
+        if answer.status != 200 and answer.text != "stopped":
+            self._lose(answer.text)
+            return
+        # A stopped run holds its place until its work has really ended.
+        self._renewed_at = answer.sent_at
+        if answer.status != 200:
+            self._cancel(answer.text)
+
+    def _lose(self, reason: str) -> None:
+        self._loss = reason
+        self._cancel(reason)
+
+    def _post(self, verb: str, content: Content, **policy: Any) -> Answer | None:
+        return post(f"{self._grant.url}/{verb}", content, what=f'"{verb}" to the gate', **policy)
 
 
-def _report_of(error: BaseException | None) -> tuple[str, Content]:
-    if error is None:
-        return "done", Content()
-    body = f"{type(error).__name__}: {error}"[:LONGEST_ERROR]
-    if isinstance(error, RetryLater):
-        return "retry", Content(body, {"Retry-After": f"{max(0, error.seconds):.3f}"})
-    return "fail" if isinstance(error, PermanentFailure) else "retry", Content(body)
+def _is_recorded(status: int) -> bool:
+    return status in (200, 410)
 
 
-@atexit.register
-def _finish_reports() -> None:
-    """Work that was finished during a shutdown should not be done again."""
-    for lease in _underway.copy():
-        if lease._end is not None:
-            lease._thread.join()
+def _why_not_saved(answer: Answer | None) -> str:
+    if answer is None:
+        return "the gate could not be reached, so it may have this checkpoint or the last"
+    if answer.status == 413:
+        return "a checkpoint may be at most 16 KiB of JSON (the gate answered 413)"
+    return f"the gate refused the checkpoint (it answered {answer.status})"

@@ -19,6 +19,10 @@ class Content:
     body: str = ""
     headers: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def json(cls, body: str) -> "Content":
+        return cls(body, {"Content-Type": "application/json"})
+
 
 @dataclass
 class Answer:
@@ -34,21 +38,28 @@ class NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def is_settled(status: int) -> bool:
+    """Whether posting the same again would get the same answer."""
+    return status == 200 or (400 <= status < 500 and status not in (408, 429))
+
+
 def post(
     url: str,
     content: Content,
     *,
     what: str,
     within: float,
-    is_final: Callable[[int], bool],
+    each_within: float | None = None,
+    is_final: Callable[[int], bool] = is_settled,
     is_needed: Callable[[], bool] = lambda: True,
 ) -> Answer | None:
     """Post until an answer is final. If none is in time, warn, without the URL: it is a secret."""
     give_up_at, pause = time.monotonic() + within, FIRST_PAUSE
-    # One request that hangs must leave time for another.
-    timeout = min(LONGEST_REQUEST, max(within / 2, FIRST_PAUSE))
+    # By default, a request that hangs leaves time for another.
+    longest = min(LONGEST_REQUEST, each_within or within / 2)
     while is_needed():
         try:
+            timeout = max(FIRST_PAUSE, min(longest, give_up_at - time.monotonic()))
             answer = post_once(url, content, timeout)
             if is_final(answer.status):
                 return answer

@@ -2,29 +2,70 @@
 
 import asyncio
 import contextlib
+import json
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Awaitable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal
 
-from ._errors import RunCancelled
-from ._lease import Grant, Lease
+from . import _shutdown
+from ._errors import CheckpointNotSaved, PermanentFailure, RetryLater, RunCancelled
+from ._grant import Grant
+from ._lease import End, Lease
+from ._post import Content
+from ._signals import watch_sigterm
+from ._waiting import Pending, running_loop
+
+LONGEST_ERROR = 1000
+# For cancelled work to return and be reported. With the default grace, that is within 30 s.
+TIME_TO_WIND_DOWN = 4.0
 
 
 class Run:
     """One run of one event. With no gate in front, it is never cancelled.
 
-    Async code need not look at it: its task is cancelled, as by `asyncio.timeout`. A thread cannot
-    be interrupted, so it should call `raise_if_cancelled` between steps, or wait on `cancelled`.
+    Async code need not watch for that: its task is cancelled, as by `asyncio.timeout`. A thread
+    cannot be interrupted, so it should call `raise_if_cancelled` between steps, or wait on
+    `cancelled`.
     """
 
+    id: str | None = None
+    """The event's id. It is the same on each of its runs, so it can serve as an idempotency key."""
+    attempt: int = 1
+    """Which attempt this is. A run that was handed back at a deploy spends none."""
+    tenant: str | None = None
+    """The installation that the event came from, such as `slack:T0123`."""
+    person: str | None = None
+    """Whoever caused the event, if anyone did."""
+    plan: str | None = None
+    """The name of the tenant's plan, if it has one."""
+    checkpoint: Any = None
+    """What an earlier run of this event last saved."""
+
     def __init__(self) -> None:
-        self.cancelled = threading.Event()
+        self._cancelled = threading.Event()
         self._reason = ""
+        # Whether the app's code could know of a cancellation, and so may have cut its work short.
+        self._may_know = False
+
+    @property
+    def cancelled(self) -> threading.Event:
+        self._may_know = True
+        return self._cancelled
 
     def raise_if_cancelled(self) -> None:
-        if self.cancelled.is_set():
+        if self._cancelled.is_set():
+            self._may_know = True
             raise RunCancelled(self._reason)
+
+    def save_checkpoint(self, value: Any) -> Awaitable[None]:
+        """Store up to 16 KiB of JSON for the event's next run. In async code, await it.
+
+        It raises `CheckpointNotSaved`, or `RunCancelled` if the run is no longer wanted. With no
+        gate in front it does nothing.
+        """
+        return Pending.ready(None)
 
 
 _current: ContextVar[Run] = ContextVar("tidegate_run")
@@ -35,73 +76,151 @@ def current_run() -> Run:
     return _current.get(None) or Run()
 
 
-@contextlib.contextmanager
-def run_gated(body: Mapping[str, Any]) -> Iterator[Run]:
-    """For any other framework, sync or async. Reports on the work in its block.
-
-    `body` is the request's parsed body, whose signature you must have checked. If the run's task is
-    cancelled by the gate, the block raises `RunCancelled`.
-    """
-    run = GatedRun.of(body)
-    if run is None:
-        yield current_run()
-        return
-    run.start(parts=1)
-    with run.part():
-        yield run
-
-
 class GatedRun(Run):
-    def __init__(self, grant: Grant) -> None:
+    """Until it has begun it does nothing, so it can be made before a signature is checked."""
+
+    def __init__(self, grant: Grant, grace_seconds: float) -> None:
         super().__init__()
-        self.lease = Lease(grant, self._cancel)
+        self.id, self.attempt, self.checkpoint = grant.id, grant.attempt, grant.checkpoint
+        self.tenant, self.person, self.plan = grant.tenant, grant.person, grant.plan
+        self.grant, self.lease = grant, Lease(grant, self._cancel)
+        self.reported = threading.Event()
+        # What is reported if nothing fails.
+        self.verdict: Literal["done", "unhandled"] = "done"
+        self._grace_seconds = grace_seconds
+        self._shutdown_began_at: float | None = None
         self._lock = threading.Lock()
         # Those that are in its work, and whether each has been cancelled for it.
         self._tasks: dict[asyncio.Task[Any], bool] = {}
         self._errors: list[BaseException] = []
-        self._parts_left = 0
-        self.has_started = False
+        # Whoever begins the run holds it open, until they call `release` or end a `part`.
+        self._holds = 1
 
     @classmethod
-    def of(cls, body: Mapping[str, Any]) -> "GatedRun | None":
+    def of(cls, body: Mapping[str, Any], grace_seconds: float) -> "GatedRun | None":
         """None if no gate is waiting to hear of it, or the caller is already part of its run."""
         grant, outer = Grant.of(body), current_run()
-        is_nested = isinstance(outer, GatedRun) and outer.lease.grant == grant
-        return cls(grant) if grant and not is_nested else None
+        if grant is None or (isinstance(outer, GatedRun) and outer.grant.url == grant.url):
+            return None
+        return cls(grant, grace_seconds)
 
-    def start(self, parts: int) -> None:
-        """The run ends when so many parts have."""
-        self.has_started, self._parts_left = True, parts
-        self.lease.start()
+    def begin(self) -> Pending[bool]:
+        """Take the run, once the signature is checked and before the request is answered.
 
-    def end_at_once(self, error: Exception | None) -> None:
-        self.start(parts=0)
-        self.lease.end(error)
+        If this gives False, the answer must be 503 and no work may be done. Otherwise `release`
+        must follow.
+        """
+        if not self._enlist():
+            self._on_reported()
+            return Pending.ready(False)
+        confirmation = self.lease.confirm()
+        self.lease.start(self._on_reported)
+        return confirmation
+
+    async def begin_async(self) -> bool:
+        try:
+            return await self.begin()
+        except asyncio.CancelledError as cancellation:
+            # The server has dropped the request. Left open, the run would be kept alive for nothing.
+            self.release(cancellation)
+            raise
+
+    def begin_answered(self) -> bool:
+        """As `begin`, for a request that has been answered. If it gives False, it is put off."""
+        is_taken = self._enlist()
+        if not is_taken:
+            self.release(RetryLater(1, "the app is shutting down"))
+        self.lease.start(self._on_reported)
+        return is_taken
+
+    def expect(self, parts: int) -> None:
+        """Keep the run open until so many more parts have ended."""
+        with self._lock:
+            self._holds += parts
+
+    def release(self, error: BaseException | None = None) -> None:
+        with self._lock:
+            if error is not None:
+                self._errors.append(error)
+            self._holds -= 1
+            if self._holds == 0:
+                self.lease.end(self._end())
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        """Make this the current run."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
 
     @contextlib.contextmanager
     def part(self) -> Iterator[None]:
-        token = _current.set(self)
+        """A part of the work, which releases one hold on the run as it ends."""
+        failure = None
         try:
-            with self._cancelling_the_task():
+            with self.entered(), self._cancelling_the_task():
                 # It may have waited for a thread.
                 self.raise_if_cancelled()
                 yield
         except BaseException as error:
-            self._errors.append(error)
+            failure = error
             raise
         finally:
-            _current.reset(token)
-            with self._lock:
-                self._parts_left -= 1
-                if self._parts_left == 0:
-                    # Work that returns quietly on a cancellation has not been done.
-                    cancellation = RunCancelled(self._reason) if self.cancelled.is_set() else None
-                    self.lease.end(cancellation or next(iter(self._errors), None))
+            self.release(failure)
+
+    def save_checkpoint(self, value: Any) -> Awaitable[None]:
+        try:
+            text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+            text.encode()
+        except (TypeError, ValueError) as error:
+            raise CheckpointNotSaved("a checkpoint must be JSON") from error
+        return self.lease.save(text).wait_unless_async()
+
+    def shut_down(self, grace_seconds: float | None) -> float:
+        """Cancel the run unless it ends within the grace, which counts from the first call.
+
+        Gives the time after which it is not worth waiting for. Work that goes on past that is not
+        handed back, or its next run would overlap it. Its lease will lapse.
+        """
+        self._shutdown_began_at = self._shutdown_began_at or time.monotonic()
+        self._grace_seconds = self._grace_seconds if grace_seconds is None else grace_seconds
+        deadline = self._shutdown_began_at + self._grace_seconds
+        self.lease.cancel_at(deadline, "shutdown")
+        return deadline + TIME_TO_WIND_DOWN
+
+    def _enlist(self) -> bool:
+        watch_sigterm()
+        # Only the gate knows which runs a stop ends, so each that it could end asks now.
+        for other in _shutdown.underway.copy():
+            if self.grant.may_stop(other.grant):
+                other.lease.heartbeat_now()
+        # A drain sets its flag and then looks for runs, so at least one of the two sees the other.
+        _shutdown.underway.add(self)
+        return not _shutdown.is_draining()
+
+    def _on_reported(self) -> None:
+        _shutdown.underway.discard(self)
+        self.reported.set()
+
+    def _end(self) -> End:
+        error = next(iter(self._errors), None)
+        if not self._cancelled.is_set():
+            return _end_of_failure(error) if error is not None else End(self.verdict)
+        cancellation = RunCancelled(self._reason)
+        if self._reason != "shutdown":
+            # Work that returns quietly on a cancellation has not been done.
+            return _end_of_failure(cancellation)
+        if error is None and not self._may_know:
+            # It ran to its end, and to hand it back would have it answer twice.
+            return End(self.verdict)
+        return End("handback", Content(_describe(cancellation)))
 
     @contextlib.contextmanager
     def _cancelling_the_task(self) -> Iterator[None]:
         """The task may have other work, so the cancellation goes no further than this block."""
-        task = _current_task()
+        task = asyncio.current_task() if running_loop() else None
         if task is None:
             yield
             return
@@ -112,6 +231,9 @@ class GatedRun(Run):
         except asyncio.CancelledError as cancellation:
             if self._tasks[task] and task.cancelling() == 1:
                 raise RunCancelled(self._reason) from cancellation
+            if task.cancelling():
+                # A server that stops cancels every task. That is no fault of the event's.
+                self._cancel("shutdown")
             raise
         finally:
             with self._lock:
@@ -120,22 +242,32 @@ class GatedRun(Run):
 
     def _cancel(self, reason: str) -> None:
         with self._lock:
-            if self.cancelled.is_set() or self._parts_left == 0:
+            if self._cancelled.is_set() or self._holds == 0:
                 return
             self._reason = reason
-            self.cancelled.set()
+            self._cancelled.set()
             for task in self._tasks:
-                task.get_loop().call_soon_threadsafe(self._cancel_task, task)
+                # Its loop may have been closed under it.
+                with contextlib.suppress(RuntimeError):
+                    task.get_loop().call_soon_threadsafe(self._cancel_task, task)
 
     def _cancel_task(self, task: "asyncio.Task[Any]") -> None:
         # It may have left the run's work since.
         if task in self._tasks:
-            self._tasks[task] = True
+            self._tasks[task] = self._may_know = True
             task.cancel(str(RunCancelled(self._reason)))
 
 
-def _current_task() -> "asyncio.Task[Any] | None":
-    try:
-        return asyncio.current_task()
-    except RuntimeError:
-        return None
+def _end_of_failure(error: BaseException) -> End:
+    # A task group wraps even a lone error.
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RetryLater):
+        wait = {"Retry-After": f"{max(0, error.seconds):.3f}"}
+        return End("retry", Content(_describe(error), wait))
+    verb = "fail" if isinstance(error, PermanentFailure) else "retry"
+    return End(verb, Content(_describe(error)))
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:LONGEST_ERROR]
