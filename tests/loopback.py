@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import hmac
 import os
+import random
 import socket
 import threading
 import time
@@ -17,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
 TIDEGATE = Path(os.environ.get("TIDEGATE", ROOT / "target/debug/tidegate"))
 SECRET = "test-secret"
 
+_ports = random.sample(range(10_000, 32_000), 22_000)
+
 
 def eventually(what: str, holds: Callable[[], object], seconds: float = 90) -> None:
     give_up = time.monotonic() + seconds
@@ -27,9 +30,12 @@ def eventually(what: str, holds: Callable[[], object], seconds: float = 90) -> N
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """It is below those that the system hands out, so no connection takes it before it is used."""
+    while True:
+        port = _ports.pop()
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def is_listening(port: int) -> bool:
@@ -41,7 +47,8 @@ def is_listening(port: int) -> bool:
 def serving(handler: type[BaseHTTPRequestHandler], path: str = "") -> Iterator[str]:
     """Gives the URL of `path`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.socket.listen(128)
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}{path}"
         server.shutdown()
 

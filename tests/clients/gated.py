@@ -20,6 +20,10 @@ from loopback import (
 )
 
 HERE = Path(__file__).parent
+SUCCESS = json.dumps(
+    {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
+    | {"data": {"agentActivityCreate": {"success": True, "lastSyncId": 1}}}
+)
 
 
 def fixture(name):
@@ -27,7 +31,11 @@ def fixture(name):
 
 
 class Slack(BaseHTTPRequestHandler):
-    """Answers anything with success, after any statuses that a test has set for its path."""
+    """Stands in for Slack, for Linear, or for a gate.
+
+    It answers anything with success, after what a test has put in `statuses` for the path. Each of
+    those is a status, or a status and a body.
+    """
 
     @classmethod
     def unused(cls):
@@ -41,10 +49,10 @@ class Slack(BaseHTTPRequestHandler):
         self.paths.append(self.path)
         self.bodies.append(text)
         self.calls.append((self.headers["authorization"], text))
-        reply = json.dumps(
-            {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
-        ).encode()
-        self.send_response((self.statuses.get(self.path) or [200]).pop(0))
+        answer = (self.statuses.get(self.path) or [200]).pop(0)
+        status, reply = answer if isinstance(answer, tuple) else (answer, SUCCESS)
+        reply = reply.encode()
+        self.send_response(status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(reply)))
         self.end_headers()
@@ -77,10 +85,10 @@ class Gated(unittest.TestCase):
         self.assertIsNone(process.poll(), self.log.read_text())
         return f"http://127.0.0.1:{port}"
 
-    def gate(self, **variables):
+    def gate(self, binary=TIDEGATE, **variables):
         port = free_port()
         self.gate_port = str(port)
-        return self.serve([TIDEGATE, "dev", "--port", str(port)], port, **variables)
+        return self.serve([binary, "dev", "--port", str(port)], port, **variables)
 
     def tidegate(self, words):
         """Gives whether the command succeeded, and its report."""

@@ -1,24 +1,21 @@
 """An async app with no framework, whose one task works through a queue of bodies."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
 from aiohttp import web
 from tidegate import RunCancelled, run_gated
-from work import HOST, PORT, begin, say
+from work import HOST, PORT, work_async
 
 bodies: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
 
 async def consume() -> None:
     while body := await bodies.get():
-        try:
-            with run_gated(body):
-                await asyncio.sleep(begin(body["event"]["text"]))
-                say("run ended")
-        except RunCancelled as cancellation:
-            say(str(cancellation))
+        with contextlib.suppress(RunCancelled), run_gated(body):
+            await work_async(body["event"]["text"])
 
 
 async def receive(request: web.Request) -> web.Response:

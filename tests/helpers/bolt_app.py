@@ -1,51 +1,96 @@
-"""A Bolt for Python app with its default settings, unless an argument says where it works."""
+"""A Bolt for Python app for many workspaces, with its default settings but for its traits."""
 
 import os
-import sys
+import re
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from wsgiref.simple_server import make_server
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
-from slack_bolt import Ack, App, Respond
+from slack_bolt import Ack, App, BoltContext, BoltResponse, Respond
 from slack_bolt.adapter.wsgi import SlackRequestHandler
+from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
-from tidegate import gate_bolt
-from work import HOST, PORT, say, work
+from tidegate import RetryLater, gate_bolt
+from work import HOST, OPTIONS, PORT, has, listen_for_signals, lookup_seconds, mark, token_for, work
 
-client = WebClient(token="xoxb-test", base_url=os.environ["SLACK_API_URL"])
-if "without-a-token" in sys.argv:
-    app = App(client=client, authorize=lambda: None)
-else:
-    app = App(client=client, process_before_response="before-response" in sys.argv)
-gate_bolt(app)
+Next = Callable[[], None]
 
 
-@app.error
-def on_error(error: Exception) -> None:
-    say(f"the app's handler saw: {error}")
+def authorize(team_id: str) -> AuthorizeResult | None:
+    time.sleep(lookup_seconds(team_id))
+    bot = {"bot_token": token_for(team_id), "bot_id": "B1", "bot_user_id": "U0KETTLEBT"}
+    return AuthorizeResult(enterprise_id=None, team_id=team_id, **bot) if bot["bot_token"] else None
+
+
+app = App(
+    client=WebClient(base_url=os.environ["SLACK_API_URL"]),
+    authorize=authorize,
+    before_authorize=lambda next: next(),
+    process_before_response=has("before-response"),
+    request_verification_enabled=not has("own-verification"),
+    listener_executor=ThreadPoolExecutor(128),
+)
+
+if has("own-verification"):
+    from slack_bolt.middleware import RequestVerification
+
+    app.use(RequestVerification(os.environ["SLACK_SIGNING_SECRET"]))
+
+
+@app.use
+def members_only(body: dict[str, Any], context: BoltContext, next: Next) -> BoltResponse | None:
+    is_unknown = has("filter") and "event" in body and body["event"]["type"] != "app_mention"
+    if context.user_id != "USTRANGER" and not is_unknown:
+        return next()
+    mark("filtered")
+    return context.ack("Members only") if "command" in body else BoltResponse(status=401)
+
+
+listen_for_signals("before")
+gate_bolt(app, **OPTIONS)
+if has("twice"):
+    gate_bolt(app)
+listen_for_signals("after")
+
+app.error(lambda: mark("failed"))
 
 
 def mention(event: dict[str, Any]) -> None:
     work(event["text"])
 
 
-if "lazy" in sys.argv:
+def in_middleware(event: dict[str, Any], next: Next) -> None:
+    mention(event)
+    next()
+
+
+if has("lazy"):
     app.event("app_mention")(ack=lambda ack: ack(), lazy=[mention])
-elif "in-middleware" in sys.argv:
-
-    def middleware(event: dict[str, Any], next: Callable[[], None]) -> None:
-        mention(event)
-        next()
-
-    app.event("app_mention", middleware=[middleware])(lambda: None)
+elif has("in-middleware"):
+    app.event("app_mention", middleware=[in_middleware])(lambda: None)
 else:
     app.event("app_mention")(mention)
+app.event("app_uninstalled")(lambda: mark("uninstalled"))
+app.message("a keyword")(lambda: mark("matched"))
+if has("notices"):
+    app.event("tidegate_notice")(lambda: mark("noticed"))
+if has("catch-all"):
+    app.event(re.compile(".*"))(lambda: None)
+
+postponements = iter(range(4))
 
 
 @app.command("/kettle")
-def command(ack: Ack, respond: Respond) -> None:
+def command(ack: Ack, command: dict[str, Any], respond: Respond) -> None:
     ack("Working on it")
+    if command["text"] == "postpone" and next(postponements, None) is not None:
+        raise RetryLater(0)
     respond("The answer")
+
+
+app.command("/admin", middleware=[lambda: mark("filtered")])(lambda ack: ack("Done"))
 
 
 @app.view("add_plant")
@@ -54,5 +99,15 @@ def submission(ack: Ack) -> None:
     work("work 4")
 
 
-# `App.start` would listen on every interface.
-make_server(HOST, PORT, SlackRequestHandler(app)).serve_forever()
+class Server(WSGIServer):
+    request_queue_size = 128
+
+
+class Quiet(WSGIRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+# It serves on the main thread alone, as `App.start` does, which would listen on every interface.
+with make_server(HOST, PORT, SlackRequestHandler(app), Server, Quiet) as server:
+    server.serve_forever()

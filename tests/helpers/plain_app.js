@@ -1,12 +1,25 @@
-// An app with no framework. A real one would check the signature.
+// An app with no framework. With the argument `answers-first`, it uses the older form, `runGated`.
 
+import { createHmac } from "node:crypto";
 import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
-import { runGated } from "tidegate";
-import { address, work } from "./work.js";
+import { text } from "node:stream/consumers";
+import { runGated, startGated } from "tidegate";
+import { address, has, listenForSignals, mark, options, work } from "./work.js";
+
+listenForSignals("before");
+listenForSignals("after");
+const onNotice = has("notices") ? () => mark("noticed") : undefined;
 
 createServer(async (request, response) => {
-  const body = /** @type {{ event: { text: string } }} */ (await json(request));
-  response.end();
-  runGated(body, () => work(body.event.text)).catch(console.error);
+  const [sent, { "x-slack-request-timestamp": time, "x-slack-signature": signature }] = [await text(request), request.headers];
+  const digest = createHmac("sha256", process.env.SLACK_SIGNING_SECRET ?? "").update(`v0:${time}:${sent}`).digest("hex");
+  if (signature !== `v0=${digest}`) return void response.writeHead(401).end();
+  const body = JSON.parse(sent);
+  const handle = () => body.event.type === "app_mention" && work(body.event.text);
+  if (has("answers-first")) {
+    response.end();
+    runGated(body, handle, options).catch(() => {});
+  } else {
+    response.writeHead(await startGated(body, handle, { ...options, onNotice })).end();
+  }
 }).listen(address);

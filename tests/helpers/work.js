@@ -1,23 +1,95 @@
-// What every JavaScript app here does with a message. Its first word says how.
+// What every JavaScript app here has in common. work.py is the same for Python, and describes it.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { currentRun, PermanentFailure, RetryLater } from "tidegate";
+import { currentRun, drain, PermanentFailure, RetryLater } from "tidegate";
+
+const STEP_SECONDS = 0.25;
 
 export const address = { host: "127.0.0.1", port: Number(process.env.PORT) };
+export const options = process.env.GRACE ? { graceSeconds: Number(process.env.GRACE) } : undefined;
+export const has = (/** @type {string} */ trait) => process.argv.includes(trait);
 
-const tried = new Set();
+const seen = new Set();
+const isFirst = (/** @type {string} */ key) => !seen.has(key) && Boolean(seen.add(key));
 
-/** @param {string} text */
-export async function work(text) {
-  const [how, seconds] = text.trim().split(" ");
-  const isFirstTry = !tried.has(text);
-  tried.add(text);
-  console.log(`run began at ${Date.now()}`);
-  if (how === "throw" && isFirstTry) throw new Error("the model is down");
-  if (how === "postpone" && isFirstTry) throw new RetryLater(Number(seconds));
+/**
+ * @param {string} what
+ * @param {object} [facts]
+ */
+export function mark(what, facts) {
+  console.log(`run ${what} ${JSON.stringify({ at: Date.now() / 1000, pid: process.pid, ...facts })}`);
+}
+
+/** @param {string | undefined} installation */
+export async function tokenFor(installation) {
+  if (installation === "TSLOW" && isFirst(installation)) {
+    mark("authorizing");
+    await sleep(2500);
+  }
+  if (installation === "TBANNED") throw new PermanentFailure("it has not paid");
+  const isMissing = installation === "TNONE" || (installation === "TONCE" && isFirst(installation));
+  return isMissing ? undefined : `xoxb-${installation}`;
+}
+
+/**
+ * @param {"before" | "after"} when Whether the helper has been set up yet.
+ * @param {() => Promise<unknown>} [stop] The framework's own.
+ */
+export function listenForSignals(when, stop = drain) {
+  const leave = async () => {
+    mark("signalled");
+    await stop();
+    process.exit(7);
+  };
+  if (has(`handler-${when}`)) process.once("SIGTERM", leave);
+  if (when === "after") process.on("SIGUSR2", leave);
+  if (when === "after" && has("handler-that-stays")) process.on("SIGTERM", () => mark("signalled"));
+}
+
+/**
+ * @param {string} text
+ * @param {{ signal: AbortSignal }} [source] Where the app gets its signal.
+ */
+export async function work(text, source = currentRun()) {
+  const [how, amount] = text.trim().split(" ");
+  const [seconds, run] = [Number(amount), currentRun()];
+  const { id, attempt, tenant, person, plan, checkpoint } = run;
+  mark("began", { text, id, attempt, tenant, person, plan, checkpoint });
+  if (how === "throw" && isFirst(text)) throw new RangeError("my diagnosis is private");
+  if (how === "postpone" && isFirst(text)) throw new RetryLater(seconds);
   if (how === "refuse") throw new PermanentFailure("no such plant");
-  const { signal } = currentRun();
-  // It returns quietly, which must not pass for a success.
-  if (how === "work") await sleep(Number(seconds) * 1000, undefined, { signal }).catch(() => {});
-  console.log(signal.aborted ? `${signal.reason.message}` : "run ended");
+  if (how === "save" && !checkpoint) await saveSeveral();
+  if (how === "deaf") await sleep(seconds * 1000);
+  if (how === "work" || how === "steps") {
+    const { signal } = source;
+    try {
+      if (how === "work") await sleep(seconds * 1000, undefined, { signal });
+      for (let step = Number(checkpoint) + 1; how === "steps" && step <= seconds / STEP_SECONDS; step++) {
+        await sleep(STEP_SECONDS * 1000, undefined, { signal });
+        await run.saveCheckpoint(step);
+        mark("saved", { text, step });
+      }
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      // It returns quietly, which must not pass for a success.
+      return mark("cancelled", { text, reason: signal.reason.reason ?? "stopped" });
+    }
+  }
+  if (how === "tidy" && !checkpoint) {
+    const { signal } = source;
+    await new Promise((resolve) => signal.addEventListener("abort", resolve));
+    await sleep(seconds * 1000);
+    await run.saveCheckpoint("tidied");
+    return mark("cancelled", { text, reason: signal.reason.reason });
+  }
+  mark("ended", { text });
+}
+
+async function saveSeveral() {
+  const { saveCheckpoint } = currentRun();
+  for (let step = 1; step <= 5; step++) void saveCheckpoint({ step, plant: "🌿" });
+  for (const unfit of ["x".repeat(16 * 1024), 1n]) {
+    await saveCheckpoint(unfit).catch((error) => mark("unsaved", { error: String(error) }));
+  }
+  throw new RetryLater(0);
 }

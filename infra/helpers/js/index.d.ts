@@ -2,7 +2,7 @@
 export interface Run {
   /** The event's id. It is the same on each of its runs, so it can serve as an idempotency key. */
   readonly id: string | null;
-  /** Which attempt this is, from 1. A run that was handed back at a deploy spends none. */
+  /** From 1. Above 1, an earlier run failed or was interrupted, and may have done some of the work. */
   readonly attempt: number;
   /** The installation that the event came from, such as `slack:T0123`. */
   readonly tenant: string | null;

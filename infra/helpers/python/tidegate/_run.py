@@ -33,7 +33,7 @@ class Run:
     id: str | None = None
     """The event's id. It is the same on each of its runs, so it can serve as an idempotency key."""
     attempt: int = 1
-    """Which attempt this is. A run that was handed back at a deploy spends none."""
+    """Above 1, an earlier run failed or was interrupted, and may have done some of the work."""
     tenant: str | None = None
     """The installation that the event came from, such as `slack:T0123`."""
     person: str | None = None
