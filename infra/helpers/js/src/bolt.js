@@ -49,9 +49,10 @@ export function gateBolt(app, options) {
   app.handleError = async (/** @type {{ error: any, body: object }} */ args) => {
     const delivery = deliveries.get(args.body);
     // Bolt bundles the errors of several listeners.
+    /** @type {unknown[]} */
     const errors = (args.error?.originals ?? [args.error]).map(unwrapped);
     delivery?.errors.push(...errors);
-    if (!delivery || errors.some((/** @type {unknown} */ error) => delivery.run.isFailure(error))) await handleError(args);
+    if (!delivery || errors.some((error) => delivery.run.isFailure(error))) await handleError(args);
   };
 
   app.processEvent = async (/** @type {{ body: any, ack: () => Promise<void> }} */ event) => {
@@ -222,6 +223,7 @@ async function showAnswer({ command, response_url }, answer) {
   const message = typeof answer === "string" ? { text: answer } : answer;
   const hasContent = message?.text || message?.blocks?.length || message?.attachments?.length;
   if (!command || !response_url || !hasContent) return;
-  const shown = await post(response_url, asJson(JSON.stringify(message)), { what: "ack's text", withinMs: TIME_TO_SHOW_MS });
+  const content = asJson(JSON.stringify(message));
+  const shown = await post(response_url, content, { what: "ack's text", withinMs: TIME_TO_SHOW_MS });
   if (shown && shown.status !== 200) console.warn(`tidegate: Slack refused ack's text (${shown.status})`);
 }

@@ -13,7 +13,8 @@ import { pathToFileURL } from "node:url";
  */
 export async function findChatClasses() {
   const entryPoint = await realpath(process.argv[1] ?? "").catch(() => undefined);
-  const copies = await Promise.all([besideThisPackage(), asSeenFrom(entryPoint), asSeenFrom(join(process.cwd(), "app"))]);
+  const inWorkingFolder = join(process.cwd(), "app.js");
+  const copies = await Promise.all([besideThisPackage(), asSeenFrom(entryPoint), asSeenFrom(inWorkingFolder)]);
   return copies.map((copy) => copy?.Chat).filter((Chat) => typeof Chat === "function");
 }
 

@@ -5,9 +5,11 @@ import { allDone, underway } from "./run.js";
 
 const FIRST_LOCK_WAIT_MS = 500;
 const LONGEST_LOCK_WAIT_MS = 5000;
-const LONGEST_WAIT_FOR_STOPPED_TURNS_MS = 5000;
+const BRIEF_WAIT_MS = 5000;
 
 const isLockError = (/** @type {unknown} */ error) => error instanceof Error && error.name === "LockError";
+const briefly = (/** @type {Promise<unknown>} */ task) =>
+  Promise.race([task, sleep(BRIEF_WAIT_MS, undefined, { ref: false })]);
 
 /** What becomes of one request inside Chat SDK. The hooks in chat-hooks.js tell it. */
 export class Delivery {
@@ -21,6 +23,8 @@ export class Delivery {
   #canSeeHandlers = false;
   /** @type {any} Null if the adapter looked for one in vain, and undefined if it needed none. */
   #installation;
+  /** @type {AbortSignal[]} Those that Chat SDK gave the handlers' threads. */
+  #chatsSignals = [];
   #isHeard = false;
   #hasEnded = false;
 
@@ -108,6 +112,8 @@ export class Delivery {
     } finally {
       this.#hasEnded = true;
     }
+    // At a stop, Chat SDK aborts the turn by itself, and that can return before the gate has been asked.
+    if (this.#chatsSignals.some((signal) => signal.aborted)) await briefly(this.run.heartbeatNow());
     if (isNotice(this.#body)) return apologize(this.#body, () => this.#findClient());
     if (this.#isLinearStop) return this.#confirmStop();
     if (this.#isHeard || !this.#canSeeHandlers) return "done";
@@ -122,9 +128,9 @@ export class Delivery {
 
   /** Linear expects a last activity after a stop. It must follow whatever the stopped turn posts. */
   async #confirmStop() {
-    const turns = [...underway].filter(({ grant }) => !grant.is_stop && grant.conversation === this.run.grant.conversation);
-    const patience = sleep(LONGEST_WAIT_FOR_STOPPED_TURNS_MS, undefined, { ref: false });
-    await Promise.race([Promise.all(turns.map((turn) => turn.released)), patience]);
+    const { conversation } = this.run.grant;
+    const turns = [...underway].filter(({ grant }) => !grant.is_stop && grant.conversation === conversation);
+    await briefly(Promise.all(turns.map((turn) => turn.released)));
     return postActivity(this.#body.agentSession?.id, { type: "response", body: "Stopped." }, () => this.#findClient());
   }
 
@@ -163,6 +169,7 @@ export class Delivery {
     // A thread that an earlier handler was given has the getter already, and so no value.
     const own = thread && Object.getOwnPropertyDescriptor(thread, "signal")?.value;
     if (!(own instanceof AbortSignal)) return;
+    this.#chatsSignals.push(own);
     /** @type {AbortSignal | undefined} */
     let both;
     const get = () => (both ??= AbortSignal.any([this.run.watchSignal(), own]));

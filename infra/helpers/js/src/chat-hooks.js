@@ -113,6 +113,7 @@ function around(target, name, hook) {
  */
 function methodsOf(target) {
   if (!target) return [];
-  const own = Object.entries(Object.getOwnPropertyDescriptors(target)).filter(([, { value }]) => typeof value === "function");
-  return [...new Set([...own.map(([name]) => name), ...methodsOf(Object.getPrototypeOf(target))])];
+  const properties = Object.getOwnPropertyDescriptors(target);
+  const own = Object.keys(properties).filter((name) => typeof properties[name].value === "function");
+  return [...new Set([...own, ...methodsOf(Object.getPrototypeOf(target))])];
 }

@@ -28,7 +28,8 @@ export class Lease {
   #lastPost = Promise.resolve();
   /** @type {NodeJS.Timeout[]} */
   #timers = [];
-  #isHeartbeatWaiting = false;
+  /** @type {Promise<void> | undefined} */
+  #waitingHeartbeat;
   #isEnding = false;
   /** @type {string | undefined} Why it can no longer be renewed. */
   #loss;
@@ -59,16 +60,16 @@ export class Lease {
     this.#renew(this.#renewedAt);
   }
 
+  /** Resolves when the answer has been acted on. */
   heartbeatNow() {
-    if (this.#isHeartbeatWaiting) return;
-    this.#isHeartbeatWaiting = true;
-    this.#inTurn(async () => {
-      this.#isHeartbeatWaiting = false;
+    this.#waitingHeartbeat ??= this.#inTurn(async () => {
+      this.#waitingHeartbeat = undefined;
       const isNeeded = () => !this.#isEnding && !this.#loss;
       const answer = await this.#post("alive", {}, { withinMs: this.#timeLeftMs, isFinal: isRecorded, isNeeded });
       if (answer) this.#heed(answer);
       else if (isNeeded()) this.#lose("lease_lost");
     });
+    return this.#waitingHeartbeat;
   }
 
   /** @param {string} json */

@@ -124,6 +124,11 @@ export class GatedRun {
     return current.run(this, async () => work());
   }
 
+  /** Asks the gate whether the run is still wanted, and cancels it if not. */
+  heartbeatNow() {
+    return this.#lease.heartbeatNow();
+  }
+
   /**
    * Whether this is a failure for the app to hear of, and not its own wish or a cancellation.
    *
@@ -175,7 +180,7 @@ export class GatedRun {
   #alertThoseItMayStop() {
     const scope = this.grant.tenant === undefined ? "conversation" : "tenant";
     for (const run of underway) {
-      if (run.grant[scope] === this.grant[scope]) run.#lease.heartbeatNow();
+      if (run.grant[scope] === this.grant[scope]) run.heartbeatNow();
     }
   }
 
@@ -232,8 +237,8 @@ export async function allDone(tasks) {
 }
 
 /** @param {Partial<import("./grant.js").Grant>} grant */
-function factsOf({ id, attempt = 1, tenant, person, plan, checkpoint = null, burst = [] }) {
-  return { id: id ?? null, attempt, tenant: tenant ?? null, person: person ?? null, plan: plan ?? null, checkpoint, burst };
+function factsOf({ id, attempt = 1, tenant, person = null, plan = null, checkpoint = null, burst = [] }) {
+  return { id: id ?? null, attempt, tenant: tenant ?? null, person, plan, checkpoint, burst };
 }
 
 /**

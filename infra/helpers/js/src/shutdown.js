@@ -49,10 +49,17 @@ async function onSigterm() {
   const isAlone = process.listenerCount("SIGTERM") - signalExitListeners() <= 1;
   // The app's listener may also end the process only if it finds itself alone.
   if (!isAlone) process.off("SIGTERM", onSigterm);
+  process.on("exit", warnOfAnEarlyExit);
   await drain();
+  process.off("exit", warnOfAnEarlyExit);
   if (!isAlone || !process.listeners("SIGTERM").includes(onSigterm)) return;
   process.off("SIGTERM", onSigterm);
   process.kill(process.pid, "SIGTERM");
+}
+
+function warnOfAnEarlyExit() {
+  if (underway.size === 0) return;
+  console.warn("tidegate: the process is exiting with runs under way. At SIGTERM, await drain() first");
 }
 
 /**
@@ -60,8 +67,9 @@ async function onSigterm() {
  * process if there are no others. Its versions 3 and 4 each keep a count of them.
  */
 function signalExitListeners() {
-  const counts = [Reflect.get(process, "__signal_exit_emitter__"), Reflect.get(globalThis, Symbol.for("signal-exit emitter"))];
-  return counts.reduce((sum, emitter) => sum + (emitter?.count ?? 0), 0);
+  const version3 = Reflect.get(process, "__signal_exit_emitter__");
+  const version4 = Reflect.get(globalThis, Symbol.for("signal-exit emitter"));
+  return (version3?.count ?? 0) + (version4?.count ?? 0);
 }
 
 /** @param {number} seconds */

@@ -39,6 +39,8 @@ def gate_bolt(app: App, *, grace_seconds: float = DEFAULT_GRACE_SECONDS) -> App:
     style: Style = Async() if hasattr(app, "async_dispatch") else Sync()
     _hook_dispatch(app, style, grace_seconds)
     _hook_middleware(getattr(app, style.middleware_list), style)
+    if before_authorize := getattr(app, style.before_authorize, None):
+        _hook_before_authorize(before_authorize, style)
     _hook_listener_runner(app.listener_runner, style)
     _gated_apps.add(app)
     watch_sigterm()
@@ -98,6 +100,18 @@ def _hook_middleware(middleware: list[Any], style: Style) -> None:
             kind = type(step)
             if kind.__module__.startswith("slack_bolt.") and kind.__name__.endswith(suffix):
                 style.hook(step, style.process, around)
+
+
+def _hook_before_authorize(step: Any, style: Style) -> None:
+    async def around(process: Function, *, req: Any, resp: Any, next: Any) -> Any:
+        response = await process(req=req, resp=resp, next=next)
+        delivery = _deliveries.get(req)
+        # It may filter out events that it does not know, but the person must still be told.
+        if delivery and delivery.owes_an_apology:
+            await style.call(next)
+        return response
+
+    style.hook(step, style.process, around)
 
 
 def _hook_listener_runner(runner: Any, style: Style) -> None:

@@ -28,6 +28,10 @@ class Delivery:
         # What a middleware or `authorize` raised.
         self.error: Exception | None = None
 
+    @property
+    def owes_an_apology(self) -> bool:
+        return bool(self._has_begun and self._apology)
+
     async def begin(self) -> bool:
         if self._has_begun is None:
             self._has_begun = await self._style.begin(self._run)
@@ -59,7 +63,7 @@ class Delivery:
         """Gives whether the request is to go on to the app's middleware."""
         self._has_token = True
         self._run.raise_if_cancelled()
-        return not (self._has_begun and self._apology) or await self._listens_for_notices()
+        return not self.owes_an_apology or await self._listens_for_notices()
 
     def tried_listener(self, is_match: bool) -> None:
         self._has_passed_middleware = True

@@ -21,6 +21,7 @@ class Style(ABC):
     # The names that Bolt has for these.
     dispatch: str
     middleware_list: str
+    before_authorize: str
     listeners: str
     error_handler: str
     process: str
@@ -57,6 +58,7 @@ class Style(ABC):
 class Sync(Style):
     dispatch = "dispatch"
     middleware_list = "_middleware_list"
+    before_authorize = "_before_authorize"
     listeners = "_listeners"
     error_handler = "_middleware_error_handler"
     process = "process"
@@ -86,6 +88,7 @@ class Sync(Style):
 class Async(Style):
     dispatch = "async_dispatch"
     middleware_list = "_async_middleware_list"
+    before_authorize = "_async_before_authorize"
     listeners = "_async_listeners"
     error_handler = "_async_middleware_error_handler"
     process = "async_process"

@@ -235,6 +235,11 @@ class GatedRun(Run):
                 # A server that stops cancels every task. That is no fault of the event's.
                 self._cancel("shutdown")
             raise
+        else:
+            # The same, if the app has caught that and returned quietly.
+            if task.cancelling() and _shutdown.is_draining():
+                self._may_know = True
+                self._cancel("shutdown")
         finally:
             with self._lock:
                 if self._tasks.pop(task):

@@ -32,22 +32,24 @@ def watch_sigterm() -> None:
     # None is a handler that was not set from Python, and so could not be called afterwards.
     if previous in (signal.SIG_IGN, None) or isinstance(previous, _Handler):
         return
-    # Another kind of loop, such as uvloop's, cannot be held back. It cancels its tasks as it stops,
-    # and that hands their runs back.
-    if not isinstance(getattr(previous, "__self__", None), asyncio.AbstractEventLoop):
-        signal.signal(signal.SIGTERM, _Handler(previous))
+    signal.signal(signal.SIGTERM, _Handler(previous))
 
 
 class _Handler:
     def __init__(self, previous: Any) -> None:
         self._previous = previous
-        self._is_waiting = self._has_waited = False
+        self._is_waiting = False
+        # Another kind of loop, such as uvloop's, cannot be held back. It cancels its tasks as it
+        # stops, and that hands their runs back.
+        self._may_wait = not isinstance(
+            getattr(previous, "__self__", None), asyncio.AbstractEventLoop
+        )
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         _shutdown.refuse_new_runs()
         # If it is not, a later handler is calling the one that it replaced.
         is_installed = signal.getsignal(number) is self
-        if is_installed and _shutdown.underway and not self._has_waited:
+        if is_installed and _shutdown.underway and self._may_wait:
             # This has interrupted the main thread, which the runs may need.
             if not self._is_waiting:
                 self._is_waiting = True
@@ -61,7 +63,7 @@ class _Handler:
 
     def _signal_again_when_drained(self) -> None:
         _shutdown.wait_for_runs()
-        self._has_waited = True
+        self._may_wait = False
         if self._is_waiting:
             # To the main thread, so that it wakes from whatever it is blocked in.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
