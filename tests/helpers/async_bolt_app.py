@@ -18,6 +18,7 @@ from work import (
     PORT,
     has,
     has_a_handler,
+    is_filtered_out,
     listen_for_signals,
     lookup_seconds,
     mark,
@@ -41,8 +42,8 @@ async def authorize(team_id: str) -> AuthorizeResult | None:
     return AuthorizeResult(enterprise_id=None, team_id=team_id, **bot) if bot["bot_token"] else None
 
 
-async def before_authorize(next: Next) -> None:
-    await next()
+async def before_authorize(body: dict[str, Any], next: Next) -> BoltResponse | None:
+    return BoltResponse(status=200) if is_filtered_out(body) else await next()
 
 
 client = AsyncWebClient(base_url=os.environ["SLACK_API_URL"])
@@ -51,8 +52,7 @@ app = AsyncApp(client=client, authorize=authorize, before_authorize=before_autho
 
 @app.use
 async def members_only(body: dict[str, Any], context: AsyncBoltContext, next: Next) -> Any:
-    is_unknown = has("filter") and "event" in body and body["event"]["type"] != "app_mention"
-    if context.user_id != "USTRANGER" and not is_unknown:
+    if context.user_id != "USTRANGER" and not is_filtered_out(body):
         return await next()
     mark("filtered")
     return await context.ack("Members only") if "command" in body else BoltResponse(status=401)

@@ -5,9 +5,18 @@ import { gateBolt, RetryLater } from "tidegate";
 import { address, has, listenForSignals, mark, options, tokenFor, work } from "./work.js";
 
 const signingSecret = process.env.SLACK_SIGNING_SECRET ?? "";
+
+function receiver() {
+  if (has("express")) return new bolt.ExpressReceiver({ signingSecret });
+  if (!has("own-receiver")) return undefined;
+  // The helper can see nothing of it but Bolt's interface.
+  const http = new bolt.HTTPReceiver({ signingSecret });
+  return { init: http.init.bind(http), start: http.start.bind(http), stop: http.stop.bind(http) };
+}
+
 const app = new bolt.App({
   signingSecret,
-  receiver: has("express") ? new bolt.ExpressReceiver({ signingSecret }) : undefined,
+  receiver: receiver(),
   clientOptions: { slackApiUrl: process.env.SLACK_API_URL },
   authorize: async ({ teamId }) => {
     const botToken = await tokenFor(teamId);

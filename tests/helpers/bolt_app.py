@@ -8,12 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
-from slack_bolt import Ack, App, BoltContext, BoltResponse, Respond
+from slack_bolt import Ack, App, BoltContext, BoltRequest, BoltResponse, Respond
 from slack_bolt.adapter.wsgi import SlackRequestHandler
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
+from slack_sdk.signature import SignatureVerifier
 from tidegate import RetryLater, gate_bolt
-from work import HOST, OPTIONS, PORT, has, listen_for_signals, lookup_seconds, mark, token_for, work
+from work import (
+    HOST,
+    OPTIONS,
+    PORT,
+    has,
+    is_filtered_out,
+    listen_for_signals,
+    lookup_seconds,
+    mark,
+    token_for,
+    work,
+)
 
 Next = Callable[[], None]
 
@@ -24,25 +36,32 @@ def authorize(team_id: str) -> AuthorizeResult | None:
     return AuthorizeResult(enterprise_id=None, team_id=team_id, **bot) if bot["bot_token"] else None
 
 
+def before_authorize(body: dict[str, Any], next: Next) -> BoltResponse | None:
+    return BoltResponse(status=200) if is_filtered_out(body) else next()
+
+
 app = App(
     client=WebClient(base_url=os.environ["SLACK_API_URL"]),
     authorize=authorize,
-    before_authorize=lambda next: next(),
+    before_authorize=before_authorize,
     process_before_response=has("before-response"),
     request_verification_enabled=not has("own-verification"),
     listener_executor=ThreadPoolExecutor(128),
 )
 
-if has("own-verification"):
-    from slack_bolt.middleware import RequestVerification
 
-    app.use(RequestVerification(os.environ["SLACK_SIGNING_SECRET"]))
+@app.use
+def verify(request: BoltRequest, next: Next) -> BoltResponse | None:
+    headers = {name: values[0] for name, values in request.headers.items()}
+    verifier = SignatureVerifier(os.environ["SLACK_SIGNING_SECRET"])
+    if has("own-verification") and not verifier.is_valid_request(request.raw_body, headers):
+        return BoltResponse(status=401)
+    return next()
 
 
 @app.use
 def members_only(body: dict[str, Any], context: BoltContext, next: Next) -> BoltResponse | None:
-    is_unknown = has("filter") and "event" in body and body["event"]["type"] != "app_mention"
-    if context.user_id != "USTRANGER" and not is_unknown:
+    if context.user_id != "USTRANGER" and not is_filtered_out(body):
         return next()
     mark("filtered")
     return context.ack("Members only") if "command" in body else BoltResponse(status=401)

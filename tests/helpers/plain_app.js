@@ -6,16 +6,21 @@ import { text } from "node:stream/consumers";
 import { runGated, startGated } from "tidegate";
 import { address, has, listenForSignals, mark, options, work } from "./work.js";
 
+const secret = process.env.SLACK_SIGNING_SECRET ?? "";
+
 listenForSignals("before");
 listenForSignals("after");
 const onNotice = has("notices") ? () => mark("noticed") : undefined;
 
 createServer(async (request, response) => {
-  const [sent, { "x-slack-request-timestamp": time, "x-slack-signature": signature }] = [await text(request), request.headers];
-  const digest = createHmac("sha256", process.env.SLACK_SIGNING_SECRET ?? "").update(`v0:${time}:${sent}`).digest("hex");
+  const sent = await text(request);
+  const { "x-slack-request-timestamp": time, "x-slack-signature": signature } = request.headers;
+  const digest = createHmac("sha256", secret).update(`v0:${time}:${sent}`).digest("hex");
   if (signature !== `v0=${digest}`) return void response.writeHead(401).end();
   const body = JSON.parse(sent);
-  const handle = () => body.event.type === "app_mention" && work(body.event.text);
+  const handle = async () => {
+    if (body.event.type === "app_mention") await work(body.event.text);
+  };
   if (has("answers-first")) {
     response.end();
     runGated(body, handle, options).catch(() => {});

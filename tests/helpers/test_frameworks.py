@@ -5,9 +5,10 @@ Each class below is an app, and its bases are the scenarios that it must pass. M
 """
 
 import signal
+import subprocess
 
 from helpers.platforms import Linear, Slack
-from helpers.rig import Rig, node, python
+from helpers.rig import HERE, Rig, node, python
 from helpers.scenarios import deploys, people, runs
 from helpers.side_by_side import SideBySide
 
@@ -49,6 +50,26 @@ class EveryPlainApp(EveryApp, people.OwnNotices, people.NoClient):
 class BoltForJavaScript(EveryBolt, people.OnBolt, deploys.Uninterruptible, Rig):
     command = node("bolt_app.js")
 
+    def test_signal_exit_neither_cuts_a_drain_short_nor_keeps_the_process_alive(self):
+        self.check_shutdown("signal-exit-before", "signal-exit-after", status=-signal.SIGTERM)
+        self.assertEqual(len(self.marks("exited")), 2)
+
+    def test_a_listener_that_exits_at_once_still_does_and_is_warned(self):
+        app = self.start_app("handler-in-a-hurry")
+        self.say("work 60", tidegate=self.grant("long"))
+        app.terminate()
+        self.assertEqual(app.wait(5), deploys.OWN_STATUS)
+        self.assertIn("await drain() first", self.log.read_text())
+
+    def test_a_receiver_that_cannot_answer_503_has_runs_put_off_by_a_callback(self):
+        app = self.start_app("own-receiver")
+        self.say("work 60", tidegate=self.grant("long"))
+        self.await_marks("began")
+        app.terminate()
+        name = self.await_refusal(500)
+        self.assertEqual(self.callbacks(name), ["retry"])
+        self.assertRegex(self.slack.seen[f"/{name}/retry"], "^RetryLater: ")
+
 
 class BoltForPython(EveryBolt, people.OnBoltForPython, deploys.Uninterruptible, Rig):
     command = python("bolt_app.py")
@@ -56,7 +77,7 @@ class BoltForPython(EveryBolt, people.OnBoltForPython, deploys.Uninterruptible, 
     stories_of_a_stop_during_a_lookup = ([], ["began", "stopped"])
 
 
-class AsyncBoltForPython(EveryBolt, people.OnBoltForPython, Rig):
+class AsyncBoltForPython(EveryBolt, people.OnBoltForPython, deploys.Tasks, Rig):
     command, usual_status = python("async_bolt_app.py"), 0
 
 
@@ -113,7 +134,7 @@ class PlainPython(EveryPlainApp, deploys.Uninterruptible, deploys.OlderHelper, R
     command = python("plain_app.py")
 
 
-class PlainAsyncPython(EveryPlainApp, Rig):
+class PlainAsyncPython(EveryPlainApp, deploys.Tasks, Rig):
     command, usual_status = python("plain_async_app.py"), 0
 
 
@@ -134,6 +155,41 @@ class BoltOnExpress(runs.Failures, runs.Limits, runs.FirstHeartbeat, Rig):
 
 class LinearsSdkOnFetch(runs.FirstHeartbeat, Rig):
     command, platform = node("linear_app.js", "fetch"), Linear
+
+
+class BundledChatSdk(Rig):
+    """A bundle is run far from any `node_modules`, so its own copy of Chat SDK is the only one."""
+
+    def bundle(self, *options):
+        bundle = self.log.with_name("app.mjs")
+        require = (
+            "const require = process.getBuiltinModule('module').createRequire(import.meta.url);"
+        )
+        options += "--bundle", "--platform=node", "--format=esm", "--external:@chat-adapter/linear"
+        options += f"--banner:js={require}", f"--outfile={bundle}", "--log-level=error"
+        esbuild = HERE.parent / "node_modules/.bin/esbuild"
+        subprocess.run([esbuild, HERE / "chat_app.js", *options], check=True)
+        self.command = "env", "-C", bundle.parent, "node", bundle
+
+    def check_a_timeout(self, *traits, story):
+        self.start_both(*traits, HANDLER_TIMEOUT="2s")
+        self.say("work 4")
+        self.until("its end", lambda: len(self.story()) == 2)
+        self.await_outcomes("dead-lettered")
+        self.assertEqual(self.story(), story)
+        self.assertEqual("could not reach this webhook" in self.log.read_text(), "ended" in story)
+
+    def test_a_bundler_gives_the_helper_the_apps_copy(self):
+        self.bundle("--preserve-symlinks")
+        self.check_a_timeout(story=["began", "timed_out"])
+
+    def test_a_helper_that_cannot_find_it_warns_and_still_reports(self):
+        self.bundle()
+        self.check_a_timeout(story=["began", "ended"])
+
+    def test_it_can_then_be_given_the_instance(self):
+        self.bundle()
+        self.check_a_timeout("instance", story=["began", "timed_out"])
 
 
 class BoltThatChecksSignaturesInAMiddleware(runs.FirstHeartbeat, Rig):

@@ -1,6 +1,7 @@
 // What every JavaScript app here has in common. work.py is the same for Python, and describes it.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { onExit } from "signal-exit";
 import { currentRun, drain, PermanentFailure, RetryLater } from "tidegate";
 
 const STEP_SECONDS = 0.25;
@@ -42,7 +43,9 @@ export function listenForSignals(when, stop = drain) {
     process.exit(7);
   };
   if (has(`handler-${when}`)) process.once("SIGTERM", leave);
+  if (when === "after" && has("handler-in-a-hurry")) process.on("SIGTERM", () => process.exit(7));
   if (when === "after") process.on("SIGUSR2", leave);
+  if (has(`signal-exit-${when}`)) onExit(() => mark("exited"));
   if (when === "after" && has("handler-that-stays")) process.on("SIGTERM", () => mark("signalled"));
 }
 

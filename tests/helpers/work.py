@@ -57,6 +57,10 @@ def mark(what: str, **facts: Any) -> None:
     os.write(1, f"run {what} {json.dumps(facts)}\n".encode())
 
 
+def is_filtered_out(body: dict[str, Any]) -> bool:
+    return has("filter") and "event" in body and body["event"]["type"] != "app_mention"
+
+
 def lookup_seconds(installation: str) -> float:
     if installation == "TSLOW" and is_first(installation):
         mark("authorizing")

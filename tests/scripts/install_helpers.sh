@@ -16,9 +16,9 @@ for source in "$scratch/$packed" "git+file://$root"; do
   test "tidegate-$(node --print "require('$installed/package.json').version").tgz" = "$packed"
   test -s "$installed/$(node --print "require('$installed/package.json').types")"
   test -s "$installed/LICENSE-MIT"
-  use='runGated({}, () => console.log("ran"))'
-  test "$(cd "$app" && node --input-type=module --eval "import { runGated } from 'tidegate'; $use")" = ran
-  test "$(cd "$app" && node --no-warnings --eval "const { runGated } = require('tidegate'); $use")" = ran
+  use='startGated({}, () => console.log("ran"))'
+  test "$(cd "$app" && node --input-type=module --eval "import { startGated } from 'tidegate'; $use")" = ran
+  test "$(cd "$app" && node --no-warnings --eval "const { startGated } = require('tidegate'); $use")" = ran
 done
 
 python3 -m venv python
@@ -29,7 +29,7 @@ for source in tidegate-*.whl "git+file://$root#subdirectory=infra/helpers/python
   "${pip[@]}" install --target "$site" "$source"
   test "$(cd "$site" && echo *)" = "tidegate $(cd "$site" && echo tidegate-*.dist-info)"
   test -f "$site/tidegate/py.typed"
-  test "$(PYTHONPATH=$site python/bin/python -c $'import tidegate\nwith tidegate.run_gated({}): print("ran")')" = ran
+  test "$(PYTHONPATH=$site python/bin/python -c 'import tidegate; tidegate.start_gated({}, lambda: print("ran"))')" = ran
 done
 
 echo "install the helpers: 4 passed, 0 failed"

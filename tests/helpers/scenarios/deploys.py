@@ -40,6 +40,16 @@ class Shutdowns:
         self.assertEqual(self.callbacks("long"), ["alive", "checkpoint", "handback"])
         self.assertEqual(len(self.marks("signalled")), int(status == OWN_STATUS))
 
+    def await_refusal(self, status):
+        """Offers runs until a signal has taken effect, and gives the name of the one refused."""
+        for number in range(1, 100):
+            name = f"late{number}"
+            body = self.platform.message(f"work 0 {name}", number, tidegate=self.grant(name))
+            if (answer := self.send(body)[0]) != 200:
+                break
+        self.assertEqual(answer, status)
+        return name
+
     def test_at_sigterm_short_runs_finish_and_long_ones_are_handed_back(self):
         self.check_shutdown(status=self.usual_status)
 
@@ -62,25 +72,20 @@ class Shutdowns:
 
     def test_while_it_drains_it_refuses_runs_and_still_hears_of_stops(self):
         app = self.start_app()
-        self.slack.statuses["/long/alive"] = [200, (410, "stopped")]
-        self.say("work 60", 1, tidegate=self.grant("long"))
+        self.slack.statuses["/long/alive"] = [200] + [(410, "stopped")] * 2
+        self.say("work 60", tidegate=self.grant("long"))
         self.await_marks("began")
         app.terminate()
-        late = (
-            self.platform.message("work 0", n, tidegate=self.grant(f"late{n}"))
-            for n in range(2, 99)
-        )
-        self.until("a refusal", lambda: self.send(next(late))[0] == 503)
-        self.assertEqual(
-            self.send(self.platform.message("work 1", tidegate=self.grant("new")))[0], 503
-        )
-        self.assertEqual((self.callbacks("new"), self.story("work 1")), ([], []))
+        name = self.await_refusal(503)
+        self.assertEqual((self.callbacks(name), self.story(f"work 0 {name}")), ([], []))
 
         # The process may be gone before it has answered.
         with contextlib.suppress(OSError):
             self.send(self.platform.stop(tidegate=self.grant("stop", is_stop=True)))
         self.assertEqual(app.wait(10), self.usual_status)
-        self.assertEqual(self.callbacks("long"), ["alive", "alive", "retry"])
+        self.assertEqual(
+            (self.story("work 60"), self.callbacks("long")[-1]), (["began", "stopped"], "retry")
+        )
 
     def test_an_app_whose_handler_does_not_exit_stays_up(self):
         app = self.start_app("handler-that-stays", grace=0)
@@ -105,6 +110,15 @@ class Uninterruptible:
         self.assertEqual(
             (self.story(), self.callbacks("deaf")), (["began", "ended"], ["alive", "done"])
         )
+
+
+class Tasks:
+    def test_a_server_that_cancels_every_task_as_it_stops_hands_their_runs_back(self):
+        app = self.start_app()
+        self.say("work 60", tidegate=self.grant("long"))
+        self.await_marks("began")
+        app.send_signal(signal.SIGINT)
+        self.assertEqual((app.wait(5), self.callbacks("long")), (0, ["alive", "handback"]))
 
 
 class Replicas:

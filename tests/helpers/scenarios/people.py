@@ -145,6 +145,14 @@ class OnBolt(OnSlack, Notices):
         (response,) = self.responses()
         self.assertIn("Members only", response)
 
+    def test_a_strangers_words_do_not_run_in_a_members_burst(self):
+        self.start_both(STRATEGY="burst", DEBOUNCE_INTERVAL="1s")
+        self.say("work 0 as a member")
+        self.say("work 0 as a stranger", event={"user": "USTRANGER"})
+        self.await_outcomes("handled", "handled")
+        self.assertEqual([start.text for start in self.marks("began")], ["work 0 as a member"])
+        self.assertEqual(len(self.marks("filtered")), 1)
+
     def test_a_permanent_failure_in_authorize_is_honoured(self):
         self.start_both()
         self.say("work 0", installation="TBANNED")
