@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from socketserver import ThreadingMixIn
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
@@ -122,11 +123,16 @@ class Server(WSGIServer):
     request_queue_size = 128
 
 
+class ThreadedServer(ThreadingMixIn, Server):
+    daemon_threads = True
+
+
 class Quiet(WSGIRequestHandler):
     def log_message(self, *_: object) -> None:
         pass
 
 
-# It serves on the main thread alone, as `App.start` does, which would listen on every interface.
-with make_server(HOST, PORT, SlackRequestHandler(app), Server, Quiet) as server:
+# It usually serves on the main thread, as `App.start` does, which would listen on every interface.
+kind = ThreadedServer if has("threads") else Server
+with make_server(HOST, PORT, SlackRequestHandler(app), kind, Quiet) as server:
     server.serve_forever()

@@ -149,6 +149,10 @@ class AsyncBoltsLazyListeners(runs.Failures, runs.Limits, runs.Stops, deploys.Re
     command, logs_errors_itself = python("async_bolt_app.py", "lazy"), True
 
 
+class BoltOnThreads(deploys.Shutdowns, people.TokenStores, Rig):
+    command = python("bolt_app.py", "threads")
+
+
 class BoltOnExpress(runs.Failures, runs.Limits, runs.FirstHeartbeat, Rig):
     command = node("bolt_app.js", "express")
 

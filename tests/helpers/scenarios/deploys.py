@@ -77,12 +77,12 @@ class Shutdowns:
         self.await_marks("began")
         app.terminate()
         name = self.await_refusal(503)
-        self.assertEqual((self.callbacks(name), self.story(f"work 0 {name}")), ([], []))
 
         # The process may be gone before it has answered.
         with contextlib.suppress(OSError):
             self.send(self.platform.stop(tidegate=self.grant("stop", is_stop=True)))
         self.assertEqual(app.wait(10), self.usual_status)
+        self.assertEqual((self.callbacks(name), self.story(f"work 0 {name}")), ([], []))
         self.assertEqual(
             (self.story("work 60"), self.callbacks("long")[-1]), (["began", "stopped"], "retry")
         )
