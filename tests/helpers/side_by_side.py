@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 class SideBySide(unittest.TestSuite):
     def __init__(self, tests, width):
-        super().__init__(_each_of(tests))
+        super().__init__(each_of(tests))
         self._width = width
 
     def run(self, result, debug=False):
@@ -22,9 +22,9 @@ class SideBySide(unittest.TestSuite):
         return result
 
 
-def _each_of(tests):
+def each_of(tests):
     for test in tests:
-        yield from _each_of(test) if isinstance(test, unittest.TestSuite) else [test]
+        yield from each_of(test) if isinstance(test, unittest.TestSuite) else [test]
 
 
 def _record(test):

@@ -6,15 +6,19 @@ Each class below is an app, and its bases are the scenarios that it must pass. M
 
 import signal
 import subprocess
+import unittest
 
 from helpers.platforms import Linear, Slack
 from helpers.rig import HERE, Rig, node, python
 from helpers.scenarios import deploys, people, runs
-from helpers.side_by_side import SideBySide
+from helpers.side_by_side import SideBySide, each_of
 
 
 def load_tests(_loader, tests, _pattern):
-    return SideBySide(tests, width=6)
+    # Restarts keep a gate busy and are timed, so they get the cores to themselves.
+    restarts = [test for test in each_of(tests) if "ten_restarts" in test.id()]
+    rest = [test for test in each_of(tests) if test not in restarts]
+    return unittest.TestSuite([SideBySide(rest, width=6), SideBySide(restarts, width=3)])
 
 
 class EveryApp(
@@ -77,7 +81,7 @@ class BoltForPython(EveryBolt, people.OnBoltForPython, deploys.Uninterruptible, 
     stories_of_a_stop_during_a_lookup = ([], ["began", "stopped"])
 
 
-class AsyncBoltForPython(EveryBolt, people.OnBoltForPython, deploys.Tasks, Rig):
+class AsyncBoltForPython(deploys.Tasks, EveryBolt, people.OnBoltForPython, Rig):
     command, usual_status = python("async_bolt_app.py"), 0
 
 
@@ -134,7 +138,7 @@ class PlainPython(EveryPlainApp, deploys.Uninterruptible, deploys.OlderHelper, R
     command = python("plain_app.py")
 
 
-class PlainAsyncPython(EveryPlainApp, deploys.Tasks, Rig):
+class PlainAsyncPython(deploys.Tasks, EveryPlainApp, Rig):
     command, usual_status = python("plain_async_app.py"), 0
 
 

@@ -62,7 +62,16 @@ export async function work(text, source = currentRun()) {
   if (how === "postpone" && isFirst(text)) throw new RetryLater(seconds);
   if (how === "refuse") throw new PermanentFailure("no such plant");
   if (how === "save" && !checkpoint) await saveSeveral();
-  if (how === "deaf") await sleep(seconds * 1000);
+  if (how === "answer") {
+    await sleep(1, undefined, { signal: source.signal });
+    await sleep(seconds * 1000);
+  }
+  if (how === "poll") {
+    // It follows the signal in a way that adds no listener to it.
+    const signal = AbortSignal.any([source.signal]);
+    while (!signal.aborted) await sleep(50);
+    return mark("cancelled", { text, reason: "shutdown" });
+  }
   if (how === "work" || how === "steps") {
     const { signal } = source;
     try {

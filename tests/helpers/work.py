@@ -2,7 +2,8 @@
 
     work N       takes N seconds, and returns quietly if it is cancelled
     steps N      the same, but saves a checkpoint four times a second, and goes on from the last
-    deaf N       takes N seconds, and never looks for a cancellation
+    answer N     looks once for a cancellation, and then takes N seconds to post its answer
+    poll         looks for a cancellation again and again, and then returns quietly
     tidy N       waits to be cancelled, takes N seconds more, and saves a checkpoint
     save         saves five checkpoints, tries two that are unfit, and asks to be run again
     throw        fails the first time
@@ -149,8 +150,12 @@ def work(text: str) -> None:
                 run.raise_if_cancelled()
                 run.save_checkpoint(step)
                 mark("saved", text=text, step=step)
-        if how == "deaf":
+        if how == "answer" and not run.cancelled.is_set():
             time.sleep(seconds)
+        if how == "poll":
+            while not run.cancelled.is_set():
+                time.sleep(0.05)
+            return mark("cancelled", text=text, reason="shutdown")
         if how == "tidy":
             run.cancelled.wait()
             time.sleep(seconds)
@@ -172,7 +177,7 @@ def work(text: str) -> None:
 async def work_async(text: str) -> None:
     (how, seconds), run = begin(text), current_run()
     try:
-        if how in ("work", "deaf"):
+        if how == "work":
             await asyncio.sleep(seconds)
         if how == "steps":
             for step in steps_left(seconds):

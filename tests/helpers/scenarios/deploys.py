@@ -27,6 +27,7 @@ OWN_STATUS = 7
 class Shutdowns:
     # How the app exits at SIGTERM with no helper.
     usual_status = -signal.SIGTERM
+    ends_of_a_stuck_run = ([],)
 
     def check_shutdown(self, *traits, signal_number=signal.SIGTERM, status=OWN_STATUS):
         app = self.start_app(*traits, grace=2)
@@ -67,8 +68,11 @@ class Shutdowns:
         self.say("tidy 6", tidegate=self.grant("stuck"))
         self.await_marks("began")
         app.terminate()
-        self.assertEqual(app.wait(5.5), self.usual_status)
+        with self.assertRaises(subprocess.TimeoutExpired):
+            app.wait(3)
         self.assertEqual(self.callbacks("stuck"), ["alive"])
+        self.assertEqual(app.wait(2.5), self.usual_status)
+        self.assertIn(self.callbacks("stuck")[1:], self.ends_of_a_stuck_run)
 
     def test_while_it_drains_it_refuses_runs_and_still_hears_of_stops(self):
         app = self.start_app()
@@ -101,18 +105,22 @@ class Shutdowns:
 class Uninterruptible:
     """Python's tasks are always interrupted, so this is not for them."""
 
-    def test_work_that_never_looks_for_a_cancellation_is_not_run_again_once_it_is_done(self):
-        app = self.start_app(grace=0)
-        self.say("deaf 2", tidegate=self.grant("deaf"))
-        self.await_marks("began")
+    def test_only_work_that_heard_of_its_cancellation_is_handed_back(self):
+        app = self.start_app(grace=0.5)
+        self.say("poll 0", 1, tidegate=self.grant("polling"))
+        self.say("answer 3", 2, tidegate=self.grant("answering"))
+        self.await_marks("began", 2)
         app.terminate()
         app.wait(10)
-        self.assertEqual(
-            (self.story(), self.callbacks("deaf")), (["began", "ended"], ["alive", "done"])
-        )
+        self.assertEqual(self.story(), ["began", "began", "shutdown", "ended"])
+        self.assertEqual(self.callbacks("polling"), ["alive", "handback"])
+        self.assertEqual(self.callbacks("answering"), ["alive", "done"])
 
 
 class Tasks:
+    # A loop that stops cancels the task once more, and then its handler has returned.
+    ends_of_a_stuck_run = ([], ["handback"])
+
     def test_a_server_that_cancels_every_task_as_it_stops_hands_their_runs_back(self):
         app = self.start_app()
         self.say("work 60", tidegate=self.grant("long"))
@@ -154,7 +162,7 @@ class Replicas:
         is_over = threading.Event()
 
         def keep_asking():
-            while not is_over.wait(self.short_turn * 0.7):
+            while not is_over.wait(self.short_turn):
                 self.ask(f"work {self.short_turn}")
 
         asker = threading.Thread(target=keep_asking)
@@ -288,7 +296,8 @@ class OlderHelper:
         # It outlasts the lease that it would have had, if the old helper had taken the offer.
         self.say("work 4")
         self.until("its end", lambda: "ended" in self.older_story())
-        self.assertEqual((self.older_story(), self.outcomes()), (["began", "ended"], ["handled"]))
+        self.await_outcomes("handled")
+        self.assertEqual(self.older_story(), ["began", "ended"])
         self.assertEqual(self.logged("run_started"), [], "it is not the old helper")
 
         app.kill()

@@ -23,8 +23,8 @@ export class Delivery {
   #canSeeHandlers = false;
   /** @type {any} Null if the adapter looked for one in vain, and undefined if it needed none. */
   #installation;
-  /** @type {AbortSignal[]} Those that Chat SDK gave the handlers' threads. */
-  #chatsSignals = [];
+  /** @type {Map<object, AbortSignal>} The one that Chat SDK gave each thread. */
+  #chatsSignals = new Map();
   #isHeard = false;
   #hasEnded = false;
 
@@ -113,7 +113,7 @@ export class Delivery {
       this.#hasEnded = true;
     }
     // At a stop, Chat SDK aborts the turn by itself, and that can return before the gate has been asked.
-    if (this.#chatsSignals.some((signal) => signal.aborted)) await briefly(this.run.heartbeatNow());
+    if ([...this.#chatsSignals.values()].some((signal) => signal.aborted)) await briefly(this.run.heartbeatNow());
     if (isNotice(this.#body)) return apologize(this.#body, () => this.#findClient());
     if (this.#isLinearStop) return this.#confirmStop();
     if (this.#isHeard || !this.#canSeeHandlers) return "done";
@@ -163,17 +163,13 @@ export class Delivery {
    * Chat SDK's `abortTurn` is no use here. It aborts whichever turn has the thread, in any process,
    * and that may be another message's, or this one's next run.
    *
-   * @param {unknown} thread
+   * @param {any} thread
    */
   #abortWithTheRun(thread) {
-    // A thread that an earlier handler was given has the getter already, and so no value.
-    const own = thread && Object.getOwnPropertyDescriptor(thread, "signal")?.value;
-    if (!(own instanceof AbortSignal)) return;
-    this.#chatsSignals.push(own);
-    /** @type {AbortSignal | undefined} */
-    let both;
-    const get = () => (both ??= AbortSignal.any([this.run.watchSignal(), own]));
-    Object.defineProperty(thread, "signal", { get, configurable: true });
+    // Several handlers can be given one thread.
+    if (!(thread?.signal instanceof AbortSignal) || this.#chatsSignals.has(thread)) return;
+    this.#chatsSignals.set(thread, thread.signal);
+    thread.signal = this.run.signalForTheApp(thread.signal);
   }
 
   async #findClient() {

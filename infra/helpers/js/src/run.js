@@ -4,6 +4,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { CheckpointNotSaved, nameOf, PermanentFailure, RetryLater, RunCancelled } from "./errors.js";
 import { grantIn } from "./grant.js";
 import { Lease } from "./lease.js";
+import { observedSignal } from "./signal.js";
 
 const LONGEST_ERROR = 1000;
 /** For cancelled work to return and be reported. With the default grace, that is within a deploy's 30 s. */
@@ -30,8 +31,8 @@ export class GatedRun {
   #lease;
   #receivedAt = performance.now();
   #cancellation = new AbortController();
-  /** Whether the app's code has had the signal, and so may have cut its work short. */
-  #isSignalWatched = false;
+  /** Whether the app's code may have learned of the cancellation, and so cut its work short. */
+  #isCancellationHeard = false;
   #hasEnded = false;
   /** @type {NodeJS.Timeout | undefined} */
   #timeout;
@@ -49,13 +50,10 @@ export class GatedRun {
     this.grant = grant;
     this.host = host;
     this.#lease = new Lease(grant, (reason) => this.#cancel(reason));
-    const watchSignal = () => this.watchSignal();
     /** @type {Run} */
     this.view = {
       ...factsOf(grant),
-      get signal() {
-        return watchSignal();
-      },
+      signal: this.signalForTheApp(),
       saveCheckpoint: (value) => {
         const saved = this.#save(value);
         // A save that is not awaited must not crash the process when its user presses stop.
@@ -77,14 +75,14 @@ export class GatedRun {
     return grant && grant.url !== current.getStore()?.grant.url ? new GatedRun(grant, host) : undefined;
   }
 
-  /** The helper's own view of the signal. The app's code gets `watchSignal`. */
+  /** The helper's own view of the signal. The app's code gets `signalForTheApp`. */
   get signal() {
     return this.#cancellation.signal;
   }
 
-  watchSignal() {
-    this.#isSignalWatched = true;
-    return this.signal;
+  /** @param {AbortSignal[]} others Any that it should abort with too. */
+  signalForTheApp(...others) {
+    return observedSignal([this.signal, ...others], () => (this.#isCancellationHeard = true));
   }
 
   /**
@@ -205,8 +203,8 @@ export class GatedRun {
     if (!aborted) return result.status === "fulfilled" ? { verb: result.value } : endOfFailure(result.reason);
     // Work that returns quietly on a cancellation has not been done.
     if (cancellation.reason !== "shutdown") return endOfFailure(cancellation);
-    // Work that never had the signal ran to its end, and to hand it back would have it answer twice.
-    if (result.status === "fulfilled" && !this.#isSignalWatched) return { verb: result.value };
+    // Work that never heard of it ran to its end, and to hand it back would have it answer twice.
+    if (result.status === "fulfilled" && !this.#isCancellationHeard) return { verb: result.value };
     return { verb: "handback", body: describe(cancellation) };
   }
 

@@ -22,6 +22,29 @@ LONGEST_ERROR = 1000
 TIME_TO_WIND_DOWN = 4.0
 
 
+class _Cancellation(threading.Event):
+    """It notes whether the app's code has learned that it is set.
+
+    A handler that returns normally after a cancellation has either given up quietly, or was already
+    past its last look, perhaps posting its answer. At a deploy only the first must be run again.
+    """
+
+    reason: str | None = None
+    is_heard = False
+
+    def error(self) -> RunCancelled:
+        return RunCancelled(self.reason or "")
+
+    def is_set(self) -> bool:
+        return self.wait(0)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        is_set = super().wait(timeout)
+        if is_set:
+            self.is_heard = True
+        return is_set
+
+
 class Run:
     """One run of one event. With no gate in front, it is never cancelled.
 
@@ -44,20 +67,15 @@ class Run:
     """What an earlier run of this event last saved."""
 
     def __init__(self) -> None:
-        self._cancelled = threading.Event()
-        self._reason = ""
-        # Whether the app's code could know of a cancellation, and so may have cut its work short.
-        self._may_know = False
+        self._cancellation = _Cancellation()
 
     @property
     def cancelled(self) -> threading.Event:
-        self._may_know = True
-        return self._cancelled
+        return self._cancellation
 
     def raise_if_cancelled(self) -> None:
-        if self._cancelled.is_set():
-            self._may_know = True
-            raise RunCancelled(self._reason)
+        if self._cancellation.is_set():
+            raise self._cancellation.error()
 
     def save_checkpoint(self, value: Any) -> Awaitable[None]:
         """Store up to 16 KiB of JSON for the event's next run. In async code, await it.
@@ -206,13 +224,13 @@ class GatedRun(Run):
 
     def _end(self) -> End:
         error = next(iter(self._errors), None)
-        if not self._cancelled.is_set():
+        if self._cancellation.reason is None:
             return _end_of_failure(error) if error is not None else End(self.verdict)
-        cancellation = RunCancelled(self._reason)
-        if self._reason != "shutdown":
+        cancellation = self._cancellation.error()
+        if cancellation.reason != "shutdown":
             # Work that returns quietly on a cancellation has not been done.
             return _end_of_failure(cancellation)
-        if error is None and not self._may_know:
+        if error is None and not self._cancellation.is_heard:
             # It ran to its end, and to hand it back would have it answer twice.
             return End(self.verdict)
         return End("handback", Content(_describe(cancellation)))
@@ -230,7 +248,7 @@ class GatedRun(Run):
             yield
         except asyncio.CancelledError as cancellation:
             if self._tasks[task] and task.cancelling() == 1:
-                raise RunCancelled(self._reason) from cancellation
+                raise self._cancellation.error() from cancellation
             if task.cancelling():
                 # A server that stops cancels every task. That is no fault of the event's.
                 self._cancel("shutdown")
@@ -238,7 +256,7 @@ class GatedRun(Run):
         else:
             # The same, if the app has caught that and returned quietly.
             if task.cancelling() and _shutdown.is_draining():
-                self._may_know = True
+                self._cancellation.is_heard = True
                 self._cancel("shutdown")
         finally:
             with self._lock:
@@ -247,10 +265,10 @@ class GatedRun(Run):
 
     def _cancel(self, reason: str) -> None:
         with self._lock:
-            if self._cancelled.is_set() or self._holds == 0:
+            if self._cancellation.reason is not None or self._holds == 0:
                 return
-            self._reason = reason
-            self._cancelled.set()
+            self._cancellation.reason = reason
+            self._cancellation.set()
             for task in self._tasks:
                 # Its loop may have been closed under it.
                 with contextlib.suppress(RuntimeError):
@@ -259,8 +277,8 @@ class GatedRun(Run):
     def _cancel_task(self, task: "asyncio.Task[Any]") -> None:
         # It may have left the run's work since.
         if task in self._tasks:
-            self._tasks[task] = self._may_know = True
-            task.cancel(str(RunCancelled(self._reason)))
+            self._tasks[task] = self._cancellation.is_heard = True
+            task.cancel(str(self._cancellation.error()))
 
 
 def _end_of_failure(error: BaseException) -> End:
