@@ -42,9 +42,9 @@ Parameters:
     Description: When closed, new deliveries are answered busy. With observe, what the limits would refuse is logged and admitted.
   DetachTimeout:
     Type: String
-    Default: 6h
-    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
-    Description: How long an event may hold its slots, waiting included.
+    Default: ""
+    AllowedPattern: "(([0-9.]+(ms|s|m|h)? ?)+)?"
+    Description: How long an event may hold its slots, waiting included. Empty is 6h, or four times HandlerTimeout if that is more.
   ExpiryGrace:
     Type: String
     Default: 60s
@@ -52,19 +52,19 @@ Parameters:
     Description: How long after that the sweeper frees them.
   HandlerTimeout:
     Type: String
-    Default: 5m
-    AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
-    Description: The longest that one run may take. With Completion=callback it may be hours, up to DetachTimeout.
+    Default: ""
+    AllowedPattern: "(([0-9.]+(ms|s|m|h)? ?)+)?"
+    Description: The longest that one run may take. Empty is 1h for a run that reports back, and 5m for any other.
   Completion:
     Type: String
-    Default: response
-    AllowedValues: [response, callback]
-    Description: With callback, a run at a URL goes on after its answer, until the app reports its end.
+    Default: auto
+    AllowedValues: [auto, response, callback]
+    Description: How a run at a URL ends. With auto, the app's helper reports that, and with no helper its answer ends it.
   HeartbeatTimeout:
     Type: String
     Default: 60s
     AllowedPattern: "([0-9.]+(ms|s|m|h)? ?)+"
-    Description: With Completion=callback, the silence that is taken for the app's crash.
+    Description: For a run that reports back, the silence that is taken for the app's crash.
   CallbackUrl:
     Type: String
     Default: ""
@@ -238,7 +238,7 @@ Parameters:
     Type: Number
     Default: 900
     MinValue: 1
-    Description: How old the oldest ticket may be. Keep it well under DetachTimeout.
+    Description: How long an event may wait in line for a worker. Keep it well under DetachTimeout.
 
 Conditions:
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
@@ -435,7 +435,7 @@ Resources:
       KeySchema: [{AttributeName: pk, KeyType: HASH}]
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
-  # Users' text, while its event is unfinished or a dead letter. It has no backups, so that deleted means gone.
+  # Users' text and runs' checkpoints, while their event is unfinished or a dead letter. It has no backups, so that deleted means gone.
   BodiesTable:
     Type: AWS::DynamoDB::Table
     Properties:
@@ -555,6 +555,10 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt ScheduleTable.Arn
+              # For checkpoints.
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+                Resource: !GetAtt BodiesTable.Arn
               # For the callbacks of runs that release 0.1 began, whose messages are still on their queues.
               - Effect: Allow
                 Action: "sqs:ChangeMessageVisibility"
@@ -722,10 +726,10 @@ Resources:
   OldestWaitAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: An admitted event has been in flight for a long time.
+      AlarmDescription: An admitted event has waited a long time for a worker.
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
       Namespace: Tidegate
-      MetricName: OldestTicket
+      MetricName: OldestWait
       Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
       Statistic: Maximum
       ComparisonOperator: GreaterThanThreshold
@@ -914,6 +918,7 @@ Resources:
             ["Tidegate", "WaitTime", "stack", "${AWS::StackName}"],
             ["Tidegate", "RunTime", "stack", "${AWS::StackName}"],
             ["Tidegate", "OldestParked", "stack", "${AWS::StackName}", {"stat": "Maximum", "yAxis": "right"}],
+            ["Tidegate", "OldestWait", "stack", "${AWS::StackName}", {"stat": "Maximum", "yAxis": "right"}],
             ["Tidegate", "OldestTicket", "stack", "${AWS::StackName}", {"stat": "Maximum", "yAxis": "right"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Queue depth", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${MainQueue.QueueName}", {"label": "MainQueue"}],

@@ -16,6 +16,7 @@ use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::instance;
 use tidegate_tests::wire::Wire;
 use tidegate_tests::{Journal, SLACK_SECRET};
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::prices::{self, Use, take_log_bytes};
@@ -27,7 +28,7 @@ const TURN: Duration = Duration::from_secs(60);
 const WORKER_TIMEOUT: Duration = Duration::from_secs(330);
 
 pub async fn run() {
-    let uses = [measure("response").await, measure("callback").await];
+    let uses = [measure("response").await, measure("auto").await];
     print_table(
         &["USD per million turns (and quantity per turn)", "Answering last", "Reporting back"],
         prices::rows(&uses),
@@ -84,21 +85,26 @@ async fn measure(completion: &str) -> Use {
     }
 }
 
-/// As the helpers do, it sends three heartbeats in a lease. The turn ends just after the third.
+/// As the helpers do, it takes the offer before it answers, and sends three heartbeats in a lease.
+/// The turn ends just after the third.
 fn take_a_turn(seen: &Seen, posted: Journal<()>) -> Reply {
-    let Some(url) = seen.json()["tidegate"]["callback"].as_str().map(str::to_owned) else {
+    let Some(url) = seen.json()["tidegate"]["offer"].as_str().map(str::to_owned) else {
         return Reply::status(200).after(TURN);
     };
+    let taken = Arc::new(Notify::new());
+    let reply = Reply::status(200).on_cue(taken.clone());
     tokio::spawn(async move {
         let transport = Transports::new(&Variables::default()).unwrap().outbound;
-        for (wait, verb) in [(TURN / 3, "alive"); 3].into_iter().chain([(Duration::ZERO, "done")]) {
+        let (at_once, later) = ((Duration::ZERO, "alive"), (TURN / 3, "alive"));
+        for (wait, verb) in [at_once, later, later, later, (Duration::ZERO, "done")] {
             sleep(wait).await;
             posted.push(());
             let request = Request::post(format!("{url}/{verb}")).body(Bytes::new()).unwrap();
             assert_eq!(transport.send(request, 1024).await.unwrap().status(), 200);
+            taken.notify_one();
         }
     });
-    Reply::status(200)
+    reply
 }
 
 /// Plays Lambda's part for as long as the turns take, and gives the length of each invocation.

@@ -30,7 +30,7 @@ class Target(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
             return
-        self.bodies.append(body.decode())
+        self.bodies.append(without_its_offer(body.decode()))
         self.attempts.append(self.headers["x-tidegate-attempt"])
         self.send_response(self.statuses.get(timeout=240))
         self.send_header("content-length", "0")
@@ -40,8 +40,16 @@ class Target(BaseHTTPRequestHandler):
         pass
 
 
+def without_its_offer(body):
+    """Gives back what `mention` made, for an event that runs alone."""
+    if not body.startswith("{") or "offer" not in json.loads(body).get("tidegate", {}):
+        return body
+    return json.dumps({name: it for name, it in json.loads(body).items() if name != "tidegate"})
+
+
 def mention(team="T1", **fields):
-    event = {"type": "app_mention", "channel": "C1", "ts": f"1790000000.{next(NUMBERS):06}"}
+    ts = f"1790000000.{next(NUMBERS):06}"
+    event = {"type": "app_mention", "user": "U1", "channel": "C1", "ts": ts}
     return json.dumps({"type": "event_callback", "team_id": team, "event": event | fields})
 
 

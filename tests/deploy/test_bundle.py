@@ -23,13 +23,13 @@ class FromABundle(InAnAccount):
         self.aws = self.enterContext(account())
         self.bundle = self.enterContext(unpacked(self.aws))
 
-    def answer(self, *answers):
+    def answer(self, *answers, flags=()):
         """Deploys at a terminal, where each answer follows its prompt. Gives all that was shown."""
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
         cli = subprocess.Popen(
-            [*self.bundle.command, *FEW_WORKERS], env=self.bundle.variables, **streams
+            [*self.bundle.command, *FEW_WORKERS, *flags], env=self.bundle.variables, **streams
         )
         self.addCleanup(cli.kill)
         self.addCleanup(os.close, theirs)
@@ -60,12 +60,11 @@ class FromABundle(InAnAccount):
             ("takes Slack's events", "bot.example.com"),
             ("must begin with", self.target),
             ("Linear's signing secret", ""),
-            ("Tidegate's helper", "n"),
             ("Go ahead?", "y"),
         )
         self.assertEqual(status, 0, shown)
         self.assertRegex(shown, r"(?s)slack handshake +ok.*request URL: +http://\S+/slack")
-        self.assertIn("the limits will not bound its work", shown)
+        self.assertNotIn("will not bound", shown)
         self.assertNotIn(SECRET, shown)
         Target.statuses.put(200)
         self.assertEqual(self.post(mention()), (200, ""))
@@ -119,6 +118,7 @@ class FromABundle(InAnAccount):
 
     def test_a_mistake_or_a_no_leaves_the_account_as_it_was(self):
         target = ["--yes", "--slack-target", self.target]
+        answering_last = [*target, "--set", "Completion=response"]
         for flags, secrets, expected in [
             ([], SLACK, "pass --yes"),
             (["--yes"], None, "a signing secret is needed"),
@@ -128,7 +128,7 @@ class FromABundle(InAnAccount):
             (target, [SECRET], "is not a JSON object"),
             ([*target, "--set", "MaxDetatched=1"], SLACK, "the nearest is MaxDetached"),
             ([*target, "--set", "Architecture=arm64"], SLACK, "must be one of x86_64"),
-            ([*target, "--set", "HandlerTimeout=14m"], SLACK, "WORKER_TIMEOUT"),
+            ([*answering_last, "--set", "HandlerTimeout=14m"], SLACK, "WORKER_TIMEOUT"),
             ([*target, "--set", "SlackEvents=app_mentions"], SLACK, "the nearest is app_mention"),
             ([*target, "--secrets", json.dumps(SLACK)], None, "cannot read the file"),
             ([*target, "--bundle", "/dev"], SLACK, "/dev is not an unpacked release bundle"),
@@ -138,11 +138,11 @@ class FromABundle(InAnAccount):
             self.assertIn(expected, run.stderr)
             self.assertNotIn(SECRET, run.stderr)
         answers = [("Slack's signing", ""), ("Linear's signing", SECRET)]
-        answers += [("Linear's events", self.target), ("helper", "y"), ("ahead?", "n")]
-        status, shown = self.answer(*answers)
+        answers += [("Linear's events", self.target), ("ahead?", "n")]
+        status, shown = self.answer(*answers, flags=["--set", "Completion=response"])
         self.assertEqual(status, 1, shown)
         self.assertIn("It sets Completion, LinearTarget", shown)
-        self.assertNotIn("will not bound", shown)
+        self.assertIn("the limits will not bound its work", shown)
         (self.bundle.folder / "functions/worker.zip").write_bytes(b"cut short")
         self.assertIn("worker.zip does not match", self.bundle.deploy("--yes").stderr)
         secrets = self.aws.client("secretsmanager").list_secrets()["SecretList"]

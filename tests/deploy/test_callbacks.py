@@ -18,13 +18,11 @@ class Callbacks(OnAStack, Gated):
         cls.app_port = free_port()
         return {
             "SlackTarget": f"http://127.0.0.1:{cls.app_port}/slack/events",
-            "Completion": "callback",
             "MaxRunningPerTenant": "1",
             "WorkerConcurrency": "4",
             "WorkerTimeout": str(WORKER_SECONDS),
             "HeartbeatTimeout": f"{LEASE_SECONDS}s",
             "HandlerTimeout": "3h",
-            "DetachTimeout": "12h",
             "Notices": "forward",
             "TenantRate": "3/h",
         }

@@ -14,6 +14,11 @@ fn ephemeral_text(response: &http::Response<bytes::Bytes>) -> String {
     body["text"].as_str().unwrap().to_owned()
 }
 
+/// An uninstall travels as one.
+fn is_a_stop(file: &str) -> bool {
+    ["stop", "app-uninstalled", "oauth-app-revoked"].iter().any(|part| file.contains(part))
+}
+
 #[tokio::test]
 async fn a_saturated_stack_gives_each_shape_its_own_answer() {
     let rig = Rig::ingress_only(&[("MAX_DETACHED", "1")]).await;
@@ -28,7 +33,7 @@ async fn a_saturated_stack_gives_each_shape_its_own_answer() {
             assert_eq!(answer, (200, sent["challenge"].as_str().unwrap().as_bytes()));
         } else if matches!(shape, "ssl_check" | "app_rate_limited")
             || entry["own_message"] == true
-            || file.contains("stop")
+            || is_a_stop(file)
         {
             assert_eq!(answer, (200, &b""[..]), "{file}");
         } else if !entry["needs_synchronous_body"].is_null() || shape == "shortcut" {
@@ -56,7 +61,7 @@ async fn every_fixture_that_is_work_is_handled_with_its_exact_body() {
     let mut sent = Vec::new();
     // The stops go last, and each event ends before the next, or one could cancel another.
     let (stops, others): (Vec<_>, Vec<_>) =
-        index().into_iter().partition(|it| it["file"].to_string().contains("stop"));
+        index().into_iter().partition(|it| is_a_stop(it["file"].as_str().unwrap()));
     for entry in others.iter().chain(&stops) {
         rig.settle().await;
         let request = rig.signed(&fixture(entry["file"].as_str().unwrap()), rig.now());

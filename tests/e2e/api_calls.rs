@@ -6,7 +6,7 @@ use tidegate_cli::samples::Sample;
 use tidegate_tests::Journal;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
-use tidegate_tests::platforms::{inputs, replying_to, success};
+use tidegate_tests::platforms::{api_replying, inputs, replying_to, success};
 
 use crate::replies::saying;
 
@@ -70,8 +70,7 @@ async fn errors_that_pass_are_retried_and_a_caller_can_read_their_codes() {
         ),
         (linear(json!({ "code": "FORBIDDEN" })), "FORBIDDEN", "dead-lettered"),
     ] {
-        let (api, codes) =
-            (App::replying([Reply::json(answer), success()]).await, Journal::default());
+        let (api, codes) = (api_replying([Reply::json(answer)]).await, Journal::default());
         let noted = codes.clone();
         let bot = Bot::new(move |event: Event| {
             let noted = noted.clone();

@@ -4,8 +4,10 @@ use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Plan;
 use tidegate_runtime::store::{Change, Shelf};
+use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
+use tidegate_tests::platforms::posted;
 use tidegate_tests::rig::Rig;
 
 use crate::conversations::ran;
@@ -50,6 +52,42 @@ async fn duplicates_later_attempts_stops_withdrawals_and_replays_are_free() {
     assert_eq!((count(&rig, "handled"), count(&rig, "over-rate")), (4, 0));
     one_by_one(&rig, &[mention(tenant)]).await;
     assert_eq!(count(&rig, "over-rate"), 1);
+}
+
+#[tokio::test]
+async fn what_nothing_listened_for_and_twins_and_clicks_use_none_of_the_rate() {
+    let app = App::start(|seen| match posted(&seen.body) {
+        body if body["event"]["type"] == "app_home_opened" => Reply::status(404),
+        body => Reply::json(serde_json::json!({ "challenge": body["challenge"] })),
+    })
+    .await;
+    let rig = Rig::start(&[("TENANT_RATE", "2/d"), ("SLACK_TARGET", &app.url)]).await;
+    let as_kind =
+        |event: &Webhook, kind: &str| edited(event, |it| it["event"]["type"] = kind.into());
+    let unheard = || as_kind(&mention("T1"), "app_home_opened");
+    let (first, second) = (mention("T1"), mention("T1"));
+    let click = draft("T1").build(Sample::SlackClick);
+    one_by_one(&rig, &[unheard(), unheard(), unheard(), first.clone(), as_kind(&first, "message")])
+        .await;
+    one_by_one(&rig, &[unheard(), as_kind(&second, "message"), second, click]).await;
+    assert_eq!(["unhandled", "handled", "over-rate"].map(|it| count(&rig, it)), [4, 5, 0]);
+    one_by_one(&rig, &[mention("T1")]).await;
+    assert_eq!(count(&rig, "over-rate"), 1);
+}
+
+#[tokio::test]
+async fn what_is_over_the_rate_is_kept_with_no_alarm_and_can_be_replayed() {
+    let rig = Rig::start(&[("TENANT_RATE", "1/d")]).await;
+    one_by_one(&rig, &[0; 3].map(|_| mention("T1"))).await;
+    assert_eq!((rig.dead_letter_count().await, rig.sweep().await.dead_letters), (2, 0));
+    rig.probe.fail([Failure::permanent("no")]);
+    one_by_one(&rig, &[mention("T2")]).await;
+    assert_eq!(rig.sweep().await.dead_letters, 1);
+    for letter in &rig.shelved(Shelf::DeadLetters).await[1..] {
+        rig.replay(letter).await.unwrap();
+    }
+    rig.settle().await;
+    assert_eq!(["handled", "over-rate"].map(|it| count(&rig, it)), [3, 2]);
 }
 
 #[tokio::test]

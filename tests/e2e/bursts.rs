@@ -6,7 +6,7 @@ use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{deletion_of, draft, fixture, line};
+use tidegate_tests::fixtures::{deletion_of, draft, edited, fixture, line};
 use tidegate_tests::rig::{Rig, Settings};
 
 const BURST: [(&str, &str); 2] = [("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")];
@@ -87,7 +87,7 @@ async fn a_target_gets_every_body_under_the_signature_and_other_events_unchanged
     let app = App::replying([Reply::status(200)]).await;
     let reaction = fixture("slack-reaction-added.json");
     let events = [line("a"), line("b")];
-    let rig = admitted(&[("SLACK_TARGET", &app.url)], &events).await;
+    let rig = admitted(&[("SLACK_TARGET", &app.url), ("COMPLETION", "response")], &events).await;
     drain(&rig).await;
     rig.admit(&reaction).await;
     drain(&rig).await;
@@ -213,5 +213,27 @@ async fn a_burst_holds_twenty_messages_and_256_kib() {
             Vec::from_iter(rig.probe.started.all().iter().map(|it| it.burst().len())),
             expected
         );
+    }
+}
+
+#[tokio::test]
+async fn a_run_never_has_two_peoples_words() {
+    let by_an_admin = |event| edited(&event, |it| it["event"]["user"] = "UADMIN".into());
+    let in_a_session = |text, user: &str| {
+        edited(&saying(text, Sample::LinearPrompt), |it| {
+            it["agentActivity"]["userId"] = user.into()
+        })
+    };
+    let on_slack = || [line("a"), line("b"), by_an_admin(line("c")), line("d")];
+    let on_linear = [("a", "guest"), ("b", "admin"), ("c", "admin")]
+        .map(|(text, user)| in_a_session(text, user));
+    for (strategy, events, expected) in [
+        ("burst", &on_slack()[..], &["a b", "c", "d"][..]),
+        ("queue", &on_slack(), &["b", "c", "d"]),
+        ("burst", &on_linear, &["a", "b c"]),
+    ] {
+        let rig = admitted(&[("STRATEGY", strategy)], events).await;
+        drain(&rig).await;
+        assert_eq!(runs(&rig), expected, "{strategy}");
     }
 }

@@ -27,7 +27,7 @@ async fn behind_the_gate(app: &App, more: &[(&str, &str)]) -> Rig {
 }
 
 /// The `tidegate` member, and the rest of the body.
-fn split(seen: &Seen) -> (Value, Value) {
+pub fn split(seen: &Seen) -> (Value, Value) {
     let mut body = parsed(&seen.body);
     let member = body.as_object_mut().unwrap().remove("tidegate").unwrap();
     (member.as_str().map_or(member.clone(), |it| serde_json::from_str(it).unwrap()), body)
@@ -45,7 +45,7 @@ async fn callback(rig: &Rig, app: &App, number: usize) -> String {
     split(&app.seen.all()[number - 1]).0["callback"].as_str().unwrap().to_owned()
 }
 
-async fn post(rig: &Rig, url: String, body: impl Into<Bytes>) -> (u16, String) {
+pub async fn post(rig: &Rig, url: String, body: impl Into<Bytes>) -> (u16, String) {
     let response = rig.send(Request::post(url).body(body.into()).unwrap()).await;
     (response.status().as_u16(), String::from_utf8_lossy(response.body()).into())
 }
@@ -124,7 +124,11 @@ async fn a_forged_or_oversized_callback_costs_no_call_and_changes_nothing() {
 #[tokio::test]
 async fn a_full_closed_gate_takes_callbacks_and_the_first_end_wins() {
     let app = App::replying([Reply::status(202)]).await;
-    let rig = behind_the_gate(&app, &[("MAX_DETACHED", "1")]).await;
+    let rig = behind_the_gate(
+        &app,
+        &[("MAX_DETACHED", "1"), ("NOTICES", "off"), ("KEEP_ERROR_BODY", "true")],
+    )
+    .await;
     rig.admit(&mention("T1")).await;
     let first = callback(&rig, &app, 1).await;
     rig.change(Change::Admission(Some(Admission::Closed))).await;
@@ -230,7 +234,10 @@ fn what_callbacks_need_is_asked_for_by_name() {
     assert!(parse(&[("CALLBACK_URL", "the bot's own"), ("HEARTBEAT_TIMEOUT", "none")]).is_ok());
     for (variables, mistake) in [
         (&hours[..], "HANDLER_TIMEOUT: 3h exceeds WORKER_TIMEOUT"),
-        (&[on[0], on[1], ("HANDLER_TIMEOUT", "7h")], "HANDLER_TIMEOUT: 7h exceeds DETACH_TIMEOUT"),
+        (
+            &[on[0], on[1], ("HANDLER_TIMEOUT", "7h"), hours[1]],
+            "HANDLER_TIMEOUT: 7h exceeds DETACH_TIMEOUT",
+        ),
         (&on[..1], "CALLBACK_URL: must be set for COMPLETION=callback"),
         (&[on[0], ("CALLBACK_URL", "https://gate.invalid/?a=b")], "no query"),
         (&[on[0], ("HEARTBEAT_TIMEOUT", "500ms")], "is not from 1s to 1h"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate_cli::ops::EventQuery;
-use tidegate_runtime::model::{DeathReason, Envelope};
+use tidegate_runtime::model::{DeathReason, Envelope, Summary};
 use tidegate_runtime::ports::{Outgoing, Queue};
 use tidegate_runtime::store::{Ledger, Revocation, Shelf};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
@@ -40,6 +40,12 @@ pub fn layout<'a>(items: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String
         .collect()
 }
 
+/// What is made of a fixture today, without the fields that have been added since.
+pub fn summary_in_version_1(file: &str) -> Summary {
+    let today = summary_under(&crate::settings::parse(&[]).unwrap(), &fixture(file));
+    Summary { person: None, happened_at: None, is_on_unthreaded: false, ..today }
+}
+
 #[test]
 fn version_1_messages_open_whole_and_are_still_what_is_written() {
     for (name, file) in [
@@ -48,10 +54,7 @@ fn version_1_messages_open_whole_and_are_still_what_is_written() {
     ] {
         let envelope = Envelope::decode(&golden(name)).unwrap();
         assert_eq!(envelope.body.unpack().unwrap(), fixture(file).body);
-        assert_eq!(
-            envelope.event,
-            summary_under(&crate::settings::parse(&[]).unwrap(), &fixture(file))
-        );
+        assert_eq!(envelope.event, summary_in_version_1(file));
         assert_eq!(envelope.encode(), golden(name));
     }
     let letter = Envelope::decode(&golden("dead-letter.json")).unwrap();

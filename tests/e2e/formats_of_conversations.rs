@@ -8,11 +8,10 @@ use tidegate_runtime::model::Summary;
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{fixture, summary_under};
+use tidegate_tests::fixtures::fixture;
 use tidegate_tests::rig::Rig;
 
-use crate::formats::{enqueue, golden, store};
-use crate::settings::parse;
+use crate::formats::{enqueue, golden, store, summary_in_version_1};
 
 async fn with_the_items(settings: &[(&str, &str)]) -> Rig {
     let rig = Rig::ingress_only(settings).await;
@@ -28,7 +27,7 @@ fn summaries_open_whole_and_are_still_what_is_written() {
         serde_json::from_str(&golden("v1.4/summaries.json")).unwrap();
     assert_eq!(stored.len(), 4);
     for (file, summary) in stored {
-        let today = summary_under(&parse(&[]).unwrap(), &fixture(&file));
+        let today = summary_in_version_1(&file);
         assert_eq!(serde_json::to_value(&today).unwrap(), summary);
         assert_eq!(serde_json::from_value::<Summary>(summary).unwrap(), today);
     }

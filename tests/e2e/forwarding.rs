@@ -14,8 +14,12 @@ use crate::worker::death;
 async fn a_rejected_event_runs_once_on_its_retry_signed_afresh_and_with_no_retry_header() {
     let app = App::replying([Reply::status(200)]).await;
     let target = format!("{}/slack/events?key=1", app.url);
-    let settings =
-        [("MAX_DETACHED", "1"), ("SLACK_TARGET", &target), ("SLACK_SIGNING_SECRET", "new,old")];
+    let settings = [
+        ("MAX_DETACHED", "1"),
+        ("SLACK_TARGET", &target),
+        ("SLACK_SIGNING_SECRET", "new,old"),
+        ("COMPLETION", "response"),
+    ];
     let rig = Rig::start(&settings).await;
     rig.probe.hold();
     rig.admit(&fixture("linear-issue-create.json")).await;
@@ -48,7 +52,7 @@ async fn a_rejected_event_runs_once_on_its_retry_signed_afresh_and_with_no_retry
 #[tokio::test]
 async fn only_linears_own_timestamp_is_renewed() {
     let app = App::replying([Reply::status(204)]).await;
-    let rig = Rig::start(&[("LINEAR_TARGET", &app.url)]).await;
+    let rig = Rig::start(&[("LINEAR_TARGET", &app.url), ("COMPLETION", "response")]).await;
     let body = |time: u64| {
         format!(
             r#"{{ "type":"Issue", "data":{{"webhookTimestamp":7,"t":"\/ \u00e9"}}, "webhookTimestamp" : {time} }}"#
@@ -78,7 +82,12 @@ async fn what_may_pass_is_retried_and_retry_after_is_honoured() {
         Reply::status(200),
     ];
     let app = App::replying(replies).await;
-    let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("MAX_ATTEMPTS", "4")]).await;
+    let rig = Rig::start(&[
+        ("SLACK_TARGET", &app.url),
+        ("MAX_ATTEMPTS", "4"),
+        ("COMPLETION", "response"),
+    ])
+    .await;
     rig.admit(&mention("T1")).await;
     rig.settle().await;
     assert_eq!((app.attempts(), rig.wire.waits()), (vec![1, 2, 2, 2], vec![1, 2, 2]));

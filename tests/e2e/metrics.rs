@@ -222,3 +222,17 @@ fn the_runbook_has_an_entry_for_each_alarm() {
         .flat_map(|names| names.split(", "));
     assert_eq!(BTreeSet::from_iter(alarms), BTreeSet::from_iter(entries));
 }
+
+#[tokio::test]
+async fn the_oldest_wait_counts_only_time_in_line() {
+    let rig = Rig::start(&[("WORKER_CONCURRENCY", "1")]).await;
+    rig.probe.hold();
+    for _ in 0..2 {
+        rig.admit(&tidegate_tests::fixtures::in_thread("T1")).await;
+    }
+    tidegate_tests::eventually("a long run", async || rig.sweep().await.oldest_seconds >= 2).await;
+    assert_eq!(rig.sweep().await.longest_in_line_seconds, 0);
+    rig.admit(&mention("T1")).await;
+    tidegate_tests::eventually("a wait", async || rig.sweep().await.longest_in_line_seconds > 0)
+        .await;
+}

@@ -79,12 +79,12 @@ async fn a_click_that_no_listener_wants_holds_its_slot_only_briefly() {
     for sample in [Sample::SlackClick, Sample::SlackCommand] {
         rig.admit(&draft("T1").build(sample)).await;
     }
-    // Each has the timer of its whole invocation, and the click then gets a sooner one.
+    // Each has the timer of its first lease, and the click then gets a sooner one.
     eventually("both 404s", async || {
         rig.logs.named("run_failed").len() == 2 && rig.wire.timers().len() == 3
     })
     .await;
     let mut waits = rig.wire.timers();
     waits.sort();
-    assert!(matches!(waits[..], [0..=22, 250..=310, 250..=310]), "{waits:?}");
+    assert!(matches!(waits[..], [0..=22, 62, 62]), "{waits:?}");
 }

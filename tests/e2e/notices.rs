@@ -10,12 +10,12 @@ use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::Sample;
 use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
-use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
 use tidegate_tests::platforms::{
     activities, calls, command_answered_at, methods, replying_to, success,
 };
 use tidegate_tests::rig::{Rig, Settings};
+use tidegate_tests::{Journal, eventually};
 
 pub const WAITING: [(&str, &str); 2] = [("WORKER_CONCURRENCY", "1"), ("WAIT_NOTICE_AFTER", "1s")];
 
@@ -39,7 +39,7 @@ fn command(api: &App) -> Webhook {
 #[tokio::test]
 async fn each_mode_tells_its_own_people_of_a_failure_with_neither_the_error_nor_their_text() {
     for (mode, expected) in [
-        ("", vec!["response", "graphql", "graphql", "graphql"]),
+        ("", vec!["response", "graphql", "graphql", "graphql", "chat.postMessage"]),
         (
             "ALL",
             vec![
@@ -176,33 +176,90 @@ async fn a_paused_message_shows_it_once_and_no_longer_when_it_has_expired() {
 }
 
 #[tokio::test]
-async fn a_message_shows_that_it_waits_throughout_the_apps_trouble() {
-    let (api, rig) = told_of_waits(&[]).await;
-    rig.probe.fail([0; 2].map(|_| Failure::retry_after(Duration::from_secs(1), "busy")));
+async fn a_message_shows_that_it_waits_between_refusals_and_never_during_a_run() {
+    let api = App::replying([success()]).await;
+    let (calls, seen_by_runs) = (api.seen.clone(), Journal::default());
+    let journal = seen_by_runs.clone();
+    let bot = Bot::new(move |_: Event| {
+        journal.push(calls.all().last().map(|call| call.path.clone()));
+        let is_up = journal.count() > 2;
+        async move { is_up.then_some(()).ok_or(Failure::retry_after(Duration::from_secs(3), "busy")) }
+    });
+    let rig = replying_to(&api, Some(bot), &[WAITING[1], ("NOTICES", "all")]).await;
     rig.admit(&mention("T1")).await;
-    rig.probe.returned.reaches(2).await;
-    assert_eq!(methods(&api), ["reactions.add"]);
     rig.settle().await;
-    assert_eq!(methods(&api), ["reactions.add", "reactions.remove"]);
+    assert_eq!(methods(&api), ["reactions.add", "reactions.remove"].repeat(2));
+    let removed = Some("/api/reactions.remove".to_owned());
+    assert_eq!(seen_by_runs.all(), [None, removed.clone(), removed]);
 }
 
 #[tokio::test]
-async fn a_flood_gets_a_few_notices_and_another_tenant_still_gets_its_own() {
+async fn a_message_to_a_colleague_gets_no_reaction() {
+    let (api, rig) = told_of_waits(&[]).await;
+    rig.probe.hold();
+    let direct = draft("T1").build(Sample::SlackDirectMessage);
+    for event in [mention("T1"), line("lunch?"), direct] {
+        rig.admit(&event).await;
+        rig.probe.started.reaches(1).await;
+    }
+    api.seen.reaches(1).await;
+    rig.settle().await;
+    let channels = Vec::from_iter(calls(&api).into_iter().map(|(_, it)| it["channel"].clone()));
+    assert_eq!(channels, ["D0SAMPLE"; 2]);
+}
+
+#[tokio::test]
+async fn an_hourglass_that_slack_will_not_take_back_goes_later() {
+    let limited = Reply::status(429).header("retry-after", "6");
+    let api = App::replying([success(), limited, success()]).await;
+    let rig = replying_to(&api, None, &[&WAITING[..], &[("NOTICES", "all")]].concat()).await;
+    rig.probe.hold();
+    rig.admit(&mention("T1")).await;
+    rig.probe.started.reaches(1).await;
+    rig.admit(&fixture("slack-app-mention.json")).await;
+    api.seen.reaches(1).await;
+    rig.settle().await;
+    assert_eq!(rig.logs.outcomes(), ["handled"; 2]);
+    api.seen.reaches(3).await;
+    assert_eq!(methods(&api), ["reactions.add", "reactions.remove", "reactions.remove"]);
+    assert_eq!(calls(&api)[2].1, calls(&api)[0].1);
+}
+
+#[tokio::test]
+async fn a_session_whose_stop_came_first_is_not_greeted() {
+    let api = App::replying([success()]).await;
+    let rig = replying_to(&api, None, &[]).await;
+    rig.admit(&fixture("linear-agent-prompted-stop.json")).await;
+    rig.admit(&fixture("linear-agent-created.json")).await;
+    rig.settle().await;
+    assert_eq!(
+        (activities(&api), rig.logs.outcomes()),
+        (vec![], vec!["cancelled".into(), "handled".into()])
+    );
+}
+
+#[tokio::test]
+async fn in_a_flood_everyone_who_wrote_to_the_bot_is_told_and_only_a_few_others() {
     let (api, rig) = failing(&[("NOTICES", "all")]).await;
-    for tenant in ["TFLOOD"; 60].into_iter().chain(["TQUIET"]) {
-        rig.admit(&mention(tenant)).await;
+    for tenant in ["TFLOOD"; 40].into_iter().chain(["TQUIET"]) {
+        rig.admit(&draft(tenant).build(Sample::SlackMessage)).await;
     }
     rig.settle().await;
     let told = rig.logs.named("notice");
     assert!(told.iter().any(|it| it["tenant"] == "slack:TQUIET"));
     // The minute may turn meanwhile.
-    assert!((11..=21).contains(&api.seen.count()), "{}", api.seen.count());
+    assert!((11..=21).contains(&api.seen.take().len()));
+    for _ in 0..40 {
+        rig.admit(&mention("TFLOOD")).await;
+    }
+    rig.settle().await;
+    assert_eq!(methods(&api), ["chat.postMessage"; 40]);
 
     let (api, rig) = failing(&[("ADMISSION", "closed")]).await;
     for _ in 0..70 {
         assert_eq!(rig.status(&draft("org").build(Sample::LinearPrompt)).await, 503);
     }
-    assert!((30..=60).contains(&api.seen.count()), "{}", api.seen.count());
+    assert!((30..=60).contains(&calls(&api).len()), "{}", api.seen.count());
 }
 
 #[tokio::test]

@@ -1,11 +1,15 @@
-//! `NOTICES=forward`. `tests/clients` has it with the real Bolts.
+//! Notices that go through the app: under `NOTICES=forward`, or for want of a token. `tests/clients`
+//! and `tests/helpers` have them with the real frameworks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Kind};
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::Sample;
-use tidegate_runtime::store::Scope;
+use tidegate_runtime::store::{Scope, Shelf};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};
@@ -26,8 +30,8 @@ fn notices(rig: &Rig) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn a_target_gets_one_try_at_a_notice_for_the_same_installation_with_none_of_the_text() {
-    let app = App::replying([Reply::status(400), Reply::status(500)]).await;
+async fn a_target_gets_a_notice_for_the_same_installation_with_none_of_the_text() {
+    let app = App::replying([Reply::status(400), Reply::status(200)]).await;
     let rig = Rig::start(&[FORWARD, ("SLACK_TARGET", &app.url), ("COMPLETION", "callback")]).await;
     let event = fixture("slack-event-org-install.json");
     rig.admit(&event).await;
@@ -38,12 +42,15 @@ async fn a_target_gets_one_try_at_a_notice_for_the_same_installation_with_none_o
     for field in ["type", "authorizations", "team_id", "api_app_id"] {
         assert_eq!(notice[field], original[field], "{field}");
     }
-    assert!(notice["event"]["event_ts"].take().is_string() && notice["tidegate"].is_null());
+    assert!(
+        notice["event"]["event_ts"].take().is_string() && notice["tidegate"]["offer"].is_string()
+    );
     let said = &original["event"];
     let expected = json!({
         "type": "tidegate_notice",
         "notice": "failed",
         "reason": "permanent_failure",
+        "apology": "Sorry, your message could not be handled. Please try again.",
         "error": "the target answered 400 Bad Request",
         "event_id": rig.summary(&event).id,
         "user": said["user"],
@@ -64,7 +71,12 @@ async fn a_rust_bots_reply_to_a_notice_reaches_the_person_and_tidegate_posts_not
         _ => Err(Failure::permanent("no")),
     });
     let api = App::replying([success()]).await;
-    let rig = replying_to(&api, Some(bot), &[FORWARD, ("DM_CONVERSATION", "channel")]).await;
+    let rig = replying_to(
+        &api,
+        Some(bot),
+        &[FORWARD, ("DM_CONVERSATION", "channel"), ("KEEP_ERROR_BODY", "true")],
+    )
+    .await;
     let events: [Webhook; 5] = [
         fixture("slack-app-mention.json"),
         fixture("slack-message-dm.json"),
@@ -74,7 +86,7 @@ async fn a_rust_bots_reply_to_a_notice_reaches_the_person_and_tidegate_posts_not
     ];
     for (count, event) in (1..).zip(&events) {
         rig.admit(event).await;
-        api.seen.reaches(count).await;
+        eventually("its notice", async || calls(&api).len() == count).await;
     }
     rig.settle().await;
     let slack = calls(&api)
@@ -165,4 +177,73 @@ async fn a_notice_that_was_left_out_is_given_when_it_is_next_due() {
     rig.admit(&mention("T1")).await;
     rig.probe.started.reaches(2).await;
     assert_eq!(notices(&rig), ["over_rate tenant_rate true"]);
+}
+
+/// An app that has no helper, fails every event for good, and gives notices these replies in turn.
+async fn app_that_gives_up(replies: impl IntoIterator<Item = Reply>) -> App {
+    let (replies, next) = (Vec::from_iter(replies), AtomicUsize::new(0));
+    App::start(move |seen| match seen.json()["event"]["apology"].is_string() {
+        true => replies[next.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone(),
+        false => Reply::status(400),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn with_no_token_an_apology_goes_through_the_app_and_waits_out_its_outage() {
+    let app = app_that_gives_up([503, 502, 500, 200].map(Reply::status)).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    for event in [draft("T1").build(Sample::SlackMessage), mention("T1")] {
+        rig.admit(&event).await;
+    }
+    eventually("its end", async || !rig.logs.named("notice_ended").is_empty()).await;
+    assert_eq!(
+        (app.seen.count(), &rig.logs.named("notice_ended")[0]["result"]),
+        (6, &json!("handled"))
+    );
+    // Its answer ended the run, so it has no helper, and nothing shows that it posted anything.
+    assert_eq!(rig.logs.named("not_told").len(), 1);
+}
+
+#[tokio::test]
+async fn apologies_that_find_their_slots_taken_are_parked_and_all_arrive() {
+    let is_up = Arc::new(AtomicBool::new(false));
+    let answers = is_up.clone();
+    let app = App::start(move |seen| match seen.json()["event"]["apology"].is_string() {
+        true => Reply::status(if answers.load(Ordering::SeqCst) { 200 } else { 503 }),
+        false => Reply::status(400),
+    })
+    .await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    for _ in 0..12 {
+        rig.admit(&mention("T1")).await;
+    }
+    eventually("their ends", async || rig.logs.outcomes().len() == 12).await;
+    assert_eq!(rig.shelved(Shelf::Parked).await.len(), 4);
+    is_up.store(true, Ordering::SeqCst);
+    eventually("every notice", async || rig.logs.named("notice_ended").len() == 12).await;
+    assert!(rig.logs.named("notice_ended").iter().all(|it| it["result"] == "handled"));
+}
+
+#[tokio::test]
+async fn an_apology_that_slack_refuses_the_gates_token_for_goes_through_the_app() {
+    let api =
+        App::replying([Reply::json(json!({ "ok": false, "error": "channel_not_found" }))]).await;
+    let app = app_that_gives_up([Reply::status(200)]).await;
+    let rig = replying_to(&api, None, &[("SLACK_TARGET", &app.url)]).await;
+    rig.admit(&mention("T1")).await;
+    assert_eq!(app.seen.reaches(2).await[1].json()["event"]["notice"], "failed");
+}
+
+#[tokio::test]
+async fn with_no_token_and_no_way_to_a_helper_it_is_logged_that_nobody_was_told() {
+    let app = app_that_gives_up([Reply::status(200)]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("COMPLETION", "response")]).await;
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    let [line] = &rig.logs.named("not_told")[..] else { panic!("{}", rig.logs.text()) };
+    assert_eq!(
+        (app.seen.count(), &line["error"]),
+        (1, &json!("the gate has no SLACK_BOT_TOKEN for this tenant"))
+    );
 }

@@ -4,12 +4,16 @@ use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Text};
 use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Outcome;
+use tidegate_runtime::ports::{Clock, SystemClock};
 use tidegate_runtime::store::StoredEvent;
-use tidegate_tests::PATIENCE;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, mention};
-use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};
+use tidegate_tests::platforms::{
+    activities, api_replying, asks_whose_token_it_is, calls, command_answered_at, inputs,
+    replying_to, success,
+};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::{PATIENCE, eventually};
 
 pub fn saying(text: impl Into<Text>) -> Option<Bot> {
     let text = text.into();
@@ -90,7 +94,7 @@ async fn errors_inside_a_200_are_failures() {
             ["linear refused: INTERNAL_SERVER_ERROR", "linear refused: FORBIDDEN"],
         ),
     ] {
-        let api = App::replying(replies).await;
+        let api = api_replying(replies).await;
         let rig = replying_to(&api, saying("hi"), &[]).await;
         rig.admit(&draft("T1").build(sample)).await;
         rig.settle().await;
@@ -106,7 +110,7 @@ async fn a_rate_limit_is_waited_out_within_the_deadline_and_otherwise_becomes_th
     for (sample, limited) in
         [(Sample::SlackMention, Reply::status(429)), (Sample::LinearPrompt, linear)]
     {
-        let api = App::replying([
+        let api = api_replying([
             limited.clone().header("retry-after", "1"),
             limited.header("retry-after", "900"),
         ])
@@ -114,8 +118,50 @@ async fn a_rate_limit_is_waited_out_within_the_deadline_and_otherwise_becomes_th
         let rig = replying_to(&api, saying("hi"), &[]).await;
         rig.admit(&draft("T1").build(sample)).await;
         assert_eq!(rig.back_off().await.as_secs(), 900);
-        assert_eq!((api.seen.count(), errors(&rig).len()), (2, 1));
+        eventually("its log line", async || errors(&rig).len() == 1).await;
+        assert_eq!(calls(&api).len(), 2);
     }
+}
+
+#[tokio::test]
+async fn linears_rate_limit_is_waited_out_until_the_quota_that_is_used_up_renews() {
+    let in_minutes = |minutes: u64| (SystemClock.now().0 + minutes * 60_000 + 30_000).to_string();
+    let limited = Reply::json(json!({ "errors": [{ "extensions": { "code": "RATELIMITED" } }] }))
+        .with_status(400)
+        .header("X-RateLimit-Requests-Reset", in_minutes(20));
+    let for_complexity = limited
+        .clone()
+        .header("X-RateLimit-Requests-Remaining", "7")
+        .header("X-RateLimit-Complexity-Remaining", "0")
+        .header("X-RateLimit-Complexity-Reset", in_minutes(40));
+    for (reply, minutes) in [(limited, 20), (for_complexity, 40)] {
+        let api = api_replying([reply]).await;
+        let rig = replying_to(&api, saying("hi"), &[]).await;
+        rig.admit(&draft("T1").build(Sample::LinearPrompt)).await;
+        assert_eq!((rig.back_off().await.as_secs() / 60, inputs(&api).len()), (minutes, 1));
+    }
+}
+
+#[tokio::test]
+async fn linears_token_is_used_only_for_its_own_organisation() {
+    let owner = Reply::json(json!({ "data": { "viewer": { "organization": { "id": "ours" } } } }));
+    let api = App::start(
+        move |seen| if asks_whose_token_it_is(seen) { owner.clone() } else { success() },
+    )
+    .await;
+    let rig = replying_to(&api, saying("hi"), &[]).await;
+    for tenant in ["theirs", "ours"] {
+        rig.admit(&draft(tenant).build(Sample::LinearSession)).await;
+        rig.settle().await;
+    }
+    assert_eq!(
+        (activities(&api), api.seen.count()),
+        (vec!["thought".into(), "response".into()], 3)
+    );
+    assert_eq!(
+        errors(&rig),
+        ["linear:theirs has no token: set LINEAR_ACCESS_TOKEN to its own, or use Bot::tokens"]
+    );
 }
 
 #[tokio::test]
@@ -188,7 +234,7 @@ async fn a_success_is_stored_before_its_answer_is_relayed() {
 
 #[tokio::test]
 async fn a_new_session_hears_at_once_that_it_waits_or_that_it_was_rejected() {
-    let api = App::replying([Reply::status(502), success()]).await;
+    let api = App::replying([502, 200, 502, 200].map(|it| success().with_status(it))).await;
     let rig = replying_to(&api, None, &[("WORKER_CONCURRENCY", "1"), ("MAX_DETACHED", "2")]).await;
     rig.probe.hold();
     rig.admit(&draft("org").build(Sample::LinearPrompt)).await;

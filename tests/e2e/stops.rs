@@ -1,11 +1,16 @@
-use serde_json::json;
+use serde_json::{Value, json};
 use tidegate::Kind;
 use tidegate_cli::local::faults::Fault;
+use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::store::Change;
+use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{draft, fixture, in_thread};
-use tidegate_tests::rig::Rig;
+use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, mention};
+use tidegate_tests::rig::{Rig, Settings};
+
+use crate::callbacks::post;
+use crate::offers::{slow_app, take};
 
 #[tokio::test]
 async fn at_the_limit_a_stop_is_delivered_and_cancels_earlier_messages_but_not_the_next() {
@@ -135,4 +140,120 @@ async fn a_far_stop_that_an_earlier_release_stored_cancels_nothing_and_gives_way
     rig.probe.started.reaches(1).await;
     rig.admit(&draft("T1").in_conversation(1).build(Sample::SlackStop)).await;
     eventually("the cancellation", async || rig.logs.outcomes() == ["cancelled"]).await;
+}
+
+/// Starts `first` at an app that reports back, sends `stop`, and gives the answer to a heartbeat.
+async fn heartbeat_after(first: &Webhook, stop: &Webhook, settings: Settings<'_>) -> (u16, String) {
+    let app = slow_app(200).await;
+    let targets = [("SLACK_TARGET", &*app.url), ("LINEAR_TARGET", &app.url)];
+    let rig = Rig::start(&[&targets, settings].concat()).await;
+    rig.admit(first).await;
+    let (_, url) = take(&rig, &app, 1).await;
+    rig.admit(stop).await;
+    post(&rig, format!("{url}/alive"), "").await
+}
+
+/// `event` has the fields that differ from those of a stop in the thread that `in_thread` is in.
+fn stop_with(event: Value) -> Webhook {
+    edited(&draft("T1").in_conversation(1).build(Sample::SlackStop), |body| {
+        body["event"].as_object_mut().unwrap().extend(event.as_object().unwrap().clone());
+        body["event"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, value| name != "ts" && !value.is_null());
+    })
+}
+
+fn uninstall(tenant: &str) -> Webhook {
+    draft(tenant).build(Sample::SlackUninstall)
+}
+
+#[tokio::test]
+async fn a_stop_cancels_whatever_began_in_its_conversation_and_nothing_else() {
+    let (stopped, wanted) = ((410, "stopped".to_owned()), (200, String::new()));
+    let one_channel = [("DM_CONVERSATION", "channel")];
+    let direct = draft("T1").build(Sample::SlackDirectMessage);
+    let its_ts = serde_json::from_slice::<Value>(&direct.body).unwrap()["event"]["ts"].take();
+    let click = fixture("slack-block-actions-thread.form");
+    let in_the_clicks_thread = edited(&fixture("slack-agent-session-stopped.json"), |body| {
+        body["event"]["channel"] = "C0GARDEN01".into();
+        body["event"]["event_ts"] = "1790000999.000000".into();
+    });
+    let no_thread = || stop_with(json!({ "thread_ts": null }));
+    let cases = [
+        ("another bot's", from_a_bot(&in_thread("T1")), stop_with(json!({})), &[][..], &stopped),
+        ("a click", click, in_the_clicks_thread, &[], &stopped),
+        ("an unthreaded message", mention("T1"), no_thread(), &[], &stopped),
+        (
+            "a direct message's own ts",
+            direct.clone(),
+            stop_with(json!({ "channel": "D0SAMPLE", "thread_ts": its_ts })),
+            &one_channel,
+            &stopped,
+        ),
+        (
+            "a direct channel",
+            direct,
+            stop_with(json!({ "channel": "D0SAMPLE", "thread_ts": null })),
+            &one_channel,
+            &stopped,
+        ),
+        ("an uninstall", in_thread("T1"), uninstall("T1"), &[], &stopped),
+        (
+            "Linear's, which names no app",
+            fixture("linear-comment-create.json"),
+            edited(&fixture("linear-oauth-app-revoked.json"), |it| {
+                it["createdAt"] = "2026-12-01T00:00:00Z".into()
+            }),
+            &[],
+            &stopped,
+        ),
+        ("a reply in a thread", in_thread("T1"), no_thread(), &[], &wanted),
+        ("another thread", mention("T1"), stop_with(json!({})), &[], &wanted),
+        ("another tenant's uninstall", mention("T1"), uninstall("T2"), &[], &wanted),
+    ];
+    for (name, first, stop, settings, expected) in &cases {
+        assert_eq!(heartbeat_after(first, stop, settings).await, **expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn an_uninstall_goes_first_and_ends_at_once_what_was_sent_before_it() {
+    for shares in ["on", "off"] {
+        let app = App::start(|seen| match seen.json()["event"]["type"] == "app_uninstalled" {
+            true => Reply::status(200),
+            false => Reply::status(503).header("retry-after", "200"),
+        })
+        .await;
+        let settings = [
+            ("SLACK_TARGET", &*app.url),
+            ("BACKLOG_SHARES", shares),
+            ("SLACK_EVENTS", "app_mention"),
+        ];
+        let rig = Rig::start(&settings).await;
+        for _ in 0..10 {
+            rig.admit(&mention("T1")).await;
+        }
+        rig.back_off().await;
+        rig.change(Change::Pause(None, true)).await;
+        rig.admit(&uninstall("T1")).await;
+        rig.settle().await;
+        assert_eq!(
+            rig.logs.outcomes(),
+            [&["cancelled"; 10][..], &["handled"]].concat(),
+            "{shares}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_rust_bot_hears_of_an_uninstall_and_of_its_tokens_and_runs_again_after_a_reinstall() {
+    let rig = Rig::start(&[]).await;
+    let revoked = edited(&mention("T1"), |it| it["event"]["type"] = "tokens_revoked".into());
+    for event in [uninstall("T1"), revoked, mention("T1")] {
+        rig.admit(&event).await;
+        rig.settle().await;
+    }
+    assert_eq!(rig.logs.outcomes(), ["handled"; 3]);
+    assert!(matches!(rig.probe.started.all()[0].kind(), Kind::Other));
 }

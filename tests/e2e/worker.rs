@@ -21,7 +21,7 @@ pub async fn death(rig: &Rig) -> (DeathReason, u32, String) {
 
 #[tokio::test]
 async fn failures_back_off_further_each_time_until_attempts_are_spent() {
-    let rig = Rig::start(&[("RETRY_BACKOFF", "600ms")]).await;
+    let rig = Rig::start(&[("RETRY_BACKOFF", "600ms"), ("KEEP_ERROR_BODY", "true")]).await;
     rig.probe.fail(["one", "two", "three"].map(Failure::retry));
     rig.admit(&mention("T1")).await;
     rig.settle().await;
@@ -94,7 +94,7 @@ async fn a_retry_that_would_outlast_the_ticket_is_dead_lettered_at_once() {
     rig.probe.fail([Failure::retry_after(Duration::MAX, "come back never")]);
     rig.admit(&mention("T1")).await;
     rig.settle().await;
-    assert_eq!(death(&rig).await, (DeathReason::Expired, 0, "come back never".into()));
+    assert_eq!(death(&rig).await, (DeathReason::Expired, 0, "the handler failed".into()));
 }
 #[tokio::test]
 async fn a_message_in_an_unknown_format_is_kept_as_it_is() {

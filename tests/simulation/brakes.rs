@@ -16,8 +16,6 @@ use crate::world::{AppCall, Ending};
 use crate::{check, require};
 
 const WORKERS: u32 = 50;
-/// In seconds.
-const LEASE: u64 = 60;
 
 #[derive(Clone, Copy, Debug)]
 struct Way {
@@ -99,7 +97,8 @@ fn a_restart_under_eight_long_turns_delays_no_question() {
             seconds(15)..seconds(700),
             seconds(1),
         );
-        let ending = way.run(traffic, Some(Downtime::restart(seconds(32), seconds(1))));
+        // Just before a question, and long after the last, so that only the eight are under the kill.
+        let ending = way.run(traffic, Some(Downtime::restart(seconds(43), seconds(1))));
         let wait = longest_wait(&ending, seconds(5));
         way.require(
             wait <= 2.0 && ending.dead_letters() == 0,
@@ -165,13 +164,9 @@ fn wait_out(way: Way, length: Duration, trouble: Behaviour) {
     let ending = way.run(traffic, Some(Downtime::outage(down.clone(), trouble)));
     let starts = ending.calls_to_app.iter().filter(|call| down.contains(&call.started)).count();
     let (dead, recovery) = (ending.dead_letters(), recovery(&ending, down.end));
-    // Such a run may have begun, so it keeps its permit for a lease, and only then tells the brakes.
-    let (longest, most) = match (trouble, way.reports_back) {
-        (Behaviour::HangUp, true) => (45 + LEASE, u64::from(WORKERS) * length.as_secs() / LEASE),
-        _ => (45, if way.tenants == 5 { 400 } else { 120 }),
-    };
+    let most = if way.tenants == 5 { 400 } else { 120 };
     way.require(
-        dead == 0 && recovery <= longest && starts as u64 <= most,
+        dead == 0 && recovery <= 45 && starts <= most,
         format!("{length:?} of {trouble:?} had {starts} starts and {dead} dead letters, and took {recovery} s to recover from"),
     );
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use tidegate_cli::samples::Sample::{
     self, LinearSession, SlackBotMention, SlackClick, SlackCommand, SlackMention, SlackMessage,
-    SlackStop,
+    SlackStop, SlackUninstall,
 };
 use tidegate_runtime::ports::Queue;
 
 use crate::faults::{CallKind, Fault, Plan};
-use crate::scenario::{Behaviour, Place, Planned, Reception, Scenario, ms};
+use crate::scenario::{Behaviour, Downtime, Place, Planned, Reception, Scenario, ms};
 use crate::world::Ending;
 use crate::{check, require};
 
@@ -146,10 +146,61 @@ fn two_bots_stop_and_go_on_when_a_person_writes() {
 }
 
 #[test]
+fn what_nothing_listens_for_and_twins_and_clicks_leave_the_rate_to_questions() {
+    let unheard = |at| Planned {
+        runs: vec![Behaviour::NoListener],
+        ..Planned::new(SlackMessage, "T1", ms(at), 0)
+    };
+    let mut events = Vec::from_iter([0, 2000, 4000].map(unheard));
+    let mention = in_the_thread(SlackMention, 8000);
+    let mut twin = Planned { sample: SlackMessage, deliveries: vec![ms(6000)], ..mention.clone() };
+    twin.draft.text = "<@U0TIDEGATE> hello".into();
+    events.extend([twin, mention, in_the_thread(SlackClick, 10_000)]);
+    events.extend([12_000, 14_000].map(|at| in_the_thread(SlackMention, at)));
+    let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(20, 0, events) };
+    scenario.place_app(Place::Url);
+    scenario.set("TENANT_RATE", "2/d");
+    let ending = check(&scenario, "the rate");
+    let counts = ["outcome handled", "outcome over-rate", "dead letters at rest"]
+        .map(|it| ending.count_of(it));
+    require(
+        counts == [4, 1, 1],
+        "Budgets",
+        format!("{counts:?} were handled, over the rate and kept"),
+    );
+}
+
+#[test]
+fn a_colleagues_message_parts_a_burst_and_is_not_passed_over() {
+    for strategy in ["burst", "debounce"] {
+        let mut scenario = burst_of([0, 100, 200, 300]);
+        scenario.events[2].is_a_colleagues = true;
+        scenario.set("STRATEGY", strategy);
+        let ending = check(&scenario, strategy);
+        let skipped = ending.count_of("outcome batched") + ending.count_of("outcome superseded");
+        let seen = [runs(&ending) as u64, skipped];
+        require(seen == [3, 1], "Bursts", format!("under {strategy}, {seen:?} ran and did not"));
+    }
+}
+
+#[test]
+fn with_no_token_an_apology_waits_out_the_outage_that_it_is_about() {
+    let events = (0..12).map(|at| Planned::new(SlackMention, "T1", ms(at * 10), 0));
+    let mut scenario =
+        Scenario { replays_at_last: false, ..Scenario::new(50, 0, events.collect()) };
+    scenario.report_back("6s");
+    scenario.downtimes.push(Downtime::outage(ms(0)..ms(120_000), Behaviour::Refuse));
+    let ending = check(&scenario, "the outage");
+    let counts = [ending.dead_letters(), ending.count_of("forwarded notice IsTaken")];
+    require(counts == [12, 12], "Notices", format!("{counts:?} were given up and told"));
+}
+
+#[test]
 fn a_flood_gets_its_whole_rate_in_each_window_and_no_more() {
     let events = (0..300).map(|at| Planned::new(SlackMention, "T1", ms(at / 30 * 13_000), at % 30));
     let mut scenario = Scenario::new(400, 0, events.collect());
     scenario.set("TENANT_RATE", "40/m");
+    scenario.replays_at_last = false;
     let ending = check(&scenario, "the flood");
     require(runs(&ending) == 80, "Budgets", format!("{} runs", runs(&ending)));
 }
@@ -265,4 +316,33 @@ fn a_stop_ends_at_once_what_backs_off_or_waits() {
             format!("{seen:?} were cancelled, rejected and waited"),
         );
     }
+}
+
+/// None of them is in the stop's own conversation's list. Each would otherwise wait for minutes, and
+/// keep its slot from the message that comes after the stop.
+#[test]
+fn an_uninstall_or_a_stop_with_no_thread_ends_at_once_what_it_covers() {
+    for (stop, shares) in [(SlackUninstall, "on"), (SlackUninstall, "off"), (SlackStop, "on")] {
+        let waiting = |(sample, at)| Planned {
+            runs: vec![Behaviour::AskToWait],
+            ..Planned::new(sample, "T1", ms(at), 0)
+        };
+        let mut events = Vec::from_iter([(SlackMention, 0), (SlackClick, 100)].map(waiting));
+        events.push(Planned { names_no_thread: true, ..Planned::new(stop, "T1", ms(3000), 0) });
+        events.extend([6000, 6001].map(|at| Planned::new(SlackMention, "T1", ms(at), 0)));
+        let mut scenario = Scenario { asked_wait: ms(60_000), ..Scenario::new(20, 2, events) };
+        scenario.place_app(Place::Url);
+        scenario.set("BACKLOG_SHARES", shares);
+        let ending = check(&scenario, "the stop");
+        let seen = (ending.count_of("outcome cancelled"), ending.rejected("T"));
+        require(seen == (2, 0), "Conversations", format!("{seen:?} were cancelled and rejected"));
+    }
+}
+
+#[test]
+fn an_uninstall_waits_out_an_outage() {
+    let mut scenario = Scenario::new(5, 0, vec![Planned::new(SlackUninstall, "T1", ms(0), 0)]);
+    scenario.place_app(Place::Url);
+    scenario.downtimes.push(Downtime::outage(ms(0)..ms(40_000), Behaviour::Unreachable));
+    require(check(&scenario, "the outage").dead_letters() == 0, "Progress", "it was dead-lettered");
 }

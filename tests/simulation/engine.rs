@@ -148,11 +148,13 @@ pub fn leftovers() -> Vec<Leftover> {
         holds_a_set: item.0.values().any(Sdk::is_bs),
         expires: item.number("expires_at").map(|seconds| Timestamp(seconds * 1000)),
     };
-    let letters = Vec::from_iter(shelved(Shelf::DeadLetters).into_iter().map(|it| it.id));
+    let letters = shelved(Shelf::DeadLetters);
     let is_a_letters = |item: &Item| {
-        item.key().starts_with(Shelf::DeadLetters.key())
-            && ticket_in(item.key(), Some(item.sort_key()))
-                .is_some_and(|it| letters.contains(&it.to_string()))
+        let ticket = ticket_in(item.key(), Some(item.sort_key()));
+        letters.iter().filter_map(Entry::envelope).any(|letter| match item.key() {
+            key if key.starts_with("checkpoint#") => ticket == Some(letter.first_ticket()),
+            key => key.starts_with(Shelf::DeadLetters.key()) && ticket == Some(letter.ticket),
+        })
     };
     stored
         .filter(|(_, item)| !is_an_override(item.key()) && !is_a_letters(item))

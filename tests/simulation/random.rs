@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tidegate::Adapter;
 use tidegate_cli::samples::Sample::{
     self, LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
-    SlackMention, SlackMessage, SlackStop,
+    SlackMention, SlackMessage, SlackStop, SlackUninstall,
 };
 use tidegate_runtime::model::Plan as PlanTerms;
 
@@ -47,6 +47,7 @@ pub fn scenario(seed: u64) -> Scenario {
         random,
         [Place::Rust, Place::Rust, Place::Url, Place::Url, Place::Function],
     ));
+    scenario.set("COMPLETION", pick(random, ["auto", "auto", "response"]));
     scenario.set("STRATEGY", pick(random, ["serial", "concurrent", "queue", "debounce", "drop"]));
     scenario.set("PARK_AT_RETRY", pick(random, ["1", "3", "off"]));
     scenario.set("PARK_TIMEOUT", pick(random, ["90s", "5m"]));
@@ -81,9 +82,12 @@ pub fn scenario(seed: u64) -> Scenario {
 pub fn reporting_scenario(seed: u64) -> Scenario {
     let (mut scenario, random) = (scenario(seed), &mut Rng::with_seed(!seed));
     scenario.report_back("6s");
+    scenario.set("COMPLETION", pick(random, ["auto", "auto", "callback"]));
     scenario.habits = (0..random.usize(..8)).map(|_| habit(random)).collect();
+    scenario.saves_checkpoints = random.bool();
     if random.u8(..4) == 0 {
-        let modes = pick(random, [["callback", "response"], ["response", "callback"]]);
+        let mut modes = ["auto", "callback", "response"];
+        random.shuffle(&mut modes);
         scenario.set("COMPLETION", modes[0]);
         let deploy =
             |number: usize| (ms(pick(random, [50, 3000, 20_000])), "COMPLETION", modes[number % 2]);
@@ -114,6 +118,9 @@ pub fn talkative_scenario(seed: u64) -> Scenario {
     scenario
         .set("STRATEGY", pick(random, ["burst", "burst", "burst", "burst", "debounce", "serial"]));
     scenario.give_notices(pick(random, ["owed", "all", "all", "forward", "forward"]));
+    if random.u8(..3) == 0 {
+        scenario.variables.retain(|name, _| !name.ends_with("_TOKEN"));
+    }
     scenario.set("TENANT_RATE", pick(random, ["", "", "", "2/d", "2/20s"]));
     scenario.set("MAX_BOT_TURNS", pick(random, [0, 1, 2]));
     let receptions =
@@ -154,6 +161,7 @@ fn talk(number: u64, random: &mut Rng) -> Planned {
     let at = ms(pick(random, [0, 500, 1000, 3000, 9000]) + 10 * number);
     let mut event = Planned::new(sample, "T1", at, 6);
     event.draft.conversation = Some(1);
+    event.is_a_colleagues = random.u8(..4) == 0;
     event.deliveries.extend((random.u8(..4) == 0).then(|| at + ms(pick(random, [30, 2000, 9000]))));
     event.runs = (0..random.usize(..3)).map(|_| behaviour(random)).collect();
     event
@@ -182,6 +190,9 @@ pub fn habit(random: &mut Rng) -> Habit {
             ConnectionBreaks,
             ProxyGivesUp,
             IsSlowToStop,
+            HandsBack,
+            IgnoresAnOffer,
+            RacesItsAnswer,
         ],
     )
 }
@@ -246,11 +257,11 @@ pub fn add_downtimes(scenario: &mut Scenario, span: Duration, random: &mut Rng) 
     for _ in 0..pick(random, [0, 0, 1, 1, 3]) {
         let at = ms(random.u64(..span.as_millis() as u64));
         let downtime = if is_at_a_url && random.bool() {
-            Downtime::restart(at, ms(pick(random, [400, 3000, 25_000])))
+            let restart = Downtime::restart(at, ms(pick(random, [400, 3000, 25_000])));
+            Downtime { is_graceful: random.bool(), ..restart }
         } else {
-            // A draw of its own would change the schedules whose seeds are stored with the mutants.
-            let of_a_url = if at.as_millis().is_multiple_of(2) { Unreachable } else { HangUp };
-            let no_connection = if is_at_a_url { of_a_url } else { Refuse };
+            let no_connection =
+                if is_at_a_url { pick(random, [Unreachable, HangUp]) } else { Refuse };
             let behaviour = pick(random, [no_connection, Refuse, AskToWait, Fail(ms(1000))]);
             Downtime::outage(at..at + span.mul_f64(pick(random, [0.1, 0.5, 2.0])), behaviour)
         };
@@ -279,7 +290,7 @@ impl Tenants {
         let sample = match (self, sample) {
             (Self::One(Adapter::Slack), LinearPrompt) => SlackMention,
             (Self::One(Adapter::Slack), LinearStop) => SlackStop,
-            (Self::One(Adapter::Linear), SlackStop | LinearStop) => LinearStop,
+            (Self::One(Adapter::Linear), SlackStop | SlackUninstall | LinearStop) => LinearStop,
             (Self::One(Adapter::Linear), _) => LinearPrompt,
             _ => sample,
         };
@@ -289,7 +300,7 @@ impl Tenants {
 }
 
 fn event(number: u64, tenants: Tenants, random: &mut Rng) -> Planned {
-    let stop = pick(random, [SlackStop, SlackStop, LinearStop]);
+    let stop = pick(random, [SlackStop, SlackStop, LinearStop, SlackUninstall]);
     let sample = pick(
         random,
         [SlackMention, SlackMention, SlackMention, SlackMention, LinearPrompt, SlackCommand, stop],
@@ -301,7 +312,9 @@ fn event(number: u64, tenants: Tenants, random: &mut Rng) -> Planned {
     let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
     let mut event = Planned::new(sample, &tenant, at, number);
     event.draft.conversation = (random.u8(..4) > 0).then_some(1);
+    event.is_a_colleagues = random.u8(..6) == 0;
     if is_a_stop {
+        event.names_no_thread = random.u8(..3) == 0;
         let seconds_ahead = pick(random, [0, 0, 0, 200, 100_000_000]);
         event.draft.micros += seconds_ahead * 1_000_000;
     }

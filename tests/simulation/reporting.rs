@@ -229,3 +229,60 @@ fn a_crash_just_before_the_deadline_is_retried() {
     let ending = check(&Scenario { replays_at_last: false, ..scenario }, "the crash");
     require(ending.dead_letters() == 0, "Progress", "it was taken to have timed out");
 }
+
+/// Its worker gives up on the answer after ten seconds.
+#[test]
+fn a_run_that_takes_its_offer_and_holds_its_answer_goes_on() {
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(seconds(100)));
+    scenario.set("WORKER_TIMEOUT", "12s");
+    scenario.habits = vec![Habit::ReportsEarly];
+    let failed = all_handled(&scenario).count_of("logged run_failed");
+    require(failed == 0, "Progress", "it was logged as failed");
+}
+
+#[test]
+fn with_no_timeout_set_a_start_reserves_an_hour() {
+    let mut scenario = one_run_and_the_next(Behaviour::Succeed(seconds(1)));
+    scenario.variables.retain(|name, _| !["HANDLER_TIMEOUT", "DETACH_TIMEOUT"].contains(name));
+    scenario.pause = Some((None, seconds(0)..seconds(11 * 1800)));
+    scenario.events.iter_mut().for_each(|event| event.deliveries[0] += seconds(10));
+    require(check(&scenario, "the pause").dead_letters() == 2, "Progress", "they did not expire");
+}
+
+fn saving(runs: &[Behaviour]) -> Scenario {
+    let mut scenario = Scenario::new(5, 0, vec![in_the_thread(Sample::SlackMention, 0, runs)]);
+    scenario.report_back("3s");
+    scenario.set("DETACH_TIMEOUT", "1h");
+    scenario.saves_checkpoints = true;
+    scenario
+}
+
+/// Each run saves after a second, and asks for the event again half a second later.
+#[test]
+fn a_run_that_has_saved_was_not_refused() {
+    let mut scenario = saving(&[Behaviour::RetryLater(ms(1300)); 12]);
+    scenario.replays_at_last = false;
+    let runs = check(&scenario, "the runs").calls_to_app.len();
+    require(runs == 8, "Bounded cost", format!("it had {runs} runs"));
+}
+
+#[test]
+fn a_replay_saves_over_its_letters_checkpoint() {
+    let mut scenario = saving(&[8000, 2000, 10].map(|length| Behaviour::Fail(ms(length))));
+    scenario.set("MAX_ATTEMPTS", 1);
+    scenario.replays = vec![seconds(30), seconds(60)];
+    let given = check(&scenario, "the replays").count_of("run given a checkpoint");
+    require(given == 3, "Checkpoints", format!("{given} runs were given one"));
+}
+
+/// The first run wakes while the second is backing off, and posts a checkpoint.
+#[test]
+fn a_run_that_was_taken_over_cannot_save_over_its_successor() {
+    let mut scenario = saving(&[Behaviour::Succeed(ms(10)), Behaviour::Fail(ms(1500))]);
+    scenario.set("RETRY_BACKOFF", "20s");
+    scenario.habits = vec![Habit::ReportsLate(seconds(45))];
+    let ending = check(&scenario, "the late run");
+    let counts = ["callback checkpoint Some(Unwanted)", "run given a checkpoint"]
+        .map(|it| ending.count_of(it));
+    require(counts == [1, 1], "Checkpoints", format!("{counts:?} were refused and given"));
+}

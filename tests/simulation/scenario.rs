@@ -10,7 +10,7 @@ use tidegate::{Adapter, Tenant};
 use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::Plan as PlanTerms;
-use tidegate_tests::fixtures::deletion_of;
+use tidegate_tests::fixtures::{deletion_of, edited};
 use tidegate_tests::template::template;
 
 use crate::faults::Plan;
@@ -65,6 +65,10 @@ pub struct Scenario {
     /// Otherwise Lambda stops a chain of invocations.
     pub allows_recursion: bool,
 
+    /// The app takes the callbacks that it is offered. Any app takes those that are required.
+    pub has_helper: bool,
+    /// Each of a run's heartbeats after its first is a checkpoint.
+    pub saves_checkpoints: bool,
     /// Those of the runs that report back, in turn. The rest are prompt.
     pub habits: Vec<Habit>,
 
@@ -89,16 +93,23 @@ pub struct Downtime {
     pub behaviour: Behaviour,
     /// It begins by killing the runs that are under way.
     pub is_a_restart: bool,
+    /// Those that report back are handed back instead.
+    pub is_graceful: bool,
 }
 
 impl Downtime {
     pub fn outage(during: Range<Duration>, behaviour: Behaviour) -> Self {
-        Self { target: None, during, behaviour, is_a_restart: false }
+        Self { target: None, during, behaviour, is_a_restart: false, is_graceful: false }
     }
 
     /// Only for an app at a URL.
     pub fn restart(at: Duration, takes: Duration) -> Self {
         Self { is_a_restart: true, ..Self::outage(at..at + takes, Behaviour::Unreachable) }
+    }
+
+    /// `at` is when the grace period ends.
+    pub fn deploy(at: Duration, takes: Duration) -> Self {
+        Self { is_graceful: true, ..Self::restart(at, takes) }
     }
 }
 
@@ -136,6 +147,10 @@ pub struct Planned {
     pub runs: Vec<Behaviour>,
     /// It is not the message, but its deletion.
     pub is_deletion: bool,
+    /// Someone other than the usual person wrote it.
+    pub is_a_colleagues: bool,
+    /// It is a stop for its whole channel.
+    pub names_no_thread: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,6 +200,12 @@ pub enum Habit {
     /// The worker gets a 504 after the first heartbeat, while the work goes on.
     ProxyGivesUp,
     IsSlowToStop,
+    /// Its app shuts down halfway through its work.
+    HandsBack,
+    /// This replica has no helper yet, so it answers last if it is only offered callbacks.
+    IgnoresAnOffer,
+    /// The request's connection breaks just as its first heartbeat is on its way.
+    RacesItsAnswer,
 }
 
 /// A variant's name, without its fields.
@@ -196,11 +217,30 @@ impl Planned {
     pub fn new(sample: Sample, tenant: &str, at: Duration, number: u64) -> Self {
         // Linear's times are in milliseconds, and no two events may share one.
         let draft = Draft::new(tenant, ((START + at).0 + number) * 1000);
-        Self { sample, draft, deliveries: vec![at], runs: Vec::new(), is_deletion: false }
+        Self {
+            sample,
+            draft,
+            deliveries: vec![at],
+            runs: Vec::new(),
+            is_deletion: false,
+            is_a_colleagues: false,
+            names_no_thread: false,
+        }
     }
 
     pub fn webhook(&self) -> Webhook {
-        let webhook = self.draft.build(self.sample);
+        let mut webhook = self.draft.build(self.sample);
+        if self.is_a_colleagues && webhook.body.starts_with(b"{") {
+            webhook = edited(&webhook, |body| match body.get_mut("event") {
+                Some(event) => event["user"] = "UCOLLEAGUE".into(),
+                None => body["agentActivity"]["userId"] = "colleague".into(),
+            });
+        }
+        if self.names_no_thread && self.sample == Sample::SlackStop {
+            webhook = edited(&webhook, |body| {
+                (body["event"]["ts"], body["event"]["thread_ts"]) = Default::default();
+            });
+        }
         if self.is_deletion { deletion_of(&webhook) } else { webhook }
     }
 }
@@ -247,6 +287,8 @@ impl Scenario {
             duplicates_one_in: Some(16),
             allows_recursion: *TEMPLATE_ALLOWS_RECURSION,
 
+            has_helper: false,
+            saves_checkpoints: false,
             habits: Vec::new(),
 
             downtimes: Vec::new(),
@@ -292,6 +334,7 @@ impl Scenario {
         };
         self.set("SLACK_TARGET", target);
         self.set("LINEAR_TARGET", target);
+        self.set("CALLBACK_URL", "http://127.0.0.1:1");
     }
 
     pub fn give_notices(&mut self, mode: &str) {
@@ -308,9 +351,12 @@ impl Scenario {
 
     pub fn report_back(&mut self, lease: &str) {
         self.place_app(Place::Url);
-        self.set("COMPLETION", "callback");
-        self.set("CALLBACK_URL", "http://127.0.0.1:1");
+        self.has_helper = true;
         self.set("HEARTBEAT_TIMEOUT", lease);
+    }
+
+    pub fn require_callbacks(&mut self) {
+        self.set("COMPLETION", "callback");
     }
 }
 
@@ -325,6 +371,7 @@ impl fmt::Display for Scenario {
         writeln!(f, "{limit_change:?}, workers: {workers_change:?}, deploys: {deploys:?}")?;
         writeln!(f, "{plans:?}, shut: {shut:?}, paused: {pause:?}")?;
         writeln!(f, "{habits:?}, {downtimes:?}, wrong path for {wrong_path_for:?}")?;
+        writeln!(f, "helper: {}, checkpoints: {}", self.has_helper, self.saves_checkpoints)?;
         writeln!(f, "notices: {:?}, trial: {:?}", self.receptions, self.trial)?;
         self.events.iter().take(20).try_for_each(|event| writeln!(f, "{event:?}"))
     }

@@ -40,6 +40,7 @@ fn plain() {
         "limit raised",
         "one target is down",
         "run killed by a restart",
+        "uninstall",
         "a proxy hangs up",
         "logged admission_rejected tenant_limit",
         "logged admission_rejected closed",
@@ -73,7 +74,17 @@ fn plain() {
 fn callbacks() {
     let needed = [
         "app ConnectionBreaks",
+        "app HandsBack",
         "app IsKilled",
+        "app RacesItsAnswer",
+        "callback checkpoint Some(Wanted)",
+        "callback checkpoint None",
+        "callback handback Some(Wanted)",
+        "deployed COMPLETION=auto",
+        "offer ignored",
+        "offer not taken",
+        "offer taken",
+        "run given a checkpoint",
         "app LosesItsReport",
         "app ProxyGivesUp",
         "app Repeats",
@@ -101,6 +112,7 @@ fn conversations() {
     let needed = [
         "chat.postEphemeral IsTaken",
         "chat.postMessage Hangs",
+        "logged not_told",
         "forwarded notice Fails",
         "forwarded notice Hangs",
         "graphql Fails",

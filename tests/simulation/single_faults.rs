@@ -6,7 +6,7 @@ use crate::check;
 use crate::conversations::{burst_of, failure_under, in_the_thread, late_twin};
 use crate::faults::{Fault, Plan};
 use crate::orphans::with_one_slot;
-use crate::scenario::{Behaviour, Place, Planned, Scenario, ms};
+use crate::scenario::{Behaviour, Habit, Place, Planned, Scenario, ms};
 use crate::search::{check_all, replayed_seed};
 
 /// Each of a case's schedules that has one fault.
@@ -124,15 +124,30 @@ fn a_permit_is_passed_on_whatever_fails() {
 /// that failed can land during the next.
 #[test]
 fn two_runs_that_report_back() {
-    let case = |runs: &[Behaviour]| {
+    let case = |runs: &[Behaviour], completion| {
         let mut scenario = Scenario::new(3, 0, vec![mention_at(0, runs), mention_at(400, &[])]);
         scenario.report_back("9s");
+        scenario.set("COMPLETION", completion);
         scenario.set("WORKER_CONCURRENCY", 1);
         scenario.set("WORKER_TIMEOUT", "5s");
         scenario
     };
     let (succeed, fail) = (Behaviour::Succeed(ms(7000)), Behaviour::Fail(ms(10)));
-    check_every_single_fault([case(&[succeed]), case(&[fail, succeed])]);
+    let cases = |completion| [case(&[succeed], completion), case(&[fail, succeed], completion)];
+    check_every_single_fault(["callback", "auto"].into_iter().flat_map(cases));
+}
+
+/// Its first run saves twice and is handed back. Its second saves, and fails for good, and is replayed.
+#[test]
+fn a_run_that_goes_on_from_its_checkpoints() {
+    let runs =
+        [Behaviour::Succeed(ms(10_000)), Behaviour::Fail(ms(3000)), Behaviour::Succeed(ms(3000))];
+    let mut scenario = Scenario::new(3, 0, vec![mention_at(0, &runs)]);
+    scenario.report_back("6s");
+    scenario.set("MAX_ATTEMPTS", 1);
+    scenario.set("NOTICES", "off");
+    (scenario.saves_checkpoints, scenario.habits) = (true, vec![Habit::HandsBack]);
+    check_every_single_fault([scenario]);
 }
 
 /// A run that succeeds, one that fails first, and one that reports back, each under a rate.

@@ -48,6 +48,8 @@ pub fn agent_scenario(seed: u64) -> Scenario {
     scenario.set("PARK_TIMEOUT", "30m");
     if reports_back {
         scenario.allow_turns_of_an_hour();
+        scenario.set("COMPLETION", pick(random, ["auto", "auto", "auto", "callback"]));
+        scenario.saves_checkpoints = random.u8(..4) == 0;
         scenario.habits = (0..pick(random, [0, 0, 3])).map(|_| habit(random)).collect();
     } else {
         scenario.place_app(pick(random, [Place::Rust, Place::Url, Place::Url, Place::Function]));

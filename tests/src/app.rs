@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Response};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::Journal;
@@ -35,6 +36,7 @@ pub struct Reply {
     body: Bytes,
     delay: Duration,
     stalls: bool,
+    cue: Option<Arc<Notify>>,
 }
 
 impl Reply {
@@ -66,6 +68,10 @@ impl Reply {
 
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
+    }
+
+    pub fn on_cue(self, cue: Arc<Notify>) -> Self {
+        Self { cue: Some(cue), ..self }
     }
 }
 
@@ -114,6 +120,9 @@ impl App {
             let reply = reply_to(&request);
             journal.push(request);
             tokio::time::sleep(reply.delay).await;
+            if let Some(cue) = &reply.cue {
+                cue.notified().await;
+            }
             let response = Response::builder().status(reply.status);
             let response =
                 reply.headers.iter().fold(response, |it, (name, value)| it.header(*name, value));

@@ -1,5 +1,8 @@
 //! Stand-ins for Slack's and Linear's APIs.
 
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
 use serde_json::{Value, json};
 use tidegate::Bot;
 use tidegate_cli::ops::Webhook;
@@ -15,6 +18,20 @@ pub fn success() -> Reply {
     Reply::json(
         json!({ "ok": true, "data": { "agentActivityCreate": done, "commentCreate": done } }),
     )
+}
+
+/// Says that the token is T1's, and gives these replies to the other calls, in turn.
+pub async fn api_replying(replies: impl IntoIterator<Item = Reply>) -> App {
+    let replies = Mutex::new(VecDeque::from_iter(replies));
+    App::start(move |seen| {
+        if asks_whose_token_it_is(seen) {
+            return Reply::json(
+                json!({ "data": { "viewer": { "organization": { "id": "T1" } } } }),
+            );
+        }
+        replies.lock().unwrap().pop_front().unwrap_or_else(success)
+    })
+    .await
 }
 
 /// A stack whose replies go to `api`.
@@ -35,7 +52,7 @@ pub fn command_answered_at(response_url: &str) -> Webhook {
 
 /// The input of each mutation that Linear has had.
 pub fn inputs(api: &App) -> Vec<Value> {
-    api.seen.all().iter().map(|seen| seen.json()["variables"]["input"].clone()).collect()
+    calls(api).iter().map(|(_, posted)| posted["variables"]["input"].clone()).collect()
 }
 
 pub fn activities(api: &App) -> Vec<String> {
@@ -47,10 +64,15 @@ pub fn posted(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(body)))
 }
 
-/// Each call's last segment, such as Slack's method, and what was posted.
+pub fn asks_whose_token_it_is(seen: &Seen) -> bool {
+    posted(&seen.body)["query"].as_str().is_some_and(|query| query.contains("viewer"))
+}
+
+/// Each call's last segment, such as Slack's method, and what was posted. The question of whose
+/// token it is comes once for each instance, and is left out.
 pub fn calls(api: &App) -> Vec<(String, Value)> {
     let read = |seen: Seen| (seen.path.rsplit('/').next().unwrap().to_owned(), posted(&seen.body));
-    api.seen.all().into_iter().map(read).collect()
+    api.seen.all().into_iter().filter(|seen| !asks_whose_token_it_is(seen)).map(read).collect()
 }
 
 pub fn methods(api: &App) -> Vec<String> {

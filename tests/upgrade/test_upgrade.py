@@ -33,13 +33,15 @@ class OnAReleasedStack(OnAStack):
         return folder / "template.yaml"
 
     def upgrade(self, *flags):
+        """Gives the three settings whose defaults have changed."""
         with unpacked(self.aws) as bundle:
             self.assertTrue(bundle.deployed(*flags)["changed"])
         self.assertFalse(self.tidegate("status")["paused"])
         ingress = self.aws.client("lambda").get_function_configuration(
             FunctionName=self.aws.resource("Ingress")
         )
-        self.assertEqual(ingress["Environment"]["Variables"]["DETACH_TIMEOUT"], "6h")
+        variables = ingress["Environment"]["Variables"]
+        return [variables[it] for it in ["COMPLETION", "HANDLER_TIMEOUT", "DETACH_TIMEOUT"]]
 
     def outcomes(self):
         records = self.aws.client("dynamodb").scan(TableName=self.aws.resource("EventsTable"))
@@ -77,7 +79,7 @@ class AnsweringLast(OnAReleasedStack):
         self.assertEqual((refusal.returncode, refusal.stdout), (1, b""))
         self.assertIn(b"runs a release from before 0.2.0", refusal.stderr)
 
-        self.upgrade()
+        self.assertEqual(self.upgrade(), ["auto", "100s", ""])
         status = self.tidegate("status")
         self.assertEqual([status[it] for it in ["limit", "in_flight", "dead_letters"]], [3, 3, 1])
         eventually("the parked event in the table", lambda: self.items("parked"))
@@ -137,7 +139,8 @@ class ReportingBack(OnAReleasedStack):
         dynamodb, table = self.aws.client("dynamodb"), self.aws.resource("ScheduleTable")
         eventually("one in line", lambda: "joined_at" in str(dynamodb.scan(TableName=table)))
 
-        self.upgrade("--set", f"CallbackUrl={self.aws.api_url()}")
+        settings = self.upgrade("--set", f"CallbackUrl={self.aws.api_url()}")
+        self.assertEqual(settings, ["callback", "1h", "6h"])
         self.assertEqual(self.tidegate("plan of slack:T1")["plan"], "small")
         self.assertEqual((self.report(0, "alive"), len(Target.bodies)), (200, 1))
         Target.statuses.put(200)

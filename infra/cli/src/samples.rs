@@ -21,6 +21,7 @@ pub enum Sample {
     SlackCommand,
     SlackClick,
     SlackStop,
+    SlackUninstall,
     SlackHandshake,
     LinearSession,
     LinearPrompt,
@@ -70,6 +71,7 @@ impl Draft {
                 self.slack_event_with(fields, "app_mention", &mention)
             }
             Sample::SlackStop => self.slack_event("agent_session_stopped", ""),
+            Sample::SlackUninstall => self.slack_event("app_uninstalled", ""),
             Sample::SlackCommand => form(&[
                 ("command", "/ask"),
                 ("text", &self.text),
@@ -146,14 +148,14 @@ impl Draft {
 
     fn activity(&self, signal: Option<&str>) -> Value {
         let content = json!({ "type": "prompt", "body": self.text });
-        json!({ "id": id(self.micros), "signal": signal, "content": content })
+        json!({ "id": id(self.micros), "userId": id(3), "signal": signal, "content": content })
     }
 
     fn session(&self, action: &str, activity: Value) -> Webhook {
         self.linear(json!({
             "type": "AgentSessionEvent",
             "action": action,
-            "agentSession": { "id": id(self.thread()), "issueId": id(2) },
+            "agentSession": { "id": id(self.thread()), "issueId": id(2), "creatorId": id(3) },
             "promptContext": activity.is_null().then_some(&self.text),
             "agentActivity": activity,
         }))

@@ -1,6 +1,7 @@
 //! What a conversation runs next. Each strategy is a function of the conversation's unfinished
 //! events, in the order in which they were taken in.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::{CLOCK_SKEW, Life, Outcome, PlatformTime, State, Strategy, Ticket, Timestamp};
@@ -25,6 +26,8 @@ pub struct Entry<'a> {
     pub message_id: &'a str,
     /// When a person wrote it, or opened the session. Twins have the same time.
     pub written_at: Option<PlatformTime>,
+    /// Whoever caused it, if the platform says.
+    pub person: Option<&'a str>,
     /// It is a person's new message, and no replay. Strategies apply to nothing else.
     pub is_skippable: bool,
     pub is_mention: bool,
@@ -74,8 +77,18 @@ impl Entry<'_> {
     fn supersedes(&self, older: &Self) -> bool {
         self.is_wanted()
             && self.is_skippable
+            && self.has_the_author_of(older)
             && self.written_at > older.written_at
             && (self.is_mention || !older.is_mention)
+    }
+
+    fn has_the_author_of(&self, other: &Self) -> bool {
+        self.person.is_some() && self.person == other.person
+    }
+
+    /// Whether it is someone else's message, which parts what was said before it from what came after.
+    fn interrupts(&self, speaker: &Self) -> bool {
+        self.is_wanted() && self.written_at.is_some() && !self.has_the_author_of(speaker)
     }
 
     /// The clocks may differ, so the one that was admitted first can bear the later time.
@@ -95,7 +108,8 @@ impl Conversation<'_> {
         let has_its_turn =
             is_next || own.life.has_its_turn() || self.strategy == Strategy::Concurrent;
         // Those behind it count only at its turn, since they may be deleted before then.
-        let rivals = if has_its_turn { &self.entries } else { ahead };
+        let adjacent = self.adjacent_to(place);
+        let rivals = &self.entries[adjacent.start..if has_its_turn { adjacent.end } else { place }];
         let is_open = own.is_open_to_strategies();
         match self.strategy {
             _ if own.is_withdrawn => Verdict::Skip(Outcome::Cancelled),
@@ -110,13 +124,22 @@ impl Conversation<'_> {
             }
             _ if !has_its_turn => Verdict::Wait,
             _ => self
-                .quiet_at(own)
+                .quiet_at(place)
                 .filter(|time| is_open && now < *time)
                 .map_or(Verdict::Go, Verdict::WaitForQuiet),
         }
     }
 
-    fn quiet_at(&self, own: &Entry<'_>) -> Option<Timestamp> {
+    /// The places around `place` that hold no other person's message. An app judges a run by one
+    /// author's rights, so no run may answer, or take the place of, another's words.
+    fn adjacent_to(&self, place: usize) -> Range<usize> {
+        let interrupts = |at: &usize| self.entries[*at].interrupts(&self.entries[place]);
+        let start = (0..place).rfind(interrupts).map_or(0, |at| at + 1);
+        start..(place + 1..self.entries.len()).find(interrupts).unwrap_or(self.entries.len())
+    }
+
+    fn quiet_at(&self, place: usize) -> Option<Timestamp> {
+        let own = &self.entries[place];
         match self.strategy {
             Strategy::Debounce => Some(own.joined_at + self.quiet),
             Strategy::Burst => {
@@ -124,7 +147,8 @@ impl Conversation<'_> {
                     .saturating_sub(TIMER_SLACK)
                     .min(own.latest_start.since(own.admitted_at) / 2);
                 let gives_up_at = (own.admitted_at + patience).max(own.joined_at + self.quiet);
-                let messages = self.entries.iter().filter(|it| it.is_skippable);
+                let adjacent = &self.entries[self.adjacent_to(place)];
+                let messages = adjacent.iter().filter(|it| it.is_skippable);
                 Some((messages.map(|it| it.joined_at).max()? + self.quiet).min(gives_up_at))
             }
             _ => None,
@@ -141,6 +165,7 @@ impl Conversation<'_> {
         let may_join = |other: &Entry<'_>| {
             other.life.state == State::Queued
                 && other.is_open_to_strategies()
+                && other.has_the_author_of(own)
                 && !(other.is_withdrawn || other.is_answered)
                 && other.body_bytes <= MAX_BURST_BYTES
                 && (own.life.tries.runs == 0 || own.life.members.contains(&other.ticket))
@@ -149,8 +174,11 @@ impl Conversation<'_> {
             (0..self.entries.len()).filter(|at| *at != place && may_join(&self.entries[*at]));
         let candidates = Vec::from_iter([place].into_iter().chain(others));
 
-        let (mut messages, mut bytes) = (Vec::new(), 0);
-        for entry in candidates.iter().map(|at| &self.entries[*at]) {
+        // A twin goes with its message, even if someone else's came between the two.
+        let (mut messages, mut bytes, adjacent) = (Vec::new(), 0, self.adjacent_to(place));
+        for entry in
+            candidates.iter().filter(|at| adjacent.contains(at)).map(|at| &self.entries[*at])
+        {
             if !messages.contains(&entry.message_id) {
                 bytes += entry.body_bytes;
                 if bytes > MAX_BURST_BYTES || messages.len() == MAX_BURST_MESSAGES {
@@ -188,6 +216,7 @@ mod tests {
             latest_start: Timestamp(u64::MAX),
             message_id: second.to_string().leak(),
             written_at: Some(at.into()),
+            person: Some("guest"),
             is_skippable: true,
             is_mention: false,
             is_withdrawn: false,
@@ -241,6 +270,17 @@ mod tests {
     fn a_late_retry_gives_way_to_the_newer_message_ahead_of_it() {
         let entries = [Entry { life: &STARTING, ..message(2) }, message(1)];
         assert_eq!(verdicts(&of(Strategy::Queue, entries)), [Go, Skip(Outcome::Superseded)]);
+    }
+
+    #[test]
+    fn only_adjacent_messages_of_one_person_make_a_burst_or_supersede_each_other() {
+        let admins = |second| Entry { person: Some("admin"), ..message(second) };
+        let entries = || [message(1), message(2), admins(3), message(4), message(2)];
+        assert_eq!(of(Strategy::Burst, entries()).burst(0), [0, 1, 4]);
+        assert_eq!(verdicts(&of(Strategy::Queue, entries()))[0], Skip(Outcome::Superseded));
+        assert_eq!(verdicts(&of(Strategy::Queue, entries().into_iter().skip(1)))[0], Go);
+        let unknown = [1, 2].map(|second| Entry { person: None, ..message(second) });
+        assert_eq!(of(Strategy::Burst, unknown).burst(0), [0]);
     }
 
     #[test]

@@ -37,6 +37,8 @@ pub enum Deferral {
     BackOff,
     /// Its last run was refused or interrupted.
     AppInTrouble,
+    /// Its last run was handed back. It waits only for its permit to be returned.
+    HandedBack,
     /// A pause began after it was given its permit, which goes back before it waits in line again.
     Paused,
 }
@@ -64,6 +66,15 @@ impl End {
             Self::Batched(_) => Outcome::Batched,
             Self::OverRate { .. } => Outcome::OverRate,
             Self::Dead(_) => Outcome::DeadLettered,
+        }
+    }
+
+    /// Why it is kept as a dead letter, if it is.
+    pub fn death(&self) -> Option<DeathReason> {
+        match self {
+            Self::Dead(reason) => Some(*reason),
+            Self::OverRate { .. } => Some(DeathReason::OverRate),
+            Self::As(_) | Self::NoListener | Self::Batched(_) => None,
         }
     }
 }
@@ -112,6 +123,8 @@ pub struct Tries {
     pub silences: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub last_ended_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub handed_back_at: Option<Timestamp>,
 }
 
 /// A permit that is to go back, and what its run showed of the app.
@@ -155,6 +168,9 @@ pub struct Life {
     pub is_counted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_told_of_wait: bool,
+    /// An earlier run sent a heartbeat, so the app has had the event.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_taken: bool,
 }
 
 impl Life {
@@ -179,6 +195,7 @@ impl Life {
             failed_bursts: Vec::new(),
             is_counted: false,
             was_told_of_wait: false,
+            was_taken: false,
         }
     }
 

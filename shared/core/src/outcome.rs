@@ -49,6 +49,15 @@ pub enum DeathReason {
     ParkedTooLong,
     /// Its app was alive and needed more than `HANDLER_TIMEOUT`, so another run would be cut too.
     TimedOut,
+    /// Its tenant had used up its rate. That is no fault, so it sounds no alarm.
+    OverRate,
+}
+
+impl Outcome {
+    /// Whether the event is kept as a dead letter, which can be replayed.
+    pub fn leaves_a_letter(self) -> bool {
+        matches!(self, Self::DeadLettered | Self::OverRate)
+    }
 }
 
 /// As much of an error as is stored and logged.

@@ -13,6 +13,8 @@ use crate::{
 /// An app that says "retry later" this soon has not begun the work.
 const TIME_TO_REFUSE: Duration = Duration::from_secs(2);
 const INTERRUPTIONS: u32 = 5;
+/// From a hand-back until the app that replaces the old one should be ready.
+const TIME_TO_DEPLOY: Duration = Duration::from_secs(60);
 
 const AFTER_A_REFUSAL: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 const FIRST_AFTER_AN_INTERRUPTION: Duration = Duration::from_secs(5);
@@ -28,9 +30,17 @@ enum Cost {
 fn is_refusal(run: &Run, end: &RunEnd) -> bool {
     match end.kind {
         EndKind::Unreachable => true,
-        EndKind::RetryLater => end.at.since(run.started_at) <= TIME_TO_REFUSE,
+        EndKind::RetryLater => {
+            end.at.since(run.started_at) <= TIME_TO_REFUSE && !run.has_checkpoint
+        }
         _ => false,
     }
+}
+
+/// A refusal is to be expected then. If such refusals backed off and applied the brakes, a deploy's
+/// long turns would go on one by one, long after the new replica was ready.
+fn is_refused_in_a_deploy(run: &Run, end: &RunEnd, tries: &Tries) -> bool {
+    is_refusal(run, end) && tries.handed_back_at.is_some_and(|at| end.at < at + TIME_TO_DEPLOY)
 }
 
 /// When the connection broke, if that was at once, as it is at a proxy with no app behind it.
@@ -47,12 +57,11 @@ fn is_silence(run: &Run, end: &RunEnd, cost: Cost) -> bool {
 }
 
 fn cost(run: &Run, end: &RunEnd, tries: &Tries, class: Class) -> Cost {
-    // A stop that outlasted an outage would keep its slot from the stops that came after it.
-    if class != Class::Work {
+    if !class.waits_out_outages() {
         Cost::Attempt
     } else if is_refusal(run, end) {
         Cost::Nothing
-    } else if matches!(end.kind, EndKind::RetryLater | EndKind::NoAnswer)
+    } else if matches!(end.kind, EndKind::RetryLater | EndKind::HandedBack | EndKind::NoAnswer)
         && tries.interruptions < INTERRUPTIONS
     {
         Cost::Interruption
@@ -61,11 +70,13 @@ fn cost(run: &Run, end: &RunEnd, tries: &Tries, class: Class) -> Cost {
     }
 }
 
-/// Silence is no sign of trouble. If the app is really down, the next try will be refused, or a proxy
-/// in front of it will hang up at once.
-pub fn sign_of(run: &Run, end: &RunEnd) -> Option<Sign> {
+/// Neither silence nor a hand-back is a sign of trouble. If the app is really down, the next try will
+/// be refused, or a proxy in front of it will hang up at once.
+pub fn sign_of(run: &Run, end: &RunEnd, tries: &Tries) -> Option<Sign> {
     let started = run.permitted_at;
-    if let Some(ended) = hung_up_at(run, end) {
+    if is_refused_in_a_deploy(run, end, tries) {
+        return None;
+    } else if let Some(ended) = hung_up_at(run, end) {
         return Some(Sign::Trouble { started, ended, is_refusal: true });
     }
     match end.kind {
@@ -74,6 +85,7 @@ pub fn sign_of(run: &Run, end: &RunEnd) -> Option<Sign> {
             Some(Sign::Trouble { started, ended: end.at, is_refusal: is_refusal(run, end) })
         }
         EndKind::Stopped
+        | EndKind::HandedBack
         | EndKind::NoAnswer
         | EndKind::FailedForGood
         | EndKind::Silent
@@ -86,9 +98,13 @@ pub fn after(run: &Run, end: &RunEnd, tries: &mut Tries, policy: &Policy, now: T
     let cost = cost(run, end, tries, policy.class);
     tries.attempts += u32::from(cost == Cost::Attempt);
     tries.interruptions += u32::from(cost == Cost::Interruption);
-    tries.refusals = if cost == Cost::Nothing { tries.refusals + 1 } else { 0 };
+    let backs_off = cost == Cost::Nothing && !is_refused_in_a_deploy(run, end, tries);
+    tries.refusals = if backs_off { tries.refusals + 1 } else { 0 };
     tries.silences += u32::from(is_silence(run, end, cost));
     tries.last_ended_at = Some(end.at);
+    if end.kind == EndKind::HandedBack {
+        tries.handed_back_at = Some(end.at);
+    }
 
     State::Ending(match end.kind {
         EndKind::Done => End::As(Outcome::Handled),
@@ -100,6 +116,8 @@ pub fn after(run: &Run, end: &RunEnd, tries: &mut Tries, policy: &Policy, now: T
         EndKind::FailedForGood => End::Dead(DeathReason::PermanentFailure),
         EndKind::TimedOut => End::Dead(DeathReason::TimedOut),
         _ if tries.attempts >= policy.max_attempts => End::Dead(DeathReason::AttemptsSpent),
+        // Another replica may be ready for it.
+        EndKind::HandedBack => return State::Deferred { until: now, why: Deferral::HandedBack },
         _ => {
             let until = now + wait(cost, run, end, tries, policy, now);
             let why =

@@ -21,6 +21,20 @@ pub enum Runner {
     AnswersLast,
     /// A target that answers first, and then sends callbacks. They renew a lease of so many seconds.
     ReportsBack(u64),
+    /// A target that may do either. It reports back if a callback comes before its answer does.
+    Offered(u64),
+}
+
+impl Runner {
+    /// None if it sends no heartbeats.
+    pub fn lease(self) -> Option<Duration> {
+        match self {
+            Self::ReportsBack(seconds) | Self::Offered(seconds) => {
+                Some(Duration::from_secs(seconds))
+            }
+            Self::InProcess | Self::AnswersLast => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +51,9 @@ pub struct Run {
     /// Heartbeats write this beside the rest of the state, so they never race with the run's end.
     #[serde(skip)]
     pub renewed_until: Option<Timestamp>,
+    /// It has saved a checkpoint, which is noted beside the state as a heartbeat is.
+    #[serde(skip)]
+    pub has_checkpoint: bool,
     /// The app's answer said that it had begun.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_answered: bool,
@@ -53,7 +70,7 @@ impl Run {
         deadline: Timestamp,
         lease_until: Timestamp,
     ) -> Self {
-        let (renewed_until, was_answered, pending_end) = Default::default();
+        let (renewed_until, has_checkpoint, was_answered, pending_end) = Default::default();
         Self {
             id,
             runner,
@@ -62,6 +79,7 @@ impl Run {
             deadline,
             lease_until,
             renewed_until,
+            has_checkpoint,
             was_answered,
             pending_end,
         }
@@ -69,6 +87,10 @@ impl Run {
 
     pub fn lease_ends(&self) -> Timestamp {
         self.renewed_until.unwrap_or(self.lease_until)
+    }
+
+    pub fn has_had_a_heartbeat(&self) -> bool {
+        self.renewed_until.is_some()
     }
 
     /// From then, by any machine's clock, the run is over and another may start.
@@ -79,18 +101,19 @@ impl Run {
     /// The first moment at which it could turn out to have lapsed. Its answer shortens its lease,
     /// and a timer that is set for this need not be replaced then.
     pub(crate) fn next_look(&self, now: Timestamp) -> Timestamp {
-        let Runner::ReportsBack(lease) = self.runner else { return self.lapses_at() };
-        let earliest = self.started_at + Duration::from_secs(lease) + CLOCK_SKEW;
+        let Some(lease) = self.runner.lease() else { return self.lapses_at() };
+        let earliest = self.started_at + lease + CLOCK_SKEW;
         if now < earliest { earliest.min(self.lapses_at()) } else { self.lapses_at() }
     }
 
     /// What it means that its lease has lapsed, with no end known.
     pub(crate) fn lapse(&self) -> RunEnd {
-        let was_heard = self.renewed_until.is_some();
         let (kind, error) = match self.runner {
             Runner::InProcess => (EndKind::Silent, "its worker died"),
-            Runner::AnswersLast => (EndKind::NoAnswer, "its worker died, or never got an answer"),
-            _ if was_heard => (EndKind::Silent, FELL_SILENT),
+            _ if self.has_had_a_heartbeat() => (EndKind::Silent, FELL_SILENT),
+            Runner::AnswersLast | Runner::Offered(_) => {
+                (EndKind::NoAnswer, "its worker died, or never got an answer")
+            }
             _ if self.was_answered => (EndKind::Silent, NEVER_HEARD),
             _ => (EndKind::NoAnswer, NEVER_HEARD),
         };
@@ -126,6 +149,8 @@ pub enum EndKind {
     Unreachable,
     /// A 429, a 502 or a 503, or a handler that asked for the event again later.
     RetryLater,
+    /// Its app is shutting down, and has stopped the work.
+    HandedBack,
     /// The request may have arrived, and neither an answer nor a callback ever came.
     NoAnswer,
     /// Any other failure that is worth retrying.

@@ -12,8 +12,11 @@ const AFTER_THE_DEADLINE: u32 = 80;
 const HAS_A_LIFE: u128 = 0x7_1de9;
 const MARK_BITS: u32 = 20;
 const LIFE_BITS: u32 = 16;
+/// A life is counted in seconds up to here, and then in coarser steps, so that two days fit its bits.
+const COUNTED_IN_SECONDS: u64 = 12 * 3600;
+const COARSE_STEP_SECONDS: u64 = 6;
 
-/// 48 bits of deadline in milliseconds, 44 random bits, 16 of its life in seconds, and a mark. So a
+/// 48 bits of deadline in milliseconds, 44 random bits, 16 of its life, and a mark. So a
 /// counter item alone tells the sweeper how old its holders are, and which of them have expired.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -26,14 +29,18 @@ impl Ticket {
     }
 
     pub fn issue(now: Timestamp, life: Duration, random_bits: u128) -> Self {
-        let seconds = u16::try_from(life.as_secs()).unwrap_or(u16::MAX);
-        let bits = (random_bits << LIFE_BITS | u128::from(seconds)) << MARK_BITS | HAS_A_LIFE;
+        let beyond = life.as_secs().saturating_sub(COUNTED_IN_SECONDS);
+        let count = life.as_secs() - beyond + beyond / COARSE_STEP_SECONDS;
+        let count = u16::try_from(count).unwrap_or(u16::MAX);
+        let bits = (random_bits << LIFE_BITS | u128::from(count)) << MARK_BITS | HAS_A_LIFE;
         Self::new(now + life, bits)
     }
 
-    /// Up to a second late, and never early.
+    /// Up to a few seconds late, and never early.
     pub fn issued_at(self) -> Option<Timestamp> {
-        let life = Duration::from_secs(u64::from((self.0 >> MARK_BITS) as u16));
+        let count = u64::from((self.0 >> MARK_BITS) as u16);
+        let beyond = count.saturating_sub(COUNTED_IN_SECONDS);
+        let life = Duration::from_secs(count - beyond + beyond * COARSE_STEP_SECONDS);
         (self.0 & ((1 << MARK_BITS) - 1) == HAS_A_LIFE).then(|| self.deadline() - life)
     }
 
@@ -88,8 +95,9 @@ mod tests {
 
     #[test]
     fn only_an_issued_ticket_says_when_that_was() {
-        let (now, life) = (Timestamp(1 << 40), Duration::from_secs(12 * 3600));
-        for bits in [0, u128::MAX] {
+        let now = Timestamp(1 << 40);
+        for (hours, bits) in [(12, 0), (12, u128::MAX), (48, 0), (48, u128::MAX)] {
+            let life = Duration::from_secs(hours * 3600);
             let ticket = Ticket::issue(now, life, bits);
             assert_eq!((ticket.issued_at(), ticket.deadline()), (Some(now), now + life));
             assert_eq!(Ticket::new(now, bits).issued_at(), None);

@@ -8,7 +8,7 @@ use tidegate_core::{
 };
 
 use crate::admission::{Gate, Notifier};
-use crate::model::{CLOCK_SKEW, Delay, Envelope, Occasion, Ticket, Timestamp};
+use crate::model::{CLOCK_SKEW, Delay, Envelope, NoticeMode, Occasion, Summary, Ticket, Timestamp};
 use crate::ports::{Backend, CallError};
 use crate::store::{Events, Step, StoredEvent};
 use crate::telemetry;
@@ -79,16 +79,13 @@ impl<'a> Stepper<'a> {
         let is_told =
             self.notifier(envelope).is_some_and(|it| it.minds(Occasion::Waiting(Delay::Busy)));
         Policy {
-            class: match (event.is_notice, event.is_stop()) {
-                (true, _) => Class::Notice,
-                (_, true) => Class::Stop,
-                _ => Class::Work,
-            },
+            class: class_of(event),
             admitted_at: envelope.admitted_at,
             latest_start: settings.latest_start(envelope),
             max_attempts: settings.max_attempts,
             retry_backoff: settings.retry_backoff,
             wait_notice_at: is_told.then(|| envelope.admitted_at + settings.wait_notice_after),
+            takes_wait_notice_back: self.notifier(envelope).is_some_and(Notifier::shows_waiting),
         }
     }
 
@@ -137,15 +134,40 @@ impl<'a> Stepper<'a> {
         if !self.events().save(event, life, minds_heartbeats).await? {
             return Ok(None);
         }
-        ended_run.inspect(|run| log_run(event, run));
+        ended_run.inspect(|run| log_run(event, run, self.gate.settings.notices));
         Ok(Some(effects))
     }
 }
 
-fn log_run(StoredEvent { envelope, life, .. }: &StoredEvent, run: &EndedRun) {
+fn class_of(event: &Summary) -> Class {
+    match event.detail.as_deref().filter(|_| event.is_notice) {
+        Some(notice) if Occasion::FINAL.contains(&notice) => Class::Apology,
+        _ if event.is_notice => Class::Notice,
+        _ if event.is_uninstall() => Class::Uninstall,
+        _ if event.is_stop() => Class::Stop,
+        _ => Class::Work,
+    }
+}
+
+fn log_notices_run(notice: &Summary, life: &Life, run: &EndedRun, mode: NoticeMode) {
+    let error = run.end.error.as_deref();
+    error.inspect(|error| telemetry::notice_failed(notice, error));
+    let why_not_told = match run.end.kind {
+        _ if class_of(notice) != Class::Apology || !life.is_over() => None,
+        // Under `forward`, the operator has said that the app listens for notices.
+        EndKind::Done if !run.answered_last || mode == NoticeMode::Forward => None,
+        EndKind::Done | EndKind::Unhandled => Some(
+            "the gate has no token for this tenant, and no helper or listener posted the notice",
+        ),
+        _ => error,
+    };
+    why_not_told.inspect(|why| telemetry::not_told(notice, why));
+}
+
+fn log_run(StoredEvent { envelope, life, .. }: &StoredEvent, run: &EndedRun, mode: NoticeMode) {
     let error = run.end.error.as_deref();
     if envelope.event.is_notice {
-        return error.iter().for_each(|error| telemetry::notice_failed(&envelope.event, error));
+        return log_notices_run(&envelope.event, life, run, mode);
     }
     let has_run = run.end.kind != EndKind::Unreachable;
     if has_run {

@@ -21,7 +21,7 @@ use tidegate_tests::fixtures::summary_under;
 
 use super::listeners::Listeners;
 use super::reporter::{Grant, RemoteRun};
-use crate::promises::{Cause, Miss, Reporting, Run, Stored, is_notice};
+use crate::promises::{Cause, HANDED_BACK, Miss, Reporting, Run, Stored, is_notice};
 use crate::scenario::{API_URL, Behaviour, Downtime, Habit, Place, Scenario, ms, name_of};
 use crate::world::{Process, START, Shared};
 
@@ -31,6 +31,7 @@ pub struct App {
     place: Place,
     path_is_mended: Timestamp,
     downtimes: Vec<Downtime>,
+    has_helper: bool,
     takes: usize,
     asked_wait: Duration,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
@@ -55,6 +56,7 @@ impl App {
             place: scenario.app,
             path_is_mended: START + scenario.wrong_path_for,
             downtimes: scenario.downtimes.clone(),
+            has_helper: scenario.has_helper,
             takes: scenario.app_takes,
             asked_wait: scenario.asked_wait,
             scripts: Arc::new(Mutex::new(scripts.collect())),
@@ -68,9 +70,7 @@ impl App {
     /// What an app cannot do where it is, or on that platform, is a plain failure.
     fn next(&self, event: &str) -> Behaviour {
         let now = self.world.now();
-        if let Some(down) =
-            self.downtimes_of(event).find(|down| down.during.contains(&now.since(START)))
-        {
+        if let Some(down) = self.downtime_now(event) {
             self.world.lock().count(if down.target.is_some() {
                 "one target is down"
             } else {
@@ -99,6 +99,18 @@ impl App {
         self.downtimes.iter().filter(move |down| down.target.is_none_or(|target| target == adapter))
     }
 
+    fn downtime_now(&self, event: &str) -> Option<&Downtime> {
+        let now = self.world.now().since(START);
+        self.downtimes_of(event).find(|down| down.during.contains(&now))
+    }
+
+    fn next_restart(&self, event: &str) -> Option<&Downtime> {
+        let now = self.world.now().since(START);
+        let restarts =
+            self.downtimes_of(event).filter(|it| it.is_a_restart && it.during.start >= now);
+        restarts.min_by_key(|it| it.during.start)
+    }
+
     /// How long a run that starts now lasts, if a restart or a proxy is to cut it short.
     fn killed_after(&self, event: &str, behaviour: Behaviour) -> Option<Duration> {
         if behaviour == Behaviour::HangUp {
@@ -106,9 +118,7 @@ impl App {
             return Some(ms(10));
         }
         let (Behaviour::Succeed(length) | Behaviour::Fail(length)) = behaviour else { return None };
-        let now = self.world.now().since(START);
-        let restarts = self.downtimes_of(event).filter(|down| down.is_a_restart);
-        let first = restarts.filter_map(|down| down.during.start.checked_sub(now)).min()?;
+        let first = self.next_restart(event)?.during.start - self.world.now().since(START);
         (first < length).then(|| self.world.lock().count("run killed by a restart")).map(|()| first)
     }
 
@@ -138,12 +148,22 @@ impl App {
     ) -> Option<u16> {
         let habit = self.habits.lock().unwrap().pop_front().unwrap_or(Habit::IsPrompt);
         let hangs_up = behaviour == Behaviour::HangUp;
-        let (behaviour, habit) = match self.killed_after(event, behaviour) {
-            Some(length) => (Behaviour::Fail(length), Habit::IsKilled),
-            None => (behaviour, habit),
+        if grant.is_an_offer && (hangs_up || !self.has_helper || habit == Habit::IgnoresAnOffer) {
+            self.world.lock().count("offer ignored");
+            return self.run(event, burst, behaviour).await;
+        }
+        let is_graceful = !hangs_up && self.next_restart(event).is_some_and(|it| it.is_graceful);
+        let (behaviour, habit) = match (self.killed_after(event, behaviour), behaviour) {
+            (Some(length), _) if is_graceful => (Behaviour::Fail(length), Habit::HandsBack),
+            (Some(length), _) => (Behaviour::Fail(length), Habit::IsKilled),
+            (None, Behaviour::Succeed(length)) if habit == Habit::HandsBack => {
+                (Behaviour::Fail(length / 2), habit)
+            }
+            (None, _) => (behaviour, habit),
         };
         let number = self.begin(event, burst, behaviour, Some(&grant));
         let (status, works_for) = match (behaviour, course_of(behaviour)) {
+            (Behaviour::Fail(length), _) if habit == Habit::HandsBack => (HANDED_BACK, length),
             (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
             (Behaviour::Hang, (status, ..)) => (status, 100 * grant.lease),
             (_, (status, _, works_for)) => (status, works_for),
@@ -163,7 +183,15 @@ impl App {
         let (answer, may_answer) = oneshot::channel();
         let run = RemoteRun { number, grant, habit, works_for, status, answer };
         self.reporter.unbounded_send(run).unwrap();
-        _ = may_answer.await;
+        if habit == Habit::RacesItsAnswer {
+            let delay = ms(self.world.lock().random.u64(..20));
+            self.world.lock().promises.answer_will_be_lost(number);
+            self.world.sleep(delay).await;
+            return None;
+        }
+        if let Ok(refusal) = may_answer.await {
+            return Some(refusal);
+        }
         let is_late = behaviour == Behaviour::AcknowledgeLate;
         self.world.sleep(ms(if is_late { 3001 } else { 10 })).await;
         match habit {
@@ -195,7 +223,8 @@ impl App {
                 behaviour,
                 Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
             ),
-            reporting: grant.map(|it| Reporting::new(it.lease, now, now + it.timeout)),
+            reporting: grant
+                .map(|it| Reporting::new(it.lease, now, now + it.timeout, it.is_an_offer)),
             burst,
             end: None,
             is_cut_off: false,
@@ -203,7 +232,15 @@ impl App {
         };
         world.note(world.current, || format!("RUNS {event}: {behaviour:?}"));
         world.count(format!("run {}", name_of(behaviour)));
-        world.hold(|promises, _| promises.run_started(run))
+        if world.promises.envelope(ticket).event.is_uninstall() {
+            world.count("uninstall");
+        }
+        let number = world.hold(|promises, _| promises.run_started(run));
+        if let Some(Grant { checkpoint, .. }) = grant {
+            checkpoint.inspect(|_| world.count("run given a checkpoint"));
+            world.hold(|promises, _| promises.checkpoint_given(number, *checkpoint));
+        }
+        number
     }
 
     fn miss(&self, miss: Miss) {
@@ -227,6 +264,12 @@ impl App {
         body: &str,
     ) -> Result<(u16, Option<String>), TransportError> {
         if let Some(notice) = event.filter(|it| is_notice(it)) {
+            if self.downtime_now(notice).is_some() {
+                self.world
+                    .lock()
+                    .hold(|promises, now| promises.app_was_down(adapter_of(notice), now));
+                return Ok((503, Some(String::new())));
+            }
             return Ok((
                 self.listeners.run_notice(notice, body.as_bytes()).await,
                 Some(String::new()),
@@ -257,7 +300,7 @@ impl App {
             (_, Some(grant)) => self.run_and_report(event, burst, behaviour, grant).await,
         };
         let status = status.ok_or(TransportError::NoAnswer("as planned".into()))?;
-        Ok((status, (behaviour != Behaviour::Stall).then(String::new)))
+        Ok((status, (behaviour != Behaviour::Stall || status != 200).then(String::new)))
     }
 }
 
@@ -355,7 +398,11 @@ impl Transport for App {
         let served = self.serve(event, str::from_utf8(request.body()).unwrap()).await;
         let (status, body) = served?;
         let body = body.map_or(pending().boxed(), |body| ready(Ok(body.into())).boxed());
-        let asked = if status == 503 { self.asked_wait.as_secs() } else { 0 };
+        let asked = if status == 503 && event.is_some_and(|it| !is_notice(it)) {
+            self.asked_wait.as_secs()
+        } else {
+            0
+        };
         Ok(Response::builder().status(status).header("retry-after", asked).body(body).unwrap())
     }
 }

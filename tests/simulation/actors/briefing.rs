@@ -18,7 +18,7 @@ pub fn checker_for(settings: &Settings, scenario: &Scenario) -> Promises {
     let (limits, given) = (&settings.limits, |name| scenario.variables.get(name));
     let mut promises = Promises::new(Configured {
         detach_timeout: settings.detach_timeout,
-        handler_timeout: settings.handler_timeout,
+        handler_timeout: settings.longest_run(),
         worker_timeout: settings.worker_timeout,
         lease: given("HEARTBEAT_TIMEOUT")
             .map_or(Duration::ZERO, |text| parse_duration(text).unwrap()),

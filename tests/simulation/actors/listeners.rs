@@ -42,8 +42,15 @@ impl Listeners {
 
     /// Gives the status that a target would answer with.
     pub async fn run_notice(&self, id: &str, body: &[u8]) -> u16 {
-        self.world.lock().hold(|promises, _| promises.notice_ran(id, body));
-        self.receive("forwarded notice").await
+        self.world.lock().hold(|promises, now| promises.notice_ran(id, body, now));
+        if self.receptions.lock().unwrap().front() == Some(&Reception::Hangs) {
+            self.world.lock().hold(|promises, now| promises.notice_hung(id, now));
+        }
+        let status = self.receive("forwarded notice").await;
+        if status == 200 {
+            self.world.lock().hold(|promises, now| promises.notice_was_taken(id, now));
+        }
+        status
     }
 
     async fn receive(&self, what: &str) -> u16 {

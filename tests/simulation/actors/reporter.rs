@@ -1,18 +1,19 @@
 //! An app that reports back: it answers first, sends heartbeats while it works, and posts its end.
 //! It stops when it is told to or cannot renew its lease, and is otherwise as awkward as it may be.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use http::Request;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tidegate_runtime::model::Timestamp;
 
 use super::Stage;
 use super::platform::INGRESS_TIMEOUT;
-use crate::promises::Heard;
+use crate::promises::{HANDED_BACK, Heard, Save};
 use crate::scenario::{Habit, ms};
 use crate::world::Task;
 
@@ -22,8 +23,10 @@ const WINDING_DOWN: Duration = Duration::from_secs(15);
 /// The forwarded body's `tidegate` member.
 pub struct Grant {
     callback: String,
+    pub is_an_offer: bool,
     pub lease: Duration,
     pub timeout: Duration,
+    pub checkpoint: Option<Save>,
 }
 
 pub struct RemoteRun {
@@ -34,8 +37,8 @@ pub struct RemoteRun {
     pub works_for: Duration,
     /// What the app would have answered, had it answered last.
     pub status: u16,
-    /// Lets the request be answered.
-    pub answer: oneshot::Sender<()>,
+    /// To drop it lets the request be answered as usual. A status that is sent refuses it.
+    pub answer: oneshot::Sender<u16>,
 }
 
 impl Grant {
@@ -52,7 +55,9 @@ impl Grant {
             };
         let lease = Duration::from_secs(member["lease_seconds"].as_u64()?);
         Some(Self {
-            callback: member["callback"].as_str()?.to_owned(),
+            callback: member["offer"].as_str().or(member["callback"].as_str())?.to_owned(),
+            is_an_offer: member["offer"].is_string(),
+            checkpoint: serde_json::from_value(member["checkpoint"]["save"].clone()).unwrap(),
             lease,
             timeout: Duration::from_secs(member["timeout_seconds"].as_u64()?),
         })
@@ -70,17 +75,22 @@ impl Stage {
 
     async fn see_through(&self, run: RemoteRun) {
         let RemoteRun { number, ref grant, habit, .. } = run;
-        let mut answer =
-            Some(run.answer).filter(|_| matches!(habit, Habit::ReportsEarly | Habit::ProxyGivesUp));
-        let on_renewal = || drop(answer.take_if(|_| habit == Habit::ProxyGivesUp));
+        let mut answer = Some(run.answer);
         let started = self.world.now();
-        let is_finished = self.work(number, grant, habit, run.works_for, on_renewal).await;
+        if grant.is_an_offer && !self.take_offer(number, grant, &mut answer).await {
+            return;
+        }
+        answer.take_if(|_| !matches!(habit, Habit::ReportsEarly | Habit::ProxyGivesUp));
+        let on_renewal = || drop(answer.take_if(|_| habit == Habit::ProxyGivesUp));
+        let is_finished =
+            self.work(number, grant, habit, started..started + run.works_for, on_renewal).await;
         let habit = if self.was_killed_since(started) { Habit::IsKilled } else { habit };
         let status = if is_finished && habit != Habit::IsKilled { run.status } else { 500 };
         self.world.lock().run_ended(number, status);
         let verb = match status {
             200 => "done",
             400 => "fail",
+            HANDED_BACK => "handback",
             _ => "retry",
         };
         let post = async |verb| self.post_until_answered(number, grant, verb, status == 503).await;
@@ -88,7 +98,7 @@ impl Stage {
             Habit::IsKilled | Habit::LosesItsReport => {}
             Habit::ReportsLate(delay) => {
                 self.world.sleep(delay).await;
-                post("alive").await;
+                post(self.heartbeat()).await;
                 post(verb).await;
             }
             Habit::Repeats(delay) => {
@@ -103,6 +113,38 @@ impl Stage {
         }
     }
 
+    /// As a helper does: it works only once its first heartbeat has got 200, and otherwise refuses.
+    async fn take_offer(
+        &self,
+        number: usize,
+        grant: &Grant,
+        answer: &mut Option<oneshot::Sender<u16>>,
+    ) -> bool {
+        let started = self.world.now();
+        self.world.lock().promises.works_until(number, started);
+        let heard = self.post(number, grant, "alive", false).await;
+        if heard == Some(Heard::Wanted) {
+            self.world.lock().count("offer taken");
+            return true;
+        }
+        self.world.lock().count("offer not taken");
+        self.world.lock().run_ended(number, 429);
+        _ = answer.take().unwrap().send(429);
+        // The heartbeat may have been recorded, and the run would then wait out its lease.
+        match heard {
+            Some(Heard::Stopped) => {
+                _ = self.post_until_answered(number, grant, "retry", false).await
+            }
+            None => _ = self.post(number, grant, "handback", false).await,
+            _ => {}
+        }
+        false
+    }
+
+    fn heartbeat(&self) -> &'static str {
+        if self.scenario.saves_checkpoints { "checkpoint" } else { "alive" }
+    }
+
     fn was_killed_since(&self, started: Timestamp) -> bool {
         let world = self.world.lock();
         world.app_is_killed_at.iter().any(|time| (started..=world.now).contains(time))
@@ -114,11 +156,9 @@ impl Stage {
         number: usize,
         grant: &Grant,
         habit: Habit,
-        works_for: Duration,
+        Range { start: started, end: finished_at }: Range<Timestamp>,
         mut on_renewal: impl FnMut(),
     ) -> bool {
-        let started = self.world.now();
-        let finished_at = started + works_for;
         let (mut stops_at, mut lapses_at) = (finished_at, started + grant.lease);
         let mut next_heartbeat = started + grant.lease / 3;
         loop {
@@ -130,7 +170,7 @@ impl Stage {
                 self.world.lock().promises.works_until(number, sent.min(until));
                 return until == finished_at;
             }
-            let heard = self.post(number, grant, "alive", false).await;
+            let heard = self.post(number, grant, self.heartbeat(), false).await;
             let now = self.world.now();
             match heard {
                 _ if now >= until => {}
@@ -186,7 +226,11 @@ impl Stage {
             event: Some(event),
             ..Task::new("callback", INGRESS_TIMEOUT)
         };
-        let answer = ingress.answer(request.body(Bytes::new()).unwrap(), ingress.now());
+        let save =
+            (verb == "checkpoint").then(|| self.world.lock().promises.checkpoint_sent(number));
+        let body = save
+            .map_or(Bytes::new(), |it| json!({ "save": it, "text": "hello" }).to_string().into());
+        let answer = ingress.answer(request.body(body).unwrap(), ingress.now());
         let (caller, response) = self.world.process(task, answer).await;
         let heard = response.and_then(|it| match (it.status().as_u16(), &it.body()[..]) {
             (200, _) => Some(Heard::Wanted),
@@ -198,6 +242,10 @@ impl Stage {
         let mut world = self.world.lock();
         world.note(caller.invocation, || format!("answers {heard:?} to {verb}"));
         world.count(format!("callback {verb} {heard:?}"));
+        if let (Some(save), Some(Heard::Wanted)) = (save, heard) {
+            world.promises.checkpoint_was_taken(save);
+        }
+        let verb = if save.is_some() { "alive" } else { verb };
         world.hold(|promises, now| promises.callback_answered(number, verb, heard, caller, now));
         heard
     }

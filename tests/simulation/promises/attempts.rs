@@ -4,7 +4,7 @@
 use tidegate_runtime::model::{Envelope, Timestamp};
 
 use super::allowances::{NEVER_SENT, REFUSED_STOP, SPENT_ATTEMPT, UNRECORDED_SUCCESS};
-use super::{Miss, Promises, Run, Subject};
+use super::{HANDED_BACK, Miss, Promises, Run, Subject};
 
 const INTERRUPTIONS: usize = 5;
 
@@ -18,11 +18,12 @@ pub(super) struct Cost {
 
 impl Run {
     fn says_retry_later(&self) -> bool {
-        matches!(self.status(), Some(429 | 503))
+        matches!(self.status(), Some(429 | 503 | HANDED_BACK))
     }
 
     fn was_refused(&self) -> bool {
         self.says_retry_later()
+            && self.status() != Some(HANDED_BACK)
             && self.end.is_some_and(|(_, at)| at.since(self.started).as_millis() < 2000)
     }
 
@@ -87,8 +88,12 @@ impl Promises {
             if run.was_refused() {
                 cost.refusals += 1;
                 // If the gate was held up, or the report was, it can have seemed to come late.
-                cost.interruptions +=
-                    usize::from(met_a_fault(SPENT_ATTEMPT, Subject::Ticket(run.ticket)));
+                let is_late = met_a_fault(SPENT_ATTEMPT, Subject::Ticket(run.ticket));
+                let may_have_begun = run
+                    .reporting
+                    .as_ref()
+                    .is_some_and(|it| it.may_have_saved || it.loses_its_answer);
+                cost.interruptions += usize::from(is_late || may_have_begun);
             } else if run.says_retry_later()
                 || run.is_cut_off
                 || run.reporting.as_ref().is_some_and(|it| !it.was_heard_from())
@@ -119,6 +124,7 @@ impl Promises {
         }
         cost.attempts += cost.interruptions.saturating_sub(INTERRUPTIONS);
         if envelope.event.is_stop()
+            && !envelope.event.is_uninstall()
             && cost.refusals + cost.interruptions > 0
             && self.allow(REFUSED_STOP)
         {

@@ -10,7 +10,9 @@ use super::allowances::MISCOUNTED;
 use super::{CLOCK_SKEW, Promises, Subject};
 
 fn is_counted(envelope: &Envelope) -> bool {
-    !envelope.event.is_outside_the_limits() && !envelope.is_replay()
+    !envelope.event.is_outside_the_limits()
+        && !envelope.is_replay()
+        && envelope.event.kind != "block_actions"
 }
 
 impl Promises {
@@ -28,6 +30,11 @@ impl Promises {
         let tenant = &own.event.tenant;
         let mut starts = self.first_tries(tenant);
         starts.entry(&own.event.id).or_insert((own, now));
+        // What nothing listened for is given back, and twins count as one.
+        let mut messages = BTreeSet::new();
+        starts.retain(|id, (envelope, _)| {
+            !self.events[*id].has_no_listener && messages.insert(envelope.event.message_id())
+        });
         promise!(
             self,
             starts.len() <= rate * self.windows_so_far(tenant, now),

@@ -22,6 +22,11 @@ impl Promises {
                 && (messages.is_empty() || messages.contains(first.event.message_id())),
             "Bursts: {id}'s is out of order, or lacks that message"
         );
+        promise!(
+            self,
+            run.burst.iter().all(|message| message.person == first.event.person),
+            "Bursts: {id}'s holds someone else's message"
+        );
         for earlier in self.runs_of(first) {
             promise!(
                 self,

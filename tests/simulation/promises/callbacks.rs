@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tidegate_runtime::model::Timestamp;
 
-use super::allowances::{MISSED_WITHDRAWAL, UNCONFIRMED};
-use super::{CLOCK_SKEW, Caller, Promises, Run, short};
+use super::allowances::{DELAY, MISSED_WITHDRAWAL, UNCONFIRMED};
+use super::{CLOCK_SKEW, Caller, Promises, Run, Subject, short};
 
 /// The gate's answer to a callback.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,9 @@ pub enum Heard {
 pub struct Reporting {
     pub lease: Duration,
     pub deadline: Timestamp,
+    pub may_have_saved: bool,
+    was_offered: bool,
+    pub(super) loses_its_answer: bool,
     /// When the last heartbeat that renewed its lease was sent, or else when it started.
     renewed_at: Timestamp,
     /// The latest time from which the gate may be counting its lease.
@@ -30,10 +33,18 @@ pub struct Reporting {
 }
 
 impl Reporting {
-    pub fn new(lease: Duration, started: Timestamp, deadline: Timestamp) -> Self {
+    pub fn new(
+        lease: Duration,
+        started: Timestamp,
+        deadline: Timestamp,
+        was_offered: bool,
+    ) -> Self {
         Self {
             lease,
             deadline,
+            may_have_saved: false,
+            was_offered,
+            loses_its_answer: false,
             renewed_at: started,
             heard_at: None,
             end: None,
@@ -51,6 +62,10 @@ impl Reporting {
 }
 
 impl Promises {
+    pub fn answer_will_be_lost(&mut self, number: usize) {
+        self.runs[number].reporting.as_mut().unwrap().loses_its_answer = true;
+    }
+
     pub fn callback_answered(
         &mut self,
         number: usize,
@@ -137,6 +152,8 @@ impl Promises {
             Some(first) => first != ("done", Heard::Wanted) || verb != "done",
             None => {
                 reporting.may_have_ended
+                    // Its answer, or the loss of that, may have come first.
+                    || (reporting.was_offered && !reporting.was_heard_from() && (reporting.loses_its_answer || run.end.is_some() || self.excuses(DELAY, Subject::Ticket(run.ticket), now..=now)))
                     || now + CLOCK_SKEW
                         > reporting.deadline.min(reporting.renewed_at + reporting.lease)
                     || self.may_be_stopped(self.envelope(run.ticket))

@@ -46,6 +46,7 @@ impl Promises {
                 self.is_too_late_for(dead, now)
                     || (cannot_be_parked && self.may_be_forfeit(ticket, now))
             }
+            "over_rate" => self.is_over_rate(self.envelope(ticket), now),
             "parked_too_long" => self.events[id]
                 .first_parked
                 .is_some_and(|time| time + self.configured.park_timeout <= now + CLOCK_SKEW),
@@ -55,7 +56,7 @@ impl Promises {
         if matches!(reason, "permanent_failure" | "attempts_spent" | "timed_out") {
             self.life(ticket).failed_for_good = Some(now);
         }
-        self.history(id).was_dead_lettered = true;
+        self.history(id).was_dead_lettered |= reason != "over_rate";
     }
 
     /// An event is given up as soon as it is known that its next try would come too late.

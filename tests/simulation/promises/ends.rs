@@ -20,7 +20,8 @@ impl History {
     /// A duplicate's end is no end of the event, nor is being parked, and a dead letter is one only while it is kept.
     fn was_skipped(&self) -> bool {
         self.ends.iter().any(|end| {
-            !["handled", "duplicate", "parked", "dead-lettered"].contains(&&*end.outcome)
+            !["handled", "duplicate", "parked", "dead-lettered", "over-rate"]
+                .contains(&&*end.outcome)
         })
     }
 }
@@ -58,7 +59,7 @@ impl Promises {
 
     pub fn end_stored(&mut self, ticket: Ticket, outcome: Outcome) {
         self.life(ticket).has_a_stored_end =
-            !matches!(outcome, Outcome::Parked | Outcome::DeadLettered);
+            !matches!(outcome, Outcome::Parked | Outcome::DeadLettered | Outcome::OverRate);
     }
 
     /// Nothing is queued or running. `dead_letters` are those that an operator would now find.
@@ -139,6 +140,7 @@ impl Promises {
     /// So the newest accepted message of a conversation is never superseded.
     fn supersedes(&self, newer: &Envelope, older: &Envelope, at: Timestamp) -> bool {
         older.skippable_time().is_some()
+            && newer.event.person == older.event.person
             && newer.skippable_time() > older.skippable_time()
             && (is_mention(&newer.event) || !is_mention(&older.event))
             && !self.was_deleted(&newer.event, at)

@@ -41,7 +41,10 @@ impl Promises {
 
     fn may_be_left(&self, item: &Leftover, now: Timestamp) -> bool {
         item.ticket.zip(item.expires).is_some_and(|(ticket, expires)| {
-            expires <= now.max(ticket.deadline()) + LEFT_FOR + CLOCK_SKEW
+            // A checkpoint is kept under its event's first ticket, for the sake of the last.
+            let replays = self.admissions().filter(|it| it.first_ticket() == ticket);
+            let last = replays.map(|it| it.ticket).fold(ticket, Ticket::max);
+            expires <= now.max(last.deadline()) + LEFT_FOR + CLOCK_SKEW
                 && self.excuses(ITEM_LEFT, Subject::Ticket(ticket), Timestamp(0)..=now)
         })
     }

@@ -26,7 +26,9 @@ impl Promises {
             ("notice_ended" | "revoked", Some(ticket)) => self.said_to_be_over(ticket, by, now),
             ("rescued", Some(ticket)) => self.rescued(ticket, now),
 
-            ("notice", _) => self.notice_given(&event(), text("notice"), by, now),
+            ("notice", _) => {
+                self.notice_given(&event(), text("notice"), line["forwarded"] == true, by, now)
+            }
             _ => {}
         }
     }

@@ -20,6 +20,7 @@ mod attempts;
 mod budgets;
 mod bursts;
 mod callbacks;
+mod checkpoints;
 mod controls;
 mod dead_letters;
 mod ends;
@@ -40,9 +41,10 @@ use std::time::Duration;
 pub use allowances::{Cause, Subject};
 pub use answers::Answer;
 pub use callbacks::{Heard, Reporting};
+pub use checkpoints::Save;
 pub use controls::Control;
 pub use leftovers::Leftover;
-pub use runs::{Miss, Run, Stored};
+pub use runs::{HANDED_BACK, Miss, Run, Stored};
 pub use stranded::StoredWork;
 use tidegate::{Adapter, Tenant};
 use tidegate_runtime::model::{Envelope, EventId, Shape, Strategy, Summary, Ticket, Timestamp};
@@ -105,6 +107,7 @@ pub struct Promises {
     /// The messages that a successful run has seen.
     answered: BTreeSet<EventId>,
     withdrawals: withdrawals::Withdrawals,
+    checkpoints: checkpoints::Checkpoints,
     /// The last moment at which the gate may learn of a failure at each platform's target.
     troubled_until: BTreeMap<Adapter, Timestamp>,
 
@@ -197,6 +200,7 @@ impl Promises {
             related_runs: Default::default(),
             answered: Default::default(),
             withdrawals: Default::default(),
+            checkpoints: Default::default(),
             troubled_until: Default::default(),
 
             told: Default::default(),

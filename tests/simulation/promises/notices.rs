@@ -20,13 +20,22 @@ pub(super) struct Told {
     of_the_rate: BTreeMap<String, usize>,
     /// The events that were said to be over it.
     over_rate: BTreeSet<EventId>,
-    forwarded: BTreeSet<String>,
+    /// How often each forwarded notice has run, and when the app took it.
+    forwarded: BTreeMap<String, usize>,
+    taken: BTreeMap<String, Timestamp>,
     /// The messages that show a waiting notice, and when the invocation that gave it began.
     reactions: BTreeMap<String, Timestamp>,
 }
 
 impl Promises {
-    pub(super) fn notice_given(&mut self, id: &EventId, kind: &str, by: Caller, now: Timestamp) {
+    pub(super) fn notice_given(
+        &mut self,
+        id: &EventId,
+        kind: &str,
+        is_forwarded: bool,
+        by: Caller,
+        now: Timestamp,
+    ) {
         let event = self.events[id].event.clone().unwrap();
         promise!(self, !event.is_from_bot, "Notices: {id} is a bot's, and gets one");
         promise!(
@@ -47,9 +56,13 @@ impl Promises {
         // Twins can be over the rate in two windows.
         let subject = if kind == "over_rate" { id } else { event.message_id() };
         let times = count(&mut self.told.given, (subject.clone(), kind.into()));
+        // An hourglass is taken back before each run, and comes again for a wait after it.
+        let twins = self.admissions().filter(|it| it.event.message_id() == event.message_id());
+        let starts = twins.map(|it| self.tickets[&it.ticket].starters.len()).max().unwrap_or(0);
+        let later_waits = if kind == "waiting" && !is_forwarded { starts } else { 0 };
         promise!(
             self,
-            times <= 1 + replays * usize::from(is_owed),
+            times <= 1 + replays * usize::from(is_owed) + later_waits,
             "Notices: {id} is told twice that it is {kind}"
         );
         if kind == "over_rate" {
@@ -75,7 +88,8 @@ impl Promises {
 
     fn told_of_the_rate(&mut self, event: &Summary, now: Timestamp) {
         let session = event.conversation.as_ref().filter(|_| event.kind == "AgentSessionEvent");
-        let times = count(&mut self.told.of_the_rate, format!("{} {session:?}", event.tenant));
+        let listener = session.map(|it| it.as_str()).or(event.person.as_deref());
+        let times = count(&mut self.told.of_the_rate, format!("{} {listener:?}", event.tenant));
         // A person hears of it once for their requests, and once for their chatter.
         let most = self.windows_so_far(&event.tenant, now) * (1 + usize::from(session.is_none()));
         promise!(self, times <= most, "Notices: {}'s author is told of the rate again", event.id);
@@ -96,13 +110,37 @@ impl Promises {
         }
     }
 
-    pub fn notice_ran(&mut self, id: &str, body: &[u8]) {
+    pub fn notice_was_taken(&mut self, id: &str, now: Timestamp) {
+        self.told.taken.insert(id.into(), now);
+    }
+
+    pub fn notice_ran(&mut self, id: &str, body: &[u8], now: Timestamp) {
         promise!(
             self,
             !String::from_utf8_lossy(body).contains(TEXT),
             "Notices: {id} holds a person's text"
         );
-        promise!(self, self.told.forwarded.insert(id.into()), "Notices: {id} runs twice");
+        let notice = self.admissions().find(|it| it.event.id.as_str() == id);
+        let kind = notice.and_then(|it| it.event.detail.as_deref());
+        let is_an_apology = matches!(kind, Some("failed" | "over_rate"));
+        let may_be_repeated = is_an_apology
+            && self.told.taken.get(id).is_none_or(|at| {
+                self.excuses(
+                    TOLD_TWICE,
+                    Subject::Event(EventId::existing(id)),
+                    *at - CLOCK_SKEW * 2..=now,
+                )
+            });
+        let runs = count(&mut self.told.forwarded, id.into());
+        promise!(self, runs == 1 || may_be_repeated, "Notices: {id} runs twice");
+    }
+
+    /// The app may still be posting it, so like any run that hangs, it keeps its lease.
+    pub fn notice_hung(&mut self, id: &str, now: Timestamp) {
+        let notices = self.admissions().filter(|it| it.event.id.as_str() == id);
+        for ticket in Vec::from_iter(notices.map(|it| it.ticket)) {
+            self.life(ticket).last_tried = Some(now + self.configured.worker_timeout + CLOCK_SKEW);
+        }
     }
 
     pub fn notices_at_rest(&self, dead_letters: &[EventId], now: Timestamp) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tidegate::Adapter;
 use tidegate_runtime::model::{ConversationId, Envelope, Strategy, Summary, Ticket, Timestamp};
 use tidegate_runtime::ports::{Item, Queue};
 use tidegate_runtime::store::PoolState;
@@ -11,6 +12,9 @@ use super::{
     CLOCK_SKEW, Caller, Control, Promises, Queued, Reporting, Subject, is_mention, short,
     timestamp_in,
 };
+
+/// In place of a status, for a run that was handed back.
+pub const HANDED_BACK: u16 = 499;
 
 /// One call of the app's handler, as the app knows it.
 pub struct Run {
@@ -198,8 +202,11 @@ impl Promises {
 
     fn failed(&mut self, ticket: Ticket, known_by: Timestamp) {
         self.life(ticket).last_tried = Some(known_by);
-        let until =
-            self.troubled_until.entry(self.envelope(ticket).event.tenant.adapter()).or_default();
+        self.app_was_down(self.envelope(ticket).event.tenant.adapter(), known_by);
+    }
+
+    pub fn app_was_down(&mut self, target: Adapter, known_by: Timestamp) {
+        let until = self.troubled_until.entry(target).or_default();
         *until = known_by.max(*until);
     }
 

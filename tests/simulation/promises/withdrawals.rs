@@ -43,6 +43,23 @@ impl Withdrawals {
     }
 }
 
+/// Whether it is in the stop's conversation, is unthreaded in its channel, or was sent by its installation.
+fn is_within(event: &Summary, stop: &Summary) -> bool {
+    let Some(stopped) = stop.conversation.as_ref() else { return false };
+    let own = event.conversation.as_ref().map(ToString::to_string);
+    let as_unthreaded = format!("{stopped}/{}", timestamp_in(&event.id));
+    !event.is_outside_the_limits()
+        && if stop.kind == "app_uninstalled" {
+            event.tenant == stop.tenant
+        } else {
+            own.is_some_and(|own| {
+                own == stopped.as_str()
+                    || own == as_unthreaded
+                    || (event.is_on_unthreaded && own.starts_with(&format!("{stopped}/")))
+            })
+        }
+}
+
 fn deleted_by(event: &Summary) -> Option<(String, String)> {
     Some((event.conversation.as_ref()?.to_string(), event.deletes.clone()?))
 }
@@ -85,14 +102,14 @@ impl Promises {
 
     /// From when each stop that covers the message must count.
     fn stops_of<'a>(&'a self, message: &'a Envelope) -> impl Iterator<Item = Option<Timestamp>> {
-        let replayed_at = message.is_replay().then(|| PlatformTime::from(message.admitted_at));
-        let written = message.event.role.message_time().map(|time| Some(time).max(replayed_at));
+        let (event, admitted) = (&message.event, PlatformTime::from(message.admitted_at));
+        let happened = event.happened_at.unwrap_or(admitted).min(admitted);
+        let began = event.role.message_time().unwrap_or(happened);
+        let began = if message.is_replay() { began.max(admitted) } else { began };
         let covers = move |stop: &Envelope| {
             let Role::Stop(time) = stop.event.role else { unreachable!("only stops are listed") };
-            let time = time.min((stop.admitted_at + CLOCK_SKEW).into());
-            written.is_some_and(|written| written <= Some(time))
-                && stop.event.conversation.is_some()
-                && stop.event.conversation == message.event.conversation
+            began <= time.min((stop.admitted_at + CLOCK_SKEW).into())
+                && is_within(event, &stop.event)
                 && !self.tickets[&stop.ticket].was_told_busy
         };
         let stops = self.withdrawals.stops.iter();

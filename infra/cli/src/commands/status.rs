@@ -37,6 +37,8 @@ struct Report {
     status: Status,
     /// None if the logs cannot be read.
     recent: Option<Traffic>,
+    /// What the logs show to be amiss with the app.
+    warnings: Vec<String>,
     /// For when the logs must say who is busy.
     #[serde(skip_serializing_if = "Option::is_none")]
     log_query: Option<String>,
@@ -67,11 +69,12 @@ async fn report(
     (reader, recent): &mut (RecentReader, Recent),
 ) -> Result<Report> {
     let (status, newer) = futures::join!(deployment.status(), reader.read(deployment));
-    let status = status?;
+    let (status, mut warnings) = (status?, Vec::new());
     // The rest must not need a permission that it once did without.
     let recent = match newer {
         Ok(newer) => {
             recent.add(newer);
+            warnings = recent.bare_acknowledgements();
             Some(recent.traffic(RECENT))
         }
         Err(error) => {
@@ -80,7 +83,7 @@ async fn report(
         }
     };
     let log_query = (!status.counts_every_tenant).then(|| log_query(deployment, BUSIEST_TENANTS));
-    Ok(Report { status, recent, log_query })
+    Ok(Report { status, recent, warnings, log_query })
 }
 
 fn gauge(name: impl fmt::Display, used: u64, limit: Option<u32>) -> [String; 3] {
@@ -193,6 +196,7 @@ impl fmt::Display for Report {
             write!(f, " The oldest ticket is {} old.", age(Duration::from_millis(oldest)))?;
         }
         self.write_pauses(f)?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nWarning: {warning}."))?;
         let mut gauges = vec![gauge("fleet", status.backlog(), Some(status.limit))];
         gauges.extend(
             (status.stops_in_flight > 0)

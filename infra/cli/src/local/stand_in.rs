@@ -7,7 +7,7 @@ use axum::extract::Path;
 use axum::routing::post;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tidegate::Adapter;
 use tidegate_runtime::platform::profiles;
 use tidegate_runtime::ports::Variables;
@@ -41,8 +41,11 @@ pub fn routes(viewer: ReplyViewer) -> Router {
     let take = async move |Path(call): Path<String>, body: Bytes| {
         let posted = serde_json::from_slice(&body)
             .unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(&body)));
-        // Of a GraphQL request, the variables hold what was said.
-        viewer(&call, posted.get("variables").unwrap_or(&posted));
+        // Of a GraphQL request, the variables hold what was said. One with none only asks something.
+        let said = posted.get("variables").unwrap_or(&posted);
+        if *said != json!({}) {
+            viewer(&call, said);
+        }
         let called = profiles().find(|it| call.starts_with(&it.adapter.to_string()));
         ([(CONTENT_TYPE, "application/json")], called.map_or("{}", |it| it.api_success))
     };

@@ -5,13 +5,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use tidegate_runtime::model::{Tenant, Timestamp};
+use tidegate_runtime::model::{Adapter, Tenant, Timestamp, millis};
 
 use super::logs::{Effort, LogLine, Pattern, Tail};
 use super::{Deployment, EventFilter, EventList, OperationError};
 
 /// About 100 MB.
 const LINES_KEPT: usize = 200_000;
+
+/// An app that acknowledges first answers this soon, even from the other side of the world.
+const BARE_ACKNOWLEDGEMENT: Duration = Duration::from_millis(500);
+/// Fewer runs than this say nothing of an app.
+const RUNS_TO_JUDGE_BY: usize = 3;
 
 /// It is apart from what it reads, which can then be shown while a slow read goes on.
 pub struct RecentReader {
@@ -74,7 +79,7 @@ pub struct SweepSample {
 
 impl RecentReader {
     pub fn new(span: Duration) -> Self {
-        let messages = EventFilter::MESSAGES.into_iter().flatten().chain(&["sweep"]);
+        let messages = EventFilter::MESSAGES.into_iter().flatten().chain(&["sweep", "not_told"]);
         let kinds = messages.map(|it| ("message", *it)).chain([("outcome", "*")]);
         Self { span, tail: Tail::new(Pattern::default().any_of(kinds), Timestamp::default()) }
     }
@@ -146,6 +151,30 @@ impl Recent {
 
     pub fn events(&self, filter: &EventFilter, most: usize) -> EventList {
         filter.list(&self.lines, most)
+    }
+
+    /// A warning for each target whose answers ended nine in ten of its successful runs at once.
+    pub fn bare_acknowledgements(&self) -> Vec<String> {
+        let warning = |adapter: &Adapter| {
+            let is_its =
+                |line: &&LogLine| line.tenant.as_ref().is_some_and(|it| it.adapter() == *adapter);
+            let runs = self.lines.iter().filter(|line| line.message == "run_ended").filter(is_its);
+            let is_bare = |line: &&LogLine| {
+                line.answered_last == Some(true) && line.run_ms < Some(millis(BARE_ACKNOWLEDGEMENT))
+            };
+            let (bare, all) = (runs.clone().filter(is_bare).count(), runs.count());
+            (bare >= RUNS_TO_JUDGE_BY && bare * 10 >= all * 9).then(|| format!(
+                "{bare} of {adapter}'s last {all} runs ended as quickly as a bare acknowledgement would. If the \
+                 app works after it answers, that work is outside the limits: add the helper, as docs/frameworks.md shows"
+            ))
+        };
+        Adapter::ALL.iter().filter_map(warning).collect()
+    }
+
+    /// One for each request that was given up without a word to its person, oldest first.
+    pub fn reasons_nobody_was_told(&self) -> impl Iterator<Item = &str> {
+        let lines = self.lines.iter().filter(|line| line.message == "not_told");
+        lines.map(|line| line.error.as_deref().unwrap_or_default())
     }
 
     pub fn sweeps(&self) -> impl Iterator<Item = SweepSample> {

@@ -52,7 +52,7 @@ async fn listing_filters_and_leaves_every_letter() {
         .unwrap()
         .to_owned();
     let shown = on(rig.stack.url(), &format!("dlq show {id}")).await.stdout;
-    assert!(shown.contains("broken") && !shown.contains("hello"), "{shown}");
+    assert!(shown.contains("the handler failed") && !shown.contains("hello"), "{shown}");
     assert!(on(rig.stack.url(), &format!("dlq show {id} --body")).await.stdout.contains("hello"));
     on(rig.stack.url(), "dlq show nothing").await.assert_fails_saying("no letter matches nothing");
     on(rig.stack.url(), "dlq drop").await.assert_fails_saying("--all");
@@ -191,4 +191,13 @@ async fn the_start_of_an_id_takes_a_letter_only_if_it_names_one_event() {
     let dropped = on(rig.stack.url(), &format!("dlq drop slack:T12/A {}", &id[..20])).await;
     assert_eq!(dropped.stdout, "2 dropped.");
     assert_kept(&rig, 2).await;
+}
+
+#[tokio::test]
+async fn letters_that_were_over_a_rate_are_picked_by_tenant_and_by_reason() {
+    let rig = with_letters(&["T1", "T1", "T1", "T2"], &[("TENANT_RATE", "1/d")]).await;
+    assert_eq!(count(&rig, "dlq list").await, 4);
+    assert_eq!(count(&rig, "dlq list --tenant slack:t1").await, 3);
+    assert_eq!(count(&rig, "dlq list --tenant slack:T2").await, 1);
+    assert_eq!(count(&rig, "dlq list --reason over_rate").await, 2);
 }

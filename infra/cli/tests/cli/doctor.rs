@@ -184,3 +184,34 @@ async fn notices_for_all_need_a_token_to_be_posted_with() {
         assert_eq!(says_so, is_warned, "{mode} {token}: {warnings:?}");
     }
 }
+
+#[tokio::test]
+async fn runs_that_end_as_bare_acknowledgements_and_people_who_were_not_told_are_warned_of() {
+    let app = App::like_bolt([400, 200].map(Reply::status)).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    let warned_of =
+        async |check| checks(&rig, "", "warning").await.iter().any(|it| it.starts_with(check));
+    assert_eq!((warned_of("runs").await, warned_of("notices").await), (false, false));
+    for _ in 0..4 {
+        rig.admit(&mention("T1")).await;
+        rig.settle().await;
+    }
+    assert_eq!(
+        (warned_of("runs: 3 of slack's last 3").await, warned_of("notices: nobody").await),
+        (true, true)
+    );
+    assert!(on(rig.stack.url(), "status").await.stdout.contains("as a bare acknowledgement would"));
+}
+
+#[tokio::test]
+async fn a_stack_with_no_token_and_no_way_to_a_helper_is_warned_of() {
+    let app = App::like_bolt([Reply::status(200)]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("COMPLETION", "response")]).await;
+    let warnings = checks(&rig, "", "warning").await;
+    assert!(
+        warnings
+            .iter()
+            .any(|it| it.starts_with("slack target") && it.contains("nobody can be told")),
+        "{warnings:?}"
+    );
+}

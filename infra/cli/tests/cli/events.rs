@@ -8,7 +8,7 @@ use crate::{on, spawn};
 
 /// T1 has one event that is handled, one that dies and three that are rejected. T2's one waits.
 async fn after_a_flood() -> Rig {
-    let rig = Rig::ingress_only(&[("MAX_DETACHED", "2")]).await;
+    let rig = Rig::ingress_only(&[("MAX_DETACHED", "2"), ("KEEP_ERROR_BODY", "true")]).await;
     rig.probe.fail([Failure::permanent("broken\x1b[2J")]);
     for _ in 0..5 {
         rig.post(&mention("T1")).await;

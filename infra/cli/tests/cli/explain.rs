@@ -35,7 +35,7 @@ async fn assert_waits_for(rig: &Rig, id: &str, what: &str) {
 
 #[tokio::test]
 async fn explain_finds_an_event_by_any_of_its_names() {
-    let rig = Rig::start(&[]).await;
+    let rig = Rig::start(&[("KEEP_ERROR_BODY", "true")]).await;
     rig.probe.fail([Failure::retry("first"), Failure::permanent("second\x1b[2J")]);
     rig.admit(&fixture("slack-app-mention.json")).await;
     rig.settle().await;
@@ -88,7 +88,7 @@ async fn one_timeline_follows_an_event_from_a_rejection_through_its_replay() {
     let ended = explain(&rig, &letter).await;
     assert_eq!(
         steps(&ended),
-        "admission_rejected parked unparked run_started run_failed dead_letter ended \
+        "admission_rejected parked unparked run_started run_failed dead_letter not_told ended \
          replayed run_started run_ended ended"
     );
     assert_eq!(ended["outcome"], "handled");

@@ -26,6 +26,8 @@ pub enum Effect {
     KeepDeadLetter(DeathReason),
     /// Keep it whole, for the sweeper to admit again.
     Park,
+    /// Give back what it used of its tenant's rate, since the app did nothing with it.
+    RefundRate,
     /// End the other messages of its burst, which its run has answered.
     BatchMembers,
     /// Count the burst's failure against its other messages.
@@ -33,7 +35,7 @@ pub enum Effect {
     /// Tell its person how it ended, and take back any notice of its wait.
     TellOfEnd(End),
     LeaveConversation,
-    /// Release its slots, and delete its body.
+    /// Release its slots, and delete its body and its checkpoint.
     GiveBack,
 }
 
@@ -66,9 +68,10 @@ pub fn after(before: &Life, life: &Life, is_up_to_date: bool, now: Timestamp) ->
 /// message is answered twice, and the notice comes before the next answer.
 fn to_end(life: &Life, end: &End) -> Vec<Effect> {
     let mut effects = vec![Effect::RecordOutcome(end.clone())];
+    effects.extend(end.death().map(Effect::KeepDeadLetter));
     match end {
-        End::Dead(reason) => effects.push(Effect::KeepDeadLetter(*reason)),
         End::As(Outcome::Parked) => effects.push(Effect::Park),
+        End::NoListener | End::As(Outcome::Unhandled) => effects.push(Effect::RefundRate),
         _ => {}
     }
     match end {

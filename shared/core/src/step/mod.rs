@@ -37,6 +37,8 @@ pub struct Policy {
     pub retry_backoff: Duration,
     /// When its person is told that it waits, if they ever are.
     pub wait_notice_at: Option<Timestamp>,
+    /// That notice is taken back before each run, so a wait after the run needs another.
+    pub takes_wait_notice_back: bool,
 }
 
 impl Policy {
@@ -45,13 +47,28 @@ impl Policy {
     }
 }
 
+/// Only work needs a permit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Work,
-    /// It needs no permit.
     Stop,
-    /// It needs no permit, gets one run, and is never dead-lettered.
+    Uninstall,
+    /// A notice of a wait or a refusal, which is soon out of date. It gets one run.
     Notice,
+    /// A notice that an event was given up, which its person is still owed hours later.
+    Apology,
+}
+
+impl Class {
+    /// These are never dead-lettered.
+    pub fn is_a_notice(self) -> bool {
+        matches!(self, Self::Notice | Self::Apology)
+    }
+
+    /// A stop that outlasted an outage would keep its slot from the stops that came after it.
+    pub(crate) fn waits_out_outages(self) -> bool {
+        !matches!(self, Self::Stop | Self::Notice)
+    }
 }
 
 /// An input that does not fit the event's state changes nothing, so any may come late or twice.
@@ -94,8 +111,11 @@ pub enum RunNews {
         at: Timestamp,
         was_answered: bool,
     },
-    /// That app's answer was an error. It ends the run, unless a heartbeat has shown it to be working.
-    Rejected(RunEnd),
+    /// The answer of an app that was offered a callback, or an error from one that must report back.
+    /// It ends the run, unless a heartbeat has come first.
+    Answered(RunEnd),
+    /// An app that was offered a callback has not answered. Unless a heartbeat has come, it is abandoned.
+    Unanswered(RunEnd, Timestamp),
     Ended(RunEnd),
     /// Nothing waits for the work any longer, and it may go on until this time.
     Abandoned(RunEnd, Timestamp),
@@ -119,6 +139,8 @@ pub struct Transition {
 pub struct EndedRun {
     pub attempt: u32,
     pub is_first: bool,
+    /// A target's answer ended it.
+    pub answered_last: bool,
     pub started_at: Timestamp,
     pub end: RunEnd,
 }
@@ -170,7 +192,7 @@ impl Stepping<'_> {
             (_, Input::Skip(end)) if self.life.is_waiting() => self.enter(State::Ending(end)),
             (_, Input::Forfeited { can_be_parked }) if self.life.is_waiting() => {
                 self.enter(State::Ending(match self.policy.class {
-                    Class::Notice => End::As(Outcome::Dropped),
+                    class if class.is_a_notice() => End::As(Outcome::Dropped),
                     _ if can_be_parked && now <= self.policy.latest_start => {
                         End::As(Outcome::Parked)
                     }
@@ -188,6 +210,7 @@ impl Stepping<'_> {
             (State::Starting, Input::Start(..)) if is_due => self.take_turn(),
             (State::Starting, Input::Start(run, members)) => {
                 self.life.tries.runs += 1;
+                self.life.was_told_of_wait &= !self.policy.takes_wait_notice_back;
                 (self.life.members, self.life.is_counted, self.life.last_run) =
                     (members, true, None);
                 self.enter(State::Running(Run { permitted_at: self.life.since, ..run }));
@@ -221,12 +244,11 @@ impl Stepping<'_> {
             if policy.class == Class::Work { policy.latest_permit() } else { policy.latest_start };
         let is_late = self.now > latest;
         let state = match policy.class {
-            Class::Notice if is_late => State::Ending(End::As(Outcome::Dropped)),
             _ if is_late => State::Ending(End::Dead(DeathReason::Expired)),
             _ if tries.attempts >= policy.max_attempts => {
                 State::Ending(End::Dead(DeathReason::AttemptsSpent))
             }
-            Class::Stop | Class::Notice => State::Starting,
+            Class::Stop | Class::Uninstall | Class::Notice | Class::Apology => State::Starting,
             Class::Work => {
                 self.life.visits_to_line += 1;
                 State::Ready(self.place_in_line())
@@ -280,12 +302,18 @@ impl Stepping<'_> {
                     self.life.state = State::Running(run);
                 }
             }
-            RunNews::Rejected(_) if run.renewed_until.is_some() => {}
-            RunNews::Rejected(end) | RunNews::Ended(end) => self.end_run(&run, end),
-            RunNews::Abandoned(end, _) if self.policy.class == Class::Notice => {
+            RunNews::Answered(_) | RunNews::Unanswered(..) if run.has_had_a_heartbeat() => {}
+            RunNews::Answered(end) => {
+                self.end_run(&run, end);
+                self.ended_run.iter_mut().for_each(|it| it.answered_last = true);
+            }
+            RunNews::Ended(end) => self.end_run(&run, end),
+            RunNews::Abandoned(end, _) | RunNews::Unanswered(end, _)
+                if self.policy.class == Class::Notice =>
+            {
                 self.end_run(&run, end)
             }
-            RunNews::Abandoned(end, until) => {
+            RunNews::Abandoned(end, until) | RunNews::Unanswered(end, until) => {
                 self.note_for_the_log(&run, &end);
                 self.life.last_error.clone_from(&end.error);
                 (run.lease_until, run.pending_end) = (until, Some(end));
@@ -299,8 +327,9 @@ impl Stepping<'_> {
         let state = retry::after(run, &end, &mut self.life.tries, self.policy, self.now);
         self.enter(state);
         if let Some(settlement) = &mut self.life.settlement {
-            settlement.sign = retry::sign_of(run, &end);
+            settlement.sign = retry::sign_of(run, &end, &self.life.tries);
         }
+        self.life.was_taken |= run.has_had_a_heartbeat() && !self.life.is_over();
         self.life.last_run = Some((run.id, end.kind));
         self.life.last_error = end.error.or(self.life.last_error.take());
     }
@@ -309,13 +338,17 @@ impl Stepping<'_> {
         self.ended_run = run.pending_end.is_none().then(|| EndedRun {
             attempt: self.life.attempt(),
             is_first: self.life.tries.runs == 1,
+            answered_last: run.runner == Runner::AnswersLast,
             started_at: run.started_at,
             end: end.clone(),
         });
     }
 
     /// Only `Starting` and `Running` keep a permit.
-    fn enter(&mut self, state: State) {
+    fn enter(&mut self, mut state: State) {
+        if self.policy.class.is_a_notice() && matches!(state, State::Ending(End::Dead(_))) {
+            state = State::Ending(End::As(Outcome::Dropped));
+        }
         let keeps_permit = matches!(state, State::Starting | State::Running(_));
         if let Some(permit) = self.life.permit.take_if(|_| !keeps_permit) {
             self.life.settlement = Some(Settlement { permit, sign: None });

@@ -9,6 +9,7 @@ const POLICY: Policy = Policy {
     max_attempts: 3,
     retry_backoff: Duration::from_secs(5),
     wait_notice_at: None,
+    takes_wait_notice_back: false,
 };
 const RUN: RunId = RunId(1000);
 
@@ -73,8 +74,17 @@ fn refusals_are_free_and_interruptions_and_failures_are_counted() {
     assert_eq!(waits(Unreachable, 9), waits(RetryLater, 2));
     assert_eq!(waits(RetryLater, 3), [5, 15, 45, 135, 300, 5, 10]);
     assert_eq!(waits(NoAnswer, 0), waits(RetryLater, 3));
+    assert_eq!(waits(HandedBack, 0), [0; 7]);
     assert_eq!([waits(Failed, 0), waits(Silent, 0)], [[5, 10]; 2]);
     assert_eq!([waits(TimedOut, 0), waits(FailedForGood, 0)], [[]; 2]);
+}
+
+#[test]
+fn refusals_back_off_only_from_a_minute_after_a_hand_back() {
+    let mut case = Case::new();
+    case.run(HandedBack, 10, None);
+    let waits = Vec::from_iter(std::iter::from_fn(|| case.run(Unreachable, 0, None)).take(64));
+    assert_eq!(waits, [&[1; 61][..], &[2, 4, 8]].concat());
 }
 
 #[test]
@@ -105,6 +115,19 @@ fn a_lapse_is_judged_by_what_was_heard() {
     let seen =
         [judged(false, None), judged(true, None), judged(false, Some(80)), judged(true, Some(601))];
     assert_eq!(seen, [NoAnswer, Silent, Silent, Silent]);
+}
+
+#[test]
+fn an_offered_run_ends_at_its_answer_unless_a_heartbeat_came_first() {
+    let answered = |has_had_a_heartbeat: bool| {
+        let mut case = Case::new();
+        case.start(Runner::Offered(60));
+        let State::Running(run) = &mut case.life.state else { panic!("it has ended") };
+        run.renewed_until = has_had_a_heartbeat.then(|| case.now + seconds(60));
+        case.give(Input::Run(RUN, RunNews::Answered(RunEnd::new(Done, case.now))));
+        case.life.outcome()
+    };
+    assert_eq!([answered(false), answered(true)], [Some(Outcome::Handled), None]);
 }
 
 #[test]

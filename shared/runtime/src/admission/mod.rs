@@ -8,9 +8,11 @@ mod live_limits;
 mod notices;
 mod parking;
 mod timetable;
+mod withdrawals;
 
 pub use gate::{Gate, check_open};
 pub use live_limits::{FRESH_FOR, LiveLimits};
 pub use notices::Notifier;
 pub use parking::park;
 pub use timetable::Timetable;
+pub use withdrawals::{Withdrawals, covering};

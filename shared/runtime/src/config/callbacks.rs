@@ -13,26 +13,39 @@ const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug)]
 pub struct Callbacks {
+    /// The app chooses for each run, by whether it sends a callback before it answers.
+    pub are_offered: bool,
     /// The silence that is taken for a crash, in whole seconds.
     pub lease: Duration,
+    /// The longest that a run which reports back may take.
+    pub run_timeout: Duration,
     /// The gate's own address. Only the worker needs it.
     pub gate_url: Option<Url>,
 }
 
 impl Callbacks {
-    pub(super) fn read(reader: &mut Reader<'_>, purpose: Purpose) -> Option<Self> {
-        let is_on =
-            reader.or("COMPLETION", "response", choice::<Completion>) == Completion::Callback;
+    /// None if no run can report back.
+    pub(super) fn read(
+        reader: &mut Reader<'_>,
+        purpose: Purpose,
+        has_a_url_target: bool,
+        run_timeout: Duration,
+    ) -> Option<Self> {
+        let completion = reader.or("COMPLETION", "auto", choice);
         // A stack that does not use them may have these names for something else.
         let [_, gate_url] = ["HEARTBEAT_TIMEOUT", "CALLBACK_URL"].map(|name| reader.text(name));
-        if !is_on {
-            return None;
-        }
-        if gate_url.is_none() && purpose == Purpose::Worker {
-            reader.mistake("CALLBACK_URL", "must be set for COMPLETION=callback");
+        match completion {
+            Completion::Response => return None,
+            Completion::Auto if !has_a_url_target => return None,
+            Completion::Callback if gate_url.is_none() && purpose == Purpose::Worker => {
+                reader.mistake("CALLBACK_URL", "must be set for COMPLETION=callback");
+            }
+            Completion::Auto | Completion::Callback => {}
         }
         Some(Self {
+            are_offered: completion == Completion::Auto,
             lease: reader.or("HEARTBEAT_TIMEOUT", "60s", parse_lease),
+            run_timeout,
             gate_url: reader.optional("CALLBACK_URL", parse_gate_url),
         })
     }

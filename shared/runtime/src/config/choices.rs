@@ -24,6 +24,7 @@ pub enum NotFound {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Completion {
+    Auto,
     Response,
     Callback,
 }

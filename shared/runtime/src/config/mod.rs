@@ -8,6 +8,7 @@ mod resources;
 mod selectors;
 #[cfg(test)]
 mod tests;
+mod timeouts;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,8 @@ use humantime::format_duration;
 pub use platform_settings::{PlatformSettings, Target, secret_variables};
 pub use resources::Resources;
 pub use selectors::Selectors;
+pub use timeouts::LONGEST_TICKET;
+use timeouts::Timeouts;
 
 use crate::model::{
     Adapter, Envelope, Invalid, Limits, NoticeMode, Shape, Strategy, Summary, Timestamp, name,
@@ -31,7 +34,7 @@ use crate::ports::{Queue, Reader, SettingsError, Variables};
 /// Why an event of a type that is not wanted is ignored.
 pub const FILTERED: &str = "filtered";
 
-/// The longest that any of the waits and timeouts may be.
+/// The longest that a run or a wait may be set to.
 const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
 
 /// The longest that Lambda is sure to allow.
@@ -62,6 +65,7 @@ pub struct Settings {
     pub limits: Limits,
     pub detach_timeout: Duration,
     pub expiry_grace: Duration,
+    /// For a run that answers last, or is in the worker. One that reports back has its own.
     pub handler_timeout: Duration,
     pub worker_timeout: Duration,
     pub max_attempts: u32,
@@ -116,13 +120,18 @@ impl Settings {
     fn read(reader: &mut Reader<'_>, purpose: Purpose) -> Self {
         let wait = duration_up_to(LONGEST_WAIT);
         let dispatch = reader.or("DISPATCH", "deferred", choice);
-        let handler_timeout = reader.or("HANDLER_TIMEOUT", "5m", &wait);
-        let callbacks = Callbacks::read(reader, purpose);
+        let timeouts = Timeouts::read(reader);
+        let handler_timeout = timeouts.answering_last;
+        let platforms = BTreeMap::from_iter(
+            Adapter::ALL.iter().map(|it| (*it, PlatformSettings::read(reader, *it, purpose))),
+        );
+        let has_a_url_target = platforms.values().any(PlatformSettings::targets_a_url);
+        let callbacks = Callbacks::read(reader, purpose, has_a_url_target, timeouts.reporting_back);
         let longest_invocation = if callbacks.is_some() { LAMBDA_TIMEOUT } else { Duration::MAX };
         let settings = Self {
             dispatch,
             limits: Limits::read(reader, dispatch),
-            detach_timeout: reader.or("DETACH_TIMEOUT", "6h", &wait),
+            detach_timeout: timeouts.ticket,
             expiry_grace: reader.or("EXPIRY_GRACE", "60s", &wait),
             handler_timeout,
             worker_timeout: reader
@@ -152,10 +161,7 @@ impl Settings {
                 }
             }),
             park_timeout: reader.or("PARK_TIMEOUT", "6h", duration_up_to(LONGEST_PARKING)),
-            platforms: Adapter::ALL
-                .iter()
-                .map(|it| (*it, PlatformSettings::read(reader, *it, purpose)))
-                .collect(),
+            platforms,
             gate_id: name::digest(reader.variables.get(Queue::Main.variable()).unwrap_or_default())
                 .try_into()
                 .expect("hexadecimal is valid in a header"),
@@ -222,9 +228,19 @@ impl Settings {
         self.dispatch == Dispatch::Sync || self.pass_through.matches(event)
     }
 
+    /// Whether the platform's runs can report back, and so whether its app can have a helper.
+    pub fn has_callbacks_for(&self, adapter: Adapter) -> bool {
+        self.callbacks.is_some() && self.platform(adapter).targets_a_url()
+    }
+
+    /// It is not known until a run has begun whether it will report back.
+    pub fn longest_run(&self) -> Duration {
+        self.callbacks.as_ref().map_or(self.handler_timeout, |it| it.run_timeout)
+    }
+
     /// The time that a ticket of this life must have left for a run to start.
     pub fn minimum_run_time(&self, life: Duration) -> Duration {
-        self.handler_timeout.min(life / 2)
+        self.longest_run().min(life / 2)
     }
 
     /// It goes by the ticket's own life, since a deploy may have changed the setting.
@@ -246,7 +262,7 @@ impl Settings {
         event.shape == Shape::Event && self.park_at_retry.is_some_and(|first| retry >= first)
     }
 
-    /// A stop is never filtered out: the work it cancels was not.
+    /// A stop or an uninstall is never filtered out: the work it cancels was not.
     fn filters_out(&self, event: &Summary) -> bool {
         let wanted = self.platform(event.tenant.adapter()).events.as_ref();
         event.shape == Shape::Event

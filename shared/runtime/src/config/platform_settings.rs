@@ -74,6 +74,10 @@ impl PlatformSettings {
         self.secrets.is_some()
     }
 
+    pub fn targets_a_url(&self) -> bool {
+        matches!(self.target, Some(Target::Url(_)))
+    }
+
     pub fn targets_a_function(&self) -> bool {
         matches!(self.target, Some(Target::Lambda { .. }))
     }

@@ -30,9 +30,6 @@ pub struct Callback {
     pub deadline: Timestamp,
     /// What the app was told, which a deploy must not change.
     pub lease_seconds: u64,
-    /// A stop in this conversation, of this time or later, ends the run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stoppable: Option<(ConversationId, PlatformTime)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,13 +43,15 @@ pub enum CallbackRun {
     Inherited {
         queue: Queue,
         permit: inherited::Permit,
+        /// A stop in this conversation, of this time or later, ends the run.
+        stoppable: Option<(ConversationId, PlatformTime)>,
     },
 }
 
 impl Callback {
     pub fn new(event: EventId, run: CallbackRun, deadline: Timestamp, lease: Duration) -> Self {
         let (v, lease_seconds) = (FORMAT_VERSION, lease.as_secs());
-        Self { v, event, run, deadline, lease_seconds, stoppable: None }
+        Self { v, event, run, deadline, lease_seconds }
     }
 
     /// None unless this stack made the token, with a secret that it still has.

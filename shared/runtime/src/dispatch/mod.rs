@@ -12,7 +12,7 @@ use bytes::Bytes;
 pub(crate) use call_result::CallResult;
 pub(crate) use callback::{CALLBACK_ROUTE, Callback, CallbackRun};
 use http::Response;
-pub(crate) use target::{Forwarder, GATE_HEADER};
+pub(crate) use target::{Forwarder, GATE_HEADER, Handover, quote};
 
 use crate::aws::Aws;
 use crate::config::{PlatformSettings, Settings};
@@ -26,6 +26,7 @@ pub struct Dispatcher {
     handler: Option<Arc<dyn DynHandler>>,
     forwarders: BTreeMap<Adapter, Forwarder>,
     apis: BTreeMap<Adapter, Arc<ApiAccess>>,
+    keeps_error_body: bool,
     clock: Arc<dyn Clock>,
 }
 
@@ -59,13 +60,20 @@ impl Dispatcher {
             let api = ApiAccess {
                 url: api_url.clone(),
                 token: token.clone(),
+                token_owner: Default::default(),
                 lookup: bot.tokens.clone(),
                 transport: transport.clone(),
                 clock: clock.clone(),
             };
             apis.insert(*adapter, Arc::new(api));
         }
-        Self { handler: bot.handler, forwarders, apis, clock }
+        Self {
+            handler: bot.handler,
+            forwarders,
+            apis,
+            keeps_error_body: settings.keeps_error_body,
+            clock,
+        }
     }
 
     pub(crate) fn event(
@@ -90,7 +98,7 @@ impl Dispatcher {
         api.token.is_some() || api.lookup.is_some()
     }
 
-    /// The platform's target, if its runs report back.
+    /// The platform's target, if its runs can report back.
     pub(crate) fn reporting_target(&self, adapter: Adapter) -> Option<&Forwarder> {
         self.forwarders.get(&adapter).filter(|it| it.reports_back())
     }
@@ -117,7 +125,7 @@ impl Dispatcher {
         }
         match self.clock.until(event.deadline, self.run_here(event.clone())).await {
             Some(result) => Ok(result?.0),
-            None => Err(Failure::retry("the handler did not answer in time")),
+            None => Err(Failure::passing("the handler did not answer in time")),
         }
     }
 
@@ -137,6 +145,7 @@ impl Dispatcher {
 
     async fn run_here(&self, event: Event) -> Result<Answer, Failure> {
         let handler = self.handler.as_deref().unwrap_or(&LogOnly);
-        catch_panic("the handler", async { handler.call(event).await }).await
+        let result = catch_panic("the handler", async { handler.call(event).await }).await;
+        result.map_err(|it| if self.keeps_error_body { it } else { it.without_the_bots_words() })
     }
 }

@@ -6,11 +6,13 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use secrecy::SecretString;
+use serde_json::Value;
 use url::Url;
 
-use super::TokenLookup;
-use crate::model::{Payload, Summary, Tenant, Timestamp};
+use super::{Failure, TokenLookup};
+use crate::model::{Checkpoint, Payload, PlanName, Summary, Tenant, Timestamp};
 use crate::ports::{Clock, Transport};
+use crate::store::CheckpointSaver;
 
 /// One run of one verified event.
 #[derive(Clone)]
@@ -24,6 +26,10 @@ pub struct Event {
     pub(crate) api: Arc<ApiAccess>,
     /// Empty unless the run is a burst's.
     pub(crate) burst: Vec<Event>,
+    pub(crate) plan: Option<PlanName>,
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// None unless a worker is running it.
+    pub(crate) saver: Option<Arc<CheckpointSaver>>,
     /// Only for a notice, which is brief. A handler's token can be replaced while it runs.
     pub(crate) kept_token: Option<Arc<OnceLock<Option<SecretString>>>>,
 }
@@ -31,8 +37,10 @@ pub struct Event {
 /// What an event needs to call its platform's API.
 pub(crate) struct ApiAccess {
     pub url: Url,
-    /// Every tenant's, unless there is a `lookup`.
+    /// The stack's own, which is not used if there is a `lookup`.
     pub token: Option<SecretString>,
+    /// The id of the tenant whose that is, once the platform has been asked, and if it has said.
+    pub token_owner: OnceLock<Option<String>>,
     pub lookup: Option<Arc<TokenLookup>>,
     pub transport: Arc<dyn Transport>,
     pub clock: Arc<dyn Clock>,
@@ -47,8 +55,20 @@ impl Event {
         deadline: Timestamp,
         api: Arc<ApiAccess>,
     ) -> Self {
-        let (payload, burst, kept_token) = Default::default();
-        Self { summary, body, attempt, deadline, payload, api, burst, kept_token }
+        let (payload, burst, plan, checkpoint, saver, kept_token) = Default::default();
+        Self {
+            summary,
+            body,
+            attempt,
+            deadline,
+            payload,
+            api,
+            burst,
+            plan,
+            checkpoint,
+            saver,
+            kept_token,
+        }
     }
 
     /// For one whose body has been parsed already.
@@ -69,6 +89,50 @@ impl Event {
     /// The installation that the event belongs to.
     pub fn tenant(&self) -> &Tenant {
         &self.summary.tenant
+    }
+
+    /// The platform's id for whoever caused the event, if it names anyone.
+    pub fn person(&self) -> Option<&str> {
+        self.summary.person.as_deref()
+    }
+
+    /// The name of the tenant's plan, if it has been assigned one.
+    pub fn plan(&self) -> Option<&str> {
+        self.plan.as_ref().map(PlanName::as_str)
+    }
+
+    /// What an earlier run of this event last saved with [`save_checkpoint`](Self::save_checkpoint).
+    pub fn checkpoint(&self) -> Option<Value> {
+        self.checkpoint.as_ref().map(Checkpoint::to_value).filter(|it| !it.is_null())
+    }
+
+    /// Saves up to 16 KiB of JSON for the event's next run or replay. More is a permanent failure,
+    /// and leaves the last checkpoint as it was. An event that is passed through has no next run, so
+    /// nothing is stored for it.
+    ///
+    /// ```
+    /// use tidegate::serde_json::json;
+    /// use tidegate::{Event, Failure};
+    ///
+    /// # async fn take_step(_: u64) -> Result<(), Failure> { Ok(()) }
+    /// async fn handler(event: Event) -> Result<(), Failure> {
+    ///     let done = event.checkpoint().and_then(|it| it["done"].as_u64()).unwrap_or(0);
+    ///     for step in done..10 {
+    ///         take_step(step).await?;
+    ///         event.save_checkpoint(json!({ "done": step + 1 })).await?;
+    ///     }
+    ///     event.reply("Done").await
+    /// }
+    /// ```
+    pub async fn save_checkpoint(&self, json: Value) -> Result<(), Failure> {
+        let checkpoint =
+            Checkpoint::parse(json.to_string().as_bytes()).map_err(Failure::lasting)?;
+        let Some(saver) = &self.saver else { return Ok(()) };
+        match saver.save(&checkpoint, self.deadline).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Failure::passing("the run is over, so its checkpoint was not saved")),
+            Err(cause) => Err(Failure::passing(format!("the checkpoint was not saved: {cause}"))),
+        }
     }
 
     /// Which run this is, from 1.

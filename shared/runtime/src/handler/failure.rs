@@ -15,8 +15,8 @@ use crate::ports::causes;
 
 /// Why a run failed, and whether another could succeed.
 ///
-/// `?` turns an error, boxed and `anyhow` ones included, into a failure that is retried. The
-/// reason is logged and stored, so keep secrets and users' text out of it.
+/// `?` turns an error, boxed and `anyhow` ones included, into a failure that is retried. A reason
+/// can quote a user, so only the error's type is logged and stored, unless `KEEP_ERROR_BODY` is set.
 ///
 /// ```
 /// fn port(text: &str) -> Result<u16, Box<dyn std::error::Error + Send + Sync>> {
@@ -31,7 +31,16 @@ pub struct Failure {
     /// The app has said that it can take no work just now.
     pub(crate) is_retry_later: bool,
     reason: String,
+    source: Source,
     code: Option<String>,
+}
+
+/// Who wrote a failure's reason.
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    Tidegate,
+    /// With the name of the error's type, if it came from one.
+    Bot(Option<&'static str>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +69,32 @@ impl Failure {
     }
 
     fn new(retry_policy: RetryPolicy, reason: impl Display) -> Self {
-        Self { retry_policy, is_retry_later: false, reason: reason.to_string(), code: None }
+        let (reason, source) = (reason.to_string(), Source::Bot(None));
+        Self { retry_policy, is_retry_later: false, reason, source, code: None }
+    }
+
+    /// As `retry`, for a reason of Tidegate's own.
+    pub(crate) fn passing(reason: impl Display) -> Self {
+        Self::retry(reason).in_own_words()
+    }
+
+    /// As `permanent`, for a reason of Tidegate's own.
+    pub(crate) fn lasting(reason: impl Display) -> Self {
+        Self::permanent(reason).in_own_words()
+    }
+
+    /// Tidegate's reasons quote nobody, so they are always kept.
+    pub(crate) fn in_own_words(self) -> Self {
+        Self { source: Source::Tidegate, ..self }
+    }
+
+    pub(crate) fn without_the_bots_words(self) -> Self {
+        let reason = match self.source {
+            Source::Tidegate => return self,
+            Source::Bot(Some(name)) => format!("the handler failed ({name})"),
+            Source::Bot(None) => "the handler failed".into(),
+        };
+        Self { reason, ..self }
     }
 
     /// The platform's own code, if Slack or Linear refused a call. Slack's are as it writes them,
@@ -102,7 +136,7 @@ impl Failure {
         };
         Self {
             is_retry_later: matches!(status.as_u16(), 429 | 502 | 503),
-            ..Self::new(retry_policy, reason)
+            ..Self::new(retry_policy, reason).in_own_words()
         }
     }
 }
@@ -126,7 +160,8 @@ impl Display for Failure {
 
 impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::retry(causes(&*error.into()))
+        let source = Source::Bot(Some(std::any::type_name::<E>()));
+        Self { source, ..Self::retry(causes(&*error.into())) }
     }
 }
 
@@ -136,5 +171,5 @@ pub(crate) async fn catch_panic<T>(
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     let result = AssertUnwindSafe(work).catch_unwind().await;
-    result.unwrap_or_else(|_| Err(Failure::retry(format!("{what} panicked"))))
+    result.unwrap_or_else(|_| Err(Failure::passing(format!("{what} panicked"))))
 }

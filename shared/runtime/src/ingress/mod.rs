@@ -3,6 +3,7 @@
 mod callback;
 mod health;
 mod notice;
+mod reported_error;
 mod response;
 
 use std::sync::Arc;

@@ -26,7 +26,13 @@ impl Ingress {
         let (Role::Opening(_), Some(notifier)) = (event.summary.role, self.notifier(event)) else {
             return send.await;
         };
-        let mut greeting = pin!(maybe_done(notifier.greet(event)));
+        let event = &event.keeping_its_token();
+        let greet = async {
+            if notifier.would_greet(event).await && !self.has_been_stopped(event, timetable).await {
+                notifier.greet(event).await;
+            }
+        };
+        let mut greeting = pin!(maybe_done(greet));
         self.backend
             .clock
             .until(timetable.acquire_by().min(self.now() + HEAD_START), greeting.as_mut())
@@ -50,9 +56,23 @@ impl Ingress {
         // The platform can send an event twice, and the first may be running.
         let read_by = Timetable::between(self.now(), timetable.end()).optional_read_by();
         let record = Ledger::new(self.backend.clone()).read(&event.summary.id, read_by).await;
-        if !record.is_ok_and(|record| record.owner.is_some()) {
+        if !record.is_ok_and(|record| record.owner.is_some())
+            && !self.has_been_stopped(event, timetable).await
+        {
             notifier.tell(event, occasion).await;
         }
+    }
+
+    /// A stop can overtake what it stops, and a word after it would show the session as under way.
+    async fn has_been_stopped(&self, event: &Event, timetable: Timetable) -> bool {
+        let Some((conversation, time)) =
+            event.summary.conversation.as_ref().zip(event.summary.role.message_time())
+        else {
+            return false;
+        };
+        let read_by = Timetable::between(self.now(), timetable.end()).optional_read_by();
+        let record = self.gate.conversations.read(conversation, read_by).await;
+        record.is_ok_and(|record| record.is_stopped_since(time))
     }
 
     fn notifier(&self, event: &Event) -> Option<Notifier<'_>> {

@@ -138,10 +138,17 @@ impl<Body> Envelope<Body> {
         !self.replaces.is_empty()
     }
 
-    /// A stop of this time or later ends the message. A replay answers only to one that came after it.
-    pub fn stoppable_from(&self) -> Option<PlatformTime> {
-        let time = self.event.role.message_time()?;
-        Some(if self.is_replay() { time.max(self.admitted_at.into()) } else { time })
+    /// The ticket that the event had before any replay.
+    pub fn first_ticket(&self) -> Ticket {
+        self.replaces.first().copied().unwrap_or(self.ticket)
+    }
+
+    /// A stop of this time or later ends the event. A replay answers only to one that came after it.
+    pub fn began_at(&self) -> PlatformTime {
+        let admitted = PlatformTime::from(self.admitted_at);
+        let happened = self.event.happened_at.map_or(admitted, |time| time.min(admitted));
+        let time = self.event.role.message_time().unwrap_or(happened);
+        if self.is_replay() { time.max(admitted) } else { time }
     }
 
     /// The time of a message that can supersede another or be skipped: a person's, and not a replay.

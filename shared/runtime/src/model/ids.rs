@@ -27,6 +27,15 @@ impl EventId {
         self.0.split('/').next()?.parse().ok()
     }
 
+    /// The installation that sent it, as a conversation that holds all of its events.
+    pub fn installation(&self) -> ConversationId {
+        ConversationId(Vec::from_iter(self.0.split('/').take(2)).join("/"))
+    }
+
+    pub fn last_part(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
     pub fn has_part(&self, part: &str) -> bool {
         self.0.split('/').any(|it| it == part)
     }
@@ -37,6 +46,21 @@ impl EventId {
 }
 
 impl ConversationId {
+    /// The installation of the tenant's events that name no app.
+    pub fn of_no_app(tenant: &Tenant) -> Self {
+        Self(format!("{tenant}/"))
+    }
+
+    /// The platform's ids that name it, the widest first.
+    pub fn parts(&self) -> Vec<&str> {
+        self.0.split('/').skip(2).collect()
+    }
+
+    /// Another of the same installation's.
+    pub fn with_parts(&self, parts: &[&str]) -> Self {
+        Self(Vec::from_iter(self.0.split('/').take(2).chain(parts.iter().copied())).join("/"))
+    }
+
     pub fn ends_with(&self, part: &str) -> bool {
         self.0.rsplit('/').next() == Some(part)
     }

@@ -89,6 +89,7 @@ impl Limits {
             .or(self.tenants.get(&tenant).map(|(_, limit)| *limit))
             .or(plan.backlog);
         Terms {
+            plan: stored.plan.clone(),
             ceiling: ceiling.filter(|it| *it > 0),
             cap: plan.running.filter(|it| *it > 0),
             weight: plan.weight.unwrap_or(1).max(1),

@@ -3,6 +3,7 @@
 #[warn(missing_docs)]
 mod adapter;
 mod body;
+mod checkpoint;
 mod envelope;
 mod finding;
 mod ids;
@@ -23,6 +24,7 @@ mod tests;
 
 pub use adapter::Adapter;
 pub use body::{MAX_BODY_BYTES, PackedBody, compress, decompress};
+pub use checkpoint::{BadCheckpoint, Checkpoint};
 pub use envelope::{Applicant, Death, Envelope, Unreadable};
 pub use finding::{Finding, SettingWarning};
 pub use ids::{ConversationId, EventId};

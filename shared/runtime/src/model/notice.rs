@@ -17,7 +17,9 @@ pub enum NoticeMode {
 pub enum Audience {
     /// They have asked for something, and the platform shows them waiting for it.
     Owed,
-    /// They have written a message.
+    /// They have written to the bot, in a mention or a direct message.
+    Addresser,
+    /// They have written a message that may have been meant for someone else.
     Author,
 }
 
@@ -43,6 +45,13 @@ pub enum Delay {
 impl Occasion<'_> {
     /// The reason of a failure that is only the want of a listener.
     pub const UNHANDLED: &'static str = "unhandled";
+
+    /// The names of those that say that the event was given up.
+    pub const FINAL: [&'static str; 2] = ["failed", "over_rate"];
+
+    pub fn is_final(self) -> bool {
+        Self::FINAL.contains(&self.name())
+    }
 
     pub fn name(self) -> &'static str {
         self.into()

@@ -85,9 +85,11 @@ pub struct Sweep {
     pub excess: u64,
     pub limit: u32,
     pub oldest_seconds: u64,
+    /// The longest that any event which it looked at has been in line for a permit.
+    pub longest_in_line_seconds: u64,
     /// Events that a fault had left with nothing to move them on, and permits that it had left taken.
     pub rescued: u64,
-    /// It counts no more than 100.
+    /// It counts no more than 100, and none that was only over a rate.
     pub dead_letters: u64,
     #[serde(flatten)]
     pub schedule: ScheduleSweep,

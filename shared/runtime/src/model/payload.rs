@@ -34,7 +34,7 @@ impl Payload {
         if count_values(text) > max_values {
             return Err(Invalid::TooManyValues);
         }
-        match serde_json::from_slice(&without_lone_surrogates(text)) {
+        match parse_json(text) {
             Ok(json @ Value::Object(_)) => Ok(Self { shape, json }),
             Ok(_) => Err(Invalid::Malformed("the payload is not a JSON object".into())),
             Err(error) => Err(Invalid::Malformed(format!("the payload is not JSON: {error}"))),
@@ -72,6 +72,11 @@ impl Payload {
     pub fn required(&self, path: &str) -> Result<&str, Invalid> {
         self.text(path).ok_or_else(|| Invalid::Malformed(format!("the payload has no `{path}`")))
     }
+}
+
+/// Any JSON value, read as leniently as a payload is.
+pub fn parse_json(text: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(&without_lone_surrogates(text))
 }
 
 /// Without parsing, which is what takes the memory. Each value follows one of three marks.

@@ -33,8 +33,10 @@ pub struct Rule {
 }
 
 /// What holds for one tenant, with its rule, its plan and the settings all taken into account.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Terms {
+    /// The one that it has been assigned.
+    pub plan: Option<PlanName>,
     /// The most that it may have in flight.
     pub ceiling: Option<u32>,
     /// The most that it may have running, in each pool.

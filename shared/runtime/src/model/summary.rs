@@ -17,6 +17,15 @@ pub struct Summary {
     pub detail: Option<String>,
     pub conversation: Option<ConversationId>,
     pub role: Role,
+    /// The platform's id for whoever caused it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub person: Option<String>,
+    /// By the platform's clock, for an event whose role has no time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub happened_at: Option<PlatformTime>,
+    /// It is an interaction with a message that is in no thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_unthreaded: bool,
     /// The platform sends this message a second time as a mention, and only one of the two runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stands_for_mention: bool,
@@ -63,7 +72,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// The time of anything that a stop can cancel.
+    /// The time of a person's words.
     pub fn message_time(self) -> Option<PlatformTime> {
         match self {
             Self::Message(time) | Self::Opening(time) => Some(time),
@@ -94,6 +103,9 @@ impl Summary {
             detail: detail.map(name::part),
             conversation: None,
             role: Role::Other,
+            person: None,
+            happened_at: None,
+            is_on_unthreaded: false,
             stands_for_mention: false,
             twin: None,
             is_from_bot: false,
@@ -110,6 +122,22 @@ impl Summary {
         self.conversation =
             (!conversation.is_empty()).then(|| ConversationId(name::path(&scope, conversation)));
         self
+    }
+
+    /// An uninstall is a stop, whose conversation is the whole installation.
+    pub(crate) fn into_uninstall(self, time: PlatformTime) -> Self {
+        let conversation = Some(self.id.installation());
+        Self { role: Role::Stop(time), happened_at: None, conversation, ..self }
+    }
+
+    pub fn is_uninstall(&self) -> bool {
+        self.is_stop() && self.conversation.as_ref().is_some_and(|it| it.parts().is_empty())
+    }
+
+    /// Where a stop is written. Linear names the app in only some of an installation's events.
+    pub fn stopped_conversations(&self) -> Vec<ConversationId> {
+        let unnamed = self.is_uninstall().then(|| ConversationId::of_no_app(&self.tenant));
+        self.conversation.iter().cloned().chain(unnamed).collect()
     }
 
     /// The same for a message and its twin.

@@ -51,11 +51,11 @@ pub(super) enum ApiResult {
 }
 
 impl Event {
-    /// For Tidegate's own posts, which have no later attempt to fall back on.
-    pub(super) async fn with_retries<Post: Future<Output = Result<(), Failure>>>(
+    /// For Tidegate's own calls, which have no later attempt to fall back on.
+    pub(super) async fn with_retries<T, Post: Future<Output = Result<T, Failure>>>(
         &self,
         post: impl Fn() -> Post,
-    ) -> Result<(), Failure> {
+    ) -> Result<T, Failure> {
         let clock = &self.api.clock;
         for pause in ExponentialBuilder::new().with_min_delay(RETRY_PAUSE).with_max_times(2).build()
         {
@@ -72,10 +72,8 @@ impl Event {
         post().await
     }
 
-    pub(super) async fn token(&self) -> Result<Option<SecretString>, Failure> {
-        let Some(lookup) = &self.api.lookup else {
-            return Ok(self.api.token.clone());
-        };
+    pub(crate) async fn token(&self) -> Result<Option<SecretString>, Failure> {
+        let Some(lookup) = &self.api.lookup else { return self.stacks_token().await };
         if let Some(kept) = self.kept_token.as_ref().and_then(|it| it.get()) {
             return Ok(kept.clone());
         }
@@ -83,6 +81,21 @@ impl Event {
         let token = token.await?.map(|token| token.trim().into());
         self.kept_token.iter().for_each(|it| _ = it.set(token.clone()));
         Ok(token)
+    }
+
+    /// The stack's one token, unless it is another tenant's. Each instance asks whose it is, once.
+    async fn stacks_token(&self) -> Result<Option<SecretString>, Failure> {
+        let ApiAccess { token: Some(token), token_owner, .. } = &*self.api else { return Ok(None) };
+        let owner = match token_owner.get() {
+            Some(owner) => owner,
+            None => {
+                let owner = self.with_retries(|| self.platform().owner_of_token(self)).await?;
+                token_owner.get_or_init(|| owner)
+            }
+        };
+        let is_its_own =
+            owner.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(self.tenant().id()));
+        Ok(is_its_own.then(|| token.clone()))
     }
 
     /// `scheme` gives what goes before a token in the `Authorization` header.
@@ -93,17 +106,15 @@ impl Event {
     ) -> Result<HeaderValue, Failure> {
         // Otherwise one platform's token would be sent to the other.
         if adapter != self.tenant().adapter() {
-            return Err(Failure::permanent(format!("this event is not from {adapter}")));
+            return Err(Failure::lasting(format!("this event is not from {adapter}")));
         }
         let token = self.token().await?.ok_or_else(|| {
             let (tenant, variable) = (self.tenant(), super::profile(adapter).variables.token);
-            Failure::permanent(format!("{tenant} has no token: set {variable}, or use Bot::tokens"))
+            Failure::lasting(format!(
+                "{tenant} has no token: set {variable} to its own, or use Bot::tokens"
+            ))
         })?;
-        let token = token.expose_secret();
-        let mut value = HeaderValue::try_from(format!("{}{token}", scheme(token)))
-            .map_err(|_| Failure::permanent("the token holds a character that a header cannot"))?;
-        value.set_sensitive(true);
-        Ok(value)
+        authorization_with(&token, scheme)
     }
 
     /// Posts, and posts again after each rate limit that ends before the deadline.
@@ -119,7 +130,7 @@ impl Event {
         let mut request = Request::post(url)
             .header(CONTENT_TYPE, content_type)
             .body(Bytes::from(body))
-            .map_err(Failure::permanent)?;
+            .map_err(Failure::lasting)?;
         request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
         let mut waits = 0;
         loop {
@@ -127,9 +138,9 @@ impl Event {
                 .until(self.deadline, transport.send(request.clone(), MAX_RESPONSE_BYTES))
                 .await;
             let sent =
-                sent.ok_or_else(|| Failure::retry(format!("{adapter} did not answer in time")))?;
+                sent.ok_or_else(|| Failure::passing(format!("{adapter} did not answer in time")))?;
             let response =
-                sent.map_err(|error| Failure::retry(format!("calling {adapter}: {error}")))?;
+                sent.map_err(|error| Failure::passing(format!("calling {adapter}: {error}")))?;
             match read_result(
                 &response,
                 serde_json::from_slice(response.body()).unwrap_or_default(),
@@ -138,13 +149,16 @@ impl Event {
                 ApiResult::Failed(failure) => return Err(failure),
                 ApiResult::RateLimited => {}
             }
-            let wait = RetryPolicy::asked_by(response.headers(), clock.now())
+            let (headers, now) = (response.headers(), clock.now());
+            let wait = RetryPolicy::asked_by(headers, now)
+                .or(self.platform().rate_limit_ends(headers).map(|time| time.since(now)))
                 .unwrap_or_default()
                 .max(RATE_LIMIT_WAIT);
             waits += 1;
             if waits > MAX_RATE_LIMIT_WAITS || clock.now() + wait + RATE_LIMIT_WAIT > self.deadline
             {
-                return Err(Failure::retry_after(wait, format!("{adapter} is rate limiting")));
+                return Err(Failure::retry_after(wait, format!("{adapter} is rate limiting"))
+                    .in_own_words());
             }
             clock.sleep(wait).await;
         }
@@ -154,4 +168,15 @@ impl Event {
         let reason = format!("{} answered {}", self.tenant().adapter(), response.status());
         Failure::of_response(response, self.api.clock.now(), reason)
     }
+}
+
+pub(super) fn authorization_with(
+    token: &SecretString,
+    scheme: fn(&str) -> &'static str,
+) -> Result<HeaderValue, Failure> {
+    let token = token.expose_secret();
+    let mut value = HeaderValue::try_from(format!("{}{token}", scheme(token)))
+        .map_err(|_| Failure::lasting("the token holds a character that a header cannot"))?;
+    value.set_sensitive(true);
+    Ok(value)
 }

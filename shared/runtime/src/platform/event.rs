@@ -9,7 +9,7 @@ use crate::model::Payload;
 impl Event {
     /// What the event is, with the fields that most bots need.
     pub fn kind(&self) -> Kind {
-        if self.summary.is_stop() {
+        if self.summary.is_stop() && !self.summary.is_uninstall() {
             return Kind::Stop;
         }
         self.platform().kind(&self.summary, self.payload())

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::{Delivery, Profile, Verified};
 use crate::handler::{ApiAccess, Event, Failure};
-use crate::model::Adapter;
+use crate::model::{Adapter, Checkpoint};
 use crate::ports::{Clock, Reader, SystemClock, Transport, TransportError, Variables};
 
 /// The default `HANDLER_TIMEOUT`.
@@ -56,6 +56,7 @@ pub struct EventBuilder {
     body: Vec<u8>,
     attempt: u32,
     burst: Vec<Vec<u8>>,
+    checkpoint: Option<Value>,
     time_left: Duration,
     on_call: Box<OnCall>,
 }
@@ -69,6 +70,7 @@ impl Event {
             body: body.into(),
             burst: Vec::new(),
             attempt: 1,
+            checkpoint: None,
             time_left: TIME_LEFT,
             on_call: Box::new(|_, _| None),
         }
@@ -84,6 +86,11 @@ impl EventBuilder {
     /// The bodies that [`Event::burst`] gives, oldest first. The event's own should be among them.
     pub fn burst(self, bodies: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
         Self { burst: bodies.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// What [`Event::checkpoint`] gives. What the handler saves is checked, and not kept.
+    pub fn checkpoint(self, json: Value) -> Self {
+        Self { checkpoint: Some(json), ..self }
     }
 
     /// How far ahead [`Event::deadline`] is. The default is five minutes.
@@ -105,13 +112,16 @@ impl EventBuilder {
 
     /// Fails if Tidegate, with its default settings, would not give this body to a handler.
     pub fn build(self) -> Result<Event, Failure> {
-        let Self { adapter, body, burst, attempt, time_left, on_call } = self;
+        let Self { adapter, body, burst, attempt, checkpoint, time_left, on_call } = self;
+        let checkpoint =
+            checkpoint.map(|it| Checkpoint::parse(it.to_string().as_bytes())).transpose()?;
         let (platform, now) = (super::of(adapter), SystemClock.now());
         let (profile, classify) =
             (platform.profile(), platform.classifier(&mut Reader::new(&Variables::default())));
         let api = Arc::new(ApiAccess {
             url: Url::parse(profile.default_api_url)?,
             token: Some("stand-in".into()),
+            token_owner: None.into(),
             lookup: None,
             transport: Arc::new(StandIn { profile, on_call }),
             clock: Arc::new(SystemClock),
@@ -130,7 +140,11 @@ impl EventBuilder {
                 }
             }
         };
-        Ok(Event { burst: burst.into_iter().map(event).collect::<Result<_, _>>()?, ..event(body)? })
+        Ok(Event {
+            burst: burst.into_iter().map(event).collect::<Result<_, _>>()?,
+            checkpoint,
+            ..event(body)?
+        })
     }
 }
 

@@ -16,19 +16,24 @@ pub(crate) trait Messenger: Sync {
     /// Whoever would read a notice about the event.
     fn listener<'a>(&self, payload: &'a Payload) -> &'a str;
 
-    /// False for a message that may have been meant for someone else.
-    fn is_addressed_to_the_bot(&self, _: &Summary, _: &Payload) -> bool {
+    /// Whether the platform has a way to say this.
+    fn can_tell(&self, about: About<'_>) -> bool;
+
+    /// Whether that way needs the tenant's token.
+    fn needs_a_token(&self, _: &Summary) -> bool {
         true
     }
-
-    /// Whether `tell` has a way to say this.
-    async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure>;
 
     async fn tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<(), Failure>;
 
     /// Takes back a waiting notice.
     async fn take_back(&self, _: &Event) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// As much of a body as `take_back` needs. It holds nothing that the person wrote.
+    fn place_of_a_wait(&self, _: &Payload) -> Value {
+        json!({})
     }
 
     /// Tells whoever opened an agent session that it has been admitted.
@@ -47,6 +52,8 @@ pub(crate) struct About<'a> {
     pub event: &'a Summary,
     pub payload: &'a Payload,
     pub occasion: Occasion<'a>,
+    /// If it is forwarded, a helper is to post it unless the app listens for it.
+    pub is_for_a_helper: bool,
 }
 
 /// The names of the fields that platforms write in different ways.
@@ -58,9 +65,12 @@ pub(super) struct FieldNames {
 
 impl About<'_> {
     /// Those that a forwarded notice has on every platform.
-    pub(super) fn fields(self, names: FieldNames) -> Value {
+    pub(super) fn fields(self, names: FieldNames, apology: String) -> Value {
         let Self { event, occasion, .. } = self;
         let mut fields = json!({ "notice": occasion.name(), "reason": occasion.reason(), names.event_id: event.id });
+        if self.is_for_a_helper {
+            fields["apology"] = apology.into();
+        }
         match occasion {
             Occasion::Failed { error: Some(error), .. } => {
                 fields["error"] = truncate_error(error).into()

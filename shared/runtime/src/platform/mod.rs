@@ -36,12 +36,12 @@ pub use linear::Activity;
 pub(crate) use messenger::{About, Messenger};
 pub use profile::{Permalinks, Profile, TargetCheck, VariableNames};
 pub use secrets::Secrets;
-use serde_json::Value;
 pub use verified::{Delivery, Verified, sign, verify};
 
 use crate::handler::{Answer, Event, Failure, Kind, Text};
 use crate::model::{
-    Adapter, Invalid, Payload, SettingWarning, Shape, Summary, Tenant, Timestamp, members,
+    Adapter, ConversationId, Invalid, Payload, SettingWarning, Shape, Summary, Tenant, Timestamp,
+    members,
 };
 use crate::ports::{Reader, Variables};
 
@@ -85,8 +85,8 @@ pub(crate) trait Platform: Sync {
     /// The headers and body with which the platform would send `body` at `now`.
     fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes);
 
-    /// Adds a member to a verified body, where an app's parser will find it.
-    fn with_member(&self, body: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+    /// Adds a member to a verified body, where an app's parser will find it. `value` is JSON.
+    fn with_member(&self, body: &[u8], name: &str, value: &str) -> Option<Vec<u8>> {
         members::set(body, name, value)
     }
 
@@ -108,6 +108,26 @@ pub(crate) trait Platform: Sync {
     fn kind(&self, event: &Summary, payload: &Payload) -> Kind;
 
     fn place<'a>(&self, event: &Summary, payload: &'a Payload) -> Place<'a>;
+
+    /// The platform's id for whoever caused the event.
+    fn person<'a>(&self, _: &'a Payload) -> Option<&'a str> {
+        None
+    }
+
+    /// A conversation besides its own whose stop cancels the event.
+    fn also_stopped_in(&self, _: &Summary) -> Option<ConversationId> {
+        None
+    }
+
+    /// The id of the tenant that the stack's one token belongs to. None if the platform does not say.
+    async fn owner_of_token(&self, _: &Event) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// For an answer from its API that is a rate limit, and has no `Retry-After`.
+    fn rate_limit_ends(&self, _: &HeaderMap) -> Option<Timestamp> {
+        None
+    }
 
     async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure>;
 

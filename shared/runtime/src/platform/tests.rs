@@ -262,7 +262,8 @@ fn assert_is_storable(event: Summary) {
     assert_eq!(event.tenant.to_string().parse::<Tenant>().unwrap(), event.tenant);
     let applicant = Applicant::new(event.clone(), PackedBody::Text(String::new()));
     let text = Envelope::new(Ticket::new(NOW, 1), NOW, applicant).encode();
-    assert_eq!(Envelope::decode(&text).unwrap().event, event);
+    let dated = Summary { role: event.role.arrived_at(NOW), ..event };
+    assert_eq!(Envelope::decode(&text).unwrap().event, dated);
 }
 
 proptest! {

@@ -305,7 +305,7 @@ impl<'a> View<'a> {
                 .as_ref()
                 .filter(|it| it.is_whole)
                 .map_or(u32::MAX, |it| it.ready.len() as u32),
-            weight: terms.map_or(1, |it| it.weight),
+            weight: terms.as_ref().map_or(1, |it| it.weight),
             most: self.limit_of(tenant).unwrap_or(u32::MAX),
             goes_last: self.state.brake_of(&standing.tenant).is_outage()
                 && standing.brake.has_trouble(),
@@ -315,7 +315,8 @@ impl<'a> View<'a> {
 
     /// The most that it may run, by a pause, its cap and its brake.
     fn limit_of(&self, tenant: &Waiting) -> Option<u32> {
-        let by_terms = tenant.terms.and_then(|it| if it.is_paused { Some(0) } else { it.cap });
+        let by_terms =
+            tenant.terms.as_ref().and_then(|it| if it.is_paused { Some(0) } else { it.cap });
         by_terms.into_iter().chain(tenant.standing.brake.limit(self.now)).min()
     }
 

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 
 use super::RECORD_LIFE;
-use crate::model::{
-    ConversationId, Envelope, EventId, PlatformTime, Summary, Tag, Ticket, Timestamp,
-};
+use crate::model::{ConversationId, EventId, PlatformTime, Summary, Tag, Ticket, Timestamp};
 use crate::ports::{Backend, CallError, Item, MAX_WRITE_DELAY, Write};
 
 const FORMAT_VERSION: u32 = 1;
@@ -41,11 +39,6 @@ impl ConversationRecord {
         self.deleted.iter().any(|id| message.has_part(id))
     }
 
-    /// Whether a stop ends a message, even while it runs.
-    pub fn cancels<Body>(&self, envelope: &Envelope<Body>) -> bool {
-        envelope.stoppable_from().is_some_and(|time| self.is_stopped_since(time))
-    }
-
     pub fn is_stopped_since(&self, time: PlatformTime) -> bool {
         self.stopped_at >= Some(time)
     }
@@ -62,10 +55,10 @@ impl Conversations {
 
     pub async fn read(
         &self,
-        conversation: Option<&ConversationId>,
+        conversation: &ConversationId,
         deadline: Timestamp,
     ) -> Result<ConversationRecord, CallError> {
-        let Some(key) = conversation.map(key) else { return Ok(ConversationRecord::default()) };
+        let key = key(conversation);
         let item = self.backend.retry_until(deadline, || self.backend.events.get(&key)).await?;
         Ok(ConversationRecord::read(&item, self.latest_plausible()))
     }
@@ -89,7 +82,7 @@ impl Conversations {
 
     pub async fn raise_stop(
         &self,
-        event: &Summary,
+        stop: &Summary,
         time: PlatformTime,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
@@ -99,7 +92,10 @@ impl Conversations {
                 .value(":time", time)
                 .value(":latest", self.latest_plausible())
         };
-        self.write(event, ", stopped_at = :time", complete, deadline).await.map(drop)
+        for conversation in &stop.stopped_conversations() {
+            self.write_to(conversation, ", stopped_at = :time", complete, deadline).await?;
+        }
+        Ok(())
     }
 
     /// False if bots have had all their turns. It is a set, so that twins and resends count once.
@@ -135,7 +131,6 @@ impl Conversations {
         (self.backend.now() + MAX_WRITE_DELAY).into()
     }
 
-    /// Gives the record as it then is, whether the write was applied or refused.
     async fn write(
         &self,
         event: &Summary,
@@ -143,12 +138,24 @@ impl Conversations {
         complete: impl FnOnce(Write) -> Write,
         deadline: Timestamp,
     ) -> Result<ConversationRecord, CallError> {
-        let Some(key) = event.conversation.as_ref().map(key) else {
-            return Ok(ConversationRecord::default());
-        };
-        let write = Write::update(&key, format!("SET v = :v, expires_at = :expires{rest}"))
-            .value(":v", FORMAT_VERSION)
-            .value(":expires", (self.backend.now() + RECORD_LIFE).seconds());
+        match &event.conversation {
+            Some(conversation) => self.write_to(conversation, rest, complete, deadline).await,
+            None => Ok(ConversationRecord::default()),
+        }
+    }
+
+    /// Gives the record as it then is, whether the write was applied or refused.
+    async fn write_to(
+        &self,
+        conversation: &ConversationId,
+        rest: &str,
+        complete: impl FnOnce(Write) -> Write,
+        deadline: Timestamp,
+    ) -> Result<ConversationRecord, CallError> {
+        let write =
+            Write::update(&key(conversation), format!("SET v = :v, expires_at = :expires{rest}"))
+                .value(":v", FORMAT_VERSION)
+                .value(":expires", (self.backend.now() + RECORD_LIFE).seconds());
         let write = complete(write);
         let written = self.backend.retry_until(deadline, || self.backend.events.write(&write));
         Ok(ConversationRecord::read(&written.await?.into_item(), self.latest_plausible()))

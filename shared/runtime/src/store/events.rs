@@ -10,7 +10,7 @@ use tidegate_core::{Life, RunId};
 
 use super::BodySize;
 use crate::model::{Envelope, Ticket, Timestamp};
-use crate::ports::{Backend, CallError, Item, Queue, Write};
+use crate::ports::{Backend, CallError, Item, Queue, Write, Written};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -24,6 +24,9 @@ pub struct StoredEvent {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Timestamp>,
     pub life: Life,
+    /// How many its runs have begun to save. Saves write this beside the rest, as heartbeats do.
+    #[serde(skip)]
+    pub(super) checkpoints: u64,
     /// None until it is stored.
     #[serde(skip)]
     version: Option<u64>,
@@ -34,7 +37,7 @@ impl StoredEvent {
     pub const ATTRIBUTE: &str = "stored_event";
 
     pub fn new(envelope: Envelope<BodySize>, position: Option<Timestamp>, life: Life) -> Self {
-        Self { envelope, position, life, version: None }
+        Self { envelope, position, life, checkpoints: 0, version: None }
     }
 
     pub fn ticket(&self) -> Ticket {
@@ -46,6 +49,11 @@ impl StoredEvent {
         Queue::pool_of(&self.envelope.event)
     }
 
+    /// The usual event has none, and so costs no call to look for one.
+    pub(super) fn may_have_a_checkpoint(&self) -> bool {
+        self.checkpoints > 0 || self.envelope.is_replay()
+    }
+
     pub fn is_same_version(&self, other: &Self) -> bool {
         self.version == other.version
     }
@@ -55,8 +63,10 @@ impl StoredEvent {
         let unreadable = |_| CallError::Failed("an event's state is in a later format".into());
         let mut event: Self = serde_json::from_str(json).map_err(unreadable)?;
         event.version = item.number("write_id");
+        event.checkpoints = item.number("checkpoints").unwrap_or(0);
         if let tidegate_core::State::Running(run) = &mut event.life.state {
             run.renewed_until = item.time("renewed_until");
+            run.has_checkpoint = item.number("checkpointed_run") == Some(run.id.0);
         }
         Ok(Some(event))
     }
@@ -174,6 +184,23 @@ impl<'a> Events<'a> {
             .value(":until", until)
             .value(":now", self.backend.now());
         self.write(&renew).await
+    }
+
+    /// Gives the event with its new count, unless the run is over. A resend only skips a number.
+    pub(super) async fn count_checkpoint(
+        self,
+        ticket: Ticket,
+        run: RunId,
+    ) -> Result<Option<StoredEvent>, CallError> {
+        let count = Write::update(&key(ticket), "SET checkpointed_run = :run ADD checkpoints :one")
+            .only_if("open_run = :run AND lease_until >= :now")
+            .value(":run", run.0)
+            .value(":one", 1)
+            .value(":now", self.backend.now());
+        match self.backend.retry_until(self.deadline, || self.backend.events.write(&count)).await? {
+            Written::Applied(item) => StoredEvent::read(&item),
+            Written::Refused(_) => Ok(None),
+        }
     }
 
     async fn write(self, write: &Write) -> Result<Option<StoredEvent>, CallError> {

@@ -218,11 +218,14 @@ fn as_takeover(claim: Write, envelope: &Envelope) -> Write {
         names.iter().map(|old| format!(" AND NOT contains(revoked, {old})")).collect();
     let condition = format!(
         "NOT contains(revoked, :ticket) AND ((attribute_not_exists(ticket){none_revoked}) \
-         OR (ticket IN ({}) AND (outcome = :dead \
+         OR (ticket IN ({}) AND (outcome IN (:dead, :over_rate) \
              OR (attribute_not_exists(outcome) AND lease_until < :lapsed))))",
         names.join(", ")
     );
-    let write = claim.only_if(condition).value(":dead", <&str>::from(Outcome::DeadLettered));
+    let write = claim
+        .only_if(condition)
+        .value(":dead", <&str>::from(Outcome::DeadLettered))
+        .value(":over_rate", <&str>::from(Outcome::OverRate));
     names.iter().zip(&envelope.replaces).fold(write, |write, (name, old)| write.value(name, *old))
 }
 

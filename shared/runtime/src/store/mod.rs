@@ -2,6 +2,7 @@
 //! the messages that are not events: steps and probes.
 
 mod bodies;
+mod checkpoints;
 mod conversation_lists;
 mod conversations;
 mod counters;
@@ -20,6 +21,7 @@ mod shelves;
 mod steps;
 
 pub use bodies::{Bodies, BodySize};
+pub use checkpoints::{CheckpointSaver, Checkpoints};
 pub use conversation_lists::{ConversationList, ListEntry};
 pub use conversations::{ConversationRecord, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};

@@ -9,7 +9,7 @@ use crate::ports::{Backend, CallError, Item, Write, Written};
 const FORMAT_VERSION: u32 = 1;
 
 /// Longer than any ticket, and than a platform's retries.
-const MARK_LIFE: Duration = Duration::from_secs(24 * 3600);
+const MARK_LIFE: Duration = Duration::from_secs(3 * 24 * 3600);
 
 /// One notice's mark, for one step of work.
 pub struct NoticeMark<'a> {

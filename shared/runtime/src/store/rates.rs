@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::model::{EventId, Rate, Tag, Tenant, Timestamp};
+use crate::model::{Rate, Summary, Tag, Tenant, Timestamp};
 use crate::ports::{Backend, CallError, Consistency, Item, Write};
 
 const KEY: &str = "rates";
@@ -11,7 +11,7 @@ const FORMAT_VERSION: u32 = 1;
 
 /// The item names so many of the events that it counted last. One of those then counts once, though
 /// its write is resent, or two workers set out to start it. An older one counts twice, and never not at all.
-const PLACES: usize = 32;
+const PLACES: usize = 64;
 /// One to find the window closed, one to lose the race to open the next, and one to be counted in it.
 const TRIES: usize = 3;
 const KEPT_AFTER_ITS_END: Duration = Duration::from_secs(3600);
@@ -47,16 +47,11 @@ impl<'a> Rates<'a> {
         Self { backend, deadline }
     }
 
-    pub async fn spend(
-        &self,
-        tenant: &Tenant,
-        event: &EventId,
-        rate: Rate,
-    ) -> Result<Spending, CallError> {
-        let (tag, now) = (Tag::of(event.as_str()).bits(), self.backend.now());
-        let (places, closed) =
-            (Vec::from_iter((0..PLACES).map(|at| format!("e{at}"))), now - rate.window);
-        let shift = |pair: &[String]| format!(", {} = if_not_exists({}, :tag)", pair[1], pair[0]);
+    /// An event whose twin has been counted is not.
+    pub async fn spend(&self, event: &Summary, rate: Rate) -> Result<Spending, CallError> {
+        let (tenant, [tag, twin], now) = (&event.tenant, tags_of(event), self.backend.now());
+        let (places, closed) = (places(), now - rate.window);
+        let shift = |pair: &[String]| format!(", {} = if_not_exists({}, :one)", pair[1], pair[0]);
         let shifts: String = places.windows(2).map(shift).collect();
         let update = |rest: &str, condition: &str| {
             Write::update(
@@ -72,12 +67,15 @@ impl<'a> Rates<'a> {
             .value(":one", 1)
         };
         let has_room = format!(
-            "opened_at > :closed AND used < :runs AND NOT (:tag IN ({}))",
+            "opened_at > :closed AND used < :runs AND NOT (:tag IN ({0})) AND NOT (:twin IN ({0}))",
             places.join(", ")
         );
-        let count = update("ADD used :one", &has_room).value(":runs", rate.runs);
+        let count = update("ADD used :one, counts :one", &has_room)
+            .value(":runs", rate.runs)
+            .value(":twin", twin);
         let is_closed = "attribute_not_exists(opened_at) OR opened_at <= :closed";
-        let open = update(", opened_at = :now, used = :one", is_closed).value(":now", now);
+        let open =
+            update(", opened_at = :now, used = :one, counts = :one", is_closed).value(":now", now);
 
         let mut write = &count;
         for _ in 0..TRIES {
@@ -86,7 +84,7 @@ impl<'a> Rates<'a> {
             let item = written.await?.into_item();
             match Usage::read(&item).filter(|it| it.since > closed) {
                 None => write = &open,
-                Some(_) if places.iter().any(|it| item.number(it) == Some(tag)) => {
+                Some(_) if [tag, twin].iter().any(|it| place_of(*it, &item).is_some()) => {
                     return Ok(Spending::Counted);
                 }
                 Some(usage) if usage.used >= rate.runs => {
@@ -98,11 +96,34 @@ impl<'a> Rates<'a> {
         Err(CallError::Failed("the rate's window kept changing".into()))
     }
 
+    /// Undoes an event's count, if the item still names it and its window is the open one. The write
+    /// takes the name away, so it is safe to repeat.
+    pub async fn refund(&self, event: &Summary) -> Result<(), CallError> {
+        let ([tag, _], mut item) = (tags_of(event), self.read(&event.tenant).await?);
+        // `counts` is how many of the places were filled in this window.
+        while let Some(at) = place_of(tag, &item).filter(|at| Some(*at) < item.number("counts")) {
+            let refund = Write::update(KEY, format!("SET e{at} = :one ADD used :minus_one"))
+                .at(&event.tenant.to_string())
+                .only_if(format!("e{at} = :tag AND counts > :at"))
+                .value(":tag", tag)
+                .value(":at", at)
+                .value(":one", 1)
+                .value(":minus_one", -1);
+            let write = || self.backend.schedule.write(&refund);
+            item = self.backend.retry_until(self.deadline, write).await?.into_item();
+        }
+        Ok(())
+    }
+
     /// Its last window's, which may have closed.
     pub async fn usage(&self, tenant: &Tenant) -> Result<Option<Usage>, CallError> {
+        Ok(Usage::read(&self.read(tenant).await?))
+    }
+
+    async fn read(&self, tenant: &Tenant) -> Result<Item, CallError> {
         let sort = tenant.to_string();
         let get = || self.backend.schedule.get(KEY, &sort, Consistency::Strong);
-        Ok(Usage::read(&self.backend.retry_until(self.deadline, get).await?))
+        self.backend.retry_until(self.deadline, get).await
     }
 
     pub async fn all(&self) -> Result<Vec<(Tenant, Usage)>, CallError> {
@@ -110,4 +131,23 @@ impl<'a> Rates<'a> {
         let read = |item: &Item| item.sort_key().parse().ok().zip(Usage::read(item));
         Ok(items.iter().filter_map(read).collect())
     }
+}
+
+/// The attributes that name the events, the latest first. One that names none holds a 1.
+fn places() -> Vec<String> {
+    (0..PLACES).map(|at| format!("e{at}")).collect()
+}
+
+fn place_of(tag: u64, item: &Item) -> Option<u64> {
+    places().iter().position(|place| item.number(place) == Some(tag)).map(|at| at as u64)
+}
+
+/// The event's own, and the one that its twin would have.
+fn tags_of(event: &Summary) -> [u64; 2] {
+    let mention = event.message_id();
+    let mut tags = [mention.to_string(), format!("{mention}#twin")].map(|it| Tag::of(&it).bits());
+    if event.twin.is_some() {
+        tags.reverse();
+    }
+    tags
 }

@@ -72,7 +72,7 @@ impl Record {
     pub fn waiting_replay(&self) -> Option<Ticket> {
         let (_, newest) = *self.replays.last()?;
         let can_take_over =
-            matches!(self.outcome, None | Some(Outcome::DeadLettered | Outcome::Parked));
+            self.outcome.is_none_or(|it| it.leaves_a_letter() || it == Outcome::Parked);
         (can_take_over && self.owner != Some(newest)).then_some(newest)
     }
 

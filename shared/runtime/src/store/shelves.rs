@@ -9,8 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Bodies, BodySize};
-use crate::model::{Envelope, Tenant, Timestamp, Unreadable, name};
+use super::{Bodies, BodySize, Checkpoints};
+use crate::model::{DeathReason, Envelope, Tenant, Timestamp, Unreadable, name};
 use crate::ports::{Backend, CallError, Item, Start, Write};
 
 const FORMAT_VERSION: u32 = 1;
@@ -69,6 +69,12 @@ impl Shelf {
         format!("{}#", tenant.lowercased())
     }
 
+    /// Letters that were only over a rate come after all the others. There can be many thousands,
+    /// and the sweeper must not have to read them to learn whether any letter is worth an alarm.
+    pub fn start_of_over_rate(tenant: &Tenant) -> String {
+        format!("~{}", Self::start_of(tenant))
+    }
+
     pub fn end_of(tenant: &Tenant) -> String {
         Self::start_of(tenant) + "~"
     }
@@ -85,6 +91,18 @@ impl Shelf {
 impl Entry {
     pub fn envelope(&self) -> Option<&Envelope<()>> {
         if let Content::Event(envelope) = &self.content { Some(envelope) } else { None }
+    }
+
+    pub fn is_over_rate(&self) -> bool {
+        let death = self.envelope().and_then(|it| it.death.as_ref());
+        death.is_some_and(|it| it.reason == DeathReason::OverRate)
+    }
+
+    /// How its sort key begins. None for a message that cannot be read.
+    pub fn start(&self) -> Option<String> {
+        let start_of =
+            if self.is_over_rate() { Shelf::start_of_over_rate } else { Shelf::start_of };
+        Some(start_of(&self.envelope()?.event.tenant))
     }
 
     pub fn read(item: &Item) -> Result<Self, CallError> {
@@ -141,6 +159,15 @@ impl OpenShelf<'_> {
         self.write(Write::delete(self.shelf.key()).at(&self.sort_key(entry))).await
     }
 
+    /// As `remove`, for a letter that will never be replayed. The event of one that SQS set aside may
+    /// be alive, and so keeps its checkpoint.
+    pub async fn discard(self, letter: &Entry) -> Result<(), CallError> {
+        if let Some(envelope) = letter.envelope().filter(|it| it.death.is_some()) {
+            Checkpoints::of(self.backend, self.deadline).delete(envelope).await?;
+        }
+        self.remove(letter).await
+    }
+
     async fn write(self, write: Write) -> Result<(), CallError> {
         let write = write.without_new_item();
         self.backend
@@ -159,10 +186,8 @@ impl OpenShelf<'_> {
 
     fn sort_key(self, entry: &Entry) -> String {
         let name = self.shelf.name_of(entry);
-        match entry.envelope() {
-            Some(it) => {
-                format!("{}{:015}#{name}", Shelf::start_of(&it.event.tenant), it.admitted_at.0)
-            }
+        match entry.start().zip(entry.envelope()) {
+            Some((start, envelope)) => format!("{start}{:015}#{name}", envelope.admitted_at.0),
             None => format!("#{name}"),
         }
     }

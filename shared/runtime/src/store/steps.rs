@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidegate_core::{LONGEST_TIMER, RunId, RunNews};
 
-use crate::model::{Ticket, Timestamp};
+use crate::model::{Summary, Ticket, Timestamp};
 use crate::ports::{Backend, CallError, Queue};
 
 const FORMAT_VERSION: u32 = 1;
@@ -21,6 +21,13 @@ pub enum Step {
     Pool(Queue),
     /// What a worker learnt of a run, and could not store.
     Run(Ticket, RunId, RunNews),
+    /// Take back this event's notice of a wait, which the platform would not let go sooner. Its body
+    /// may be deleted by then, so `place` is as much of that as says where the notice is.
+    TakeBack {
+        event: Box<Summary>,
+        place: String,
+        tries: u32,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +51,7 @@ impl Step {
     pub fn ticket(&self) -> Option<Ticket> {
         match self {
             Self::Start(ticket) | Self::Look(ticket) | Self::Run(ticket, ..) => Some(*ticket),
-            Self::Pool(_) => None,
+            Self::Pool(_) | Self::TakeBack { .. } => None,
         }
     }
 

@@ -57,9 +57,9 @@ impl Parked {
         now.since(self.envelope.admitted_at) > timeout
     }
 
-    /// A stop has slots of its own, and a dead letter needs none.
+    /// A stop or a notice has slots of its own, and a dead letter needs none.
     fn needs_the_fleet(&self, timeout: Duration, now: Timestamp) -> bool {
-        !self.envelope.event.is_stop() && !self.is_overdue(timeout, now)
+        !self.envelope.event.is_outside_the_limits() && !self.is_overdue(timeout, now)
     }
 
     fn conversation(&self) -> Option<&str> {

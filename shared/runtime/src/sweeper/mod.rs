@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use orphans::Orphans;
-use rescue::Rescuer;
+use rescue::{Rescuer, Rescues};
 use unpark::{Unparked, Unparker};
 
 use crate::config::Settings;
@@ -77,7 +77,7 @@ impl Sweeper {
             if is_thorough {
                 self.rescue(items().unwrap_or_default(), deadline).await
             } else {
-                Ok(0)
+                Ok(Rescues::default())
             }
         };
         let count =
@@ -94,7 +94,8 @@ impl Sweeper {
         let sweep = Sweep {
             unparked: admitted,
             schedule: schedule.clone().unwrap_or_default(),
-            rescued: rescued.clone().unwrap_or(0),
+            rescued: rescued.as_ref().map_or(0, |it| it.count),
+            longest_in_line_seconds: rescued.as_ref().map_or(0, |it| it.longest_in_line.as_secs()),
             dead_letters: dead_letters.clone().unwrap_or(0),
             ..freed?
         };
@@ -130,14 +131,13 @@ impl Sweeper {
             let page = shelf.page(after.as_deref(), DEAD_LETTERS_COUNTED).await?;
             // A page is empty if all that is on it has expired.
             if !page.entries.is_empty() || page.next.is_none() {
-                return Ok(page.entries.len() as u64);
+                return Ok(page.entries.iter().filter(|it| !it.is_over_rate()).count() as u64);
             }
             after = page.next;
         }
     }
 
-    /// Gives how many rescues it made.
-    async fn rescue(&self, counters: &[Item], deadline: Timestamp) -> Result<u64, CallError> {
+    async fn rescue(&self, counters: &[Item], deadline: Timestamp) -> Result<Rescues, CallError> {
         let shards = Vec::from_iter(counters.iter().filter_map(Shard::read));
         let holders = shards.iter().flat_map(|it| it.holders.iter().copied()).collect();
         let rescues = Rescuer(Stepper::new(&self.unparker.gate, deadline)).rescue(holders).await?;
@@ -146,7 +146,7 @@ impl Sweeper {
                 self.free_stray(shard, *ticket, deadline).await?;
             }
         }
-        Ok(rescues.count)
+        Ok(rescues)
     }
 
     /// Deletes the items that say nothing, and measures the rest.
@@ -230,6 +230,7 @@ impl Sweeper {
             excess: excess.count() as u64,
             limit: limit?,
             oldest_seconds: oldest.map_or(0, |age| age.as_secs()),
+            longest_in_line_seconds: 0,
             rescued: 0,
             dead_letters: 0,
             schedule: ScheduleSweep::default(),

@@ -31,6 +31,8 @@ pub(super) struct Rescues {
     pub count: u64,
     /// Tickets that have ended, and were seen holding slots.
     pub ended: Vec<Ticket>,
+    /// Of the events that were looked at.
+    pub longest_in_line: Duration,
 }
 
 impl Rescuer<'_> {
@@ -55,6 +57,8 @@ impl Rescuer<'_> {
         let checked = self.check_all(tickets).await?;
         for (event, _) in &checked {
             rescues.ended.extend(event.life.has_ended().then(|| event.ticket()));
+            let in_line = event.life.place().map(|_| self.0.now().since(event.life.since));
+            rescues.longest_in_line = rescues.longest_in_line.max(in_line.unwrap_or_default());
         }
         // An offer may only be slow, behind a poller that is still ramping up, so this is no rescue.
         let unclaimed = checked

@@ -146,9 +146,12 @@ impl Unparker {
                 Fate::Gone
             }
             Err(Refusal::GlobalLimit) => Fate::FleetIsFull,
-            Err(Refusal::TenantLimit | Refusal::FairShare | Refusal::StopLimit) => {
-                Fate::TenantIsFull
-            }
+            Err(
+                Refusal::TenantLimit
+                | Refusal::FairShare
+                | Refusal::StopLimit
+                | Refusal::NoticeLimit,
+            ) => Fate::TenantIsFull,
             Err(_) => Fate::Stuck,
         };
         Visit { is_admitted: admitted.is_ok(), fate: Ok(fate) }
@@ -160,14 +163,17 @@ impl Unparker {
         body: &[u8],
         now: Timestamp,
     ) -> Result<(), CallError> {
+        if envelope.event.is_notice {
+            telemetry::not_told(&envelope.event, &"the notice was parked for too long");
+            return Ok(());
+        }
         let reason = DeathReason::ParkedTooLong;
         let death = Death { reason, error: None, attempts: 0, at: now };
         dead_letters::keep(&self.backend, envelope, body, death, now + STEP).await?;
         telemetry::parked_too_long(envelope);
         if let Some(notifier) = Notifier::of(&self.gate, &envelope.event, 0) {
             let occasion = Occasion::Failed { reason: reason.into(), error: None };
-            let packed = Applicant::returning(envelope.event.clone(), body, Vec::new()).body;
-            notifier.forward_only(&envelope.with_body(packed), occasion, now + STEP).await;
+            notifier.forward_only(&envelope.event, body, occasion, now + STEP).await;
         }
         Ok(())
     }

@@ -12,13 +12,13 @@ use std::time::Duration;
 use http::StatusCode;
 pub use json::{install, install_with, json_lines};
 use metrics::{Metric, measured};
-use tidegate_core::EndedRun;
+use tidegate_core::{EndKind, EndedRun};
 use tracing::{error, info, warn};
 
 use crate::model::{
-    Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, EventId, Occasion, Outcome,
-    RELEASE, Refusal, ScheduleSweep, SettingWarning, Shape, Summary, Sweep, Tenant, Ticket,
-    Timestamp, Unreadable, millis, truncate_error,
+    Adapter, BadRequestKind, ConversationId, Death, DeathReason, Decision, Envelope, EventId,
+    Occasion, Outcome, RELEASE, Refusal, ScheduleSweep, SettingWarning, Shape, Summary, Sweep,
+    Tenant, Ticket, Timestamp, Unreadable, millis, truncate_error,
 };
 use crate::ports::Queue;
 
@@ -91,6 +91,10 @@ pub fn would_reject(envelope: &Envelope, reason: Refusal) {
 }
 
 pub fn unparked(parked: &Envelope<()>, ticket: Ticket, now: Timestamp) {
+    // A notice is no delivery, so it must not be counted as an admission.
+    if parked.event.is_notice {
+        return;
+    }
     let conversation = parked.event.conversation.as_ref().map(ConversationId::as_str);
     let parked_ms = millis(now.since(parked.admitted_at));
     about!(&parked.event, info!(%ticket, conversation, parked_ms, "unparked"));
@@ -122,15 +126,18 @@ pub fn event_seen(event: &Summary, bytes: usize) {
 }
 
 pub fn ran<Body>(envelope: &Envelope<Body>, ended: &EndedRun) {
-    let (EndedRun { attempt, is_first, started_at, end }, error) =
-        (ended, ended.end.error.as_deref());
+    let EndedRun { attempt, is_first, started_at, end, .. } = ended;
+    let (error, answered_last) = (end.error.as_deref(), ended.answered_last.then_some(true));
     let (event, ticket) = (&envelope.event, envelope.ticket);
     let (wait, run) =
         (is_first.then(|| started_at.since(envelope.admitted_at)), end.at.since(*started_at));
     let (wait_ms, run_ms) = (wait.map(millis), millis(run));
     let waited = wait.map(|wait| Metric::milliseconds("WaitTime", wait));
     measured(waited.into_iter().chain([Metric::milliseconds("RunTime", run)]), || match error {
-        None => about!(event, info!(%ticket, attempt, wait_ms, run_ms, "run_ended")),
+        None => about!(event, info!(%ticket, attempt, wait_ms, run_ms, answered_last, "run_ended")),
+        Some(_) if end.kind == EndKind::HandedBack => {
+            about!(event, info!(%ticket, attempt, wait_ms, run_ms, "run_handed_back"))
+        }
         Some(error) => {
             about!(event, warn!(%ticket, attempt, wait_ms, run_ms, error, "run_failed"))
         }
@@ -191,13 +198,19 @@ pub fn notice_failed(event: &Summary, error: &dyn Display) {
     about!(event, warn!(%error, "notice_failed"));
 }
 
+/// Someone's request was given up, and they have not heard of it.
+pub fn not_told(event: &Summary, error: &dyn Display) {
+    about!(event, warn!(%error, "not_told"));
+}
+
 pub fn dead_lettered<Body>(envelope: &Envelope<Body>, death: &Death) {
     let (reason, error) = (<&str>::from(death.reason), death.error.as_deref());
-    let ticket = envelope.ticket;
-    about!(
-        &envelope.event,
-        error!(%ticket, reason, error, attempts = death.attempts, "dead_letter")
-    );
+    let (event, ticket, attempts) = (&envelope.event, envelope.ticket, death.attempts);
+    if death.reason == DeathReason::OverRate {
+        about!(event, info!(%ticket, reason, attempts, "dead_letter"));
+    } else {
+        about!(event, error!(%ticket, reason, error, attempts, "dead_letter"));
+    }
 }
 
 pub fn ended<Body>(envelope: &Envelope<Body>, outcome: Outcome) {
@@ -207,7 +220,7 @@ pub fn ended<Body>(envelope: &Envelope<Body>, outcome: Outcome) {
         return about!(event, info!(%ticket, result = name, "notice_ended"));
     }
     let hint = match outcome {
-        Outcome::Unhandled => Some("the target answered 404: no listener acknowledged this"),
+        Outcome::Unhandled => Some("the app has no listener for it"),
         Outcome::OverRate => Some("its tenant has used up its rate"),
         Outcome::BotLoop => Some("bots have had MAX_BOT_TURNS in a row in its conversation"),
         _ => None,
@@ -275,6 +288,7 @@ pub fn sweep_ended(sweep: &Sweep) {
         excess,
         limit,
         oldest_seconds,
+        longest_in_line_seconds,
         rescued,
         dead_letters,
         schedule,
@@ -284,6 +298,7 @@ pub fn sweep_ended(sweep: &Sweep) {
         Metric::count("InFlight", *in_flight),
         Metric::count("Limit", (*limit).into()),
         Metric::seconds("OldestTicket", *oldest_seconds),
+        Metric::seconds("OldestWait", *longest_in_line_seconds),
         Metric::count("DeadLetters", *dead_letters),
         Metric::count("Running", running),
         Metric::count("Waiting", (in_flight + excess).saturating_sub(running)),

@@ -17,7 +17,7 @@ impl Driver<'_> {
         terms: &Terms,
     ) -> Result<Option<End>, CallError> {
         let event = &stored.envelope.event;
-        // To refuse a replay would end its dead letter for good.
+        // An operator has asked for a replay, perhaps of what was over the rate.
         if stored.life.is_counted
             || platform::withdraws_access(event)
             || stored.envelope.is_replay()
@@ -32,15 +32,29 @@ impl Driver<'_> {
             // A bot is told nothing, since it would answer.
             return Ok(Some(End::As(Outcome::BotLoop)));
         }
-        let Some(rate) = terms.rate else { return Ok(None) };
-        let spending = Rates::of(self.backend(), self.call_deadline())
-            .spend(&event.tenant, &event.id, rate)
-            .await?;
+        // A click may be the approval that a turn, which has been counted, is waiting for.
+        let Some(rate) = terms.rate.filter(|_| event.control.is_none()) else { return Ok(None) };
+        // After a long turn, the rate's item may have forgotten the twin that it was for.
+        if let Some(twin) = &event.twin
+            && self.gate.ledger.read(twin, self.call_deadline()).await?.is_answered()
+        {
+            return Ok(None);
+        }
+        let spending = Rates::of(self.backend(), self.call_deadline()).spend(event, rate).await?;
         Ok(if let Spending::Over { renews_at } = spending {
             Some(End::OverRate { renews_at })
         } else {
             None
         })
+    }
+
+    pub async fn refund(self, StoredEvent { envelope, .. }: &StoredEvent) -> Result<(), CallError> {
+        let (event, deadline) = (&envelope.event, self.call_deadline());
+        let (_, terms) = self.gate.limits.as_far_as_known(&event.tenant, deadline).await;
+        if terms.rate.is_none() || envelope.is_replay() {
+            return Ok(());
+        }
+        Rates::of(self.backend(), deadline).refund(event).await
     }
 
     /// A person's message lets bots go on, whether or not it runs.

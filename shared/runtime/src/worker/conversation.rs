@@ -1,20 +1,16 @@
 //! An event's dealings with its conversation. A new event joins the list and then reads it, and one
 //! that ends leaves the list and then reads it. So neither can miss the other.
 
-use std::time::Duration;
-
 use futures::future::try_join_all;
 use tidegate_core::conversation::{Conversation, Entry, Verdict, entries_needed};
 use tidegate_core::{End, Input, State};
 
 use super::driver::Driver;
-use crate::model::{Role, Strategy};
+use crate::admission::{Withdrawals, covering};
+use crate::model::Strategy;
+use crate::platform;
 use crate::ports::CallError;
-use crate::store::{ConversationList, ConversationRecord, ListEntry, Step, StoredEvent};
-use crate::{platform, telemetry};
-
-pub const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const SENDS_AT_ONCE: usize = 16;
+use crate::store::{ConversationList, ListEntry, Step, StoredEvent};
 
 /// An event, with as many of its conversation's others as its strategy looks at.
 pub(super) struct Company {
@@ -23,7 +19,7 @@ pub(super) struct Company {
     pub own: usize,
     /// For each, whether a run that succeeded has seen its twin.
     answered: Vec<bool>,
-    record: ConversationRecord,
+    withdrawals: Withdrawals,
 }
 
 impl<'a> Driver<'a> {
@@ -42,7 +38,8 @@ impl<'a> Driver<'a> {
         let event = &company.events[company.own];
         let verdict = self.conversation_of(company).verdict(company.own, self.now());
         if verdict != Verdict::Wait && event.life.state == State::Queued {
-            self.renew_bot_turns(event, &company.record.bot_turns).await;
+            let turns = company.withdrawals.bot_turns_before(&event.envelope.event);
+            self.renew_bot_turns(event, turns).await;
         }
         let is_due = event.life.is_due(&self.policy(&event.envelope), self.now());
         let is_quieting = matches!(event.life.state, State::Queued | State::Deferred { .. });
@@ -57,7 +54,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn conversation_of<'c>(self, company: &'c Company) -> Conversation<'c> {
-        let (settings, record) = (&self.gate.settings, &company.record);
+        let (settings, withdrawals) = (&self.gate.settings, &company.withdrawals);
         let entries = company.events.iter().zip(&company.answered).map(|(event, is_answered)| {
             let StoredEvent { envelope, position, life, .. } = event;
             Entry {
@@ -68,9 +65,10 @@ impl<'a> Driver<'a> {
                 latest_start: settings.latest_start(envelope),
                 message_id: envelope.event.message_id().as_str(),
                 written_at: envelope.event.role.message_time(),
+                person: envelope.event.person.as_deref(),
                 is_skippable: envelope.skippable_time().is_some(),
                 is_mention: platform::is_mention(&envelope.event),
-                is_withdrawn: record.cancels(envelope) || record.has_deleted(&envelope.event.id),
+                is_withdrawn: withdrawals.stop(envelope) || withdrawals.delete(&envelope.event),
                 is_answered: *is_answered,
                 body_bytes: envelope.body.bytes,
             }
@@ -104,8 +102,11 @@ impl<'a> Driver<'a> {
         };
         let answered = try_join_all(Vec::from_iter(events.iter().map(is_answered)));
         // After the list, since a stop is written first and the list is then read for whom to wake.
-        let (answered, record) = futures::try_join!(answered, self.record_of(event))?;
-        Ok(Some(Company { events, own, answered, record }))
+        let conversations =
+            Vec::from_iter(events.iter().flat_map(|it| covering(&it.envelope.event)));
+        let withdrawals = self.gate.withdrawals_in(conversations, self.call_deadline());
+        let (answered, withdrawals) = futures::try_join!(answered, withdrawals)?;
+        Ok(Some(Company { events, own, answered, withdrawals }))
     }
 
     /// The first of a list's events, and `event` itself unless it is over.
@@ -171,49 +172,6 @@ impl<'a> Driver<'a> {
             }
         }
         Ok(())
-    }
-
-    /// The ingress writes a stop too, sooner, but has no time to make sure of it.
-    async fn cancel_what_it_stops(self, stop: &StoredEvent) -> Result<(), CallError> {
-        let stop = &stop.envelope.event;
-        let Role::Stop(time) = stop.role else { return Ok(()) };
-        self.gate.conversations.raise_stop(stop, time, self.call_deadline()).await?;
-        let Some(list) = ConversationList::stopped_by(self.backend(), stop, self.call_deadline())
-        else {
-            return Ok(());
-        };
-        for entries in list.all().await?.chunks(SENDS_AT_ONCE) {
-            try_join_all(Vec::from_iter(entries.iter().map(|it| self.send(Step::Look(it.ticket)))))
-                .await?;
-        }
-        Ok(())
-    }
-
-    pub async fn is_stopped(self, event: &StoredEvent) -> Result<bool, CallError> {
-        Ok(self.record_of(event).await?.cancels(&event.envelope))
-    }
-
-    /// Ends when a stop cancels a run in this process. A remote target does its own stopping.
-    pub async fn stopped(self, event: &StoredEvent) {
-        if event.envelope.stoppable_from().is_none() || !self.is_local(event) {
-            return std::future::pending().await;
-        }
-        loop {
-            self.backend().clock.sleep(STOP_CHECK_INTERVAL).await;
-            match self.is_stopped(event).await {
-                Ok(true) => return,
-                Ok(false) => {}
-                Err(cause) => telemetry::call_failed("look for a stop", &event.envelope, &cause),
-            }
-        }
-    }
-
-    /// It is empty for anything but a person's message, which is all that a stop or a deletion ends.
-    async fn record_of(self, event: &StoredEvent) -> Result<ConversationRecord, CallError> {
-        let event = &event.envelope.event;
-        let conversation =
-            event.conversation.as_ref().filter(|_| event.role.message_time().is_some());
-        self.gate.conversations.read(conversation, self.call_deadline()).await
     }
 
     fn list_of(self, event: &StoredEvent) -> Option<(ConversationList<'a>, ListEntry)> {

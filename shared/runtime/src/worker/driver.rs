@@ -18,7 +18,7 @@ use crate::model::Timestamp;
 use crate::ports::CallError;
 use crate::scheduler::Scheduler;
 use crate::stepper::Stepper;
-use crate::store::{Bodies, Step, StoredEvent, Waiter};
+use crate::store::{Bodies, Checkpoints, Step, StoredEvent, Waiter};
 use crate::telemetry;
 
 /// The longest way through one invocation is five steps. The rest is for races that are lost.
@@ -163,6 +163,7 @@ impl<'a> Driver<'a> {
             Effect::RecordOutcome(end) => self.record_outcome(event, &end).await?,
             Effect::KeepDeadLetter(reason) => self.keep_dead_letter(event, reason).await?,
             Effect::Park => self.park_forfeited(event).await?,
+            Effect::RefundRate => self.refund(event).await?,
             Effect::BatchMembers => self.batch_members(event).await?,
             Effect::FailMembers => self.fail_members(event).await?,
             Effect::TellOfEnd(end) => self.tell_of_end(event, &end).await,
@@ -173,6 +174,10 @@ impl<'a> Driver<'a> {
 
     pub fn bodies(self) -> Bodies<'a> {
         Bodies::of(self.backend(), self.call_deadline())
+    }
+
+    pub fn checkpoints(self) -> Checkpoints<'a> {
+        Checkpoints::of(self.backend(), self.call_deadline())
     }
 
     /// As a handler or a messenger sees it.

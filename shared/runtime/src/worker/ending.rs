@@ -49,6 +49,7 @@ impl Driver<'_> {
 
     /// The slots go last, since they are what the sweeper finds an event by.
     pub async fn give_back(self, event: &StoredEvent) -> Result<(), CallError> {
+        self.checkpoints().delete_if_needless(event).await?;
         self.bodies().delete(&event.envelope).await?;
         self.release(&event.envelope).await
     }

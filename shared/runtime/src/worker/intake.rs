@@ -5,13 +5,13 @@ use tidegate_core::{End, Input, Life, State};
 
 use super::Next;
 use super::driver::Driver;
-use crate::model::{Envelope, Limits, Outcome, Shape, Strategy, Ticket};
+use crate::model::{Envelope, Limits, Outcome, Shape, Strategy, Ticket, name};
 use crate::ports::{CallError, Item, Queue};
 use crate::scheduler::Scheduler;
 use crate::store::{
     BodySize, Claim, ConversationList, ListEntry, NoSlot, Scope, Step, StoredEvent, inherited,
 };
-use crate::telemetry;
+use crate::{platform, telemetry};
 
 impl Driver<'_> {
     pub async fn take_in(self, envelope: &Envelope, body: &[u8]) -> Result<Next, CallError> {
@@ -59,7 +59,7 @@ impl Driver<'_> {
         let list = || ConversationList::of(self.backend(), &envelope.event, self.call_deadline());
         // With no order to keep, a list serves only for a stop to find the messages that it cancels.
         let is_listed = self.gate.settings.strategy != Strategy::Concurrent
-            || envelope.stoppable_from().is_some();
+            || envelope.event.role.message_time().is_some();
         let position = async {
             match list().filter(|_| is_listed) {
                 Some(list) => list.next_position().await.map(Some),
@@ -76,6 +76,8 @@ impl Driver<'_> {
             inherited::life_of(record, self.now())
         };
         let mut event = StoredEvent::new(envelope.with_body(size), position, life);
+        event.envelope.event.person = self.person_of(envelope, body);
+        self.checkpoints().keep_for_a_replay(&event).await?;
         if envelope.slots.is_empty() && self.load(envelope.ticket).await?.is_none() {
             self.count_in_the_excess(&mut event.envelope).await?;
         }
@@ -92,6 +94,17 @@ impl Driver<'_> {
             telemetry::redelivered(envelope, outcome);
         }
         self.drive(event, Input::Look).await
+    }
+
+    /// Release 0.1 did not note who wrote a message, and a burst must know.
+    fn person_of(self, envelope: &Envelope, body: &[u8]) -> Option<String> {
+        let event = &envelope.event;
+        event.person.clone().or_else(|| {
+            let platform = platform::of(event.tenant.adapter());
+            let payload =
+                event.role.message_time().and_then(|_| platform.parse(body, usize::MAX).ok())?;
+            platform.person(&payload).map(name::part)
+        })
     }
 
     /// For an event that a trial admitted and could not count. The sweeper finds events by their slots,

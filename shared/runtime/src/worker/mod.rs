@@ -9,6 +9,7 @@ mod intake;
 mod notices;
 mod probe;
 mod run;
+mod stops;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -162,6 +163,10 @@ async fn follow(driver: Driver<'_>, step: Step) -> Result<Next, CallError> {
     let (ticket, input) = match step {
         Step::Pool(pool) => {
             return Scheduler::of(*driver, pool).look().await.map(|()| Next::Delete);
+        }
+        Step::TakeBack { event, place, tries } => {
+            driver.take_back_again(*event, place, tries).await;
+            return Ok(Next::Delete);
         }
         Step::Start(ticket) => (ticket, None),
         Step::Look(ticket) => (ticket, Some(Input::Look)),

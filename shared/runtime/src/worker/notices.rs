@@ -1,21 +1,15 @@
 //! When an event's person is told something. No notice can fail its caller.
 
-use std::pin::pin;
-use std::time::Duration;
-
-use futures::future::{Either, join, select};
 use tidegate_core::End;
 
 use super::driver::Driver;
+use crate::admission::Notifier;
 use crate::handler::Event;
-use crate::model::{Delay, Occasion};
+use crate::model::{Delay, Occasion, Summary};
 use crate::store::StoredEvent;
 use crate::telemetry;
 
-/// An app in trouble refuses a run sooner than this, and its person is then still waiting.
-const SIGN_OF_A_START: Duration = Duration::from_millis(500);
-
-impl Driver<'_> {
+impl<'a> Driver<'a> {
     pub async fn tell_of_wait(self, event: &StoredEvent) {
         let (_, terms) = self
             .gate
@@ -45,25 +39,16 @@ impl Driver<'_> {
         self.tell(event, occasion).await;
     }
 
-    /// The run does not wait for it. If that ends first, the event's end takes the notice back.
-    pub async fn taking_back_notice<T>(
-        self,
-        event: &StoredEvent,
-        run: impl Future<Output = T>,
-    ) -> T {
-        if !event.life.was_told_of_wait {
-            return run.await;
-        }
-        match select(pin!(run), self.backend().clock.sleep(SIGN_OF_A_START)).await {
-            Either::Left((end, _)) => end,
-            Either::Right(((), run)) => join(run, self.take_back_notice(event)).await.0,
+    pub async fn take_back_again(self, event: Summary, place: String, tries: u32) {
+        if let Some(notifier) = Notifier::of(self.gate, &event, 0) {
+            let event = self.dispatcher.event(event, place.into(), 1, self.call_deadline());
+            notifier.remove_wait(&event, tries).await;
         }
     }
 
     pub async fn take_back_notice(self, event: &StoredEvent) {
-        if let Some(notifier) = self
-            .notifier(&event.envelope)
-            .filter(|it| event.life.was_told_of_wait && it.shows_waiting())
+        if let Some(notifier) =
+            self.notifier_of(event).filter(|it| event.life.was_told_of_wait && it.shows_waiting())
             && let Some(event) = self.for_a_notice(event).await
         {
             notifier.take_back(&event).await;
@@ -71,12 +56,16 @@ impl Driver<'_> {
     }
 
     async fn tell(self, event: &StoredEvent, occasion: Occasion<'_>) {
-        if let Some(notifier) = self.notifier(&event.envelope).filter(|it| it.minds(occasion))
+        if let Some(notifier) = self.notifier_of(event).filter(|it| it.minds(occasion))
             && let Some(event) = self.for_a_notice(event).await
         {
             // It holds a whole admission, which would swell the future of every step.
             Box::pin(notifier.tell(&event, occasion)).await;
         }
+    }
+
+    fn notifier_of(self, event: &StoredEvent) -> Option<Notifier<'a>> {
+        Some(self.notifier(&event.envelope)?.after_runs(event.life.tries.runs))
     }
 
     /// The body is deleted only after its notices, so with none, there is nothing left to tell.

@@ -30,14 +30,17 @@ impl Driver<'_> {
 
     async fn check(self, adapter: Adapter, deadline: Timestamp) -> Finding {
         let finding = self.dispatcher.probe(adapter, deadline).await;
-        if self.gate.settings.notices != NoticeMode::All
-            || self.dispatcher.may_have_a_token(adapter)
-        {
-            return finding;
-        }
         let token = platform::profile(adapter).variables.token;
-        finding.with_warning(&format!(
-            "NOTICES=all has no token to post with: set {token}, or use NOTICES=forward"
-        ))
+        match self.gate.settings.notices {
+            NoticeMode::Forward | NoticeMode::Off => finding,
+            _ if self.dispatcher.may_have_a_token(adapter) => finding,
+            NoticeMode::All => finding.with_warning(&format!(
+                "NOTICES=all has no token to post with: set {token}, or use NOTICES=forward"
+            )),
+            NoticeMode::Owed if self.dispatcher.reporting_target(adapter).is_some() => finding,
+            NoticeMode::Owed => finding.with_warning(&format!(
+                "nobody can be told that their request was given up, with no token and no helper: set {token}, or use NOTICES=forward or off"
+            )),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{Either, select};
@@ -9,13 +10,13 @@ use tidegate_core::{Effect, EndKind, Input, Run, RunId, RunNews, Runner, State};
 
 use super::Next;
 use super::burst::Burst;
-use super::conversation::STOP_CHECK_INTERVAL;
 use super::driver::Driver;
-use crate::dispatch::{CallResult, Callback, CallbackRun, Forwarder};
+use super::stops::STOP_CHECK_INTERVAL;
+use crate::dispatch::{CallResult, Callback, CallbackRun, Forwarder, Handover};
 use crate::handler::Event;
-use crate::model::Shape;
+use crate::model::{Checkpoint, PlanName, Shape, Timestamp};
 use crate::ports::CallError;
-use crate::store::{Step, StoredEvent};
+use crate::store::{CheckpointSaver, Step, StoredEvent};
 use crate::telemetry;
 
 /// How long an app that reports back may take to answer. It is enough for a cold start.
@@ -25,17 +26,25 @@ const NOTICE_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 const TIME_FOR_NEWS: Duration = Duration::from_secs(4);
 const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(200);
 
+/// What a run is given.
+struct Provisions {
+    burst: Burst,
+    checkpoint: Option<Checkpoint>,
+    plan: Option<PlanName>,
+}
+
 impl<'a> Driver<'a> {
     /// For "start this run". If another worker has taken the run, this is only a look.
     pub async fn start(self, mut event: StoredEvent) -> Result<Next, CallError> {
         while event.life.state == State::Starting {
-            let burst = match self.get_ready(&event).await? {
-                Continue(burst) => burst,
+            let given = match self.get_ready(&event).await? {
+                Continue(given) => given,
                 Break(input) => return self.drive(event, input).await.map(|()| Next::Delete),
             };
             let run = self.new_run(&event);
-            let stored =
-                self.try_apply(&mut event, Input::Start(run.clone(), burst.members.clone())).await;
+            let stored = self
+                .try_apply(&mut event, Input::Start(run.clone(), given.burst.members.clone()))
+                .await;
             if let Err(cause) = stored {
                 // The write may yet land, and the event would then wait out a lease for nothing.
                 self.send(Step::Run(event.ticket(), run.id, RunNews::Unsent)).await?;
@@ -44,7 +53,7 @@ impl<'a> Driver<'a> {
             if event.life.run().is_some_and(|it| it.id == run.id) {
                 // The write may have taken seconds.
                 if self.now() <= self.gate.settings.latest_start(&event.envelope) {
-                    return self.run(event, &run, burst).await;
+                    return self.run(event, &run, given).await;
                 }
                 self.apply(&mut event, Input::Run(run.id, RunNews::Unsent)).await?;
             }
@@ -53,8 +62,13 @@ impl<'a> Driver<'a> {
     }
 
     /// Gives what the run is to be sent, or why there is to be none.
-    async fn get_ready(self, event: &StoredEvent) -> Result<ControlFlow<Input, Burst>, CallError> {
-        let summary = &event.envelope.event;
+    async fn get_ready(
+        self,
+        event: &StoredEvent,
+    ) -> Result<ControlFlow<Input, Provisions>, CallError> {
+        // The app may add the same reaction itself, which fails while this one is there.
+        self.take_back_notice(event).await;
+        let (summary, mut plan) = (&event.envelope.event, None);
         let Some(company) = self.company_of(event).await? else { return Ok(Break(Input::Look)) };
         if let Some(news) = self.news_from(&company).await {
             return Ok(Break(news));
@@ -67,51 +81,76 @@ impl<'a> Driver<'a> {
             } else if let Some(end) = self.spend(event, &terms).await? {
                 return Ok(Break(Input::Skip(end)));
             }
+            plan = terms.plan;
         } else if summary.is_stop() && self.is_local(event) {
             // The stop's handler should post last, so the run that it cancels must see it first.
             self.backend().clock.sleep(STOP_CHECK_INTERVAL * 5 / 4).await;
         }
-        let burst = self.gather(&company).await?;
-        burst.map(Continue).ok_or(CallError::Failed("the event's body has gone".into()))
+        let (burst, checkpoint) =
+            futures::try_join!(self.gather(&company), self.checkpoints().get(event))?;
+        let burst = burst.ok_or(CallError::Failed("the event's body has gone".into()))?;
+        Ok(Continue(Provisions { burst, checkpoint, plan }))
     }
 
     fn new_run(self, event: &StoredEvent) -> Run {
-        let (settings, now) = (&self.gate.settings, self.backend().now());
-        let id = RunId(self.backend().random.bits() as u64);
-        let timeout =
-            if event.envelope.event.is_notice { NOTICE_RUN_TIMEOUT } else { Duration::MAX };
-        let deadline = event.ticket().deadline().min(now + timeout.min(settings.handler_timeout));
-        match self.reporting_target(event).and(settings.callbacks.as_ref()) {
-            // The app counts its lease from when the request reaches it, which may be as late as the
-            // worker waits.
-            Some(callbacks) => {
-                let lease_until = self.killed_at.min(now + TIME_TO_ANSWER) + callbacks.lease;
-                Run::new(
-                    id,
-                    Runner::ReportsBack(callbacks.lease.as_secs()),
-                    now,
-                    deadline,
-                    lease_until,
-                )
-            }
-            None => {
-                let runner =
-                    if self.is_local(event) { Runner::InProcess } else { Runner::AnswersLast };
-                Run::new(id, runner, now, deadline.min(self.runs_end_by()), self.killed_at)
-            }
+        let (id, now) = (RunId(self.backend().random.bits() as u64), self.backend().now());
+        let Some(callbacks) =
+            self.reporting_target(event).and(self.gate.settings.callbacks.as_ref())
+        else {
+            let runner = if self.is_local(event) { Runner::InProcess } else { Runner::AnswersLast };
+            return Run::new(id, runner, now, self.last_answer_by(event, now), self.killed_at);
+        };
+        let (deadline, seconds) =
+            (deadline(event, now, callbacks.run_timeout), callbacks.lease.as_secs());
+        // An app that reports on its events need not on notices.
+        if callbacks.are_offered || event.envelope.event.is_notice {
+            return Run::new(id, Runner::Offered(seconds), now, deadline, self.killed_at);
         }
+        // The app counts its lease from when the request reaches it, which may be as late as the
+        // worker waits.
+        let lease_until = self.killed_at.min(now + TIME_TO_ANSWER) + callbacks.lease;
+        Run::new(id, Runner::ReportsBack(seconds), now, deadline, lease_until)
     }
 
-    async fn run(self, mut event: StoredEvent, run: &Run, burst: Burst) -> Result<Next, CallError> {
+    /// The deadline of a run that this invocation waits for.
+    fn last_answer_by(self, event: &StoredEvent, started_at: Timestamp) -> Timestamp {
+        deadline(event, started_at, self.gate.settings.handler_timeout).min(self.runs_end_by())
+    }
+
+    async fn run(
+        self,
+        mut event: StoredEvent,
+        run: &Run,
+        given: Provisions,
+    ) -> Result<Next, CallError> {
+        let Provisions { burst, checkpoint, plan } = given;
         if !burst.members.is_empty() {
             telemetry::burst_gathered(&event.envelope, burst.messages());
         }
-        let request = self.event_of(&event, burst, run.deadline);
+        let deadline = match run.runner {
+            Runner::Offered(_) => self.last_answer_by(&event, run.started_at),
+            _ => run.deadline,
+        };
+        let saver = Arc::new(CheckpointSaver::new(self.backend().clone(), event.ticket(), run.id));
+        let request = Event {
+            checkpoint,
+            plan,
+            saver: Some(saver.clone()),
+            ..self.event_of(&event, burst, deadline)
+        };
         let command = (event.envelope.event.shape == Shape::Command).then(|| request.clone());
-        let result = self.taking_back_notice(&event, self.call(&event, run, request)).await;
-        let news = self.news_of(&event, run, &result);
-        let has_begun = matches!(news, RunNews::Delivered { .. });
+        let (attempt, result) = (event.life.attempt(), self.call(&event, run, request).await);
+        if let State::Running(run) = &mut event.life.state {
+            run.has_checkpoint = saver.has_saved();
+        }
+        let at = self.backend().now();
+        let news = self.news_of(run, &result, at);
+        let is_delivered = matches!(news, RunNews::Delivered { .. });
         let effects = self.record(&mut event, run.id, news).await;
+        let reports_back = is_delivered || has_taken_the_offer(&event, run, at);
+        if reports_back {
+            telemetry::handed_over(&event.envelope, attempt, result.error().as_deref());
+        }
 
         if run.runner == Runner::InProcess
             && matches!(result, CallResult::Cancelled | CallResult::Unfinished { .. })
@@ -129,54 +168,51 @@ impl<'a> Driver<'a> {
             _ = relayed
                 .inspect_err(|failure| telemetry::answer_lost(&event.envelope.event, failure));
         }
-        if has_begun {
-            self.take_back_notice(&event).await;
-        }
         // A callback that has already ended the run has sent a step of its own.
-        let effects = if has_begun && event.life.run().is_none() { Vec::new() } else { effects? };
+        let effects =
+            if reports_back && event.life.run().is_none() { Vec::new() } else { effects? };
         self.carry_on(event, effects).await.map(|()| Next::Delete)
     }
 
     async fn call(self, event: &StoredEvent, run: &Run, request: Event) -> CallResult {
-        let (Some(target), Runner::ReportsBack(lease)) = (self.reporting_target(event), run.runner)
-        else {
+        let Some((target, lease)) = self.reporting_target(event).zip(run.runner.lease()) else {
             return match select(pin!(self.dispatcher.run(request)), pin!(self.stopped(event))).await
             {
                 Either::Left((result, _)) => result,
                 Either::Right(_) => CallResult::Cancelled,
             };
         };
-        let (envelope, lease) = (&event.envelope, Duration::from_secs(lease));
+        let StoredEvent { envelope, life, .. } = event;
         let names = CallbackRun::Stored { ticket: envelope.ticket, run: run.id };
-        let mut callback = Callback::new(envelope.event.id.clone(), names, run.deadline, lease);
-        callback.stoppable = envelope.event.conversation.clone().zip(envelope.stoppable_from());
-        let answer_by = (run.lease_until - lease).min(run.deadline).min(self.runs_end_by());
-        target
-            .hand_over(
-                request,
-                &callback,
-                event.life.tries.runs > 1 || envelope.is_replay(),
-                answer_by,
-            )
-            .await
+        let is_an_offer = matches!(run.runner, Runner::Offered(_));
+        let first_answer_by = (run.lease_until - lease).min(run.deadline).min(self.runs_end_by());
+        let handover = Handover {
+            callback: Callback::new(envelope.event.id.clone(), names, run.deadline, lease),
+            is_an_offer,
+            is_retry: life.tries.runs > 1 || envelope.is_replay(),
+            was_taken: life.was_taken || envelope.is_replay(),
+            answer_by: if is_an_offer { request.deadline } else { first_answer_by },
+        };
+        target.hand_over(request, handover).await
     }
 
-    fn news_of(self, event: &StoredEvent, run: &Run, result: &CallResult) -> RunNews {
-        let at = self.backend().now();
+    fn news_of(self, run: &Run, result: &CallResult, at: Timestamp) -> RunNews {
         let end = result.as_run_end(at);
+        let over_by = |within: &Option<Duration>| {
+            within.map_or(self.killed_at, |it| self.killed_at.min(at + it))
+        };
         match (run.runner, result) {
             (
                 Runner::ReportsBack(_),
                 CallResult::Answered(_) | CallResult::NoAnswer(_) | CallResult::Unfinished { .. },
-            ) => {
-                telemetry::handed_over(&event.envelope, event.life.attempt(), end.error.as_deref());
-                RunNews::Delivered { at, was_answered: end.kind == EndKind::Done }
+            ) => RunNews::Delivered { at, was_answered: end.kind == EndKind::Done },
+            (Runner::Offered(_), CallResult::Unfinished { over_within, .. }) => {
+                RunNews::Unanswered(end, over_by(over_within))
             }
-            (Runner::ReportsBack(_), _) => RunNews::Rejected(end),
-            (_, CallResult::Unfinished { over_within, .. }) => RunNews::Abandoned(
-                end,
-                over_within.map_or(self.killed_at, |it| self.killed_at.min(at + it)),
-            ),
+            (Runner::ReportsBack(_) | Runner::Offered(_), _) => RunNews::Answered(end),
+            (_, CallResult::Unfinished { over_within, .. }) => {
+                RunNews::Abandoned(end, over_by(over_within))
+            }
             _ => RunNews::Ended(end),
         }
     }
@@ -212,11 +248,27 @@ impl<'a> Driver<'a> {
                 .sleep(TIME_FOR_NEWS.min(self.deadline.since(self.now()) / 2))
                 .await;
         }
-        Ok(Input::Lapsed { is_stopped: self.is_stopped(event).await? })
+        Ok(Input::Lapsed {
+            is_stopped: self.gate.is_stopped(&event.envelope, self.call_deadline()).await?,
+        })
     }
 
     fn reporting_target(self, event: &StoredEvent) -> Option<&'a Forwarder> {
-        let event = &event.envelope.event;
-        self.dispatcher.reporting_target(event.tenant.adapter()).filter(|_| !event.is_notice)
+        self.dispatcher.reporting_target(event.envelope.event.tenant.adapter())
     }
+}
+
+fn deadline(event: &StoredEvent, started_at: Timestamp, timeout: Duration) -> Timestamp {
+    let most = if event.envelope.event.is_notice { NOTICE_RUN_TIMEOUT } else { Duration::MAX };
+    event.ticket().deadline().min(started_at + timeout.min(most))
+}
+
+/// For an event whose run's answer has been recorded. If the run is over, and did not end when that
+/// answer came, a callback ended it.
+fn has_taken_the_offer(event: &StoredEvent, run: &Run, answered_at: Timestamp) -> bool {
+    matches!(run.runner, Runner::Offered(_))
+        && match event.life.run().filter(|it| it.id == run.id) {
+            Some(run) => run.has_had_a_heartbeat(),
+            None => event.life.tries.last_ended_at != Some(answered_at),
+        }
 }

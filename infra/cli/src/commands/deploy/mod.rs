@@ -119,18 +119,14 @@ async fn deploy(
         secret.add_file(file)?;
     }
     asker.fill_in(&mut secret, &mut parameters)?;
-    if stack.is_new() {
-        asker.ask_about_the_helper(&mut parameters)?;
-    }
     bundle.template.check(&parameters, &secret.variables()?)?;
     let changes = parameters.iter().filter(|(name, value)| {
         before.get(*name).map_or(bundle.template.default_of(name), String::as_str) != *value
     });
     if template::ends_runs_at_a_urls_answer(&parameters) {
         tell(format_args!(
-            "A run will end when your app answers. If it acknowledges first, as Bolt does, the limits \
-             will not bound its work until you add the helper and pass --set Completion=callback: \
-             see docs/frameworks.md."
+            "With Completion=response, a run ends when your app answers. If it acknowledges first, as \
+             Bolt does, the limits will not bound its work: see docs/frameworks.md."
         ));
     }
     asker.confirm(&stack, changes.map(|(name, _)| &**name).collect(), &secret)?;

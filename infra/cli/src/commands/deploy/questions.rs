@@ -8,7 +8,7 @@ use tidegate_runtime::platform::{VariableNames, profiles};
 
 use super::cloudformation::{Parameters, Stack};
 use super::secret::Secret;
-use super::template::{ends_runs_at_a_urls_answer, set_target, target};
+use super::template::{set_target, target};
 use crate::output::tell;
 
 pub struct Asker {
@@ -71,17 +71,6 @@ impl Asker {
             format!("Where your app takes {platform}'s events (a URL, or a function's ARN)");
         let input = Input::<String>::new().with_prompt(prompt);
         input.validate_with(|it: &String| set_target(parameters, platform, it)).interact_text()?;
-        Ok(())
-    }
-
-    /// Only the person knows, and with callbacks an app that has no helper runs each event repeatedly.
-    pub fn ask_about_the_helper(&self, parameters: &mut Parameters) -> Result<()> {
-        let question = Confirm::new()
-            .with_prompt("Does your app use Tidegate's helper, to report when its work ends?")
-            .wait_for_newline(true);
-        if self.may_ask && ends_runs_at_a_urls_answer(parameters) && question.interact()? {
-            parameters.insert("Completion".into(), "callback".into());
-        }
         Ok(())
     }
 

@@ -17,7 +17,8 @@ use crate::output::tell;
 const MARK: &str = "WorkerInvocations";
 
 /// The parameters whose defaults have changed since, with what they were.
-const OLD_DEFAULTS: [(&str, &str); 1] = [("DetachTimeout", "30m")];
+const OLD_DEFAULTS: [(&str, &str); 3] =
+    [("DetachTimeout", "30m"), ("HandlerTimeout", "5m"), ("Completion", "response")];
 
 pub fn is_needed(parameters: &Parameters) -> bool {
     parameters.contains_key(MARK)

@@ -14,6 +14,8 @@ const STEP_TONES = {
   run_failed: "bad",
   dead_letter: "bad",
   put_off: "warn",
+  run_handed_back: "info",
+  not_told: "bad",
   would_reject: "warn",
 };
 

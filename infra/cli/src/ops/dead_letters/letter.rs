@@ -61,12 +61,13 @@ impl LetterSummary {
 }
 
 impl Selection {
-    pub const REASONS: [&str; 7] = [
+    pub const REASONS: [&str; 8] = [
         "permanent_failure",
         "attempts_spent",
         "timed_out",
         "expired",
         "parked_too_long",
+        "over_rate",
         "redriven",
         "unreadable",
     ];

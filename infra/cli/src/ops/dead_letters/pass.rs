@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, stream};
 use tidegate_runtime::admission::Gate;
-use tidegate_runtime::model::{ConversationId, Tenant};
+use tidegate_runtime::model::ConversationId;
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Entry, OpenShelf, Shelf, dead_letters};
 
@@ -82,12 +82,13 @@ impl Pass<'_> {
         choose: &mut Chooser<'_>,
         mut wanted: Option<HashSet<String>>,
     ) -> Result<(), CutShort> {
-        let tenants = BTreeSet::from_iter(self.selection.tenants.iter().map(Shelf::start_of));
+        let tenants = self.selection.tenants.iter();
+        let tenants = BTreeSet::from_iter(
+            tenants.flat_map(|it| [Shelf::start_of(it), Shelf::start_of_over_rate(it)]),
+        );
         let starts =
             if tenants.is_empty() { vec![None] } else { tenants.into_iter().map(Some).collect() };
         for start in starts {
-            let is_theirs =
-                |tenant: Option<&Tenant>| start.is_none() || start == tenant.map(Shelf::start_of);
             let mut next = Some(start.clone());
             while let Some(after) = next.filter(|_| !wanted.as_ref().is_some_and(HashSet::is_empty))
             {
@@ -97,7 +98,7 @@ impl Pass<'_> {
                 let mut chosen = Vec::new();
                 for letter in page.entries {
                     let summary = LetterSummary::of(&letter, self.deployment.backend.now());
-                    if !is_theirs(summary.tenant.as_ref()) {
+                    if start.is_some() && start != letter.start() {
                         next = None;
                         break;
                     }
@@ -157,7 +158,7 @@ impl Pass<'_> {
                 _ if self.observer.should_stop() => break,
                 Action::Replay { .. } if self.replayer.has_replayed(letter) => continue,
                 Action::Replay { wait } => self.replayer.replay(letter, wait).await,
-                Action::Drop => self.shelf().remove(letter).await.map_err(Obstacle::NotRemoved),
+                Action::Drop => self.shelf().discard(letter).await.map_err(Obstacle::NotRemoved),
             };
             results.push(result.inspect(|()| self.observer.removed(&letter.id)));
         }

@@ -52,8 +52,9 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     // A worker waits for the function that it invokes, so each run then takes two.
     let invokes = settings.platforms().any(PlatformSettings::targets_a_function);
     let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
-    // A run that reports back leaves its invocation as soon as the app has answered.
-    let waits = invokes || settings.callbacks.is_none();
+    // A run that reports back leaves its invocation as soon as the app has answered, but an app
+    // that is only offered callbacks may have no helper.
+    let waits = invokes || settings.callbacks.as_ref().is_none_or(|it| it.are_offered);
     let workers = if waits { 2 * each * settings.limits.workers } else { 0 };
     let stops =
         Limits::STOPS + if settings.notices == NoticeMode::Forward { Limits::NOTICES } else { 0 };
@@ -72,7 +73,8 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     let spare = i64::from(quota) - i64::from(workers);
     ensure!(
         spare >= LEAST_SPARE,
-        "{detail}: busy workers would throttle the ingress. Lower WorkerConcurrency, or ask AWS for more"
+        "{detail}: busy workers would throttle the ingress. Lower WorkerConcurrency, ask AWS for more, \
+         or if your app has the helper, set Completion=callback"
     );
     if spare < i64::from(OTHER_FUNCTIONS) {
         return Ok(Finding::Warning(format!(

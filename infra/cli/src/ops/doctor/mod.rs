@@ -2,6 +2,7 @@
 
 mod account;
 mod gate;
+mod logs;
 mod settings;
 mod workers;
 
@@ -59,6 +60,7 @@ impl Deployment {
             }
             Err(error) => checks.push(Check::new("ingress", Err(error.into()))),
         }
+        checks.extend(logs::check_all(self).await);
         checks
     }
 }

@@ -21,9 +21,9 @@ pub fn each(deployment: &Deployment) -> Vec<Finding> {
 
 pub fn timeouts(settings: &Settings) -> Result<Finding> {
     let (handler, worker, ticket) =
-        (settings.handler_timeout, settings.worker_timeout, settings.detach_timeout);
-    // What a run that times out takes, before the next may start.
-    let timed_out = match &settings.callbacks {
+        (settings.longest_run(), settings.worker_timeout, settings.detach_timeout);
+    // What the longest run that fails takes, before the next may start.
+    let failing = match &settings.callbacks {
         Some(callbacks) => handler + callbacks.lease,
         None => worker,
     };
@@ -31,10 +31,10 @@ pub fn timeouts(settings: &Settings) -> Result<Finding> {
         settings.callbacks.is_some() || worker >= handler + LEAST_MARGIN,
         "WORKER_TIMEOUT leaves no time to record a run that uses all of HANDLER_TIMEOUT: raise it by 30 s"
     );
-    let all_attempts = timed_out * (settings.max_attempts - 1) + handler;
+    let all_attempts = failing * (settings.max_attempts - 1) + handler;
     if all_attempts > ticket {
         return Ok(Finding::Warning(format!(
-            "MAX_ATTEMPTS runs that time out need {}: raise DETACH_TIMEOUT to allow them all",
+            "MAX_ATTEMPTS runs that fail at their deadlines need {}: raise DETACH_TIMEOUT to allow them all",
             brief_duration(all_attempts)
         )));
     }
@@ -63,11 +63,11 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
             None => Finding::Warning(format!("{rule}. Give --handler-time to check yours")),
         });
     }
-    if let Some(time) = handler_time.filter(|time| *time >= settings.handler_timeout) {
+    if let Some(time) = handler_time.filter(|time| *time >= settings.longest_run()) {
         bail!(
             "runs of {} would not end within HANDLER_TIMEOUT, which is {}",
             brief_duration(time),
-            brief_duration(settings.handler_timeout)
+            brief_duration(settings.longest_run())
         );
     }
     let overrides = deployment.overrides().await?;
@@ -76,8 +76,8 @@ pub async fn sizing(deployment: &Deployment, handler_time: Option<Duration>) -> 
         if overrides.global.is_some() { "the fleet's live limit" } else { "MAX_DETACHED" };
     let workers = workers - headroom(workers);
     let wait = settings.longest_wait();
-    let slowest = (wait * workers / limit.max(workers)).min(settings.handler_timeout);
-    if limit <= workers || slowest == settings.handler_timeout {
+    let slowest = (wait * workers / limit.max(workers)).min(settings.longest_run());
+    if limit <= workers || slowest == settings.longest_run() {
         return Ok(Finding::Good(format!(
             "{workers} workers start a full backlog of {limit} in time, however long runs take"
         )));

@@ -124,6 +124,10 @@ fn words(line: &LogLine, waited: Option<Duration>) -> Option<String> {
         "replayed" => "Replayed by an operator".into(),
         "burst" => format!("Gathered a burst of {} messages", line.messages?),
         "run_started" => format!("{attempt} started{waited}"),
+        "run_handed_back" => {
+            format!("{attempt} was handed back after {took}, as the app shut down")
+        }
+        "not_told" => "its person could not be told".into(),
         "run_ended" => format!("{attempt} ended after {took}"),
         "run_failed" => format!("{attempt} failed after {took}{error}"),
         "put_off" => format!("Put off, with no attempt spent{error}"),

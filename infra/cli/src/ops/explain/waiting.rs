@@ -83,7 +83,9 @@ impl Deployment {
             (State::Queued, _) => self.in_its_conversation(event).await?,
             (State::Deferred { why: Deferral::Quiet, .. }, _) => Wait::Quiet,
             (State::Deferred { why: Deferral::BackOff, .. }, _) => Wait::BackOff,
-            (State::Deferred { why: Deferral::AppInTrouble, .. }, _) => Wait::Recovery,
+            (State::Deferred { why: Deferral::AppInTrouble | Deferral::HandedBack, .. }, _) => {
+                Wait::Recovery
+            }
             (State::Ready(place), Some(pool)) => {
                 let waiter = Waiter { ticket: event.ticket(), place: *place };
                 let in_line = self.in_its_line(

@@ -9,7 +9,7 @@ use tidegate_runtime::model::{EventId, Shape, Tenant, Ticket, Timestamp};
 use super::LogEntry;
 
 pub const ADMISSIONS: &[&str] = &["admitted", "unparked"];
-pub const RUN_ENDS: &[&str] = &["run_ended", "run_failed"];
+pub const RUN_ENDS: &[&str] = &["run_ended", "run_failed", "run_handed_back"];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct LogLine {
@@ -34,6 +34,7 @@ pub struct LogLine {
     pub messages: Option<u32>,
     pub wait_ms: Option<u64>,
     pub run_ms: Option<u64>,
+    pub answered_last: Option<bool>,
     /// The rest are a sweep's.
     pub in_flight: Option<u64>,
     pub excess: Option<u64>,

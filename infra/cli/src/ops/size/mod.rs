@@ -7,7 +7,7 @@ use std::time::Duration;
 use peaks::Demand;
 pub use peaks::Peaks;
 use serde::Serialize;
-use tidegate_runtime::config::Settings;
+use tidegate_runtime::config::{LONGEST_TICKET, Settings};
 use tidegate_runtime::model::Limits;
 
 use super::logs::{ADMISSIONS, Effort, Pattern, RUN_ENDS};
@@ -22,7 +22,6 @@ const FEWEST_WORKERS: u32 = 4;
 /// The scheduler keeps a tenth of the invocations for looking at messages.
 const MOST_WORKERS: u32 = Limits::MAX_WORKERS * 9 / 10;
 const SMALLEST_BACKLOG: u32 = 48;
-const LONGEST_TICKET: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Serialize)]
 pub struct Sizing {
@@ -117,7 +116,7 @@ fn propose(demand: &Demand, wait: Duration, settings: &Settings, limits: &Limits
     // A tenth of the workers may be kept from a flood.
     let drain = Duration::from_secs_f64(backlog as f64 * seconds_each / (f64::from(workers) * 0.9));
     if drain > settings.longest_wait() {
-        let life = (drain + drain.min(settings.handler_timeout)).min(LONGEST_TICKET);
+        let life = (drain + drain.min(settings.longest_run())).min(LONGEST_TICKET);
         let why = format!(
             "a full backlog takes {} s to drain, and its last run needs time too",
             drain.as_secs()

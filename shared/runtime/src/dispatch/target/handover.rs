@@ -1,4 +1,4 @@
-//! Starts a run that reports back, and checks that its reports would arrive.
+//! Starts a run that can report back, and checks that its reports would arrive.
 
 use std::time::Duration;
 
@@ -12,25 +12,42 @@ use crate::dispatch::{CallResult, Callback, CallbackRun};
 use crate::handler::Event;
 use crate::model::{EventId, Ticket, Timestamp, millis, name};
 
+/// What an app needs in order to report on one run.
+pub struct Handover {
+    pub callback: Callback,
+    /// The app may ignore it, and answer last.
+    pub is_an_offer: bool,
+    /// The event may have reached the app before.
+    pub is_retry: bool,
+    /// An earlier run has sent a heartbeat, so it certainly has.
+    pub was_taken: bool,
+    /// How long the worker waits for the answer.
+    pub answer_by: Timestamp,
+}
+
 impl Forwarder {
     pub fn reports_back(&self) -> bool {
         self.gate_url.is_some()
     }
 
-    /// It waits for the answer until `answer_by`. The event's own deadline is the run's.
-    pub async fn hand_over(
-        &self,
-        event: Event,
-        callback: &Callback,
-        is_retry: bool,
-        answer_by: Timestamp,
-    ) -> CallResult {
+    pub async fn hand_over(&self, event: Event, handover: Handover) -> CallResult {
+        let Handover { callback, is_an_offer, is_retry, was_taken, answer_by } = handover;
         let (now, summary) = (self.clock.now(), &event.summary);
+        // An offer has a name of its own, so that an app which would report only after it has
+        // answered does not take it.
+        let name = if is_an_offer { "offer" } else { "callback" };
         let member = json!({
-            "callback": self.callback_url(callback),
+            name: self.callback_url(&callback),
             "lease_seconds": callback.lease_seconds,
             "timeout_seconds": millis(callback.deadline.since(now)).div_ceil(1000),
+            "id": event.id(),
+            "attempt": event.attempt,
+            "tenant": summary.tenant,
+            "person": summary.person,
+            "plan": event.plan,
+            "checkpoint": null,
             "is_retry": is_retry,
+            "was_taken": was_taken,
             "conversation": summary.conversation.as_ref().map(|it| name::digest(it.as_str())),
             "is_stop": summary.is_stop(),
         });

@@ -72,7 +72,9 @@ impl Invoker {
                 Some(code) => NoResponse::NotReady(code.to_owned()),
                 None => {
                     let cause = CallError::from(error);
-                    NoResponse::Failed(Failure::retry(format!("cannot invoke the target: {cause}")))
+                    NoResponse::Failed(Failure::passing(format!(
+                        "cannot invoke the target: {cause}"
+                    )))
                 }
             })?;
 
@@ -81,10 +83,10 @@ impl Invoker {
         // Invoke answers 200 even when the function failed.
         if reply.function_error.is_some() {
             let kind = name::part(returned["errorType"].as_str().unwrap_or("unknown"));
-            let failure = Failure::retry(format!("the target function failed ({kind})"));
+            let failure = Failure::passing(format!("the target function failed ({kind})"));
             return Err(NoResponse::Failed(failure.with_code(Some(kind))));
         }
-        let malformed = || Failure::permanent("the target function's response is malformed");
+        let malformed = || Failure::lasting("the target function's response is malformed");
         response(returned).ok_or_else(|| NoResponse::Failed(malformed()))
     }
 }

@@ -3,12 +3,13 @@
 mod handover;
 mod invoke;
 mod probe;
-mod quote;
+pub mod quote;
 mod run;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use handover::Handover;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use invoke::Invoker;
 use serde_json::Value;
@@ -17,7 +18,7 @@ use url::Url;
 use crate::aws::Aws;
 use crate::config::{NotFound, Settings, Target};
 use crate::handler::{Event, Failure};
-use crate::model::{Adapter, Timestamp};
+use crate::model::{Adapter, Timestamp, members};
 use crate::platform::{self, Profile, Secrets};
 use crate::ports::{Clock, Transport, TransportError};
 
@@ -38,6 +39,8 @@ pub struct Forwarder {
     keeps_error_body: bool,
     /// Where it reports back, if it does.
     gate_url: Option<Url>,
+    /// It would be offered callbacks, if the worker knew the gate's address.
+    lacks_gate_url: bool,
     gate_id: HeaderValue,
     secrets: Secrets,
     transport: Arc<dyn Transport>,
@@ -85,6 +88,7 @@ impl Forwarder {
         Some(Self {
             profile: platform::profile(adapter),
             gate_url: callbacks.and_then(|it| it.gate_url.clone()),
+            lacks_gate_url: callbacks.is_some_and(|it| it.gate_url.is_none()),
             target,
             not_found: settings.not_found,
             keeps_error_body: settings.keeps_error_body,
@@ -106,12 +110,12 @@ impl Forwarder {
         match self
             .forward(event, Value::Null, signed_at, event.deadline)
             .await
-            .map_err(Failure::retry)?
+            .map_err(Failure::passing)?
         {
-            TargetResponse { loss: Some(loss), .. } => Err(Failure::permanent(loss)),
+            TargetResponse { loss: Some(loss), .. } => Err(Failure::lasting(loss)),
             // The platform would follow it, around the gate.
             TargetResponse { response, .. } if response.status().is_redirection() => {
-                Err(Failure::permanent(answered(&response)))
+                Err(Failure::lasting(answered(&response)))
             }
             TargetResponse { response, .. } => Ok(response),
         }
@@ -160,7 +164,7 @@ impl Forwarder {
         deadline: Timestamp,
     ) -> Result<TargetResponse, NoResponse> {
         let request = Request::post(url.as_str()).body(body);
-        let mut request = request.map_err(|it| NoResponse::Failed(Failure::permanent(it)))?;
+        let mut request = request.map_err(|it| NoResponse::Failed(Failure::lasting(it)))?;
         *request.headers_mut() = headers;
         let opened =
             self.clock.until(deadline, self.transport.open(request, MAX_ANSWER_BYTES)).await;
@@ -190,7 +194,7 @@ impl Forwarder {
         time: Timestamp,
     ) -> Result<(HeaderMap, Bytes), Failure> {
         let (mut headers, body) = event.platform().sign(body, &self.secrets, time);
-        let value = |text: &str| HeaderValue::try_from(text).map_err(Failure::permanent);
+        let value = |text: &str| HeaderValue::try_from(text).map_err(Failure::lasting);
         headers.insert("x-tidegate-tenant", value(&event.tenant().to_string())?);
         headers.insert("x-tidegate-event", value(event.id())?);
         headers.insert("x-tidegate-attempt", event.attempt.into());
@@ -209,8 +213,14 @@ fn body_with(event: &Event, mut member: Value) -> Result<Bytes, Failure> {
     if member.is_null() {
         return Ok(event.body.clone());
     }
+    let mut member = member.to_string();
+    if let Some(checkpoint) = &event.checkpoint
+        && let Some(whole) = members::set(member.as_bytes(), "checkpoint", checkpoint.as_str())
+    {
+        member = String::from_utf8_lossy(&whole).into_owned();
+    }
     let body = event.platform().with_member(&event.body, MEMBER, &member);
-    body.map(Bytes::from).ok_or_else(|| Failure::permanent("the body is not an object"))
+    body.map(Bytes::from).ok_or_else(|| Failure::lasting("the body is not an object"))
 }
 
 fn answered(response: &Response<Bytes>) -> String {

@@ -26,7 +26,10 @@ pub(super) enum NoHandshake {
 
 impl Forwarder {
     pub async fn probe(&self, deadline: Timestamp) -> Finding {
-        if !self.reports_back() {
+        if self.lacks_gate_url {
+            let advice = "CALLBACK_URL is not set, so no helper can report when its work ends";
+            return self.probe_app(deadline).await.with_warning(advice);
+        } else if !self.reports_back() {
             return self.probe_app(deadline).await;
         }
         let callbacks = self.probe_callbacks(deadline.min(self.clock.now() + PROBE_TIMEOUT));

@@ -69,7 +69,7 @@ impl Forwarder {
             }
             // Bolt's answer when `authorize` throws, as it does while a token store is down.
             StatusCode::UNAUTHORIZED => {
-                CallResult::Failed(Failure::retry(self.error_of(&response)))
+                CallResult::Failed(Failure::passing(self.error_of(&response)))
             }
             _ => CallResult::Failed(Failure::of_response(
                 &response,
@@ -103,7 +103,7 @@ impl Forwarder {
             && self.clock.now().since(started) >= LATE_NOT_FOUND;
         match (self.shake_hands(deadline).await, may_be_working) {
             (Ok(()), false) => CallResult::NoListener,
-            (Err(why), false) => CallResult::Failed(Failure::retry(format!(
+            (Err(why), false) => CallResult::Failed(Failure::passing(format!(
                 "the target answered 404, and failed a handshake ({why}): check the path in {}",
                 self.profile.variables.target
             ))),

@@ -1,15 +1,15 @@
 //! Linear's GraphQL API.
 
 use bytes::Bytes;
-use http::{Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::activity::markdown;
 use super::place;
 use crate::handler::{Event, Failure, Text};
-use crate::model::{Adapter, name};
+use crate::model::{Adapter, Timestamp, name};
 use crate::platform::Activity;
-use crate::platform::api::{ApiResult, RequestBody};
+use crate::platform::api::{ApiResult, RequestBody, authorization_with};
 
 const TRANSIENT_ERRORS: [&str; 3] = ["LOCK_TIMEOUT", "NETWORK_ERROR", "BOOTSTRAP_ERROR"];
 
@@ -22,9 +22,22 @@ impl Event {
     /// Runs a GraphQL operation on Linear with the tenant's token, and gives its `data`. Pass
     /// users' text in `variables`, never in `query`. Any entry in `errors` is a failure.
     pub async fn call_linear(&self, query: &str, variables: Value) -> Result<Value, Failure> {
-        // Linear takes a personal API key bare.
-        let scheme = |token: &str| if token.starts_with("lin_api_") { "" } else { "Bearer " };
-        let authorization = self.authorization(Adapter::Linear, scheme).await?;
+        self.query(self.authorization(Adapter::Linear, scheme).await?, query, variables).await
+    }
+
+    pub(super) async fn ask_linear_whose_token_it_is(&self) -> Result<Option<String>, Failure> {
+        let Some(token) = &self.api.token else { return Ok(None) };
+        let query = "query { viewer { organization { id } } }";
+        let data = self.query(authorization_with(token, scheme)?, query, json!({})).await?;
+        Ok(data["viewer"]["organization"]["id"].as_str().map(str::to_owned))
+    }
+
+    async fn query(
+        &self,
+        authorization: HeaderValue,
+        query: &str,
+        variables: Value,
+    ) -> Result<Value, Failure> {
         let (url, body) =
             (self.api.url.as_str(), json!({ "query": query, "variables": variables }));
         self.post(url, Some(authorization), RequestBody::Json(&body), |response, body| {
@@ -39,7 +52,7 @@ impl Event {
             return self.post_activity(Activity::response(text)).await;
         }
         let (field, subject) = place::subject(&self.summary.kind, payload)
-            .ok_or_else(|| Failure::permanent("this event has no issue or comment to reply to"))?;
+            .ok_or_else(|| Failure::lasting("this event has no issue or comment to reply to"))?;
         let mut input = json!({ "body": markdown(&text), field: subject });
         if let Some(parent) = place::comment_thread(&self.summary.kind, payload) {
             input["parentId"] = parent.into();
@@ -54,7 +67,7 @@ impl Event {
     pub(super) fn in_session(&self, activity: Activity) -> Result<Value, Failure> {
         let session = self.payload().text("agentSession.id");
         let session = session
-            .ok_or_else(|| Failure::permanent("this event is not in a Linear agent session"))?;
+            .ok_or_else(|| Failure::lasting("this event is not in a Linear agent session"))?;
         Ok(json!({ "agentSessionId": session, "content": activity.content }))
     }
 
@@ -66,7 +79,7 @@ impl Event {
         if data[mutation]["success"] == true {
             Ok(())
         } else {
-            Err(Failure::permanent(format!("linear's {mutation} did not succeed")))
+            Err(Failure::lasting(format!("linear's {mutation} did not succeed")))
         }
     }
 
@@ -96,16 +109,33 @@ impl Event {
                 .any(|it| it.starts_with("INTERNAL") || TRANSIENT_ERRORS.contains(&&**it));
         match codes.into_iter().next() {
             code @ Some(_) if will_pass => {
-                ApiResult::Failed(Failure::retry(reason).with_code(code))
+                ApiResult::Failed(Failure::passing(reason).with_code(code))
             }
-            code @ Some(_) => ApiResult::Failed(Failure::permanent(reason).with_code(code)),
+            code @ Some(_) => ApiResult::Failed(Failure::lasting(reason).with_code(code)),
             None if !response.status().is_success() => {
                 ApiResult::Failed(self.http_failure(response))
             }
             None if body["data"].is_null() => {
-                ApiResult::Failed(Failure::retry("linear's answer has no data"))
+                ApiResult::Failed(Failure::passing("linear's answer has no data"))
             }
             None => ApiResult::Done(body["data"].take()),
         }
     }
+}
+
+/// Linear takes a personal API key bare.
+fn scheme(token: &str) -> &'static str {
+    if token.starts_with("lin_api_") { "" } else { "Bearer " }
+}
+
+/// Linear has several quotas, and says when each renews, in milliseconds since the epoch. Unless one
+/// of them is seen to be used up, the call is tried again when the first renews.
+pub(super) fn rate_limit_ends(headers: &HeaderMap) -> Option<Timestamp> {
+    let number = |quota: &str, what: &str| {
+        headers.get(format!("x-ratelimit-{quota}-{what}"))?.to_str().ok()?.trim().parse().ok()
+    };
+    let quotas = ["requests", "endpoint-requests", "complexity"].into_iter();
+    let used_up = quotas.clone().filter(|quota| number(quota, "remaining") == Some(0));
+    let reset = |quota| number(quota, "reset").map(Timestamp);
+    used_up.filter_map(reset).max().or(quotas.filter_map(reset).min())
 }

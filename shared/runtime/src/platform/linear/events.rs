@@ -15,6 +15,8 @@ pub(super) fn classify(
     let tenant = Tenant::new(Adapter::Linear, payload.text("organizationId").unwrap_or_default());
     let mut event = Summary::new(tenant, Shape::Event, kind, action);
     event.role = role(payload, kind, action);
+    event.person = person(payload).map(name::part);
+    event.happened_at = time(payload).filter(|_| event.role == Role::Other);
     match (kind, action) {
         ("Comment", Some("create")) => event.is_from_bot = !is_by_person(payload),
         ("Comment", Some("remove")) => event.deletes = payload.text("data.id").map(name::part),
@@ -30,8 +32,11 @@ pub(super) fn classify(
             event.named(app, &[&name::digest(timeless.as_deref().unwrap_or(body))], &conversation)
         }
     };
+    let is_uninstall = (kind, action) == ("OAuthApp", Some("revoked"));
     Ok(if is_own(payload, app_user_ids) {
         Delivery::Ignored(event, "own_message")
+    } else if let Some(time) = event.happened_at.filter(|_| is_uninstall) {
+        Delivery::Work(event.into_uninstall(time))
     } else {
         Delivery::Work(event)
     })
@@ -65,9 +70,24 @@ fn conversation<'a>(payload: &'a Payload, kind: &str) -> Vec<&'a str> {
     payload.first(subject).into_iter().chain(payload.first(thread)).collect()
 }
 
+/// Whoever opened a session is not the author of its later prompts.
+pub(super) fn person(payload: &Payload) -> Option<&str> {
+    payload.first(match (payload.text("type"), payload.text("action")) {
+        (Some("AgentSessionEvent"), Some("created")) => {
+            &["agentSession.creatorId", "agentSession.creator.id"]
+        }
+        (Some("AgentSessionEvent"), _) => &["agentActivity.userId", "agentActivity.user.id"],
+        _ => &["actor.id", "notification.actorId", "data.userId"],
+    })
+}
+
+fn time(payload: &Payload) -> Option<PlatformTime> {
+    let created = humantime::parse_rfc3339_weak(payload.text("createdAt")?).ok()?;
+    Some(Timestamp::from(created).into())
+}
+
 fn role(payload: &Payload, kind: &str, action: Option<&str>) -> Role {
-    let created = payload.text("createdAt").and_then(|it| humantime::parse_rfc3339_weak(it).ok());
-    let time = created.map(|time| PlatformTime::from(Timestamp::from(time)));
+    let time = time(payload);
     match (kind, action) {
         ("AgentSessionEvent", _) if payload.text("agentActivity.signal") == Some("stop") => {
             let sent = Timestamp(payload.at(SENT_AT).as_u64().unwrap_or(0));

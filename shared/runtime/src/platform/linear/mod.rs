@@ -107,6 +107,18 @@ impl Platform for Linear {
         place::of(&event.kind, payload)
     }
 
+    fn person<'a>(&self, payload: &'a Payload) -> Option<&'a str> {
+        events::person(payload)
+    }
+
+    async fn owner_of_token(&self, event: &Event) -> Result<Option<String>, Failure> {
+        event.ask_linear_whose_token_it_is().await
+    }
+
+    fn rate_limit_ends(&self, headers: &HeaderMap) -> Option<Timestamp> {
+        api::rate_limit_ends(headers)
+    }
+
     async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure> {
         event.reply_on_linear(text).await
     }

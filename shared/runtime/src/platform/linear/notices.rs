@@ -29,11 +29,8 @@ impl Messenger for Linear {
     }
 
     /// A comment would notify everyone who follows its issue, so only sessions are told.
-    async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure> {
-        let is_session = self.audience(&event.summary) == Some(Audience::Owed);
-        Ok(is_session
-            && !matches!(occasion, Occasion::Waiting(_))
-            && event.token().await?.is_some())
+    fn can_tell(&self, About { event, occasion, .. }: About<'_>) -> bool {
+        self.audience(event) == Some(Audience::Owed) && !matches!(occasion, Occasion::Waiting(_))
     }
 
     async fn tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<(), Failure> {
@@ -55,9 +52,6 @@ impl Messenger for Linear {
     }
 
     async fn greet(&self, opening: &Event) -> Result<(), Failure> {
-        if opening.token().await?.is_none() {
-            return Ok(());
-        }
         let mut input =
             opening.in_session(Activity::thought("Received. I will start as soon as I can."))?;
         input["ephemeral"] = true.into();
@@ -65,7 +59,8 @@ impl Messenger for Linear {
     }
 
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value) {
-        let (About { event, payload, occasion }, mut body) = (about, about.fields(FIELD_NAMES));
+        let About { event, payload, occasion, .. } = about;
+        let mut body = about.fields(FIELD_NAMES, apology("request", occasion, now));
         for name in ["organizationId", "oauthClientId", "appUserId", "webhookId"] {
             payload.text(name).into_iter().for_each(|value| body[name] = value.into());
         }

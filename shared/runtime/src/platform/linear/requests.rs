@@ -47,5 +47,5 @@ pub fn sign(body: &[u8], secrets: &Secrets) -> HeaderMap {
 
 /// Changes the top-level `webhookTimestamp` and no other byte. None if there is none.
 pub fn restamp(body: &[u8], now: Timestamp) -> Option<Bytes> {
-    members::replace(body, SENT_AT, &now.0.into()).map(Bytes::from)
+    members::replace(body, SENT_AT, &now.0.to_string()).map(Bytes::from)
 }

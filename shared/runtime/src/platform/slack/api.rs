@@ -33,7 +33,7 @@ impl Event {
         let fields = match arguments {
             Value::Object(fields) => fields,
             Value::Null => Map::new(),
-            _ => return Err(Failure::permanent("a Slack method's arguments must be an object")),
+            _ => return Err(Failure::lasting("a Slack method's arguments must be an object")),
         };
         self.call_method(method, RequestBody::Form(&fields)).await
     }
@@ -50,7 +50,7 @@ impl Event {
             .read_slack_result(response, body)
         {
             ApiResult::Done(body) if body["ok"] != true => {
-                ApiResult::Failed(Failure::retry("slack's answer is not its API's"))
+                ApiResult::Failed(Failure::passing("slack's answer is not its API's"))
             }
             result => result,
         };
@@ -67,7 +67,7 @@ impl Event {
             return Ok(());
         }
         let Some(channel) = self.channel() else {
-            return Err(Failure::permanent("this event has no channel to reply in"));
+            return Err(Failure::lasting("this event has no channel to reply in"));
         };
         message["channel"] = channel.into();
         if let Some(thread) = self.thread() {
@@ -93,12 +93,12 @@ impl Event {
 
     async fn respond(&self, message: &Value) -> Result<(), Failure> {
         let url = self.response_url().and_then(|url| Url::parse(url).ok());
-        let url = url.ok_or_else(|| Failure::permanent("this event has no response_url"))?;
+        let url = url.ok_or_else(|| Failure::lasting("this event has no response_url"))?;
         let origin = url.origin();
         if !RESPONSE_ORIGINS.contains(&&*origin.ascii_serialization())
             && origin != self.api.url.origin()
         {
-            return Err(Failure::permanent(
+            return Err(Failure::lasting(
                 "the response_url is not on Slack's host or SLACK_API_URL's",
             ));
         }
@@ -135,9 +135,9 @@ impl Event {
         }
         let reason = format!("slack refused: {}", name::part(error));
         let failure = if TRANSIENT_ERRORS.contains(&error) {
-            Failure::retry(reason)
+            Failure::passing(reason)
         } else {
-            Failure::permanent(reason)
+            Failure::lasting(reason)
         };
         ApiResult::Failed(failure.with_code(body["error"].as_str().map(name::part)))
     }

@@ -20,6 +20,11 @@ pub fn is_own(payload: &Payload, kind: &str) -> bool {
     }
 }
 
+/// In some events `user` is an object.
+pub fn person(payload: &Payload) -> Option<&str> {
+    payload.first(&["event.user", "event.user.id", "event.message.user", "user_id", "user.id"])
+}
+
 pub fn is_from_bot(payload: &Payload) -> bool {
     payload.text("event.subtype") == Some("bot_message")
         || (payload.text("event.bot_id").is_some()

@@ -1,6 +1,6 @@
 //! Slack's JSON requests: the Events API and its housekeeping.
 
-use super::authors::{is_from_bot, is_own, may_mention_bot, mentions_bot};
+use super::authors::{is_from_bot, is_own, may_mention_bot, mentions_bot, person};
 use super::installation;
 use super::threads::{self, DmConversation};
 use crate::model::{Invalid, Payload, PlatformTime, Role, Shape, Summary, Tenant, Timestamp, name};
@@ -36,6 +36,8 @@ pub(super) fn classify(
 
     event.source_id = payload.text("event_id").map(name::part);
     event.role = role(payload, kind);
+    event.person = person(payload).map(name::part);
+    event.happened_at = time(payload, kind).filter(|_| event.role == Role::Other);
     event.is_from_bot = new_message(payload, kind).is_some() && is_from_bot(payload);
     event.deletes = deleted_message(payload, kind).map(name::part);
     let conversation = threads::conversation(payload, kind, dm_conversation);
@@ -62,6 +64,8 @@ pub(super) fn classify(
     };
     Ok(if is_own(payload, kind) {
         Delivery::Ignored(event, "own_message")
+    } else if let Some(time) = event.happened_at.filter(|_| kind == "app_uninstalled") {
+        Delivery::Work(event.into_uninstall(time))
     } else {
         Delivery::Work(event)
     })
@@ -100,16 +104,20 @@ fn deleted_message<'a>(payload: &'a Payload, kind: &str) -> Option<&'a str> {
 
 fn role(payload: &Payload, kind: &str) -> Role {
     if kind == "agent_session_stopped" {
-        let outer_time = payload.at("event_time").as_u64().unwrap_or(0).saturating_mul(1000);
-        let time = payload.text("event.event_ts").and_then(parse_ts);
-        return Role::Stop(time.unwrap_or(Timestamp(outer_time).into()));
+        return Role::Stop(time(payload, kind).unwrap_or(Timestamp(0).into()));
     }
     let time = new_message(payload, kind).and_then(|[_, ts]| parse_ts(ts));
     time.filter(|_| !is_from_bot(payload)).map_or(Role::Other, Role::Message)
 }
 
+fn time(payload: &Payload, kind: &str) -> Option<PlatformTime> {
+    let ts = new_message(payload, kind).map(|[_, ts]| ts).or(payload.text("event.event_ts"));
+    let seconds = payload.at("event_time").as_u64();
+    ts.and_then(parse_ts).or(seconds.map(|it| Timestamp(it.saturating_mul(1000)).into()))
+}
+
 /// A `ts` has more digits than a float can hold.
-fn parse_ts(ts: &str) -> Option<PlatformTime> {
+pub(super) fn parse_ts(ts: &str) -> Option<PlatformTime> {
     let (seconds, fraction) = ts.split_once('.').unwrap_or((ts, ""));
     format!("{seconds}{fraction:0<6.6}").parse().ok().map(PlatformTime::from_micros)
 }

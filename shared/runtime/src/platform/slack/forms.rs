@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{installation, thread};
+use super::events::parse_ts;
+use super::{authors, installation, thread};
 use crate::model::{Invalid, Payload, Shape, Summary, name};
 
 /// The forms whose answer must be in the response, or that can do nothing but open a modal.
@@ -61,6 +62,9 @@ pub(super) fn interaction(payload: &Payload, body: &[u8]) -> Result<Summary, Inv
     };
     let mut summary = Summary::new(tenant, Shape::Interaction, kind, detail);
     summary.control = control(payload);
+    summary.happened_at = payload.first(&["actions.0.action_ts", "action_ts"]).and_then(parse_ts);
+    let message = payload.first(&["container.message_ts", "message.ts", "message_ts"]);
+    summary.is_on_unthreaded = message.is_some() && place(payload).get(1).copied() == message;
     Ok(named(summary, payload, identity, body, &conversation(payload)))
 }
 
@@ -97,6 +101,7 @@ fn named(
     conversation: &[&str],
 ) -> Summary {
     let app = payload.text("api_app_id").unwrap_or_default();
+    let summary = Summary { person: authors::person(payload).map(name::part), ..summary };
     match payload.all(identity) {
         Some(values) => summary.named(app, &values, conversation),
         None => summary.named(app, &[&name::digest(body)], conversation),

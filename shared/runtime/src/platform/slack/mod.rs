@@ -18,14 +18,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Classifier, Delivery, Messenger, NotRun, Permalinks, Place, Platform, Profile, Secrets,
     TargetCheck, VariableNames, Verified,
 };
 use crate::handler::{Answer, Event, Failure, Kind, Text};
-use crate::model::{Adapter, Invalid, Payload, Shape, Summary, Tenant, Timestamp};
+use crate::model::{Adapter, ConversationId, Invalid, Payload, Shape, Summary, Tenant, Timestamp};
 use crate::ports::{Reader, parse};
 
 pub struct Slack;
@@ -106,7 +106,7 @@ impl Platform for Slack {
         (requests::sign(&body, secrets, now), body)
     }
 
-    fn with_member(&self, body: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+    fn with_member(&self, body: &[u8], name: &str, value: &str) -> Option<Vec<u8>> {
         requests::with_member(body, name, value)
     }
 
@@ -128,6 +128,14 @@ impl Platform for Slack {
             Shape::Command | Shape::Interaction => forms::place(payload),
         };
         Place { channel: path.first().copied(), thread: path.get(1).copied() }
+    }
+
+    fn person<'a>(&self, payload: &'a Payload) -> Option<&'a str> {
+        authors::person(payload)
+    }
+
+    fn also_stopped_in(&self, event: &Summary) -> Option<ConversationId> {
+        threads::also_stopped_in(event)
     }
 
     async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure> {

@@ -19,6 +19,9 @@ impl Messenger for Slack {
     fn audience(&self, event: &Summary) -> Option<Audience> {
         match (event.shape, event.role) {
             (Shape::Command, _) => Some(Audience::Owed),
+            (Shape::Event, Role::Message(_)) if is_addressed_to_the_bot(event) => {
+                Some(Audience::Addresser)
+            }
             (Shape::Event, Role::Message(_)) => Some(Audience::Author),
             _ => None,
         }
@@ -28,29 +31,23 @@ impl Messenger for Slack {
         payload.first(&["event.user", "user_id"]).unwrap_or_default()
     }
 
-    fn is_addressed_to_the_bot(&self, event: &Summary, payload: &Payload) -> bool {
-        event.shape == Shape::Command
-            || is_mention(event)
-            || event.twin.is_some()
-            || threads::is_direct(payload)
+    /// The answer to a command that is refused says so already.
+    fn can_tell(&self, About { event, payload, occasion, .. }: About<'_>) -> bool {
+        event.shape == Shape::Event
+            || (occasion.is_final() && payload.text("response_url").is_some())
     }
 
-    /// The answer to a command that is refused says so already.
-    async fn can_tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<bool, Failure> {
-        let has_ended = matches!(occasion, Occasion::Failed { .. } | Occasion::OverRate { .. });
-        Ok(event.summary.shape == Shape::Event || (has_ended && event.response_url().is_some()))
+    fn needs_a_token(&self, event: &Summary) -> bool {
+        event.shape == Shape::Event
     }
 
     async fn tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<(), Failure> {
         if let Occasion::Waiting(_) = occasion {
             return react(event, "reactions.add", "already_reacted").await;
         }
-        let (now, payload) = (event.api.clock.now(), event.payload());
-        if event.summary.shape == Shape::Command {
-            return event.reply(apology("command", occasion, now)).await;
-        }
-        let text = apology("message", occasion, now);
-        if self.is_addressed_to_the_bot(&event.summary, payload) {
+        let (text, payload) =
+            (words(&event.summary, occasion, event.api.clock.now()), event.payload());
+        if is_addressed_to_the_bot(&event.summary) {
             return event.reply(text).await;
         }
         // Only its author sees this, and where they wrote.
@@ -64,10 +61,19 @@ impl Messenger for Slack {
         react(event, "reactions.remove", "no_reaction").await
     }
 
+    fn place_of_a_wait(&self, payload: &Payload) -> Value {
+        json!({ "event": { "channel": payload.at("event.channel"), "ts": payload.at("event.ts") } })
+    }
+
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value) {
         let About { event, payload, .. } = about;
-        let (Place { channel, thread }, mut fields) =
-            (self.place(event, payload), about.fields(FIELD_NAMES));
+        let (Place { channel, thread }, mut fields) = (
+            self.place(event, payload),
+            about.fields(FIELD_NAMES, words(event, about.occasion, now)),
+        );
+        if about.is_for_a_helper && !is_addressed_to_the_bot(event) {
+            fields["is_private"] = true.into();
+        }
         let event_ts = format!("{}.{:03}000", now.seconds(), now.0 % 1000);
         for (name, value) in [
             ("type", Some(EVENT_TYPE)),
@@ -99,6 +105,17 @@ impl Messenger for Slack {
         );
         (notice.named(app.unwrap_or_default(), &[EVENT_TYPE, &id], &[]), body)
     }
+}
+
+fn is_addressed_to_the_bot(event: &Summary) -> bool {
+    event.shape == Shape::Command
+        || is_mention(event)
+        || event.twin.is_some()
+        || threads::is_in_a_direct_channel(event)
+}
+
+fn words(event: &Summary, occasion: Occasion<'_>, now: Timestamp) -> String {
+    apology(if event.shape == Shape::Command { "command" } else { "message" }, occasion, now)
 }
 
 /// Bolt finds an event's installation from these. A command has the same facts as fields.

@@ -65,13 +65,13 @@ pub fn parse(body: &[u8], max_values: usize) -> Result<Payload, Invalid> {
 }
 
 /// In a form it is a member of `payload`, or with none, a field that holds JSON.
-pub fn with_member(body: &[u8], name: &str, value: &Value) -> Option<Vec<u8>> {
+pub fn with_member(body: &[u8], name: &str, value: &str) -> Option<Vec<u8>> {
     if is_json(body) {
         return members::set(body, name, value);
     }
     let (field, json) = match form_urlencoded::parse(body).filter(|it| it.0 == "payload").last() {
         Some((_, json)) => ("payload", members::set(json.as_bytes(), name, value)?),
-        None => (name, value.to_string().into()),
+        None => (name, value.into()),
     };
     let added = format!("{field}={}", String::from_iter(form_urlencoded::byte_serialize(&json)));
     let others = body

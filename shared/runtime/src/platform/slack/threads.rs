@@ -1,7 +1,7 @@
 //! Which conversation a Slack event is in, and so where a reply to it goes.
 
 use super::{notices, thread};
-use crate::model::{Payload, Summary};
+use crate::model::{ConversationId, Payload, Summary};
 
 /// What the unthreaded messages of a direct-message channel are.
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -30,8 +30,28 @@ pub(super) fn place<'a>(event: &Summary, payload: &'a Payload) -> Vec<&'a str> {
     thread(channel, root(payload, &event.kind).filter(|_| !is_whole_channel))
 }
 
+/// A stop that names no thread covers the channel's unthreaded messages. And where those are one
+/// conversation, a stop can still name one of them as its thread.
+pub(super) fn also_stopped_in(event: &Summary) -> Option<ConversationId> {
+    let conversation = event.conversation.as_ref()?;
+    let is_a_message = event.role.message_time().is_some() || event.is_from_bot;
+    let ts = is_a_message.then(|| event.id.last_part());
+    match conversation.parts()[..] {
+        [channel, root] if event.is_on_unthreaded || ts == Some(root) => {
+            Some(conversation.with_parts(&[channel]))
+        }
+        [channel] => Some(conversation.with_parts(&[channel, ts?])),
+        _ => None,
+    }
+}
+
+pub(super) fn is_in_a_direct_channel(event: &Summary) -> bool {
+    let parts = event.conversation.as_ref().map(ConversationId::parts).unwrap_or_default();
+    parts.first().is_some_and(|channel| channel.starts_with('D'))
+}
+
 /// Not every type of event says what its channel's type is.
-pub(super) fn is_direct(payload: &Payload) -> bool {
+fn is_direct(payload: &Payload) -> bool {
     match payload.text("event.channel_type") {
         Some(channel_type) => channel_type == "im",
         None => channel(payload).is_some_and(|id| id.starts_with('D')),

@@ -152,6 +152,24 @@ impl Counters {
         Ok((scaled / read.len().max(1) as u64) as u32)
     }
 
+    /// The holders of a scope's first `slots`. Shards fill from the first, so that is usually all.
+    pub async fn holders(
+        &self,
+        scope: &Scope,
+        slots: u32,
+        deadline: Timestamp,
+    ) -> Result<Vec<Ticket>, CallError> {
+        let mut keys = Vec::from_iter((0..shard_count(slots)).map(|shard| scope.key(shard)));
+        let mut holders = Vec::new();
+        while !keys.is_empty() {
+            let read = || self.backend.counters.get_many(&keys, "holders");
+            let batch = self.backend.retry_until(deadline, read).await?;
+            holders.extend(batch.items.iter().flat_map(|item| item.tickets("holders")));
+            keys = batch.unprocessed;
+        }
+        Ok(holders)
+    }
+
     /// What `in_use` costs.
     pub fn read_units_to_count(limit: u32) -> u32 {
         shard_count(limit).min(SURVEY_SHARDS as u32)

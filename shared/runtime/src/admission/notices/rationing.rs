@@ -1,0 +1,90 @@
+//! Each notice is given once, and a tenant gets only so many in a minute.
+
+use super::Notifier;
+use crate::model::{Audience, Occasion, Tag, Timestamp};
+use crate::platform::About;
+use crate::ports::CallError;
+use crate::store::{NoticeMark, take_quota};
+use crate::telemetry;
+
+/// The notices of each kind that a tenant's authors may get in a minute.
+const FOR_AUTHORS: u32 = 10;
+/// The same, for those who are owed an answer. When their events fail, they are all told.
+const FOR_THE_OWED: u32 = 30;
+/// The same, for those who wrote to the bot and whose requests were given up. It only bounds an item.
+const FOR_REQUESTS_GIVEN_UP: u32 = 1000;
+
+impl<'a> Notifier<'a> {
+    /// True if the notice has not been given, and is within its tenant's quota.
+    pub(super) async fn may_give(
+        self,
+        about: About<'_>,
+        deadline: Timestamp,
+    ) -> Result<bool, CallError> {
+        let About { event, occasion, .. } = about;
+        // Most of the time is for the notice itself.
+        let deadline = deadline - deadline.since(self.gate.backend.now()) * 2 / 3;
+        let mark = self.mark(about, deadline);
+        let take = async {
+            // These come up again and again, and must not use up the quota.
+            let recurs = matches!(occasion, Occasion::Waiting(_) | Occasion::OverRate { .. });
+            if recurs && mark.is_settled().await? {
+                return Ok(false);
+            }
+            if !self.is_within_quota(about, deadline).await? {
+                telemetry::notice_left_out(event, occasion, "quota");
+                return Ok(false);
+            }
+            mark.claim().await
+        };
+        take.await.inspect_err(|cause| telemetry::step_failed("mark a notice", cause))
+    }
+
+    /// A burst that fails is many events, and one person to tell.
+    async fn is_within_quota(
+        self,
+        about: About<'_>,
+        deadline: Timestamp,
+    ) -> Result<bool, CallError> {
+        let About { event, occasion, .. } = about;
+        let most = match (self.audience, occasion) {
+            (Audience::Owed, Occasion::Failed { .. }) => return Ok(true),
+            (Audience::Owed, _) => FOR_THE_OWED,
+            (Audience::Addresser, _) if occasion.is_final() => FOR_REQUESTS_GIVEN_UP,
+            (Audience::Addresser | Audience::Author, _) => FOR_AUTHORS,
+        };
+        let place = event.conversation.as_ref().map_or(event.id.as_str(), |it| it.as_str());
+        let wait = if occasion.is_final() { 0 } else { self.runs };
+        let listener = Tag::of(&format!("{place} {} {wait}", self.listener(about)));
+        take_quota(&self.gate.backend, (&event.tenant, occasion.name()), listener, most, deadline)
+            .await
+    }
+
+    /// A notice about someone's chatter must not take the place of one about their request.
+    fn listener(self, About { payload, .. }: About<'_>) -> Tag {
+        let is_addressed = self.audience != Audience::Author;
+        Tag::of(&format!("{} {is_addressed}", self.messenger.listener(payload)))
+    }
+
+    /// Notices that have the same name are one.
+    pub(super) fn name_of(self, about: About<'_>) -> String {
+        let About { event, occasion, .. } = about;
+        let subject = match occasion {
+            Occasion::OverRate { renews_at } => {
+                format!("{}#{}#{}", event.tenant, renews_at.0, self.listener(about))
+            }
+            // A replay gets no notice of a wait, so the number is free for this.
+            Occasion::Waiting(_) => format!("{}#{}", event.message_id(), self.runs),
+            _ => format!("{}#{}", event.message_id(), self.replays),
+        };
+        format!("{}#{subject}", occasion.name())
+    }
+
+    pub(super) fn mark(self, about: About<'_>, deadline: Timestamp) -> NoticeMark<'a> {
+        let holds_until = match about.occasion {
+            Occasion::OverRate { renews_at } => renews_at,
+            _ => deadline,
+        };
+        NoticeMark::new(&self.gate.backend, &self.name_of(about), holds_until, deadline)
+    }
+}
