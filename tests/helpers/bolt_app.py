@@ -41,13 +41,17 @@ def before_authorize(body: dict[str, Any], next: Next) -> BoltResponse | None:
     return BoltResponse(status=200) if is_filtered_out(body) else next()
 
 
+executor = ThreadPoolExecutor(128)
+if has("no-threads"):
+    executor.shutdown()
+
 app = App(
     client=WebClient(base_url=os.environ["SLACK_API_URL"]),
     authorize=authorize,
     before_authorize=before_authorize,
     process_before_response=has("before-response"),
     request_verification_enabled=not has("own-verification"),
-    listener_executor=ThreadPoolExecutor(128),
+    listener_executor=executor,
 )
 
 

@@ -80,6 +80,11 @@ class BoltForPython(EveryBolt, people.OnBoltForPython, deploys.Uninterruptible, 
     # It serves one request at a time, so the stop is not read until the listener has started.
     stories_of_a_stop_during_a_lookup = ([], ["began", "stopped"])
 
+    def test_a_listener_that_bolt_cannot_start_fails_its_run_at_once(self):
+        self.start_app("no-threads")
+        self.say("work 0", tidegate=self.grant("unstarted"))
+        self.await_callbacks("unstarted", "alive", "retry")
+
 
 class AsyncBoltForPython(deploys.Tasks, EveryBolt, people.OnBoltForPython, Rig):
     command, usual_status = python("async_bolt_app.py"), 0

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import json
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,7 +26,9 @@ class Delivery:
         self._has_begun: bool | None = None
         self._has_asked_for_token = self._has_token = self._has_listener = False
         self._has_passed_middleware = self._has_matched = False
-        # What a middleware or `authorize` raised.
+        # One for each part of the listener that has yet to start.
+        self._unstarted = threading.Semaphore(0)
+        # What a middleware, `authorize` or Bolt itself raised.
         self.error: Exception | None = None
 
     @property
@@ -90,18 +93,25 @@ class Delivery:
         parts.run_ack_function = self._as_part(self._style.adapt(run_ack_function))
         parts.lazy_functions = [self._as_part(function) for function in listener.lazy_functions]
         self._run.expect(parts=1 + len(parts.lazy_functions))
+        self._unstarted.release(1 + len(parts.lazy_functions))
         return parts
 
     def abandon(self, error: BaseException) -> None:
-        if self._has_begun:
-            self._run.release(error)
+        """Bolt may have failed to start the listener's parts, so the run does not wait for that."""
+        if not self._has_begun:
+            return
+        while self._unstarted.acquire(blocking=False):
+            self._run.release()
+        self._run.release(error)
 
     async def close(self, response: Any) -> Any:
         """Gives the answer to the request, in place of Bolt's."""
         if not self._has_begun:
             return response if self._has_begun is None else type(response)(status=503)
-        if self._has_listener:
-            self._run.release(self.error)
+        if self._has_listener and self.error:
+            self.abandon(self.error)
+        elif self._has_listener:
+            self._run.release()
         else:
             # An error here is the run's, and is reported.
             with contextlib.suppress(Exception), self._run.part():
@@ -172,6 +182,8 @@ class Delivery:
         # Bolt gives a lazy function the arguments that it names, which `wraps` lets it see.
         @functools.wraps(function)
         async def part(**arguments: Any) -> Any:
+            if not self._unstarted.acquire(blocking=False):
+                return None
             # Neither is a failure for the app's error handler to tell its user of.
             with contextlib.suppress(RetryLater, RunCancelled), self._run.part():
                 return await self._style.call(function, **arguments)
