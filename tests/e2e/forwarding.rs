@@ -172,7 +172,8 @@ async fn a_gate_that_is_its_own_target_keeps_the_event_and_one_before_another_ga
     let (socket, url) = closed_port();
     let port = socket.local_addr().unwrap().port();
     drop(socket);
-    let settings = [("SLACK_TARGET", &*format!("{url}/slack")), ("MAX_ATTEMPTS", "1")];
+    let settings =
+        [("SLACK_TARGET", &*format!("{url}/slack")), ("MAX_ATTEMPTS", "1"), ("NOTICES", "off")];
     let inner = Rig::build(None, &settings, |builder| builder.port(port)).await;
     inner.admit(&mention("T1")).await;
     inner.settle().await;

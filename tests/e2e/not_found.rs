@@ -30,7 +30,8 @@ async fn from_anything_else_the_event_is_kept_and_the_path_is_blamed() {
         let app = App::replying([Reply::status(404), handshake]).await;
         let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("MAX_ATTEMPTS", "1")]).await;
         rig.admit(&mention("T1")).await;
-        rig.settle().await;
+        // Its apology has met the same 404, and keeps a slot for its next try.
+        rig.stack.settle().await.unwrap();
         let (reason, _, error) = death(&rig).await;
         assert!(reason == DeathReason::AttemptsSpent && error.contains("SLACK_TARGET"), "{error}");
     }

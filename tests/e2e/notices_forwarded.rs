@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Kind};
@@ -203,6 +204,17 @@ async fn with_no_token_an_apology_goes_through_the_app_and_waits_out_its_outage(
     );
     // Its answer ended the run, so it has no helper, and nothing shows that it posted anything.
     assert_eq!(rig.logs.named("not_told").len(), 1);
+}
+
+#[tokio::test]
+async fn an_apology_that_is_given_up_is_logged_as_not_told() {
+    for last in [Reply::status(400), Reply::status(200).after(Duration::from_secs(60))] {
+        let app = app_that_gives_up([last]).await;
+        let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("DETACH_TIMEOUT", "6s")]).await;
+        rig.admit(&mention("T1")).await;
+        eventually("the line", async || rig.logs.named("not_told").len() == 1).await;
+        assert_eq!(rig.logs.named("notice_ended")[0]["result"], "dropped");
+    }
 }
 
 #[tokio::test]

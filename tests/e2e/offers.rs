@@ -45,7 +45,7 @@ async fn an_app_that_ignores_the_offer_ends_its_run_by_answering() {
     let expected = json!({
         "offer": null, "conversation": null, "lease_seconds": 60, "timeout_seconds": 3600,
         "id": rig.summary(&event).id, "attempt": 1, "tenant": "slack:T1", "person": "U0SAMPLE",
-        "plan": null, "checkpoint": null, "is_retry": false, "was_taken": false, "is_stop": false,
+        "plan": null, "checkpoint": null, "is_retry": false, "was_acknowledged": false, "is_stop": false,
     });
     assert_eq!(member, expected);
     let deadline: u64 = seen.headers["x-tidegate-deadline"].to_str().unwrap().parse().unwrap();
@@ -78,10 +78,14 @@ async fn a_run_that_is_handed_back_starts_again_at_once_and_spends_no_attempt() 
     for number in 1..=5 {
         let (member, url) = take(&rig, &app, number).await;
         assert_eq!(
-            (&member["attempt"], &member["was_taken"]),
-            (&json!(number), &json!(number > 1))
+            (&member["attempt"], &member["was_acknowledged"]),
+            (&json!(number), &json!(number > 2))
         );
-        assert_eq!(post(&rig, format!("{url}/handback"), "").await.0, 200);
+        let mut request = http::Request::post(format!("{url}/handback"));
+        if number == 2 {
+            request = request.header("X-Tidegate-Acknowledged", "true");
+        }
+        assert_eq!(rig.send(request.body("".into()).unwrap()).await.status(), 200);
     }
     let (_, url) = take(&rig, &app, 6).await;
     post(&rig, format!("{url}/done"), "").await;

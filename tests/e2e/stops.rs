@@ -179,10 +179,13 @@ async fn a_stop_cancels_whatever_began_in_its_conversation_and_nothing_else() {
         body["event"]["channel"] = "C0GARDEN01".into();
         body["event"]["event_ts"] = "1790000999.000000".into();
     });
+    let form = String::from_utf8_lossy(&click.body).replace("api_app_id", "unknown_field");
+    let of_no_app = Webhook { body: form.into(), ..click.clone() };
     let no_thread = || stop_with(json!({ "thread_ts": null }));
     let cases = [
         ("another bot's", from_a_bot(&in_thread("T1")), stop_with(json!({})), &[][..], &stopped),
-        ("a click", click, in_the_clicks_thread, &[], &stopped),
+        ("a click", click, in_the_clicks_thread.clone(), &[], &stopped),
+        ("one that names no app", of_no_app, in_the_clicks_thread, &[], &stopped),
         ("an unthreaded message", mention("T1"), no_thread(), &[], &stopped),
         (
             "a direct message's own ts",
@@ -215,6 +218,16 @@ async fn a_stop_cancels_whatever_began_in_its_conversation_and_nothing_else() {
     for (name, first, stop, settings, expected) in &cases {
         assert_eq!(heartbeat_after(first, stop, settings).await, **expected, "{name}");
     }
+}
+
+#[tokio::test]
+async fn uninstalls_that_wait_leave_room_for_stops() {
+    let rig = Rig::ingress_only(&[]).await;
+    for number in 0..24 {
+        rig.admit(&uninstall(&format!("T{number}"))).await;
+    }
+    assert_eq!(rig.ask_afresh(&uninstall("T24")).await.status(), 503);
+    rig.admit(&stop_with(json!({}))).await;
 }
 
 #[tokio::test]

@@ -99,7 +99,8 @@ fn a_restart_under_eight_long_turns_delays_no_question() {
         );
         // Just before a question, and long after the last, so that only the eight are under the kill.
         let ending = way.run(traffic, Some(Downtime::restart(seconds(43), seconds(1))));
-        let wait = longest_wait(&ending, seconds(5));
+        let (wait, holds) = (longest_wait(&ending, seconds(5)), ending.count_of("logged held"));
+        way.require(holds == 0, format!("{holds} outages were declared"));
         way.require(
             wait <= 2.0 && ending.dead_letters() == 0,
             format!("a question waited {wait} s"),

@@ -170,6 +170,51 @@ fn what_nothing_listens_for_and_twins_and_clicks_leave_the_rate_to_questions() {
     );
 }
 
+/// Either twin can be the one that is counted, and the one that has no listener.
+#[test]
+fn twins_that_run_together_keep_their_count_if_either_is_handled() {
+    for (gap, is_heard) in
+        [(0, [false, true]), (0, [true, false]), (0, [false, false]), (1, [false, true])]
+    {
+        let mention = Planned::new(SlackMention, "T1", ms(1000), 0);
+        let mut twin = Planned {
+            sample: SlackMessage,
+            deliveries: vec![ms(1000 - gap * 50)],
+            ..mention.clone()
+        };
+        twin.draft.text = "<@U0TIDEGATE> hello".into();
+        let mut events = vec![twin, mention, Planned::new(SlackMention, "T1", ms(20_000), 0)];
+        for (event, is_heard) in events.iter_mut().zip(is_heard) {
+            event.runs =
+                vec![if is_heard { Behaviour::Succeed(ms(1000)) } else { Behaviour::NoListener }];
+        }
+        let mut scenario = Scenario { replays_at_last: false, ..Scenario::new(20, 0, events) };
+        scenario.place_app(Place::Url);
+        scenario.set("STRATEGY", "concurrent");
+        scenario.set("TENANT_RATE", "1/d");
+        let over = check(&scenario, "the twins").count_of("outcome over-rate");
+        let is_right = over == u64::from(is_heard.contains(&true));
+        require(is_right, "Budgets", format!("with {is_heard:?}, {over} were over the rate"));
+    }
+}
+
+#[test]
+fn with_no_token_an_apology_outlasts_an_app_that_fails_for_an_hour() {
+    let failing = Planned {
+        runs: vec![Behaviour::Fail(ms(100)); 3],
+        ..Planned::new(SlackMention, "T1", ms(0), 0)
+    };
+    let mut scenario = Scenario {
+        replays_at_last: false,
+        receptions: vec![Reception::Fails; 10],
+        ..Scenario::new(50, 0, vec![failing])
+    };
+    scenario.report_back("6s");
+    scenario.set("DETACH_TIMEOUT", "6h");
+    let told = check(&scenario, "the failures").count_of("forwarded notice IsTaken");
+    require(told == 1, "Notices", format!("its person was told {told} times"));
+}
+
 #[test]
 fn a_colleagues_message_parts_a_burst_and_is_not_passed_over() {
     for strategy in ["burst", "debounce"] {

@@ -127,8 +127,9 @@ fn a_run_keeps_its_slots_when_a_deploy_turns_callbacks_off_or_a_worker_outlasts_
 #[test]
 fn a_killed_apps_run_is_retried_when_its_lease_lapses() {
     // One dies before its first heartbeat.
-    for length in [1, 100] {
-        let scenario = one_run_and_the_next(Behaviour::Succeed(seconds(length)));
+    for (length, completion) in [(1, "auto"), (100, "auto"), (1, "callback"), (100, "callback")] {
+        let mut scenario = one_run_and_the_next(Behaviour::Succeed(seconds(length)));
+        scenario.set("COMPLETION", completion);
         let gap = gap(&all_handled(&Scenario { habits: vec![Habit::IsKilled], ..scenario }));
         require(gap < seconds(70), "Progress", format!("it was retried after {gap:?}"));
     }

@@ -1,5 +1,7 @@
 //! Telling the app's trouble from an event's own.
 
+use std::time::Duration;
+
 use crate::scenario::{Behaviour, Downtime, Scenario, ms};
 use crate::scheduling::all_handled;
 use crate::traffic::{Traffic, seconds};
@@ -274,14 +276,14 @@ fn many_refused_events_keep_the_brake_on() {
 /// Its tenant has a run going, and so would otherwise be behind all those that have none.
 #[test]
 fn in_an_outage_a_tenant_that_has_had_no_trouble_goes_first() {
-    let traffic = Traffic::new(0).add("TWELL", 1, 1, ms(0)..ms(0), seconds(190)).add(
-        "TWELL",
-        1,
-        1,
-        seconds(90)..seconds(90),
-        seconds(1),
-    );
+    // At any one time, it could be next by luck.
+    [60, 90, 120].map(seconds).into_iter().for_each(goes_first_if_it_comes_at);
+}
+
+fn goes_first_if_it_comes_at(time: Duration) {
+    let traffic = Traffic::new(0).add("TWELL", 1, 1, ms(0)..ms(0), seconds(190));
     let mut scenario = traffic
+        .add("TWELL", 1, 1, time..time, seconds(1))
         .add("TBROKEN", 10, 40, seconds(5)..seconds(6), ms(0))
         .always(40, Behaviour::Refuse)
         .through(50);

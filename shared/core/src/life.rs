@@ -168,9 +168,9 @@ pub struct Life {
     pub is_counted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_told_of_wait: bool,
-    /// An earlier run sent a heartbeat, so the app has had the event.
+    /// An earlier run has shown its person an acknowledgement.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub was_taken: bool,
+    pub was_acknowledged: bool,
 }
 
 impl Life {
@@ -195,7 +195,7 @@ impl Life {
             failed_bursts: Vec::new(),
             is_counted: false,
             was_told_of_wait: false,
-            was_taken: false,
+            was_acknowledged: false,
         }
     }
 

@@ -143,6 +143,9 @@ fn wait(
         Cost::Interruption => {
             grown(FIRST_AFTER_AN_INTERRUPTION, 3, tries.interruptions).min(LONGEST_WAIT)
         }
+        Cost::Attempt if policy.class == Class::Apology => {
+            grown(policy.retry_backoff, 2, tries.attempts)
+        }
         // Spread out, so that events which failed together do not return together.
         Cost::Attempt => grown(policy.retry_backoff, 2, tries.attempts)
             .min(LONGEST_WAIT.max(policy.retry_backoff))

@@ -171,13 +171,16 @@ pub struct RunEnd {
     /// The wait that the app asked for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_after: Option<Duration>,
+    /// The app says that it has shown the person an acknowledgement, which no later run should repeat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_acknowledged: bool,
 }
 
 impl RunEnd {
     pub const TIMED_OUT: &str = "the handler timed out";
 
     pub fn new(kind: EndKind, at: Timestamp) -> Self {
-        Self { kind, at, error: None, retry_after: None }
+        Self { kind, at, error: None, retry_after: None, was_acknowledged: false }
     }
 
     #[must_use]

@@ -78,7 +78,7 @@ impl<'a> Stepper<'a> {
         let (settings, event) = (&self.gate.settings, &envelope.event);
         let is_told =
             self.notifier(envelope).is_some_and(|it| it.minds(Occasion::Waiting(Delay::Busy)));
-        Policy {
+        let policy = Policy {
             class: class_of(event),
             admitted_at: envelope.admitted_at,
             latest_start: settings.latest_start(envelope),
@@ -86,7 +86,8 @@ impl<'a> Stepper<'a> {
             retry_backoff: settings.retry_backoff,
             wait_notice_at: is_told.then(|| envelope.admitted_at + settings.wait_notice_after),
             takes_wait_notice_back: self.notifier(envelope).is_some_and(Notifier::shows_waiting),
-        }
+        };
+        if policy.class == Class::Apology { policy.for_an_apology() } else { policy }
     }
 
     /// What would follow, with nothing stored. `life` is the event's, or what an earlier step made of it.
@@ -159,7 +160,8 @@ fn log_notices_run(notice: &Summary, life: &Life, run: &EndedRun, mode: NoticeMo
         EndKind::Done | EndKind::Unhandled => Some(
             "the gate has no token for this tenant, and no helper or listener posted the notice",
         ),
-        _ => error,
+        // It ends as dropped, which says so.
+        _ => None,
     };
     why_not_told.inspect(|why| telemetry::not_told(notice, why));
 }

@@ -43,8 +43,10 @@ impl Listeners {
     /// Gives the status that a target would answer with.
     pub async fn run_notice(&self, id: &str, body: &[u8]) -> u16 {
         self.world.lock().hold(|promises, now| promises.notice_ran(id, body, now));
-        if self.receptions.lock().unwrap().front() == Some(&Reception::Hangs) {
-            self.world.lock().hold(|promises, now| promises.notice_hung(id, now));
+        let next = self.receptions.lock().unwrap().front().copied();
+        if let Some(miss @ (Reception::Fails | Reception::Hangs)) = next {
+            let hangs = miss == Reception::Hangs;
+            self.world.lock().hold(|promises, now| promises.notice_was_missed(id, hangs, now));
         }
         let status = self.receive("forwarded notice").await;
         if status == 200 {

@@ -1,6 +1,7 @@
 //! A notice is true, is given once, goes to no bot, and holds no one's text.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde_json::Value;
 use tidegate_runtime::model::{EventId, Summary, Timestamp};
@@ -135,11 +136,16 @@ impl Promises {
         promise!(self, runs == 1 || may_be_repeated, "Notices: {id} runs twice");
     }
 
-    /// The app may still be posting it, so like any run that hangs, it keeps its lease.
-    pub fn notice_hung(&mut self, id: &str, now: Timestamp) {
+    /// It backs off before its next try. If it hangs, the app may still be posting it, so first it
+    /// keeps its lease, as any run does.
+    pub fn notice_was_missed(&mut self, id: &str, hangs: bool, now: Timestamp) {
+        let runs = self.told.forwarded[id];
+        promise!(self, runs <= 12, "Bounded cost: {id} has failed {runs} times");
+        let lease = if hangs { self.configured.worker_timeout } else { Duration::ZERO };
+        let due = now + lease + CLOCK_SKEW + Duration::from_secs(5 << (runs - 1));
         let notices = self.admissions().filter(|it| it.event.id.as_str() == id);
         for ticket in Vec::from_iter(notices.map(|it| it.ticket)) {
-            self.life(ticket).last_tried = Some(now + self.configured.worker_timeout + CLOCK_SKEW);
+            self.life(ticket).last_tried = Some(due);
         }
     }
 

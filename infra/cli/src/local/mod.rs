@@ -19,9 +19,10 @@ use bytes::Bytes;
 use engines::Engines;
 use futures::future::try_join_all;
 use tidegate::{Adapter, Bot};
+use tidegate_core::{Deferral, State};
 use tidegate_runtime::ingress::Ingress;
 use tidegate_runtime::ports::Queue;
-use tidegate_runtime::store::{Events, Shelf};
+use tidegate_runtime::store::{Events, Shelf, StoredEvent};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 
@@ -72,7 +73,8 @@ impl Stack {
         Ok(self.deployment.client.deliver(&Webhook::new(adapter, body)).await?)
     }
 
-    /// Waits until every admitted event has reached its end.
+    /// Waits until every admitted event has reached its end. A notice that the app has failed can be
+    /// tried for hours, so its next try is not waited for.
     pub async fn settle(&self) -> Result<()> {
         // An event is on a queue before it is stored, and has a step on one after its slots go back.
         while !(self.is_idle().await?
@@ -98,7 +100,12 @@ impl Stack {
         for ticket in deployment.shards().await?.iter().flat_map(|shard| &shard.holders) {
             let event =
                 Events::of(&deployment.backend, deployment.deadline()).load(*ticket).await?;
-            if event.is_some_and(|it| !it.life.has_ended()) {
+            let is_a_failed_notice = |it: &StoredEvent| {
+                let backs_off =
+                    matches!(it.life.state, State::Deferred { why: Deferral::BackOff, .. });
+                it.envelope.event.is_notice && backs_off
+            };
+            if event.is_some_and(|it| !it.life.has_ended() && !is_a_failed_notice(&it)) {
                 return Ok(true);
             }
         }

@@ -171,6 +171,10 @@ impl Recent {
         Adapter::ALL.iter().filter_map(warning).collect()
     }
 
+    pub fn has_a_run_that_answered_last(&self) -> bool {
+        self.lines.iter().any(|line| line.answered_last == Some(true))
+    }
+
     /// One for each request that was given up without a word to its person, oldest first.
     pub fn reasons_nobody_was_told(&self) -> impl Iterator<Item = &str> {
         let lines = self.lines.iter().filter(|line| line.message == "not_told");

@@ -204,6 +204,20 @@ async fn runs_that_end_as_bare_acknowledgements_and_people_who_were_not_told_are
 }
 
 #[tokio::test]
+async fn an_app_with_no_helper_is_told_that_it_lacks_the_helpers_hour() {
+    let app = App::like_bolt([Reply::status(200)]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    let is_warned = async |flags| {
+        let warnings = checks(&rig, flags, "warning").await;
+        warnings.iter().any(|it| it.contains("cut short after 5m, not 7m"))
+    };
+    assert!(!is_warned("--handler-time 7m").await);
+    rig.admit(&mention("T1")).await;
+    rig.settle().await;
+    assert_eq!((is_warned("--handler-time 7m").await, is_warned("").await), (true, false));
+}
+
+#[tokio::test]
 async fn a_stack_with_no_token_and_no_way_to_a_helper_is_warned_of() {
     let app = App::like_bolt([Reply::status(200)]).await;
     let rig = Rig::start(&[("SLACK_TARGET", &app.url), ("COMPLETION", "response")]).await;

@@ -42,6 +42,13 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// An apology is about a request that failed, so its app is likely to be failing too. With
+    /// back-offs that go on doubling, its attempts last about three hours.
+    #[must_use]
+    pub fn for_an_apology(self) -> Self {
+        Self { max_attempts: 12, retry_backoff: Duration::from_secs(5), ..self }
+    }
+
     fn latest_permit(&self) -> Timestamp {
         self.latest_start - TIME_TO_BE_STARTED.min(self.latest_start.since(self.admitted_at) / 5)
     }
@@ -329,7 +336,7 @@ impl Stepping<'_> {
         if let Some(settlement) = &mut self.life.settlement {
             settlement.sign = retry::sign_of(run, &end, &self.life.tries);
         }
-        self.life.was_taken |= run.has_had_a_heartbeat() && !self.life.is_over();
+        self.life.was_acknowledged |= end.was_acknowledged;
         self.life.last_run = Some((run.id, end.kind));
         self.life.last_error = end.error.or(self.life.last_error.take());
     }

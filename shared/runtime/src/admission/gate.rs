@@ -282,13 +282,15 @@ pub fn check_open(limits: &Limits, terms: &Terms, event: &Summary) -> Result<(),
 /// The tenant's counter comes first, so that a flooding tenant never writes to the global one.
 fn scopes(event: &Summary, limits: &Limits, ceiling: Option<u32>) -> Vec<(Scope, u32, Refusal)> {
     if event.is_stop() {
+        // Uninstalls wait out outages, and must leave room for stops meanwhile.
+        let most = if event.is_uninstall() { Limits::STOPS / 2 } else { Limits::STOPS };
         return vec![
             (
                 Scope::TenantStops(event.tenant.clone()),
                 Limits::STOPS_PER_TENANT,
                 Refusal::StopLimit,
             ),
-            (Scope::Stops, Limits::STOPS, Refusal::StopLimit),
+            (Scope::Stops, most, Refusal::StopLimit),
         ];
     }
 

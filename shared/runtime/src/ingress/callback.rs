@@ -26,6 +26,8 @@ const AFTER_A_REPEAT: Duration = Duration::from_secs(5);
 /// Room for a stack trace. Only its start is kept.
 const MAX_BODY_BYTES: usize = 64 << 10;
 
+const ACKNOWLEDGED: &str = "x-tidegate-acknowledged";
+
 const NO_SUCH_VERB: &str =
     "add /alive, /checkpoint, /done, /unhandled, /retry, /fail or /handback to the callback URL";
 
@@ -58,7 +60,11 @@ impl Ingress {
             return refuse(StatusCode::NOT_FOUND, "this is not the callback URL of any run");
         };
         let (verb, body) = (path[1..].join("/").to_ascii_lowercase(), request.body());
-        let report = |kind| self.take_end(&callback, self.end_in(request, kind), deadline);
+        let was_acknowledged = request.headers().contains_key(ACKNOWLEDGED);
+        let report = |kind| {
+            let end = RunEnd { was_acknowledged, ..self.end_in(request, kind) };
+            self.take_end(&callback, end, deadline)
+        };
         let taken = match (&*verb, &callback.run) {
             ("checkpoint", &CallbackRun::Stored { ticket, run }) => match Checkpoint::parse(body) {
                 Ok(checkpoint) => {

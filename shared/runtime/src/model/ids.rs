@@ -46,9 +46,10 @@ impl EventId {
 }
 
 impl ConversationId {
-    /// The installation of the tenant's events that name no app.
-    pub fn of_no_app(tenant: &Tenant) -> Self {
-        Self(format!("{tenant}/"))
+    /// The same conversation, as an event that names no app has it.
+    pub fn of_no_app(&self) -> Self {
+        let parts = self.0.split('/').enumerate().map(|(at, part)| if at == 1 { "" } else { part });
+        Self(Vec::from_iter(parts).join("/"))
     }
 
     /// The platform's ids that name it, the widest first.

@@ -134,10 +134,12 @@ impl Summary {
         self.is_stop() && self.conversation.as_ref().is_some_and(|it| it.parts().is_empty())
     }
 
-    /// Where a stop is written. Linear names the app in only some of an installation's events.
+    /// Where a stop is written. Some events name no app, such as Slack's message shortcuts.
     pub fn stopped_conversations(&self) -> Vec<ConversationId> {
-        let unnamed = self.is_uninstall().then(|| ConversationId::of_no_app(&self.tenant));
-        self.conversation.iter().cloned().chain(unnamed).collect()
+        let both = self.conversation.iter().flat_map(|it| [it.clone(), it.of_no_app()]);
+        let mut conversations = Vec::from_iter(both);
+        conversations.dedup();
+        conversations
     }
 
     /// The same for a message and its twin.

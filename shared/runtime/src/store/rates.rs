@@ -47,9 +47,10 @@ impl<'a> Rates<'a> {
         Self { backend, deadline }
     }
 
-    /// An event whose twin has been counted is not.
+    /// An event whose twin has been counted shares that count.
     pub async fn spend(&self, event: &Summary, rate: Rate) -> Result<Spending, CallError> {
-        let (tenant, [tag, twin], now) = (&event.tenant, tags_of(event), self.backend.now());
+        let (tenant, now) = (&event.tenant, self.backend.now());
+        let Tags { own: tag, twin, both } = Tags::of(event);
         let (places, closed) = (places(), now - rate.window);
         let shift = |pair: &[String]| format!(", {} = if_not_exists({}, :one)", pair[1], pair[0]);
         let shifts: String = places.windows(2).map(shift).collect();
@@ -67,12 +68,14 @@ impl<'a> Rates<'a> {
             .value(":one", 1)
         };
         let has_room = format!(
-            "opened_at > :closed AND used < :runs AND NOT (:tag IN ({0})) AND NOT (:twin IN ({0}))",
+            "opened_at > :closed AND used < :runs AND NOT (:tag IN ({0})) \
+             AND NOT (:twin IN ({0})) AND NOT (:both IN ({0}))",
             places.join(", ")
         );
         let count = update("ADD used :one, counts :one", &has_room)
             .value(":runs", rate.runs)
-            .value(":twin", twin);
+            .value(":twin", twin)
+            .value(":both", both);
         let is_closed = "attribute_not_exists(opened_at) OR opened_at <= :closed";
         let open =
             update(", opened_at = :now, used = :one, counts = :one", is_closed).value(":now", now);
@@ -81,10 +84,10 @@ impl<'a> Rates<'a> {
         for _ in 0..TRIES {
             let written =
                 self.backend.retry_until(self.deadline, || self.backend.schedule.write(write));
-            let item = written.await?.into_item();
+            let item = self.rename(tenant, written.await?.into_item(), twin, both).await?;
             match Usage::read(&item).filter(|it| it.since > closed) {
                 None => write = &open,
-                Some(_) if [tag, twin].iter().any(|it| place_of(*it, &item).is_some()) => {
+                Some(_) if [tag, both].iter().any(|it| place_of(*it, &item).is_some()) => {
                     return Ok(Spending::Counted);
                 }
                 Some(usage) if usage.used >= rate.runs => {
@@ -96,23 +99,46 @@ impl<'a> Rates<'a> {
         Err(CallError::Failed("the rate's window kept changing".into()))
     }
 
-    /// Undoes an event's count, if the item still names it and its window is the open one. The write
-    /// takes the name away, so it is safe to repeat.
+    /// Undoes an event's count, if the item still names it and its window is the open one. A count
+    /// that it shared is left to its twin. Each write takes its name away, so it is safe to repeat.
     pub async fn refund(&self, event: &Summary) -> Result<(), CallError> {
-        let ([tag, _], mut item) = (tags_of(event), self.read(&event.tenant).await?);
+        let (Tags { own: tag, twin, both }, tenant) = (Tags::of(event), &event.tenant);
+        let mut item = self.rename(tenant, self.read(tenant).await?, both, twin).await?;
         // `counts` is how many of the places were filled in this window.
         while let Some(at) = place_of(tag, &item).filter(|at| Some(*at) < item.number("counts")) {
             let refund = Write::update(KEY, format!("SET e{at} = :one ADD used :minus_one"))
-                .at(&event.tenant.to_string())
+                .at(&tenant.to_string())
                 .only_if(format!("e{at} = :tag AND counts > :at"))
                 .value(":tag", tag)
                 .value(":at", at)
                 .value(":one", 1)
                 .value(":minus_one", -1);
             let write = || self.backend.schedule.write(&refund);
-            item = self.backend.retry_until(self.deadline, write).await?.into_item();
+            let written = self.backend.retry_until(self.deadline, write).await?.into_item();
+            // Its twin may just have come to share it.
+            item = self.rename(tenant, written, both, twin).await?;
         }
         Ok(())
+    }
+
+    /// Gives the item once none of its places holds `old`. Other counts may be moving them along.
+    async fn rename(
+        &self,
+        tenant: &Tenant,
+        mut item: Item,
+        old: u64,
+        new: u64,
+    ) -> Result<Item, CallError> {
+        while let Some(at) = place_of(old, &item) {
+            let rename = Write::update(KEY, format!("SET e{at} = :new"))
+                .at(&tenant.to_string())
+                .only_if(format!("e{at} = :old"))
+                .value(":old", old)
+                .value(":new", new);
+            let write = || self.backend.schedule.write(&rename);
+            item = self.backend.retry_until(self.deadline, write).await?.into_item();
+        }
+        Ok(item)
     }
 
     /// Its last window's, which may have closed.
@@ -142,12 +168,17 @@ fn place_of(tag: u64, item: &Item) -> Option<u64> {
     places().iter().position(|place| item.number(place) == Some(tag)).map(|at| at as u64)
 }
 
-/// The event's own, and the one that its twin would have.
-fn tags_of(event: &Summary) -> [u64; 2] {
-    let mention = event.message_id();
-    let mut tags = [mention.to_string(), format!("{mention}#twin")].map(|it| Tag::of(&it).bits());
-    if event.twin.is_some() {
-        tags.reverse();
+/// What a place holds for an event, for its twin, and for the two when they share a count.
+struct Tags {
+    own: u64,
+    twin: u64,
+    both: u64,
+}
+
+impl Tags {
+    fn of(event: &Summary) -> Self {
+        let tag = |suffix| Tag::of(&format!("{}{suffix}", event.message_id())).bits();
+        let (own, twin) = if event.twin.is_some() { ("#twin", "") } else { ("", "#twin") };
+        Self { own: tag(own), twin: tag(twin), both: tag("#both") }
     }
-    tags
 }

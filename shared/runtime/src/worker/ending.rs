@@ -1,9 +1,9 @@
 //! What an event gives back, and leaves behind, once its end is decided.
 
-use tidegate_core::{Effect, End, Input};
+use tidegate_core::{Class, Effect, End, Input};
 
 use super::driver::Driver;
-use crate::model::{Death, DeathReason, Envelope};
+use crate::model::{Death, DeathReason, Envelope, Outcome};
 use crate::ports::CallError;
 use crate::store::{Shelf, StoredEvent, dead_letters};
 use crate::telemetry;
@@ -60,6 +60,11 @@ impl Driver<'_> {
             let stored = self.try_apply(event, Input::GaveEverythingBack).await;
             if matches!(stored, Ok(Some(_)) | Err(CallError::Unknown(_))) {
                 telemetry::ended(&event.envelope, outcome);
+                let is_an_apology = self.policy(&event.envelope).class == Class::Apology;
+                if is_an_apology && outcome == Outcome::Dropped {
+                    let why = event.life.last_error.as_deref().unwrap_or("the notice expired");
+                    telemetry::not_told(&event.envelope.event, &why);
+                }
             }
             stored?;
         }

@@ -190,7 +190,7 @@ impl<'a> Driver<'a> {
             callback: Callback::new(envelope.event.id.clone(), names, run.deadline, lease),
             is_an_offer,
             is_retry: life.tries.runs > 1 || envelope.is_replay(),
-            was_taken: life.was_taken || envelope.is_replay(),
+            was_acknowledged: life.was_acknowledged,
             answer_by: if is_an_offer { request.deadline } else { first_answer_by },
         };
         target.hand_over(request, handover).await

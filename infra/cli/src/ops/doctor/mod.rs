@@ -60,7 +60,7 @@ impl Deployment {
             }
             Err(error) => checks.push(Check::new("ingress", Err(error.into()))),
         }
-        checks.extend(logs::check_all(self).await);
+        checks.extend(logs::check_all(self, handler_time).await);
         checks
     }
 }

@@ -39,11 +39,21 @@ pub fn timeouts(settings: &Settings) -> Result<Finding> {
         )));
     }
     Ok(Finding::Good(format!(
-        "handler {}, worker {}, ticket {}",
+        "handler {}{}, worker {}, ticket {}",
         brief_duration(handler),
+        limit_without_a_helper(settings)
+            .map(|it| format!(" with the helper and {} without", brief_duration(it)))
+            .unwrap_or_default(),
         brief_duration(worker),
         brief_duration(ticket)
     )))
+}
+
+/// The longest that a URL's run may take if its app ignores the offer, when that is less than it could have.
+pub fn limit_without_a_helper(settings: &Settings) -> Option<Duration> {
+    let is_offered = settings.callbacks.as_ref().is_some_and(|it| it.are_offered);
+    let limit = settings.handler_timeout.min(settings.worker_timeout.saturating_sub(LEAST_MARGIN));
+    (is_offered && limit < settings.longest_run()).then_some(limit)
 }
 
 /// Whether the last event of a full backlog starts in time. Only the user knows how long a run

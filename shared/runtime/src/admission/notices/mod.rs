@@ -229,6 +229,9 @@ impl<'a> Notifier<'a> {
             Ok(()) => telemetry::notice_given(about.event, about.occasion, true),
             Err(refusal) => {
                 telemetry::notice_left_out(about.event, about.occasion, refusal.into());
+                if about.is_for_a_helper {
+                    telemetry::not_told(about.event, &"the notice could not be queued");
+                }
                 // It may be due again. A second copy would have the same id, so it could not run twice.
                 if let Err(cause) = self.mark(about, deadline).give_up().await {
                     telemetry::step_failed("mark a notice", &cause);

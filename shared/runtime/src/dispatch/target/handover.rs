@@ -19,8 +19,8 @@ pub struct Handover {
     pub is_an_offer: bool,
     /// The event may have reached the app before.
     pub is_retry: bool,
-    /// An earlier run has sent a heartbeat, so it certainly has.
-    pub was_taken: bool,
+    /// An earlier run has said that it showed the person an acknowledgement.
+    pub was_acknowledged: bool,
     /// How long the worker waits for the answer.
     pub answer_by: Timestamp,
 }
@@ -31,7 +31,7 @@ impl Forwarder {
     }
 
     pub async fn hand_over(&self, event: Event, handover: Handover) -> CallResult {
-        let Handover { callback, is_an_offer, is_retry, was_taken, answer_by } = handover;
+        let Handover { callback, is_an_offer, is_retry, was_acknowledged, answer_by } = handover;
         let (now, summary) = (self.clock.now(), &event.summary);
         // An offer has a name of its own, so that an app which would report only after it has
         // answered does not take it.
@@ -47,7 +47,7 @@ impl Forwarder {
             "plan": event.plan,
             "checkpoint": null,
             "is_retry": is_retry,
-            "was_taken": was_taken,
+            "was_acknowledged": was_acknowledged,
             "conversation": summary.conversation.as_ref().map(|it| name::digest(it.as_str())),
             "is_stop": summary.is_stop(),
         });
