@@ -135,6 +135,13 @@ class OnBolt(OnSlack, Notices):
         said = re.findall("Working on it|The answer", " ".join(self.responses()))
         self.assertEqual(said, ["Working on it", "The answer"])
 
+    def test_an_acks_text_is_not_lost_when_the_first_run_fails_before_it(self):
+        self.start_both(RETRY_BACKOFF="1s")
+        self.deliver(self.command_form(team_id="TONCE"))
+        self.await_outcomes("handled")
+        said = re.findall("Working on it|The answer", " ".join(self.responses()))
+        self.assertEqual(said, ["Working on it", "The answer"])
+
     def test_a_middleware_that_turns_a_request_away_gets_it_once_and_nobody_apologizes(self):
         self.start_both()
         self.say("work 0", event={"user": "USTRANGER"})

@@ -67,7 +67,7 @@ export function gateBolt(app, options) {
     deliveries.set(event.body, delivery);
     const ack = async (/** @type {unknown} */ answer) => {
       // A `response_url` takes only five posts, and the real answer needs one.
-      if (!run.grant.was_taken) await showAnswer(event.body, answer);
+      if (!run.grant.was_acknowledged && (await showAnswer(event.body, answer))) run.hasAcknowledged = true;
     };
     const work = run.enter(async () => {
       app.listeners.forEach(watchListener);
@@ -214,7 +214,8 @@ function unwrapped(error) {
 }
 
 /**
- * If the gate relayed what a command passes to `ack`, a quick reply could overtake it.
+ * If the gate relayed what a command passes to `ack`, a quick reply could overtake it. Gives whether
+ * the text may have been shown.
  *
  * @param {{ command?: string, response_url?: string }} body
  * @param {any} answer
@@ -222,8 +223,9 @@ function unwrapped(error) {
 async function showAnswer({ command, response_url }, answer) {
   const message = typeof answer === "string" ? { text: answer } : answer;
   const hasContent = message?.text || message?.blocks?.length || message?.attachments?.length;
-  if (!command || !response_url || !hasContent) return;
+  if (!command || !response_url || !hasContent) return false;
   const content = asJson(JSON.stringify(message));
   const shown = await post(response_url, content, { what: "ack's text", withinMs: TIME_TO_SHOW_MS });
   if (shown && shown.status !== 200) console.warn(`tidegate: Slack refused ack's text (${shown.status})`);
+  return !shown || shown.status === 200;
 }

@@ -37,7 +37,7 @@ export function gateChat(webhook, { chat, ...hostOptions } = {}) {
     const gated = {
       ...options,
       // The body of a burst that failed can be the next one's too.
-      ...((run.grant.is_retry || run.grant.was_taken || run.view.burst.length > 0) && { deduplicate: false }),
+      ...((run.grant.is_retry || run.view.burst.length > 0) && { deduplicate: false }),
       propagateHandlerErrors: true,
       waitUntil: (/** @type {Promise<unknown>} */ task) => delivery.add(task),
       [DELIVERY]: delivery,

@@ -11,7 +11,7 @@
  * @property {boolean} is_stop
  * @property {string | null} conversation
  * @property {unknown[]} [burst]
- * @property {boolean} [was_taken]
+ * @property {boolean} [was_acknowledged]
  * @property {string} [id]
  * @property {number} [attempt]
  * @property {string} [tenant]
@@ -19,7 +19,7 @@
  * @property {string | null} [plan]
  * @property {unknown} [checkpoint]
  *
- * @typedef {Member & { url: string, was_taken: boolean }} Grant
+ * @typedef {Member & { url: string, was_acknowledged: boolean }} Grant
  */
 
 /**
@@ -32,7 +32,7 @@
 export function grantIn(body) {
   const member = typeof body?.tidegate === "string" ? parseJson(body.tidegate) : body?.tidegate;
   const url = member?.callback ?? member?.offer;
-  return typeof url === "string" ? { ...member, url, was_taken: member.was_taken ?? member.is_retry } : undefined;
+  return typeof url === "string" ? { was_acknowledged: member.is_retry, ...member, url } : undefined;
 }
 
 /**

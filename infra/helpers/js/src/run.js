@@ -34,6 +34,8 @@ export class GatedRun {
   /** Whether the app's code may have learned of the cancellation, and so cut its work short. */
   #isCancellationHeard = false;
   #hasEnded = false;
+  /** Whether it has shown its person an acknowledgement, which no later run should repeat. */
+  hasAcknowledged = false;
   /** @type {NodeJS.Timeout | undefined} */
   #timeout;
   /** @type {{ since: number, timers: NodeJS.Timeout[] } | undefined} */
@@ -212,7 +214,8 @@ export class GatedRun {
   async #end(end) {
     this.#hasEnded = true;
     clearTimeout(this.#timeout);
-    await this.#lease.end(end);
+    const headers = { ...end.headers, ...(this.hasAcknowledged && { "x-tidegate-acknowledged": "true" }) };
+    await this.#lease.end({ ...end, headers });
     underway.delete(this);
     this.#shutdown?.timers.forEach(clearTimeout);
     this.#release();

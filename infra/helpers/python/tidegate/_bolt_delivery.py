@@ -48,8 +48,8 @@ class Delivery:
     def authorizing(self) -> Iterator[None]:
         """When Bolt finds no token it tells a command's user to reinstall, which one run may do."""
         self._has_asked_for_token = True
-        context = self._request.context
-        if not (self._run.grant.was_taken and context.response_url):
+        context, grant = self._request.context, self._run.grant
+        if not (context.response_url and (grant.attempt > 1 or grant.was_acknowledged)):
             yield
             return
 
@@ -194,11 +194,13 @@ class Delivery:
         """If the gate relayed what a command passes to `ack`, a quick reply could overtake it."""
         body = self._request.body
         # A `response_url` takes only five posts, and the real answer needs one.
-        if answer is None or "command" not in body or self._run.grant.was_taken:
+        if answer is None or "command" not in body or self._run.grant.was_acknowledged:
             return
         message = _message_in(answer.body)
         if any(map(message.get, ("text", "blocks", "attachments"))):
-            await self._style.block(lambda: _post_acks_text(body.get("response_url", ""), message))
+            url = body.get("response_url", "")
+            if await self._style.block(lambda: _post_acks_text(url, message)):
+                self._run.lease.has_acknowledged = True
 
 
 def _message_in(answer: str) -> dict[str, Any]:
@@ -209,7 +211,9 @@ def _message_in(answer: str) -> dict[str, Any]:
     return message if isinstance(message, dict) else {"text": answer}
 
 
-def _post_acks_text(url: str, message: dict[str, Any]) -> None:
+def _post_acks_text(url: str, message: dict[str, Any]) -> bool:
+    """Gives whether it may have been shown."""
     shown = post(url, Content.json(json.dumps(message)), what="ack's text", within=TIME_TO_SHOW)
     if shown and shown.status != 200:
         logger.warning("Slack refused ack's text (%d)", shown.status)
+    return not shown or shown.status == 200

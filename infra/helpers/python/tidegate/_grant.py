@@ -9,7 +9,7 @@ class Grant:
     """The `tidegate` member of a body, by which a gate hands the app a run.
 
     Anyone can write one, so its URL must not be called until the request's signature has been
-    checked. docs/callbacks.md has its fields. Earlier gates send none of those after `was_taken`.
+    checked. docs/callbacks.md has its fields. Earlier gates send none after `conversation`.
     """
 
     url: str = field(repr=False)
@@ -18,7 +18,7 @@ class Grant:
     timeout_seconds: float
     is_stop: bool
     conversation: str | None
-    was_taken: bool
+    was_acknowledged: bool
     id: str | None
     attempt: int
     tenant: str | None
@@ -39,7 +39,7 @@ class Grant:
                 timeout_seconds=float(member["timeout_seconds"]),
                 is_stop=bool(member.get("is_stop")),
                 conversation=member.get("conversation"),
-                was_taken=bool(member.get("was_taken", member.get("is_retry"))),
+                was_acknowledged=bool(member.get("was_acknowledged", member.get("is_retry"))),
                 id=member.get("id"),
                 attempt=int(member.get("attempt", 1)),
                 tenant=member.get("tenant"),

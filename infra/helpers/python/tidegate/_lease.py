@@ -38,6 +38,8 @@ class Lease:
     def __init__(self, grant: Grant, cancel: Callable[[str], None]) -> None:
         """`cancel` is called, with the reason, when the work must stop."""
         self._grant, self._cancel = grant, cancel
+        # Whether the run has shown its person an acknowledgement, which no later run should repeat.
+        self.has_acknowledged = False
         # A lease counts from when its request was sent, so it ends here before it does at the gate.
         self._renewed_at = time.monotonic()
         self._deadlines = {"timed_out": self._renewed_at + grant.timeout_seconds}
@@ -93,6 +95,8 @@ class Lease:
         while not isinstance(step := self._next_step(), End):
             step()
         within = self._grant.lease_seconds
+        if self.has_acknowledged:
+            step.content.headers["X-Tidegate-Acknowledged"] = "true"
         if step.verb == "handback":
             answer = self._post("handback", step.content, within=within)
             # A gate that is too old to know of hand-backs answers 404.
