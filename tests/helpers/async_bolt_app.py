@@ -87,6 +87,18 @@ if has("catch-all"):
 postponements = iter(range(4))
 
 
+async def say_working(ack: AsyncAck) -> None:
+    await ack("Working on it")
+
+
+async def answer(respond: AsyncRespond) -> None:
+    await respond("The answer")
+
+
+if has("lazy"):
+    app.command("/kettle")(ack=say_working, lazy=[answer])
+
+
 @app.command("/kettle")
 async def command(ack: AsyncAck, command: dict[str, Any], respond: AsyncRespond) -> None:
     await ack("Working on it")

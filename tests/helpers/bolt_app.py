@@ -106,6 +106,14 @@ if has("catch-all"):
 postponements = iter(range(4))
 
 
+def answer(respond: Respond) -> None:
+    respond("The answer")
+
+
+if has("lazy"):
+    app.command("/kettle")(ack=lambda ack: ack("Working on it"), lazy=[answer])
+
+
 @app.command("/kettle")
 def command(ack: Ack, command: dict[str, Any], respond: Respond) -> None:
     ack("Working on it")

@@ -42,9 +42,9 @@ class Slack:
         return fixture("slack-app-uninstalled.json")
 
     @staticmethod
-    def notice(grant, **fields):
+    def notice(grant, installation=INSTALLATION, **fields):
         notice = {"type": "tidegate_notice", "notice": "failed", "apology": "Sorry"} | fields
-        return Slack.message("", event=notice, tidegate=grant)
+        return Slack.message("", event=notice, tidegate=grant, installation=installation)
 
     @staticmethod
     def command(**fields):
@@ -92,9 +92,9 @@ class Linear:
         return json.dumps(revoked | {"createdAt": "2026-09-21T14:15:00.000Z"})
 
     @staticmethod
-    def notice(grant):
+    def notice(grant, **whose):
         fields = {"type": "TidegateNotice", "notice": "failed", "apology": "Sorry"}
-        return Linear.message("", tidegate=grant, **fields)
+        return Linear.message("", tidegate=grant, **fields, **whose)
 
     @staticmethod
     def unwanted():

@@ -150,11 +150,16 @@ class PlainAsyncPython(deploys.Tasks, EveryPlainApp, Rig):
 # The rest are other ways to set up those apps, with the scenarios that each could change.
 
 
-class BoltsLazyListeners(runs.Failures, runs.Limits, runs.Stops, deploys.Restarts, Rig):
+class EveryLazyListener(runs.Failures, runs.Limits, runs.Stops, deploys.Restarts):
+    command_form = people.OnSlack.command_form
+    test_an_acks_text_comes_first = people.OnSlack.test_an_acks_text_comes_before_the_answer
+
+
+class BoltsLazyListeners(EveryLazyListener, Rig):
     command, logs_errors_itself = python("bolt_app.py", "lazy"), True
 
 
-class AsyncBoltsLazyListeners(runs.Failures, runs.Limits, runs.Stops, deploys.Restarts, Rig):
+class AsyncBoltsLazyListeners(EveryLazyListener, Rig):
     command, logs_errors_itself = python("async_bolt_app.py", "lazy"), True
 
 

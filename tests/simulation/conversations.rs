@@ -96,18 +96,24 @@ fn the_rest_of_a_burst_does_not_wait_for_a_worker_only_to_end() {
     require(permits == 1, "Bursts", format!("it took {permits} permits"));
 }
 
+fn deleted_at(message: &Planned, at: u64) -> Planned {
+    Planned { deliveries: vec![ms(at)], is_deletion: true, ..message.clone() }
+}
+
+/// It is then still in the list when the message before it has its turn.
+#[test]
+fn a_message_that_is_deleted_at_the_last_moment_supersedes_no_other() {
+    for at in (100..3000).step_by(20) {
+        let mut scenario = burst_of([0, 100]);
+        scenario.events.push(deleted_at(&scenario.events[1], at));
+        scenario.set("STRATEGY", "debounce");
+        check(&scenario, &format!("a deletion at {at} ms"));
+    }
+}
+
 /// Orders of events that the seeded schedules are slow to find.
 #[test]
 fn awkward_conversations_keep_the_promises() {
-    let deleted_at = |message: &Planned, at| Planned {
-        deliveries: vec![ms(at)],
-        is_deletion: true,
-        ..message.clone()
-    };
-    let mut last_is_deleted = burst_of([0, 100]);
-    last_is_deleted.events.push(deleted_at(&last_is_deleted.events[1], 200));
-    last_is_deleted.set("STRATEGY", "debounce");
-
     let mut plain_line_follows = burst_of([100]);
     plain_line_follows.events.push(in_the_thread(SlackMention, 0));
     plain_line_follows.set("STRATEGY", "debounce");
@@ -122,14 +128,9 @@ fn awkward_conversations_keep_the_promises() {
     let mut run_starts_while_told = two_in_line(4500);
     run_starts_while_told.receptions = vec![Reception::IsTakenSlowly];
 
-    for scenario in [
-        last_is_deleted,
-        plain_line_follows,
-        late_twin(),
-        retry_is_late,
-        double_click,
-        run_starts_while_told,
-    ] {
+    for scenario in
+        [plain_line_follows, late_twin(), retry_is_late, double_click, run_starts_while_told]
+    {
         check(&scenario, "an awkward conversation");
     }
 }

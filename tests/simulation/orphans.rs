@@ -109,3 +109,15 @@ fn an_end_whose_message_is_taken_away_leaves_no_body() {
         check(&Scenario { faults, ..case.clone() }, "the failed write");
     }
 }
+
+/// If they were one, the replay of either could delete the other as it was being written.
+#[test]
+fn an_event_whose_message_was_set_aside_can_leave_a_letter_of_its_own() {
+    let case = with_one_slot(vec![mention_at(0, &[Behaviour::FailForGood])]);
+    let calls = check(&case, "no faults").calls;
+    let letters = (0..calls.len()).filter(|call| calls[*call] == CallKind::Write).map(|call| {
+        let faults = Plan::BeforeARedrive { call, fault: Fault::Crash { sent: true } };
+        check(&Scenario { faults, ..case.clone() }, "the crash").count_of("dead letters at rest")
+    });
+    require(letters.max() == Some(2), "No silent loss", "one letter took the other's place");
+}

@@ -72,6 +72,13 @@ class NoListener:
 
 
 class TokenStores:
+    def test_an_apology_whose_token_is_missing_is_tried_again(self):
+        self.start_app()
+        for name, end in (("first", "retry"), ("second", "done")):
+            self.deliver(self.platform.notice(self.grant(name), installation="TONCE"))
+            self.await_callbacks(name, "alive", end)
+        self.assertEqual(len(self.posts("Sorry")), 1)
+
     def test_a_token_that_is_missing_once_costs_one_attempt(self):
         self.start_both(RETRY_BACKOFF="1s")
         self.say("work 0", installation="TONCE")

@@ -114,12 +114,25 @@ export class Delivery {
     }
     // At a stop, Chat SDK aborts the turn by itself, and that can return before the gate has been asked.
     if ([...this.#chatsSignals.values()].some((signal) => signal.aborted)) await briefly(this.run.heartbeatNow());
-    if (isNotice(this.#body)) return apologize(this.#body, () => this.#findClient());
+    if (isNotice(this.#body)) return this.#apologize();
     if (this.#isLinearStop) return this.#confirmStop();
     if (this.#isHeard || !this.#canSeeHandlers) return "done";
     const isUninstall = this.run.grant.is_stop || this.#body.event?.type === "tokens_revoked";
     if (this.#installation === null && !isUninstall) throw new NoTokenForInstallation();
     return "unhandled";
+  }
+
+  async #apologize() {
+    let lacksToken = false;
+    const verdict = await apologize(this.#body, async () => {
+      lacksToken = true;
+      const client = await this.#findClient();
+      lacksToken = this.#installation === null;
+      return client;
+    });
+    // The token store may be down, which may be why the request was given up.
+    if (lacksToken) throw new NoTokenForInstallation();
+    return verdict;
   }
 
   get #isLinearStop() {

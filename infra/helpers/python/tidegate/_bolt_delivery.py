@@ -28,6 +28,7 @@ class Delivery:
         self._has_passed_middleware = self._has_matched = False
         # One for each part of the listener that has yet to start.
         self._unstarted = threading.Semaphore(0)
+        self._acknowledged = threading.Event()
         # What a middleware, `authorize` or Bolt itself raised.
         self.error: Exception | None = None
 
@@ -81,17 +82,21 @@ class Delivery:
         async def ack(*positional: Any, **named: Any) -> Any:
             answer = await self._style.call(type(bolts_ack)(), *positional, **named)
             await self._show(answer)
+            self._acknowledged.set()
             return answer
 
         async def run_ack_function(**arguments: Any) -> Any:
             context["ack"] = self._style.adapt(ack)
-            await self._show(middlewares_answer)
-            return await self._style.call(listener.run_ack_function, **arguments)
+            try:
+                await self._show(middlewares_answer)
+                return await self._style.call(listener.run_ack_function, **arguments)
+            finally:
+                self._acknowledged.set()
 
         # Slack had its answer from the gate, which need not now wait for the listener's.
         parts.auto_acknowledgement = middlewares_answer is None
         parts.run_ack_function = self._as_part(self._style.adapt(run_ack_function))
-        parts.lazy_functions = [self._as_part(function) for function in listener.lazy_functions]
+        parts.lazy_functions = [self._as_part(it, is_lazy=True) for it in listener.lazy_functions]
         self._run.expect(parts=1 + len(parts.lazy_functions))
         self._unstarted.release(1 + len(parts.lazy_functions))
         return parts
@@ -125,7 +130,9 @@ class Delivery:
     async def _settle(self, response: Any) -> None:
         """Deal with a request that reached no listener, and raise if its run has failed."""
         apology = self._apology
-        if apology and (self._has_token or apology.get("response_url") or not self.error):
+        # The token store may be down, which may be why the request was given up.
+        awaits_a_token = self.error or self._has_asked_for_token
+        if apology and (self._has_token or apology.get("response_url") or not awaits_a_token):
             if not await self._apologize(apology):
                 self._run.verdict = "unhandled"
         elif self.error:
@@ -178,7 +185,7 @@ class Delivery:
             raise
         return True
 
-    def _as_part(self, function: Function) -> Function:
+    def _as_part(self, function: Function, *, is_lazy: bool = False) -> Function:
         # Bolt gives a lazy function the arguments that it names, which `wraps` lets it see.
         @functools.wraps(function)
         async def part(**arguments: Any) -> Any:
@@ -186,6 +193,9 @@ class Delivery:
                 return None
             # Neither is a failure for the app's error handler to tell its user of.
             with contextlib.suppress(RetryLater, RunCancelled), self._run.part():
+                if is_lazy and "command" in self._request.body:
+                    # Bolt starts it beside the `ack`, whose text its answer must not overtake.
+                    await self._style.block(lambda: self._acknowledged.wait(TIME_TO_SHOW))
                 return await self._style.call(function, **arguments)
 
         return self._style.adapt(part)

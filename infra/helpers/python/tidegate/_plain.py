@@ -50,7 +50,7 @@ def start_gated(
             else:
                 _apologize(run, body)
 
-    threading.Thread(target=contextvars.copy_context().run, args=[handle]).start()
+    threading.Thread(target=contextvars.copy_context().run, args=[handle], name="tidegate").start()
     return 200
 
 

@@ -1,7 +1,7 @@
 """What happens to the runs under way when the process is told to stop."""
 
 import atexit
-import concurrent.futures.thread  # noqa: F401 (Its hook at exit must be registered before ours.)
+import concurrent.futures.thread  # Its hook at exit must be registered before ours.
 import os
 import threading
 import time
@@ -60,8 +60,16 @@ def wait_for_runs() -> None:
 
 
 def _drain_at_exit() -> None:
-    refuse_new_runs()
-    wait_for_runs()
+    if is_draining() or not _has_a_thread_of_its_own():
+        refuse_new_runs()
+        wait_for_runs()
+
+
+def _has_a_thread_of_its_own() -> bool:
+    """An app can leave its server on a thread, and outlive its main one."""
+    pooled = getattr(concurrent.futures.thread, "_threads_queues", ())
+    others = [it for it in threading.enumerate() if it is not threading.main_thread()]
+    return any(not (it.daemon or it.name == "tidegate" or it in pooled) for it in others)
 
 
 # Before `atexit` has its turn, Python waits for every listener's thread, however long they take. So

@@ -37,7 +37,7 @@ def watch_sigterm() -> None:
 
 class _Handler:
     def __init__(self, previous: Any) -> None:
-        self._previous = previous
+        self.previous = previous
         self._is_waiting = False
         # Another kind of loop, such as uvloop's, cannot be held back. It cancels its tasks as it
         # stops, and that hands their runs back.
@@ -54,9 +54,9 @@ class _Handler:
             if not self._is_waiting:
                 self._is_waiting = True
                 Pending.in_a_thread(self._signal_again_when_drained)
-        elif callable(self._previous):
+        elif callable(self.previous):
             self._is_waiting = False
-            self._previous(number, frame)
+            self.previous(number, frame)
         elif is_installed:
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
@@ -80,3 +80,13 @@ class _LoopHandler:
     def _pass_on_when_drained(self) -> None:
         _shutdown.wait_for_runs()
         self._loop.call_soon_threadsafe(self._previous)
+
+
+def _step_aside() -> None:
+    """A child is most likely a tool's, and `terminate()` must end it even during a long call to C."""
+    if isinstance(handler := signal.getsignal(signal.SIGTERM), _Handler):
+        signal.signal(signal.SIGTERM, handler.previous)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_step_aside)
