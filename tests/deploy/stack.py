@@ -17,7 +17,7 @@ NUMBERS = itertools.count(1)
 
 
 class Target(BaseHTTPRequestHandler):
-    """Answers a handshake, and holds any other request until the test gives it a status."""
+    """Answers a handshake or a notice, and holds any other request until the test gives it a status."""
 
     attempts: ClassVar = []
     bodies: ClassVar = []
@@ -25,7 +25,7 @@ class Target(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
-        if b"url_verification" in body:
+        if b"url_verification" in body or b"tidegate_notice" in body:
             self.send_response(200)
             self.end_headers()
             self.wfile.write(body)

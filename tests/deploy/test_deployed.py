@@ -11,8 +11,9 @@ import zipfile
 from deploy.stack import OnAStack, Target, command, mention
 from loopback import digest, eventually
 
-# The emulated account has a quota of 128, and the function does not answer a handshake.
-WARNINGS = [("concurrency", "warning"), ("linear target", "warning")]
+# The emulated account has a quota of 128, the function does not answer a handshake, and the emulated
+# gateway's host name does not resolve.
+WARNINGS = [("concurrency", "warning"), ("linear target", "warning"), ("slack target", "warning")]
 
 
 def echoing_function(aws):
@@ -135,7 +136,10 @@ class Deployed(OnAStack):
 
     def test_doctor_checks_the_deployed_stack(self):
         results = self.doctor()
+        # These two go by what the other tests have sent.
+        results = {check: it for check, it in results.items() if check not in ("runs", "notices")}
         self.assertEqual([(it, results[it][0]) for it in sorted(results)], WARNINGS, results)
+        self.assertIn("a callback did not reach the gate", results["slack target"][1])
         self.assertIn("a flood could take", results["concurrency"][1])
         with self.with_variables("Ingress", WORKER_CONCURRENCY="32", WORKER_TIMEOUT="301"):
             failed = {check for check, (result, _) in self.doctor().items() if result == "failed"}

@@ -58,6 +58,6 @@ class Trial(OnAStack):
         eventually("the replay's run", lambda: "run_ended" in steps())
         self.assertEqual(
             steps(),
-            "admitted would_reject run_started run_failed dead_letter ended "
+            "admitted would_reject run_started run_failed dead_letter notice ended "
             "replayed run_started run_ended ended",
         )

@@ -261,6 +261,7 @@ fn three_broken_tenants_stall_no_other() {
 
 #[test]
 fn an_app_that_takes_ten_at_once_is_kept_busy() {
+    let mut misses = Vec::new();
     for way in [0, 1, 3]
         .into_iter()
         .take(if variable("TRIAL_SEEDS").is_some() { 1 } else { 3 })
@@ -278,9 +279,12 @@ fn an_app_that_takes_ten_at_once_is_kept_busy() {
         let ending = check(&scenario, "the limited app");
         let used = ending.workers("T", seconds(0)..seconds(500)) * 10.0;
         let refusals = ending.failed_calls() as f64 / ending.successes().count() as f64;
-        way.require(
-            used >= 90.0 && refusals <= 1.0 && ending.dead_letters() == 0,
-            format!("{used:.0}% was used, with {refusals:.2} refusals for each success"),
-        );
+        let what =
+            format!("{way:?}: {used:.0}% was used, with {refusals:.2} refusals for each success");
+        println!("{what}");
+        if used < 90.0 || refusals > 1.0 || ending.dead_letters() > 0 {
+            misses.push(what);
+        }
     }
+    require(misses.is_empty(), "Brakes", misses.join("; "));
 }

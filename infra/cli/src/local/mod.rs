@@ -7,6 +7,7 @@ pub mod gateway;
 pub mod log_buffer;
 mod oldest_first;
 mod poller;
+mod punctual;
 pub mod retention;
 pub mod stand_in;
 

@@ -26,6 +26,8 @@ use serde::de::DeserializeOwned;
 use tidegate_runtime::ports::Queue;
 use tokio::sync::Mutex;
 
+use super::punctual;
+
 /// SQS's longest and its default, in seconds.
 const LONGEST_VISIBILITY: i32 = 12 * 3600;
 const DEFAULT_VISIBILITY: i32 = 30;
@@ -48,6 +50,9 @@ impl SqsHandler for OldestFirst {
             }
             SqsOperation::GetQueueAttributes => {
                 async move { json(this.attributes(input(&body)?).await?) }.boxed()
+            }
+            SqsOperation::SendMessage => {
+                async move { json(punctual::send(&this.engine, input(&body)?).await?) }.boxed()
             }
             _ => return RustackSqsHandler::new(this.engine).handle_operation(operation, body),
         };

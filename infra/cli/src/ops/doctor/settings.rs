@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use tidegate_core::fairness::headroom;
-use tidegate_runtime::config::{Dispatch, Settings};
+use tidegate_runtime::config::{Callbacks, Dispatch, Settings};
 use tidegate_runtime::ingress::TIME_TO_ANSWER;
 use tidegate_runtime::model::{Finding, Limits};
 
@@ -27,8 +27,11 @@ pub fn timeouts(settings: &Settings) -> Result<Finding> {
         Some(callbacks) => handler + callbacks.lease,
         None => worker,
     };
+    // A timeout past the worker's can only be meant for runs that report back.
+    let is_for_reports = |it: &Callbacks| !it.are_offered || settings.handler_timeout > worker;
     ensure!(
-        settings.callbacks.is_some() || worker >= handler + LEAST_MARGIN,
+        settings.callbacks.as_ref().is_some_and(is_for_reports)
+            || worker >= settings.handler_timeout + LEAST_MARGIN,
         "WORKER_TIMEOUT leaves no time to record a run that uses all of HANDLER_TIMEOUT: raise it by 30 s"
     );
     let all_attempts = failing * (settings.max_attempts - 1) + handler;

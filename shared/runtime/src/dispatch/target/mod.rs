@@ -41,6 +41,7 @@ pub struct Forwarder {
     gate_url: Option<Url>,
     /// It would be offered callbacks, if the worker knew the gate's address.
     lacks_gate_url: bool,
+    only_offers: bool,
     gate_id: HeaderValue,
     secrets: Secrets,
     transport: Arc<dyn Transport>,
@@ -89,6 +90,7 @@ impl Forwarder {
             profile: platform::profile(adapter),
             gate_url: callbacks.and_then(|it| it.gate_url.clone()),
             lacks_gate_url: callbacks.is_some_and(|it| it.gate_url.is_none()),
+            only_offers: callbacks.is_some_and(|it| it.are_offered),
             target,
             not_found: settings.not_found,
             keeps_error_body: settings.keeps_error_body,

@@ -35,9 +35,13 @@ impl Forwarder {
         let callbacks = self.probe_callbacks(deadline.min(self.clock.now() + PROBE_TIMEOUT));
         match futures::join!(self.probe_app(deadline), callbacks) {
             (failed @ Finding::Failed(_), _) => failed,
-            (_, Err(why)) => Finding::Failed(format!(
-                "a callback did not reach the gate ({why}): CALLBACK_URL must be the gate's own address, without a route"
-            )),
+            (found, Err(why)) => {
+                let advice = format!(
+                    "a callback did not reach the gate ({why}): CALLBACK_URL must be the gate's own address, without a route"
+                );
+                // An app with no helper needs none.
+                if self.only_offers { found.with_warning(&advice) } else { Finding::Failed(advice) }
+            }
             (Finding::Good(found), Ok(())) => Finding::Good(format!(
                 "{found}, and the gate takes callbacks. `tidegate send` shows whether the app makes them"
             )),
