@@ -136,8 +136,14 @@ impl Rescuer<'_> {
         let Some((list, own)) = list.zip(ListEntry::of(event)) else { return Ok(false) };
         match list.first(entries_needed(Strategy::Serial)).await?[..] {
             [first, ..] if first < own => {
-                Ok(self.0.load(first.ticket).await?.is_some_and(|it| !it.life.has_ended())
-                    && list.contains(own).await?)
+                let ahead = self.0.load(first.ticket).await?.filter(|it| !it.life.has_ended());
+                // One that has given its slots back is found in no other way.
+                let is_stuck =
+                    |it: &StoredEvent| it.life.is_over() && it.life.has_lingered(self.0.now());
+                if ahead.as_ref().is_some_and(is_stuck) {
+                    self.0.send(Step::Look(first.ticket)).await?;
+                }
+                Ok(ahead.is_some() && list.contains(own).await?)
             }
             [first, ref behind @ ..] if first == own => {
                 let behind = Vec::from_iter(behind.iter().map(|it| self.0.load(it.ticket)));
