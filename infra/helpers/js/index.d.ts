@@ -10,6 +10,8 @@ export interface Run {
   readonly person: string | null;
   /** The name of the tenant's plan, if it has one. */
   readonly plan: string | null;
+  /** Whether the event is a stop, in any form, or an uninstall. A typed stop is not a prompt. */
+  readonly isStop: boolean;
   /** What an earlier run of this event last saved, or null. */
   readonly checkpoint: unknown;
   /**
@@ -17,6 +19,26 @@ export interface Run {
    * or with {@link RunCancelled} if the run is no longer wanted. With no gate in front it does nothing.
    */
   readonly saveCheckpoint: (value: unknown) => Promise<void>;
+  /**
+   * What this run may still spend: what the gate last said, less what has been added since. It is
+   * null if no budget applies.
+   */
+  readonly budgetLeft: number | null;
+  /**
+   * Adds to what this run has cost. If that uses up `budgetLeft`, the gate is told at once, and the
+   * promise resolves when it has answered, by which time `signal` has aborted if the budget is gone.
+   * It never rejects, and need not be awaited. With no gate in front it only checks the amount.
+   *
+   * @throws {TypeError | RangeError} If the amount is no finite number, is negative, or would take
+   * the run's total over 10,000,000. Nothing is then added.
+   */
+  readonly addCost: (amount: number) => Promise<void>;
+  /**
+   * Gives the bodies of the messages that this run's author has sent since, oldest first, and each
+   * only once. If the run succeeds, they get no run of their own. It gives none if there is no gate
+   * or it cannot be reached, and rejects with {@link RunCancelled} if the run is no longer wanted.
+   */
+  readonly takeMessages: <Body = any>() => Promise<Body[]>;
   /**
    * Aborts, with a {@link RunCancelled}, when the work must stop. Pass it to whatever is slow.
    * With no gate in front it never does.
@@ -116,5 +138,13 @@ export class CheckpointNotSaved extends Error {}
 /** Why a run's signal aborted. */
 export class RunCancelled extends Error {
   /** A later gate may give other reasons. */
-  readonly reason: "stopped" | "shutdown" | "timed_out" | "taken_over" | "ended" | "lease_lost" | (string & {});
+  readonly reason:
+    | "stopped"
+    | "over_budget"
+    | "shutdown"
+    | "timed_out"
+    | "taken_over"
+    | "ended"
+    | "lease_lost"
+    | (string & {});
 }

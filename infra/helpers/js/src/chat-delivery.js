@@ -41,6 +41,10 @@ export class Delivery {
     return this.#adapter !== undefined;
   }
 
+  get isStop() {
+    return this.run.view.isStop && !this.#hasEnded;
+  }
+
   get isVerified() {
     return this.#hasBegun !== undefined;
   }

@@ -1,6 +1,7 @@
 // The places where the helper steps into Chat SDK. None changes a request that no gate sent.
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
 
 /** @typedef {import("./chat-delivery.js").Delivery} Delivery */
 
@@ -37,6 +38,12 @@ export function hookChat(target) {
       return delivery ? delivery.hold((options) => proceed([...args.slice(0, -1), options]), args.at(-1)) : proceed();
     });
   }
+
+  // A typed stop is a message, and would wait for the lock of the turn that it ends, or of another in its channel.
+  around(target, "getLockKey", async (_chat, _args, proceed) => {
+    const key = await proceed();
+    return current.getStore()?.isStop ? `${key}:stop:${randomUUID()}` : key;
+  });
 
   around(target, "shutdown", async (chat, _args, proceed) => {
     // The runs need the state and the adapters that this is about to disconnect.

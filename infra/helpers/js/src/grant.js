@@ -18,6 +18,7 @@
  * @property {string | null} [person]
  * @property {string | null} [plan]
  * @property {unknown} [checkpoint]
+ * @property {number | null} [budget_left]
  *
  * @typedef {Member & { url: string, was_acknowledged: boolean }} Grant
  */
@@ -47,7 +48,7 @@ export function parseBody(text) {
 }
 
 /** @param {string} text */
-function parseJson(text) {
+export function parseJson(text) {
   try {
     return JSON.parse(text);
   } catch {

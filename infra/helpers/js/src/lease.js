@@ -1,13 +1,17 @@
-// One run's dealings with the gate: its heartbeats and checkpoints, and then its end.
+// One run's dealings with the gate: its heartbeats of each kind, and then its end. Each carries its cost.
 
 import { CheckpointNotSaved, RunCancelled } from "./errors.js";
+import { parseJson } from "./grant.js";
 import { asJson, post } from "./post.js";
+import { costHeader } from "./spend.js";
 
 const HEARTBEATS_IN_A_LEASE = 3;
 /** The rest of the lease is for the work to wind down in. */
 const USABLE_SHARE = 0.9;
 /** A 503 costs the event nothing if it comes within 2 s, and Bolt answers 404 by itself at 3 s. */
 const TIME_TO_CONFIRM_MS = 1500;
+/** A run that is cancelled for one of these holds its place until its work has really ended. */
+const STILL_HELD = ["stopped", "over_budget"];
 
 /**
  * @typedef {import("./post.js").Answer} Answer
@@ -20,6 +24,7 @@ const isRecorded = (/** @type {number} */ status) => status === 200 || status ==
 /** It posts one thing at a time, so the gate gets checkpoints in order, and the end after them. */
 export class Lease {
   #grant;
+  #spend;
   #cancel;
   #lengthMs;
   /** A lease counts from when its request was sent, so it ends here before it does at the gate. */
@@ -36,10 +41,12 @@ export class Lease {
 
   /**
    * @param {import("./grant.js").Grant} grant
+   * @param {import("./spend.js").Spend} spend
    * @param {(reason: string) => void} cancel Called when the work must stop.
    */
-  constructor(grant, cancel) {
+  constructor(grant, spend, cancel) {
     this.#grant = grant;
+    this.#spend = spend;
     this.#cancel = cancel;
     this.#lengthMs = grant.lease_seconds * 1000;
   }
@@ -49,7 +56,7 @@ export class Lease {
     return this.#inTurn(async () => {
       const policy = { withinMs: TIME_TO_CONFIRM_MS, eachWithinMs: TIME_TO_CONFIRM_MS, isFinal: isRecorded };
       const answer = await this.#post("alive", {}, policy);
-      if (answer?.status === 200) this.#renew(answer.sentAt);
+      if (answer?.status === 200) this.#heed(answer);
       else this.#lose(answer?.text ?? "unconfirmed");
       return answer?.status === 200;
     });
@@ -75,20 +82,24 @@ export class Lease {
   /** @param {string} json */
   async save(json) {
     if (this.#isEnding) throw new RunCancelled("ended");
-    await this.#inTurn(async () => {
-      if (this.#loss) throw new RunCancelled(this.#loss);
-      // A heartbeat may be waiting behind this, and must still have time.
-      const answer = await this.#post("checkpoint", asJson(json), { withinMs: this.#lengthMs / HEARTBEATS_IN_A_LEASE });
-      if (answer && isRecorded(answer.status)) {
-        this.#heed(answer);
-        if (answer.status === 410) throw new RunCancelled(answer.text);
-      } else if (answer?.status === 404 && this.#grant.id === undefined) {
-        // An error would fail every turn of an app that is deployed before its gate is upgraded.
-        console.warn("tidegate: this gate is too old to keep checkpoints");
-      } else {
-        throw new CheckpointNotSaved(whyNotSaved(answer));
-      }
-    });
+    const answer = await this.#ask("checkpoint", asJson(json));
+    if (answer?.status === 404 && this.#grant.id === undefined) {
+      // An error would fail every turn of an app that is deployed before its gate is upgraded.
+      console.warn("tidegate: this gate is too old to keep checkpoints");
+    } else if (answer?.status !== 200) {
+      throw new CheckpointNotSaved(whyNotSaved(answer));
+    }
+  }
+
+  /**
+   * Every message that waits for this run. If the gate cannot say, none: each then gets its own run.
+   *
+   * @returns {Promise<any[]>}
+   */
+  async messages() {
+    const answer = this.#isEnding ? undefined : await this.#ask("messages", {});
+    const messages = answer?.status === 200 ? parseJson(answer.text)?.messages : undefined;
+    return Array.isArray(messages) ? messages : [];
   }
 
   /**
@@ -111,12 +122,32 @@ export class Lease {
     return this.#renewedAt + this.#lengthMs * USABLE_SHARE - performance.now();
   }
 
-  /** @param {Answer} answer To a heartbeat or a checkpoint. */
-  #heed({ status, text, sentAt }) {
-    if (status !== 200 && text !== "stopped") return this.#lose(text);
-    // A stopped run holds its place until its work has really ended.
+  /**
+   * Sends a heartbeat that the app has asked for. It rejects if the run is no longer wanted.
+   *
+   * @param {"checkpoint" | "messages"} verb
+   * @param {Content} content
+   */
+  #ask(verb, content) {
+    return this.#inTurn(async () => {
+      if (this.#loss) throw new RunCancelled(this.#loss);
+      // A heartbeat may be waiting behind this, and must still have time.
+      const answer = await this.#post(verb, content, { withinMs: this.#lengthMs / HEARTBEATS_IN_A_LEASE });
+      if (answer && isRecorded(answer.status)) this.#heed(answer);
+      if (answer?.status === 410) throw new RunCancelled(answer.text);
+      return answer;
+    });
+  }
+
+  /** @param {Answer & { cost: bigint }} answer To a heartbeat of any kind. */
+  #heed({ status, headers, text, sentAt, cost }) {
+    if (status === 200) this.#spend.heard(cost, parseFloat(headers.get("x-tidegate-budget-left") ?? ""));
+    else if (text === "over_budget") this.#spend.heard(cost, 0);
+    if (status !== 200 && !STILL_HELD.includes(text)) return this.#lose(text);
     this.#renew(sentAt);
     if (status !== 200) this.#cancel(text);
+    // Other runs share a budget, so what was added meanwhile may be more than is now left.
+    else if (this.#spend.isReportDue) void this.heartbeatNow();
   }
 
   /** @param {number} sentAt */
@@ -158,8 +189,11 @@ export class Lease {
    * @param {Content} content
    * @param {Omit<Parameters<typeof post>[2], "what">} policy
    */
-  #post(verb, content, policy) {
-    return post(`${this.#grant.url}/${verb}`, content, { what: `"${verb}" to the gate`, ...policy });
+  async #post(verb, content, policy) {
+    const cost = this.#spend.total;
+    const costed = { ...content, headers: { ...content.headers, ...costHeader(cost) } };
+    const answer = await post(`${this.#grant.url}/${verb}`, costed, { what: `"${verb}" to the gate`, ...policy });
+    return answer && { ...answer, cost };
   }
 }
 

@@ -5,7 +5,7 @@ const LONGEST_PAUSE_MS = 5000;
 const LONGEST_REQUEST_MS = 10_000;
 
 /**
- * @typedef {{ status: number, text: string, sentAt: number }} Answer
+ * @typedef {{ status: number, headers: Headers, text: string, sentAt: number }} Answer
  * @typedef {{ body?: string, headers?: Record<string, string> }} Content
  */
 
@@ -32,7 +32,7 @@ export async function post(url, content, policy) {
       const timeout = Math.min(LONGEST_REQUEST_MS, eachWithinMs, giveUpAt - sentAt);
       const signal = AbortSignal.timeout(Math.max(1, Math.ceil(timeout)));
       const response = await fetch(url, { ...content, method: "POST", redirect: "manual", signal });
-      const answer = { status: response.status, text: await response.text(), sentAt };
+      const answer = { status: response.status, headers: response.headers, text: await response.text(), sentAt };
       if (isFinal(answer.status)) return answer;
       problem = `the answer was ${answer.status}`;
     } catch (error) {

@@ -1,12 +1,13 @@
 // A run from its start to its report, and what the app's code sees of it.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { CheckpointNotSaved, nameOf, PermanentFailure, RetryLater, RunCancelled } from "./errors.js";
+import { endOfCancelled, endOfFailure, handedBack } from "./ends.js";
+import { CheckpointNotSaved, RetryLater, RunCancelled } from "./errors.js";
 import { grantIn } from "./grant.js";
 import { Lease } from "./lease.js";
-import { observedSignal } from "./signal.js";
+import { marksOn, observedSignal } from "./signal.js";
+import { Spend } from "./spend.js";
 
-const LONGEST_ERROR = 1000;
 /** For cancelled work to return and be reported. With the default grace, that is within a deploy's 30 s. */
 const TIME_TO_WIND_DOWN_MS = 4000;
 
@@ -23,16 +24,22 @@ const current = new AsyncLocalStorage();
 export const underway = new Set();
 
 /** @type {typeof import("../index.js").currentRun} */
-export const currentRun = () =>
-  current.getStore()?.view ?? { ...factsOf({}), signal: new AbortController().signal, saveCheckpoint: async () => {} };
+export const currentRun = () => current.getStore()?.view ?? runWithNoGate();
 
 /** Until `begin` or `beginAnswered` it does nothing, so it can be made before a signature is checked. */
 export class GatedRun {
   #lease;
+  #spend;
   #receivedAt = performance.now();
   #cancellation = new AbortController();
   /** Whether the app's code may have learned of the cancellation, and so cut its work short. */
   #isCancellationHeard = false;
+  /** @type {AbortSignal[]} */
+  #appsSignals = [];
+  /** @type {Map<AbortSignal, unknown[]> | undefined} What was on each of those as a budget was used up. */
+  #marksBeforeReport;
+  /** How many of the waiting messages the app's code has been given. */
+  #messagesTaken = 0;
   #hasEnded = false;
   /** Whether it has shown its person an acknowledgement, which no later run should repeat. */
   hasAcknowledged = false;
@@ -51,17 +58,26 @@ export class GatedRun {
   constructor(grant, host) {
     this.grant = grant;
     this.host = host;
-    this.#lease = new Lease(grant, (reason) => this.#cancel(reason));
+    const spend = (this.#spend = new Spend(grant.budget_left));
+    this.#lease = new Lease(grant, spend, (reason) => this.#cancel(reason));
     /** @type {Run} */
     this.view = {
       ...factsOf(grant),
       signal: this.signalForTheApp(),
       saveCheckpoint: (value) => {
-        const saved = this.#save(value);
+        const saved = this.#heardIfRefused(this.#save(value));
         // A save that is not awaited must not crash the process when its user presses stop.
         saved.catch((error) => error instanceof CheckpointNotSaved && console.warn(`tidegate: ${error.message}`));
         return saved;
       },
+      get budgetLeft() {
+        return spend.left;
+      },
+      addCost: (amount) => {
+        spend.add(amount);
+        return this.#reportCostIfDue();
+      },
+      takeMessages: () => this.#heardIfRefused(this.#takeMessages()),
     };
   }
 
@@ -84,7 +100,11 @@ export class GatedRun {
 
   /** @param {AbortSignal[]} others Any that it should abort with too. */
   signalForTheApp(...others) {
-    return observedSignal([this.signal, ...others], () => (this.#isCancellationHeard = true));
+    const staleMarksOn = (/** @type {AbortSignal} */ signal) =>
+      (this.signal.reason?.reason === "over_budget" && this.#marksBeforeReport?.get(signal)) || [];
+    const signal = observedSignal([this.signal, ...others], () => (this.#isCancellationHeard = true), staleMarksOn);
+    this.#appsSignals.push(signal);
+    return signal;
   }
 
   /**
@@ -96,7 +116,7 @@ export class GatedRun {
     if (await this.#lease.confirm()) return true;
     // The gate may have recorded the heartbeat. It would then ignore the 503, and wait for an end.
     const error = this.signal.reason;
-    void this.#end({ verb: error.reason === "unconfirmed" ? "handback" : "retry", body: describe(error) });
+    void this.#end(error.reason === "unconfirmed" ? handedBack(error) : endOfFailure(error));
     return false;
   }
 
@@ -196,25 +216,54 @@ export class GatedRun {
     await this.#lease.save(json);
   }
 
+  async #reportCostIfDue() {
+    if (this.#hasEnded) return console.warn("tidegate: a cost that is added after its run has ended may not be counted");
+    if (!this.#spend.isReportDue) return;
+    // `fetch` and models' SDKs leave their listeners behind. A call that has been priced is over, so
+    // those do not show that the turn was cut short. To look at an aborted signal would be to hear it.
+    const live = this.#appsSignals.filter(() => !this.signal.aborted);
+    const marks = (this.#marksBeforeReport = new Map(live.map((signal) => [signal, marksOn(signal)])));
+    await this.#lease.heartbeatNow();
+    if (this.#marksBeforeReport === marks) this.#marksBeforeReport = undefined;
+  }
+
+  async #takeMessages() {
+    const waiting = await this.#lease.messages();
+    // Its end has already said how many it took.
+    const fresh = this.#hasEnded ? [] : waiting.slice(this.#messagesTaken);
+    this.#messagesTaken += fresh.length;
+    return fresh;
+  }
+
+  /**
+   * A rejection tells the app of its cancellation, as the signal does. It need not be awaited.
+   *
+   * @template T
+   * @param {Promise<T>} request
+   */
+  #heardIfRefused(request) {
+    request.catch((error) => (this.#isCancellationHeard ||= error instanceof RunCancelled));
+    return request;
+  }
+
   /**
    * @param {PromiseSettledResult<Verdict>} result
    * @returns {End}
    */
   #endOf(result) {
-    const { aborted, reason: cancellation } = this.signal;
-    if (!aborted) return result.status === "fulfilled" ? { verb: result.value } : endOfFailure(result.reason);
-    // Work that returns quietly on a cancellation has not been done.
-    if (cancellation.reason !== "shutdown") return endOfFailure(cancellation);
-    // Work that never heard of it ran to its end, and to hand it back would have it answer twice.
-    if (result.status === "fulfilled" && !this.#isCancellationHeard) return { verb: result.value };
-    return { verb: "handback", body: describe(cancellation) };
+    const end = result.status === "fulfilled" ? { verb: result.value } : endOfFailure(result.reason);
+    if (!this.signal.aborted) return end;
+    const ranToItsEnd = result.status === "fulfilled" && !this.#isCancellationHeard;
+    return endOfCancelled(this.signal.reason, ranToItsEnd ? end : undefined);
   }
 
   /** @param {End} end */
   async #end(end) {
     this.#hasEnded = true;
     clearTimeout(this.#timeout);
-    const headers = { ...end.headers, ...(this.hasAcknowledged && { "x-tidegate-acknowledged": "true" }) };
+    const headers = { ...end.headers };
+    if (this.hasAcknowledged) headers["x-tidegate-acknowledged"] = "true";
+    if (end.verb === "done" && this.#messagesTaken > 0) headers["x-tidegate-messages"] = String(this.#messagesTaken);
     await this.#lease.end({ ...end, headers });
     underway.delete(this);
     this.#shutdown?.timers.forEach(clearTimeout);
@@ -238,22 +287,22 @@ export async function allDone(tasks) {
 }
 
 /** @param {Partial<import("./grant.js").Grant>} grant */
-function factsOf({ id, attempt = 1, tenant, person = null, plan = null, checkpoint = null, burst = [] }) {
-  return { id: id ?? null, attempt, tenant: tenant ?? null, person, plan, checkpoint, burst };
+function factsOf({ id, attempt = 1, tenant, person = null, plan = null, checkpoint = null, burst = [], is_stop }) {
+  return { id: id ?? null, attempt, tenant: tenant ?? null, person, plan, checkpoint, burst, isStop: Boolean(is_stop) };
 }
 
-/**
- * @param {unknown} error
- * @returns {End}
- */
-function endOfFailure(error) {
-  const body = describe(error);
-  if (!(error instanceof RetryLater)) return { verb: error instanceof PermanentFailure ? "fail" : "retry", body };
-  return { verb: "retry", body, headers: { "retry-after": String(Math.max(0, Math.ceil(error.seconds)) || 0) } };
-}
-
-/** @param {unknown} error */
-function describe(error) {
-  const message = error instanceof Error ? error.message : "the app threw what is not an Error";
-  return `${nameOf(error)}: ${message}`.slice(0, LONGEST_ERROR);
+/** @returns {Run} */
+function runWithNoGate() {
+  return {
+    ...factsOf({}),
+    signal: new AbortController().signal,
+    saveCheckpoint: async () => {},
+    budgetLeft: null,
+    addCost: (amount) => {
+      // A bad amount should show itself in development, and not first behind the gate.
+      new Spend().add(amount);
+      return Promise.resolve();
+    },
+    takeMessages: async () => [],
+  };
 }

@@ -1,20 +1,25 @@
 // A handler that returns normally after a cancellation has either given up quietly, or was already
-// past its last look at the signal, perhaps posting its answer. At a deploy the first must be run
-// again and the second must not, so the signal that a handler is given notes whether it was heard.
+// past its last look at the signal, perhaps posting its answer. At a deploy or the end of a budget,
+// only the second is done, so the signal that a handler is given notes whether it was heard.
 
 import { getEventListeners } from "node:events";
 
-/** `AbortSignal.any` adds no listener to a signal. In Node.js it adds a property. */
-const marksOn = (/** @type {AbortSignal} */ signal) => Object.getOwnPropertySymbols(signal).length;
+/**
+ * What may be following a signal. `AbortSignal.any` adds no listener. In Node.js it adds a property.
+ *
+ * @param {AbortSignal} signal
+ * @returns {unknown[]}
+ */
+export const marksOn = (signal) => [...getEventListeners(signal, "abort"), ...Object.getOwnPropertySymbols(signal)];
 
 /** Both ways of knowing rest on how Node.js makes signals, so they are tried before they are trusted. */
 function canObserve() {
   const [followed, aborted] = [new AbortController().signal, AbortSignal.abort()];
-  const marks = marksOn(followed);
+  const marks = marksOn(followed).length;
   AbortSignal.any([followed]);
   let wasRead = false;
   noteReads(aborted, () => (wasRead = true));
-  return marksOn(followed) > marks && aborted.aborted && wasRead;
+  return marksOn(followed).length > marks && aborted.aborted && wasRead;
 }
 
 /**
@@ -22,13 +27,15 @@ function canObserve() {
  *
  * @param {AbortSignal[]} sources
  * @param {() => void} onHeard Called if its holder may have learned of the abort. In doubt, it is.
+ * @param {(signal: AbortSignal) => unknown[]} staleMarksOn Those left by work that is known to be over.
  */
-export function observedSignal(sources, onHeard) {
+export function observedSignal(sources, onHeard, staleMarksOn) {
   const controller = new AbortController();
   const { signal } = controller;
   const marks = marksOn(signal);
   const abort = (/** @type {AbortSignal} */ source) => {
-    const isFollowed = getEventListeners(signal, "abort").length > 0 || marksOn(signal) > marks;
+    const harmless = new Set([...marks, ...staleMarksOn(signal)]);
+    const isFollowed = marksOn(signal).some((mark) => !harmless.has(mark));
     if (isFollowed || !canObserve()) onHeard();
     for (const other of sources) other.removeEventListener("abort", onAbort);
     controller.abort(source.reason);

@@ -13,8 +13,8 @@ class PermanentFailure(Exception):
 class RunCancelled(Exception):
     """The work must stop.
 
-    `reason` is `stopped`, `shutdown`, `timed_out`, `taken_over`, `ended` or `lease_lost`. A later
-    gate may give others.
+    `reason` is `stopped`, `over_budget`, `shutdown`, `timed_out`, `taken_over`, `ended` or
+    `lease_lost`. A later gate may give others.
     """
 
     def __init__(self, reason: str) -> None:

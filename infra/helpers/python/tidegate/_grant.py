@@ -3,6 +3,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ._spend import budget_in
+
 
 @dataclass(frozen=True)
 class Grant:
@@ -25,6 +27,7 @@ class Grant:
     person: str | None
     plan: str | None
     checkpoint: Any = field(repr=False)
+    budget_left: float | None
 
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> "Grant | None":
@@ -46,6 +49,7 @@ class Grant:
                 person=member.get("person"),
                 plan=member.get("plan"),
                 checkpoint=member.get("checkpoint"),
+                budget_left=budget_in(member.get("budget_left")),
             )
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             return None

@@ -1,4 +1,4 @@
-"""One run's dealings with the gate: its heartbeats and checkpoints, and then its end.
+"""One run's dealings with the gate: its heartbeats of each kind, and then its end.
 
 They have a thread of their own, so a listener that blocks does not pass for a crash. It posts one
 thing at a time, so the gate gets checkpoints in order, and the end after them. A second thread
@@ -7,6 +7,7 @@ watches the clock, since the first may be held up in a post.
 
 import collections
 import functools
+import json
 import math
 import threading
 import time
@@ -17,6 +18,7 @@ from typing import Any
 from ._errors import CheckpointNotSaved, RunCancelled
 from ._grant import Grant
 from ._post import Answer, Content, logger, post
+from ._spend import Spend, budget_in
 from ._waiting import Pending
 
 HEARTBEATS_IN_A_LEASE = 3
@@ -24,6 +26,8 @@ HEARTBEATS_IN_A_LEASE = 3
 USABLE_SHARE = 0.9
 # A 503 costs the event nothing if it comes within 2 s.
 TIME_TO_CONFIRM = 1.5
+# A run that is cancelled for one of these holds its place until its work has really ended.
+STILL_HELD = ("stopped", "over_budget")
 
 
 @dataclass
@@ -38,6 +42,7 @@ class Lease:
     def __init__(self, grant: Grant, cancel: Callable[[str], None]) -> None:
         """`cancel` is called, with the reason, when the work must stop."""
         self._grant, self._cancel = grant, cancel
+        self.spend = Spend(grant.budget_left)
         # Whether the run has shown its person an acknowledgement, which no later run should repeat.
         self.has_acknowledged = False
         # A lease counts from when its request was sent, so it ends here before it does at the gate.
@@ -46,6 +51,8 @@ class Lease:
         self._changed = threading.Condition()
         self._posts: collections.deque[Callable[[], None]] = collections.deque()
         self._is_heartbeat_wanted = False
+        # The total that the latest post carried.
+        self._cost_sent = self.spend.total
         # Why it can no longer be renewed.
         self._loss: str | None = None
         self._end: End | None = None
@@ -71,6 +78,19 @@ class Lease:
 
     def save(self, checkpoint: str) -> Pending[None]:
         return self._in_turn(functools.partial(self._save, checkpoint))
+
+    def report_cost_if_due(self) -> Pending[None]:
+        with self._changed:
+            if self._end:
+                logger.warning("a cost that is added after its run has ended may not be counted")
+            elif self.spend.is_report_due:
+                return self._in_turn(self._report_cost)
+        return Pending.ready(None)
+
+    def messages(self) -> Pending[list[Any]]:
+        """All that wait for this run. If the gate cannot say, none: each then gets its own run."""
+        with self._changed:
+            return Pending.ready([]) if self._end else self._in_turn(self._messages)
 
     def cancel_at(self, deadline: float, reason: str) -> None:
         with self._changed:
@@ -148,7 +168,7 @@ class Lease:
         limits = {"within": TIME_TO_CONFIRM, "each_within": TIME_TO_CONFIRM}
         answer = self._post("alive", Content(), is_final=_is_recorded, **limits)
         if answer and answer.status == 200:
-            self._renewed_at = answer.sent_at
+            self._heed(answer)
             return True
         # The gate may have recorded the heartbeat. It would then ignore a 503, and wait for an end.
         cancellation = RunCancelled(answer.text if answer else "unconfirmed")
@@ -165,39 +185,66 @@ class Lease:
         elif self._is_held():
             self._lose("lease_lost")
 
-    def _save(self, checkpoint: str) -> None:
+    def _report_cost(self) -> None:
+        # Another post may have carried it since.
+        if self._is_held() and self.spend.is_report_due:
+            self._heartbeat()
+
+    def _messages(self) -> list[Any]:
+        answer = self._ask("messages", Content())
+        try:
+            messages = json.loads(answer.text)["messages"] if answer else None
+        except (KeyError, TypeError, ValueError):
+            return []
+        return messages if isinstance(messages, list) else []
+
+    def _ask(self, verb: str, content: Content) -> Answer | None:
+        """Send a heartbeat that the app has asked for. It raises if the run is no longer wanted."""
         if self._loss:
             raise RunCancelled(self._loss)
         # A heartbeat may be waiting behind this, and must still have time.
         within = self._grant.lease_seconds / HEARTBEATS_IN_A_LEASE
-        answer = self._post("checkpoint", Content.json(checkpoint), within=within)
+        answer = self._post(verb, content, within=within)
         if answer and _is_recorded(answer.status):
             self._heed(answer)
             if answer.status == 410:
                 raise RunCancelled(answer.text)
-        elif answer and answer.status == 404 and self._grant.id is None:
+        return answer
+
+    def _save(self, checkpoint: str) -> None:
+        answer = self._ask("checkpoint", Content.json(checkpoint))
+        if answer and answer.status == 404 and self._grant.id is None:
             # An error would fail every turn of an app that is deployed before its gate is upgraded.
             logger.warning("this gate is too old to keep checkpoints")
-        else:
+        elif not answer or answer.status != 200:
             # The caller may not be waiting for the error.
             logger.warning("%s", _why_not_saved(answer))
             raise CheckpointNotSaved(_why_not_saved(answer))
 
     def _heed(self, answer: Answer) -> None:
-        """Act on the answer to a heartbeat or a checkpoint."""
-        if answer.status != 200 and answer.text != "stopped":
+        """Act on the answer to a heartbeat of any kind."""
+        if answer.status == 200:
+            self.spend.heard(self._cost_sent, budget_in(answer.headers["X-Tidegate-Budget-Left"]))
+        elif answer.text == "over_budget":
+            self.spend.heard(self._cost_sent, 0)
+        if answer.status != 200 and answer.text not in STILL_HELD:
             self._lose(answer.text)
             return
-        # A stopped run holds its place until its work has really ended.
         self._renewed_at = answer.sent_at
         if answer.status != 200:
             self._cancel(answer.text)
+        elif self.spend.is_report_due:
+            # Other runs share a budget, so what was added meanwhile may be more than is now left.
+            self.heartbeat_now()
 
     def _lose(self, reason: str) -> None:
         self._loss = reason
         self._cancel(reason)
 
     def _post(self, verb: str, content: Content, **policy: Any) -> Answer | None:
+        self._cost_sent = self.spend.total
+        if self._cost_sent:
+            content.headers["X-Tidegate-Cost"] = f"{self._cost_sent:f}"
         return post(f"{self._grant.url}/{verb}", content, what=f'"{verb}" to the gate', **policy)
 
 

@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 from . import _notices
+from ._current import Run, current_run
 from ._errors import RetryLater, RunCancelled
 from ._post import logger
-from ._run import GatedRun, Run, current_run
+from ._run import GatedRun
 from ._shutdown import DEFAULT_GRACE_SECONDS, check_grace
 from ._waiting import Pending
 

@@ -6,6 +6,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from email.message import Message
 
 logger = logging.getLogger("tidegate")
 
@@ -27,6 +28,7 @@ class Content:
 @dataclass
 class Answer:
     status: int
+    headers: Message
     text: str
     sent_at: float
 
@@ -84,4 +86,6 @@ def post_once(url: str, content: Content, timeout: float) -> Answer:
     except urllib.error.HTTPError as error:
         response = error
     with response:
-        return Answer(response.status, response.read(200).decode(errors="replace"), sent_at)
+        # A success may hold messages. Of anything else, only a reason is wanted.
+        text = response.read(None if response.status == 200 else 200).decode(errors="replace")
+        return Answer(response.status, response.headers, text, sent_at)

@@ -1,4 +1,4 @@
-"""A run as the app's code sees it, and the parts that its work is in."""
+"""A run from its start to its report, and the parts that its work is in."""
 
 import asyncio
 import contextlib
@@ -6,92 +6,20 @@ import json
 import threading
 import time
 from collections.abc import Awaitable, Iterator, Mapping
-from contextvars import ContextVar
+from decimal import Decimal
 from typing import Any, Literal
 
 from . import _shutdown
-from ._errors import CheckpointNotSaved, PermanentFailure, RetryLater, RunCancelled
+from ._current import Run, current, current_run
+from ._ends import end_of_cancelled, end_of_failure
+from ._errors import CheckpointNotSaved, RetryLater, RunCancelled
 from ._grant import Grant
 from ._lease import End, Lease
-from ._post import Content
 from ._signals import watch_sigterm
 from ._waiting import Pending, running_loop
 
-LONGEST_ERROR = 1000
 # For cancelled work to return and be reported. With the default grace, that is within 30 s.
 TIME_TO_WIND_DOWN = 4.0
-
-
-class _Cancellation(threading.Event):
-    """It notes whether the app's code has learned that it is set.
-
-    A handler that returns normally after a cancellation has either given up quietly, or was already
-    past its last look, perhaps posting its answer. At a deploy only the first must be run again.
-    """
-
-    reason: str | None = None
-    is_heard = False
-
-    def error(self) -> RunCancelled:
-        return RunCancelled(self.reason or "")
-
-    def is_set(self) -> bool:
-        return self.wait(0)
-
-    def wait(self, timeout: float | None = None) -> bool:
-        is_set = super().wait(timeout)
-        if is_set:
-            self.is_heard = True
-        return is_set
-
-
-class Run:
-    """One run of one event. With no gate in front, it is never cancelled.
-
-    Async code need not watch for that: its task is cancelled, as by `asyncio.timeout`. A thread
-    cannot be interrupted, so it should call `raise_if_cancelled` between steps, or wait on
-    `cancelled`.
-    """
-
-    id: str | None = None
-    """The event's id. It is the same on each of its runs, so it can serve as an idempotency key."""
-    attempt: int = 1
-    """Above 1, an earlier run failed or was interrupted, and may have done some of the work."""
-    tenant: str | None = None
-    """The installation that the event came from, such as `slack:T0123`."""
-    person: str | None = None
-    """Whoever caused the event, if anyone did."""
-    plan: str | None = None
-    """The name of the tenant's plan, if it has one."""
-    checkpoint: Any = None
-    """What an earlier run of this event last saved."""
-
-    def __init__(self) -> None:
-        self._cancellation = _Cancellation()
-
-    @property
-    def cancelled(self) -> threading.Event:
-        return self._cancellation
-
-    def raise_if_cancelled(self) -> None:
-        if self._cancellation.is_set():
-            raise self._cancellation.error()
-
-    def save_checkpoint(self, value: Any) -> Awaitable[None]:
-        """Store up to 16 KiB of JSON for the event's next run. In async code, await it.
-
-        It raises `CheckpointNotSaved`, or `RunCancelled` if the run is no longer wanted. With no
-        gate in front it does nothing.
-        """
-        return Pending.ready(None)
-
-
-_current: ContextVar[Run] = ContextVar("tidegate_run")
-
-
-def current_run() -> Run:
-    """The run that the calling code is part of."""
-    return _current.get(None) or Run()
 
 
 class GatedRun(Run):
@@ -101,6 +29,7 @@ class GatedRun(Run):
         super().__init__()
         self.id, self.attempt, self.checkpoint = grant.id, grant.attempt, grant.checkpoint
         self.tenant, self.person, self.plan = grant.tenant, grant.person, grant.plan
+        self.is_stop = grant.is_stop
         self.grant, self.lease = grant, Lease(grant, self._cancel)
         self.reported = threading.Event()
         # What is reported if nothing fails.
@@ -110,6 +39,10 @@ class GatedRun(Run):
         self._lock = threading.Lock()
         # Those that are in its work, and whether each has been cancelled for it.
         self._tasks: dict[asyncio.Task[Any], bool] = {}
+        # Those that are waiting in `add_cost`.
+        self._spared: set[asyncio.Task[Any]] = set()
+        # How many of the waiting messages the app's code has been given.
+        self._messages_taken = 0
         self._errors: list[BaseException] = []
         # Whoever begins the run holds it open, until they call `release` or end a `part`.
         self._holds = 1
@@ -167,11 +100,11 @@ class GatedRun(Run):
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         """Make this the current run."""
-        token = _current.set(self)
+        token = current.set(self)
         try:
             yield
         finally:
-            _current.reset(token)
+            current.reset(token)
 
     @contextlib.contextmanager
     def part(self) -> Iterator[None]:
@@ -194,7 +127,20 @@ class GatedRun(Run):
             text.encode()
         except (TypeError, ValueError) as error:
             raise CheckpointNotSaved("a checkpoint must be JSON") from error
-        return self.lease.save(text).wait_unless_async()
+        return self.lease.save(text).waited_within(self._hearing_refusals).wait_unless_async()
+
+    @property
+    def budget_left(self) -> float | None:
+        return self.lease.spend.left
+
+    def add_cost(self, amount: float | Decimal) -> Awaitable[None]:
+        # Only once, since a loop that awaits nothing else must still be stopped.
+        may_be_spared = running_loop() and self._cancellation.reason is None
+        self.lease.spend.add(amount)
+        report = self.lease.report_cost_if_due()
+        if may_be_spared:
+            report.waited_within(self._sparing_the_task)
+        return report.wait_unless_async()
 
     def shut_down(self, grace_seconds: float | None) -> float:
         """Cancel the run unless it ends within the grace, which counts from the first call.
@@ -207,6 +153,37 @@ class GatedRun(Run):
         deadline = self._shutdown_began_at + self._grace_seconds
         self.lease.cancel_at(deadline, "shutdown")
         return deadline + TIME_TO_WIND_DOWN
+
+    def _waiting_messages(self) -> Pending[list[Any]]:
+        return self.lease.messages().waited_within(self._hearing_refusals)
+
+    def _hand_over(self, waiting: list[Any]) -> list[Any]:
+        with self._lock:
+            # With no holds, its end has already said how many it took.
+            fresh = waiting[self._messages_taken :] if self._holds else []
+            self._messages_taken += len(fresh)
+        return fresh
+
+    @contextlib.contextmanager
+    def _hearing_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except RunCancelled:
+            self._cancellation.is_heard = True
+            raise
+
+    @contextlib.contextmanager
+    def _sparing_the_task(self) -> Iterator[None]:
+        """A cost may be a turn's last act, so a spent budget cancels the task at its next wait."""
+        task = asyncio.current_task()
+        assert task
+        self._spared.add(task)
+        try:
+            yield
+        finally:
+            self._spared.discard(task)
+            if self._cancellation.reason == "over_budget":
+                task.get_loop().call_soon(self._cancel_task, task)
 
     def _enlist(self) -> bool:
         watch_sigterm()
@@ -224,16 +201,13 @@ class GatedRun(Run):
 
     def _end(self) -> End:
         error = next(iter(self._errors), None)
+        finished = End(self.verdict)
+        if self.verdict == "done" and self._messages_taken:
+            finished.content.headers["X-Tidegate-Messages"] = str(self._messages_taken)
         if self._cancellation.reason is None:
-            return _end_of_failure(error) if error is not None else End(self.verdict)
-        cancellation = self._cancellation.error()
-        if cancellation.reason != "shutdown":
-            # Work that returns quietly on a cancellation has not been done.
-            return _end_of_failure(cancellation)
-        if error is None and not self._cancellation.is_heard:
-            # It ran to its end, and to hand it back would have it answer twice.
-            return End(self.verdict)
-        return End("handback", Content(_describe(cancellation)))
+            return finished if error is None else end_of_failure(error)
+        ran_to_its_end = error is None and not self._cancellation.is_heard
+        return end_of_cancelled(self._cancellation.error(), finished if ran_to_its_end else None)
 
     @contextlib.contextmanager
     def _cancelling_the_task(self) -> Iterator[None]:
@@ -275,22 +249,8 @@ class GatedRun(Run):
                     task.get_loop().call_soon_threadsafe(self._cancel_task, task)
 
     def _cancel_task(self, task: "asyncio.Task[Any]") -> None:
-        # It may have left the run's work since.
-        if task in self._tasks:
+        is_spared = task in self._spared and self._cancellation.reason == "over_budget"
+        # It may have left the run's work since, or have been cancelled already.
+        if self._tasks.get(task) is False and not is_spared:
             self._tasks[task] = self._cancellation.is_heard = True
             task.cancel(str(self._cancellation.error()))
-
-
-def _end_of_failure(error: BaseException) -> End:
-    # A task group wraps even a lone error.
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, RetryLater):
-        wait = {"Retry-After": f"{max(0, error.seconds):.3f}"}
-        return End("retry", Content(_describe(error), wait))
-    verb = "fail" if isinstance(error, PermanentFailure) else "retry"
-    return End(verb, Content(_describe(error)))
-
-
-def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:LONGEST_ERROR]

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+Around = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class Pending(Generic[T]):
@@ -16,6 +17,7 @@ class Pending(Generic[T]):
     def __init__(self) -> None:
         self._future: Future[T] = Future()
         self._future.set_running_or_notify_cancel()
+        self._around: Around = contextlib.nullcontext
 
     @classmethod
     def ready(cls, value: T) -> "Pending[T]":
@@ -36,8 +38,14 @@ class Pending(Generic[T]):
         except Exception as error:  # noqa: BLE001 (Whoever waits is given it.)
             self._future.set_exception(error)
 
+    def waited_within(self, around: Around) -> "Pending[T]":
+        """Have whoever waits for it, if anyone does, do so in this context."""
+        self._around = around
+        return self
+
     def wait(self) -> T:
-        return self._future.result()
+        with self._around():
+            return self._future.result()
 
     def wait_unless_async(self) -> "Pending[T]":
         if running_loop() is None:
@@ -45,7 +53,8 @@ class Pending(Generic[T]):
         return self
 
     def __await__(self) -> Generator[Any, None, T]:
-        return asyncio.wrap_future(self._future).__await__()
+        with self._around():
+            return (yield from asyncio.wrap_future(self._future).__await__())
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
