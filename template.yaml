@@ -158,6 +158,10 @@ Parameters:
     MinValue: 0
     MaxValue: 1000
     Description: The most messages from bots that run in a row in one conversation. 0 is no limit.
+  StopWords:
+    Type: String
+    Default: ""
+    Description: Whole messages and reactions that stop their conversation, such as stop,!stop,:octagonal_sign:.
   Dispatch:
     Type: String
     Default: deferred
@@ -285,6 +289,7 @@ Globals:
         WAIT_NOTICE_AFTER: !Ref WaitNoticeAfter
         TENANT_RATE: !Ref TenantRate
         MAX_BOT_TURNS: !Ref MaxBotTurns
+        STOP_WORDS: !Ref StopWords
         DISPATCH: !Ref Dispatch
         PASS_THROUGH: !Ref PassThrough
         SLACK_API_URL: !Ref SlackApiUrl
@@ -300,6 +305,7 @@ Globals:
         EVENTS_TABLE: !Ref EventsTable
         BODIES_TABLE: !Ref BodiesTable
         SCHEDULE_TABLE: !Ref ScheduleTable
+        USAGE_TABLE: !Ref UsageTable
         QUEUE_URL: !Ref MainQueue
         EXPRESS_QUEUE_URL: !Ref ExpressQueue
         STOP_QUEUE_URL: !Ref StopQueue
@@ -453,6 +459,15 @@ Resources:
       KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
+  # What runs have used and cost. It is kept for 400 days, so it is apart from what operators scan.
+  UsageTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+
   # Visibility is the worker's timeout; the usual six times that would outlast a ticket.
   # The redrive policy is only a backstop, set high because outages and throttling use up receives.
   MainQueue:
@@ -553,11 +568,14 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt ScheduleTable.Arn
-              # For checkpoints.
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
+                Resource: !GetAtt UsageTable.Arn
+              # For checkpoints, and the messages that a run takes.
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
                 Resource: !GetAtt BodiesTable.Arn
               # For the callbacks of runs that release 0.1 began, whose messages are still on their queues.
               - Effect: Allow
@@ -607,7 +625,11 @@ Resources:
                 Resource: !GetAtt BodiesTable.Arn
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
-                Resource: !GetAtt ScheduleTable.Arn
+                Resource: [!GetAtt ScheduleTable.Arn, !GetAtt UsageTable.Arn]
+              # To finish an erasure.
+              - Effect: Allow
+                Action: "dynamodb:Scan"
+                Resource: [!GetAtt EventsTable.Arn, !GetAtt BodiesTable.Arn]
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt ParkedQueue.Arn, !GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn]

@@ -76,7 +76,7 @@ async fn a_stored_letter_that_was_over_a_rate_is_replayed_and_removed() {
     store(&rig, "schedule", "v1.8/shelves.json");
     store(&rig, "bodies", "v1.7/shelved-bodies.json");
     let letter = rig.shelved(Shelf::DeadLetters).await.remove(0);
-    assert!(letter.is_over_rate());
+    assert!(letter.is_blameless());
     rig.replay(&letter).await.unwrap();
     rig.work().await;
     assert_eq!(rig.logs.outcomes(), ["handled"]);

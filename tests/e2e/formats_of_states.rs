@@ -128,6 +128,7 @@ async fn a_slot_with_no_event_is_freed_after_a_quarter_of_an_hour_unless_an_old_
         let ticket = Ticket::issue(
             rig.now() - Duration::from_secs(minutes * 60),
             Duration::from_secs(6 * 3600),
+            Default::default(),
             1,
         );
         let counters = Counters::new(rig.backend().clone());

@@ -25,6 +25,7 @@ pub const COUNTERS: &str = "counters";
 pub const EVENTS: &str = "events";
 pub const BODIES: &str = "bodies";
 pub const SCHEDULE: &str = "schedule";
+pub const USAGE: &str = "usage";
 
 /// Small, so that scans have several pages.
 const PAGE_ITEMS: usize = 4;
@@ -116,16 +117,18 @@ pub fn scan(table: &str, after: Option<&str>) -> Page {
     page(start, 1, PAGE_ITEMS, Item::key)
 }
 
-pub fn query(key: &str, from: Start<'_>, most: usize) -> Page {
+pub fn query(table: &str, key: &str, from: Start<'_>, most: usize) -> Page {
+    let backwards = |bound| {
+        let all = place(table, key, None)..place(table, key, Some(bound));
+        let items =
+            ITEMS.with_borrow(|it| it.range(all).rev().take(most).map(|it| it.1.clone()).collect());
+        Page { items, next: None }
+    };
     match from {
-        Start::First => page(place(SCHEDULE, key, None), 2, most, Item::sort_key),
-        Start::After(sort) => page(place(SCHEDULE, key, Some(sort)), 2, most, Item::sort_key),
-        Start::Last => {
-            let all = place(SCHEDULE, key, None)..place(SCHEDULE, key, Some("~"));
-            let items = ITEMS
-                .with_borrow(|it| it.range(all).rev().take(most).map(|it| it.1.clone()).collect());
-            Page { items, next: None }
-        }
+        Start::First => page(place(table, key, None), 2, most, Item::sort_key),
+        Start::After(sort) => page(place(table, key, Some(sort)), 2, most, Item::sort_key),
+        Start::Last => backwards("~"),
+        Start::Before(sort) => backwards(sort),
     }
 }
 
@@ -170,7 +173,7 @@ pub fn ticket_in(key: &str, sort: Option<&str>) -> Option<Ticket> {
 
 /// Those that still have their bodies.
 pub fn shelved(shelf: Shelf) -> Vec<Entry> {
-    let items = query(shelf.key(), Start::First, usize::MAX).items;
+    let items = query(SCHEDULE, shelf.key(), Start::First, usize::MAX).items;
     let has_a_body = |it: &Entry| {
         !get(BODIES, &format!("{}#{}#0", shelf.key(), shelf.name_of(it)), None).0.is_empty()
     };
@@ -203,7 +206,7 @@ pub fn stored_work() -> StoredWork {
                     .entry(key.clone())
                     .or_default()
                     .extend(ticket_in("", Some(sort))),
-                "ready" => work.in_line.extend(ticket_in("", Some(sort))),
+                "line" => work.in_line.extend(ticket_in("", Some(sort))),
                 "permits" if !PoolState::permits_in(item).is_empty() => {
                     work.has_permits_taken = true
                 }
@@ -248,6 +251,7 @@ fn to_engine(value: &Sdk) -> Engine {
     match value.clone() {
         Sdk::S(text) => Engine::S(text),
         Sdk::N(number) => Engine::N(number),
+        Sdk::Ns(set) => Engine::NS(set),
         Sdk::B(bytes) => Engine::B(bytes.into_inner()),
         Sdk::Bs(set) => Engine::BS(set.into_iter().map(Blob::into_inner).collect()),
         other => panic!("Tidegate stores no {other:?}"),
@@ -258,6 +262,7 @@ fn to_item(attributes: HashMap<String, Engine>) -> Item {
     let to_sdk = |value| match value {
         Engine::S(text) => Sdk::S(text),
         Engine::N(number) => Sdk::N(number),
+        Engine::NS(set) => Sdk::Ns(set),
         Engine::B(bytes) => Sdk::B(Blob::new(bytes)),
         Engine::BS(set) => Sdk::Bs(set.into_iter().map(Blob::new).collect()),
         other => panic!("Tidegate stores no {other:?}"),

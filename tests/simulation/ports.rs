@@ -15,7 +15,7 @@ use tidegate_runtime::ports::{
 use tidegate_runtime::store::{Entry, Shelf, StepMessage, StoredEvent};
 use tidegate_tests::wire::step_of;
 
-use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE};
+use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE, USAGE};
 use crate::faults::{CallKind, Fault};
 use crate::promises::{Cause, Stored, Subject, short};
 use crate::random::pick;
@@ -39,6 +39,7 @@ pub fn backend(world: &Shared, skew_ms: i64) -> Backend {
         events: port(EVENTS),
         bodies: port(BODIES),
         schedule: port(SCHEDULE),
+        usage: port(USAGE),
         queues: any.clone(),
         clock: any.clone(),
         random: any,
@@ -280,17 +281,22 @@ impl SortedTable for Port {
 
     async fn get(&self, key: &str, sort: &str, _: Consistency) -> Result<Item, CallError> {
         let (subject, key, sort) = (format!("{key} {sort}"), key.to_owned(), sort.to_owned());
-        let land = move |_: &mut World, _| (engine::get(SCHEDULE, &key, Some(&sort)), "");
+        let table = self.table;
+        let land = move |_: &mut World, _| (engine::get(table, &key, Some(&sort)), "");
         self.call(Call::get(subject), land).await
     }
 
     async fn query(&self, key: &str, from: Start<'_>, most: usize) -> Result<Page, CallError> {
-        let (subject, key, is_backwards) =
-            (key.to_owned(), key.to_owned(), matches!(from, Start::Last));
-        let after = if let Start::After(sort) = from { sort.to_owned() } else { String::new() };
+        let (table, subject, key) = (self.table, key.to_owned(), key.to_owned());
+        let (bound, is_backwards) = match from {
+            Start::First => (String::new(), false),
+            Start::After(sort) => (sort.to_owned(), false),
+            Start::Last => ("~".to_owned(), true),
+            Start::Before(sort) => (sort.to_owned(), true),
+        };
         let land = move |world: &mut World, _| {
-            let from = if is_backwards { Start::Last } else { Start::After(&after) };
-            let page = engine::query(&key, from, most);
+            let from = if is_backwards { Start::Before(&bound) } else { Start::After(&bound) };
+            let page = engine::query(table, &key, from, most);
             page.items.iter().for_each(|_| world.count("item queried"));
             (page, "")
         };

@@ -228,6 +228,7 @@ pub fn add_an_operator(scenario: &mut Scenario, span: Duration, random: &mut Rng
         running: Some(random.u32(..3)),
         backlog: pick(random, [None, Some(1), Some(3)]),
         rate: None,
+        ..Default::default()
     };
     scenario.plans.extend((random.u8(..4) == 0).then(|| ("slack:T1".parse().unwrap(), plan)));
 

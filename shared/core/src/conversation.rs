@@ -192,6 +192,40 @@ impl Conversation<'_> {
             .filter(|at| messages.contains(&self.entries[*at].message_id))
             .collect()
     }
+
+    /// All that the run at `place` has been given, and after those, its author's messages that have
+    /// come to wait next. Each has its twin's ticket beside its own. Together they fit a burst.
+    pub fn messages_for(&self, place: usize, given: &[Vec<Ticket>]) -> Vec<Vec<Ticket>> {
+        let (own, mut given) = (&self.entries[place], given.to_vec());
+        let entry = |ticket: &Ticket| self.entries.iter().find(|it| it.ticket == *ticket);
+        let is_among = |tickets: &[Ticket], other: &Entry<'_>| {
+            tickets.iter().filter_map(entry).any(|it| it.message_id == other.message_id)
+        };
+        let waits = |other: &Entry<'_>| {
+            other.life.state == State::Queued
+                && other.is_open_to_strategies()
+                && other.has_the_author_of(own)
+                && !other.is_withdrawn
+                && other.message_id != own.message_id
+                && !is_among(&own.life.members, other)
+        };
+        let mut bytes: usize =
+            given.iter().filter_map(|it| entry(&it[0])).map(|it| it.body_bytes).sum();
+        let adjacent = self.adjacent_to(place);
+        for (at, other) in self.entries.iter().enumerate().skip(place + 1).filter(|it| waits(it.1))
+        {
+            match given.iter_mut().find(|tickets| is_among(tickets, other)) {
+                Some(twins) if twins.contains(&other.ticket) => {}
+                Some(twins) => twins.push(other.ticket),
+                None => {
+                    bytes += other.body_bytes;
+                    let fits = bytes <= MAX_BURST_BYTES && given.len() < MAX_BURST_MESSAGES;
+                    given.extend((fits && adjacent.contains(&at)).then(|| vec![other.ticket]));
+                }
+            }
+        }
+        given
+    }
 }
 
 #[cfg(test)]

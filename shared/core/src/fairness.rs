@@ -1,6 +1,8 @@
 //! Who gets a free permit. Every worker that sees the same pool agrees.
 
-use crate::Timestamp;
+use std::collections::BTreeMap;
+
+use crate::{PersonTag, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -16,6 +18,8 @@ pub struct Contender {
     pub target: usize,
     pub running: u32,
     pub waiting: u32,
+    /// How many of those, from the first, are each of a person who has nothing running.
+    pub idle_people: u32,
     pub weight: u32,
     /// The most that it may run now, by its cap, its brake or a pause.
     pub most: u32,
@@ -25,13 +29,22 @@ pub struct Contender {
 }
 
 impl Pool {
-    /// The last tenth of the workers goes only to tenants that have nothing running.
+    /// The last tenth of the workers goes only to tenants and people that have nothing running.
     pub fn limit_for_the_busy(&self) -> u32 {
         self.workers - headroom(self.workers)
     }
 
+    /// Half of that tenth is for tenants alone, so that one with many people cannot take it all.
+    pub fn limit_for_idle_people(&self) -> u32 {
+        self.workers - headroom(self.workers).div_ceil(2)
+    }
+
     pub fn has_room_for(&self, tenant: &Contender) -> bool {
-        let limit = if tenant.running == 0 { self.workers } else { self.limit_for_the_busy() };
+        let limit = match (tenant.running, tenant.idle_people) {
+            (0, _) => self.workers,
+            (_, 1..) => self.limit_for_idle_people(),
+            _ => self.limit_for_the_busy(),
+        };
         self.running < limit
             && tenant.running < tenant.most
             && self.room_at_targets[tenant.target] > 0
@@ -60,9 +73,47 @@ pub fn next_served(mut pool: Pool, contenders: &[Contender], most: usize) -> Vec
         pool.room_at_targets[tenants[at].target] -= 1;
         tenants[at].running += 1;
         tenants[at].waiting -= 1;
+        tenants[at].idle_people = tenants[at].idle_people.saturating_sub(1);
         Some(at)
     };
     std::iter::from_fn(next).take(most).collect()
+}
+
+/// How many runs each of one tenant's people has, and the most that each may have.
+#[derive(Clone, Debug, Default)]
+pub struct People {
+    pub running: BTreeMap<PersonTag, u32>,
+    pub cap: Option<u32>,
+}
+
+impl People {
+    pub fn running_for(&self, person: PersonTag) -> u32 {
+        self.running.get(&person).copied().unwrap_or(0)
+    }
+
+    pub fn cap_of(&self, person: PersonTag) -> Option<u32> {
+        self.cap.filter(|_| person != PersonTag::NOBODY)
+    }
+
+    pub fn may_start(&self, person: PersonTag) -> bool {
+        self.cap_of(person).is_none_or(|cap| self.running_for(person) < cap)
+    }
+
+    /// Puts a tenant's `line` in the order of service: the person with the fewest running goes first,
+    /// and a tie goes by the line. Each comes with how many its person would be running before it.
+    /// Those that would pass their person's cap are left out.
+    pub fn in_turn<T>(&self, line: Vec<T>, person_of: impl Fn(&T) -> PersonTag) -> Vec<(u32, T)> {
+        let (mut people, mut turns) = (self.clone(), Vec::new());
+        for waiter in line {
+            let person = person_of(&waiter);
+            if people.may_start(person) {
+                turns.push((people.running_for(person), waiter));
+                *people.running.entry(person).or_default() += 1;
+            }
+        }
+        turns.sort_by_key(|(running, _)| *running);
+        turns
+    }
 }
 
 #[cfg(test)]
@@ -73,6 +124,7 @@ mod tests {
         target: 0,
         running: 0,
         waiting: 999,
+        idle_people: 0,
         weight: 1,
         most: u32::MAX,
         goes_last: false,
@@ -98,6 +150,23 @@ mod tests {
     fn the_headroom_gives_one_each_to_tenants_with_nothing_running() {
         let busy = Contender { running: 45, ..FLOOD };
         assert_eq!(shares(pool(50, 45), [busy, FLOOD, FLOOD]), [0, 1, 1]);
+    }
+
+    #[test]
+    fn the_smaller_half_of_the_headroom_is_for_people_with_nothing_running() {
+        let crowd = Contender { running: 45, idle_people: 9, ..FLOOD };
+        assert_eq!(shares(pool(50, 45), [crowd]), [2]);
+        assert_eq!(shares(pool(50, 45), [Contender { idle_people: 1, ..crowd }]), [1]);
+        assert_eq!(shares(pool(10, 9), [Contender { running: 9, ..crowd }]), [0]);
+    }
+
+    #[test]
+    fn the_person_with_the_fewest_running_goes_first_and_none_passes_the_cap() {
+        let tag = |name: &&str| PersonTag::of(Some(&name[..1]).filter(|it| *it != "-"));
+        let people = People { running: [(tag(&"a"), 2)].into(), cap: Some(3) };
+        let line = vec!["a1", "a2", "b1", "b2", "c1", "-1", "-2", "-3", "-4"];
+        let served = Vec::from_iter(people.in_turn(line, tag).into_iter().map(|it| it.1));
+        assert_eq!(served, ["b1", "c1", "-1", "b2", "-2", "a1", "-3", "-4"]);
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeathReason, EndKind, Outcome, Permit, Run, RunId, Sign, Ticket, Timestamp, is_default,
+    DeathReason, EndKind, Money, Outcome, Overrun, Permit, Run, RunId, Sign, Ticket, Timestamp,
+    is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +55,11 @@ pub enum End {
     Batched(String),
     OverRate {
         renews_at: Timestamp,
+        /// The rate is its person's own.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_personal: bool,
     },
+    OverBudget(Overrun),
     Dead(DeathReason),
 }
 
@@ -65,6 +70,7 @@ impl End {
             Self::NoListener => Outcome::Unhandled,
             Self::Batched(_) => Outcome::Batched,
             Self::OverRate { .. } => Outcome::OverRate,
+            Self::OverBudget(_) => Outcome::OverBudget,
             Self::Dead(_) => Outcome::DeadLettered,
         }
     }
@@ -74,6 +80,7 @@ impl End {
         match self {
             Self::Dead(reason) => Some(*reason),
             Self::OverRate { .. } => Some(DeathReason::OverRate),
+            Self::OverBudget(_) => Some(DeathReason::OverBudget),
             Self::As(_) | Self::NoListener | Self::Batched(_) => None,
         }
     }
@@ -134,6 +141,20 @@ pub struct Settlement {
     pub sign: Option<Sign>,
 }
 
+/// What a run that is over has used, until that is written down.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bill {
+    pub run: RunId,
+    pub started_at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub customer: Option<String>,
+    /// How long it took. None if it does not count as a run, and only its cost does.
+    pub ms: Option<u64>,
+    /// As its end gave it. A heartbeat may have reported more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Money,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Life {
     pub state: State,
@@ -149,6 +170,8 @@ pub struct Life {
     #[serde(default, skip_serializing_if = "is_default")]
     pub settlement: Option<Settlement>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub bill: Option<Bill>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub tries: Tries,
     #[serde(default, skip_serializing_if = "is_default")]
     pub visits_to_line: u32,
@@ -157,7 +180,8 @@ pub struct Life {
     pub last_run: Option<(RunId, EndKind)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_error: Option<String>,
-    /// The other messages that its last run was given, as a burst.
+    /// The other messages that its last run was given as a burst, and once that has succeeded, those
+    /// that it took as it went.
     #[serde(default, skip_serializing_if = "is_default")]
     pub members: Vec<Ticket>,
     /// The bursts that held it and were dead-lettered, by the tickets that led them.
@@ -187,6 +211,7 @@ impl Life {
             timer: None,
             permit: None,
             settlement: None,
+            bill: None,
             tries: Tries::default(),
             visits_to_line: 0,
             last_run: None,
@@ -256,9 +281,14 @@ impl Life {
         now > self.since + Self::PATIENCE
     }
 
+    /// Whether it has a permit to return, or a bill to write down. Until then it goes no further.
+    pub fn is_unsettled(&self) -> bool {
+        self.settlement.is_some() || self.bill.is_some()
+    }
+
     /// Whether it has something to give back.
     pub fn has_work_left(&self) -> bool {
-        self.settlement.is_some() || matches!(self.state, State::Ending(_))
+        self.is_unsettled() || matches!(self.state, State::Ending(_))
     }
 
     /// Whether the message that should have moved it on must have been lost.

@@ -29,8 +29,10 @@ pub enum Outcome {
     Batched,
     Dropped,
     Cancelled,
-    /// Its tenant had used up its rate.
+    /// Its customer or its person had used up a rate.
     OverRate,
+    /// A budget in money was gone, before its run or during it.
+    OverBudget,
     /// Too many of its conversation's messages in a row were from bots.
     BotLoop,
     DeadLettered,
@@ -49,14 +51,21 @@ pub enum DeathReason {
     ParkedTooLong,
     /// Its app was alive and needed more than `HANDLER_TIMEOUT`, so another run would be cut too.
     TimedOut,
-    /// Its tenant had used up its rate. That is no fault, so it sounds no alarm.
     OverRate,
+    OverBudget,
+}
+
+impl DeathReason {
+    /// To be over a rate or a budget is no fault, and sounds no alarm.
+    pub fn is_a_fault(self) -> bool {
+        !matches!(self, Self::OverRate | Self::OverBudget)
+    }
 }
 
 impl Outcome {
     /// Whether the event is kept as a dead letter, which can be replayed.
     pub fn leaves_a_letter(self) -> bool {
-        matches!(self, Self::DeadLettered | Self::OverRate)
+        matches!(self, Self::DeadLettered | Self::OverRate | Self::OverBudget)
     }
 }
 

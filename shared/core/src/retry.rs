@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use crate::{
-    Class, DeathReason, Deferral, End, EndKind, Outcome, Policy, Run, RunEnd, Sign, State,
-    Timestamp, Tries,
+    Bill, Class, DeathReason, Deferral, End, EndKind, Money, Outcome, Policy, Run, RunEnd, Sign,
+    State, Timestamp, Tries,
 };
 
 /// An app that says "retry later" this soon has not begun the work.
@@ -31,10 +31,26 @@ fn is_refusal(run: &Run, end: &RunEnd) -> bool {
     match end.kind {
         EndKind::Unreachable => true,
         EndKind::RetryLater => {
-            end.at.since(run.started_at) <= TIME_TO_REFUSE && !run.has_checkpoint
+            end.at.since(run.started_at) <= TIME_TO_REFUSE && !has_shown_work(run, end)
         }
         _ => false,
     }
+}
+
+fn has_shown_work(run: &Run, end: &RunEnd) -> bool {
+    run.has_shown_work || end.cost > Money::ZERO
+}
+
+/// Only work that the app took on counts as a run. Anything else has a bill only if it may have a cost.
+pub fn bill_of(run: &Run, end: &RunEnd, class: Class) -> Option<Bill> {
+    let counts = class == Class::Work && !is_refusal(run, end) && end.kind != EndKind::Unhandled;
+    (counts || has_shown_work(run, end)).then(|| Bill {
+        run: run.id,
+        started_at: run.started_at,
+        customer: run.customer.clone(),
+        ms: counts.then(|| crate::millis(end.at.since(run.started_at))),
+        cost: end.cost,
+    })
 }
 
 /// A refusal is to be expected then. If such refusals backed off and applied the brakes, a deploy's
@@ -85,6 +101,7 @@ pub fn sign_of(run: &Run, end: &RunEnd, tries: &Tries) -> Option<Sign> {
             Some(Sign::Trouble { started, ended: end.at, is_refusal: is_refusal(run, end) })
         }
         EndKind::Stopped
+        | EndKind::OverBudget
         | EndKind::HandedBack
         | EndKind::NoAnswer
         | EndKind::FailedForGood
@@ -112,6 +129,7 @@ pub fn after(run: &Run, end: &RunEnd, tries: &mut Tries, policy: &Policy, now: T
         EndKind::Unhandled if run.pending_end.is_some() => End::As(Outcome::Unhandled),
         EndKind::Unhandled => End::NoListener,
         EndKind::Stopped => End::As(Outcome::Cancelled),
+        EndKind::OverBudget => End::OverBudget(run.overrun.expect("that is how it came to end so")),
         _ if policy.class == Class::Notice => End::As(Outcome::Dropped),
         EndKind::FailedForGood => End::Dead(DeathReason::PermanentFailure),
         EndKind::TimedOut => End::Dead(DeathReason::TimedOut),

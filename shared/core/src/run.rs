@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CLOCK_SKEW, Timestamp, is_default, truncate_error};
+use crate::{CLOCK_SKEW, Money, Overrun, Ticket, Timestamp, is_default, truncate_error};
 
 /// Random. Whoever takes a run names it, and so can tell its own write from a rival's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,15 +51,25 @@ pub struct Run {
     /// Heartbeats write this beside the rest of the state, so they never race with the run's end.
     #[serde(skip)]
     pub renewed_until: Option<Timestamp>,
-    /// It has saved a checkpoint, which is noted beside the state as a heartbeat is.
+    /// It has saved a checkpoint or reported a cost, which is noted beside the state as a heartbeat is.
     #[serde(skip)]
-    pub has_checkpoint: bool,
+    pub has_shown_work: bool,
     /// The app's answer said that it had begun.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_answered: bool,
     /// Its end is known, and takes effect when the lease lapses, since the work may go on until then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pending_end: Option<RunEnd>,
+    /// Its tenant's as it began, if that had one. It pays, whatever is assigned meanwhile.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub customer: Option<String>,
+    /// It has been told that this budget is gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overrun: Option<Overrun>,
+    /// The waiting messages that it has been given, in order, each with its twin. This only grows,
+    /// so a count from the app always means the same ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given: Vec<Vec<Ticket>>,
 }
 
 impl Run {
@@ -70,7 +80,6 @@ impl Run {
         deadline: Timestamp,
         lease_until: Timestamp,
     ) -> Self {
-        let (renewed_until, has_checkpoint, was_answered, pending_end) = Default::default();
         Self {
             id,
             runner,
@@ -78,10 +87,13 @@ impl Run {
             started_at,
             deadline,
             lease_until,
-            renewed_until,
-            has_checkpoint,
-            was_answered,
-            pending_end,
+            renewed_until: None,
+            has_shown_work: false,
+            was_answered: false,
+            pending_end: None,
+            customer: None,
+            overrun: None,
+            given: Vec::new(),
         }
     }
 
@@ -145,6 +157,8 @@ pub enum EndKind {
     Unhandled,
     /// A stop ended it.
     Stopped,
+    /// It was told that a budget was gone, and did not finish.
+    OverBudget,
     /// None of the app's code ran: there was no connection, or its function was throttled.
     Unreachable,
     /// A 429, a 502 or a 503, or a handler that asked for the event again later.
@@ -174,13 +188,26 @@ pub struct RunEnd {
     /// The app says that it has shown the person an acknowledgement, which no later run should repeat.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_acknowledged: bool,
+    /// All that the run cost, if its end says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Money,
+    /// How many of the messages that it was given reached the app.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub messages: usize,
 }
 
 impl RunEnd {
     pub const TIMED_OUT: &str = "the handler timed out";
 
     pub fn new(kind: EndKind, at: Timestamp) -> Self {
-        Self { kind, at, error: None, retry_after: None, was_acknowledged: false }
+        let (error, retry_after, was_acknowledged, cost, messages) = Default::default();
+        Self { kind, at, error, retry_after, was_acknowledged, cost, messages }
+    }
+
+    /// The end that it counts as, whatever the app said. What it cost stands.
+    #[must_use]
+    pub fn overruled(&self, kind: EndKind) -> Self {
+        Self { cost: self.cost, ..Self::new(kind, self.at) }
     }
 
     #[must_use]

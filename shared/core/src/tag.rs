@@ -41,3 +41,33 @@ impl fmt::Display for Tag {
         write!(f, "{:010x}", self.0)
     }
 }
+
+/// As many bits of a person's digest as a ticket has room for. So slots and permits say how much
+/// each person holds, with no counter of their own. Two of a tenant's people who have the same one
+/// share their turns and their running cap, and nothing else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PersonTag(u16);
+
+impl PersonTag {
+    pub const BITS: u32 = 14;
+    /// For all the events that no person is counted for.
+    pub const NOBODY: Self = Self(0);
+
+    pub fn of(person: Option<&str>) -> Self {
+        person.map_or(Self::NOBODY, |id| Self::from_bits(Tag::of(id).0.into()).max(Self(1)))
+    }
+
+    pub fn from_bits(bits: u128) -> Self {
+        Self((bits % (1 << Self::BITS)) as u16)
+    }
+
+    pub fn bits(self) -> u16 {
+        self.0
+    }
+}
+
+impl fmt::Display for PersonTag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04x}", self.0)
+    }
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
+use crate::{PersonTag, Timestamp};
 
 const AFTER_THE_DEADLINE: u32 = 80;
 /// Release 0.1's tickets end in random bits, which are these once in a million.
@@ -16,8 +16,8 @@ const LIFE_BITS: u32 = 16;
 const COUNTED_IN_SECONDS: u64 = 12 * 3600;
 const COARSE_STEP_SECONDS: u64 = 6;
 
-/// 48 bits of deadline in milliseconds, 44 random bits, 16 of its life, and a mark. So a
-/// counter item alone tells the sweeper how old its holders are, and which of them have expired.
+/// 48 bits of deadline in milliseconds, 30 random bits, 14 for its person, 16 for its life, and a
+/// mark. So a counter item alone says how old its holders are, which have expired, and whose they are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Ticket(u128);
@@ -28,11 +28,12 @@ impl Ticket {
         Self(u128::from(deadline.0) << AFTER_THE_DEADLINE | bits & ((1 << AFTER_THE_DEADLINE) - 1))
     }
 
-    pub fn issue(now: Timestamp, life: Duration, random_bits: u128) -> Self {
+    pub fn issue(now: Timestamp, life: Duration, person: PersonTag, random_bits: u128) -> Self {
         let beyond = life.as_secs().saturating_sub(COUNTED_IN_SECONDS);
         let count = life.as_secs() - beyond + beyond / COARSE_STEP_SECONDS;
         let count = u16::try_from(count).unwrap_or(u16::MAX);
-        let bits = (random_bits << LIFE_BITS | u128::from(count)) << MARK_BITS | HAS_A_LIFE;
+        let bits = random_bits << PersonTag::BITS | u128::from(person.bits());
+        let bits = (bits << LIFE_BITS | u128::from(count)) << MARK_BITS | HAS_A_LIFE;
         Self::new(now + life, bits)
     }
 
@@ -41,7 +42,16 @@ impl Ticket {
         let count = u64::from((self.0 >> MARK_BITS) as u16);
         let beyond = count.saturating_sub(COUNTED_IN_SECONDS);
         let life = Duration::from_secs(count - beyond + beyond * COARSE_STEP_SECONDS);
-        (self.0 & ((1 << MARK_BITS) - 1) == HAS_A_LIFE).then(|| self.deadline() - life)
+        self.has_the_mark().then(|| self.deadline() - life)
+    }
+
+    pub fn person(self) -> PersonTag {
+        let person = PersonTag::from_bits(self.0 >> (MARK_BITS + LIFE_BITS));
+        if self.has_the_mark() { person } else { PersonTag::NOBODY }
+    }
+
+    fn has_the_mark(self) -> bool {
+        self.0 & ((1 << MARK_BITS) - 1) == HAS_A_LIFE
     }
 
     pub fn deadline(self) -> Timestamp {
@@ -98,7 +108,7 @@ mod tests {
         let now = Timestamp(1 << 40);
         for (hours, bits) in [(12, 0), (12, u128::MAX), (48, 0), (48, u128::MAX)] {
             let life = Duration::from_secs(hours * 3600);
-            let ticket = Ticket::issue(now, life, bits);
+            let ticket = Ticket::issue(now, life, PersonTag::from_bits(bits >> 7), bits);
             assert_eq!((ticket.issued_at(), ticket.deadline()), (Some(now), now + life));
             assert_eq!(Ticket::new(now, bits).issued_at(), None);
         }

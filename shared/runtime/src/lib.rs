@@ -10,9 +10,12 @@ pub mod config;
 pub mod dispatch;
 #[warn(missing_docs)]
 pub mod handler;
+mod inbox;
 pub mod ingress;
 pub mod lambda;
+pub mod meter;
 pub mod model;
+pub mod operator;
 pub mod platform;
 pub mod ports;
 pub mod scheduler;

@@ -30,7 +30,7 @@ use tidegate_runtime::store::{SHARD_SLOTS, Scope, Shelf};
 use tidegate_runtime::sweeper::Sweeper;
 use tidegate_runtime::worker::Worker;
 
-use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE};
+use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE, USAGE};
 use crate::ports;
 use crate::promises::Promises;
 use crate::scenario::Scenario;
@@ -60,7 +60,7 @@ struct Warm<Function> {
 }
 
 pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
-    for table in [COUNTERS, EVENTS, BODIES, SCHEDULE] {
+    for table in [COUNTERS, EVENTS, BODIES, SCHEDULE, USAGE] {
         engine::delete_where(table, |_| true);
     }
     let settings = parse(&scenario.variables);

@@ -84,7 +84,7 @@ impl Promises {
             .collect()
     }
 
-    pub(super) fn is_over_rate(&self, refused: &Envelope, logged_at: Timestamp) -> bool {
+    pub(super) fn is_blameless(&self, refused: &Envelope, logged_at: Timestamp) -> bool {
         let Some((rate, window)) = self.configured.rate else { return false };
         let span = refused.admitted_at - window - CLOCK_SKEW..=logged_at + CLOCK_SKEW;
         let miscounts = |id: &EventId| {

@@ -46,7 +46,7 @@ impl Promises {
                 self.is_too_late_for(dead, now)
                     || (cannot_be_parked && self.may_be_forfeit(ticket, now))
             }
-            "over_rate" => self.is_over_rate(self.envelope(ticket), now),
+            "over_rate" => self.is_blameless(self.envelope(ticket), now),
             "parked_too_long" => self.events[id]
                 .first_parked
                 .is_some_and(|time| time + self.configured.park_timeout <= now + CLOCK_SKEW),

@@ -128,7 +128,7 @@ impl Promises {
             "handled" | "batched" | "dead-lettered" | "duplicate" => true,
             "parked" => self.may_be_forfeit(end.ticket, end.logged_at),
             "unhandled" => self.events[&ended.event.id].has_no_listener,
-            "over-rate" => self.is_over_rate(ended, end.logged_at),
+            "over-rate" => self.is_blameless(ended, end.logged_at),
             "bot-loop" => self.is_in_a_bot_loop(ended),
             "cancelled" => self.may_be_deleted(&ended.event) || self.may_be_stopped(ended),
             "superseded" => others.any(|other| self.supersedes(other, ended, end.decided_after)),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate_runtime::model::{Limits, Plan, PlanName, Rate};
+use tidegate_runtime::model::{Budget, Limits, Plan, PlanName, Rate};
 use tidegate_runtime::store::Change;
 
 use super::control::{announce, tell_of_moved_rules};
@@ -35,6 +35,21 @@ pub enum Command {
         /// The most runs that each tenant may start in a window, as 500/d, 30/h or 5/m. 0 is no limit
         #[arg(long, value_name = "R")]
         rate: Option<Rate>,
+        /// The most that each customer may spend, as 20/day or 500/month. 0 is no limit
+        #[arg(long, value_name = "BUDGET", value_parser = Budget::parse_renewing)]
+        spend: Option<Budget>,
+        /// The most that one event may spend, over all of its runs
+        #[arg(long, value_name = "AMOUNT", value_parser = Budget::parse_for_an_event)]
+        event_spend: Option<Budget>,
+        /// As --spend, for each person
+        #[arg(long, value_name = "BUDGET", value_parser = Budget::parse_renewing)]
+        person_spend: Option<Budget>,
+        /// As --rate, for each person
+        #[arg(long, value_name = "R")]
+        person_rate: Option<Rate>,
+        /// As --running, for each person
+        #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=i64::from(Limits::MAX_WORKERS)))]
+        person_running: Option<u32>,
     },
     /// Put tenants on a plan. Assign `default` to take them off one
     Assign {
@@ -71,9 +86,31 @@ struct Membership {
 
 pub async fn run(deployment: &Deployment, command: Command, format: Format) -> Result<()> {
     let change = match command {
-        Command::Set { name, weight, running, backlog, rate } => {
-            Some(Change::Plan(name, Some(Plan { weight, running, backlog, rate })))
-        }
+        Command::Set {
+            name,
+            weight,
+            running,
+            backlog,
+            rate,
+            spend,
+            event_spend,
+            person_spend,
+            person_rate,
+            person_running,
+        } => Some(Change::Plan(
+            name,
+            Some(Plan {
+                weight,
+                running,
+                backlog,
+                rate,
+                spend,
+                event_spend,
+                person_spend,
+                person_rate,
+                person_running,
+            }),
+        )),
         Command::Remove { name } => Some(Change::Plan(name, None)),
         Command::List => None,
         Command::Of { tenant } => {

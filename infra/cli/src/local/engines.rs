@@ -43,12 +43,13 @@ pub struct Engines {
 }
 
 /// Each table's variable, name and key attributes.
-pub fn tables() -> [(&'static str, &'static str, &'static [&'static str]); 4] {
+pub fn tables() -> [(&'static str, &'static str, &'static [&'static str]); 5] {
     [
         ("COUNTERS_TABLE", "counters", &[Item::KEY]),
         ("EVENTS_TABLE", "events", &[Item::KEY]),
         ("BODIES_TABLE", "bodies", &[Item::KEY]),
         ("SCHEDULE_TABLE", "schedule", &[Item::KEY, Item::SORT_KEY]),
+        ("USAGE_TABLE", "usage", &[Item::KEY, Item::SORT_KEY]),
     ]
 }
 

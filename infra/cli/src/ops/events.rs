@@ -66,7 +66,7 @@ struct Rows {
 }
 
 impl EventFilter {
-    pub const OUTCOMES: [&str; 25] = [
+    pub const OUTCOMES: [&str; 26] = [
         ADMITTED,
         RUN_FAILED,
         "handled",
@@ -81,6 +81,7 @@ impl EventFilter {
         "dropped",
         "cancelled",
         "over-rate",
+        "over-budget",
         "bot-loop",
         "blocked",
         "unconfirmed",

@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tidegate_runtime::model::{Limits, Plan, PlanName, Rate, Rule, Tenant};
 use tidegate_runtime::platform;
+use tidegate_runtime::ports::Consistency;
 use tidegate_runtime::scheduler::announce_new_terms;
 use tidegate_runtime::store::Overrides;
 use tidegate_runtime::store::rules::{self, Field};
@@ -34,7 +35,7 @@ impl PlanInForce {
     /// The plan `default` is always among them.
     fn all(limits: &Limits) -> Vec<Self> {
         let in_force = |name: &PlanName| {
-            let Plan { weight, running, backlog, rate } = limits.plan(Some(name));
+            let Plan { weight, running, backlog, rate, .. } = limits.plan(Some(name));
             let unless_none = |limit: Option<u32>| limit.filter(|it| *it > 0);
             Self {
                 name: name.clone(),
@@ -110,7 +111,7 @@ impl Deployment {
     }
 
     pub(super) async fn rule_of(&self, tenant: &Tenant) -> Result<Rule, OperationError> {
-        rules::read(&self.backend, tenant, self.deadline())
+        rules::read(&self.backend, tenant, Consistency::Strong, self.deadline())
             .await
             .map_err(failed("cannot read the schedule table"))
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tidegate_runtime::model::{Limits, Rate, Tenant, millis};
-use tidegate_runtime::store::{Rates, Usage};
+use tidegate_runtime::store::{RateOwner, Rates, Window};
 
 use super::status::READS_AT_ONCE;
 use super::{Deployment, OperationError, failed};
@@ -48,7 +48,11 @@ impl Deployment {
         let (limits, mut uses) = (self.fleet_limits().await?, Vec::new());
         for tenant in tenants {
             let Some(rates) = self.rates_if_any(&limits) else { break };
-            let usage = rates.usage(&tenant).await.map_err(failed(CANNOT_READ))?;
+            let customer = self.stored_rule(&tenant, &limits).await?.customer;
+            let usage = rates
+                .window(&RateOwner::customer(customer.as_ref(), &tenant))
+                .await
+                .map_err(failed(CANNOT_READ))?;
             uses.extend(self.rate_use(tenant, usage, &limits).await?);
         }
         Ok(uses)
@@ -61,7 +65,7 @@ impl Deployment {
     async fn rate_use(
         &self,
         tenant: Tenant,
-        usage: Option<Usage>,
+        usage: Option<Window>,
         limits: &Limits,
     ) -> Result<Option<RateUse>, OperationError> {
         let (rule, now) = (self.stored_rule(&tenant, limits).await?, self.backend.now());

@@ -45,7 +45,7 @@ impl Deployment {
         }
         let table = &self.resources.schedule_table;
         let scan =
-            self.aws.dynamodb().scan().table_name(table).filter_expression(rules::HAS_A_PLAN);
+            self.aws.dynamodb().scan().table_name(table).filter_expression(rules::IS_ASSIGNED);
         let items =
             self.scan_all(scan, drop).await.map_err(failed("cannot scan the schedule table"))?;
         let assigned = items

@@ -3,7 +3,9 @@
 //! Each effect is safe to repeat, and a look at the stored state gives it again. So whoever looks
 //! next finishes what a worker that died has left undone. Only a notice of a wait is given once.
 
-use crate::{DeathReason, End, Life, Outcome, PlaceInLine, Settlement, State, Timestamp};
+use crate::{
+    Bill, DeathReason, End, Life, Money, Outcome, PlaceInLine, Settlement, State, Timestamp,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -18,7 +20,9 @@ pub enum Effect {
     JudgeLapse,
     /// Give the permit back, tell the brakes, and hand the permit on.
     ReturnPermit(Settlement),
-    ConfirmPermitReturned,
+    /// Write down what the run used, and charge what is still to be charged of its cost.
+    RecordUsage(Bill),
+    ConfirmSettled,
     /// Look again, to set the timer that a run's end does not.
     SetTimer,
     /// Write the outcome where the event's later deliveries and replays find it.
@@ -28,7 +32,7 @@ pub enum Effect {
     Park,
     /// Give back what it used of its tenant's rate, since the app did nothing with it.
     RefundRate,
-    /// End the other messages of its burst, which its run has answered.
+    /// End the other messages that its run has answered.
     BatchMembers,
     /// Count the burst's failure against its other messages.
     FailMembers,
@@ -42,6 +46,11 @@ pub enum Effect {
 /// `is_up_to_date` says that its conversation has just been consulted.
 pub fn after(before: &Life, life: &Life, is_up_to_date: bool, now: Timestamp) -> Vec<Effect> {
     let mut effects = Vec::from_iter(life.settlement.map(Effect::ReturnPermit));
+    if let Some(bill) = life.bill.clone() {
+        // The permit starts the next run, which must find this one's cost in its budget.
+        let place = if bill.cost > Money::ZERO { 0 } else { effects.len() };
+        effects.insert(place, Effect::RecordUsage(bill));
+    }
     match &life.state {
         State::Ending(end) => effects.extend(to_end(life, end)),
         State::Ended(_) => {}
@@ -51,7 +60,7 @@ pub fn after(before: &Life, life: &Life, is_up_to_date: bool, now: Timestamp) ->
                 life.timer.is_none_or(|it| it > run.lapses_at()).then_some(Effect::SetTimer),
             );
         }
-        _ if life.settlement.is_some() => effects.push(Effect::ConfirmPermitReturned),
+        _ if life.is_unsettled() => effects.push(Effect::ConfirmSettled),
         State::Deferred { .. } if before.run().is_some() => effects.push(Effect::SetTimer),
         waiting => {
             let is_to_be_told = life.was_told_of_wait && !before.was_told_of_wait;

@@ -10,8 +10,8 @@ pub use effects::Effect;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeathReason, Deferral, End, EndKind, LONGEST_TIMER, Life, Outcome, Permit, PlaceInLine, Rank,
-    Run, RunEnd, RunId, Runner, Settlement, State, Ticket, Timestamp, retry,
+    DeathReason, Deferral, End, EndKind, LONGEST_TIMER, Life, Outcome, Overrun, Permit,
+    PlaceInLine, Rank, Run, RunEnd, RunId, Runner, Settlement, State, Ticket, Timestamp, retry,
 };
 
 /// For how long an event keeps its last attempt in an outage, if its ticket allows.
@@ -99,11 +99,14 @@ pub enum Input {
     /// A worker is about to send the request, with these other messages as its burst.
     Start(Run, Vec<Ticket>),
     Run(RunId, RunNews),
+    /// The run is about to be given these messages, which begin with those that it has had.
+    Give(RunId, Vec<Vec<Ticket>>),
     /// The run's lease has run out.
     Lapsed {
         is_stopped: bool,
     },
-    PermitReturned,
+    /// Its permit is back, and its bill is written down.
+    Settled,
     GaveEverythingBack,
 }
 
@@ -124,6 +127,8 @@ pub enum RunNews {
     /// An app that was offered a callback has not answered. Unless a heartbeat has come, it is abandoned.
     Unanswered(RunEnd, Timestamp),
     Ended(RunEnd),
+    /// It is about to be told that a budget is gone.
+    OverBudget(Overrun),
     /// Nothing waits for the work any longer, and it may go on until this time.
     Abandoned(RunEnd, Timestamp),
 }
@@ -172,7 +177,7 @@ impl Life {
     pub fn is_due(&self, policy: &Policy, now: Timestamp) -> bool {
         match self.state {
             State::Queued => true,
-            State::Deferred { until, .. } => until <= now && self.settlement.is_none(),
+            State::Deferred { until, .. } => until <= now && !self.is_unsettled(),
             State::Ready(_) => now > policy.latest_permit(),
             State::Starting => now > policy.latest_start,
             State::Running(_) | State::Ending(_) | State::Ended(_) => false,
@@ -227,18 +232,23 @@ impl Stepping<'_> {
                 self.life.since = now.max(self.life.since + Duration::from_millis(1));
             }
             (State::Running(run), Input::Run(id, news)) if run.id == id => self.hear(run, news),
-            (State::Running(run), Input::Lapsed { is_stopped }) if run.lapses_at() <= now => {
-                let stop = is_stopped.then(|| RunEnd::new(EndKind::Stopped, run.lease_ends()));
-                let success = run.pending_end.clone().filter(|end| end.kind == EndKind::Done);
-                let end = success.or(stop).or(run.pending_end.clone()).unwrap_or(run.lapse());
-                self.end_run(&run, end);
+            (State::Running(run), Input::Give(id, given)) if run.id == id => {
+                self.life.state = State::Running(Run { given, ..run });
             }
-            (_, Input::PermitReturned) => {
-                self.life.settlement = None;
+            (State::Running(run), Input::Lapsed { is_stopped }) if run.lapses_at() <= now => {
+                let end = run.pending_end.clone().unwrap_or(run.lapse());
+                let is_overruled = is_stopped && end.kind != EndKind::Done;
+                self.end_run(
+                    &run,
+                    if is_overruled { end.overruled(EndKind::Stopped) } else { end },
+                );
+            }
+            (_, Input::Settled) => {
+                (self.life.settlement, self.life.bill) = (None, None);
                 self.note_a_long_wait();
             }
             (State::Ending(end), Input::GaveEverythingBack) => {
-                self.life.settlement = None;
+                (self.life.settlement, self.life.bill) = (None, None);
                 self.enter(State::Ended(end.outcome()));
             }
             _ => {}
@@ -315,6 +325,10 @@ impl Stepping<'_> {
                 self.ended_run.iter_mut().for_each(|it| it.answered_last = true);
             }
             RunNews::Ended(end) => self.end_run(&run, end),
+            RunNews::OverBudget(overrun) => {
+                run.overrun.get_or_insert(overrun);
+                self.life.state = State::Running(run);
+            }
             RunNews::Abandoned(end, _) | RunNews::Unanswered(end, _)
                 if self.policy.class == Class::Notice =>
             {
@@ -329,8 +343,17 @@ impl Stepping<'_> {
         }
     }
 
-    fn end_run(&mut self, run: &Run, end: RunEnd) {
+    fn end_run(&mut self, run: &Run, mut end: RunEnd) {
+        let is_cut_short =
+            !matches!(end.kind, EndKind::Done | EndKind::Unhandled | EndKind::Stopped);
+        if is_cut_short && run.overrun.is_some() {
+            end = end.overruled(EndKind::OverBudget);
+        }
+        if end.kind == EndKind::Done {
+            self.life.members.extend(run.given.iter().take(end.messages).flatten());
+        }
         self.note_for_the_log(run, &end);
+        self.life.bill = retry::bill_of(run, &end, self.policy.class);
         let state = retry::after(run, &end, &mut self.life.tries, self.policy, self.now);
         self.enter(state);
         if let Some(settlement) = &mut self.life.settlement {
@@ -379,7 +402,7 @@ impl Stepping<'_> {
     /// A timer is sent before the state that names it is stored. A run's end must be stored before
     /// anything else is done, so it sets none, and the step after it does.
     fn set_timer(&mut self) {
-        if self.ended_run.is_some() || self.life.settlement.is_some() {
+        if self.ended_run.is_some() || self.life.is_unsettled() {
             return;
         }
         let due = match &self.life.state {

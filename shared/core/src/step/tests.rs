@@ -53,7 +53,7 @@ impl Case {
         self.now = self.now + seconds(lasts);
         let end = RunEnd { retry_after: asks_for.map(seconds), ..RunEnd::new(kind, self.now) };
         self.give(Input::Run(RUN, RunNews::Ended(end)));
-        self.give(Input::PermitReturned);
+        self.give(Input::Settled);
         let State::Deferred { until, .. } = self.life.state else { return None };
         Some(until.since(std::mem::replace(&mut self.now, until)).as_secs())
     }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use futures::lock::Mutex;
 
-use crate::model::{Tenant, Terms, Timestamp};
+use super::person_share::PersonShares;
+use crate::model::{PersonTag, Tenant, Terms, Timestamp};
 use crate::ports::{Backend, CallError};
 use crate::store::{Counters, SHARD_SLOTS, Scope};
 
 const SLOTS_FOR_EACH_FREE_ONE: u64 = 4;
 /// Many floods together leave only a slot or two, so this part of the backlog is kept for tenants
 /// that have nothing in it.
-const RESERVED_PART: u32 = 100;
+pub(super) const RESERVED_PART: u32 = 100;
 /// A look is good until a tenant has grown by this part of the free slots,
 const TENANTS_STEP: u32 = 4;
 /// or until this instance, which is one of many, has given out this part of them.
@@ -45,13 +46,15 @@ struct Seen {
 }
 
 /// A look at one tenant.
-#[derive(Clone, Copy)]
 struct Look {
     share: Share,
     /// How many more of its deliveries may be let through, or refused, by `share`.
     grants: u32,
     /// The other tenants' use. A stale total would let one burst take everything.
     others: u32,
+    people: PersonShares,
+    /// How many more of its deliveries may be refused by `people`.
+    refusals_of_people: u32,
     ended_at: Timestamp,
     fresh_until: Timestamp,
 }
@@ -61,6 +64,7 @@ pub enum Share {
     /// The limit to try on the tenant's counter.
     UpTo(u32),
     UsedUp,
+    UsedUpByPerson,
     FleetIsFull,
 }
 
@@ -72,7 +76,7 @@ impl FairShares {
     /// `refused_at` is a limit that this delivery has found the tenant's counter to have reached.
     pub async fn share(
         &self,
-        tenant: &Tenant,
+        (tenant, person): (&Tenant, PersonTag),
         terms: &Terms,
         fleet_limit: u32,
         refused_at: Option<u32>,
@@ -81,26 +85,32 @@ impl FairShares {
         let asked_at = self.backend.now();
         let seen = &mut *self.seen.lock().await;
         let now = self.backend.now();
-        if let Some(share) = seen.recall(tenant, refused_at, asked_at, now) {
+        let most = terms.ceiling.unwrap_or(u32::MAX);
+        // With no look, nobody is known to hold less than the tenant does.
+        let most_unseen = if person == PersonTag::NOBODY { most } else { fair_share(most, 1) };
+        if let Some(share) = seen.recall((tenant, person), most_unseen, refused_at, asked_at, now) {
             return Ok(share);
         }
 
-        let (scope, most) = (Scope::Tenant(tenant.clone()), terms.ceiling.unwrap_or(u32::MAX));
-        let own = self.counters.in_use(&scope, fleet_limit.min(most), deadline);
+        let scope = Scope::Tenant(tenant.clone());
+        let held = self.counters.held_by_person(&scope, fleet_limit.min(most), deadline);
         let mut read_units = Counters::read_units_to_count(fleet_limit.min(most));
-        let (own, others, fresh_until) = match seen.tenants.get(tenant) {
+        let refusals_of_people = refusals_for(read_units);
+        let (held, others, fresh_until) = match seen.tenants.get(tenant) {
             // It had no room when last seen. Its own use is enough to tell if it has now.
-            Some(last @ Look { share: Share::UsedUp, .. }) if now < last.fresh_until => {
-                (own.await?, last.others, last.fresh_until)
+            Some(last) if last.had_no_room_for(person) && now < last.fresh_until => {
+                (held.await?, last.others, last.fresh_until)
             }
             _ => {
                 let all = self.counters.in_use(&Scope::Global, fleet_limit, deadline);
-                let (own, all) = futures::try_join!(own, all)?;
+                let (held, all) = futures::try_join!(held, all)?;
                 seen.note_fleet(all, fleet_limit, now);
                 read_units += Counters::read_units_to_count(fleet_limit);
-                (own, all.saturating_sub(own), seen.fresh_until)
+                let others = all.saturating_sub(held.values().sum());
+                (held, others, seen.fresh_until)
             }
         };
+        let own: u32 = held.values().sum();
         let available = fleet_limit.saturating_sub(others);
         let free = available.saturating_sub(own);
         let step = (free / TENANTS_STEP).max(1);
@@ -113,19 +123,47 @@ impl FairShares {
             (0, 0) => Share::FleetIsFull,
             (0, _) => Share::UsedUp,
         };
-        let grants =
-            room.checked_sub(1).unwrap_or(read_units.saturating_sub(1) / READ_UNITS_FOR_A_REFUSAL);
-        let ended_at = self.backend.now();
-        seen.tenants.insert(tenant.clone(), Look { share, grants, others, ended_at, fresh_until });
+        let mut look = Look {
+            share,
+            grants: room.checked_sub(1).unwrap_or(refusals_for(read_units)),
+            others,
+            people: PersonShares::new(held, fair_share(available, terms.weight).min(most)),
+            refusals_of_people,
+            ended_at: self.backend.now(),
+            fresh_until,
+        };
+        let share = match share {
+            Share::UpTo(limit) => look
+                .people
+                .grant(person)
+                .map_or(Share::UsedUpByPerson, |it| Share::UpTo(it.min(limit))),
+            refusal => refusal,
+        };
+        seen.tenants.insert(tenant.clone(), look);
         Ok(share)
     }
+}
+
+impl Look {
+    fn had_no_room_for(&self, person: PersonTag) -> bool {
+        match self.share {
+            Share::UpTo(_) => self.people.is_used_up(person),
+            share => matches!(share, Share::UsedUp),
+        }
+    }
+}
+
+/// Besides the one that the look was for.
+fn refusals_for(read_units: u32) -> u32 {
+    read_units.saturating_sub(1) / READ_UNITS_FOR_A_REFUSAL
 }
 
 impl Seen {
     /// None if it takes a new look.
     fn recall(
         &mut self,
-        tenant: &Tenant,
+        (tenant, person): (&Tenant, PersonTag),
+        most_unseen: u32,
         refused_at: Option<u32>,
         asked_at: Timestamp,
         now: Timestamp,
@@ -133,12 +171,25 @@ impl Seen {
         let may_grant = self.grants > 0 && now < self.fresh_until;
         let share = match self.tenants.get_mut(tenant).filter(|look| now < look.fresh_until) {
             None if refused_at.is_some() => return None,
-            None if may_grant => Share::UpTo((self.free / TRIFLE).clamp(1, SHARD_SLOTS)),
+            None if may_grant => {
+                Share::UpTo((self.free / TRIFLE).clamp(1, SHARD_SLOTS.min(most_unseen)))
+            }
             None => Share::UpTo(1),
-            Some(Look { share: Share::UpTo(limit), grants, .. }) => {
+            Some(look)
+                if matches!(look.share, Share::UpTo(_)) && look.people.is_used_up(person) =>
+            {
+                if look.ended_at <= asked_at {
+                    let is_fresh = now < look.ended_at + FRESH_FOR;
+                    look.refusals_of_people =
+                        look.refusals_of_people.checked_sub(1).filter(|_| is_fresh)?;
+                }
+                return Some(Share::UsedUpByPerson);
+            }
+            Some(Look { share: Share::UpTo(limit), grants, people, .. }) => {
+                let limit = people.grant(person)?.min(*limit);
                 *grants =
-                    grants.checked_sub(1).filter(|_| may_grant && refused_at < Some(*limit))?;
-                Share::UpTo(*limit)
+                    grants.checked_sub(1).filter(|_| may_grant && refused_at < Some(limit))?;
+                Share::UpTo(limit)
             }
             // A refusal stands for the deliveries that were waiting for it, and for its grants.
             Some(look) => {
@@ -162,7 +213,7 @@ impl Seen {
 }
 
 /// The most that a tenant may hold of the slots that the others leave `available`. Anyone may hold one.
-fn fair_share(available: u32, weight: u32) -> u32 {
+pub(super) fn fair_share(available: u32, weight: u32) -> u32 {
     let ratio = SLOTS_FOR_EACH_FREE_ONE * u64::from(weight);
     ((u64::from(available) * ratio / (ratio + 1)) as u32).max(1)
 }

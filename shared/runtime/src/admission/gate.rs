@@ -8,14 +8,14 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::fair_share::{FairShares, Share};
-use super::{LiveLimits, Timetable};
+use super::{LiveLimits, Timetable, must_be_heard};
 use crate::config::Settings;
 use crate::model::{
     Admission, Applicant, Envelope, Limits, Refusal, Strategy, Summary, Terms, Ticket, name,
 };
 use crate::ports::{Backend, CallError, Outgoing, Queue};
 use crate::store::{Conversations, Counters, Ledger, NoSlot, Revocation, Scope};
-use crate::{platform, telemetry};
+use crate::telemetry;
 
 /// How often one delivery looks again at a share that racing deliveries keep using up.
 const LOOKS_AT_A_SHARE: usize = 12;
@@ -56,6 +56,26 @@ impl Gate {
         applicant: Applicant,
         timetable: Timetable,
     ) -> Result<Reservation, Refusal> {
+        let click = applicant.event.is_a_click().then(|| applicant.clone());
+        match (self.reserve_within_the_limits(applicant, timetable).await, click) {
+            (Err(refusal), Some(click)) if refusal.is_for_want_of_room() => {
+                self.reserve_as_an_approval(click, timetable).await.map(Reservation).ok_or(refusal)
+            }
+            (reserved, _) => reserved,
+        }
+    }
+
+    pub(super) fn issue_ticket(&self, applicant: Applicant) -> Envelope {
+        let (now, life, person) =
+            (self.backend.now(), self.settings.detach_timeout, applicant.event.person_tag());
+        Envelope::new(Ticket::issue(now, life, person, self.backend.random.bits()), now, applicant)
+    }
+
+    async fn reserve_within_the_limits(
+        &self,
+        applicant: Applicant,
+        timetable: Timetable,
+    ) -> Result<Reservation, Refusal> {
         // Never having read the overrides, it cannot know that the gate is open.
         let in_force =
             self.limits.for_tenant(&applicant.event.tenant, timetable.acquire_by()).await;
@@ -78,9 +98,7 @@ impl Gate {
             return Err(Refusal::GlobalLimit);
         }
 
-        let now = self.backend.now();
-        let ticket = Ticket::issue(now, self.settings.detach_timeout, self.backend.random.bits());
-        let mut envelope = Envelope::new(ticket, now, applicant);
+        let mut envelope = self.issue_ticket(applicant);
         let take_all = async {
             if has_a_share {
                 self.take_share(&mut envelope, &terms, limits.global, timetable).await?;
@@ -134,7 +152,7 @@ impl Gate {
     }
 
     /// False if the scope is full.
-    async fn take(
+    pub(super) async fn take(
         &self,
         envelope: &mut Envelope,
         scope: &Scope,
@@ -158,7 +176,7 @@ impl Gate {
         }
     }
 
-    /// Takes the tenant's slot, within both its ceiling and its fair share of the backlog.
+    /// Takes the tenant's slot, within its ceiling, its fair share of the backlog, and its person's of that.
     async fn take_share(
         &self,
         envelope: &mut Envelope,
@@ -171,7 +189,13 @@ impl Gate {
         for _ in 0..LOOKS_AT_A_SHARE {
             let limit = match self
                 .shares
-                .share(&tenant, terms, fleet_limit, refused_at, timetable.acquire_by())
+                .share(
+                    (&tenant, envelope.ticket.person()),
+                    terms,
+                    fleet_limit,
+                    refused_at,
+                    timetable.acquire_by(),
+                )
                 .await
             {
                 Ok(Share::UpTo(limit)) => limit.min(ceiling),
@@ -179,6 +203,10 @@ impl Gate {
                     // The slots that this keeps for quiet tenants can be too few for a glance to find.
                     self.counters.expect_room(&Scope::Global);
                     break;
+                }
+                Ok(Share::UsedUpByPerson) => {
+                    self.counters.expect_room(&Scope::Global);
+                    return Err(Refusal::PersonShare);
                 }
                 Ok(Share::FleetIsFull) => {
                     self.counters.note_full(&Scope::Global, fleet_limit);
@@ -250,7 +278,7 @@ impl Gate {
 
     /// The releases go all at once, so that trouble with one item does not keep the other's slot.
     /// They get half of the time, and the rest is for leaving their job to the sweeper.
-    async fn release(&self, envelope: &Envelope, timetable: Timetable) {
+    pub(super) async fn release(&self, envelope: &Envelope, timetable: Timetable) {
         let (ticket, deadline) = (envelope.ticket, timetable.release_by());
         let halfway = deadline - deadline.since(self.backend.now()) / 2;
         let releases = envelope.slots.chunks(1).map(|slot| async {
@@ -267,8 +295,7 @@ impl Gate {
 }
 
 pub fn check_open(limits: &Limits, terms: &Terms, event: &Summary) -> Result<(), Refusal> {
-    let passes_a_block = event.is_outside_the_limits() || platform::withdraws_access(event);
-    if terms.is_blocked && !passes_a_block {
+    if terms.is_blocked && !must_be_heard(event) {
         return Err(Refusal::Blocked);
     }
     // What was admitted before the gate closed can still be stopped, and told about.

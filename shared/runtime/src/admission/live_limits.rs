@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::model::{Limits, Rule, Tenant, Terms, Timestamp};
-use crate::ports::{Backend, CallError};
+use crate::ports::{Backend, CallError, Consistency};
 use crate::store::{Overrides, rules};
 use crate::telemetry;
 
@@ -61,7 +61,9 @@ impl LiveLimits {
         let mut rule = Rule::default();
         if limits.has_stored_rules {
             let last = self.rules().get(tenant).cloned();
-            let read = |deadline| rules::read(&self.backend, tenant, deadline);
+            // Half a read unit, so that the ingress and the worker together use one.
+            let read =
+                |deadline| rules::read(&self.backend, tenant, Consistency::Eventual, deadline);
             let mut known = match self.refreshed(last, deadline, read).await {
                 Ok(known) => known,
                 // No rule could change that.
@@ -96,6 +98,18 @@ impl LiveLimits {
         let limits = known.unwrap_or_else(|| self.deployed.clone().into());
         let terms = limits.terms(tenant, &Rule::default());
         (limits, terms)
+    }
+
+    /// Read afresh, before a block is acted on. One that has just been lifted must cancel nothing.
+    pub async fn is_blocked(
+        &self,
+        tenant: &Tenant,
+        deadline: Timestamp,
+    ) -> Result<bool, CallError> {
+        // In this order, since a block moves from the overrides to the rule.
+        let limits = Overrides::read(&self.backend, deadline).await?.over(&self.deployed);
+        Ok(limits.terms(tenant, &Rule::default()).is_blocked
+            || rules::read(&self.backend, tenant, Consistency::Strong, deadline).await?.is_blocked)
     }
 
     async fn known_limits(&self, deadline: Timestamp) -> Result<Known<Arc<Limits>>, CallError> {

@@ -1,4 +1,4 @@
-//! Which events have been stopped or deleted. A stop is written on one conversation's record, so an
+//! Which events have been stopped, cancelled or deleted. A stop is written on one conversation's record, so an
 //! event is checked against the record of each conversation that covers it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,18 +6,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 
 use super::Gate;
-use crate::model::{ConversationId, Envelope, Summary, Ticket, Timestamp};
+use crate::model::{ConversationId, PlatformTime, Summary, Ticket, Timestamp};
 use crate::platform;
 use crate::ports::CallError;
-use crate::store::ConversationRecord;
+use crate::store::{ConversationRecord, StoredEvent};
 
 /// The records that say whether some events are still wanted, as read.
 pub struct Withdrawals(BTreeMap<ConversationId, ConversationRecord>);
 
-/// The conversations whose stops cancel the event, with its whole installation last. There are none
-/// for what the app must hear of whatever else has happened.
+/// Whether the app is to hear of the event whatever else has happened: a stop, a block or a budget.
+pub fn must_be_heard(event: &Summary) -> bool {
+    event.is_outside_the_limits() || platform::withdraws_access(event)
+}
+
+/// An operator marks a tenant's tickets without knowing what they are, so the mark means nothing on some.
+pub fn can_be_cancelled(event: &Summary) -> bool {
+    event.is_notice || !must_be_heard(event)
+}
+
+/// The conversations whose stops cancel the event, with its whole installation last.
 pub fn covering(event: &Summary) -> Vec<ConversationId> {
-    if event.is_outside_the_limits() || platform::withdraws_access(event) {
+    if must_be_heard(event) {
         return Vec::new();
     }
     let other = platform::of(event.tenant.adapter()).also_stopped_in(event);
@@ -39,20 +48,25 @@ impl Gate {
         Ok(Withdrawals(conversations.into_iter().zip(records).collect()))
     }
 
-    pub async fn is_stopped<Body>(
+    pub async fn is_stopped(
         &self,
-        envelope: &Envelope<Body>,
+        event: &StoredEvent,
         deadline: Timestamp,
     ) -> Result<bool, CallError> {
-        Ok(self.withdrawals_in(covering(&envelope.event), deadline).await?.stop(envelope))
+        Ok(self.withdrawals_in(covering(&event.envelope.event), deadline).await?.stop(event))
     }
 }
 
 impl Withdrawals {
-    /// Whether a stop or an uninstall ends the event, even while it runs.
-    pub fn stop<Body>(&self, envelope: &Envelope<Body>) -> bool {
-        let mut records = covering(&envelope.event).into_iter().filter_map(|it| self.0.get(&it));
-        records.any(|record| record.is_stopped_since(envelope.began_at()))
+    /// Whether a stop, an uninstall or an operator ends the event, even while it runs.
+    pub fn stop(&self, StoredEvent { envelope, is_cancelled, .. }: &StoredEvent) -> bool {
+        (*is_cancelled && can_be_cancelled(&envelope.event))
+            || self.cover(&envelope.event, envelope.began_at())
+    }
+
+    pub fn cover(&self, event: &Summary, began_at: PlatformTime) -> bool {
+        let mut records = covering(event).into_iter().filter_map(|it| self.0.get(&it));
+        records.any(|record| record.is_stopped_since(began_at))
     }
 
     pub fn delete(&self, event: &Summary) -> bool {

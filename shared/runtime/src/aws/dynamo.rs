@@ -85,16 +85,17 @@ impl SortedTable for DynamoTable {
             .expression_attribute_values(":key", AttributeValue::S(key.to_owned()))
             .consistent_read(true)
             .limit(most.try_into().unwrap_or(i32::MAX));
+        let beyond = |comparison: &str, bound: &str| {
+            let (key, sort) = (Item::KEY, Item::SORT_KEY);
+            (request.clone())
+                .key_condition_expression(format!("{key} = :key AND {sort} {comparison} :bound"))
+                .expression_attribute_values(":bound", AttributeValue::S(bound.to_owned()))
+        };
         let request = match from {
+            Start::After(bound) => beyond(">", bound),
+            Start::Before(bound) => beyond("<", bound).scan_index_forward(false),
             Start::First => request,
             Start::Last => request.scan_index_forward(false),
-            Start::After(after) => request
-                .key_condition_expression(format!(
-                    "{} = :key AND {} > :after",
-                    Item::KEY,
-                    Item::SORT_KEY
-                ))
-                .expression_attribute_values(":after", AttributeValue::S(after.to_owned())),
         };
         let reply = request.send().await?;
         let last = reply.last_evaluated_key.filter(|key| !key.is_empty());

@@ -125,6 +125,7 @@ impl Aws {
             events: Arc::new(table(&resources.events_table)),
             bodies: Arc::new(table(&resources.bodies_table)),
             schedule: Arc::new(table(&resources.schedule_table)),
+            usage: Arc::new(table(&resources.usage_table)),
             queues: Arc::new(sqs::SqsQueues {
                 aws: self.clone(),
                 urls: resources.queue_urls.clone(),

@@ -6,6 +6,7 @@ mod limits;
 mod platform_settings;
 mod resources;
 mod selectors;
+mod stop_words;
 #[cfg(test)]
 mod tests;
 mod timeouts;
@@ -21,6 +22,7 @@ use humantime::format_duration;
 pub use platform_settings::{PlatformSettings, Target, secret_variables};
 pub use resources::Resources;
 pub use selectors::Selectors;
+use stop_words::StopWords;
 pub use timeouts::LONGEST_TICKET;
 use timeouts::Timeouts;
 
@@ -76,6 +78,7 @@ pub struct Settings {
     pub debounce_interval: Duration,
     /// The messages from bots that may run in a row in one conversation. 0 is any number.
     pub max_bot_turns: u32,
+    stop_words: StopWords,
     pub notices: NoticeMode,
     pub wait_notice_after: Duration,
     pub pass_through: Selectors,
@@ -149,6 +152,7 @@ impl Settings {
                     text
                 })
             }),
+            stop_words: reader.optional("STOP_WORDS", StopWords::parse).unwrap_or_default(),
             notices: reader.or("NOTICES", "owed", choice),
             wait_notice_after: reader.or("WAIT_NOTICE_AFTER", "10s", &wait),
             pass_through: reader.or("PASS_THROUGH", "default", Selectors::parse_shapes),
@@ -219,7 +223,10 @@ impl Settings {
 
     pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {
         Ok(match (self.platform(request.adapter).classifier)(request)? {
-            Delivery::Work(event) if self.filters_out(&event) => Delivery::Ignored(event, FILTERED),
+            Delivery::Work(event) => match self.stop_words.apply(event, &request.payload) {
+                event if self.filters_out(&event) => Delivery::Ignored(event, FILTERED),
+                event => Delivery::Work(event),
+            },
             other => other,
         })
     }

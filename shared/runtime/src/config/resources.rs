@@ -13,6 +13,7 @@ pub struct Resources {
     pub events_table: String,
     pub bodies_table: String,
     pub schedule_table: String,
+    pub usage_table: String,
     pub queue_urls: BTreeMap<Queue, String>,
 }
 
@@ -25,6 +26,7 @@ impl Resources {
             events_table: reader.required("EVENTS_TABLE"),
             bodies_table: reader.required("BODIES_TABLE"),
             schedule_table: reader.required("SCHEDULE_TABLE"),
+            usage_table: reader.required("USAGE_TABLE"),
         }
     }
 }

@@ -12,6 +12,8 @@ pub enum CallResult {
     /// The target is the app, and wants no such event.
     NoListener,
     Cancelled,
+    /// It went on working after its budget was gone, and was dropped.
+    OverBudget,
     Failed(Failure),
     /// None of the handler's code ran, for this reason.
     NotStarted(String),
@@ -33,7 +35,7 @@ impl CallResult {
 
     pub fn error(&self) -> Option<String> {
         match self {
-            Self::Answered(_) | Self::NoListener | Self::Cancelled => None,
+            Self::Answered(_) | Self::NoListener | Self::Cancelled | Self::OverBudget => None,
             Self::Failed(failure) => Some(failure.to_string()),
             Self::NotStarted(why) | Self::NoAnswer(why) => Some(why.clone()),
             Self::Unfinished { why, .. } => Some((*why).to_owned()),
@@ -49,7 +51,7 @@ impl CallResult {
                 EndKind::FailedForGood
             }
             Self::Failed(failure) if failure.is_retry_later => EndKind::RetryLater,
-            Self::Failed(_) => EndKind::Failed,
+            Self::Failed(_) | Self::OverBudget => EndKind::Failed,
             Self::NotStarted(_) => EndKind::Unreachable,
             Self::NoAnswer(_) => EndKind::NoAnswer,
             Self::Unfinished { ends_as, .. } => *ends_as,

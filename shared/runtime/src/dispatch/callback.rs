@@ -35,10 +35,7 @@ pub struct Callback {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum CallbackRun {
-    Stored {
-        ticket: Ticket,
-        run: RunId,
-    },
+    Stored(StoredRun),
     /// Release 0.1 began it.
     Inherited {
         queue: Queue,
@@ -46,6 +43,18 @@ pub enum CallbackRun {
         /// A stop in this conversation, of this time or later, ends the run.
         stoppable: Option<(ConversationId, PlatformTime)>,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredRun {
+    pub ticket: Ticket,
+    #[serde(rename = "run")]
+    pub id: RunId,
+    /// This and the next say whom a cost is charged to, even once the event's state has moved on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub customer: Option<String>,
 }
 
 impl Callback {

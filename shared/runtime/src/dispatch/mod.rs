@@ -3,6 +3,7 @@
 
 mod call_result;
 mod callback;
+mod cost;
 mod target;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub(crate) use call_result::CallResult;
-pub(crate) use callback::{CALLBACK_ROUTE, Callback, CallbackRun};
+pub(crate) use callback::{CALLBACK_ROUTE, Callback, CallbackRun, StoredRun};
+pub(crate) use cost::cost_in;
 use http::Response;
 pub(crate) use target::{Forwarder, GATE_HEADER, Handover, quote};
 

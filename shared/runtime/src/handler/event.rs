@@ -9,10 +9,9 @@ use secrecy::SecretString;
 use serde_json::Value;
 use url::Url;
 
-use super::{Failure, TokenLookup};
+use super::{Link, TokenLookup};
 use crate::model::{Checkpoint, Payload, PlanName, Summary, Tenant, Timestamp};
 use crate::ports::{Clock, Transport};
-use crate::store::CheckpointSaver;
 
 /// One run of one verified event.
 #[derive(Clone)]
@@ -28,8 +27,7 @@ pub struct Event {
     pub(crate) burst: Vec<Event>,
     pub(crate) plan: Option<PlanName>,
     pub(crate) checkpoint: Option<Checkpoint>,
-    /// None unless a worker is running it.
-    pub(crate) saver: Option<Arc<CheckpointSaver>>,
+    pub(crate) link: Arc<Link>,
     /// Only for a notice, which is brief. A handler's token can be replaced while it runs.
     pub(crate) kept_token: Option<Arc<OnceLock<Option<SecretString>>>>,
 }
@@ -46,7 +44,8 @@ pub(crate) struct ApiAccess {
     pub clock: Arc<dyn Clock>,
 }
 
-// The methods that depend on the platform are in `platform/event.rs`.
+// The methods that depend on the platform are in `platform/event.rs`, and those that ask something of
+// the worker are in `link.rs`.
 impl Event {
     pub(crate) fn new(
         summary: Summary,
@@ -55,7 +54,7 @@ impl Event {
         deadline: Timestamp,
         api: Arc<ApiAccess>,
     ) -> Self {
-        let (payload, burst, plan, checkpoint, saver, kept_token) = Default::default();
+        let (payload, burst, plan, checkpoint, link, kept_token) = Default::default();
         Self {
             summary,
             body,
@@ -66,7 +65,7 @@ impl Event {
             burst,
             plan,
             checkpoint,
-            saver,
+            link,
             kept_token,
         }
     }
@@ -104,35 +103,6 @@ impl Event {
     /// What an earlier run of this event last saved with [`save_checkpoint`](Self::save_checkpoint).
     pub fn checkpoint(&self) -> Option<Value> {
         self.checkpoint.as_ref().map(Checkpoint::to_value).filter(|it| !it.is_null())
-    }
-
-    /// Saves up to 16 KiB of JSON for the event's next run or replay. More is a permanent failure,
-    /// and leaves the last checkpoint as it was. An event that is passed through has no next run, so
-    /// nothing is stored for it.
-    ///
-    /// ```
-    /// use tidegate::serde_json::json;
-    /// use tidegate::{Event, Failure};
-    ///
-    /// # async fn take_step(_: u64) -> Result<(), Failure> { Ok(()) }
-    /// async fn handler(event: Event) -> Result<(), Failure> {
-    ///     let done = event.checkpoint().and_then(|it| it["done"].as_u64()).unwrap_or(0);
-    ///     for step in done..10 {
-    ///         take_step(step).await?;
-    ///         event.save_checkpoint(json!({ "done": step + 1 })).await?;
-    ///     }
-    ///     event.reply("Done").await
-    /// }
-    /// ```
-    pub async fn save_checkpoint(&self, json: Value) -> Result<(), Failure> {
-        let checkpoint =
-            Checkpoint::parse(json.to_string().as_bytes()).map_err(Failure::lasting)?;
-        let Some(saver) = &self.saver else { return Ok(()) };
-        match saver.save(&checkpoint, self.deadline).await {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(Failure::passing("the run is over, so its checkpoint was not saved")),
-            Err(cause) => Err(Failure::passing(format!("the checkpoint was not saved: {cause}"))),
-        }
     }
 
     /// Which run this is, from 1.

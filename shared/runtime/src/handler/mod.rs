@@ -5,6 +5,7 @@ mod bot;
 mod event;
 mod failure;
 mod kind;
+mod link;
 mod text;
 
 pub use answer::Answer;
@@ -16,6 +17,7 @@ pub use failure::Failure;
 pub(crate) use failure::{RetryPolicy, catch_panic};
 use futures::future::BoxFuture;
 pub use kind::{AgentSession, Command, Interaction, Kind, Message, Notice};
+pub(crate) use link::{Link, Request};
 pub use text::Text;
 
 use crate::telemetry;

@@ -3,7 +3,6 @@
 mod callback;
 mod health;
 mod notice;
-mod reported_error;
 mod response;
 
 use std::sync::Arc;

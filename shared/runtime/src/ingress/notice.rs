@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::{join, maybe_done};
 
 use super::Ingress;
-use crate::admission::{Notifier, Timetable};
+use crate::admission::{Notifier, Timetable, covering};
 use crate::handler::Event;
 use crate::model::{Decision, Occasion, Role};
 use crate::store::Ledger;
@@ -65,14 +65,12 @@ impl Ingress {
 
     /// A stop can overtake what it stops, and a word after it would show the session as under way.
     async fn has_been_stopped(&self, event: &Event, timetable: Timetable) -> bool {
-        let Some((conversation, time)) =
-            event.summary.conversation.as_ref().zip(event.summary.role.message_time())
-        else {
+        let (event, Some(time)) = (&event.summary, event.summary.role.message_time()) else {
             return false;
         };
         let read_by = Timetable::between(self.now(), timetable.end()).optional_read_by();
-        let record = self.gate.conversations.read(conversation, read_by).await;
-        record.is_ok_and(|record| record.is_stopped_since(time))
+        let withdrawals = self.gate.withdrawals_in(covering(event), read_by).await;
+        withdrawals.is_ok_and(|it| it.cover(event, time))
     }
 
     fn notifier(&self, event: &Event) -> Option<Notifier<'_>> {

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use tidegate_core::Spender;
+
 use super::{Plan, PlanName, Rate, Rule, Tenant, Terms};
 
 #[derive(
@@ -75,6 +77,7 @@ impl Limits {
             running: Some(self.running_per_tenant),
             backlog: Some(self.per_tenant),
             rate: Some(self.rate),
+            ..Plan::default()
         };
         name.map(named).unwrap_or_default().or(named(&PlanName::default())).or(deployed)
     }
@@ -88,12 +91,23 @@ impl Limits {
             .find_map(|rule| rule.ceiling)
             .or(self.tenants.get(&tenant).map(|(_, limit)| *limit))
             .or(plan.backlog);
+        let budgets = [
+            (Spender::Event, plan.event_spend),
+            (Spender::Person, plan.person_spend),
+            (Spender::Customer, plan.spend),
+        ];
         Terms {
             plan: stored.plan.clone(),
+            customer: stored.customer.clone(),
             ceiling: ceiling.filter(|it| *it > 0),
             cap: plan.running.filter(|it| *it > 0),
+            person_cap: plan.person_running.filter(|it| *it > 0),
             weight: plan.weight.unwrap_or(1).max(1),
             rate: plan.rate.and_then(Rate::unless_none),
+            person_rate: plan.person_rate.and_then(Rate::unless_none),
+            budgets: Vec::from_iter(
+                budgets.into_iter().filter_map(|(whose, it)| Some((whose, it?.unless_none()?))),
+            ),
             is_blocked: rules().any(|rule| rule.is_blocked),
             is_paused: self.is_paused || rules().any(|rule| rule.is_paused),
         }

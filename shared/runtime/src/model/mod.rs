@@ -3,7 +3,9 @@
 #[warn(missing_docs)]
 mod adapter;
 mod body;
+mod budget;
 mod checkpoint;
+mod customer;
 mod envelope;
 mod finding;
 mod ids;
@@ -24,7 +26,9 @@ mod tests;
 
 pub use adapter::Adapter;
 pub use body::{MAX_BODY_BYTES, PackedBody, compress, decompress};
+pub use budget::{Budget, Day, Period};
 pub use checkpoint::{BadCheckpoint, Checkpoint};
+pub use customer::{Account, Customer};
 pub use envelope::{Applicant, Death, Envelope, Unreadable};
 pub use finding::{Finding, SettingWarning};
 pub use ids::{ConversationId, EventId};
@@ -38,6 +42,6 @@ pub use release::{RELEASE, RELEASE_HEADER};
 pub use summary::{Role, Shape, Summary};
 pub use tenant::{ParseTenantError, Tenant};
 pub use tidegate_core::{
-    CLOCK_SKEW, DeathReason, Outcome, PlatformTime, Strategy, Tag, Ticket, Timestamp, millis,
-    truncate_error,
+    CLOCK_SKEW, DeathReason, Money, Outcome, PersonTag, PlatformTime, Strategy, Tag, Ticket,
+    Timestamp, millis, truncate_error,
 };

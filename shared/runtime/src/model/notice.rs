@@ -1,5 +1,7 @@
 //! What a person can be told about their event.
 
+use tidegate_core::Overrun;
+
 use super::{Refusal, Timestamp};
 
 /// `NOTICES`
@@ -30,7 +32,8 @@ pub enum Occasion<'a> {
     Waiting(Delay),
     Failed { reason: &'static str, error: Option<&'a str> },
     Refused(Refusal),
-    OverRate { renews_at: Timestamp },
+    OverRate { renews_at: Timestamp, is_personal: bool },
+    OverBudget(Overrun),
 }
 
 /// Why an event waits.
@@ -47,7 +50,7 @@ impl Occasion<'_> {
     pub const UNHANDLED: &'static str = "unhandled";
 
     /// The names of those that say that the event was given up.
-    pub const FINAL: [&'static str; 2] = ["failed", "over_rate"];
+    pub const FINAL: [&'static str; 3] = ["failed", "over_rate", "over_budget"];
 
     pub fn is_final(self) -> bool {
         Self::FINAL.contains(&self.name())
@@ -62,7 +65,18 @@ impl Occasion<'_> {
             Self::Waiting(delay) => delay.into(),
             Self::Failed { reason, .. } => reason,
             Self::Refused(refusal) => refusal.into(),
+            Self::OverRate { is_personal: true, .. } => "person_rate",
             Self::OverRate { .. } => "tenant_rate",
+            Self::OverBudget(overrun) => overrun.spender.into(),
+        }
+    }
+
+    /// When the rate or the budget that was used up is there again.
+    pub fn renews_at(self) -> Option<Timestamp> {
+        match self {
+            Self::OverRate { renews_at, .. } => Some(renews_at),
+            Self::OverBudget(overrun) => overrun.renews_at,
+            Self::Waiting(_) | Self::Failed { .. } | Self::Refused(_) => None,
         }
     }
 }

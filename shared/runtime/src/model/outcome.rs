@@ -50,6 +50,8 @@ pub enum Refusal {
     TenantLimit,
     /// The tenant holds as much of the backlog as is fair.
     FairShare,
+    /// Its person holds as much of their tenant's room as is fair.
+    PersonShare,
     StopLimit,
     NoticeLimit,
     Closed,
@@ -60,6 +62,13 @@ pub enum Refusal {
     QueueUnavailable,
     /// Neither the send nor its revocation was confirmed: the slots stay held, and it may run.
     Unconfirmed,
+}
+
+impl Refusal {
+    /// Whether a limit on work in flight has been reached.
+    pub fn is_for_want_of_room(self) -> bool {
+        matches!(self, Self::GlobalLimit | Self::TenantLimit | Self::FairShare | Self::PersonShare)
+    }
 }
 
 /// Why a request was turned away before it counted as a delivery.
@@ -89,7 +98,7 @@ pub struct Sweep {
     pub longest_in_line_seconds: u64,
     /// Events that a fault had left with nothing to move them on, and permits that it had left taken.
     pub rescued: u64,
-    /// It counts no more than 100, and none that was only over a rate.
+    /// It counts no more than 100, and none that was only over a rate or a budget.
     pub dead_letters: u64,
     #[serde(flatten)]
     pub schedule: ScheduleSweep,

@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::Rate;
+use tidegate_core::Spender;
+
+use super::{Budget, Customer, Rate};
 
 /// Lowercase, so that the case that an operator types is no matter.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -20,13 +22,21 @@ pub struct Plan {
     pub running: Option<u32>,
     /// 0 is no ceiling.
     pub backlog: Option<u32>,
+    /// This and the next are shared by a customer's tenants.
     pub rate: Option<Rate>,
+    pub spend: Option<Budget>,
+    pub event_spend: Option<Budget>,
+    pub person_spend: Option<Budget>,
+    pub person_rate: Option<Rate>,
+    /// 0 is no cap.
+    pub person_running: Option<u32>,
 }
 
 /// What has been set for one tenant.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
     pub plan: Option<PlanName>,
+    pub customer: Option<Customer>,
     pub ceiling: Option<u32>,
     pub is_blocked: bool,
     pub is_paused: bool,
@@ -37,12 +47,17 @@ pub struct Rule {
 pub struct Terms {
     /// The one that it has been assigned.
     pub plan: Option<PlanName>,
+    pub customer: Option<Customer>,
     /// The most that it may have in flight.
     pub ceiling: Option<u32>,
     /// The most that it may have running, in each pool.
     pub cap: Option<u32>,
+    /// The same, for each of its people.
+    pub person_cap: Option<u32>,
     pub weight: u32,
     pub rate: Option<Rate>,
+    pub person_rate: Option<Rate>,
+    pub budgets: Vec<(Spender, Budget)>,
     pub is_blocked: bool,
     pub is_paused: bool,
 }
@@ -58,6 +73,11 @@ impl Plan {
             running: self.running.or(other.running),
             backlog: self.backlog.or(other.backlog),
             rate: self.rate.or(other.rate),
+            spend: self.spend.or(other.spend),
+            event_spend: self.event_spend.or(other.event_spend),
+            person_spend: self.person_spend.or(other.person_spend),
+            person_rate: self.person_rate.or(other.person_rate),
+            person_running: self.person_running.or(other.person_running),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CLOCK_SKEW, ConversationId, EventId, PlatformTime, Tenant, Timestamp, name};
+use super::{
+    CLOCK_SKEW, ConversationId, EventId, PersonTag, PlatformTime, Tenant, Timestamp, name,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
@@ -38,6 +40,9 @@ pub struct Summary {
     /// The platform's id for the message that this event deletes. It is a part of that event's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletes: Option<String>,
+    /// The same, for the message that a stop is a reaction to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reacts_to: Option<String>,
     /// A digest of the button or other control that was used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
@@ -110,6 +115,7 @@ impl Summary {
             twin: None,
             is_from_bot: false,
             deletes: None,
+            reacts_to: None,
             control: None,
             is_notice: false,
         }
@@ -140,6 +146,16 @@ impl Summary {
         let mut conversations = Vec::from_iter(both);
         conversations.dedup();
         conversations
+    }
+
+    pub fn is_a_click(&self) -> bool {
+        self.control.is_some()
+    }
+
+    /// Whose turns and share it counts against. A click may be the approval that its person's own
+    /// turn is waiting for, so it counts against nobody's.
+    pub fn person_tag(&self) -> PersonTag {
+        PersonTag::of(self.person.as_deref().filter(|_| !self.is_a_click()))
     }
 
     /// The same for a message and its twin.

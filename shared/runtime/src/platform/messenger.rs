@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tidegate_core::{Overrun, Spender};
 
 use crate::handler::{Event, Failure, Kind, Notice};
-use crate::model::{Audience, Occasion, Payload, Summary, Timestamp, truncate_error};
+use crate::model::{Audience, Day, Occasion, Payload, Summary, Timestamp, truncate_error};
 
 #[async_trait]
 pub(crate) trait Messenger: Sync {
@@ -71,14 +72,11 @@ impl About<'_> {
         if self.is_for_a_helper {
             fields["apology"] = apology.into();
         }
-        match occasion {
-            Occasion::Failed { error: Some(error), .. } => {
-                fields["error"] = truncate_error(error).into()
-            }
-            Occasion::OverRate { renews_at } => {
-                fields[names.renews_at] = renews_at.to_string().into()
-            }
-            _ => {}
+        if let Occasion::Failed { error: Some(error), .. } = occasion {
+            fields["error"] = truncate_error(error).into();
+        }
+        if let Some(renews_at) = occasion.renews_at() {
+            fields[names.renews_at] = renews_at.to_string().into();
         }
         fields
     }
@@ -99,9 +97,23 @@ pub(super) fn kind_of_notice(fields: &Value, names: FieldNames) -> Kind {
 /// For an event that has ended. `what` is the person's name for it, such as "command".
 pub(super) fn apology(what: &str, occasion: Occasion<'_>, now: Timestamp) -> String {
     match occasion {
-        Occasion::OverRate { renews_at } => format!(
-            "This workspace has reached its usage limit, so your {what} was not handled. Please try again in {}.",
+        Occasion::OverRate { renews_at, is_personal } => format!(
+            "{} usage limit, so your {what} was not handled. Please try again in {}.",
+            if is_personal { "You have reached your" } else { "This workspace has reached its" },
             roughly(renews_at.since(now))
+        ),
+        Occasion::OverBudget(Overrun { spender, renews_at: Some(renews_at) }) => format!(
+            "{} budget, so your {what} was not completed. The budget renews in {}, at 00:00 UTC on {}.",
+            if spender == Spender::Person {
+                "You have used up your"
+            } else {
+                "This workspace has used up its"
+            },
+            roughly(renews_at.since(now)),
+            Day::of(renews_at)
+        ),
+        Occasion::OverBudget(_) => format!(
+            "Your {what} has used up the budget for one request, so it was not completed. Please try a smaller one."
         ),
         _ => format!("Sorry, your {what} could not be handled. Please try again."),
     }

@@ -114,6 +114,11 @@ pub(crate) trait Platform: Sync {
         None
     }
 
+    /// For a person's new message or reaction.
+    fn said(&self, _: &Summary, _: &Payload) -> Option<Said> {
+        None
+    }
+
     /// A conversation besides its own whose stop cancels the event.
     fn also_stopped_in(&self, _: &Summary) -> Option<ConversationId> {
         None
@@ -144,6 +149,24 @@ pub(crate) trait Platform: Sync {
 
 pub(crate) type Classifier = Arc<dyn Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sync>;
 
+/// What someone typed or reacted with.
+pub(crate) struct Said {
+    /// Without any mention of the bot. A reaction is written `:name:`.
+    pub words: String,
+    /// The platform's id for the message that was reacted to, as that event's id has it.
+    pub reacts_to: Option<String>,
+}
+
+impl Said {
+    fn typed(words: String) -> Self {
+        Self { words, reacts_to: None }
+    }
+
+    fn reaction(emoji: &str, message: Option<&str>) -> Self {
+        Self { words: format!(":{emoji}:"), reacts_to: message.map(crate::model::name::part) }
+    }
+}
+
 /// Where an event happened, by the platform's own ids.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Place<'a> {
@@ -166,6 +189,11 @@ pub(crate) fn withdraws_access(event: &Summary) -> bool {
 
 pub(crate) fn is_mention(event: &Summary) -> bool {
     event.stands_for_mention || has_a_mentions_type(event)
+}
+
+/// Of twins, a run is given the one that ranks higher.
+pub(crate) fn mention_rank(event: &Summary) -> (bool, bool) {
+    (has_a_mentions_type(event), is_mention(event))
 }
 
 /// Only these reach an app that listens for nothing but mentions.

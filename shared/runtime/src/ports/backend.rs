@@ -21,6 +21,7 @@ pub struct Backend {
     pub events: Arc<dyn Table>,
     pub bodies: Arc<dyn Table>,
     pub schedule: Arc<dyn SortedTable>,
+    pub usage: Arc<dyn SortedTable>,
     pub queues: Arc<dyn Queues>,
     pub clock: Arc<dyn Clock>,
     pub random: Arc<dyn Random>,

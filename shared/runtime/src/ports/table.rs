@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 
 use super::CallError;
-use crate::model::{PlatformTime, Ticket, Timestamp};
+use crate::model::{Money, PlatformTime, Ticket, Timestamp};
 
 /// Each method makes exactly one request.
 #[async_trait]
@@ -39,8 +39,9 @@ pub enum Start<'a> {
     First,
     /// A sort key, such as the previous page's `next`.
     After(&'a str),
-    /// And from there, backwards.
+    /// From this and the next, it goes backwards.
     Last,
+    Before(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,6 +164,18 @@ impl Item {
         self.number(name).map(Timestamp)
     }
 
+    /// None counts as nothing.
+    pub fn money(&self, name: &str) -> Money {
+        Money(self.number(name).unwrap_or(0))
+    }
+
+    pub fn numbers(&self, name: &str) -> Vec<u64> {
+        let set = self.0.get(name).and_then(|set| set.as_ns().ok()).into_iter().flatten();
+        let mut numbers = Vec::from_iter(set.filter_map(|it| it.parse().ok()));
+        numbers.sort_unstable();
+        numbers
+    }
+
     pub fn platform_time(&self, name: &str) -> Option<PlatformTime> {
         self.number(name).map(PlatformTime::from_micros)
     }
@@ -201,6 +214,19 @@ numeric_attribute!(i32, u32, u64);
 impl Attribute for Timestamp {
     fn into_attribute(self) -> AttributeValue {
         self.0.into_attribute()
+    }
+}
+
+impl Attribute for Money {
+    fn into_attribute(self) -> AttributeValue {
+        self.0.into_attribute()
+    }
+}
+
+/// A set, which may not be empty.
+impl Attribute for &[u64] {
+    fn into_attribute(self) -> AttributeValue {
+        AttributeValue::Ns(self.iter().map(u64::to_string).collect())
     }
 }
 

@@ -12,12 +12,13 @@ pub(super) struct Application {
     /// A shard holds more than its part of `pool_limit`, so room in another proves nothing.
     pub is_lopsided: bool,
     pub tenant_limit: Option<u32>,
+    pub person_limit: Option<u32>,
     pub target_limit: Option<u32>,
 }
 
 impl Application {
     pub fn needs_a_count(&self) -> bool {
-        self.tenant_limit.or(self.target_limit).is_some()
+        self.tenant_limit.or(self.person_limit).or(self.target_limit).is_some()
             || self.permit.is_suspect
             || self.is_lopsided
     }
@@ -37,6 +38,9 @@ impl Application {
         let tenant_limit = self.tenant_limit.map(|limit| limit.saturating_sub(inherited));
         is_within(self.is_lopsided.then_some(self.pool_limit), &|_| true)
             && is_within(tenant_limit, &|it| it.tenant == own.tenant)
+            && is_within(self.person_limit, &|it| {
+                it.tenant == own.tenant && it.ticket.person() == own.ticket.person()
+            })
             && is_within(self.target_limit, &|it| it.target == own.target)
             && is_within(own.is_suspect.then_some(1), &|it| it.target == own.target && isolates(it))
     }
@@ -69,9 +73,16 @@ mod tests {
         };
         let state = PoolState { permits: vec![permit], inherited, brakes: Vec::new(), timer: None };
         let fits = |cap| {
-            let (tenant_limit, target_limit) = (Some(cap), None);
-            Application { permit, pool_limit: 50, is_lopsided: false, tenant_limit, target_limit }
-                .fits(&state)
+            let (tenant_limit, person_limit, target_limit) = (Some(cap), None, None);
+            Application {
+                permit,
+                pool_limit: 50,
+                is_lopsided: false,
+                tenant_limit,
+                person_limit,
+                target_limit,
+            }
+            .fits(&state)
         };
         assert_eq!([1, 2].map(fits), [false, true]);
     }

@@ -1,110 +1,122 @@
-//! Reads as much of one tenant's line as it takes to find those who may start.
+//! Who is next in one tenant's line. It reads the first few of each person's, and steps over the rest.
 
-use std::time::Duration;
+use std::cmp::Reverse;
 
-use tidegate_core::{Permit, Rank};
+use tidegate_core::Rank;
+use tidegate_core::fairness::People;
 
-use crate::model::Timestamp;
+use super::persons_line::{Holds, PersonsLine, SPARE_WAITERS};
+use crate::model::{PersonTag, Timestamp};
 use crate::ports::{CallError, Start};
 use crate::store::{Schedule, Standing, Waiter};
 
-/// A permit that is younger than this may be on its way into its event's state.
-pub const TIME_TO_GRANT: Duration = Duration::from_secs(10);
-/// A line is read a little past what is wanted, since some in it may be unable to start.
-const SPARE_WAITERS: usize = 4;
+/// So many are one read unit.
+const WAITERS_IN_A_PAGE: usize = 16;
+/// After so many pages, anyone with nothing running will do, though someone older may be unread.
+const PAGES_FOR_A_SAMPLE: usize = 8;
+/// After so many, anyone at all will.
+const MOST_PAGES: usize = 32;
 
-#[derive(Default)]
 pub(super) struct Line {
     /// The first of those who may start, in order.
     pub ready: Vec<Waiter>,
     pub is_whole: bool,
+    /// How many of those, from the first, are each of a person who has nothing running.
+    pub idle_people: u32,
     /// When the first of those who are held back may start.
     pub opens_at: Option<Timestamp>,
-    /// How many were read, whether they may start or not.
-    seen: usize,
+    pub has_only_one: bool,
 }
 
-/// What can keep one of a tenant's waiters from starting though there is room.
-#[derive(Clone, Copy)]
-pub(super) struct Holds<'a> {
-    pub permits: &'a [Permit],
-    pub target: u8,
-    pub is_outage: bool,
-    pub now: Timestamp,
+pub(super) struct LineReader<'a> {
+    pub schedule: Schedule<'a>,
+    pub standing: &'a Standing,
+    pub holds: Holds<'a>,
+    pub people: People,
+    pub wanted: usize,
+    /// No sample will do.
+    pub is_thorough: bool,
 }
 
-impl Holds<'_> {
-    pub fn until(self, waiter: &Waiter) -> Option<Timestamp> {
-        let suspects =
-            self.permits.iter().filter(|it| waiter.place.is_suspect && it.target == self.target);
-        let last_attempt = waiter.place.held_until.filter(|_| self.is_outage);
-        suspects
-            .filter_map(|it| it.isolates_until())
-            .chain(last_attempt)
-            .max()
-            .filter(|time| *time > self.now)
-    }
-
-    fn is_being_started(self, waiter: &Waiter) -> bool {
-        self.permits
-            .iter()
-            .any(|it| it.ticket == waiter.ticket && self.now < it.granted_at() + TIME_TO_GRANT)
-    }
-}
-
-impl Line {
+impl LineReader<'_> {
     /// At least `wanted` of those who may start, or all of them. A line that is empty is noted as such.
-    pub async fn read(
-        schedule: Schedule<'_>,
-        standing: &Standing,
-        holds: Holds<'_>,
-        wanted: usize,
-    ) -> Result<Self, CallError> {
-        let (tenant, mut line) = (&standing.tenant, Self::default());
-        let mut ranks: &[_] = &[None];
-        if holds.is_outage {
-            // Events that came together may all be bad, so the newest says most about the app.
-            let mut newest = schedule.line(tenant, Start::Last, wanted + SPARE_WAITERS).await?;
-            newest.retain(|it| it.place.rank == Rank::Untried);
-            line.add(newest, holds);
-            ranks = &[Some(Rank::Tried), Some(Rank::LastAttempt)];
-            if line.seen == wanted + SPARE_WAITERS && line.ready.len() < wanted {
-                (line, ranks) = (
-                    Self::default(),
-                    &[Some(Rank::Untried), Some(Rank::Tried), Some(Rank::LastAttempt)],
-                );
-            }
+    pub async fn read(&self) -> Result<Line, CallError> {
+        let (parts, has_everyone) = match self.standing.only_person() {
+            Some(person) => (vec![self.part_of(person).await?], true),
+            None => self.survey().await?,
+        };
+        let has_all = has_everyone && parts.iter().all(|it| it.is_whole);
+        let seen: usize = parts.iter().map(|it| it.seen).sum();
+        if seen == 0 {
+            self.schedule.note_line_empty(self.standing).await?;
         }
-        for rank in ranks {
-            let mut after = Some(Waiter::start_of(rank.unwrap_or(Rank::LastAttempt)));
+
+        let mut turns = self.in_turn(&parts);
+        // Whoever was read only in part gave enough, unless their cap lets no more start.
+        let is_whole = has_all || turns.len() < self.wanted;
+        turns.truncate(if is_whole { usize::MAX } else { self.wanted });
+        let idle = turns.iter().take_while(|(running, _)| *running == 0).count();
+        Ok(Line {
+            idle_people: if idle == turns.len() && !is_whole { u32::MAX } else { idle as u32 },
+            ready: turns.into_iter().map(|(_, waiter)| waiter).collect(),
+            is_whole,
+            opens_at: parts.iter().filter_map(|it| it.opens_at).min(),
+            has_only_one: has_all && seen == 1,
+        })
+    }
+
+    fn in_turn(&self, parts: &[PersonsLine]) -> Vec<(u32, Waiter)> {
+        let mut ready = Vec::from_iter(parts.iter().flat_map(|it| &it.ready).copied());
+        ready.sort_by_key(|it| (it.place.rank, it.place.since, it.ticket));
+        if !self.holds.is_outage {
+            return self.people.in_turn(ready, Waiter::person);
+        }
+        // What has not been tried says most about the app, whoever's it is, and the newest says most.
+        let untried = ready.partition_point(|it| it.place.rank != Rank::Untried);
+        ready[untried..].reverse();
+        ready.sort_by_key(|it| Reverse(it.place.rank));
+        let mut turns = self.people.in_turn(ready, Waiter::person);
+        turns.sort_by_key(|(_, it)| Reverse(it.place.rank));
+        turns
+    }
+
+    /// Each person's part, from a random one round to the same. False if it stopped at a sample.
+    async fn survey(&self) -> Result<(Vec<PersonsLine>, bool), CallError> {
+        let first = PersonTag::from_bits(self.schedule.backend.random.bits());
+        let (most, mut parts, mut pages) =
+            (WAITERS_IN_A_PAGE.max(self.wanted + SPARE_WAITERS), Vec::new(), 0);
+        for (from, until) in [(first, None), (PersonTag::NOBODY, Some(first))] {
+            let mut after = Some(Waiter::start_of(from, Rank::LastAttempt));
             while let Some(start) = after {
-                if line.ready.len() >= wanted {
-                    return Ok(line);
+                if self.is_enough(&parts, pages) {
+                    return Ok((parts, false));
                 }
-                let most = wanted + SPARE_WAITERS + line.seen;
-                let mut page = schedule.line(tenant, Start::After(&start), most).await?;
-                page.retain(|it| rank.is_none_or(|rank| it.place.rank == rank));
-                after = page.get(most - 1).map(Waiter::sort_key);
-                line.add(page, holds);
+                let mut page =
+                    self.schedule.line(&self.standing.tenant, Start::After(&start), most).await?;
+                page.retain(|it| until.is_none_or(|until| it.person() < until));
+                let cut_short = page.get(most - 1).map(Waiter::person);
+                for theirs in page.chunk_by(|one, next| one.person() == next.person()) {
+                    let person = theirs[0].person();
+                    let part = PersonsLine::of(theirs, Some(person) != cut_short, self.holds);
+                    let will_do =
+                        part.is_whole || (!self.holds.is_outage && part.ready.len() >= self.wanted);
+                    parts.push(if will_do { part } else { self.part_of(person).await? });
+                }
+                (after, pages) = (cut_short.map(Waiter::end_of), pages + 1);
             }
         }
-        if line.seen == 0 {
-            schedule.note_line_empty(standing).await?;
-        }
-        Ok(Self { is_whole: true, ..line })
+        Ok((parts, true))
     }
 
-    pub fn has_only_one(&self) -> bool {
-        self.is_whole && self.seen == 1
+    fn is_enough(&self, parts: &[PersonsLine], pages: usize) -> bool {
+        let will_do = |(running, _): &&(u32, Waiter)| *running == 0 || pages >= MOST_PAGES;
+        !self.is_thorough
+            && pages >= PAGES_FOR_A_SAMPLE
+            && self.in_turn(parts).iter().filter(will_do).count() >= self.wanted
     }
 
-    fn add(&mut self, waiters: Vec<Waiter>, holds: Holds<'_>) {
-        self.seen += waiters.len();
-        for waiter in waiters.into_iter().filter(|it| !holds.is_being_started(it)) {
-            match holds.until(&waiter) {
-                Some(time) => self.opens_at = self.opens_at.into_iter().chain([time]).min(),
-                None => self.ready.push(waiter),
-            }
-        }
+    async fn part_of(&self, person: PersonTag) -> Result<PersonsLine, CallError> {
+        PersonsLine::read(self.schedule, (&self.standing.tenant, person), self.holds, self.wanted)
+            .await
     }
 }

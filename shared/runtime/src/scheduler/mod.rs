@@ -5,6 +5,7 @@
 mod application;
 mod line;
 mod operator;
+mod persons_line;
 mod settling;
 mod view;
 
@@ -12,8 +13,8 @@ use std::time::Duration;
 
 use application::Application;
 use futures::future::{join_all, try_join_all};
-pub use line::TIME_TO_GRANT;
 pub use operator::{announce, announce_new_terms};
+pub use persons_line::TIME_TO_GRANT;
 use tidegate_core::{Input, Permit, PlaceInLine};
 use view::{Pick, View};
 
@@ -68,9 +69,7 @@ impl<'a> Scheduler<'a> {
     ) -> Result<(), CallError> {
         let (tenant, waiter) =
             (&event.envelope.event.tenant, Waiter { ticket: event.ticket(), place });
-        if !self.schedule().is_in_line(tenant, waiter).await? {
-            self.schedule().join_line(tenant, waiter).await?;
-        }
+        self.schedule().join_line(tenant, waiter).await?;
         self.hand_out().await
     }
 
@@ -80,12 +79,12 @@ impl<'a> Scheduler<'a> {
         self.hand_out().await
     }
 
-    /// The events that would be given a permit now. It weighs every tenant, so that it finds the same
+    /// The events that would be given a permit now. It weighs every tenant and person, so that it finds the same
     /// ones until the pool changes, and it removes the entries that have outlived their events.
     pub async fn next_to_start(self) -> Result<Vec<Ticket>, CallError> {
         loop {
             let mut view = View::read(self, None).await?;
-            view.widen().await?;
+            view.weigh_everyone().await?;
             let picks = view.picks(LARGEST_BATCH).await?;
             let events = try_join_all(picks.iter().map(|pick| self.event_of(pick))).await?;
             if let Some(events) = events.into_iter().collect::<Option<Vec<_>>>() {

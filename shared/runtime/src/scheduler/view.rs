@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use tidegate_core::Permit;
-use tidegate_core::fairness::{Contender, Pool, headroom, next_served};
+use tidegate_core::fairness::{Contender, People, Pool, headroom, next_served};
 
 use super::Scheduler;
 use super::application::Application;
-use super::line::{Holds, Line};
+use super::line::{Line, LineReader};
+use super::persons_line::Holds;
 use crate::model::{Adapter, Tag, Tenant, Terms, Timestamp};
 use crate::ports::{CallError, Start};
 use crate::store::{PoolState, Standing, Waiter};
@@ -28,6 +29,8 @@ pub(super) struct View<'a> {
     tenants: Vec<Waiting>,
     /// Some who wait are not among `tenants`.
     is_sample: bool,
+    /// No line is sampled either.
+    is_thorough: bool,
     /// The shard of the permit that is being passed on, if one is.
     vacated_shard: Option<u8>,
     /// So many at the front of a line are left to others, if there are more behind them.
@@ -68,6 +71,7 @@ impl<'a> View<'a> {
             workers,
             tenants: Vec::new(),
             is_sample: false,
+            is_thorough: false,
             vacated_shard: None,
             skipped: 0,
             ignores_last_turns: false,
@@ -120,8 +124,13 @@ impl<'a> View<'a> {
         self.pick(batch).await
     }
 
+    pub async fn weigh_everyone(&mut self) -> Result<(), CallError> {
+        self.is_thorough = true;
+        self.widen().await
+    }
+
     /// From a sample of the tenants to all of them.
-    pub async fn widen(&mut self) -> Result<(), CallError> {
+    async fn widen(&mut self) -> Result<(), CallError> {
         if std::mem::take(&mut self.is_sample) {
             self.weigh(self.scheduler.schedule().all_standings().await?);
         }
@@ -142,8 +151,12 @@ impl<'a> View<'a> {
             (self.scheduler.schedule().standing(tenant).await?, self.terms_of(tenant).await?);
         let running = self.state.running_for(standing.tag);
         let own = Waiting { standing, running, terms: Some(terms), line: None };
-        let may_start =
-            !own.standing.has_a_line() && self.pool().has_room_for(&self.contender(&own));
+        let (people, person) = (self.people_of(&own), waiter.person());
+        let idle_people = (people.running_for(person) == 0).into();
+        // A colleague need not join a line in which nobody can start.
+        let may_start = own.standing.only_person().is_none_or(|it| it != person)
+            && people.may_start(person)
+            && self.pool().has_room_for(&Contender { idle_people, ..self.contender(&own) });
         if !may_start || !self.pick(1).await?.is_empty() {
             return Ok(None);
         }
@@ -236,9 +249,7 @@ impl<'a> View<'a> {
                     .collect());
             }
             let lines = try_join_all(
-                unread
-                    .iter()
-                    .map(|(at, place)| self.line_of(&self.tenants[*at].standing, place + 1)),
+                unread.iter().map(|(at, place)| self.line_of(&self.tenants[*at], place + 1)),
             );
             for (at, line) in unread.keys().zip(lines.await?) {
                 self.tenants[*at].line = Some(line);
@@ -249,8 +260,7 @@ impl<'a> View<'a> {
     fn pick_of(&mut self, at: usize, place: usize) -> Option<Pick> {
         let tenant = &self.tenants[at];
         let line = tenant.line.as_ref()?;
-        let (waiter, is_alone_in_line) =
-            (line.ready[place % line.ready.len()], line.has_only_one());
+        let (waiter, is_alone_in_line) = (line.ready[place % line.ready.len()], line.has_only_one);
         // An earlier pick may have been a suspect too.
         self.holds_for(&tenant.standing).until(&waiter).is_none().then_some(())?;
         let (application, standing) = (self.application(tenant, waiter)?, tenant.standing.clone());
@@ -260,10 +270,13 @@ impl<'a> View<'a> {
 
     fn application(&self, tenant: &Waiting, waiter: Waiter) -> Option<Application> {
         let (pool, standing) = (self.pool(), &tenant.standing);
-        let (pool_limit, tenant_limit) = match pool.limit_for_the_busy() {
-            limit if pool.running < limit => (limit, self.limit_of(tenant)),
-            // Events that come together must not take the whole headroom for one tenant.
-            _ => (pool.workers, Some(1)),
+        let (most, person_cap) =
+            (self.limit_of(tenant), self.people_of(tenant).cap_of(waiter.person()));
+        let (pool_limit, tenant_limit, person_limit) = match pool.limit_for_the_busy() {
+            limit if pool.running < limit => (limit, most, person_cap),
+            // Events that come together must not take the whole headroom for one tenant, or one person.
+            _ if self.state.running_for(standing.tag) == 0 => (pool.workers, Some(1), None),
+            _ => (pool.limit_for_idle_people(), most, Some(1)),
         };
         let pool_limit = pool_limit.saturating_sub(self.state.inherited.runners().count() as u32);
         let mut random = self.scheduler.stepper.backend().random.generator();
@@ -280,7 +293,14 @@ impl<'a> View<'a> {
         };
         let target_limit = self.state.brake_of(&standing.tenant).limit(self.now);
         let is_lopsided = self.state.has_an_overfull_shard(pool_limit);
-        Some(Application { permit, pool_limit, is_lopsided, tenant_limit, target_limit })
+        Some(Application {
+            permit,
+            pool_limit,
+            is_lopsided,
+            tenant_limit,
+            person_limit,
+            target_limit,
+        })
     }
 
     fn pool(&self) -> Pool {
@@ -305,6 +325,11 @@ impl<'a> View<'a> {
                 .as_ref()
                 .filter(|it| it.is_whole)
                 .map_or(u32::MAX, |it| it.ready.len() as u32),
+            idle_people: match (line, standing.only_person()) {
+                (Some(line), _) => line.idle_people,
+                (None, Some(person)) => (self.people_of(tenant).running_for(person) == 0).into(),
+                (None, None) => u32::MAX,
+            },
             weight: terms.as_ref().map_or(1, |it| it.weight),
             most: self.limit_of(tenant).unwrap_or(u32::MAX),
             goes_last: self.state.brake_of(&standing.tenant).is_outage()
@@ -318,6 +343,11 @@ impl<'a> View<'a> {
         let by_terms =
             tenant.terms.as_ref().and_then(|it| if it.is_paused { Some(0) } else { it.cap });
         by_terms.into_iter().chain(tenant.standing.brake.limit(self.now)).min()
+    }
+
+    fn people_of(&self, tenant: &Waiting) -> People {
+        let cap = tenant.terms.as_ref().and_then(|it| it.person_cap);
+        People { running: self.state.running_by_person(tenant.standing.tag), cap }
     }
 
     async fn terms_of(&self, tenant: &Tenant) -> Result<Terms, CallError> {
@@ -336,8 +366,16 @@ impl<'a> View<'a> {
         }
     }
 
-    async fn line_of(&self, standing: &Standing, wanted: usize) -> Result<Line, CallError> {
-        Line::read(self.scheduler.schedule(), standing, self.holds_for(standing), wanted).await
+    async fn line_of(&self, tenant: &Waiting, wanted: usize) -> Result<Line, CallError> {
+        let reader = LineReader {
+            schedule: self.scheduler.schedule(),
+            standing: &tenant.standing,
+            holds: self.holds_for(&tenant.standing),
+            people: self.people_of(tenant),
+            wanted,
+            is_thorough: self.is_thorough,
+        };
+        reader.read().await
     }
 }
 

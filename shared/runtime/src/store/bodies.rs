@@ -7,8 +7,8 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::STATE_LIFE;
-use crate::model::{Envelope, Ticket, Timestamp, compress, decompress};
-use crate::ports::{Backend, CallError, Write};
+use crate::model::{Envelope, Tenant, Ticket, Timestamp, compress, decompress};
+use crate::ports::{Backend, CallError, Item, Write};
 
 const FORMAT_VERSION: u32 = 1;
 /// An item may be 400 KB.
@@ -33,8 +33,13 @@ impl<'a> Bodies<'a> {
         Self { backend, deadline }
     }
 
-    pub async fn put(self, ticket: Ticket, body: &[u8]) -> Result<BodySize, CallError> {
-        self.put_under(&name_of(ticket), body, ticket.deadline() + STATE_LIFE).await
+    pub async fn put<Body>(
+        self,
+        envelope: &Envelope<Body>,
+        body: &[u8],
+    ) -> Result<BodySize, CallError> {
+        let (ticket, tenant) = (envelope.ticket, Some(&envelope.event.tenant));
+        self.put_under(&name_of(ticket), tenant, body, ticket.deadline() + STATE_LIFE).await
     }
 
     /// None once it has been deleted.
@@ -46,19 +51,36 @@ impl<'a> Bodies<'a> {
         self.delete_under(&name_of(envelope.ticket), envelope.body).await
     }
 
+    /// Every item of the table says whose it is, so that an erasure finds one that nothing else names.
+    pub fn tenant_of(item: &Item) -> Option<Tenant> {
+        item.text("tenant")?.parse().ok()
+    }
+
+    /// None unless the item is a part of the body of an event in flight.
+    pub fn ticket_of(item: &Item) -> Option<Ticket> {
+        item.key().strip_prefix("body#")?.split('#').next()?.to_owned().try_into().ok()
+    }
+
+    pub async fn delete_item(self, item: &Item) -> Result<(), CallError> {
+        self.write(Write::delete(item.key())).await
+    }
+
     pub(super) async fn put_under(
         self,
         name: &str,
+        tenant: Option<&Tenant>,
         body: &[u8],
         expires: Timestamp,
     ) -> Result<BodySize, CallError> {
-        let compressed = compress(body);
+        let (compressed, tenant) =
+            (compress(body), tenant.map(Tenant::to_string).unwrap_or_default());
         let put = |(number, part): (usize, &[u8])| {
             let put = Write::update(
                 &key(name, number),
-                "SET v = :v, gzip = :part, expires_at = :expires",
+                "SET v = :v, gzip = :part, tenant = :tenant, expires_at = :expires",
             )
             .value(":v", FORMAT_VERSION)
+            .value(":tenant", tenant.as_str())
             .value(":part", part.to_vec())
             .value(":expires", expires.seconds());
             self.write(put.without_new_item())

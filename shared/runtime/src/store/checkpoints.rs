@@ -5,8 +5,6 @@
 //! takes no lower number than it has. So neither a run that was taken over nor a write that lands late
 //! can replace a newer checkpoint, whatever the clocks say.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use tidegate_core::RunId;
 
 use super::{Events, SHELF_LIFE, StoredEvent};
@@ -38,10 +36,11 @@ impl<'a> Checkpoints<'a> {
         let Some(event) = events.count_checkpoint(ticket, run).await? else { return Ok(false) };
         // Each replay counts from nothing, and comes after all the saves before it.
         let number = (event.envelope.replaces.len() as u64) << 32 | event.checkpoints;
-        let update = "SET v = :v, saved = :json, save_number = :number, expires_at = :expires";
+        let update = "SET v = :v, saved = :json, save_number = :number, tenant = :tenant, expires_at = :expires";
         let put = Write::update(&key(&event.envelope), update)
             .only_if("attribute_not_exists(save_number) OR save_number < :number")
             .value(":v", FORMAT_VERSION)
+            .value(":tenant", event.envelope.event.tenant.to_string().as_str())
             .value(":json", checkpoint.as_str())
             .value(":number", number)
             .value(":expires", expiry(&event));
@@ -104,28 +103,4 @@ fn expiry(event: &StoredEvent) -> u64 {
 
 fn key<Body>(envelope: &Envelope<Body>) -> String {
     format!("checkpoint#{}", envelope.first_ticket())
-}
-
-/// For a run in the worker's own process.
-pub struct CheckpointSaver {
-    backend: Backend,
-    ticket: Ticket,
-    run: RunId,
-    has_saved: AtomicBool,
-}
-
-impl CheckpointSaver {
-    pub fn new(backend: Backend, ticket: Ticket, run: RunId) -> Self {
-        Self { backend, ticket, run, has_saved: false.into() }
-    }
-
-    /// False if the run is over.
-    pub async fn save(&self, checkpoint: &Checkpoint, by: Timestamp) -> Result<bool, CallError> {
-        self.has_saved.store(true, Ordering::Relaxed);
-        Checkpoints::of(&self.backend, by).save(self.ticket, self.run, checkpoint).await
-    }
-
-    pub fn has_saved(&self) -> bool {
-        self.has_saved.load(Ordering::Relaxed)
-    }
 }

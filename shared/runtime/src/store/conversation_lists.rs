@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::{STATE_LIFE, StoredEvent};
-use crate::model::{Summary, Ticket, Timestamp};
+use crate::model::{ConversationId, Summary, Ticket, Timestamp};
 use crate::ports::{Backend, CallError, Consistency, Item, Start, Write};
 
 const FORMAT_VERSION: u32 = 1;
@@ -47,13 +47,13 @@ impl<'a> ConversationList<'a> {
         Some(Self { backend, key: format!("conversation#{}", event.sequence()?), deadline })
     }
 
-    /// The list of the messages that a stop can cancel.
-    pub fn stopped_by(backend: &'a Backend, stop: &Summary, deadline: Timestamp) -> Option<Self> {
-        Some(Self {
-            backend,
-            key: format!("conversation#{}", stop.conversation.as_ref()?),
-            deadline,
-        })
+    /// It has no commands or clicks.
+    pub fn of_messages(
+        backend: &'a Backend,
+        conversation: &ConversationId,
+        deadline: Timestamp,
+    ) -> Self {
+        Self { backend, key: format!("conversation#{conversation}"), deadline }
     }
 
     /// The queue gives out a conversation's events one at a time, so this is behind all the others,

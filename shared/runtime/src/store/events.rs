@@ -27,6 +27,9 @@ pub struct StoredEvent {
     /// How many its runs have begun to save. Saves write this beside the rest, as heartbeats do.
     #[serde(skip)]
     pub(super) checkpoints: u64,
+    /// An operator has cancelled it. That too is written beside the rest, and perhaps before it.
+    #[serde(skip)]
+    pub is_cancelled: bool,
     /// None until it is stored.
     #[serde(skip)]
     version: Option<u64>,
@@ -37,7 +40,7 @@ impl StoredEvent {
     pub const ATTRIBUTE: &str = "stored_event";
 
     pub fn new(envelope: Envelope<BodySize>, position: Option<Timestamp>, life: Life) -> Self {
-        Self { envelope, position, life, checkpoints: 0, version: None }
+        Self { envelope, position, life, checkpoints: 0, is_cancelled: false, version: None }
     }
 
     pub fn ticket(&self) -> Ticket {
@@ -64,9 +67,10 @@ impl StoredEvent {
         let mut event: Self = serde_json::from_str(json).map_err(unreadable)?;
         event.version = item.number("write_id");
         event.checkpoints = item.number("checkpoints").unwrap_or(0);
+        event.is_cancelled = item.number("cancelled").is_some();
         if let tidegate_core::State::Running(run) = &mut event.life.state {
             run.renewed_until = item.time("renewed_until");
-            run.has_checkpoint = item.number("checkpointed_run") == Some(run.id.0);
+            run.has_shown_work = item.number("checkpointed_run") == Some(run.id.0);
         }
         Ok(Some(event))
     }
@@ -117,6 +121,15 @@ impl<'a> Events<'a> {
                 .value(":v", FORMAT_VERSION)
                 .value(":expires", (ticket.deadline() + STATE_LIFE).seconds());
         Ok(self.write(&forfeit).await?.is_none())
+    }
+
+    /// It holds even for a ticket that no worker has taken in yet, for which it gives None.
+    pub async fn cancel(self, ticket: Ticket) -> Result<Option<StoredEvent>, CallError> {
+        let cancel =
+            Write::update(&key(ticket), "SET v = :v, cancelled = :v, expires_at = :expires")
+                .value(":v", FORMAT_VERSION)
+                .value(":expires", (ticket.deadline() + STATE_LIFE).seconds());
+        self.write(&cancel).await
     }
 
     async fn put(
@@ -174,8 +187,11 @@ impl<'a> Events<'a> {
         ticket: Ticket,
         run: RunId,
         until: Timestamp,
+        has_a_cost: bool,
     ) -> Result<Option<StoredEvent>, CallError> {
-        let renew = Write::update(&key(ticket), "SET renewed_until = :until, lease_until = :until")
+        let work = if has_a_cost { ", checkpointed_run = :run" } else { "" };
+        let update = format!("SET renewed_until = :until, lease_until = :until{work}");
+        let renew = Write::update(&key(ticket), update)
             .only_if(
                 "open_run = :run AND lease_until >= :now \
                  AND (attribute_not_exists(renewed_until) OR renewed_until <= :until)",

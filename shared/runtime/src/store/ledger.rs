@@ -184,6 +184,15 @@ impl Ledger {
         self.write(&finish.without_new_item(), deadline).await.map(drop)
     }
 
+    pub async fn forget_error(
+        &self,
+        event_id: &EventId,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let forget = Write::update(&Record::key(event_id), "REMOVE last_error");
+        self.write(&forget.only_if("attribute_exists(last_error)"), deadline).await.map(drop)
+    }
+
     fn record_write(&self, event: &Summary, rest: &str) -> Write {
         let update = format!("SET v = :v, expires_at = :expires, source_id = :source {rest}");
         Write::update(&Record::key(&event.id), update)
@@ -218,14 +227,15 @@ fn as_takeover(claim: Write, envelope: &Envelope) -> Write {
         names.iter().map(|old| format!(" AND NOT contains(revoked, {old})")).collect();
     let condition = format!(
         "NOT contains(revoked, :ticket) AND ((attribute_not_exists(ticket){none_revoked}) \
-         OR (ticket IN ({}) AND (outcome IN (:dead, :over_rate) \
+         OR (ticket IN ({}) AND (outcome IN (:dead, :over_rate, :over_budget) \
              OR (attribute_not_exists(outcome) AND lease_until < :lapsed))))",
         names.join(", ")
     );
     let write = claim
         .only_if(condition)
         .value(":dead", <&str>::from(Outcome::DeadLettered))
-        .value(":over_rate", <&str>::from(Outcome::OverRate));
+        .value(":over_rate", <&str>::from(Outcome::OverRate))
+        .value(":over_budget", <&str>::from(Outcome::OverBudget));
     names.iter().zip(&envelope.replaces).fold(write, |write, (name, old)| write.value(name, *old))
 }
 

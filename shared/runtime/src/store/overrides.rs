@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::rules::{self, Field};
-use crate::model::{Admission, Limits, Plan, PlanName, Rule, Tenant, Timestamp};
+use crate::model::{Admission, Budget, Limits, Plan, PlanName, Rule, Tenant, Timestamp};
 use crate::ports::{Backend, CallError, Item, Write};
 
 const KEY: &str = "control";
@@ -48,6 +48,8 @@ pub enum Change {
     Pause(Option<Tenant>, bool),
     /// What the plan leaves out stays as it was.
     Plan(PlanName, Option<Plan>),
+    /// As `Plan`, but what it leaves out is taken away.
+    WholePlan(PlanName, Plan),
 }
 
 /// An attribute of the item, and its new value.
@@ -90,12 +92,7 @@ impl Overrides {
             let (tenant, limit) = entry.split_once('=')?;
             Some((tenant.parse().ok()?, limit.parse().ok()?))
         };
-        let plan = |name: &str| {
-            let [weight, running, backlog, rate] = plan_attributes(name);
-            let [weight, running, backlog] = [weight, running, backlog].map(|it| number(&it));
-            let rate = item.text(&rate).and_then(|it| it.parse().ok());
-            Some((name.parse().ok()?, Plan { weight, running, backlog, rate }))
-        };
+        let plan = |name: &str| Some((name.parse().ok()?, plan_in(item, name)));
         Self {
             admission: item.text("admission").and_then(|it| it.parse().ok()),
             global: number("fleet"),
@@ -170,14 +167,11 @@ impl Change {
             Self::Pause(None, is_paused) => {
                 vec![("paused".into(), is_paused.then(|| "true".into()))]
             }
-            Self::Plan(name, plan) => {
-                let Plan { weight, running, backlog, rate } = plan.unwrap_or_default();
-                let values =
-                    [text(weight), text(running), text(backlog), rate.map(|it| it.to_string())];
-                let fields = plan_attributes(name.as_str()).into_iter().zip(values);
-                let given = fields.filter(|(_, value)| value.is_some() || plan.is_none());
-                given.chain([(format!("plan#{name}"), plan.map(|_| name.to_string()))]).collect()
+            Self::Plan(name, Some(plan)) => {
+                plan_edits(name, Some(*plan)).filter(|(_, value)| value.is_some()).collect()
             }
+            Self::Plan(name, None) => plan_edits(name, None).collect(),
+            Self::WholePlan(name, plan) => plan_edits(name, Some(*plan)).collect(),
             Self::Tenant(tenant, limit) => {
                 set_rule(backend, tenant, Field::Ceiling(*limit), deadline).await?
             }
@@ -221,7 +215,7 @@ fn in_the_item(tenant: &Tenant, field: &Field) -> Option<Edit> {
         Field::Blocked(is_blocked) => {
             Some((format!("block#{name}"), is_blocked.then(|| tenant.to_string())))
         }
-        Field::Paused(_) | Field::Plan(_) => None,
+        Field::Paused(_) | Field::Plan(_) | Field::Customer(_) => None,
     }
 }
 
@@ -229,8 +223,43 @@ fn rules_exist() -> Edit {
     (HAS_RULES.into(), Some("true".into()))
 }
 
-fn plan_attributes(plan: &str) -> [String; 4] {
-    ["weight", "running", "backlog", "rate"].map(|field| format!("{field}#{plan}"))
+/// Each term of a plan is an attribute, such as `weight#gold`.
+fn plan_in(item: &Item, name: &str) -> Plan {
+    let text = |term: &str| item.text(&format!("{term}#{name}"));
+    let (number, rate) = (|term| text(term)?.parse().ok(), |term| text(term)?.parse().ok());
+    let renewing = |term| Budget::parse_renewing(text(term)?).ok();
+    Plan {
+        weight: number("weight"),
+        running: number("running"),
+        backlog: number("backlog"),
+        rate: rate("rate"),
+        spend: renewing("spend"),
+        event_spend: text("event_spend").and_then(|it| Budget::parse_for_an_event(it).ok()),
+        person_spend: renewing("person_spend"),
+        person_rate: rate("person_rate"),
+        person_running: number("person_running"),
+    }
+}
+
+/// With none, they take the plan away.
+fn plan_edits(name: &PlanName, plan: Option<Plan>) -> impl Iterator<Item = Edit> {
+    fn text(term: Option<impl ToString>) -> Option<String> {
+        term.map(|it| it.to_string())
+    }
+    let terms = plan.unwrap_or_default();
+    let edits = [
+        ("plan", text(plan.map(|_| name))),
+        ("weight", text(terms.weight)),
+        ("running", text(terms.running)),
+        ("backlog", text(terms.backlog)),
+        ("rate", text(terms.rate)),
+        ("spend", text(terms.spend)),
+        ("event_spend", text(terms.event_spend)),
+        ("person_spend", text(terms.person_spend)),
+        ("person_rate", text(terms.person_rate)),
+        ("person_running", text(terms.person_running)),
+    ];
+    edits.into_iter().map(move |(term, value)| (format!("{term}#{name}"), value))
 }
 
 async fn edit(

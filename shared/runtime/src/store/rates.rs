@@ -1,9 +1,9 @@
-//! What each tenant has used of its rate, in the schedule table. A window opens with the first run
+//! What each customer and person has used of its rate, in the schedule table. A window opens with the first run
 //! after the last one closed. Its length is the rate's as that is now, so a new rate holds at once.
 
 use std::time::Duration;
 
-use crate::model::{Rate, Summary, Tag, Tenant, Timestamp};
+use crate::model::{Customer, Rate, Summary, Tag, Tenant, Timestamp};
 use crate::ports::{Backend, CallError, Consistency, Item, Write};
 
 const KEY: &str = "rates";
@@ -17,12 +17,12 @@ const TRIES: usize = 3;
 const KEPT_AFTER_ITS_END: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Usage {
+pub struct Window {
     pub used: u32,
     pub since: Timestamp,
 }
 
-impl Usage {
+impl Window {
     fn read(item: &Item) -> Option<Self> {
         Some(Self { used: item.number("used")? as u32, since: item.time("opened_at")? })
     }
@@ -30,6 +30,27 @@ impl Usage {
     pub fn renews_at(self, rate: Rate) -> Timestamp {
         self.since + rate.window
     }
+}
+
+/// Whose rate it is.
+pub struct RateOwner {
+    key: String,
+    sort: String,
+}
+
+impl RateOwner {
+    pub fn customer(customer: Option<&Customer>, tenant: &Tenant) -> Self {
+        Self { key: KEY.into(), sort: Customer::key(customer, tenant) }
+    }
+
+    pub fn person(id: &str, tenant: &Tenant) -> Self {
+        Self { key: peoples_key(tenant), sort: id.into() }
+    }
+}
+
+/// The partition of a tenant's people.
+pub fn peoples_key(tenant: &Tenant) -> String {
+    format!("{KEY}#{}", tenant.lowercased())
 }
 
 pub enum Spending {
@@ -48,21 +69,29 @@ impl<'a> Rates<'a> {
     }
 
     /// An event whose twin has been counted shares that count.
-    pub async fn spend(&self, event: &Summary, rate: Rate) -> Result<Spending, CallError> {
-        let (tenant, now) = (&event.tenant, self.backend.now());
+    pub async fn spend(
+        &self,
+        owner: &RateOwner,
+        event: &Summary,
+        rate: Rate,
+    ) -> Result<Spending, CallError> {
+        let (tenant, now) = (event.tenant.to_string(), self.backend.now());
         let Tags { own: tag, twin, both } = Tags::of(event);
         let (places, closed) = (places(), now - rate.window);
         let shift = |pair: &[String]| format!(", {} = if_not_exists({}, :one)", pair[1], pair[0]);
         let shifts: String = places.windows(2).map(shift).collect();
         let update = |rest: &str, condition: &str| {
             Write::update(
-                KEY,
-                format!("SET v = :v, expires_at = :expires, e0 = :tag{shifts} {rest}"),
+                &owner.key,
+                format!(
+                    "SET v = :v, expires_at = :expires, tenant = :tenant, e0 = :tag{shifts} {rest}"
+                ),
             )
-            .at(&tenant.to_string())
+            .at(&owner.sort)
             .only_if(condition)
             .value(":v", FORMAT_VERSION)
             .value(":expires", (now + rate.window + KEPT_AFTER_ITS_END).seconds())
+            .value(":tenant", tenant.as_str())
             .value(":tag", tag)
             .value(":closed", closed)
             .value(":one", 1)
@@ -84,14 +113,14 @@ impl<'a> Rates<'a> {
         for _ in 0..TRIES {
             let written =
                 self.backend.retry_until(self.deadline, || self.backend.schedule.write(write));
-            let item = self.rename(tenant, written.await?.into_item(), twin, both).await?;
-            match Usage::read(&item).filter(|it| it.since > closed) {
+            let item = self.rename(owner, written.await?.into_item(), twin, both).await?;
+            match Window::read(&item).filter(|it| it.since > closed) {
                 None => write = &open,
                 Some(_) if [tag, both].iter().any(|it| place_of(*it, &item).is_some()) => {
                     return Ok(Spending::Counted);
                 }
-                Some(usage) if usage.used >= rate.runs => {
-                    return Ok(Spending::Over { renews_at: usage.renews_at(rate) });
+                Some(window) if window.used >= rate.runs => {
+                    return Ok(Spending::Over { renews_at: window.renews_at(rate) });
                 }
                 Some(_) => write = &count,
             }
@@ -101,13 +130,13 @@ impl<'a> Rates<'a> {
 
     /// Undoes an event's count, if the item still names it and its window is the open one. A count
     /// that it shared is left to its twin. Each write takes its name away, so it is safe to repeat.
-    pub async fn refund(&self, event: &Summary) -> Result<(), CallError> {
-        let (Tags { own: tag, twin, both }, tenant) = (Tags::of(event), &event.tenant);
-        let mut item = self.rename(tenant, self.read(tenant).await?, both, twin).await?;
+    pub async fn refund(&self, owner: &RateOwner, event: &Summary) -> Result<(), CallError> {
+        let Tags { own: tag, twin, both } = Tags::of(event);
+        let mut item = self.rename(owner, self.read(owner).await?, both, twin).await?;
         // `counts` is how many of the places were filled in this window.
         while let Some(at) = place_of(tag, &item).filter(|at| Some(*at) < item.number("counts")) {
-            let refund = Write::update(KEY, format!("SET e{at} = :one ADD used :minus_one"))
-                .at(&tenant.to_string())
+            let refund = Write::update(&owner.key, format!("SET e{at} = :one ADD used :minus_one"))
+                .at(&owner.sort)
                 .only_if(format!("e{at} = :tag AND counts > :at"))
                 .value(":tag", tag)
                 .value(":at", at)
@@ -116,7 +145,7 @@ impl<'a> Rates<'a> {
             let write = || self.backend.schedule.write(&refund);
             let written = self.backend.retry_until(self.deadline, write).await?.into_item();
             // Its twin may just have come to share it.
-            item = self.rename(tenant, written, both, twin).await?;
+            item = self.rename(owner, written, both, twin).await?;
         }
         Ok(())
     }
@@ -124,14 +153,14 @@ impl<'a> Rates<'a> {
     /// Gives the item once none of its places holds `old`. Other counts may be moving them along.
     async fn rename(
         &self,
-        tenant: &Tenant,
+        owner: &RateOwner,
         mut item: Item,
         old: u64,
         new: u64,
     ) -> Result<Item, CallError> {
         while let Some(at) = place_of(old, &item) {
-            let rename = Write::update(KEY, format!("SET e{at} = :new"))
-                .at(&tenant.to_string())
+            let rename = Write::update(&owner.key, format!("SET e{at} = :new"))
+                .at(&owner.sort)
                 .only_if(format!("e{at} = :old"))
                 .value(":old", old)
                 .value(":new", new);
@@ -142,19 +171,21 @@ impl<'a> Rates<'a> {
     }
 
     /// Its last window's, which may have closed.
-    pub async fn usage(&self, tenant: &Tenant) -> Result<Option<Usage>, CallError> {
-        Ok(Usage::read(&self.read(tenant).await?))
+    pub async fn window(&self, owner: &RateOwner) -> Result<Option<Window>, CallError> {
+        Ok(Window::read(&self.read(owner).await?))
     }
 
-    async fn read(&self, tenant: &Tenant) -> Result<Item, CallError> {
-        let sort = tenant.to_string();
-        let get = || self.backend.schedule.get(KEY, &sort, Consistency::Strong);
+    async fn read(&self, owner: &RateOwner) -> Result<Item, CallError> {
+        let get = || self.backend.schedule.get(&owner.key, &owner.sort, Consistency::Strong);
         self.backend.retry_until(self.deadline, get).await
     }
 
-    pub async fn all(&self) -> Result<Vec<(Tenant, Usage)>, CallError> {
+    /// Each customer's, with the tenant that was counted last.
+    pub async fn all(&self) -> Result<Vec<(Tenant, Window)>, CallError> {
         let items = self.backend.query_all(&*self.backend.schedule, KEY, self.deadline).await?;
-        let read = |item: &Item| item.sort_key().parse().ok().zip(Usage::read(item));
+        let read = |item: &Item| {
+            item.text("tenant").unwrap_or(item.sort_key()).parse().ok().zip(Window::read(item))
+        };
         Ok(items.iter().filter_map(read).collect())
     }
 }

@@ -3,17 +3,18 @@
 //! There may be a hundred thousand, and nearly all only name a plan. So that operators can list
 //! the few limits, blocks and pauses without reading them all, those are copied to one partition.
 
-use crate::model::{PlanName, Rule, Tenant, Timestamp};
+use crate::model::{Customer, PlanName, Rule, Tenant, Timestamp};
 use crate::ports::{Backend, CallError, Consistency, Item, Write};
 
 const FORMAT_VERSION: u32 = 1;
 const SORT_KEY: &str = "rule";
 const EXCEPTIONS: &str = "exceptions";
 const IS_EMPTY: &str = "attribute_not_exists(plan_name) AND attribute_not_exists(max_in_flight) \
-    AND attribute_not_exists(blocked) AND attribute_not_exists(paused)";
+    AND attribute_not_exists(blocked) AND attribute_not_exists(paused) \
+    AND attribute_not_exists(customer)";
 
 /// A scan's filter.
-pub const HAS_A_PLAN: &str = "attribute_exists(plan_name)";
+pub const IS_ASSIGNED: &str = "attribute_exists(plan_name) OR attribute_exists(customer)";
 
 /// For a command that sets many.
 pub const WRITES_AT_ONCE: usize = 64;
@@ -21,19 +22,20 @@ pub const WRITES_AT_ONCE: usize = 64;
 #[derive(Clone, Debug)]
 pub enum Field {
     Plan(PlanName),
+    Customer(Option<Customer>),
     Ceiling(Option<u32>),
     Blocked(bool),
     Paused(bool),
 }
 
-/// Half a read unit, so that the ingress and the worker together use one.
 pub async fn read(
     backend: &Backend,
     tenant: &Tenant,
+    consistency: Consistency,
     deadline: Timestamp,
 ) -> Result<Rule, CallError> {
     let key = key(tenant);
-    let get = || backend.schedule.get(&key, SORT_KEY, Consistency::Eventual);
+    let get = || backend.schedule.get(&key, SORT_KEY, consistency);
     Ok(rule(&backend.retry_until(deadline, get).await?))
 }
 
@@ -58,12 +60,13 @@ pub async fn set(
 ) -> Result<(), CallError> {
     let (name, value) = match field {
         Field::Plan(plan) => ("plan_name", (!plan.is_default()).then(|| plan.to_string())),
+        Field::Customer(customer) => ("customer", customer.as_ref().map(Customer::to_string)),
         Field::Ceiling(limit) => ("max_in_flight", limit.map(|it| it.to_string())),
         Field::Blocked(is_blocked) => ("blocked", is_blocked.then(|| "true".into())),
         Field::Paused(is_paused) => ("paused", is_paused.then(|| "true".into())),
     };
     let mut places = vec![(key(tenant), SORT_KEY.to_owned())];
-    if !matches!(field, Field::Plan(_)) {
+    if !matches!(field, Field::Plan(_) | Field::Customer(_)) {
         places.push((EXCEPTIONS.to_owned(), tenant.lowercased().to_string()));
     }
 
@@ -90,6 +93,7 @@ pub async fn set(
 fn rule(item: &Item) -> Rule {
     Rule {
         plan: item.text("plan_name").and_then(|it| it.parse().ok()),
+        customer: item.text("customer").and_then(|it| it.parse().ok()),
         ceiling: item.text("max_in_flight").and_then(|it| it.parse().ok()),
         is_blocked: item.text("blocked").is_some(),
         is_paused: item.text("paused").is_some(),

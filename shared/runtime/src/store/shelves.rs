@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Bodies, BodySize, Checkpoints};
-use crate::model::{DeathReason, Envelope, Tenant, Timestamp, Unreadable, name};
+use crate::model::{Envelope, Tenant, Timestamp, Unreadable, name};
 use crate::ports::{Backend, CallError, Item, Start, Write};
 
 const FORMAT_VERSION: u32 = 1;
@@ -69,9 +69,9 @@ impl Shelf {
         format!("{}#", tenant.lowercased())
     }
 
-    /// Letters that were only over a rate come after all the others. There can be many thousands,
+    /// Letters that were only over a rate or a budget come after all the others. There can be many thousands,
     /// and the sweeper must not have to read them to learn whether any letter is worth an alarm.
-    pub fn start_of_over_rate(tenant: &Tenant) -> String {
+    pub fn start_of_blameless(tenant: &Tenant) -> String {
         format!("~{}", Self::start_of(tenant))
     }
 
@@ -93,15 +93,15 @@ impl Entry {
         if let Content::Event(envelope) = &self.content { Some(envelope) } else { None }
     }
 
-    pub fn is_over_rate(&self) -> bool {
+    pub fn is_blameless(&self) -> bool {
         let death = self.envelope().and_then(|it| it.death.as_ref());
-        death.is_some_and(|it| it.reason == DeathReason::OverRate)
+        death.is_some_and(|it| !it.reason.is_a_fault())
     }
 
     /// How its sort key begins. None for a message that cannot be read.
     pub fn start(&self) -> Option<String> {
         let start_of =
-            if self.is_over_rate() { Shelf::start_of_over_rate } else { Shelf::start_of };
+            if self.is_blameless() { Shelf::start_of_blameless } else { Shelf::start_of };
         Some(start_of(&self.envelope()?.event.tenant))
     }
 
@@ -128,7 +128,8 @@ impl OpenShelf<'_> {
     async fn add(self, id: String, content: Content, body: &[u8]) -> Result<(), CallError> {
         let expires = self.backend.now() + SHELF_LIFE;
         let mut entry = Entry { id, content, size: BodySize::default() };
-        entry.size = self.bodies().put_under(&self.body_name(&entry), body, expires).await?;
+        let (name, tenant) = (self.body_name(&entry), entry.envelope().map(|it| &it.event.tenant));
+        entry.size = self.bodies().put_under(&name, tenant, body, expires).await?;
         let put =
             Write::update(self.shelf.key(), "SET v = :v, shelved = :entry, expires_at = :expires")
                 .at(&self.sort_key(&entry))
@@ -147,6 +148,21 @@ impl OpenShelf<'_> {
         let now = self.backend.now().seconds();
         let kept = page.items.iter().filter(|it| it.number(Item::EXPIRY) > Some(now));
         Ok(Entries { entries: kept.map(Entry::read).collect::<Result<_, _>>()?, next: page.next })
+    }
+
+    /// Up to `most` of a tenant's entries, of either kind, even if they have expired.
+    pub async fn first_of(self, tenant: &Tenant, most: usize) -> Result<Vec<Entry>, CallError> {
+        let mut entries = Vec::new();
+        for start in [Shelf::start_of(tenant), Shelf::start_of_blameless(tenant)] {
+            let query =
+                || self.backend.schedule.query(self.shelf.key(), Start::After(&start), most);
+            let page = self.backend.retry_until(self.deadline, query).await?;
+            for item in page.items.iter().filter(|it| it.sort_key().starts_with(&start)) {
+                entries.push(Entry::read(item)?);
+            }
+        }
+        entries.truncate(most);
+        Ok(entries)
     }
 
     /// None if someone has dealt with it.

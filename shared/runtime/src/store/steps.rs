@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidegate_core::{LONGEST_TIMER, RunId, RunNews};
 
-use crate::model::{Summary, Ticket, Timestamp};
+use crate::model::{Summary, Tenant, Ticket, Timestamp};
 use crate::ports::{Backend, CallError, Queue};
 
 const FORMAT_VERSION: u32 = 1;
@@ -28,6 +28,19 @@ pub enum Step {
         place: String,
         tries: u32,
     },
+    /// Go over an erased tenant's items again, from this part on, for what a late write put back.
+    Erase(Tenant, ErasurePart),
+}
+
+/// How far an erasure has come. A scan goes on after the key that it names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErasurePart {
+    Shelves,
+    Bodies(Option<String>),
+    Records(Option<String>),
+    People,
+    Usage { days_ago: u32, after: Option<String> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +64,7 @@ impl Step {
     pub fn ticket(&self) -> Option<Ticket> {
         match self {
             Self::Start(ticket) | Self::Look(ticket) | Self::Run(ticket, ..) => Some(*ticket),
-            Self::Pool(_) | Self::TakeBack { .. } => None,
+            Self::Pool(_) | Self::TakeBack { .. } | Self::Erase(..) => None,
         }
     }
 

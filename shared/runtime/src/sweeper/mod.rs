@@ -131,7 +131,7 @@ impl Sweeper {
             let page = shelf.page(after.as_deref(), DEAD_LETTERS_COUNTED).await?;
             // A page is empty if all that is on it has expired.
             if !page.entries.is_empty() || page.next.is_none() {
-                return Ok(page.entries.iter().filter(|it| !it.is_over_rate()).count() as u64);
+                return Ok(page.entries.iter().filter(|it| !it.is_blameless()).count() as u64);
             }
             after = page.next;
         }

@@ -149,6 +149,7 @@ impl Unparker {
             Err(
                 Refusal::TenantLimit
                 | Refusal::FairShare
+                | Refusal::PersonShare
                 | Refusal::StopLimit
                 | Refusal::NoticeLimit,
             ) => Fate::TenantIsFull,

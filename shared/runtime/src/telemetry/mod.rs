@@ -12,11 +12,11 @@ use std::time::Duration;
 use http::StatusCode;
 pub use json::{install, install_with, json_lines};
 use metrics::{Metric, measured};
-use tidegate_core::{EndKind, EndedRun};
+use tidegate_core::{Balance, EndKind, EndedRun};
 use tracing::{error, info, warn};
 
 use crate::model::{
-    Adapter, BadRequestKind, ConversationId, Death, DeathReason, Decision, Envelope, EventId,
+    Account, Adapter, BadRequestKind, ConversationId, Death, Decision, Envelope, EventId, Money,
     Occasion, Outcome, RELEASE, Refusal, ScheduleSweep, SettingWarning, Shape, Summary, Sweep,
     Tenant, Ticket, Timestamp, Unreadable, millis, truncate_error,
 };
@@ -29,6 +29,7 @@ macro_rules! about {
         $level!(
             adapter = event.tenant.adapter().name(),
             tenant = %event.tenant,
+            person = event.person.as_deref(),
             event = event.id.as_str(),
             kind = event.kind,
             $($fields)*
@@ -154,6 +155,28 @@ pub fn handed_over<Body>(envelope: &Envelope<Body>, attempt: u32, doubt: Option<
     about!(&envelope.event, info!(%ticket, attempt, error, "run_started"));
 }
 
+/// Once for each budget in each period.
+pub fn budget_warning(event: &Summary, account: &Account, balance: Balance) {
+    let (budget, customer) =
+        (<&str>::from(balance.spender), account.customer.as_ref().map(|it| it.as_str()));
+    let renews_at = balance.renews_at.map(tracing::field::display);
+    measured([Metric::count("BudgetWarnings", 1).by("budget", budget)], || {
+        about!(
+            event,
+            warn!(customer, budget, spent = %balance.spent, allowed = %balance.limit, renews_at, "budget_warning")
+        )
+    });
+}
+
+/// What came with it was taken all the same.
+pub fn cost_ignored(event: &EventId, reason: &str) {
+    warn!(event = event.as_str(), reason, "cost_ignored");
+}
+
+pub fn cost_lost(event: &Summary, cost: Money, error: &dyn Display) {
+    about!(event, error!(%cost, %error, "cost_lost"));
+}
+
 pub fn bad_callback(reason: &str) {
     warn!(reason, "bad_callback");
 }
@@ -206,7 +229,7 @@ pub fn not_told(event: &Summary, error: &dyn Display) {
 pub fn dead_lettered<Body>(envelope: &Envelope<Body>, death: &Death) {
     let (reason, error) = (<&str>::from(death.reason), death.error.as_deref());
     let (event, ticket, attempts) = (&envelope.event, envelope.ticket, death.attempts);
-    if death.reason == DeathReason::OverRate {
+    if !death.reason.is_a_fault() {
         about!(event, info!(%ticket, reason, attempts, "dead_letter"));
     } else {
         about!(event, error!(%ticket, reason, error, attempts, "dead_letter"));
@@ -221,7 +244,8 @@ pub fn ended<Body>(envelope: &Envelope<Body>, outcome: Outcome) {
     }
     let hint = match outcome {
         Outcome::Unhandled => Some("the app has no listener for it"),
-        Outcome::OverRate => Some("its tenant has used up its rate"),
+        Outcome::OverRate => Some("its customer or its person has used up a rate"),
+        Outcome::OverBudget => Some("a budget is gone"),
         Outcome::BotLoop => Some("bots have had MAX_BOT_TURNS in a row in its conversation"),
         _ => None,
     };

@@ -10,7 +10,7 @@ use super::conversation::Company;
 use super::driver::Driver;
 use crate::handler::Event;
 use crate::model::{Summary, Ticket, Timestamp};
-use crate::platform;
+use crate::platform::mention_rank;
 use crate::ports::CallError;
 use crate::store::{Step, StoredEvent};
 
@@ -32,7 +32,7 @@ impl Burst {
 impl Driver<'_> {
     /// None if the event's body has gone, as it has once another worker has ended it.
     pub async fn gather(self, company: &Company) -> Result<Option<Burst>, CallError> {
-        let mut places = self.conversation_of(company).burst(company.own);
+        let mut places = company.conversation(*self).burst(company.own);
         let is_alone = places.is_empty();
         places.extend(is_alone.then_some(company.own));
         let events = Vec::from_iter(places.into_iter().map(|at| &company.events[at]));
@@ -99,8 +99,4 @@ impl Driver<'_> {
         };
         try_join_all(Vec::from_iter(leader.life.members.iter().copied().map(tell))).await.map(drop)
     }
-}
-
-fn mention_rank(event: &Summary) -> (bool, bool) {
-    (platform::has_a_mentions_type(event), platform::is_mention(event))
 }

@@ -2,14 +2,14 @@
 //! that ends leaves the list and then reads it. So neither can miss the other.
 
 use futures::future::try_join_all;
-use tidegate_core::conversation::{Conversation, Entry, Verdict, entries_needed};
+use tidegate_core::conversation::{Conversation, Verdict, entries_needed};
 use tidegate_core::{End, Input, State};
 
 use super::driver::Driver;
 use crate::admission::{Withdrawals, covering};
 use crate::model::Strategy;
-use crate::platform;
 use crate::ports::CallError;
+use crate::stepper::Stepper;
 use crate::store::{ConversationList, ListEntry, Step, StoredEvent};
 
 /// An event, with as many of its conversation's others as its strategy looks at.
@@ -20,6 +20,15 @@ pub(super) struct Company {
     /// For each, whether a run that succeeded has seen its twin.
     answered: Vec<bool>,
     withdrawals: Withdrawals,
+}
+
+impl Company {
+    pub fn conversation(&self, stepper: Stepper<'_>) -> Conversation<'_> {
+        stepper.conversation_of(
+            self.events.iter().zip(self.answered.iter().copied()),
+            &self.withdrawals,
+        )
+    }
 }
 
 impl<'a> Driver<'a> {
@@ -36,7 +45,7 @@ impl<'a> Driver<'a> {
 
     pub async fn news_from(self, company: &Company) -> Option<Input> {
         let event = &company.events[company.own];
-        let verdict = self.conversation_of(company).verdict(company.own, self.now());
+        let verdict = company.conversation(*self).verdict(company.own, self.now());
         if verdict != Verdict::Wait && event.life.state == State::Queued {
             let turns = company.withdrawals.bot_turns_before(&event.envelope.event);
             self.renew_bot_turns(event, turns).await;
@@ -50,33 +59,6 @@ impl<'a> Driver<'a> {
             }
             Verdict::Go | Verdict::WaitForQuiet(_) => is_due.then_some(Input::Turn),
             Verdict::Wait => None,
-        }
-    }
-
-    pub fn conversation_of<'c>(self, company: &'c Company) -> Conversation<'c> {
-        let (settings, withdrawals) = (&self.gate.settings, &company.withdrawals);
-        let entries = company.events.iter().zip(&company.answered).map(|(event, is_answered)| {
-            let StoredEvent { envelope, position, life, .. } = event;
-            Entry {
-                ticket: envelope.ticket,
-                life,
-                admitted_at: envelope.admitted_at,
-                joined_at: position.unwrap_or(envelope.admitted_at),
-                latest_start: settings.latest_start(envelope),
-                message_id: envelope.event.message_id().as_str(),
-                written_at: envelope.event.role.message_time(),
-                person: envelope.event.person.as_deref(),
-                is_skippable: envelope.skippable_time().is_some(),
-                is_mention: platform::is_mention(&envelope.event),
-                is_withdrawn: withdrawals.stop(envelope) || withdrawals.delete(&envelope.event),
-                is_answered: *is_answered,
-                body_bytes: envelope.body.bytes,
-            }
-        });
-        Conversation {
-            strategy: settings.strategy,
-            quiet: settings.debounce_interval,
-            entries: entries.collect(),
         }
     }
 

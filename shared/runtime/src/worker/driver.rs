@@ -149,7 +149,7 @@ impl<'a> Driver<'a> {
             Effect::JudgeLapse => {
                 return self.judge_lapse(event).await.map(Some);
             }
-            Effect::ConfirmPermitReturned => return Ok(Some(Input::PermitReturned)),
+            Effect::ConfirmSettled => return Ok(Some(Input::Settled)),
             Effect::SetTimer => return Ok(Some(Input::Look)),
             Effect::GiveBack => {
                 return self.give_back(event).await.map(|()| Some(Input::GaveEverythingBack));
@@ -160,6 +160,7 @@ impl<'a> Driver<'a> {
             Effect::ReturnPermit(settlement) => {
                 scheduler().settle(&event.envelope.event, settlement).await?
             }
+            Effect::RecordUsage(bill) => self.record_usage(event, &bill).await?,
             Effect::RecordOutcome(end) => self.record_outcome(event, &end).await?,
             Effect::KeepDeadLetter(reason) => self.keep_dead_letter(event, reason).await?,
             Effect::Park => self.park_forfeited(event).await?,

@@ -66,8 +66,7 @@ impl Driver<'_> {
                 None => Ok(None),
             }
         };
-        let (size, position) =
-            futures::try_join!(self.bodies().put(envelope.ticket, body), position)?;
+        let (size, position) = futures::try_join!(self.bodies().put(envelope, body), position)?;
 
         let life = if envelope.event.is_notice && envelope.is_replay() {
             // It would be out of date, or a repeat.

@@ -1,5 +1,6 @@
 //! One invocation of the worker: one message, and what becomes of it.
 
+mod attendant;
 mod budgets;
 mod burst;
 mod conversation;
@@ -21,6 +22,7 @@ use crate::admission::{Gate, LiveLimits};
 use crate::config::Settings;
 use crate::dispatch::Dispatcher;
 use crate::model::{CLOCK_SKEW, Envelope, Timestamp};
+use crate::operator::erase_again;
 use crate::ports::{Backend, CallError, Queue, Received};
 use crate::scheduler::Scheduler;
 use crate::stepper::Stepper;
@@ -167,6 +169,10 @@ async fn follow(driver: Driver<'_>, step: Step) -> Result<Next, CallError> {
         Step::TakeBack { event, place, tries } => {
             driver.take_back_again(*event, place, tries).await;
             return Ok(Next::Delete);
+        }
+        Step::Erase(tenant, part) => {
+            // It is seldom taken, and would swell the future of every step.
+            return Box::pin(erase_again(*driver, tenant, part)).await.map(|()| Next::Delete);
         }
         Step::Start(ticket) => (ticket, None),
         Step::Look(ticket) => (ticket, Some(Input::Look)),

@@ -29,7 +29,10 @@ impl<'a> Driver<'a> {
         let error = event.life.last_error.as_deref();
         let occasion = match *end {
             End::NoListener => Occasion::Failed { reason: Occasion::UNHANDLED, error: None },
-            End::OverRate { renews_at } => Occasion::OverRate { renews_at },
+            End::OverRate { renews_at, is_personal } => {
+                Occasion::OverRate { renews_at, is_personal }
+            }
+            End::OverBudget(overrun) => Occasion::OverBudget(overrun),
             // A burst's failure has been told.
             End::Dead(reason) if !event.life.has_failed_in_its_bursts() => {
                 Occasion::Failed { reason: reason.into(), error }

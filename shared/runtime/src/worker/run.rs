@@ -5,18 +5,22 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{Either, select};
-use tidegate_core::{Effect, EndKind, Input, Run, RunId, RunNews, Runner, State};
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::future::select;
+use tidegate_core::{
+    Balance, Effect, End, EndKind, Input, Run, RunEnd, RunId, RunNews, Runner, State,
+};
 
 use super::Next;
+use super::attendant::STOP_CHECK_INTERVAL;
 use super::burst::Burst;
 use super::driver::Driver;
-use super::stops::STOP_CHECK_INTERVAL;
-use crate::dispatch::{CallResult, Callback, CallbackRun, Forwarder, Handover};
-use crate::handler::Event;
-use crate::model::{Checkpoint, PlanName, Shape, Timestamp};
+use crate::admission::must_be_heard;
+use crate::dispatch::{CallResult, Callback, CallbackRun, Forwarder, Handover, StoredRun};
+use crate::handler::{Event, Link, Request};
+use crate::model::{Checkpoint, Customer, Money, Outcome, PlanName, Shape, Timestamp};
 use crate::ports::CallError;
-use crate::store::{CheckpointSaver, Step, StoredEvent};
+use crate::store::{Step, StoredEvent};
 use crate::telemetry;
 
 /// How long an app that reports back may take to answer. It is enough for a cold start.
@@ -24,13 +28,22 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
 const NOTICE_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A run's end that is on its queue is tried again within this time.
 const TIME_FOR_NEWS: Duration = Duration::from_secs(4);
+const A_MOMENT: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(200);
 
 /// What a run is given.
 struct Provisions {
     burst: Burst,
     checkpoint: Option<Checkpoint>,
+    allowance: Allowance,
+}
+
+/// What its tenant's terms say of a run.
+#[derive(Default)]
+struct Allowance {
     plan: Option<PlanName>,
+    customer: Option<Customer>,
+    budget_left: Option<Money>,
 }
 
 impl<'a> Driver<'a> {
@@ -41,7 +54,8 @@ impl<'a> Driver<'a> {
                 Continue(given) => given,
                 Break(input) => return self.drive(event, input).await.map(|()| Next::Delete),
             };
-            let run = self.new_run(&event);
+            let customer = given.allowance.customer.as_ref().map(Customer::to_string);
+            let run = Run { customer, ..self.new_run(&event) };
             let stored = self
                 .try_apply(&mut event, Input::Start(run.clone(), given.burst.members.clone()))
                 .await;
@@ -52,7 +66,8 @@ impl<'a> Driver<'a> {
             }
             if event.life.run().is_some_and(|it| it.id == run.id) {
                 // The write may have taken seconds.
-                if self.now() <= self.gate.settings.latest_start(&event.envelope) {
+                let is_cancelled = event.is_cancelled && !must_be_heard(&event.envelope.event);
+                if self.now() <= self.gate.settings.latest_start(&event.envelope) && !is_cancelled {
                     return self.run(event, &run, given).await;
                 }
                 self.apply(&mut event, Input::Run(run.id, RunNews::Unsent)).await?;
@@ -68,28 +83,53 @@ impl<'a> Driver<'a> {
     ) -> Result<ControlFlow<Input, Provisions>, CallError> {
         // The app may add the same reaction itself, which fails while this one is there.
         self.take_back_notice(event).await;
-        let (summary, mut plan) = (&event.envelope.event, None);
+        let summary = &event.envelope.event;
         let Some(company) = self.company_of(event).await? else { return Ok(Break(Input::Look)) };
         if let Some(news) = self.news_from(&company).await {
             return Ok(Break(news));
         }
-        if !summary.is_outside_the_limits() {
-            let (_, terms) =
-                self.gate.limits.for_tenant(&summary.tenant, self.call_deadline()).await?;
-            if terms.is_paused {
-                return Ok(Break(Input::Paused));
-            } else if let Some(end) = self.spend(event, &terms).await? {
-                return Ok(Break(Input::Skip(end)));
-            }
-            plan = terms.plan;
-        } else if summary.is_stop() && self.is_local(event) {
+        let allowance = match self.allowance_of(event).await? {
+            Continue(allowance) => allowance,
+            Break(input) => return Ok(Break(input)),
+        };
+        if summary.is_stop() && self.is_local(event) {
             // The stop's handler should post last, so the run that it cancels must see it first.
             self.backend().clock.sleep(STOP_CHECK_INTERVAL * 5 / 4).await;
         }
         let (burst, checkpoint) =
             futures::try_join!(self.gather(&company), self.checkpoints().get(event))?;
         let burst = burst.ok_or(CallError::Failed("the event's body has gone".into()))?;
-        Ok(Continue(Provisions { burst, checkpoint, plan }))
+        Ok(Continue(Provisions { burst, checkpoint, allowance }))
+    }
+
+    async fn allowance_of(
+        self,
+        event: &StoredEvent,
+    ) -> Result<ControlFlow<Input, Allowance>, CallError> {
+        let (summary, limits) = (&event.envelope.event, &self.gate.limits);
+        if summary.is_outside_the_limits() {
+            // It waits for nothing, so its terms only say who pays, if they can be had in a moment.
+            let (_, terms) =
+                limits.as_far_as_known(&summary.tenant, self.backend().now() + A_MOMENT).await;
+            return Ok(Continue(Allowance { customer: terms.customer, ..Allowance::default() }));
+        }
+        let (_, terms) = limits.for_tenant(&summary.tenant, self.call_deadline()).await?;
+        if terms.is_blocked
+            && !must_be_heard(summary)
+            && limits.is_blocked(&summary.tenant, self.call_deadline()).await?
+        {
+            return Ok(Break(Input::Skip(End::As(Outcome::Cancelled))));
+        } else if terms.is_paused {
+            return Ok(Break(Input::Paused));
+        }
+        let balances = self.balances(summary, &terms).await?;
+        if let Some(overrun) = Balance::overrun(&balances) {
+            return Ok(Break(Input::Skip(End::OverBudget(overrun))));
+        } else if let Some(end) = self.count(event, &terms).await? {
+            return Ok(Break(Input::Skip(end)));
+        }
+        let budget_left = Balance::least_left(&balances);
+        Ok(Continue(Allowance { plan: terms.plan, customer: terms.customer, budget_left }))
     }
 
     fn new_run(self, event: &StoredEvent) -> Run {
@@ -123,7 +163,7 @@ impl<'a> Driver<'a> {
         run: &Run,
         given: Provisions,
     ) -> Result<Next, CallError> {
-        let Provisions { burst, checkpoint, plan } = given;
+        let Provisions { burst, checkpoint, allowance } = given;
         if !burst.members.is_empty() {
             telemetry::burst_gathered(&event.envelope, burst.messages());
         }
@@ -131,29 +171,46 @@ impl<'a> Driver<'a> {
             Runner::Offered(_) => self.last_answer_by(&event, run.started_at),
             _ => run.deadline,
         };
-        let saver = Arc::new(CheckpointSaver::new(self.backend().clone(), event.ticket(), run.id));
+        let (link, requests) = Link::open(allowance.budget_left);
+        let link = Arc::new(link);
         let request = Event {
             checkpoint,
-            plan,
-            saver: Some(saver.clone()),
+            plan: allowance.plan,
+            link: link.clone(),
             ..self.event_of(&event, burst, deadline)
         };
         let command = (event.envelope.event.shape == Shape::Command).then(|| request.clone());
-        let (attempt, result) = (event.life.attempt(), self.call(&event, run, request).await);
+        let (attempt, result) =
+            (event.life.attempt(), self.call(&event, run, request, requests).await);
+        let progress = *link.progress();
         if let State::Running(run) = &mut event.life.state {
-            run.has_checkpoint = saver.has_saved();
+            run.has_shown_work = progress.has_saved;
         }
         let at = self.backend().now();
-        let news = self.news_of(run, &result, at);
+        let end = RunEnd {
+            cost: progress.cost,
+            messages: progress.messages_taken,
+            ..result.as_run_end(at)
+        };
+        let news = self.news_of(run, &result, end);
         let is_delivered = matches!(news, RunNews::Delivered { .. });
         let effects = self.record(&mut event, run.id, news).await;
+        // An answer that does not end its run can still say what that has cost.
+        if let Err(cause) =
+            self.meter(&event, run).charge_unless_billed(&event, progress.cost).await
+        {
+            telemetry::cost_lost(&event.envelope.event, progress.cost, &cause);
+        }
         let reports_back = is_delivered || has_taken_the_offer(&event, run, at);
         if reports_back {
             telemetry::handed_over(&event.envelope, attempt, result.error().as_deref());
         }
 
         if run.runner == Runner::InProcess
-            && matches!(result, CallResult::Cancelled | CallResult::Unfinished { .. })
+            && matches!(
+                result,
+                CallResult::Cancelled | CallResult::OverBudget | CallResult::Unfinished { .. }
+            )
         {
             // If this is lost, the run's own timer brings the look.
             let sent = self.send(Step::Look(event.ticket())).await;
@@ -174,16 +231,25 @@ impl<'a> Driver<'a> {
         self.carry_on(event, effects).await.map(|()| Next::Delete)
     }
 
-    async fn call(self, event: &StoredEvent, run: &Run, request: Event) -> CallResult {
+    async fn call(
+        self,
+        event: &StoredEvent,
+        run: &Run,
+        request: Event,
+        requests: UnboundedReceiver<Request>,
+    ) -> CallResult {
         let Some((target, lease)) = self.reporting_target(event).zip(run.runner.lease()) else {
-            return match select(pin!(self.dispatcher.run(request)), pin!(self.stopped(event))).await
-            {
-                Either::Left((result, _)) => result,
-                Either::Right(_) => CallResult::Cancelled,
-            };
+            // Seldom is any of it used, and it would swell the future of every run.
+            let attendant = Box::pin(self.attend(event, run, requests));
+            return select(pin!(self.dispatcher.run(request)), attendant).await.factor_first().0;
         };
         let StoredEvent { envelope, life, .. } = event;
-        let names = CallbackRun::Stored { ticket: envelope.ticket, run: run.id };
+        let names = CallbackRun::Stored(StoredRun {
+            ticket: envelope.ticket,
+            id: run.id,
+            started_at: Some(run.started_at),
+            customer: run.customer.clone(),
+        });
         let is_an_offer = matches!(run.runner, Runner::Offered(_));
         let first_answer_by = (run.lease_until - lease).min(run.deadline).min(self.runs_end_by());
         let handover = Handover {
@@ -196,8 +262,8 @@ impl<'a> Driver<'a> {
         target.hand_over(request, handover).await
     }
 
-    fn news_of(self, run: &Run, result: &CallResult, at: Timestamp) -> RunNews {
-        let end = result.as_run_end(at);
+    fn news_of(self, run: &Run, result: &CallResult, end: RunEnd) -> RunNews {
+        let at = end.at;
         let over_by = |within: &Option<Duration>| {
             within.map_or(self.killed_at, |it| self.killed_at.min(at + it))
         };
@@ -248,9 +314,7 @@ impl<'a> Driver<'a> {
                 .sleep(TIME_FOR_NEWS.min(self.deadline.since(self.now()) / 2))
                 .await;
         }
-        Ok(Input::Lapsed {
-            is_stopped: self.gate.is_stopped(&event.envelope, self.call_deadline()).await?,
-        })
+        Ok(Input::Lapsed { is_stopped: self.gate.is_stopped(event, self.call_deadline()).await? })
     }
 
     fn reporting_target(self, event: &StoredEvent) -> Option<&'a Forwarder> {

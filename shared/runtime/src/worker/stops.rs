@@ -4,20 +4,14 @@
 //! stops that cover it. So neither can miss the other.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::driver::Driver;
-use crate::admission::covering;
-use crate::model::{Role, Summary, Ticket};
+use crate::model::{ConversationId, Role, Summary, Ticket};
 use crate::ports::CallError;
 use crate::store::{ConversationList, Scope, Step, StoredEvent};
-use crate::telemetry;
 
-pub const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// No person is watching for an uninstall to take effect, so it is looked for less often.
-const CHECKS_FOR_EACH_OF_UNINSTALLS: u32 = 20;
 /// A stop looks at the holders of so many slots. Any other event finds out when it is next moved on.
 const SLOTS_SEARCHED: u32 = 1024;
 const CALLS_AT_ONCE: usize = 32;
@@ -27,12 +21,14 @@ impl Driver<'_> {
     pub async fn cancel_what_it_stops(self, stop: &StoredEvent) -> Result<(), CallError> {
         let stop = &stop.envelope.event;
         let Role::Stop(time) = stop.role else { return Ok(()) };
+        let conversation = self.thread_reacted_in(stop).await?.or(stop.conversation.clone());
+        let stop = &Summary { conversation, ..stop.clone() };
         self.gate.conversations.raise_stop(stop, time, self.call_deadline()).await?;
         let withdrawals =
             &self.gate.withdrawals_in(stop.stopped_conversations(), self.call_deadline()).await?;
         let wake = |ticket| async move {
             match self.load(ticket).await? {
-                Some(event) if event.life.is_waiting() && withdrawals.stop(&event.envelope) => {
+                Some(event) if event.life.is_waiting() && withdrawals.stop(&event) => {
                     self.send(Step::Look(ticket)).await
                 }
                 _ => Ok(()),
@@ -42,6 +38,22 @@ impl Driver<'_> {
         stream::iter(wakes).buffer_unordered(CALLS_AT_ONCE).try_collect().await
     }
 
+    /// A reaction names only its message, which may be a reply. If that is in flight, it says where.
+    async fn thread_reacted_in(self, stop: &Summary) -> Result<Option<ConversationId>, CallError> {
+        let Some((message, own)) = stop.reacts_to.as_ref().zip(stop.conversation.as_ref()) else {
+            return Ok(None);
+        };
+        let loads =
+            Vec::from_iter(self.tickets_near(stop).await?.into_iter().map(|it| self.load(it)));
+        let near: Vec<_> = stream::iter(loads).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let messages = near.into_iter().flatten().map(|it| it.envelope.event);
+        let mut threads =
+            messages.filter(|it| it.id.has_part(message)).filter_map(|it| it.conversation);
+        Ok(threads.find(|it| {
+            it.with_parts(&own.parts()) == *own && it.parts().first() == own.parts().first()
+        }))
+    }
+
     /// Its conversation's list has no click or command, and nothing of another thread. Those are found
     /// by their slots, which costs the usual event no write.
     async fn tickets_near(self, stop: &Summary) -> Result<BTreeSet<Ticket>, CallError> {
@@ -49,8 +61,8 @@ impl Driver<'_> {
         let holders =
             async |scope| self.gate.counters.holders(&scope, SLOTS_SEARCHED, deadline).await;
         let listed = async {
-            match ConversationList::stopped_by(self.backend(), stop, deadline) {
-                Some(list) => list.all().await,
+            match &stop.conversation {
+                Some(it) => ConversationList::of_messages(self.backend(), it, deadline).all().await,
                 None => Ok(Vec::new()),
             }
         };
@@ -63,24 +75,5 @@ impl Driver<'_> {
         let (listed, counted, excess) =
             futures::try_join!(listed, holders(counter), holders(Scope::Excess(tenant.clone())))?;
         Ok(listed.iter().map(|entry| entry.ticket).chain(counted).chain(excess).collect())
-    }
-
-    /// Ends when a stop cancels a run in this process. A remote target does its own stopping.
-    pub async fn stopped(self, event: &StoredEvent) {
-        let all = covering(&event.envelope.event);
-        let Some((_installation, narrower)) = all.split_last().filter(|_| self.is_local(event))
-        else {
-            return std::future::pending().await;
-        };
-        for check in 1.. {
-            self.backend().clock.sleep(STOP_CHECK_INTERVAL).await;
-            let conversations =
-                if check % CHECKS_FOR_EACH_OF_UNINSTALLS == 0 { &all } else { narrower };
-            match self.gate.withdrawals_in(conversations.to_vec(), self.call_deadline()).await {
-                Ok(withdrawals) if withdrawals.stop(&event.envelope) => return,
-                Ok(_) => {}
-                Err(cause) => telemetry::call_failed("look for a stop", &event.envelope, &cause),
-            }
-        }
     }
 }

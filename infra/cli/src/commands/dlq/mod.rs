@@ -170,7 +170,11 @@ fn check_is_complete(pass: &mut PassReport) -> Result<()> {
 pub fn advice(obstacle: &Obstacle) -> &'static str {
     match obstacle {
         Obstacle::Refused(
-            Refusal::GlobalLimit | Refusal::TenantLimit | Refusal::FairShare | Refusal::StopLimit,
+            Refusal::GlobalLimit
+            | Refusal::TenantLimit
+            | Refusal::FairShare
+            | Refusal::PersonShare
+            | Refusal::StopLimit,
         ) => "give a longer --wait, or raise the limit with `tidegate limit set`",
         Obstacle::Refused(Refusal::Closed) => "run `tidegate open` first",
         Obstacle::Refused(Refusal::Blocked) => "run `tidegate unblock` first",

@@ -61,13 +61,14 @@ impl LetterSummary {
 }
 
 impl Selection {
-    pub const REASONS: [&str; 8] = [
+    pub const REASONS: [&str; 9] = [
         "permanent_failure",
         "attempts_spent",
         "timed_out",
         "expired",
         "parked_too_long",
         "over_rate",
+        "over_budget",
         "redriven",
         "unreadable",
     ];

@@ -84,7 +84,7 @@ impl Pass<'_> {
     ) -> Result<(), CutShort> {
         let tenants = self.selection.tenants.iter();
         let tenants = BTreeSet::from_iter(
-            tenants.flat_map(|it| [Shelf::start_of(it), Shelf::start_of_over_rate(it)]),
+            tenants.flat_map(|it| [Shelf::start_of(it), Shelf::start_of_blameless(it)]),
         );
         let starts =
             if tenants.is_empty() { vec![None] } else { tenants.into_iter().map(Some).collect() };

@@ -78,7 +78,7 @@ fn frees_up(refusal: Refusal, event: &Summary) -> Option<Scope> {
     use Refusal::*;
     match refusal {
         GlobalLimit => Some(Scope::Global),
-        TenantLimit | FairShare => Some(Scope::Tenant(event.tenant.clone())),
+        TenantLimit | FairShare | PersonShare => Some(Scope::Tenant(event.tenant.clone())),
         StopLimit | NoticeLimit | Closed | Blocked | ShuttingDown | StoreUnavailable
         | QueueUnavailable | Unconfirmed => None,
     }

@@ -78,7 +78,7 @@ impl<'a> Notifier<'a> {
             Occasion::Refused(_) => self.audience == Audience::Owed,
             // An app that has no listener for a message does not mean to answer it.
             Occasion::Failed { reason: Occasion::UNHANDLED, .. } => self.audience == Audience::Owed,
-            Occasion::Failed { .. } | Occasion::OverRate { .. } => true,
+            Occasion::Failed { .. } | Occasion::OverRate { .. } | Occasion::OverBudget(_) => true,
         }
     }
 

@@ -27,7 +27,8 @@ impl<'a> Notifier<'a> {
         let mark = self.mark(about, deadline);
         let take = async {
             // These come up again and again, and must not use up the quota.
-            let recurs = matches!(occasion, Occasion::Waiting(_) | Occasion::OverRate { .. });
+            let recurs = matches!(occasion, Occasion::Waiting(_))
+                || self.told_once_until(occasion).is_some();
             if recurs && mark.is_settled().await? {
                 return Ok(false);
             }
@@ -66,25 +67,30 @@ impl<'a> Notifier<'a> {
         Tag::of(&format!("{} {is_addressed}", self.messenger.listener(payload)))
     }
 
+    /// A budget can be gone for weeks, and can cut a turn short. So each request is answered, and only
+    /// someone whose message may not have been for the bot is told just once.
+    fn told_once_until(self, occasion: Occasion<'_>) -> Option<Timestamp> {
+        let is_once =
+            !matches!(occasion, Occasion::OverBudget(_)) || self.audience == Audience::Author;
+        occasion.renews_at().filter(|_| is_once)
+    }
+
     /// Notices that have the same name are one.
     pub(super) fn name_of(self, about: About<'_>) -> String {
         let About { event, occasion, .. } = about;
-        let subject = match occasion {
-            Occasion::OverRate { renews_at } => {
+        let subject = match (self.told_once_until(occasion), occasion) {
+            (Some(renews_at), _) => {
                 format!("{}#{}#{}", event.tenant, renews_at.0, self.listener(about))
             }
             // A replay gets no notice of a wait, so the number is free for this.
-            Occasion::Waiting(_) => format!("{}#{}", event.message_id(), self.runs),
+            (_, Occasion::Waiting(_)) => format!("{}#{}", event.message_id(), self.runs),
             _ => format!("{}#{}", event.message_id(), self.replays),
         };
         format!("{}#{subject}", occasion.name())
     }
 
     pub(super) fn mark(self, about: About<'_>, deadline: Timestamp) -> NoticeMark<'a> {
-        let holds_until = match about.occasion {
-            Occasion::OverRate { renews_at } => renews_at,
-            _ => deadline,
-        };
+        let holds_until = self.told_once_until(about.occasion).unwrap_or(deadline);
         NoticeMark::new(&self.gate.backend, &self.name_of(about), holds_until, deadline)
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use tidegate_core::RunId;
 
 use super::Forwarder;
-use crate::dispatch::{CallResult, Callback, CallbackRun};
+use crate::dispatch::{CallResult, Callback, CallbackRun, StoredRun};
 use crate::handler::Event;
 use crate::model::{EventId, Ticket, Timestamp, millis, name};
 
@@ -46,6 +46,7 @@ impl Forwarder {
             "person": summary.person,
             "plan": event.plan,
             "checkpoint": null,
+            "budget_left": event.budget_left(),
             "is_retry": is_retry,
             "was_acknowledged": was_acknowledged,
             "conversation": summary.conversation.as_ref().map(|it| name::digest(it.as_str())),
@@ -57,7 +58,13 @@ impl Forwarder {
 
     /// Sends a heartbeat for a run that never was, which the gate should say is not wanted.
     pub(super) async fn probe_callbacks(&self, deadline: Timestamp) -> Result<(), String> {
-        let run = CallbackRun::Stored { ticket: Ticket::new(deadline, 0), run: RunId(0) };
+        let ticket = Ticket::new(deadline, 0);
+        let run = CallbackRun::Stored(StoredRun {
+            ticket,
+            id: RunId(0),
+            started_at: None,
+            customer: None,
+        });
         let callback = Callback::new(EventId::existing("probe"), run, deadline, Duration::ZERO);
         let request = Request::post(format!("{}/alive", self.callback_url(&callback)));
         let request = request.body(Bytes::new()).map_err(|it| it.to_string())?;

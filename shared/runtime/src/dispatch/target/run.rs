@@ -9,7 +9,7 @@ use tidegate_core::EndKind;
 
 use super::{Forwarder, NoResponse, TargetResponse, answered, quote};
 use crate::config::{NotFound, Target};
-use crate::dispatch::CallResult;
+use crate::dispatch::{CallResult, cost_in};
 use crate::handler::{Answer, Event, Failure};
 use crate::model::{Shape, Timestamp};
 use crate::ports::TransportError;
@@ -50,6 +50,10 @@ impl Forwarder {
                 return CallResult::NotStarted(refusal.to_string());
             }
         };
+        match cost_in(response.headers()) {
+            Ok(cost) => event.link.progress().cost = cost,
+            Err(why) => telemetry::cost_ignored(&event.summary.id, &why),
+        }
         let is_success = response.status().is_success();
         if let Some(loss) =
             loss.as_ref().filter(|_| is_success && event.summary.shape == Shape::Command)

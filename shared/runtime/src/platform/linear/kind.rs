@@ -3,6 +3,7 @@
 use super::notices;
 use crate::handler::{AgentSession, Kind, Message};
 use crate::model::{Payload, Role, Summary};
+use crate::platform::Said;
 use crate::platform::messenger::kind_of_notice;
 
 pub fn of(event: &Summary, payload: &Payload) -> Kind {
@@ -31,5 +32,16 @@ pub fn of(event: &Summary, payload: &Payload) -> Kind {
         }),
         (notices::EVENT_TYPE, _) => kind_of_notice(&payload.json, notices::FIELD_NAMES),
         _ => Kind::Other,
+    }
+}
+
+pub fn said(event: &Summary, payload: &Payload) -> Option<Said> {
+    match of(event, payload) {
+        Kind::Message(message) => Some(Said::typed(message.text)),
+        Kind::AgentSession(session) if !session.is_new => Some(Said::typed(session.prompt)),
+        _ if event.kind == "Reaction" && event.detail.as_deref() == Some("create") => {
+            Some(Said::reaction(payload.text("data.emoji")?, payload.text("data.commentId")))
+        }
+        _ => None,
     }
 }

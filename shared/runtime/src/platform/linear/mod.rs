@@ -17,7 +17,9 @@ use bytes::Bytes;
 use http::HeaderMap;
 use uuid::Uuid;
 
-use super::{Classifier, Messenger, Place, Platform, Profile, Secrets, TargetCheck, VariableNames};
+use super::{
+    Classifier, Messenger, Place, Platform, Profile, Said, Secrets, TargetCheck, VariableNames,
+};
 use crate::handler::{Event, Failure, Kind, Text};
 use crate::model::{Adapter, Invalid, Payload, SettingWarning, Summary, Timestamp, name};
 use crate::ports::{Reader, Variables, parse};
@@ -109,6 +111,10 @@ impl Platform for Linear {
 
     fn person<'a>(&self, payload: &'a Payload) -> Option<&'a str> {
         events::person(payload)
+    }
+
+    fn said(&self, event: &Summary, payload: &Payload) -> Option<Said> {
+        kind::said(event, payload)
     }
 
     async fn owner_of_token(&self, event: &Event) -> Result<Option<String>, Failure> {

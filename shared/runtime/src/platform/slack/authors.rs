@@ -37,6 +37,16 @@ pub fn mentions_bot(payload: &Payload) -> bool {
         .is_some_and(|bot| [">", "|"].iter().any(|end| text.contains(&format!("<@{bot}{end}"))))
 }
 
+pub fn without_mentions_of_bot(text: &str, payload: &Payload) -> String {
+    let Some(bot) = bot_user(payload) else { return text.to_owned() };
+    let is_a_mention = |word: &&str| {
+        word.strip_prefix("<@")
+            .and_then(|it| it.strip_prefix(bot))
+            .is_some_and(|it| it.starts_with(['>', '|']))
+    };
+    Vec::from_iter(text.split_whitespace().filter(|word| !is_a_mention(word))).join(" ")
+}
+
 /// False only for a message that can have no `app_mention` twin.
 pub fn may_mention_bot(payload: &Payload) -> bool {
     let signs = bot_user(payload).map_or(vec!["<@", "user_id"], |bot| vec![bot]);

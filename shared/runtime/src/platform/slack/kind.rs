@@ -1,11 +1,11 @@
 //! What a Slack event is to a handler.
 
 use super::forms::INTERACTION_ID;
-use super::notices;
+use super::{authors, notices};
 use crate::handler::{Command, Interaction, Kind, Message};
 use crate::model::{Payload, Role, Shape, Summary};
-use crate::platform::is_mention;
 use crate::platform::messenger::kind_of_notice;
+use crate::platform::{Said, is_mention};
 
 pub fn of(event: &Summary, payload: &Payload) -> Kind {
     let text = |paths: &[&str]| payload.first(paths).unwrap_or_default().to_owned();
@@ -33,5 +33,19 @@ pub fn of(event: &Summary, payload: &Payload) -> Kind {
             kind_of_notice(payload.at("event"), notices::FIELD_NAMES)
         }
         (Shape::Event, _) => Kind::Other,
+    }
+}
+
+pub fn said(event: &Summary, payload: &Payload) -> Option<Said> {
+    match of(event, payload) {
+        Kind::Mention(message) | Kind::Message(message) => {
+            Some(Said::typed(authors::without_mentions_of_bot(&message.text, payload)))
+        }
+        _ if event.kind == "reaction_added" => {
+            // A skin tone follows the name.
+            let emoji = payload.text("event.reaction")?.split("::").next()?;
+            Some(Said::reaction(emoji, payload.text("event.item.ts")))
+        }
+        _ => None,
     }
 }

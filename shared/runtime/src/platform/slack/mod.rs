@@ -21,7 +21,7 @@ use http::{HeaderMap, Response};
 use serde_json::json;
 
 use super::{
-    Classifier, Delivery, Messenger, NotRun, Permalinks, Place, Platform, Profile, Secrets,
+    Classifier, Delivery, Messenger, NotRun, Permalinks, Place, Platform, Profile, Said, Secrets,
     TargetCheck, VariableNames, Verified,
 };
 use crate::handler::{Answer, Event, Failure, Kind, Text};
@@ -132,6 +132,10 @@ impl Platform for Slack {
 
     fn person<'a>(&self, payload: &'a Payload) -> Option<&'a str> {
         authors::person(payload)
+    }
+
+    fn said(&self, event: &Summary, payload: &Payload) -> Option<Said> {
+        kind::said(event, payload)
     }
 
     fn also_stopped_in(&self, event: &Summary) -> Option<ConversationId> {

@@ -15,7 +15,7 @@ pub use shard::{SHARD_SLOTS, Scope, Shard};
 use shard::{capacity, shard_count};
 pub use tombstone::Tombstone;
 
-use crate::model::{Ticket, Timestamp};
+use crate::model::{PersonTag, Ticket, Timestamp};
 use crate::ports::{Backend, CallError, Item, Write, Written};
 
 const FORMAT_VERSION: u32 = 1;
@@ -144,12 +144,34 @@ impl Counters {
         limit: u32,
         deadline: Timestamp,
     ) -> Result<u32, CallError> {
-        let shards = shard_count(limit);
-        let sample = self.backend.random.generator().choose_multiple(0..shards, SURVEY_SHARDS);
+        let (shards, sample) = (shard_count(limit), self.sample_of(limit));
         let read =
             Vec::from_iter(self.survey(scope, &sample, deadline).await?.into_iter().flatten());
         let scaled = read.iter().sum::<u64>() * u64::from(shards);
         Ok((scaled / read.len().max(1) as u64) as u32)
+    }
+
+    /// As `in_use`, for each person who holds any.
+    pub async fn held_by_person(
+        &self,
+        scope: &Scope,
+        limit: u32,
+        deadline: Timestamp,
+    ) -> Result<HashMap<PersonTag, u32>, CallError> {
+        let keys = Vec::from_iter(self.sample_of(limit).into_iter().map(|shard| scope.key(shard)));
+        let read = || self.backend.counters.get_many(&keys, "holders");
+        let batch = self.backend.retry_until(deadline, read).await?;
+        let mut held = HashMap::<_, u32>::new();
+        for ticket in batch.items.iter().flat_map(|item| item.tickets("holders")) {
+            *held.entry(ticket.person()).or_default() += 1;
+        }
+        let shards_read = (keys.len() - batch.unprocessed.len()).max(1) as u32;
+        held.values_mut().for_each(|count| *count = *count * shard_count(limit) / shards_read);
+        Ok(held)
+    }
+
+    fn sample_of(&self, limit: u32) -> Vec<u32> {
+        self.backend.random.generator().choose_multiple(0..shard_count(limit), SURVEY_SHARDS)
     }
 
     /// The holders of a scope's first `slots`. Shards fill from the first, so that is usually all.

@@ -4,12 +4,13 @@
 //! another's place, which a set would not allow. Every write is safe to repeat. A permit has no
 //! expiry: its event's state says whether it is in use.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tidegate_core::Permit;
 
 use super::{FORMAT_VERSION, Schedule, Standing, StoredBrake};
-use crate::model::{Adapter, Tag, Tenant, Timestamp};
+use crate::model::{Adapter, PersonTag, Tag, Tenant, Timestamp};
 use crate::ports::{CallError, Item, Write, Written};
 use crate::store::inherited;
 
@@ -41,6 +42,15 @@ impl PoolState {
 
     pub fn running_for(&self, tenant: Tag) -> u32 {
         self.runners().filter(|whose| *whose == tenant).count() as u32
+    }
+
+    /// Of those of a tenant's people who have any.
+    pub fn running_by_person(&self, tenant: Tag) -> BTreeMap<PersonTag, u32> {
+        let mut running = BTreeMap::new();
+        for permit in self.permits.iter().filter(|it| it.tenant == tenant) {
+            *running.entry(permit.ticket.person()).or_default() += 1;
+        }
+        running
     }
 
     pub fn running_at(&self, target: u8) -> u32 {

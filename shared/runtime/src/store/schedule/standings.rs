@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::{FORMAT_VERSION, Schedule, StoredBrake};
-use crate::model::{Adapter, Tag, Tenant, Timestamp};
+use crate::model::{Adapter, PersonTag, Tag, Tenant, Timestamp};
 use crate::ports::{CallError, Item, Start, Write};
 
 /// A tenant with no item has not waited lately, and counts as served this long ago. If it counted
@@ -17,6 +17,8 @@ pub struct Standing {
     pub tag: Tag,
     /// Whoever last joined its line left this. None if the line is known to be empty.
     join_token: Option<u64>,
+    /// The tags of the first two or so people who have joined its line since that was last empty.
+    people: Vec<u64>,
     pub served_at: Timestamp,
     pub brake: StoredBrake,
     is_stored: bool,
@@ -25,6 +27,15 @@ pub struct Standing {
 impl Standing {
     pub fn has_a_line(&self) -> bool {
         self.join_token.is_some()
+    }
+
+    /// If only one person can be in its line, that spares a search for others.
+    pub fn only_person(&self) -> Option<PersonTag> {
+        if let [person] = self.people[..] {
+            Some(PersonTag::from_bits(person.into()))
+        } else {
+            None
+        }
     }
 
     pub fn sort_key(&self) -> String {
@@ -63,15 +74,20 @@ impl Schedule<'_> {
     }
 
     /// Says that the tenant's line has someone in it. It must come after that one's own write.
-    pub async fn note_joined(&self, tenant: &Tenant) -> Result<(), CallError> {
-        let absent = self.standing_in(tenant.clone(), &Item::default());
+    pub async fn note_joined(&self, seen: &Standing, person: PersonTag) -> Result<(), CallError> {
+        let absent = self.standing_in(seen.tenant.clone(), &Item::default());
+        // Any two say that there are several, even if the item has been deleted since it was seen.
+        let own = [person.bits().into()];
+        let people = seen.people.get(..2).unwrap_or(&own);
         let note = self
             .update(
                 &absent,
-                "SET v = :v, join_token = :token, served_at = if_not_exists(served_at, :served)",
+                "SET v = :v, join_token = :token, served_at = if_not_exists(served_at, :served) \
+                 ADD people :people",
             )
             .value(":v", FORMAT_VERSION)
             .value(":token", Tag::from_bits(self.backend.random.bits()).bits())
+            .value(":people", people)
             .value(":served", absent.served_at);
         self.write(note).await.map(drop)
     }
@@ -88,7 +104,7 @@ impl Schedule<'_> {
         let write = if seen.brake.is_empty() {
             seen.brake.if_unchanged(self.deletion(seen), "join_token = :seen AND ")
         } else {
-            self.update(seen, "REMOVE join_token").only_if("join_token = :seen")
+            self.update(seen, "REMOVE join_token, people").only_if("join_token = :seen")
         };
         self.write(write.value(":seen", token)).await.map(drop)
     }
@@ -128,6 +144,7 @@ impl Schedule<'_> {
         let (key, sort) = (self.standings_key(tenant.adapter()), sort_key(tag, &tenant));
         Standing {
             join_token: item.number("join_token"),
+            people: item.numbers("people"),
             served_at: item.time("served_at").unwrap_or(now - HEAD_START),
             brake: StoredBrake::read(&key, &sort, Some(item), now),
             is_stored: !item.0.is_empty(),
