@@ -217,7 +217,7 @@ export class GatedRun {
   }
 
   async #reportCostIfDue() {
-    if (this.#hasEnded) return console.warn("tidegate: a cost that is added after its run has ended may not be counted");
+    if (this.#hasEnded) return console.warn("tidegate: a cost added after its run has ended may not be counted");
     if (!this.#spend.isReportDue) return;
     // `fetch` and models' SDKs leave their listeners behind. A call that has been priced is over, so
     // those do not show that the turn was cut short. To look at an aborted signal would be to hear it.

@@ -20,7 +20,7 @@ export class Spend {
 
   /** @param {number} amount */
   add(amount) {
-    if (typeof amount !== "number") throw new TypeError(`a cost must be a number, and this is of type ${typeof amount}`);
+    if (typeof amount !== "number") throw new TypeError(`a cost must be a number, not of type ${typeof amount}`);
     if (!(amount >= 0 && amount < Infinity)) throw new RangeError(`a cost must be finite and 0 or more, not ${amount}`);
     const units = this.#units + unitsOf(amount);
     if (units > unitsOf(LARGEST_TOTAL)) throw new RangeError("a run's cost may be at most 10,000,000 in all");

@@ -97,7 +97,7 @@ class Run:
         return Pending.ready(None)
 
     def take_messages(self) -> Messages:
-        """The bodies of the messages that this run's author has sent since. In async code, await it.
+        """The bodies of what this run's author has written since. In async code, await it.
 
         It gives each only once, oldest first. If the run succeeds, they get no run of their own. It
         gives none if there is no gate or it cannot be reached, and raises `RunCancelled` if the run

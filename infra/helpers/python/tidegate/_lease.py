@@ -82,7 +82,7 @@ class Lease:
     def report_cost_if_due(self) -> Pending[None]:
         with self._changed:
             if self._end:
-                logger.warning("a cost that is added after its run has ended may not be counted")
+                logger.warning("a cost added after its run has ended may not be counted")
             elif self.spend.is_report_due:
                 return self._in_turn(self._report_cost)
         return Pending.ready(None)

@@ -22,7 +22,7 @@ class Spend:
 
     def add(self, amount: float | Decimal) -> None:
         if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal):
-            raise TypeError(f"a cost must be a number, and this is of type {type(amount).__name__}")
+            raise TypeError(f"a cost must be a number, not of type {type(amount).__name__}")
         exact = _as_written(amount)
         if not exact.is_finite() or exact < 0:
             raise ValueError(f"a cost must be finite and 0 or more, not {exact}")
