@@ -14,6 +14,7 @@ pub mod local;
 pub mod ops;
 mod output;
 pub mod samples;
+mod spreadsheet;
 mod token;
 
 pub use commands::{dev, main};

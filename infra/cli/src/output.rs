@@ -8,9 +8,12 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tidegate_runtime::model::Admission;
+use tidegate_runtime::model::{Admission, Tenant};
+use tidegate_runtime::ports::causes;
 
-use crate::ops::{Caveat, Deployment, Hosting, RateUse, brief_duration};
+use crate::ops::{
+    CancelledWork, Caveat, Deployment, Hosting, OperationError, RateUse, brief_duration,
+};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Format {
@@ -43,6 +46,10 @@ pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
+    table_of_any_width(header.into(), rows.into_iter().map(Vec::from))
+}
+
+pub fn table_of_any_width(header: Vec<&str>, rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
@@ -110,6 +117,26 @@ pub fn caveat_words(caveat: &Caveat) -> String {
         }
     };
     words.into()
+}
+
+/// Such as "1 event" or "2 events".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn cancelled_words(CancelledWork { waiting, running, parked }: CancelledWork) -> String {
+    let note = if running > 0 { " A run ends once the app has heard of it." } else { "" };
+    match waiting + running + parked {
+        0 => "It had no work to cancel.".into(),
+        all => format!(
+            "Cancelled {}: {running} running, {waiting} waiting and {parked} parked.{note}",
+            counted(all, "event")
+        ),
+    }
+}
+
+pub fn uncancelled_words(tenant: &Tenant, error: &OperationError) -> String {
+    format!("warning: {}. Run `tidegate cancel --tenant {tenant}`.", causes(error))
 }
 
 /// For a search whose length is not known.

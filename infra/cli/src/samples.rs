@@ -38,6 +38,8 @@ pub struct Draft {
     /// Drafts with the same number share a thread or a session. With none, each starts its own.
     pub conversation: Option<u64>,
     pub text: String,
+    /// The platform's id for whoever sent it. With none, it is the same person each time.
+    pub person: Option<String>,
     /// A command's. With none, a sample cannot cause a request to Slack.
     pub response_url: Option<String>,
 }
@@ -49,12 +51,17 @@ impl Draft {
             micros,
             conversation: None,
             text: "hello".into(),
+            person: None,
             response_url: None,
         }
     }
 
     pub fn in_conversation(self, number: u64) -> Self {
         Self { conversation: Some(number), ..self }
+    }
+
+    pub fn sent_by(self, id: &str) -> Self {
+        Self { person: Some(id.into()), ..self }
     }
 
     pub fn build(&self, sample: Sample) -> Webhook {
@@ -77,7 +84,7 @@ impl Draft {
                 ("text", &self.text),
                 ("team_id", &self.tenant),
                 ("channel_id", CHANNEL),
-                ("user_id", USER),
+                ("user_id", self.slack_user()),
                 ("api_app_id", APP),
                 ("trigger_id", &ts(self.micros)),
                 ("response_url", self.response_url.as_deref().unwrap_or_default()),
@@ -93,10 +100,18 @@ impl Draft {
             Sample::LinearComment => self.linear(json!({
                 "type": "Comment",
                 "action": "create",
-                "actor": { "id": id(1), "type": "user" },
+                "actor": { "id": self.linear_user(1), "type": "user" },
                 "data": { "id": id(self.micros), "issueId": id(self.thread()), "body": self.text },
             })),
         }
+    }
+
+    fn slack_user(&self) -> &str {
+        self.person.as_deref().unwrap_or(USER)
+    }
+
+    fn linear_user(&self, usual: u64) -> String {
+        self.person.clone().unwrap_or_else(|| id(usual))
     }
 
     fn thread(&self) -> u64 {
@@ -110,7 +125,7 @@ impl Draft {
     fn slack_event_with(&self, fields: Value, kind: &str, text: &str) -> Webhook {
         let mut event = json!({
             "type": kind,
-            "user": USER,
+            "user": self.slack_user(),
             "channel": CHANNEL,
             "ts": ts(self.micros),
             "event_ts": ts(self.micros),
@@ -139,7 +154,7 @@ impl Draft {
             "type": "block_actions",
             "api_app_id": APP,
             "team": { "id": self.tenant },
-            "user": { "id": USER },
+            "user": { "id": self.slack_user() },
             "trigger_id": ts(self.micros),
             "container": { "channel_id": CHANNEL, "message_ts": ts(self.thread()) },
             "actions": [{ "type": "button", "action_id": "approve", "value": self.text }],
@@ -148,14 +163,14 @@ impl Draft {
 
     fn activity(&self, signal: Option<&str>) -> Value {
         let content = json!({ "type": "prompt", "body": self.text });
-        json!({ "id": id(self.micros), "userId": id(3), "signal": signal, "content": content })
+        json!({ "id": id(self.micros), "userId": self.linear_user(3), "signal": signal, "content": content })
     }
 
     fn session(&self, action: &str, activity: Value) -> Webhook {
         self.linear(json!({
             "type": "AgentSessionEvent",
             "action": action,
-            "agentSession": { "id": id(self.thread()), "issueId": id(2), "creatorId": id(3) },
+            "agentSession": { "id": id(self.thread()), "issueId": id(2), "creatorId": self.linear_user(3) },
             "promptContext": activity.is_null().then_some(&self.text),
             "agentActivity": activity,
         }))

@@ -11,8 +11,11 @@ use tidegate_runtime::model::Limits;
 use tidegate_runtime::ports::causes;
 use tidegate_runtime::store::Change;
 
-use crate::ops::{Changed, Deployment, LimitsInForce};
-use crate::output::{Format, admission_words, age, caveat_words, table, tell};
+use crate::ops::{CancelledWork, Changed, Deployment, LimitsInForce};
+use crate::output::{
+    Format, admission_words, age, cancelled_words, caveat_words, spinner, table, tell,
+    uncancelled_words,
+};
 
 #[derive(clap::Subcommand)]
 pub enum LimitCommand {
@@ -71,6 +74,14 @@ impl Subject {
 #[derive(Serialize)]
 struct Report(LimitsInForce);
 
+#[derive(Serialize)]
+struct Blocked {
+    #[serde(flatten)]
+    report: Report,
+    /// None if that failed.
+    cancelled: Option<CancelledWork>,
+}
+
 pub async fn limit(deployment: &Deployment, command: LimitCommand, format: Format) -> Result<()> {
     let change = match command {
         LimitCommand::Set { subject, limit } => subject.change(Some(limit)),
@@ -108,12 +119,17 @@ pub async fn pause(deployment: &Deployment, tenant: Option<Tenant>, format: Form
 }
 
 pub async fn block(deployment: &Deployment, tenant: Tenant, format: Format) -> Result<()> {
-    let changed = deployment.change(Change::Block(tenant, true)).await?;
-    announce(
-        &changed,
-        "Blocked. Within 5 seconds its new and parked events will be discarded. What was admitted still runs.",
-    );
-    format.print(&Report(changed.in_force))
+    let changed = deployment.change(Change::Block(tenant.clone(), true)).await?;
+    announce(&changed, "Blocked. Within 5 seconds its new events will be discarded.");
+    let cancelling = spinner("cancelling its work");
+    let cancelled = deployment.cancel_blocked(&tenant, false).await;
+    drop(cancelling);
+    // The block holds, so the command has not failed.
+    tell(match &cancelled {
+        Ok(work) => cancelled_words(*work),
+        Err(error) => uncancelled_words(&tenant, error),
+    });
+    format.print(&Blocked { report: Report(changed.in_force), cancelled: cancelled.ok() })
 }
 
 pub async fn resume(deployment: &Deployment, tenant: Option<Tenant>, format: Format) -> Result<()> {
@@ -141,6 +157,12 @@ pub fn tell_of_moved_rules(count: usize) {
         tell(format_args!(
             "{count} tenants' limits and blocks were moved into the schedule table. They hold as before."
         ));
+    }
+}
+
+impl fmt::Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.report.fmt(f)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod cancel;
+mod consent;
 mod console;
 mod control;
 mod demo;
@@ -7,12 +9,14 @@ mod deploy;
 mod dev;
 pub mod dlq;
 mod doctor;
+mod erase;
 mod events;
 mod explain;
 mod plan;
 mod send;
 mod size;
 mod status;
+mod usage;
 
 use std::io::ErrorKind::BrokenPipe;
 use std::process::ExitCode;
@@ -60,6 +64,8 @@ enum Command {
     Status(status::Options),
     /// List recent events, and follow new ones
     Events(events::Options),
+    /// Add up runs, seconds and spend, by tenant, person, customer or day
+    Usage(usage::Options),
     /// Serve a web page on 127.0.0.1 with charts, tenants, events and dead letters
     Console(console::Options),
     /// Propose limits from recent traffic
@@ -73,15 +79,19 @@ enum Command {
     Open,
     /// Start a trial: log what the limits would refuse, and admit it. `open` ends the trial
     Observe,
-    /// Acknowledge a tenant's new events, and run none of them
+    /// Cancel a tenant's work, and discard its new events
     Block { tenant: Tenant },
     /// Admit a blocked tenant's events again
     Unblock { tenant: Tenant },
+    /// Cancel one event, or all of a tenant's work
+    Cancel(cancel::Options),
+    /// Block a tenant, cancel its work, and delete its text and its people's ids
+    Erase(erase::Options),
     /// Start no more runs, for one tenant or for all. Admitted events wait, and stops still run
     Pause { tenant: Option<Tenant> },
     /// End a pause
     Resume { tenant: Option<Tenant> },
-    /// Give groups of tenants a weight, a running cap and a backlog
+    /// Give groups of tenants a weight, caps, rates and budgets
     #[command(subcommand)]
     Plan(plan::Command),
     /// List, show, replay or drop dead letters
@@ -151,6 +161,9 @@ pub fn main() -> ExitCode {
             Command::Send(options) => send::run(chosen.find().await?, options, format).await,
             Command::Status(options) => status::run(&chosen.find().await?, options, format).await,
             Command::Events(options) => events::run(&chosen.find().await?, options, format).await,
+            Command::Usage(options) => usage::run(&chosen.find().await?, options, format).await,
+            Command::Cancel(options) => cancel::run(&chosen.find().await?, options, format).await,
+            Command::Erase(options) => erase::run(&chosen.find().await?, options, format).await,
             Command::Console(options) => {
                 let deployment = chosen.find().await?;
                 let name = chosen.stack.clone().unwrap_or("local".into());

@@ -26,6 +26,9 @@ pub struct Options {
     /// A sample's team or organization id
     #[arg(long, default_value = "T0SAMPLE")]
     tenant: String,
+    /// The platform's id for whoever sends a sample, such as U123
+    #[arg(long, value_name = "ID")]
+    person: Option<String>,
     /// A sample's text
     #[arg(long, default_value = "hello")]
     text: String,
@@ -58,9 +61,9 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
             // Takes a tenant as the other commands write it, too.
             let tenant = options.tenant.rsplit(':').next().unwrap_or_default().to_owned();
             let micros = deployment.backend.now().0 * 1000 + fastrand::u64(..1000);
-            let Options { conversation, text, .. } = options;
+            let Options { conversation, text, person, .. } = options;
             let response_url = stand_in::response_url(&deployment.variables);
-            Draft { tenant, micros, conversation, text, response_url }.build(sample)
+            Draft { tenant, micros, conversation, text, person, response_url }.build(sample)
         }
         Err(_) => from_file(&options.what, options.platform)?,
     };

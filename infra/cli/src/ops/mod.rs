@@ -2,11 +2,14 @@
 //! [`Deployment`] that gives a typed value and prints nothing, so the CLI and its console
 //! only present them. Any release may change them.
 
+mod cancel;
 mod change;
 mod client;
 pub mod dead_letters;
+mod decimal;
 mod deployment;
 mod doctor;
+mod erase;
 mod events;
 mod explain;
 mod limits;
@@ -21,13 +24,17 @@ mod size;
 mod status;
 mod tenant_list;
 mod tenants;
+mod usage;
 
 use std::time::Duration;
 
+pub use cancel::{CancelledWork, Target};
 pub use change::{Caveat, Changed};
 pub use client::{Client, Webhook};
+pub use decimal::Decimal;
 pub use deployment::{Deployment, Hosting};
 pub use doctor::Check;
+pub use erase::Erasure;
 pub use events::{EventFeed, EventFilter, EventList, EventRow};
 pub use explain::{EventHistory, Explanation, Step};
 pub use limits::LimitsInForce;
@@ -42,6 +49,7 @@ pub use tenant_list::{MAX_LIST_BYTES, read_tenant_list};
 pub use tenants::{Assignments, TenantRow};
 use tidegate_runtime::model::millis;
 use tidegate_runtime::ports::CallError;
+pub use usage::{Grouping, UsageRow, Used};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OperationError {

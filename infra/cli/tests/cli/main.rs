@@ -1,10 +1,12 @@
 //! The `tidegate` binary, as a user runs it.
 
+mod cancel;
 mod cloudwatch;
 mod console;
 mod dead_letters;
 mod dev;
 mod doctor;
+mod erase;
 mod events;
 mod explain;
 mod json_fields;
@@ -13,8 +15,12 @@ mod operate;
 mod schedule;
 mod size;
 mod stand_in;
+mod usage;
 
 use serde_json::Value;
+use tidegate_cli::ops::Webhook;
+use tidegate_cli::samples::Sample;
+use tidegate_tests::fixtures::draft;
 use tidegate_tests::port_of;
 use tidegate_tests::process::{Process, command};
 
@@ -24,6 +30,10 @@ const SECRET: (&str, &str) = ("SLACK_SIGNING_SECRET", tidegate_tests::SLACK_SECR
 
 fn spawn(arguments: &[&str], variables: Variables<'_>) -> Process {
     Process::spawn(command(env!("CARGO_BIN_EXE_tidegate")).args(arguments).envs(variables.to_vec()))
+}
+
+fn mention_by(tenant: &str, person: &str) -> Webhook {
+    draft(tenant).sent_by(person).build(Sample::SlackMention)
 }
 
 struct Ran {

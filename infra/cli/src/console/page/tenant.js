@@ -89,7 +89,7 @@ function edit(row, overview) {
     field("Plan", plan, "Plans are made with tidegate plan set."),
     field("Limit", limit, "The most that it may have in flight. If this is empty, its plan and the settings decide."),
     toggle("Paused", paused, pauseEffect(overview)),
-    toggle("Blocked", blocked, "Its new and parked events are discarded. They are not kept."),
+    toggle("Blocked", blocked, "Its work is cancelled, and its new events are discarded. They are not kept."),
     element("a", { href: `#events?tenant=${encodeURIComponent(tenant)}`, onclick: leave }, "Show its events"),
   );
 }

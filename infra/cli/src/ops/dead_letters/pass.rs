@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, stream};
-use tidegate_runtime::admission::Gate;
 use tidegate_runtime::model::ConversationId;
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Entry, OpenShelf, Shelf, dead_letters};
@@ -23,8 +22,7 @@ impl Deployment {
         action: Action,
         observer: &dyn Observer,
     ) -> PassReport {
-        let replayer =
-            Replayer::new(Gate::new(self.backend.clone(), self.settings.clone()), observer);
+        let replayer = Replayer::new(self.gate(), observer);
         let (report, read) = Default::default();
         let mut pass =
             Pass { deployment: self, selection, action, observer, replayer, report, read };
@@ -33,9 +31,12 @@ impl Deployment {
     }
 
     /// The sweeper does this each minute, but may be failing for the same reason that the workers were.
-    async fn collect_dead_letters(&self, observer: &dyn Observer) -> Result<u64, OperationError> {
+    pub(in crate::ops) async fn collect_dead_letters(
+        &self,
+        should_stop: impl Fn() -> bool,
+    ) -> Result<u64, OperationError> {
         let mut left = self.depth(Queue::DeadLetters).await?.total();
-        while left > 0 && !observer.should_stop() {
+        while left > 0 && !should_stop() {
             let collected = dead_letters::collect(&self.backend, self.deadline()).await;
             match collected.map_err(failed("cannot read the dead-letter queue"))? {
                 0 => return Ok(left.min(self.depth(Queue::DeadLetters).await?.total())),
@@ -62,7 +63,8 @@ impl Pass<'_> {
     async fn run(&mut self) -> Result<(), CutShort> {
         let (selection, mut taken) = (self.selection, HashSet::new());
         let mut names = Names::read(&selection.ids).map_err(OperationError::Invalid)?;
-        self.report.not_seen = self.deployment.collect_dead_letters(self.observer).await?;
+        self.report.not_seen =
+            self.deployment.collect_dead_letters(|| self.observer.should_stop()).await?;
         let mut choose = |summary: &LetterSummary, letter: &Entry| {
             let is_chosen = selection.matches(summary) && names.note(summary, letter);
             taken.extend((is_chosen && !selection.ids.is_empty()).then(|| summary.id.clone()));

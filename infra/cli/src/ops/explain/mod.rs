@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use find::Found;
 use serde::Serialize;
-use state::EventState;
+pub(super) use state::EventState;
 use tidegate_runtime::model::{EventId, Timestamp};
 use tidegate_runtime::ports::causes;
-use tidegate_runtime::store::Record;
+use tidegate_runtime::store::{Record, StoredEvent};
 pub use timeline::Step;
 
 use super::logs::{Effort, LogLine, Pattern};
@@ -26,6 +26,14 @@ const NEAR: Duration = Duration::from_secs(7 * 60);
 const FAR: Duration = Duration::from_secs(8 * 3600);
 
 type Stretch = (RangeInclusive<Timestamp>, Effort);
+
+/// How the one event that a query names stands.
+pub(super) struct Located {
+    pub event: EventId,
+    pub state: EventState,
+    /// Its lines in the logs, unless the table says all.
+    pub lines: Vec<LogLine>,
+}
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -79,10 +87,7 @@ impl Deployment {
                 let caveat = self.add_lines_about(&event, stretches, &mut lines).await;
                 explanation.caveat = caveat.err().or(explanation.caveat);
             }
-            let stored = match record.owner.filter(|_| record.outcome.is_none()) {
-                Some(ticket) => self.stored_event(ticket).await?,
-                None => None,
-            };
+            let stored = self.state_of_owner(&record).await?;
             let (attempts, last_error) = match stored.as_ref().map(|it| &it.life) {
                 Some(life) => {
                     (life.tries.attempts + u32::from(life.run().is_some()), life.last_error.clone())
@@ -108,6 +113,44 @@ impl Deployment {
             });
         }
         Ok(explanation)
+    }
+
+    pub(super) async fn locate(
+        &self,
+        query: &EventQuery,
+        since: Duration,
+    ) -> Result<Located, OperationError> {
+        let (mut events, caveat) = self.find_events(query, since, drop).await?;
+        let (id, count) = (query.id(), events.len());
+        let Some((event, found)) = events.pop_first().filter(|_| count == 1) else {
+            return Err(OperationError::Invalid(match (count, caveat) {
+                (0, None) => format!("no event matches {id:?}: `tidegate events` lists them"),
+                (0, Some(why)) => format!("no event matches {id:?}, though {why}"),
+                _ => format!(
+                    "{id:?} matches {count} events, which `tidegate explain` shows: name one"
+                ),
+            }));
+        };
+        let record = match found.record {
+            Some(record) => record,
+            None => self.record_of(&event).await?.unwrap_or_default(),
+        };
+        let (stored, mut lines) = (self.state_of_owner(&record).await?, Vec::new());
+        if stored.is_none() {
+            // The record still says much, if the logs cannot be read.
+            let stretches = self.where_to_look(&record, found.logged_at);
+            _ = self.add_lines_about(&event, stretches, &mut lines).await;
+        }
+        let state = EventState::of(&record, stored, &lines, self.backend.now());
+        Ok(Located { event, state, lines })
+    }
+
+    /// None once the event has ended.
+    async fn state_of_owner(&self, record: &Record) -> Result<Option<StoredEvent>, OperationError> {
+        match record.owner.filter(|_| record.outcome.is_none()) {
+            Some(ticket) => self.stored_event(ticket).await,
+            None => Ok(None),
+        }
     }
 
     /// Gives why some may be missing.
