@@ -31,10 +31,16 @@ class Slack:
         return json.dumps(body)
 
     @staticmethod
-    def stop(installation=INSTALLATION, **members):
+    def stop(installation=INSTALLATION, conversation=0, **members):
         body = Slack.body("slack-agent-session-stopped.json", installation) | members
         channel = json.loads(Slack.message(""))["event"]["channel"]
-        body["event"] |= {"channel": channel, "thread_ts": "1700000000.000000"}
+        body["event"] |= {"channel": channel, "thread_ts": f"1700000000.{conversation:06}"}
+        return json.dumps(body)
+
+    @staticmethod
+    def reaction(name):
+        body = Slack.body("slack-reaction-added.json", INSTALLATION)
+        body["event"]["reaction"], body["event"]["item"]["ts"] = name, "1700000000.000000"
         return json.dumps(body)
 
     @staticmethod
@@ -81,9 +87,9 @@ class Linear:
         return json.dumps(body)
 
     @staticmethod
-    def stop(installation=INSTALLATION, **members):
+    def stop(installation=INSTALLATION, conversation=0, **members):
         body = Linear.body("linear-agent-prompted-stop.json", installation) | members
-        body["agentSession"]["id"] = "session-0"
+        body["agentSession"]["id"] = f"session-{conversation}"
         return json.dumps(body)
 
     @staticmethod

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 from clients.gated import Gated
 from helpers.platforms import INSTALLATION, Slack
-from loopback import SECRET, eventually, free_port, post
+from helpers.stand_in import StandInGate
+from loopback import SECRET, eventually, free_port, post, serving
 
 # It is sooner than the first heartbeat of a minute's lease, so nothing passes by waiting for one.
 PATIENCE = 18
@@ -72,6 +73,18 @@ class Rig(Gated):
 
     def say(self, text, conversation=0, **members):
         self.deliver(self.platform.message(text, conversation, **members))
+
+    def say_as_a_gate(self, text, answers=None, budgets_left=(), **members):
+        """Gives a stand-in that has the run's callbacks to itself. `answers` are by verb."""
+        gate = StandInGate.unused()
+        gate.statuses |= {f"/run/{verb}": each for verb, each in (answers or {}).items()}
+        gate.budgets_left += budgets_left
+        url = self.enterContext(serving(gate, "/run"))
+        self.say(text, tidegate=self.grant("run", offer=url, **members))
+        return gate
+
+    def await_end(self, gate):
+        self.until("its end", lambda: {"done", "retry", "fail"} & set(gate.verbs()))
 
     def marks(self, *kinds, text=None):
         """The lines in which the app says what it does, oldest first."""

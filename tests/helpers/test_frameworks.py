@@ -10,7 +10,7 @@ import unittest
 
 from helpers.platforms import Linear, Slack
 from helpers.rig import HERE, Rig, node, python
-from helpers.scenarios import deploys, people, runs
+from helpers.scenarios import deploys, money, people, runs, steering
 from helpers.side_by_side import SideBySide, each_of
 
 
@@ -28,6 +28,11 @@ class EveryApp(
     runs.Leases,
     runs.Stops,
     runs.Checkpoints,
+    money.Spending,
+    money.CostReports,
+    steering.Steering,
+    steering.MessageCounts,
+    steering.StopWords,
     deploys.Shutdowns,
     deploys.Restarts,
     deploys.OlderGate,
@@ -35,11 +40,17 @@ class EveryApp(
     pass
 
 
-class EveryFramework(EveryApp, people.Apologies, people.NoListener):
+class EveryFramework(EveryApp, people.Apologies, people.NoListener, money.BudgetNotices):
     pass
 
 
-class EveryBolt(EveryFramework, people.TokenStores, people.OwnNotices, deploys.OlderHelper):
+class EveryBolt(
+    EveryFramework,
+    steering.StopReactions,
+    people.TokenStores,
+    people.OwnNotices,
+    deploys.OlderHelper,
+):
     pass
 
 
@@ -90,7 +101,7 @@ class AsyncBoltForPython(deploys.Tasks, EveryBolt, people.OnBoltForPython, Rig):
     command, usual_status = python("async_bolt_app.py"), 0
 
 
-class ChatSdkOnSlack(EveryChat, people.OnSlack, deploys.OlderHelper, Rig):
+class ChatSdkOnSlack(EveryChat, people.OnSlack, steering.StopReactions, deploys.OlderHelper, Rig):
     command = node("chat_app.js")
 
     def test_a_direct_message_waits_for_the_one_before_it_and_spends_no_attempt(self):
@@ -101,6 +112,15 @@ class ChatSdkOnSlack(EveryChat, people.OnSlack, deploys.OlderHelper, Rig):
             self.await_marks("began")
         self.await_outcomes("handled", "handled")
         self.assertEqual(self.story(), ["began", "ended"] * 2)
+
+    def test_a_typed_stop_does_not_wait_for_another_threads_lock_on_its_channel(self):
+        self.start_app()
+        direct = {"type": "message", "channel": "D1", "channel_type": "im", "thread_ts": None}
+        self.say("work 60", event=direct, tidegate=self.grant("other"))
+        self.await_marks("began")
+        self.say("stop", event=direct, tidegate=self.grant("stop", is_stop=True))
+        self.await_callbacks("stop", "alive", "done")
+        self.assertEqual((self.story(), len(self.marks("told_to_stop"))), (["began"], 1))
 
     def test_an_app_for_one_workspace_that_passes_its_chat_in_apologizes_too(self):
         self.start_both("one-workspace", "instance")
@@ -150,7 +170,15 @@ class PlainAsyncPython(deploys.Tasks, EveryPlainApp, Rig):
 # The rest are other ways to set up those apps, with the scenarios that each could change.
 
 
-class EveryLazyListener(runs.Failures, runs.Limits, runs.Stops, deploys.Restarts):
+class EveryLazyListener(
+    runs.Failures,
+    runs.Limits,
+    runs.Stops,
+    deploys.Restarts,
+    money.Spending,
+    steering.Steering,
+    steering.StopWords,
+):
     command_form = people.OnSlack.command_form
     test_an_acks_text_comes_first = people.OnSlack.test_an_acks_text_comes_before_the_answer
 
@@ -230,7 +258,7 @@ class BoltThatWorksInAMiddleware(runs.Failures, Rig):
     command = python("bolt_app.py", "in-middleware")
 
 
-class AnswersFirst(runs.Failures, runs.Limits):
+class AnswersFirst(runs.Failures, runs.Limits, steering.Steering):
     """`runGated` and `run_gated`, which report only where the gate is set to wait for that."""
 
     def start_gate(self, **settings):

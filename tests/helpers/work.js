@@ -3,23 +3,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { onExit } from "signal-exit";
 import { currentRun, drain, PermanentFailure, RetryLater } from "tidegate";
+import { agent } from "./agent.js";
+import { isFirst, mark } from "./marks.js";
+
+export { mark };
 
 const STEP_SECONDS = 0.25;
 
 export const address = { host: "127.0.0.1", port: Number(process.env.PORT) };
 export const options = process.env.GRACE ? { graceSeconds: Number(process.env.GRACE) } : undefined;
 export const has = (/** @type {string} */ trait) => process.argv.includes(trait);
-
-const seen = new Set();
-const isFirst = (/** @type {string} */ key) => !seen.has(key) && Boolean(seen.add(key));
-
-/**
- * @param {string} what
- * @param {object} [facts]
- */
-export function mark(what, facts) {
-  console.log(`run ${what} ${JSON.stringify({ at: Date.now() / 1000, pid: process.pid, ...facts })}`);
-}
 
 /** @param {string | undefined} installation */
 export async function tokenFor(installation) {
@@ -54,14 +47,20 @@ export function listenForSignals(when, stop = drain) {
  * @param {{ signal: AbortSignal }} [source] Where the app gets its signal.
  */
 export async function work(text, source = currentRun()) {
-  const [how, amount] = text.trim().split(" ");
-  const [seconds, run] = [Number(amount), currentRun()];
+  const [words, run] = [text.trim().split(" "), currentRun()];
+  if (run.isStop) return mark("told_to_stop");
+  if (words[0] === "costing") void run.addCost(Number(words.splice(0, 2)[1]));
+  const [how, seconds] = [words[0], Number(words[1])];
   const { id, attempt, tenant, person, plan, checkpoint } = run;
   mark("began", { text, id, attempt, tenant, person, plan, checkpoint });
   if (how === "throw" && isFirst(text)) throw new RangeError("my diagnosis is private");
   if (how === "postpone" && isFirst(text)) throw new RetryLater(seconds);
   if (how === "refuse") throw new PermanentFailure("no such plant");
   if (how === "save" && !checkpoint) await saveSeveral();
+  if (Object.hasOwn(agent, how)) {
+    const reason = await agent[how]({ amount: seconds, text, signal: source.signal });
+    if (reason) return mark("cancelled", { text, reason });
+  }
   if (how === "answer") {
     await sleep(1, undefined, { signal: source.signal });
     await sleep(seconds * 1000);

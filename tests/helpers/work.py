@@ -9,13 +9,15 @@
     throw        fails the first time
     postpone N   asks the first time to be run again in N seconds
     refuse       fails for good
+    costing N …  adds a cost of N, and then does as the rest says
+
+agent.py has more, which spend money and take messages.
 
 The token store is slow once for the installation TSLOW, has nothing once for TONCE and always for
 TNONE, and raises `PermanentFailure` for TBANNED. An app's arguments give it further traits.
 """
 
 import asyncio
-import json
 import os
 import signal
 import sys
@@ -23,6 +25,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import agent
+from marks import is_first, mark
 from tidegate import (
     CheckpointNotSaved,
     PermanentFailure,
@@ -39,23 +43,9 @@ USERS_WORDS = "my diagnosis is private"
 FIT = [{"step": step, "plant": "🌿"} for step in range(1, 6)]
 UNFIT = ["x" * 16 * 1024, float("nan")]
 
-_seen: set[str] = set()
-
 
 def has(trait: str) -> bool:
     return trait in sys.argv
-
-
-def is_first(key: str) -> bool:
-    was_seen = key in _seen
-    _seen.add(key)
-    return not was_seen
-
-
-def mark(what: str, **facts: Any) -> None:
-    """In one write, so that threads do not mix their lines."""
-    facts |= {"at": time.time(), "pid": os.getpid()}
-    os.write(1, f"run {what} {json.dumps(facts)}\n".encode())
 
 
 def is_filtered_out(body: dict[str, Any]) -> bool:
@@ -115,7 +105,11 @@ def has_a_handler() -> bool:
 
 
 def begin(text: str) -> tuple[str, float]:
-    how, amount, *_ = text.split()
+    words = text.split()
+    if words[0] == "costing":
+        current_run().add_cost(float(words[1]))
+        del words[:2]
+    how, amount, *_ = words
     run, names = current_run(), ("id", "attempt", "tenant", "person", "plan", "checkpoint")
     mark("began", text=text, **{name: getattr(run, name) for name in names})
     if how == "throw" and is_first(text):
@@ -139,8 +133,12 @@ def mark_cancelled(text: str) -> None:
 
 
 def work(text: str) -> None:
+    if current_run().is_stop:
+        return mark("told_to_stop")
     (how, seconds), run = begin(text), current_run()
     try:
+        if reason := agent.act(how, seconds, text):
+            return mark("cancelled", text=text, reason=reason)
         if how == "work":
             run.cancelled.wait(seconds)
             run.raise_if_cancelled()
@@ -175,8 +173,12 @@ def work(text: str) -> None:
 
 
 async def work_async(text: str) -> None:
+    if current_run().is_stop:
+        return mark("told_to_stop")
     (how, seconds), run = begin(text), current_run()
     try:
+        if reason := await agent.act_async(how, seconds, text):
+            return mark("cancelled", text=text, reason=reason)
         if how == "work":
             await asyncio.sleep(seconds)
         if how == "steps":
