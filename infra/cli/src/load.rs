@@ -48,6 +48,8 @@ impl Load {
                 &format!("TLOAD{}", number % self.tenants),
                 first_micros + u64::from(number),
             );
+            // One person alone could not fill a tenant's room.
+            let draft = draft.sent_by(&format!("ULOAD{number}"));
             let (is_accepted, time) = timed(deployment, &draft.build(Sample::SlackMention)).await?;
             bar.inc(1);
             if is_accepted {

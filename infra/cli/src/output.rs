@@ -8,11 +8,12 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tidegate_runtime::model::{Admission, Tenant};
+use tidegate_runtime::model::{Admission, Customer, Tenant};
 use tidegate_runtime::ports::causes;
 
 use crate::ops::{
-    CancelledWork, Caveat, Deployment, Hosting, OperationError, RateUse, brief_duration,
+    BudgetState, BudgetUse, CancelledWork, Caveat, Deployment, Hosting, OperationError, RateUse,
+    brief_duration,
 };
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -163,4 +164,22 @@ pub fn rate_use(RateUse { used, limit, rate, renews_in_ms, .. }: &RateUse) -> St
         Some(left) => format!("{used} of {rate}, {state} renews in {}", age(left)),
         None => format!("{used} of {rate}"),
     }
+}
+
+/// Such as "17 of 20, 80% or more, and renews in 3h 2m".
+pub fn budget_use(BudgetUse { spent, limit, state, renews_in_ms, .. }: &BudgetUse) -> String {
+    let state = match state {
+        BudgetState::Ok => "",
+        BudgetState::Low => ", 80% or more",
+        BudgetState::Gone => ", gone",
+    };
+    match renews_in_ms.map(Duration::from_millis) {
+        Some(left) => format!("{spent} of {limit}{state}, and renews in {}", age(left)),
+        None => format!("{spent} of {limit}{state}"),
+    }
+}
+
+/// A tenant that has no customer is its own.
+pub fn customer_name(customer: &Option<Customer>, tenant: &Tenant) -> String {
+    customer.as_ref().map_or_else(|| tenant.to_string(), |name| plain(name.as_str()))
 }

@@ -15,6 +15,9 @@ pub struct Options {
     /// Only this tenant's, such as slack:T123
     #[arg(long, value_delimiter = ',')]
     tenant: Vec<Tenant>,
+    /// Only this person's, by the platform's id, such as U123
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = person)]
+    person: Vec<String>,
     /// Only those with this outcome, such as handled, rejected, would-reject or dead-lettered
     #[arg(long, value_delimiter = ',', value_parser = EventFilter::outcome)]
     outcome: Vec<&'static str>,
@@ -30,13 +33,22 @@ pub struct Options {
 }
 
 pub async fn run(deployment: &Deployment, options: Options, format: Format) -> Result<()> {
-    let Options { tenant: tenants, outcome: outcomes, since, limit, follow: follows } = options;
+    let Options {
+        tenant: tenants,
+        person: people,
+        outcome: outcomes,
+        since,
+        limit,
+        follow: follows,
+    } = options;
     let reading = spinner("reading the logs");
     let (list, feed) =
-        deployment.events(EventFilter { tenants, outcomes }, since, limit as usize).await?;
+        deployment.events(EventFilter { tenants, people, outcomes }, since, limit as usize).await?;
     drop(reading);
     if !format.json && (follows || !list.rows.is_empty()) {
-        say(columns(["time", "outcome", "wait", "run", "event", "why"].map(String::from)))?;
+        say(columns(
+            ["time", "outcome", "wait", "run", "person", "event", "why"].map(String::from),
+        ))?;
     }
     list.rows.iter().try_for_each(|row| print(row, format))?;
     match list.reached {
@@ -53,6 +65,15 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
         None => {}
     }
     if follows { follow(deployment, feed, format).await } else { Ok(()) }
+}
+
+/// Takes a mention as Slack writes it, too.
+fn person(text: &str) -> Result<String, &'static str> {
+    let id = text.trim().trim_start_matches(['<', '@']).trim_end_matches('>');
+    let is_plain = id.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.:%~".contains(&it));
+    (is_plain && (1..=100).contains(&id.len()))
+        .then(|| id.to_owned())
+        .ok_or("give the platform's id for the person, such as U123")
 }
 
 async fn follow(deployment: &Deployment, mut feed: EventFeed, format: Format) -> Result<()> {
@@ -84,13 +105,16 @@ fn print(row: &EventRow, format: Format) -> Result<()> {
         row.outcome.clone(),
         milliseconds(row.wait_ms),
         milliseconds(row.run_ms),
+        row.person.clone().unwrap_or("-".into()),
         row.event.as_ref().map_or("-".into(), ToString::to_string),
         why.join(": "),
     ]))
 }
 
 /// The widths are fixed, since rows that are followed come one at a time.
-fn columns(cells: [String; 6]) -> String {
-    let [time, outcome, wait, run, event, why] = cells.map(|cell| plain(&cell));
-    format!("{time:<24}  {outcome:<18}  {wait:>7}  {run:>7}  {event}  {why}").trim_end().into()
+fn columns(cells: [String; 7]) -> String {
+    let [time, outcome, wait, run, person, event, why] = cells.map(|cell| plain(&cell));
+    format!("{time:<24}  {outcome:<18}  {wait:>7}  {run:>7}  {person:<11}  {event}  {why}")
+        .trim_end()
+        .into()
 }

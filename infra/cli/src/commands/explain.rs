@@ -12,7 +12,7 @@ use tidegate_runtime::ports::parse::parse_duration;
 use super::dlq;
 use crate::ops::dead_letters::LetterSummary;
 use crate::ops::{Deployment, EventHistory, EventQuery, Explanation, RateUse};
-use crate::output::{Format, age, log_query, plain, rate_use, spinner};
+use crate::output::{Format, age, budget_use, customer_name, log_query, plain, rate_use, spinner};
 
 const NO_RECORD: &str = "It may have:
   - come moments ago, since a deployed stack's logs take some seconds to show it;
@@ -78,6 +78,7 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
 fn write_history(f: &mut fmt::Formatter<'_>, history: &EventHistory) -> fmt::Result {
     writeln!(f, "{}", plain(history.event.as_str()))?;
     for (name, value) in [
+        ("person", history.person.clone()),
         ("state", Some(history.state.clone())),
         ("waiting for", history.waiting_for.clone()),
         ("attempts", Some(history.attempts.to_string())),
@@ -85,6 +86,14 @@ fn write_history(f: &mut fmt::Formatter<'_>, history: &EventHistory) -> fmt::Res
         ("ran with", history.batched_into.as_ref().map(ToString::to_string)),
     ] {
         value.iter().try_for_each(|value| writeln!(f, "  {name:<11}  {}", plain(value)))?;
+    }
+    for budget in &history.budgets {
+        let whose = match budget.budget {
+            "event_spend" => "the event".into(),
+            "person_spend" => "its person".into(),
+            _ => customer_name(&budget.customer, &budget.tenant),
+        };
+        writeln!(f, "  {:<11}  {whose}: {}", "spend", budget_use(budget))?;
     }
     writeln!(f)?;
     for step in &history.timeline {
@@ -98,7 +107,12 @@ impl fmt::Display for Report {
         let (Explanation { records, caveat }, letters) = (&self.explanation, &self.letters);
         records.iter().try_for_each(|history| write_history(f, history))?;
         for it in &self.rates {
-            writeln!(f, "{}\n  rate         {}\n", it.tenant, rate_use(it))?;
+            writeln!(
+                f,
+                "{}\n  rate         {}\n",
+                customer_name(&it.customer, &it.tenant),
+                rate_use(it)
+            )?;
         }
         for letter in letters {
             let (id, reason) = (plain(&letter.id), letter.reason);

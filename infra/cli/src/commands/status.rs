@@ -11,9 +11,10 @@ use tidegate_runtime::config::Dispatch;
 use tidegate_runtime::model::Limits;
 use tidegate_runtime::ports::causes;
 
-use crate::ops::{Activity, Deployment, Recent, RecentReader, Status, Tally, Traffic};
+use crate::ops::{Activity, BudgetUse, Deployment, Recent, RecentReader, Status, Tally, Traffic};
 use crate::output::{
-    Format, admission_words, age, log_query, milliseconds, plain, rate_use, say, table, tell,
+    Format, admission_words, age, budget_use, customer_name, log_query, milliseconds, plain,
+    rate_use, say, table, tell,
 };
 
 const BUSIEST_TENANTS: &str =
@@ -35,6 +36,8 @@ pub struct Options {
 struct Report {
     #[serde(flatten)]
     status: Status,
+    /// None if they cannot be read.
+    budgets: Option<Vec<BudgetUse>>,
     /// None if the logs cannot be read.
     recent: Option<Traffic>,
     /// What the logs show to be amiss with the app.
@@ -68,7 +71,8 @@ async fn report(
     deployment: &Deployment,
     (reader, recent): &mut (RecentReader, Recent),
 ) -> Result<Report> {
-    let (status, newer) = futures::join!(deployment.status(), reader.read(deployment));
+    let (status, budgets, newer) =
+        futures::join!(deployment.status(), deployment.budgets(), reader.read(deployment));
     let (status, mut warnings) = (status?, Vec::new());
     // The rest must not need a permission that it once did without.
     let recent = match newer {
@@ -82,8 +86,13 @@ async fn report(
             None
         }
     };
+    let budgets = budgets
+        .inspect_err(|it| {
+            tell(format_args!("warning: budgets are left out: {}", plain(&causes(it))))
+        })
+        .ok();
     let log_query = (!status.counts_every_tenant).then(|| log_query(deployment, BUSIEST_TENANTS));
-    Ok(Report { status, recent, warnings, log_query })
+    Ok(Report { status, budgets, recent, warnings, log_query })
 }
 
 fn gauge(name: impl fmt::Display, used: u64, limit: Option<u32>) -> [String; 3] {
@@ -134,6 +143,19 @@ fn traffic_table(traffic: &Traffic) -> String {
         + &more_tenants(traffic.tenants.len())
 }
 
+/// Its first rows, or nothing if it has none.
+fn section<const N: usize>(
+    header: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> String {
+    let more = match rows.len() {
+        0 => return String::new(),
+        ..=TENANTS_SHOWN => "",
+        _ => "\nand more, which --json lists",
+    };
+    format!("\n\n{}{more}", table(header, rows.take(TENANTS_SHOWN)))
+}
+
 fn more_tenants(count: usize) -> String {
     match count.saturating_sub(TENANTS_SHOWN) {
         0 => String::new(),
@@ -158,6 +180,23 @@ impl Report {
             "\n\n{}",
             table(["for", "running", "waiting", "state"], [fleet].into_iter().chain(tenants))
         )
+    }
+
+    fn write_people(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let people = self.status.people.iter().map(|it| {
+            let person = it.person.as_deref().map_or("(not yet known)".into(), plain);
+            [person, it.tenant.to_string(), it.running.to_string(), it.in_flight.to_string()]
+        });
+        f.write_str(&section(["person", "tenant", "running", "in flight"], people))
+    }
+
+    fn write_allowances(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let budgets = self.budgets.as_deref().unwrap_or_default().iter();
+        let budgets = budgets.map(|it| [customer_name(&it.customer, &it.tenant), budget_use(it)]);
+        let rates = self.status.rates.iter();
+        let rates = rates.map(|it| [customer_name(&it.customer, &it.tenant), rate_use(it)]);
+        f.write_str(&section(["customer", "spend"], budgets))?;
+        f.write_str(&section(["customer", "rate"], rates))
     }
 
     fn write_pauses(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -212,15 +251,9 @@ impl fmt::Display for Report {
         write!(f, "\n\n{}", table(["counter", "in flight", ""], gauges))?;
         self.write_activity(f)?;
         f.write_str(&more_tenants(status.tenants.len()))?;
+        self.write_people(f)?;
         self.recent.iter().try_for_each(|traffic| write!(f, "\n\n{}", traffic_table(traffic)))?;
-        if !status.rates.is_empty() {
-            let rates = status
-                .rates
-                .iter()
-                .take(TENANTS_SHOWN)
-                .map(|it| [it.tenant.to_string(), rate_use(it)]);
-            write!(f, "\n\n{}", table(["tenant", "rate"], rates))?;
-        }
+        self.write_allowances(f)?;
         let depths = status
             .queues
             .iter()

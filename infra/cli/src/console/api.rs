@@ -52,7 +52,7 @@ async fn events(State(console): Shared, Query(feed): Query<Feed>) -> Answer<Valu
         feed.outcome.as_deref().map(EventFilter::outcome).transpose().map_err(Problem::invalid)?;
     let tenants = feed.tenant.iter().flat_map(|it| it.split(',')).map(str::parse);
     let tenants = tenants.collect::<Result<_, _>>().map_err(Problem::invalid)?;
-    let filter = EventFilter { tenants, outcomes: Vec::from_iter(outcome) };
+    let filter = EventFilter { tenants, people: Vec::new(), outcomes: Vec::from_iter(outcome) };
     let EventList { rows, has_more, reached } = if feed.whole_day {
         console.deployment.events(filter, DAY, ROWS_IN_THE_FEED).await?.0
     } else {

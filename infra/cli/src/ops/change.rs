@@ -6,14 +6,12 @@ use tidegate_runtime::model::{Admission, Limits, Plan, PlanName, Tenant};
 use tidegate_runtime::platform;
 use tidegate_runtime::ports::CallError;
 use tidegate_runtime::scheduler::announce;
-use tidegate_runtime::store::{Change, Overrides, Record};
+use tidegate_runtime::store::{Change, Overrides};
 
 use super::deployment::CALL_TIMEOUT;
 use super::{Deployment, LimitsInForce, OperationError, failed};
 
-/// Looking for a tenant's events is a courtesy, and must not hold a change up.
-const TENANT_SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
-/// So is listing the tenants' rules.
+/// Listing the tenants' rules is a courtesy, and must not hold a change up.
 const RULES_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// So few cost nothing to read with the other overrides.
@@ -129,20 +127,12 @@ impl Deployment {
 
     /// Tidegate keeps no list of tenants, so this goes by the events on record and the id's form.
     async fn check_is_known(&self, tenant: &Tenant) -> Result<(), String> {
-        let (backend, prefix) = (&self.backend, format!("{tenant}/").to_ascii_lowercase());
-        let scan = || backend.events.scan(None);
-        let page = backend.retry_until(backend.now() + TENANT_SEARCH_TIMEOUT, scan).await.ok();
-        let items = page.iter().flat_map(|page| &page.items);
-        let mut events = items.filter_map(|item| Record::event_id(item.key()));
-        if events.any(|id| id.as_str().to_ascii_lowercase().starts_with(&prefix)) {
+        let on_record = self.tenants_on_record().await;
+        if on_record.tenants.contains(&tenant.lowercased()) {
             return Ok(());
         }
         platform::check_tenant_id(tenant)?;
-        if page.is_some_and(|page| page.next.is_none()) {
-            Err(format!("no event of {tenant} is on record"))
-        } else {
-            Ok(())
-        }
+        if on_record.is_whole { Err(format!("no event of {tenant} is on record")) } else { Ok(()) }
     }
 }
 

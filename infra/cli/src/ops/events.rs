@@ -20,6 +20,8 @@ const EVENTS_REMEMBERED: usize = 100_000;
 #[derive(Clone, Default)]
 pub struct EventFilter {
     pub tenants: Vec<Tenant>,
+    /// By the platform's ids.
+    pub people: Vec<String>,
     /// From [`EventFilter::OUTCOMES`].
     pub outcomes: Vec<&'static str>,
 }
@@ -30,6 +32,7 @@ pub struct EventRow {
     pub timestamp: String,
     pub outcome: String,
     pub tenant: Option<Tenant>,
+    pub person: Option<String>,
     pub event: Option<EventId>,
     pub kind: Option<String>,
     pub source_id: Option<String>,
@@ -113,11 +116,10 @@ impl EventFilter {
 
     pub(super) fn pattern(&self) -> Pattern {
         // CloudWatch minds case. Slack's ids are in capitals, and Linear's are not.
-        let spellings = self.tenants.iter().flat_map(|it| {
-            let ids =
-                [it.id().to_owned(), it.id().to_ascii_uppercase(), it.id().to_ascii_lowercase()];
-            ids.map(|id| ("tenant", format!("{}:{id}", it.adapter())))
-        });
+        let cases = |id: &str| [id.to_owned(), id.to_ascii_uppercase(), id.to_ascii_lowercase()];
+        let spellings = (self.tenants.iter())
+            .flat_map(|it| cases(it.id()).map(|id| ("tenant", format!("{}:{id}", it.adapter()))));
+        let people = self.people.iter().flat_map(|it| cases(it)).map(|id| ("person", id));
         let outcomes = if self.outcomes.is_empty() { &["*"][..] } else { &self.outcomes };
         let messages = outcomes.iter().flat_map(|outcome| match *outcome {
             "*" => Self::MESSAGES.concat(),
@@ -130,14 +132,20 @@ impl EventFilter {
         });
         let kinds =
             messages.map(|it| ("message", it)).chain(outcomes.iter().map(|it| ("outcome", *it)));
-        Pattern::default().any_of(BTreeSet::from_iter(spellings)).any_of(BTreeSet::from_iter(kinds))
+        Pattern::default()
+            .any_of(BTreeSet::from_iter(spellings))
+            .any_of(BTreeSet::from_iter(people))
+            .any_of(BTreeSet::from_iter(kinds))
     }
 
     fn matches(&self, line: &LogLine) -> bool {
         let is_its =
             |it: &Tenant| line.tenant.as_ref().is_some_and(|of| of.lowercased() == it.lowercased());
+        let is_theirs =
+            |it: &String| line.person.as_ref().is_some_and(|of| of.eq_ignore_ascii_case(it));
         outcome_of(line).is_some_and(|it| self.outcomes.is_empty() || self.outcomes.contains(&it))
             && (self.tenants.is_empty() || self.tenants.iter().any(is_its))
+            && (self.people.is_empty() || self.people.iter().any(is_theirs))
     }
 }
 
@@ -195,6 +203,7 @@ impl Rows {
             timestamp: line.at.to_string(),
             outcome: outcome.into(),
             tenant: line.tenant.clone(),
+            person: line.person.clone(),
             event: line.event.clone(),
             kind: line.kind.clone(),
             ticket: line.ticket,

@@ -2,6 +2,7 @@
 //! [`Deployment`] that gives a typed value and prints nothing, so the CLI and its console
 //! only present them. Any release may change them.
 
+mod budgets;
 mod cancel;
 mod change;
 mod client;
@@ -14,6 +15,9 @@ mod events;
 mod explain;
 mod limits;
 mod logs;
+mod people;
+mod plan_changes;
+pub mod plan_file;
 mod plans;
 mod query;
 mod rates;
@@ -22,12 +26,13 @@ mod release;
 mod shelves;
 mod size;
 mod status;
-mod tenant_list;
+mod strangers;
 mod tenants;
 mod usage;
 
 use std::time::Duration;
 
+pub use budgets::{BudgetState, BudgetUse};
 pub use cancel::{CancelledWork, Target};
 pub use change::{Caveat, Changed};
 pub use client::{Client, Webhook};
@@ -39,13 +44,14 @@ pub use events::{EventFeed, EventFilter, EventList, EventRow};
 pub use explain::{EventHistory, Explanation, Step};
 pub use limits::LimitsInForce;
 pub use logs::{LogEntry, LogGroup, LogPage};
-pub use plans::{Assigned, PlanInForce};
+pub use people::PersonUse;
+pub use plan_changes::{Placing, PlanChange, PlanChanges, TenantChange};
+pub use plans::{Assigned, Membership, PlanInForce};
 pub use query::EventQuery;
 pub use rates::RateUse;
 pub use recent::{Recent, RecentReader, SweepSample, Tally, Traffic};
 pub use size::{Peaks, Proposal, Sizing};
 pub use status::{Activity, Status};
-pub use tenant_list::{MAX_LIST_BYTES, read_tenant_list};
 pub use tenants::{Assignments, TenantRow};
 use tidegate_runtime::model::millis;
 use tidegate_runtime::ports::CallError;

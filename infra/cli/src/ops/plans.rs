@@ -4,14 +4,17 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
-use tidegate_runtime::model::{Limits, Plan, PlanName, Rate, Rule, Tenant};
+use tidegate_runtime::model::{Budget, Customer, Limits, PlanName, Rate, Rule, Tenant};
 use tidegate_runtime::platform;
-use tidegate_runtime::ports::Consistency;
+use tidegate_runtime::ports::{CallError, Consistency};
 use tidegate_runtime::scheduler::announce_new_terms;
 use tidegate_runtime::store::Overrides;
 use tidegate_runtime::store::rules::{self, Field};
 
 use super::{Deployment, OperationError, Status, failed};
+
+/// The gate shortens any longer id, so no event could be of such a tenant.
+const LONGEST_TENANT_ID: usize = 100;
 
 /// A plan, with what it leaves out filled in.
 #[derive(Serialize)]
@@ -21,6 +24,21 @@ pub struct PlanInForce {
     pub running: Option<u32>,
     pub backlog: Option<u32>,
     pub rate: Option<Rate>,
+    pub spend: Option<Budget>,
+    pub event_spend: Option<Budget>,
+    pub person_spend: Option<Budget>,
+    pub person_rate: Option<Rate>,
+    pub person_running: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub struct Membership {
+    pub tenant: Tenant,
+    /// The name is kept even if that plan has been removed.
+    pub plan: PlanName,
+    pub customer: Option<Customer>,
+    /// Its plan's, or if that has been removed, the default's.
+    pub terms: PlanInForce,
 }
 
 #[derive(Serialize)]
@@ -34,22 +52,26 @@ pub struct Assigned {
 impl PlanInForce {
     /// The plan `default` is always among them.
     fn all(limits: &Limits) -> Vec<Self> {
-        let in_force = |name: &PlanName| {
-            let Plan { weight, running, backlog, rate, .. } = limits.plan(Some(name));
-            let unless_none = |limit: Option<u32>| limit.filter(|it| *it > 0);
-            Self {
-                name: name.clone(),
-                weight: weight.unwrap_or(1),
-                running: unless_none(running),
-                backlog: unless_none(backlog),
-                rate: rate.and_then(Rate::unless_none),
-            }
-        };
         let default = PlanName::default();
-        BTreeSet::from_iter(limits.plans.keys().chain([&default]))
-            .into_iter()
-            .map(in_force)
-            .collect()
+        let names = BTreeSet::from_iter(limits.plans.keys().chain([&default]));
+        names.into_iter().map(|name| Self::of(name.clone(), limits)).collect()
+    }
+
+    fn of(name: PlanName, limits: &Limits) -> Self {
+        let plan = limits.plan(Some(&name));
+        let unless_none = |limit: Option<u32>| limit.filter(|it| *it > 0);
+        Self {
+            name,
+            weight: plan.weight.unwrap_or(1),
+            running: unless_none(plan.running),
+            backlog: unless_none(plan.backlog),
+            rate: plan.rate.and_then(Rate::unless_none),
+            spend: plan.spend.and_then(Budget::unless_none),
+            event_spend: plan.event_spend.and_then(Budget::unless_none),
+            person_spend: plan.person_spend.and_then(Budget::unless_none),
+            person_rate: plan.person_rate.and_then(Rate::unless_none),
+            person_running: unless_none(plan.person_running),
+        }
     }
 }
 
@@ -64,19 +86,37 @@ impl Deployment {
         Ok(PlanInForce::all(&self.fleet_limits().await?))
     }
 
-    /// The name is kept even if that plan has been removed, when the tenant has the default's terms.
-    pub async fn plan_of(&self, tenant: &Tenant) -> Result<PlanName, OperationError> {
-        Ok(self.rule_of(tenant).await?.plan.unwrap_or_default())
+    pub async fn membership(&self, tenant: Tenant) -> Result<Membership, OperationError> {
+        let (rule, limits) = futures::try_join!(self.rule_of(&tenant), self.fleet_limits())?;
+        let in_force = rule.plan.clone().filter(|name| limits.plans.contains_key(name));
+        let terms = PlanInForce::of(in_force.unwrap_or_default(), &limits);
+        Ok(Membership {
+            tenant,
+            plan: rule.plan.unwrap_or_default(),
+            customer: rule.customer,
+            terms,
+        })
     }
 
-    /// It is safe to repeat, so one that is cut short can be run again.
+    /// It is safe to repeat, so one that is cut short can be run again. Customers stay as they are.
     pub async fn assign(
         &self,
         plan: PlanName,
         tenants: &[Tenant],
         on_each: impl Fn(),
     ) -> Result<Assigned, OperationError> {
-        tenants.iter().try_for_each(platform::check_tenant_id).map_err(OperationError::Invalid)?;
+        self.assign_with_customer(plan, None, tenants, on_each).await
+    }
+
+    /// With `Some(None)`, each tenant becomes its own customer.
+    pub async fn assign_with_customer(
+        &self,
+        plan: PlanName,
+        customer: Option<Option<Customer>>,
+        tenants: &[Tenant],
+        on_each: impl Fn(),
+    ) -> Result<Assigned, OperationError> {
+        tenants.iter().try_for_each(check_tenant).map_err(OperationError::Invalid)?;
         let plans = self.plans().await?;
         if plans.iter().all(|it| it.name != plan) {
             let others = Vec::from_iter(plans.iter().map(|it| it.name.as_str())).join(", ");
@@ -84,21 +124,43 @@ impl Deployment {
                 "there is no plan named {plan}, only {others}: make it with `tidegate plan set {plan}`"
             )));
         }
+        let fields = customer.map(Field::Customer).into_iter().chain([Field::Plan(plan.clone())]);
+        let fields = Vec::from_iter(fields);
+        let edits = Vec::from_iter(tenants.iter().map(|tenant| (tenant, fields.clone())));
+        let rules_moved = self.write_rules(edits, on_each).await?;
+        self.announce_new_terms().await?;
+        Ok(Assigned { plan, tenants: tenants.len(), rules_moved })
+    }
+
+    /// Gives how many other rules were moved into the schedule table.
+    pub(super) async fn write_rules(
+        &self,
+        edits: Vec<(&Tenant, Vec<Field>)>,
+        on_each: impl Fn(),
+    ) -> Result<usize, OperationError> {
+        if edits.is_empty() {
+            return Ok(0);
+        }
         let rules_moved = self
             .write_override(|| Overrides::announce_rules(&self.backend, self.deadline()))
             .await?;
-        let field = &Field::Plan(plan.clone());
-        let writes = stream::iter(0..tenants.len())
-            .map(|at| rules::set(&self.backend, &tenants[at], field, self.deadline()));
+        let writes =
+            stream::iter(0..edits.len()).map(|at| self.write_rule(edits[at].0, &edits[at].1));
         let writes = writes.buffer_unordered(rules::WRITES_AT_ONCE).map_ok(|()| on_each());
-        writes
-            .try_collect::<()>()
-            .await
-            .map_err(failed("only some of the tenants were assigned; run it again"))?;
-        announce_new_terms(&self.backend, self.deadline())
-            .await
-            .map_err(failed(super::change::UNANNOUNCED))?;
-        Ok(Assigned { plan, tenants: tenants.len(), rules_moved })
+        let what = "only some of the tenants were assigned; run it again";
+        writes.try_collect::<()>().await.map(|()| rules_moved).map_err(failed(what))
+    }
+
+    async fn write_rule(&self, tenant: &Tenant, fields: &[Field]) -> Result<(), CallError> {
+        for field in fields {
+            rules::set(&self.backend, tenant, field, self.deadline()).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn announce_new_terms(&self) -> Result<(), OperationError> {
+        let announced = announce_new_terms(&self.backend, self.deadline()).await;
+        announced.map_err(failed(super::change::UNANNOUNCED))
     }
 
     /// It makes no read until some tenant has a rule.
@@ -115,4 +177,14 @@ impl Deployment {
             .await
             .map_err(failed("cannot read the schedule table"))
     }
+}
+
+pub(super) fn check_tenant(tenant: &Tenant) -> Result<(), String> {
+    if tenant.id().len() > LONGEST_TENANT_ID {
+        let (adapter, start) = (tenant.adapter(), &tenant.id()[..20]);
+        return Err(format!(
+            "{adapter}:{start}… is too long for a tenant, whose id has at most {LONGEST_TENANT_ID} characters"
+        ));
+    }
+    platform::check_tenant_id(tenant)
 }

@@ -13,7 +13,7 @@ use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Shelf};
 
 use super::deployment::Depth;
-use super::{Assignments, Deployment, OperationError, RateUse, failed};
+use super::{Assignments, Deployment, OperationError, PersonUse, RateUse, failed};
 
 pub(super) const READS_AT_ONCE: usize = 64;
 
@@ -43,6 +43,8 @@ pub struct Status {
     pub blocked: Vec<Tenant>,
     pub paused_tenants: Vec<Tenant>,
     pub rates: Vec<RateUse>,
+    /// The busiest, first.
+    pub people: Vec<PersonUse>,
     pub oldest_ticket_ms: Option<u64>,
     /// If the oldest event has not started by then, it is dead-lettered.
     pub oldest_expires_in_ms: Option<u64>,
@@ -54,6 +56,8 @@ pub struct Status {
     /// The tenants whose limits are overridden.
     #[serde(skip)]
     pub(super) limited: Vec<Tenant>,
+    #[serde(skip)]
+    pub(super) holders: Vec<Ticket>,
 }
 
 #[derive(Serialize)]
@@ -70,6 +74,8 @@ pub struct TenantUse {
     pub paused: bool,
     #[serde(skip)]
     oldest_expires_in_ms: Option<u64>,
+    #[serde(skip)]
+    pub(super) holders: Vec<Ticket>,
 }
 
 /// The fleet's or one tenant's, in both pools together.
@@ -89,10 +95,11 @@ pub struct Activity {
 impl Deployment {
     pub async fn status(&self) -> Result<Status, OperationError> {
         let status = self.status_given(None).await?;
-        Ok(Status { rates: self.rates(&status.limits).await?, ..status })
+        let (rates, people) = futures::try_join!(self.rates(&status.limits), self.people(&status))?;
+        Ok(Status { rates, people, ..status })
     }
 
-    /// Without the rates. With `assignments`, it reads no rule for each tenant.
+    /// Without the rates and the people. With `assignments`, it reads no rule for each tenant.
     pub async fn status_given(
         &self,
         assignments: Option<&Assignments>,
@@ -163,12 +170,14 @@ impl Deployment {
             blocked: overrides.blocked.into_iter().collect(),
             paused_tenants: overrides.paused.into_iter().collect(),
             rates: Vec::new(),
+            people: Vec::new(),
             oldest_ticket_ms: oldest.map(millis),
             oldest_expires_in_ms: self.expires_in_ms(&backlog),
             dead_letters: queues[&Queue::DeadLetters.to_string()].total(),
             queues,
             limited: overrides.tenants.into_keys().collect(),
             limits,
+            holders: backlog,
         })
     }
 
@@ -201,6 +210,7 @@ impl Deployment {
             plan: rule.plan,
             activity,
             oldest_expires_in_ms: self.expires_in_ms(&holders),
+            holders,
         })
     }
 

@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tidegate_runtime::model::{PlanName, Rule, Tenant};
+use tidegate_runtime::model::{Customer, PlanName, Rule, Tenant};
+use tidegate_runtime::ports::Consistency;
 use tidegate_runtime::store::rules;
 
 use super::status::TenantUse;
 use super::{Deployment, OperationError, Status, Tally, Traffic, failed};
 
-/// The tenants that are on plans of their own, under lowercased names.
+/// The tenants that have a plan or a customer, under lowercased names.
 #[derive(Default)]
-pub struct Assignments(BTreeMap<Tenant, (Tenant, PlanName)>);
+pub struct Assignments(BTreeMap<Tenant, (Tenant, Rule)>);
 
 #[derive(Serialize)]
 pub struct TenantRow {
     pub tenant: Tenant,
     pub plan: PlanName,
+    pub customer: Option<Customer>,
     /// None if it has no counter.
     pub in_flight: Option<u64>,
     pub running: Option<u64>,
@@ -32,26 +34,38 @@ pub struct TenantRow {
 
 impl Assignments {
     pub(super) fn rule_of(&self, tenant: &Tenant) -> Rule {
-        let plan = self.0.get(&tenant.lowercased()).map(|(_, plan)| plan.clone());
-        Rule { plan, ..Rule::default() }
+        self.0.get(&tenant.lowercased()).map(|(_, rule)| rule.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn into_rules(self) -> impl Iterator<Item = (Tenant, Rule)> {
+        self.0.into_values()
     }
 }
 
 impl Deployment {
     /// It scans the schedule table, which takes about 200 read units for 10,000 tenants.
     pub async fn assignments(&self) -> Result<Assignments, OperationError> {
+        self.read_assignments(Consistency::Eventual).await
+    }
+
+    pub(super) async fn read_assignments(
+        &self,
+        consistency: Consistency,
+    ) -> Result<Assignments, OperationError> {
         if !self.overrides_item().await?.has_stored_rules {
             return Ok(Assignments::default());
         }
         let table = &self.resources.schedule_table;
         let scan =
             self.aws.dynamodb().scan().table_name(table).filter_expression(rules::IS_ASSIGNED);
+        let scan = scan.consistent_read(consistency == Consistency::Strong);
         let items =
             self.scan_all(scan, drop).await.map_err(failed("cannot scan the schedule table"))?;
-        let assigned = items
-            .iter()
-            .filter_map(rules::of_item)
-            .filter_map(|(tenant, rule)| Some((tenant.lowercased(), (tenant, rule.plan?))));
+        let assigned =
+            items.iter().filter_map(rules::of_item).map(|(tenant, Rule { plan, customer, .. })| {
+                // These are kept for minutes, and the rest of a rule is read afresh with the overrides.
+                (tenant.lowercased(), (tenant, Rule { plan, customer, ..Rule::default() }))
+            });
         Ok(Assignments(assigned.collect()))
     }
 }
@@ -88,6 +102,7 @@ impl Status {
         TenantRow {
             tenant: tenant.clone(),
             plan: assigned.plan.unwrap_or_default(),
+            customer: assigned.customer,
             in_flight: is_counted.then(|| used.map_or(0, TenantUse::backlog)),
             running: is_counted.then(|| activity.map_or(0, |it| it.running)),
             limit: terms.ceiling,

@@ -40,6 +40,17 @@ async fn one_event_is_cancelled_whether_or_not_a_worker_has_taken_it_in() {
 }
 
 #[tokio::test]
+async fn a_run_that_is_under_way_is_stopped() {
+    let (rig, event) = (Rig::start(&[]).await, mention("T1"));
+    rig.probe.hold();
+    rig.admit(&event).await;
+    rig.probe.started.reaches(1).await;
+    let cancel = format!("cancel {} --yes --json", rig.summary(&event).id);
+    assert_eq!(on(rig.stack.url(), &cancel).await.json()["cancelled"]["running"], 1);
+    eventually("its end", async || rig.logs.outcomes() == ["cancelled"]).await;
+}
+
+#[tokio::test]
 async fn parked_events_are_cancelled_one_at_a_time_or_with_their_tenants_work() {
     let rig = Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", "1")]).await;
     let (url, parked) = (rig.stack.url(), mention("T1").retried(3));

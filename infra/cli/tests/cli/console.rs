@@ -130,3 +130,13 @@ async fn an_interrupt_during_a_replay_leaves_the_other_letters() {
     assert!(console.process.exit().await.success());
     assert_eq!(rig.dead_letter_count().await, 2);
 }
+
+#[tokio::test]
+async fn a_block_from_the_page_cancels_the_tenants_work() {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.admit(&mention("T1")).await;
+    let block = json!({ "change": "block", "tenant": "slack:T1", "to": true });
+    Console::of(&rig).await.api("changes", block).await;
+    rig.work().await;
+    assert_eq!(rig.logs.outcomes(), ["cancelled"]);
+}

@@ -158,7 +158,9 @@ async fn flood(stack: &Stack, tallies: &Tallies, bar: &ProgressBar) -> Result<()
         (0..count).map(move |number| async move {
             let delay = Duration::from_millis(gap) * number;
             sleep(delay).await;
-            let webhook = Draft::new(id, (start + delay).0 * 1000).build(sample);
+            let webhook = Draft::new(id, (start + delay).0 * 1000)
+                .sent_by(&format!("U{number}"))
+                .build(sample);
             let tenant = format!("{}:{id}", webhook.adapter);
             tallies.count(&tenant, |it| &mut it.events);
             if !deliver_with_retries(stack, &webhook).await? {

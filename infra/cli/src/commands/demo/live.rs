@@ -96,7 +96,8 @@ async fn send_traffic(stack: &Stack, start: Instant) {
             if count % 47 == 2 {
                 draft.text = POISON.into();
             }
-            let mention = draft.build(Sample::SlackMention);
+            let mention =
+                draft.sent_by(&format!("U0DEMO{}", count % 23)).build(Sample::SlackMention);
             deliveries.push(async move { deliver_with_retries(stack, &mention).await });
         }
     }

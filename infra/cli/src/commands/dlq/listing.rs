@@ -13,7 +13,7 @@ const ROWS_PER_TABLE: usize = 100;
 
 pub struct Listing {
     format: Format,
-    waiting: Vec<[String; 6]>,
+    waiting: Vec<[String; 7]>,
     count: u64,
 }
 
@@ -35,8 +35,8 @@ impl Listing {
             return self.add_json(&Shown { row, body: None });
         }
         self.count += 1;
-        let [id, tenant, _, reason, age, attempts, error] = cells(row);
-        self.waiting.push([id, tenant, reason, age, attempts, error]);
+        let [id, tenant, person, _, reason, age, attempts, error] = cells(row);
+        self.waiting.push([id, tenant, person, reason, age, attempts, error]);
         if self.waiting.len() < ROWS_PER_TABLE { Ok(()) } else { self.flush() }
     }
 
@@ -45,7 +45,7 @@ impl Listing {
             return self.add_json(&Shown { row, body });
         }
         self.count += 1;
-        let names = ["id", "tenant", "event", "reason", "age", "attempts", "error"];
+        let names = ["id", "tenant", "person", "event", "reason", "age", "attempts", "error"];
         names
             .iter()
             .zip(cells(row))
@@ -78,14 +78,18 @@ impl Listing {
         if self.waiting.is_empty() {
             return Ok(());
         }
-        say(table(["id", "tenant", "reason", "age", "attempts", "error"], self.waiting.drain(..)))
+        say(table(
+            ["id", "tenant", "person", "reason", "age", "attempts", "error"],
+            self.waiting.drain(..),
+        ))
     }
 }
 
-fn cells(row: &LetterSummary) -> [String; 7] {
+fn cells(row: &LetterSummary) -> [String; 8] {
     [
         Some(row.id.clone()),
         row.tenant.as_ref().map(ToString::to_string),
+        row.person.clone(),
         row.event.as_ref().map(ToString::to_string),
         Some(row.reason.to_owned()),
         row.age_seconds.map(|seconds| age(Duration::from_secs(seconds))),

@@ -16,6 +16,7 @@ const COLUMNS = [
       event && button(kind ?? "event", () => showTimeline(event), { class: "plain link", title: event, "data-key": `${event} ${timestamp} ${outcome}` }),
   },
   { head: "Tenant", style: "id", cell: (row) => row.tenant },
+  { head: "Person", style: "id wide-only", cell: (row) => row.person },
   { head: "End of its id", style: "id note wide-only", cell: (row) => row.event?.slice(-17) },
   { head: "Wait", style: "number wide-only", cell: (row) => duration(row.wait_ms) },
   { head: "Run", style: "number wide-only", cell: (row) => duration(row.run_ms) },

@@ -86,7 +86,7 @@ function edit(row, overview) {
   const leave = (/** @type {Event} */ event) => /** @type {Element} */ (event.target).closest("dialog")?.close();
   ask(
     { title: tenant, verb: "Save", act },
-    field("Plan", plan, "Plans are made with tidegate plan set."),
+    field("Plan", plan, `${row.customer ? `Its customer is ${row.customer}. ` : ""}Plans are made with tidegate plan set.`),
     field("Limit", limit, "The most that it may have in flight. If this is empty, its plan and the settings decide."),
     toggle("Paused", paused, pauseEffect(overview)),
     toggle("Blocked", blocked, "Its work is cancelled, and its new events are discarded. They are not kept."),

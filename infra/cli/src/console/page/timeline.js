@@ -16,6 +16,7 @@ const STEP_TONES = {
   put_off: "warn",
   run_handed_back: "info",
   not_told: "bad",
+  budget_warning: "warn",
   would_reject: "warn",
 };
 
@@ -43,13 +44,15 @@ export function showTimeline(id, more) {
 }
 
 /** @param {EventHistory} history */
-function history({ event, outcome, state, waiting_for, attempts, last_error, batched_into, timeline }) {
+function history({ event, person, budgets, outcome, state, waiting_for, attempts, last_error, batched_into, timeline }) {
   /** @type {[string, Child][]} */
   const facts = [
     ["Event", element("code", {}, event)],
+    ["Person", person && element("code", {}, person)],
     ["State", outcome ? badge(toneOf(outcome), outcomeName(outcome)) : sentence(state)],
     ["Attempts", String(attempts)],
     ["Last error", last_error],
+    ["Spend", budgets.map((it) => `${it.budget.replace("_spend", "")}: ${it.spent} of ${it.limit}${it.state === "gone" ? ", gone" : ""}`).join("; ")],
     ["Ran with", batched_into && element("code", {}, batched_into)],
   ];
   const steps = timeline.map(({ timestamp, step, outcome, what }) =>

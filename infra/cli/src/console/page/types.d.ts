@@ -78,6 +78,7 @@ interface Overview {
 interface TenantRow extends Tally {
   tenant: string;
   plan: string;
+  customer: string | null;
   in_flight: number | null;
   running: number | null;
   limit: number | null;
@@ -91,6 +92,7 @@ interface EventRow {
   timestamp: string;
   outcome: string;
   tenant: string | null;
+  person: string | null;
   event: string | null;
   kind: string | null;
   ticket: string | null;
@@ -102,6 +104,8 @@ interface EventRow {
 
 interface EventHistory {
   event: string;
+  person: string | null;
+  budgets: { budget: string; spent: number; limit: number; state: "ok" | "low" | "gone" }[];
   outcome: string | null;
   state: string;
   waiting_for: string | null;

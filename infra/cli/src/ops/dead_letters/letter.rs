@@ -12,6 +12,7 @@ use tidegate_runtime::store::{Content, Entry};
 pub struct LetterSummary {
     pub id: String,
     pub tenant: Option<Tenant>,
+    pub person: Option<String>,
     pub event: Option<EventId>,
     pub source_id: Option<String>,
     /// One of [`Selection::REASONS`].
@@ -48,6 +49,7 @@ impl LetterSummary {
         Self {
             id: letter.id.clone(),
             tenant: envelope.map(|it| it.event.tenant.clone()),
+            person: envelope.and_then(|it| it.event.person.clone()),
             event: envelope.map(|it| it.event.id.clone()),
             source_id: envelope.and_then(|it| it.event.source_id.clone()),
             reason,

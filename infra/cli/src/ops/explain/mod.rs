@@ -1,6 +1,7 @@
 //! What became of an event. The table says how it stands, and the logs say how it got there.
 
 mod find;
+mod line;
 mod state;
 mod timeline;
 mod waiting;
@@ -17,7 +18,7 @@ use tidegate_runtime::store::{Record, StoredEvent};
 pub use timeline::Step;
 
 use super::logs::{Effort, LogLine, Pattern};
-use super::{Deployment, EventQuery, OperationError};
+use super::{BudgetUse, Deployment, EventQuery, OperationError};
 
 /// A query that names more is answered from their records alone, so as not to search for each.
 const MOST_TIMELINES: usize = 5;
@@ -46,6 +47,8 @@ pub struct Explanation {
 #[derive(Serialize)]
 pub struct EventHistory {
     pub event: EventId,
+    /// The platform's id for whoever caused it.
+    pub person: Option<String>,
     /// None while it is unfinished.
     pub outcome: Option<String>,
     pub state: String,
@@ -56,6 +59,8 @@ pub struct EventHistory {
     pub rejected_deliveries: usize,
     /// The event whose run saw it, in a burst.
     pub batched_into: Option<EventId>,
+    /// As they stand now.
+    pub budgets: Vec<BudgetUse>,
     /// Oldest first.
     pub timeline: Vec<Step>,
 }
@@ -94,6 +99,15 @@ impl Deployment {
                 }
                 None => (record.attempts, record.last_error.clone()),
             };
+            let mut person = stored.as_ref().and_then(|it| it.envelope.event.person.clone());
+            let mut budgets = Vec::new();
+            if has_timelines {
+                person = self.person_of(&record, &lines).await?;
+                match self.budgets_of(&event, person.clone()).await {
+                    Ok(found) => budgets = found,
+                    Err(error) => explanation.caveat = Some(causes(&error)),
+                }
+            }
             let state = EventState::of(&record, stored, &lines, self.backend.now());
             let waiting_for = match has_timelines {
                 true => self.waiting_for(&event, &state, &lines).await?,
@@ -102,6 +116,8 @@ impl Deployment {
 
             explanation.records.push(EventHistory {
                 event,
+                person,
+                budgets,
                 outcome: state.outcome().map(str::to_owned),
                 state: state.to_string(),
                 waiting_for: waiting_for.map(|it| it.to_string()),
@@ -143,6 +159,20 @@ impl Deployment {
         }
         let state = EventState::of(&record, stored, &lines, self.backend.now());
         Ok(Located { event, state, lines })
+    }
+
+    /// The table is believed over the logs, which go on naming a person who has been erased.
+    async fn person_of(
+        &self,
+        record: &Record,
+        lines: &[LogLine],
+    ) -> Result<Option<String>, OperationError> {
+        if let Some(ticket) = record.owner
+            && let Some(stored) = self.stored_event(ticket).await?
+        {
+            return Ok(stored.envelope.event.person);
+        }
+        Ok(lines.iter().find_map(|line| line.person.clone()))
     }
 
     /// None once the event has ended.

@@ -2,17 +2,16 @@
 
 use std::fmt;
 
+use tidegate_core::fairness::People;
 use tidegate_core::{Deferral, State};
 use tidegate_runtime::model::{Admission, EventId, Shape, Tenant, Terms, Ticket};
-use tidegate_runtime::ports::{CallError, Start};
+use tidegate_runtime::ports::CallError;
 use tidegate_runtime::store::{ConversationList, Events, ListEntry, Schedule, StoredEvent, Waiter};
 
 use super::EventState;
+use super::line::{Ahead, ahead_of};
 use crate::ops::logs::LogLine;
 use crate::ops::{Deployment, OperationError, failed};
-
-/// About 30 read units' worth.
-const PLACES_SEARCHED: usize = 500;
 
 pub enum Wait {
     PlatformsRetry,
@@ -23,8 +22,12 @@ pub enum Wait {
     Pause(Option<Tenant>),
     Recovery,
     Permit {
-        ahead: usize,
+        ahead: Ahead,
         cap: Option<u32>,
+    },
+    PersonsCap {
+        ahead: Ahead,
+        cap: u32,
     },
     BackOff,
     Conversation(EventId),
@@ -57,7 +60,7 @@ impl Deployment {
         })
     }
 
-    pub(super) async fn stored_event(
+    pub(in crate::ops) async fn stored_event(
         &self,
         ticket: Ticket,
     ) -> Result<Option<StoredEvent>, OperationError> {
@@ -107,18 +110,17 @@ impl Deployment {
         terms: Terms,
         waiter: Waiter,
     ) -> Result<Wait, CallError> {
-        let (pool, standing, line) = futures::try_join!(
-            schedule.pool(),
-            schedule.standing(tenant),
-            schedule.line(tenant, Start::First, PLACES_SEARCHED)
-        )?;
+        let (pool, standing) = futures::try_join!(schedule.pool(), schedule.standing(tenant))?;
         if [pool.brake_of(tenant), &standing.brake].iter().any(|brake| brake.is_outage()) {
             return Ok(Wait::Recovery);
         }
         let cap = terms.cap.filter(|cap| pool.running_for(standing.tag) >= *cap);
-        Ok(Wait::Permit {
-            ahead: line.iter().take_while(|it| it.sort_key() < waiter.sort_key()).count(),
-            cap,
+        let people =
+            People { running: pool.running_by_person(standing.tag), cap: terms.person_cap };
+        let ahead = ahead_of(waiter, schedule, tenant, &people).await?;
+        Ok(match people.cap.filter(|_| !people.may_start(waiter.person())) {
+            Some(cap) => Wait::PersonsCap { ahead, cap },
+            None => Wait::Permit { ahead, cap },
         })
     }
 
@@ -159,15 +161,16 @@ impl fmt::Display for Wait {
                 write!(f, "its tenant's pause to end: run `tidegate resume {tenant}`")
             }
             Self::Recovery => f.write_str("the app to recover from an outage"),
-            Self::Permit { ahead: PLACES_SEARCHED, cap: None } => {
-                write!(f, "a free worker, with {PLACES_SEARCHED} or more ahead of it in its line")
-            }
             Self::Permit { ahead, cap: None } => {
                 write!(f, "a free worker, with {ahead} ahead of it in its line")
             }
             Self::Permit { ahead, cap: Some(cap) } => write!(
                 f,
                 "its tenant to have fewer than its cap of {cap} running, with {ahead} ahead of it in its line"
+            ),
+            Self::PersonsCap { ahead, cap } => write!(
+                f,
+                "its person to have fewer than their cap of {cap} running, with {ahead} of theirs ahead of it"
             ),
             Self::BackOff => f.write_str("its back-off to end"),
             Self::Conversation(event) => write!(f, "an earlier event of its conversation: {event}"),

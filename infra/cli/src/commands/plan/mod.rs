@@ -1,20 +1,23 @@
 //! `tidegate plan`
 
-use std::fmt;
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+mod file;
 
-use anyhow::{Context, Result, ensure};
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
 use clap::value_parser;
 use serde::Serialize;
 use tidegate::Tenant;
-use tidegate_runtime::model::{Budget, Limits, Plan, PlanName, Rate};
+use tidegate_runtime::model::{Budget, Customer, Limits, Plan, PlanName, Rate};
 use tidegate_runtime::store::Change;
 
 use super::control::{announce, tell_of_moved_rules};
-use crate::ops::{Assigned, Deployment, MAX_LIST_BYTES, PlanInForce, read_tenant_list};
-use crate::output::{Format, progress, table};
+use crate::ops::plan_file::{Purpose, TERMS};
+use crate::ops::{Assigned, Deployment, Membership, PlanInForce};
+use crate::output::{Format, plain, progress, table, tell};
+
+const STRANGERS_NAMED: usize = 5;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +35,7 @@ pub enum Command {
         /// The most that each tenant may have in flight. 0 is no ceiling
         #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=i64::from(Limits::MAX)))]
         backlog: Option<u32>,
-        /// The most runs that each tenant may start in a window, as 500/d, 30/h or 5/m. 0 is no limit
+        /// The most runs that each customer may start in a window, as 500/d, 30/h or 5/m. 0 is no limit
         #[arg(long, value_name = "R")]
         rate: Option<Rate>,
         /// The most that each customer may spend, as 20/day or 500/month. 0 is no limit
@@ -59,10 +62,20 @@ pub enum Command {
         /// A file with a tenant on each line, or a CSV with a column of them
         #[arg(long)]
         file: Option<PathBuf>,
+        /// Who pays for them. A customer's tenants share its rate and spend [default: as it was]
+        #[arg(long, value_name = "NAME")]
+        customer: Option<Customer>,
+        /// Make each of them its own customer again
+        #[arg(long, conflicts_with = "customer")]
+        no_customer: bool,
     },
+    /// Print the plans and their tenants as a CSV that `plan apply` takes
+    Export,
+    /// Make the plans and their tenants as a file says, showing the changes first
+    Apply(file::Apply),
     /// Show the plans
     List,
-    /// Say which plan a tenant is on
+    /// Show a tenant's plan, its customer and its terms
     Of { tenant: Tenant },
     /// Remove a plan. Its tenants get the terms of `default`, until a plan has its name again
     Remove { name: PlanName },
@@ -77,12 +90,7 @@ struct Plans {
 struct Assignment(Assigned);
 
 #[derive(Serialize)]
-struct Membership {
-    tenant: Tenant,
-    plan: PlanName,
-    #[serde(skip)]
-    is_removed: bool,
-}
+struct Standing(Membership);
 
 pub async fn run(deployment: &Deployment, command: Command, format: Format) -> Result<()> {
     let change = match command {
@@ -114,19 +122,22 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
         Command::Remove { name } => Some(Change::Plan(name, None)),
         Command::List => None,
         Command::Of { tenant } => {
-            let plan = deployment.plan_of(&tenant).await?;
-            let is_removed = deployment.plans().await?.iter().all(|it| it.name != plan);
-            return format.print(&Membership { tenant, plan, is_removed });
+            return format.print(&Standing(deployment.membership(tenant).await?));
         }
-        Command::Assign { name, tenants, file } => {
-            let tenants = match file {
-                Some(path) => read_list(&path).with_context(|| path.display().to_string())?,
-                None => tenants,
-            };
+        Command::Export => return file::export(deployment, format).await,
+        Command::Apply(options) => return file::apply(deployment, options, format).await,
+        Command::Assign { name, mut tenants, file, customer, no_customer } => {
+            if let Some(path) = file {
+                let members = file::read(&path, Purpose::Assign(&name))?.tenants.into_values();
+                tenants = members.map(|it| it.tenant).collect();
+            }
+            let customer = (no_customer || customer.is_some()).then_some(customer);
             let bar = progress("assigned", tenants.len() as u64);
-            let assigned = deployment.assign(name, &tenants, || bar.inc(1)).await?;
+            let assigned =
+                deployment.assign_with_customer(name, customer, &tenants, || bar.inc(1)).await?;
             bar.finish_and_clear();
             tell_of_moved_rules(assigned.rules_moved);
+            warn_of_strangers(&deployment.strangers_among(&tenants).await);
             return format.print(&Assignment(assigned));
         }
     };
@@ -139,25 +150,44 @@ pub async fn run(deployment: &Deployment, command: Command, format: Format) -> R
     format.print(&Plans { plans: deployment.plans().await? })
 }
 
-fn read_list(path: &Path) -> Result<Vec<Tenant>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_LIST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= MAX_LIST_BYTES,
-        "it is over {} MiB: split it",
-        MAX_LIST_BYTES >> 20
-    );
-    Ok(read_tenant_list(&bytes)?)
+fn warn_of_strangers(strangers: &[Tenant]) {
+    let named = Vec::from_iter(strangers.iter().take(STRANGERS_NAMED).map(Tenant::to_string));
+    let more = match strangers.len() - named.len() {
+        0 if named.is_empty() => return,
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    tell(format_args!(
+        "warning: no recent event of {}{more} is on record. Check against `tidegate events`: an \
+         org-wide install on Enterprise Grid is slack:E…, and not its workspace's slack:T….",
+        named.join(", ")
+    ));
+}
+
+fn terms_table(plans: &[PlanInForce]) -> String {
+    fn shown(limit: Option<impl ToString>) -> String {
+        limit.map_or("any".into(), |it| it.to_string())
+    }
+    let rows = plans.iter().map(|it| {
+        [
+            it.name.to_string(),
+            it.weight.to_string(),
+            shown(it.running),
+            shown(it.backlog),
+            shown(it.rate),
+            shown(it.spend),
+            shown(it.event_spend),
+            shown(it.person_spend),
+            shown(it.person_rate),
+            shown(it.person_running),
+        ]
+    });
+    table(std::array::from_fn(|at| if at == 0 { "plan" } else { TERMS[at - 1].name }), rows)
 }
 
 impl fmt::Display for Plans {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |limit: Option<u32>| limit.map_or("any".into(), |it| it.to_string());
-        let rows = self.plans.iter().map(|it| {
-            let rate = it.rate.map_or("any".into(), |it| it.to_string());
-            [it.name.to_string(), it.weight.to_string(), shown(it.running), shown(it.backlog), rate]
-        });
-        f.write_str(&table(["plan", "weight", "running", "backlog", "rate"], rows))
+        f.write_str(&terms_table(&self.plans))
     }
 }
 
@@ -169,13 +199,17 @@ impl fmt::Display for Assignment {
     }
 }
 
-impl fmt::Display for Membership {
+impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let note = if self.is_removed {
-            ", which has been removed, so it has the default's terms"
-        } else {
-            ""
-        };
-        write!(f, "{} is on the plan {}{note}.", self.tenant, self.plan)
+        let Membership { tenant, plan, customer, terms } = &self.0;
+        write!(f, "{tenant} is on the plan {plan}")?;
+        if terms.name != *plan {
+            f.write_str(", which has been removed, so it has the default's terms")?;
+        }
+        match customer {
+            Some(name) => write!(f, ". Its customer is {}.", plain(name.as_str()))?,
+            None => f.write_str(". It is its own customer.")?,
+        }
+        write!(f, "\n\n{}", terms_table(std::slice::from_ref(terms)))
     }
 }
