@@ -2,17 +2,14 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use tidegate::{Adapter, Bot, Failure};
 use tidegate_cli::Stack;
 use tidegate_runtime::store::Shelf;
 use tidegate_tests::fixtures::{edited, mention};
-use tidegate_tests::port_of;
-use tidegate_tests::process::{Process, command};
 
-use crate::{built, usage};
+use crate::cli::measure;
 
 const LETTERS: u32 = 10_000;
 const TENANTS: u32 = 10;
@@ -41,29 +38,13 @@ pub async fn run() {
     stack.settle().await.unwrap();
     IS_MENDED.store(true, SeqCst);
 
-    let listed = measure(&stack, "dlq list --json").await;
+    let size = format!("{LETTERS} letters of {BODY_BYTES} bytes");
+    let listed = measure(&stack, "dlq list --json", &size).await;
     assert_eq!(listed.matches("permanent_failure").count(), LETTERS as usize);
-    let listed = measure(&stack, "dlq list --tenant slack:T7 --json").await;
+    let listed = measure(&stack, "dlq list --tenant slack:T7 --json", &size).await;
     assert_eq!(listed.matches("permanent_failure").count(), (LETTERS / TENANTS) as usize);
-    measure(&stack, "dlq replay --all").await;
+    measure(&stack, "dlq replay --all", &size).await;
     stack.settle().await.unwrap();
     let left = stack.deployment().shelved(Shelf::DeadLetters).await.unwrap().total();
     assert_eq!((HANDLED.load(SeqCst), left), (LETTERS, 0));
-}
-
-async fn measure(stack: &Stack, words: &str) -> String {
-    let (port, started) = (port_of(stack.url()), Instant::now());
-    let mut cli =
-        Process::spawn(command(built("tidegate")).args(words.split(' ')).args(["--local", port]));
-    let mut peak = 0.0;
-    while let Some(so_far) = usage::peak_mib(cli.id()) {
-        peak = so_far;
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    assert!(cli.exit().await.success(), "{}", cli.output());
-    println!(
-        "`{words}` on {LETTERS} letters of {BODY_BYTES} bytes: {:.2} s, {peak:.0} MiB.",
-        started.elapsed().as_secs_f64()
-    );
-    cli.output()
 }

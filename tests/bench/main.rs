@@ -1,7 +1,9 @@
 //! The figures in `docs/performance.md`. `tests/bench/run` builds what this needs.
 
+mod billing;
 mod canned;
 mod chart;
+mod cli;
 mod cost;
 mod dead_letters;
 mod functions;
@@ -21,6 +23,9 @@ use comfy_table::{Table, presets};
 struct Options {
     /// Which to run. Each needs a process of its own, to collect the logs in its own way
     part: Part,
+    /// For `usage`
+    #[arg(long, default_value_t = 10_000)]
+    tenants: u64,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -33,11 +38,13 @@ enum Part {
     DeadLetters,
     Scheduler,
     Turns,
+    Usage,
 }
 
 #[tokio::main]
 async fn main() {
-    match Options::parse().part {
+    let Options { part, tenants } = Options::parse();
+    match part {
         Part::Functions => functions::run().await,
         Part::Instructions => functions::count_instructions().await,
         Part::Load => load::run().await,
@@ -46,6 +53,7 @@ async fn main() {
         Part::DeadLetters => dead_letters::run().await,
         Part::Scheduler => scheduler::run().await,
         Part::Turns => turns::run().await,
+        Part::Usage => billing::run(tenants).await,
     }
 }
 
