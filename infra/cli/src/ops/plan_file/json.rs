@@ -1,10 +1,11 @@
 //! The file as JSON: a list of `plans`, and a list of `tenants`.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::io::Read;
 
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tidegate_runtime::model::{Customer, Plan, PlanName, Tenant};
 
 use super::{Member, PlanFile, Purpose, REMOVED, Term, customer_in, parse_short};
@@ -20,8 +21,7 @@ struct Document {
     tenants: Option<Vec<TenantEntry>>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Value>")]
+#[derive(Serialize)]
 struct PlanEntry {
     name: PlanName,
     #[serde(flatten)]
@@ -72,27 +72,43 @@ fn given<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, 
     Option::deserialize(field).map(Some)
 }
 
-impl TryFrom<BTreeMap<String, Value>> for PlanEntry {
-    type Error = String;
+impl<'de> Deserialize<'de> for PlanEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(PlanFields)
+    }
+}
 
-    fn try_from(mut fields: BTreeMap<String, Value>) -> Result<Self, String> {
-        let Some(Value::String(name)) = fields.remove("name") else {
-            return Err("a plan has no name".into());
-        };
-        let (removed, mut plan) = (fields.remove(REMOVED) == Some(true.into()), Plan::default());
-        for (field, value) in fields {
-            let term = Term::named(&field).ok_or(format!("{field:?} is not a plan's term"))?;
-            match value {
-                Value::Null => {}
-                Value::String(text) => term.set(&mut plan, &text)?,
-                other => term.set(&mut plan, &other.to_string())?,
+/// Reads a field at a time, so that nothing is built from one that is wrong.
+struct PlanFields;
+
+impl<'de> Visitor<'de> for PlanFields {
+    type Value = PlanEntry;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a plan")
+    }
+
+    fn visit_map<Map: MapAccess<'de>>(self, mut fields: Map) -> Result<PlanEntry, Map::Error> {
+        let (mut name, mut removed, mut plan) = (None, false, Plan::default());
+        while let Some(field) = fields.next_key::<String>()? {
+            match (&*field, Term::named(&field)) {
+                ("name", _) => name = Some(fields.next_value::<String>()?),
+                (REMOVED, _) => removed = fields.next_value()?,
+                (_, None) => return Err(Error::custom(format!("{field:?} is not a plan's term"))),
+                (_, Some(term)) => {
+                    let Some(value) = fields.next_value::<Option<Box<RawValue>>>()? else {
+                        continue;
+                    };
+                    // It may be a string or a number.
+                    let text = serde_json::from_str::<String>(value.get()).ok();
+                    term.set(&mut plan, text.as_deref().unwrap_or(value.get()))
+                        .map_err(Error::custom)?;
+                }
             }
         }
-        Ok(Self {
-            name: parse_short(&name, str::parse)?,
-            terms: (!removed).then_some(plan),
-            removed,
-        })
+        let name = name.ok_or(Error::missing_field("name"))?;
+        let name = parse_short(&name, str::parse).map_err(Error::custom)?;
+        Ok(PlanEntry { name, terms: (!removed).then_some(plan), removed })
     }
 }
 

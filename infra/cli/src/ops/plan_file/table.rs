@@ -91,15 +91,15 @@ impl Reader<'_> {
 
     /// Unless its column is named, it is the one cell that is written as a tenant.
     fn tenant_in(&self, row: &Row) -> Result<Option<Tenant>, String> {
-        let named = self.header.tenant.and_then(|column| row.cell(column).parse().ok());
-        let mut others = row.tenants().filter(|(column, _)| Some(*column) != self.header.customer);
-        match named
-            .map_or_else(|| (others.next().map(|it| it.1), others.next()), |it| (Some(it), None))
-        {
+        if let Some(tenant) = self.header.tenant.and_then(|column| row.cell(column).parse().ok()) {
+            return Ok(Some(tenant));
+        }
+        // A customer may be named as a tenant is, though a plain list may have its tenants there.
+        let customers = self.header.customer.filter(|_| self.header.tenant.is_some());
+        let mut tenants = row.tenants().filter(|(column, _)| Some(*column) != customers);
+        match (tenants.next(), tenants.next()) {
             (Some(_), Some(_)) => Err("it has more than one tenant: give each a line".into()),
-            // A column named customer may be where a plain list has its tenants.
-            (None, _) if self.header.tenant.is_none() => Ok(row.tenants().next().map(|it| it.1)),
-            (tenant, _) => Ok(tenant),
+            (only, _) => Ok(only.map(|(_, tenant)| tenant)),
         }
     }
 
@@ -150,12 +150,12 @@ impl Reader<'_> {
     fn take_plan(&mut self, row: &Row) -> Result<(), String> {
         let name = self.plan_in(row)?.ok_or("it has neither a tenant nor a plan")?;
         let cells = self.header.terms.iter().map(|(column, term)| (term, row.cell(*column)));
-        let mut cells = Vec::from_iter(cells.filter(|(_, cell)| !cell.is_empty()));
+        let cells = Vec::from_iter(cells.filter(|(_, cell)| !cell.is_empty()));
         if matches!(&cells[..], [(_, cell)] if cell.eq_ignore_ascii_case(REMOVED)) {
             return self.file.add_plan(name, None);
         }
         let mut plan = Plan::default();
-        cells.drain(..).try_for_each(|(term, cell)| term.set(&mut plan, &cell))?;
+        cells.iter().try_for_each(|(term, cell)| term.set(&mut plan, cell))?;
         self.file.add_plan(name, Some(plan))
     }
 
