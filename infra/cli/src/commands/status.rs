@@ -150,7 +150,7 @@ fn section<const N: usize>(
 ) -> String {
     let more = match rows.len() {
         0 => return String::new(),
-        ..=TENANTS_SHOWN => "",
+        1..=TENANTS_SHOWN => "",
         _ => "\nand more, which --json lists",
     };
     format!("\n\n{}{more}", table(header, rows.take(TENANTS_SHOWN)))

@@ -135,8 +135,11 @@ async fn an_interrupt_during_a_replay_leaves_the_other_letters() {
 async fn a_block_from_the_page_cancels_the_tenants_work() {
     let rig = Rig::ingress_only(&[]).await;
     rig.admit(&mention("T1")).await;
-    let block = json!({ "change": "block", "tenant": "slack:T1", "to": true });
-    Console::of(&rig).await.api("changes", block).await;
+    let console = Console::of(&rig).await;
+    // It is unblocked again, since a worker would not run a blocked tenant's event anyway.
+    for to in [true, false] {
+        console.api("changes", json!({ "change": "block", "tenant": "slack:T1", "to": to })).await;
+    }
     rig.work().await;
     assert_eq!(rig.logs.outcomes(), ["cancelled"]);
 }
