@@ -1,6 +1,7 @@
 //! Who gets a free permit. Every worker that sees the same pool agrees.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::{PersonTag, Timestamp};
 
@@ -79,16 +80,28 @@ pub fn next_served(mut pool: Pool, contenders: &[Contender], most: usize) -> Vec
     std::iter::from_fn(next).take(most).collect()
 }
 
-/// How many runs each of one tenant's people has, and the most that each may have.
+/// How long each run of each of one tenant's people has lasted, and the most runs that each may have.
 #[derive(Clone, Debug, Default)]
 pub struct People {
-    pub running: BTreeMap<PersonTag, u32>,
+    pub running: BTreeMap<PersonTag, Vec<Duration>>,
     pub cap: Option<u32>,
 }
 
 impl People {
     pub fn running_for(&self, person: PersonTag) -> u32 {
-        self.running.get(&person).copied().unwrap_or(0)
+        self.running.get(&person).map_or(0, |runs| runs.len() as u32)
+    }
+
+    /// How long since they were last served, for the length of their runs. Ten people cannot have equal
+    /// parts of 45 workers, so ties decide who has the odd one. By the line, the same five always would,
+    /// and by the plain time, those whose runs are long. Length counts for a little more than its own
+    /// part, since one with short runs soon gives the odd worker back, and must wait for another tie.
+    fn wait_of(&self, person: PersonTag) -> f64 {
+        let lengths = || self.running.get(&person).into_iter().flatten();
+        let (Some(shortest), Some(longest)) = (lengths().min(), lengths().max()) else {
+            return 0.0;
+        };
+        shortest.as_secs_f64() / longest.as_secs_f64().max(1.0).powf(1.25)
     }
 
     pub fn cap_of(&self, person: PersonTag) -> Option<u32> {
@@ -100,19 +113,19 @@ impl People {
     }
 
     /// Puts a tenant's `line` in the order of service: the person with the fewest running goes first,
-    /// and a tie goes by the line. Each comes with how many its person would be running before it.
+    /// then the one who has waited longest, and then the line decides. Each comes with how many its person would be running before it.
     /// Those that would pass their person's cap are left out.
     pub fn in_turn<T>(&self, line: Vec<T>, person_of: impl Fn(&T) -> PersonTag) -> Vec<(u32, T)> {
         let (mut people, mut turns) = (self.clone(), Vec::new());
         for waiter in line {
             let person = person_of(&waiter);
             if people.may_start(person) {
-                turns.push((people.running_for(person), waiter));
-                *people.running.entry(person).or_default() += 1;
+                turns.push((people.running_for(person), people.wait_of(person), waiter));
+                people.running.entry(person).or_default().push(Duration::ZERO);
             }
         }
-        turns.sort_by_key(|(running, _)| *running);
-        turns
+        turns.sort_by(|one, other| one.0.cmp(&other.0).then(other.1.total_cmp(&one.1)));
+        turns.into_iter().map(|(running, _, waiter)| (running, waiter)).collect()
     }
 }
 
@@ -163,10 +176,21 @@ mod tests {
     #[test]
     fn the_person_with_the_fewest_running_goes_first_and_none_passes_the_cap() {
         let tag = |name: &&str| PersonTag::of(Some(&name[..1]).filter(|it| *it != "-"));
-        let people = People { running: [(tag(&"a"), 2)].into(), cap: Some(3) };
+        let people =
+            People { running: [(tag(&"a"), vec![Duration::from_secs(1); 2])].into(), cap: Some(3) };
         let line = vec!["a1", "a2", "b1", "b2", "c1", "-1", "-2", "-3", "-4"];
         let served = Vec::from_iter(people.in_turn(line, tag).into_iter().map(|it| it.1));
         assert_eq!(served, ["b1", "c1", "-1", "b2", "-2", "a1", "-3", "-4"]);
+    }
+
+    #[test]
+    fn a_tie_between_people_goes_to_the_longest_wait_for_the_length_of_their_runs() {
+        let tag = |name: &&str| PersonTag::of(Some(name));
+        let runs = [("served", [1, 60]), ("slow", [100, 600]), ("quick", [5, 10])];
+        let running = runs.map(|(name, ages)| (tag(&name), ages.map(Duration::from_secs).into()));
+        let people = People { running: running.into(), cap: None };
+        let served = people.in_turn(vec!["served", "slow", "quick"], tag);
+        assert_eq!(served, [(2, "quick"), (2, "slow"), (2, "served")]);
     }
 
     #[test]

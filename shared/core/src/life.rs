@@ -141,10 +141,9 @@ pub struct Settlement {
     pub sign: Option<Sign>,
 }
 
-/// What a run that is over has used, until that is written down.
+/// What the last run has used, until that is written down.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bill {
-    pub run: RunId,
     pub started_at: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub customer: Option<String>,
@@ -279,6 +278,10 @@ impl Life {
     /// Whether it has been in its state for longer than a worker needs to act on that.
     pub fn has_lingered(&self, now: Timestamp) -> bool {
         now > self.since + Self::PATIENCE
+    }
+
+    pub fn unrecorded_usage(&self) -> Option<(RunId, &Bill)> {
+        self.last_run.map(|(run, _)| run).zip(self.bill.as_ref())
     }
 
     /// Whether it has a permit to return, or a bill to write down. Until then it goes no further.

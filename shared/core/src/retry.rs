@@ -45,7 +45,6 @@ fn has_shown_work(run: &Run, end: &RunEnd) -> bool {
 pub fn bill_of(run: &Run, end: &RunEnd, class: Class) -> Option<Bill> {
     let counts = class == Class::Work && !is_refusal(run, end) && end.kind != EndKind::Unhandled;
     (counts || has_shown_work(run, end)).then(|| Bill {
-        run: run.id,
         started_at: run.started_at,
         customer: run.customer.clone(),
         ms: counts.then(|| crate::millis(end.at.since(run.started_at))),

@@ -86,7 +86,7 @@ impl<'a> Meter<'a> {
     ) -> Result<(), CallError> {
         let (life, run) = (&event.life, self.run);
         if cost == Money::ZERO
-            || life.bill.as_ref().is_some_and(|it| it.run == run && it.cost >= cost)
+            || life.unrecorded_usage().is_some_and(|(of, bill)| of == run && bill.cost >= cost)
         {
             Ok(())
         } else if life.run().is_some_and(|it| it.id == run) {

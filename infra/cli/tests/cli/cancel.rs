@@ -61,6 +61,7 @@ async fn parked_events_are_cancelled_one_at_a_time_or_with_their_tenants_work() 
     rig.work().await;
     let cancel = format!("cancel {} --yes --json", rig.summary(&parked).id);
     assert_eq!(on(url, &cancel).await.json()["cancelled"]["parked"], 1);
+    assert_eq!(on(url, &cancel).await.json()["ended"], "cancelled");
     assert_eq!(
         on(url, "cancel --tenant slack:t1 --yes --json").await.json()["cancelled"],
         json!({ "waiting": 1, "running": 0, "parked": 1 })

@@ -4,7 +4,7 @@
 //! next finishes what a worker that died has left undone. Only a notice of a wait is given once.
 
 use crate::{
-    Bill, DeathReason, End, Life, Money, Outcome, PlaceInLine, Settlement, State, Timestamp,
+    Bill, DeathReason, End, Life, Money, Outcome, PlaceInLine, RunId, Settlement, State, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Effect {
     /// Give the permit back, tell the brakes, and hand the permit on.
     ReturnPermit(Settlement),
     /// Write down what the run used, and charge what is still to be charged of its cost.
-    RecordUsage(Bill),
+    RecordUsage(RunId, Bill),
     ConfirmSettled,
     /// Look again, to set the timer that a run's end does not.
     SetTimer,
@@ -46,10 +46,10 @@ pub enum Effect {
 /// `is_up_to_date` says that its conversation has just been consulted.
 pub fn after(before: &Life, life: &Life, is_up_to_date: bool, now: Timestamp) -> Vec<Effect> {
     let mut effects = Vec::from_iter(life.settlement.map(Effect::ReturnPermit));
-    if let Some(bill) = life.bill.clone() {
+    if let Some((run, bill)) = life.unrecorded_usage() {
         // The permit starts the next run, which must find this one's cost in its budget.
         let place = if bill.cost > Money::ZERO { 0 } else { effects.len() };
-        effects.insert(place, Effect::RecordUsage(bill));
+        effects.insert(place, Effect::RecordUsage(run, bill.clone()));
     }
     match &life.state {
         State::Ending(end) => effects.extend(to_end(life, end)),

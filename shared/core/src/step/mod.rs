@@ -383,6 +383,10 @@ impl Stepping<'_> {
         if let Some(permit) = self.life.permit.take_if(|_| !keeps_permit) {
             self.life.settlement = Some(Settlement { permit, sign: None });
         }
+        // Nothing reads these again. Without them there is room for the bill, in as many write units.
+        if matches!(state, State::Ending(_)) {
+            (self.life.timer, self.life.visits_to_line, self.life.is_counted) = (None, 0, false);
+        }
         (self.life.state, self.life.since) = (state, self.now);
     }
 

@@ -78,7 +78,7 @@ pub struct AgentSession {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Notice {
-    /// `waiting`, `failed`, `refused` or `over_rate`. A later release may add others.
+    /// `waiting`, `failed`, `refused`, `over_rate` or `over_budget`. A later release may add others.
     pub kind: String,
     /// Such as `paused`, `expired` or `tenant_limit`.
     pub reason: String,

@@ -10,13 +10,14 @@ use serde::Serialize;
 
 use super::CALLS_AT_ONCE;
 use crate::admission::{can_be_cancelled, must_be_heard};
-use crate::model::{EventId, Tenant, Ticket};
+use crate::model::{EventId, Summary, Tenant, Ticket};
 use crate::ports::CallError;
 use crate::stepper::Stepper;
 use crate::store::{Entry, Scope, Shelf, Step, StoredEvent};
 
 /// Intake takes under a second.
 const TIME_TO_BE_TAKEN_IN: Duration = Duration::from_secs(2);
+const TIME_TO_SCAN: Duration = Duration::from_secs(30);
 const ENTRIES_IN_A_PAGE: usize = 100;
 
 /// What a cancel found.
@@ -68,17 +69,18 @@ pub async fn cancel_parked(
 ) -> Result<usize, CallError> {
     let shelf = || Shelf::Parked.open(stepper.backend(), stepper.call_deadline());
     let is_theirs = |entry: &&Entry| entry.start() == Some(Shelf::start_of(tenant));
-    let is_meant = |entry: &&Entry| {
-        let event = entry.envelope().map(|it| &it.event);
-        event.is_some_and(|it| !must_be_heard(it) && only.is_none_or(|id| *id == it.id))
+    let cancel = async |entry: &Entry| {
+        let is_meant = |it: &Summary| !must_be_heard(it) && only.is_none_or(|id| *id == it.id);
+        let Some(parked) = entry.envelope().filter(|it| is_meant(&it.event)) else { return Ok(0) };
+        let ledger = &stepper.gate.ledger;
+        ledger.cancel_parked(&parked.event, parked.ticket, stepper.call_deadline()).await?;
+        shelf().remove(entry).await.map(|_| 1)
     };
     let (mut after, mut count) = (Some(Shelf::start_of(tenant)), 0);
     while let Some(start) = after {
         let page = shelf().page(Some(&start), ENTRIES_IN_A_PAGE).await?;
         let theirs = page.entries.iter().filter(is_theirs);
-        count += try_join_all(Vec::from_iter(theirs.filter(is_meant).map(|it| shelf().remove(it))))
-            .await?
-            .len();
+        count += try_join_all(Vec::from_iter(theirs.map(cancel))).await?.iter().sum::<usize>();
         after = page.next.filter(|next| next.starts_with(&Shelf::start_of(tenant)));
     }
     Ok(count)
@@ -93,7 +95,9 @@ pub async fn tickets_of(
     let (mut own, mut others, mut fleets) =
         <(BTreeSet<Ticket>, BTreeSet<Ticket>, BTreeSet<Ticket>)>::default();
     let is_it = |other: &Tenant| other.lowercased() == tenant.lowercased();
-    for shard in stepper.gate.counters.all(stepper.deadline).await? {
+    for shard in
+        stepper.gate.counters.all(stepper.deadline.min(stepper.now() + TIME_TO_SCAN)).await?
+    {
         let tickets = match &shard.scope {
             Scope::Tenant(it) | Scope::Excess(it) | Scope::TenantStops(it) if is_it(it) => &mut own,
             Scope::TenantNotices(it) if is_it(it) && with_notices => &mut own,

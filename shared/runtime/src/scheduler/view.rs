@@ -347,7 +347,7 @@ impl<'a> View<'a> {
 
     fn people_of(&self, tenant: &Waiting) -> People {
         let cap = tenant.terms.as_ref().and_then(|it| it.person_cap);
-        People { running: self.state.running_by_person(tenant.standing.tag), cap }
+        People { running: self.state.running_by_person(tenant.standing.tag, self.now), cap }
     }
 
     async fn terms_of(&self, tenant: &Tenant) -> Result<Terms, CallError> {

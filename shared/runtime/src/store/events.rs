@@ -90,10 +90,7 @@ impl<'a> Events<'a> {
 
     /// None if no worker has taken the ticket in.
     pub async fn load(self, ticket: Ticket) -> Result<Option<StoredEvent>, CallError> {
-        let key = key(ticket);
-        StoredEvent::read(
-            &self.backend.retry_until(self.deadline, || self.backend.events.get(&key)).await?,
-        )
+        StoredEvent::read(&self.item_of(ticket).await?)
     }
 
     /// Stores `life` in place of `event`'s. Either way, `event` is then what the table holds. False
@@ -130,6 +127,15 @@ impl<'a> Events<'a> {
                 .value(":v", FORMAT_VERSION)
                 .value(":expires", (ticket.deadline() + STATE_LIFE).seconds());
         self.write(&cancel).await
+    }
+
+    pub async fn is_marked_cancelled(self, ticket: Ticket) -> Result<bool, CallError> {
+        Ok(self.item_of(ticket).await?.number("cancelled").is_some())
+    }
+
+    async fn item_of(self, ticket: Ticket) -> Result<Item, CallError> {
+        let key = key(ticket);
+        self.backend.retry_until(self.deadline, || self.backend.events.get(&key)).await
     }
 
     async fn put(

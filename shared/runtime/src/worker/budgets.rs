@@ -1,7 +1,7 @@
 //! Budgets in money, rates and `MAX_BOT_TURNS`. All are judged just before a run, so a duplicate is
 //! free, and so is whatever is skipped.
 
-use tidegate_core::{Balance, Bill, End, Run};
+use tidegate_core::{Balance, Bill, End, Run, RunId};
 
 use super::driver::Driver;
 use crate::admission::must_be_heard;
@@ -26,10 +26,13 @@ impl<'a> Driver<'a> {
         Meter::of(*self, event, run.id, run.customer.as_deref(), run.started_at)
     }
 
-    pub async fn record_usage(self, event: &StoredEvent, bill: &Bill) -> Result<(), CallError> {
-        Meter::of(*self, event, bill.run, bill.customer.as_deref(), bill.started_at)
-            .record(bill)
-            .await
+    pub async fn record_usage(
+        self,
+        event: &StoredEvent,
+        run: RunId,
+        bill: &Bill,
+    ) -> Result<(), CallError> {
+        Meter::of(*self, event, run, bill.customer.as_deref(), bill.started_at).record(bill).await
     }
 
     /// Counts the event's first run, or gives its end if it is over a rate. To count it again is harmless.

@@ -160,7 +160,7 @@ impl<'a> Driver<'a> {
             Effect::ReturnPermit(settlement) => {
                 scheduler().settle(&event.envelope.event, settlement).await?
             }
-            Effect::RecordUsage(bill) => self.record_usage(event, &bill).await?,
+            Effect::RecordUsage(run, bill) => self.record_usage(event, run, &bill).await?,
             Effect::RecordOutcome(end) => self.record_outcome(event, &end).await?,
             Effect::KeepDeadLetter(reason) => self.keep_dead_letter(event, reason).await?,
             Effect::Park => self.park_forfeited(event).await?,

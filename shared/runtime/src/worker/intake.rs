@@ -5,6 +5,7 @@ use tidegate_core::{End, Input, Life, State};
 
 use super::Next;
 use super::driver::Driver;
+use crate::admission::can_be_cancelled;
 use crate::model::{Envelope, Limits, Outcome, Shape, Strategy, Ticket, name};
 use crate::ports::{CallError, Item, Queue};
 use crate::scheduler::Scheduler;
@@ -127,9 +128,23 @@ impl Driver<'_> {
     async fn add_as_forfeited(self, event: &mut StoredEvent) -> Result<bool, CallError> {
         let can_be_parked =
             event.envelope.event.shape == Shape::Event && !event.envelope.is_replay();
-        let life = self.step(event, &event.life, Input::Forfeited { can_be_parked }).life;
+        let mut input = Input::Forfeited { can_be_parked };
+        if self.is_unwanted(event).await? {
+            // Its tenant may have been erased since, and nothing would go over this state again.
+            event.envelope.event.person = None;
+            input = Input::Skip(End::As(Outcome::Cancelled));
+        }
+        let life = self.step(event, &event.life, input).life;
         event.position = None;
         self.events().save(event, life, true).await
+    }
+
+    /// Whether an operator has cancelled an event that has no state yet, or blocked its tenant.
+    async fn is_unwanted(self, event: &StoredEvent) -> Result<bool, CallError> {
+        let summary = &event.envelope.event;
+        Ok(can_be_cancelled(summary)
+            && (self.events().is_marked_cancelled(event.ticket()).await?
+                || self.gate.limits.is_blocked(&summary.tenant, self.call_deadline()).await?))
     }
 
     /// SQS itself dead-letters a message whose workers all fail, and that may be after the claim. True

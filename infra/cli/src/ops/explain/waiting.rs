@@ -115,8 +115,10 @@ impl Deployment {
             return Ok(Wait::Recovery);
         }
         let cap = terms.cap.filter(|cap| pool.running_for(standing.tag) >= *cap);
-        let people =
-            People { running: pool.running_by_person(standing.tag), cap: terms.person_cap };
+        let people = People {
+            running: pool.running_by_person(standing.tag, self.backend.now()),
+            cap: terms.person_cap,
+        };
         let ahead = ahead_of(waiter, schedule, tenant, &people).await?;
         Ok(match people.cap.filter(|_| !people.may_start(waiter.person())) {
             Some(cap) => Wait::PersonsCap { ahead, cap },

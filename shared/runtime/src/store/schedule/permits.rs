@@ -44,11 +44,15 @@ impl PoolState {
         self.runners().filter(|whose| *whose == tenant).count() as u32
     }
 
-    /// Of those of a tenant's people who have any.
-    pub fn running_by_person(&self, tenant: Tag) -> BTreeMap<PersonTag, u32> {
-        let mut running = BTreeMap::new();
+    /// How long each run has lasted, for those of a tenant's people who have any.
+    pub fn running_by_person(
+        &self,
+        tenant: Tag,
+        now: Timestamp,
+    ) -> BTreeMap<PersonTag, Vec<Duration>> {
+        let mut running = BTreeMap::<_, Vec<_>>::new();
         for permit in self.permits.iter().filter(|it| it.tenant == tenant) {
-            *running.entry(permit.ticket.person()).or_default() += 1;
+            running.entry(permit.ticket.person()).or_default().push(now.since(permit.granted_at()));
         }
         running
     }
