@@ -56,13 +56,13 @@ async fn an_event_that_need_not_wait_costs_the_same_under_any_limits() {
         &[("MAX_DETACHED", "10240"), ("MAX_DETACHED_PER_TENANT", "10240")],
         &[("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")],
     ] {
-        assert_eq!(units_for_one(settings, Ok(())).await, 18.0, "under {settings:?}");
+        assert_eq!(units_for_one(settings, Ok(())).await, 19.0, "under {settings:?}");
     }
 }
 
 #[tokio::test]
 async fn with_no_shares_and_no_ceiling_it_costs_three_fewer() {
-    assert_eq!(units_for_one(&[("BACKLOG_SHARES", "off")], Ok(())).await, 15.0);
+    assert_eq!(units_for_one(&[("BACKLOG_SHARES", "off")], Ok(())).await, 16.0);
 }
 
 #[tokio::test]
@@ -77,15 +77,15 @@ async fn an_event_that_waits_in_line_costs_five_more() {
         stack.0.in_flight().await == 0
     })
     .await;
-    assert_eq!(stack.write_units().await, 23.0);
+    assert_eq!(stack.write_units().await, 24.0);
 }
 
 #[tokio::test]
 async fn a_dead_letter_with_a_long_error_adds_at_most_five_units() {
-    assert!(units_for_one(&[], Err(Failure::permanent("x".repeat(5000)))).await <= 23.0);
+    assert!(units_for_one(&[], Err(Failure::permanent("x".repeat(5000)))).await <= 24.0);
 }
 
 #[tokio::test]
 async fn a_rate_costs_two_more_write_units_when_its_window_opens() {
-    assert_eq!(units_for_one(&[("TENANT_RATE", "9/d")], Ok(())).await, 20.0);
+    assert_eq!(units_for_one(&[("TENANT_RATE", "9/d")], Ok(())).await, 21.0);
 }

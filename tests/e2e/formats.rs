@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tidegate_cli::ops::EventQuery;
 use tidegate_runtime::model::{DeathReason, Envelope, Summary};
 use tidegate_runtime::ports::{Outgoing, Queue};
-use tidegate_runtime::store::{Ledger, Revocation, Shelf};
+use tidegate_runtime::store::{Ledger, Revocation, Shelf, StoredEvent};
 use tidegate_tests::fixtures::{fixture, mention, path, summary_under};
 use tidegate_tests::rig::Rig;
 
@@ -38,6 +38,17 @@ pub fn layout<'a>(items: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String
     attributes
         .map(|(name, value)| format!("{name}: {:?}", value.as_object().unwrap().keys().next()))
         .collect()
+}
+
+/// Each must open whole.
+pub fn states_in(items: &[Value]) -> Vec<StoredEvent> {
+    let states = items.iter().filter_map(|it| it[StoredEvent::ATTRIBUTE]["S"].as_str());
+    let open = |state| {
+        let opened: StoredEvent = serde_json::from_str(state).unwrap();
+        assert_eq!(json!(opened), serde_json::from_str::<Value>(state).unwrap());
+        opened
+    };
+    states.map(open).collect()
 }
 
 /// What is made of a fixture today, without the fields that have been added since.

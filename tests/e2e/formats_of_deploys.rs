@@ -14,6 +14,7 @@ use tidegate_tests::rig::Rig;
 use crate::callbacks::post;
 use crate::checkpoints::first_run;
 use crate::formats::{golden, layout, store};
+use crate::formats_of_states::work_off_the_old_line;
 
 fn stored(name: &str) -> Vec<Value> {
     serde_json::from_str(&golden(&format!("v1.8/{name}.json"))).unwrap()
@@ -51,7 +52,7 @@ async fn a_stored_run_that_is_handed_back_goes_on_from_its_stored_checkpoint() {
     hand_back["due"] = json!(rig.now());
     let queues = &rig.backend().queues;
     queues.send_after(Queue::Steps, &hand_back.to_string(), Duration::ZERO).await.unwrap();
-    rig.work().await;
+    work_off_the_old_line(&rig).await;
     let runs = rig.probe.started.all();
     let resumed = runs.iter().filter_map(|run| Some((run.attempt(), run.checkpoint()?)));
     assert_eq!(Vec::from_iter(resumed), [(3, json!({ "next": 3 }))]);
@@ -66,7 +67,8 @@ async fn a_checkpoint_that_is_saved_today_has_the_golden_layout() {
     for (table, kind) in [("events", "ticket#"), ("bodies", "checkpoint#")] {
         let items = rig.items(table);
         let today = items.iter().filter(|it| it["pk"]["S"].as_str().unwrap().starts_with(kind));
-        assert_eq!(layout(today), layout(&stored(table)), "{table}");
+        // `v1.9` has what has been added since.
+        assert!(layout(today).is_superset(&layout(&stored(table))), "{table}");
     }
 }
 

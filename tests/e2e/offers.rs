@@ -45,7 +45,7 @@ async fn an_app_that_ignores_the_offer_ends_its_run_by_answering() {
     let expected = json!({
         "offer": null, "conversation": null, "lease_seconds": 60, "timeout_seconds": 3600,
         "id": rig.summary(&event).id, "attempt": 1, "tenant": "slack:T1", "person": "U0SAMPLE",
-        "plan": null, "checkpoint": null, "is_retry": false, "was_acknowledged": false, "is_stop": false,
+        "plan": null, "budget_left": null, "checkpoint": null, "is_retry": false, "was_acknowledged": false, "is_stop": false,
     });
     assert_eq!(member, expected);
     let deadline: u64 = seen.headers["x-tidegate-deadline"].to_str().unwrap().parse().unwrap();

@@ -5,7 +5,7 @@ use tidegate::Tenant;
 use tidegate_cli::ops::Caveat;
 use tidegate_runtime::model::{Admission, Plan};
 use tidegate_runtime::store::Change;
-use tidegate_tests::fixtures::{fixture, mention};
+use tidegate_tests::fixtures::{fixture, mention, mention_by};
 use tidegate_tests::meter::Meter;
 use tidegate_tests::rig::Rig;
 
@@ -24,8 +24,10 @@ async fn set_plan(rig: &Rig, name: &str, backlog: u32, tenants: &[&str]) {
 
 async fn admitted_of_six(rig: &Rig, tenant: &str) -> usize {
     let mut admitted = 0;
-    for _ in 0..6 {
-        admitted += usize::from(rig.ask_afresh(&mention(tenant)).await.status() == 200);
+    for person in 0..6 {
+        admitted += usize::from(
+            rig.ask_afresh(&mention_by(tenant, &format!("U{person}"))).await.status() == 200,
+        );
     }
     admitted
 }

@@ -11,7 +11,7 @@ use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, Overrides};
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{draft, mention};
+use tidegate_tests::fixtures::{draft, mention, mention_by};
 use tidegate_tests::rig::Rig;
 
 async fn status(rig: &Rig) -> Value {
@@ -78,8 +78,8 @@ async fn one_tenant_gets_four_fifths_of_the_backlog_and_its_own_ceiling_still_ho
     ])
     .await;
     for (tenant, count) in [("T1", 42), ("T2", 3), ("T3", 1)] {
-        for _ in 0..count {
-            rig.post(&mention(tenant)).await;
+        for person in 0..count {
+            rig.post(&mention_by(tenant, &format!("U{person}"))).await;
         }
     }
     assert_eq!(Vec::from_iter(rig.tenants().await.into_iter().map(|it| it.1)), [40, 2, 1]);

@@ -94,6 +94,7 @@ fn every_table_and_queue_that_a_template_lacks_is_named() {
         "EVENTS_TABLE",
         "BODIES_TABLE",
         "SCHEDULE_TABLE",
+        "USAGE_TABLE",
     ]) {
         assert!(mistakes.contains(&format!("  {name}:")), "{name} is not in {mistakes}");
     }

@@ -42,7 +42,9 @@ fn the_local_stacks_queues_and_tables_are_the_templates() {
         assert_eq!(table["AttributeDefinitions"], Value::from_iter(types));
     }
     assert!(resource_behind("COUNTERS_TABLE")["TimeToLiveSpecification"].is_null());
-    for table in ["EVENTS_TABLE", "BODIES_TABLE", "SCHEDULE_TABLE"].map(resource_behind) {
+    for table in
+        ["EVENTS_TABLE", "BODIES_TABLE", "SCHEDULE_TABLE", "USAGE_TABLE"].map(resource_behind)
+    {
         assert_eq!(table["TimeToLiveSpecification"]["AttributeName"], "expires_at");
     }
 }

@@ -7,7 +7,7 @@ use tidegate_cli::local::faults::Fault;
 use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Admission;
 use tidegate_runtime::store::Change;
-use tidegate_tests::fixtures::{draft, mention};
+use tidegate_tests::fixtures::{draft, mention, mention_by};
 use tidegate_tests::rig::Rig;
 
 use crate::formats::store;
@@ -25,16 +25,18 @@ async fn a_trial_logs_just_what_an_open_gate_refuses_and_runs_it_all() {
         let limits =
             [("MAX_DETACHED", "10"), ("MAX_DETACHED_PER_TENANT", "6"), ("BACKLOG_SHARES", shares)];
         let tenants = [["T1"; 8], ["T2"; 8], ["T3"; 8], ["T4"; 8]].concat();
+        let mentions =
+            || tenants.iter().zip(0..).map(|(it, person)| mention_by(it, &format!("U{person}")));
         let open = Rig::ingress_only(&limits).await;
-        for tenant in &tenants {
-            open.post(&mention(tenant)).await;
+        for mention in mentions() {
+            open.post(&mention).await;
         }
         let refused = open.rejections();
 
         let trial = Rig::start(&[&limits[..], &[OBSERVE]].concat()).await;
         trial.probe.hold();
-        for tenant in &tenants {
-            trial.admit(&mention(tenant)).await;
+        for mention in mentions() {
+            trial.admit(&mention).await;
         }
         let status = trial.deployment().status().await.unwrap();
         assert_eq!((reasons(&trial).len(), &reasons(&trial)[0]), (refused.len(), &refused[0]));

@@ -220,7 +220,7 @@ fn with_no_token_an_apology_outlasts_an_app_that_fails_for_an_hour() {
 fn a_colleagues_message_parts_a_burst_and_is_not_passed_over() {
     for strategy in ["burst", "debounce"] {
         let mut scenario = burst_of([0, 100, 200, 300]);
-        scenario.events[2].is_a_colleagues = true;
+        scenario.events[2].person = Some("UCOLLEAGUE".into());
         scenario.set("STRATEGY", strategy);
         let ending = check(&scenario, strategy);
         let skipped = ending.count_of("outcome batched") + ending.count_of("outcome superseded");

@@ -137,12 +137,16 @@ pub fn is_an_override(key: &str) -> bool {
     ["control", "rule#", "exceptions"].iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// All that the functions have stored, but for the counters and the dead letters.
-pub fn leftovers() -> Vec<Leftover> {
-    let stored = [EVENTS, BODIES, SCHEDULE]
-        .into_iter()
-        .flat_map(|table| items(table).into_iter().map(move |item| (table, item)));
-    let leftover = |(table, item): (&str, Item)| Leftover {
+pub fn everything() -> Vec<Leftover> {
+    items_in([COUNTERS, EVENTS, BODIES, SCHEDULE, USAGE]).map(leftover).collect()
+}
+
+fn items_in<const N: usize>(tables: [&str; N]) -> impl Iterator<Item = (&str, Item)> {
+    tables.into_iter().flat_map(|table| items(table).into_iter().map(move |item| (table, item)))
+}
+
+fn leftover((table, item): (&str, Item)) -> Leftover {
+    Leftover {
         is_for_scheduling: table == SCHEDULE && !item.key().starts_with("rates"),
         is_a_body: table == BODIES,
         key: format!("{} {}", item.key(), item.sort_key()),
@@ -150,7 +154,11 @@ pub fn leftovers() -> Vec<Leftover> {
         text: item.0.values().filter_map(|value| Some(value.as_s().ok()?.as_str())).collect(),
         holds_a_set: item.0.values().any(Sdk::is_bs),
         expires: item.number("expires_at").map(|seconds| Timestamp(seconds * 1000)),
-    };
+    }
+}
+
+/// All that the functions have stored, but for the counters, usage and the dead letters.
+pub fn leftovers() -> Vec<Leftover> {
     let letters = shelved(Shelf::DeadLetters);
     let is_a_letters = |item: &Item| {
         let ticket = ticket_in(item.key(), Some(item.sort_key()));
@@ -159,7 +167,7 @@ pub fn leftovers() -> Vec<Leftover> {
             key => key.starts_with(Shelf::DeadLetters.key()) && ticket == Some(letter.ticket),
         })
     };
-    stored
+    items_in([EVENTS, BODIES, SCHEDULE])
         .filter(|(_, item)| !is_an_override(item.key()) && !is_a_letters(item))
         .map(leftover)
         .collect()

@@ -17,6 +17,7 @@ mod traffic;
 mod world;
 
 // Schedules that are drawn or counted out.
+mod paying;
 mod random;
 mod seeded;
 mod single_faults;
@@ -31,6 +32,7 @@ mod orphans;
 mod outage;
 mod overload;
 mod parking;
+mod people;
 mod races;
 mod redeploys;
 mod reporting;

@@ -98,8 +98,18 @@ pub fn reporting_scenario(seed: u64) -> Scenario {
         for event in &mut scenario.events {
             event.runs.splice(..0, random.bool().then_some(Behaviour::Succeed(ms(35_000))));
         }
+        // A stop that is drawn with the rest seldom comes in the midst of a run.
+        let stop = stop_for(&scenario.events[0]);
+        scenario.events.extend(stop.filter(|_| random.bool()));
     }
     scenario
+}
+
+fn stop_for(event: &Planned) -> Option<Planned> {
+    let at = event.deliveries[0] + ms(8000);
+    let mut stop = Planned::new(SlackStop, &event.draft.tenant, at, 7);
+    stop.draft.conversation = event.draft.conversation;
+    (event.sample == SlackMention).then_some(stop)
 }
 
 /// Either of those, with more talk in one thread, and with bursts, notices and budgets.
@@ -145,7 +155,7 @@ pub fn trial_scenario(seed: u64) -> Scenario {
 }
 
 /// One time in eight, it is an agent's instead.
-fn draw_any<const N: usize>(
+pub fn draw_any<const N: usize>(
     seed: u64,
     kinds: [fn(u64) -> Scenario; N],
     random: &mut Rng,
@@ -161,7 +171,7 @@ fn talk(number: u64, random: &mut Rng) -> Planned {
     let at = ms(pick(random, [0, 500, 1000, 3000, 9000]) + 10 * number);
     let mut event = Planned::new(sample, "T1", at, 6);
     event.draft.conversation = Some(1);
-    event.is_a_colleagues = random.u8(..4) == 0;
+    event.person = (random.u8(..4) == 0).then(|| "UCOLLEAGUE".into());
     event.deliveries.extend((random.u8(..4) == 0).then(|| at + ms(pick(random, [30, 2000, 9000]))));
     event.runs = (0..random.usize(..3)).map(|_| behaviour(random)).collect();
     event
@@ -313,7 +323,7 @@ fn event(number: u64, tenants: Tenants, random: &mut Rng) -> Planned {
     let at = ms(pick(random, [0, 0, 100, 3000, 20_000]) + 10 * random.u64(..10));
     let mut event = Planned::new(sample, &tenant, at, number);
     event.draft.conversation = (random.u8(..4) > 0).then_some(1);
-    event.is_a_colleagues = random.u8(..6) == 0;
+    event.person = (random.u8(..6) == 0).then(|| "UCOLLEAGUE".into());
     if is_a_stop {
         event.names_no_thread = random.u8(..3) == 0;
         let seconds_ahead = pick(random, [0, 0, 0, 200, 100_000_000]);
@@ -340,7 +350,7 @@ fn behaviour(random: &mut Rng) -> Behaviour {
 }
 
 /// The `message` that Slack sends with a mention; or the plain one that was edited into it.
-fn twin(mention: &Planned, random: &mut Rng) -> Option<Planned> {
+pub fn twin(mention: &Planned, random: &mut Rng) -> Option<Planned> {
     let mut twin = Planned { sample: SlackMessage, ..mention.clone() };
     twin.draft.text = pick(random, ["<@U0TIDEGATE> hello", "hello"]).into();
     (mention.sample == SlackMention && random.u8(..5) == 0).then_some(twin)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tidegate::{Adapter, Tenant};
 use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::{Draft, Sample};
-use tidegate_runtime::model::Plan as PlanTerms;
+use tidegate_runtime::model::{Money, Plan as PlanTerms};
 use tidegate_tests::fixtures::{deletion_of, edited};
 use tidegate_tests::template::template;
 
@@ -50,6 +50,12 @@ pub struct Scenario {
 
     /// Tenants that are put on plans of their own before anything is sent.
     pub plans: Vec<(Tenant, PlanTerms)>,
+    pub default_plan: PlanTerms,
+    /// These are made one customer's.
+    pub customers_tenants: Vec<Tenant>,
+    /// When the operator cancels a tenant's work.
+    pub cancel: Option<(Duration, Tenant)>,
+    pub erasure: Option<(Duration, Tenant)>,
     /// When the operator pauses the fleet, or with a tenant, that.
     pub pause: Option<(Option<Tenant>, Range<Duration>)>,
     /// When the operator sets the workers, and to how many.
@@ -69,6 +75,10 @@ pub struct Scenario {
     pub has_helper: bool,
     /// Each of a run's heartbeats after its first is a checkpoint.
     pub saves_checkpoints: bool,
+    /// What a run spends before each heartbeat after its first, and before its end.
+    pub cost_of_a_step: Money,
+    /// Runs ask for the messages that wait behind them.
+    pub takes_messages: bool,
     /// Those of the runs that report back, in turn. The rest are prompt.
     pub habits: Vec<Habit>,
 
@@ -147,8 +157,8 @@ pub struct Planned {
     pub runs: Vec<Behaviour>,
     /// It is not the message, but its deletion.
     pub is_deletion: bool,
-    /// Someone other than the usual person wrote it.
-    pub is_a_colleagues: bool,
+    /// The id of whoever wrote it, if that was not the usual person.
+    pub person: Option<String>,
     /// It is a stop for its whole channel.
     pub names_no_thread: bool,
 }
@@ -223,17 +233,19 @@ impl Planned {
             deliveries: vec![at],
             runs: Vec::new(),
             is_deletion: false,
-            is_a_colleagues: false,
+            person: None,
             names_no_thread: false,
         }
     }
 
     pub fn webhook(&self) -> Webhook {
         let mut webhook = self.draft.build(self.sample);
-        if self.is_a_colleagues && webhook.body.starts_with(b"{") {
+        if let Some(person) = self.person.as_deref()
+            && webhook.body.starts_with(b"{")
+        {
             webhook = edited(&webhook, |body| match body.get_mut("event") {
-                Some(event) => event["user"] = "UCOLLEAGUE".into(),
-                None => body["agentActivity"]["userId"] = "colleague".into(),
+                Some(event) => event["user"] = person.into(),
+                None => body["agentActivity"]["userId"] = person.into(),
             });
         }
         if self.names_no_thread && self.sample == Sample::SlackStop {
@@ -279,6 +291,10 @@ impl Scenario {
             replays_at_last: true,
 
             plans: Vec::new(),
+            default_plan: PlanTerms::default(),
+            customers_tenants: Vec::new(),
+            cancel: None,
+            erasure: None,
             pause: None,
             workers_change: None,
             deploys: Vec::new(),
@@ -289,6 +305,8 @@ impl Scenario {
 
             has_helper: false,
             saves_checkpoints: false,
+            cost_of_a_step: Money::ZERO,
+            takes_messages: false,
             habits: Vec::new(),
 
             downtimes: Vec::new(),
@@ -372,6 +390,20 @@ impl fmt::Display for Scenario {
         writeln!(f, "{plans:?}, shut: {shut:?}, paused: {pause:?}")?;
         writeln!(f, "{habits:?}, {downtimes:?}, wrong path for {wrong_path_for:?}")?;
         writeln!(f, "helper: {}, checkpoints: {}", self.has_helper, self.saves_checkpoints)?;
+        let Self {
+            default_plan,
+            customers_tenants,
+            cancel,
+            erasure,
+            cost_of_a_step,
+            takes_messages,
+            ..
+        } = self;
+        writeln!(
+            f,
+            "{default_plan:?}, one customer: {customers_tenants:?}, cancel: {cancel:?}, erasure: {erasure:?}"
+        )?;
+        writeln!(f, "a step costs {cost_of_a_step}, takes messages: {takes_messages}")?;
         writeln!(f, "notices: {:?}, trial: {:?}", self.receptions, self.trial)?;
         self.events.iter().take(20).try_for_each(|event| writeln!(f, "{event:?}"))
     }

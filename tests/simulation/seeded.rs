@@ -1,9 +1,9 @@
-//! Schedules that are drawn from seeds, of each kind in `random.rs` and `workloads.rs`.
+//! Schedules that are drawn from seeds, of each kind in `random.rs`, `paying.rs` and `workloads.rs`.
 
 use crate::promises::allowances;
 use crate::scenario::Scenario;
 use crate::search::{check_all, replayed_seed, variable};
-use crate::{actors, random, workloads};
+use crate::{actors, paying, random, workloads};
 
 const QUICK_SCHEDULES: u64 = 400;
 /// Each of these is hours long.
@@ -143,6 +143,28 @@ fn trials() {
         "answer busy",
     ];
     check_seeds(random::trial_scenario, QUICK_SCHEDULES, &needed);
+}
+
+#[test]
+fn money() {
+    let needed = [
+        "callback alive Some(OverBudget)",
+        "callback messages None",
+        "callback retry Some(OverBudget)",
+        "cancelled parked",
+        "cancelled running",
+        "cancelled waiting",
+        "erased letters",
+        "logged admission_rejected person_share",
+        "logged budget_warning",
+        "message taken",
+        "message taken in Rust",
+        "notice over_budget",
+        "outcome batched",
+        "outcome over-budget",
+        "outcome over-rate",
+    ];
+    check_seeds(paying::paying_scenario, QUICK_SCHEDULES, &needed);
 }
 
 #[test]

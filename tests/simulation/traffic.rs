@@ -91,6 +91,12 @@ impl Traffic {
         self
     }
 
+    /// Has the last `count` events be this person's.
+    pub fn by(mut self, count: usize, person: &str) -> Self {
+        self.events.iter_mut().rev().take(count).for_each(|it| it.person = Some(person.into()));
+        self
+    }
+
     pub fn of(mut self, count: usize, sample: Sample) -> Self {
         self.events.iter_mut().rev().take(count).for_each(|it| it.sample = sample);
         self
@@ -114,10 +120,11 @@ impl Traffic {
     }
 }
 
-/// These take a prefix of the ids of the tenants to count.
+/// These take a prefix of the ids of the tenants, or of the people, to count.
 impl Ending {
     fn served(&self, prefix: &str) -> impl Iterator<Item = &AppCall> {
-        self.successes().filter(move |call| call.tenant.starts_with(prefix))
+        self.successes()
+            .filter(move |call| call.tenant.starts_with(prefix) || call.person.starts_with(prefix))
     }
 
     /// From admission to the start of the run that succeeded, in seconds. A `share` of 1 gives the longest.

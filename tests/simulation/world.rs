@@ -101,6 +101,8 @@ pub struct Ending {
     pub calls: Vec<CallKind>,
     /// When each delivery came, whose it was, and whether it was answered 200.
     pub answers: Vec<(Duration, String, bool)>,
+    /// The person of each that was not.
+    pub people_refused: Vec<String>,
     /// Every call that the app answered.
     pub calls_to_app: Vec<AppCall>,
     pub tally: BTreeMap<String, u64>,
@@ -110,6 +112,7 @@ pub struct Ending {
 pub struct AppCall {
     pub event: String,
     pub tenant: String,
+    pub person: String,
     pub admitted: Duration,
     pub started: Duration,
     pub ended: Duration,
@@ -203,8 +206,17 @@ impl World {
         let Envelope { event, admitted_at, .. } = self.promises.envelope(ticket);
         let [admitted, started, ended] =
             [*admitted_at, started, self.now].map(|it| it.since(START));
+        let person = event.person.clone().unwrap_or_default();
         let (tenant, event) = (event.tenant.id().to_owned(), event.id.to_string());
-        self.ending.calls_to_app.push(AppCall { event, tenant, admitted, started, ended, status });
+        self.ending.calls_to_app.push(AppCall {
+            event,
+            tenant,
+            person,
+            admitted,
+            started,
+            ended,
+            status,
+        });
         self.hold(|promises, now| promises.run_ended(number, status, now));
     }
 

@@ -44,6 +44,11 @@ pub fn mention(tenant: &str) -> Webhook {
     draft(tenant).build(Sample::SlackMention)
 }
 
+/// The same, by the person with this id.
+pub fn mention_by(tenant: &str, person: &str) -> Webhook {
+    Draft { person: Some(person.into()), ..draft(tenant) }.build(Sample::SlackMention)
+}
+
 /// A new mention, in the one thread that these share.
 pub fn in_thread(tenant: &str) -> Webhook {
     draft(tenant).in_conversation(1).build(Sample::SlackMention)

@@ -311,6 +311,12 @@ impl Rig {
         change.apply(self.backend(), self.deployment().deadline()).await.unwrap();
     }
 
+    pub async fn name_customer(&self, tenant: &str, customer: &str) {
+        let (plan, customer) = ("default".parse().unwrap(), Some(customer.parse().ok()));
+        let tenants = [tenant.parse().unwrap()];
+        self.deployment().assign_with_customer(plan, customer, &tenants, || {}).await.unwrap();
+    }
+
     /// For workers that `work` starts, which need no time to learn of it.
     pub async fn resume(&self) {
         self.change(Change::Pause(None, false)).await;

@@ -62,6 +62,12 @@ pub fn step_of(update: &str) -> &'static str {
         ("ADD told", "quota"),
         ("first_ticket =", "note replay"),
         ("stopped_at =", "stop"),
+        ("cancelled =", "cancel"),
+        ("ms = :ms", "usage"),
+        ("cost = :amount", "cost"),
+        ("charged = :amount", "charged"),
+        (":increase", "charge"),
+        ("warned =", "warning"),
     ];
     marks.into_iter().find(|(mark, _)| update.contains(mark)).map_or("update", |(_, step)| step)
 }

@@ -9,19 +9,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::channel::{mpsc, oneshot};
-use futures::future::{FutureExt, pending, ready};
+use futures::future::{FutureExt, pending, ready, select};
 use http::{Request, Response};
 use serde_json::{Value, json};
 use tidegate::{Adapter, Answer, Event, Failure, Handler};
 use tidegate_cli::ops::Webhook;
 use tidegate_runtime::config::Settings;
-use tidegate_runtime::model::{Summary, Timestamp};
+use tidegate_runtime::model::{Money, Summary, Timestamp};
 use tidegate_runtime::ports::{PendingBody, Transport, TransportError};
 use tidegate_tests::fixtures::summary_under;
 
 use super::listeners::Listeners;
 use super::reporter::{Grant, RemoteRun};
-use crate::promises::{Cause, HANDED_BACK, Miss, Reporting, Run, Stored, is_notice};
+use crate::promises::{Cause, Costs, HANDED_BACK, Miss, Reporting, Run, Stored, is_notice};
 use crate::scenario::{API_URL, Behaviour, Downtime, Habit, Place, Scenario, ms, name_of};
 use crate::world::{Process, START, Shared};
 
@@ -33,6 +33,10 @@ pub struct App {
     downtimes: Vec<Downtime>,
     has_helper: bool,
     takes: usize,
+    cost_of_a_step: Money,
+    takes_messages: bool,
+    /// What each event's last run that answered last has cost.
+    costs: Arc<Mutex<BTreeMap<String, Money>>>,
     asked_wait: Duration,
     scripts: Arc<Mutex<BTreeMap<String, VecDeque<Behaviour>>>>,
     habits: Arc<Mutex<VecDeque<Habit>>>,
@@ -58,6 +62,9 @@ impl App {
             downtimes: scenario.downtimes.clone(),
             has_helper: scenario.has_helper,
             takes: scenario.app_takes,
+            cost_of_a_step: scenario.cost_of_a_step,
+            takes_messages: scenario.takes_messages,
+            costs: Arc::default(),
             asked_wait: scenario.asked_wait,
             scripts: Arc::new(Mutex::new(scripts.collect())),
             habits: Arc::new(Mutex::new(scenario.habits.clone().into())),
@@ -123,7 +130,13 @@ impl App {
     }
 
     /// Gives the status that a target would answer with, or none if it is killed.
-    async fn run(&self, event: &str, burst: Vec<Summary>, behaviour: Behaviour) -> Option<u16> {
+    async fn run(
+        &self,
+        event: &str,
+        burst: Vec<Summary>,
+        behaviour: Behaviour,
+        in_rust: Option<&Event>,
+    ) -> Option<u16> {
         let killed_after = self.killed_after(event, behaviour);
         let behaviour = killed_after.map_or(behaviour, Behaviour::Fail);
         let (status, answers_in, _) = course_of(behaviour);
@@ -133,9 +146,39 @@ impl App {
         }
         let _handler =
             (self.place == Place::Rust).then(|| RustHandler { world: &self.world, number });
-        self.world.sleep(answers_in).await;
+        let midway = async {
+            if let Some(event) = in_rust.filter(|_| answers_in >= ms(2000)) {
+                self.talk_to_the_worker(number, event, answers_in / 2).await;
+            }
+            pending::<()>().await;
+        };
+        select(self.world.sleep(answers_in), Box::pin(midway)).await;
+        if self.place == Place::Url
+            && matches!(behaviour, Behaviour::Succeed(_) | Behaviour::Fail(_))
+        {
+            let cost = self.world.lock().promises.spend(number, self.cost_of_a_step);
+            self.costs.lock().unwrap().insert(event.to_owned(), cost);
+        }
         self.world.lock().run_ended(number, status);
         killed_after.is_none().then_some(status)
+    }
+
+    /// It works on whatever it is told, so the worker must drop it if a budget is gone.
+    async fn talk_to_the_worker(&self, number: usize, event: &Event, after: Duration) {
+        if self.cost_of_a_step > Money::ZERO {
+            self.world.lock().promises.spend(number, self.cost_of_a_step);
+            _ = event.add_cost(self.cost_of_a_step.units()).await;
+        }
+        if self.takes_messages {
+            self.world.sleep(after).await;
+            let by = self.world.lock().caller();
+            let Ok(new) = event.take_messages().await else { return };
+            let given = self.read_burst(event.id(), new.iter().map(|it| it.body().to_vec().into()));
+            let world = &mut *self.world.lock();
+            given.iter().for_each(|_| world.count("message taken in Rust"));
+            world.hold(|promises, _| promises.messages_given(number, &given, by));
+            world.promises.messages_taken(number, given);
+        }
     }
 
     /// Gives the status of its answer, or none if the connection breaks.
@@ -150,7 +193,7 @@ impl App {
         let hangs_up = behaviour == Behaviour::HangUp;
         if grant.is_an_offer && (hangs_up || !self.has_helper || habit == Habit::IgnoresAnOffer) {
             self.world.lock().count("offer ignored");
-            return self.run(event, burst, behaviour).await;
+            return self.run(event, burst, behaviour, None).await;
         }
         let is_graceful = !hangs_up && self.next_restart(event).is_some_and(|it| it.is_graceful);
         let (behaviour, habit) = match (self.killed_after(event, behaviour), behaviour) {
@@ -226,6 +269,8 @@ impl App {
             reporting: grant
                 .map(|it| Reporting::new(it.lease, now, now + it.timeout, it.is_an_offer)),
             burst,
+            taken: Vec::new(),
+            costs: Costs::default(),
             end: None,
             is_cut_off: false,
             stored_since: Stored::Nothing,
@@ -252,7 +297,7 @@ impl App {
         world.hold(|promises, now| promises.missed(ticket, miss, worker, now));
     }
 
-    fn read_burst(&self, event: &str, bodies: impl Iterator<Item = Bytes>) -> Vec<Summary> {
+    pub fn read_burst(&self, event: &str, bodies: impl Iterator<Item = Bytes>) -> Vec<Summary> {
         let adapter = adapter_of(event);
         bodies.map(|body| summary_under(&self.settings, &Webhook::new(adapter, body))).collect()
     }
@@ -296,7 +341,7 @@ impl App {
                 return Err(TransportError::Unreachable("as planned".into()));
             }
             (Behaviour::Unauthorized | Behaviour::NoListener | Behaviour::Refuse, _)
-            | (_, None) => self.run(event, burst, behaviour).await,
+            | (_, None) => self.run(event, burst, behaviour, None).await,
             (_, Some(grant)) => self.run_and_report(event, burst, behaviour, grant).await,
         };
         let status = status.ok_or(TransportError::NoAnswer("as planned".into()))?;
@@ -348,7 +393,7 @@ impl Handler for App {
         } else {
             let others = event.burst().iter().filter(|it| !std::ptr::eq(*it, &event));
             let burst = self.read_burst(event.id(), others.map(|it| it.body().to_vec().into()));
-            self.run(event.id(), burst, self.next(event.id()))
+            self.run(event.id(), burst, self.next(event.id()), Some(&event))
                 .await
                 .expect("only a URL is restarted")
         };
@@ -403,6 +448,8 @@ impl Transport for App {
         } else {
             0
         };
-        Ok(Response::builder().status(status).header("retry-after", asked).body(body).unwrap())
+        let cost = event.and_then(|it| self.costs.lock().unwrap().remove(it)).unwrap_or_default();
+        let response = Response::builder().status(status).header("retry-after", asked);
+        Ok(response.header("x-tidegate-cost", cost.to_string()).body(body).unwrap())
     }
 }

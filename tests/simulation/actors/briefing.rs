@@ -29,7 +29,13 @@ pub fn checker_for(settings: &Settings, scenario: &Scenario) -> Promises {
         max_attempts: settings.max_attempts as usize,
         strategy: settings.strategy,
         merges_twins: given("MERGE_TWINS").is_some_and(|text| text == "true"),
-        rate: limits.rate.unless_none().map(|rate| (rate.runs as usize, rate.window)),
+        plan: scenario.default_plan,
+        customers_tenants: scenario.customers_tenants.clone(),
+        rate: scenario
+            .default_plan
+            .person_rate
+            .or(limits.rate.unless_none())
+            .map(|rate| (rate.runs as usize, rate.window)),
         max_bot_turns: settings.max_bot_turns as usize,
         is_local: scenario.app == Place::Rust,
     });

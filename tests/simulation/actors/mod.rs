@@ -2,6 +2,7 @@
 
 mod app;
 mod briefing;
+mod canceller;
 mod lambda;
 mod listeners;
 mod operator;
@@ -129,6 +130,7 @@ impl Stage {
     }
 
     async fn replay_everything(&self) {
+        self.lift_budgets().await;
         // Dead letters must be good for as long as they are kept, and TTL may act the moment it can.
         self.world.sleep(13 * DAY).await;
         let now = self.world.now().seconds();
@@ -212,6 +214,8 @@ impl Stage {
             promises.tickets_at_rest(now);
             promises.events_at_rest(&dead_letters, now);
             promises.notices_at_rest(&dead_letters, now);
+            promises.spend_at_rest(&engine::items(USAGE), now);
+            promises.erased_at_rest(engine::everything);
         });
         // Lets a broken promise end the run here.
         self.world.sleep(Duration::ZERO).await;

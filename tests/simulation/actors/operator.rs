@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use futures::future::{join, join5};
+use futures::future::{join4, join5};
+use tidegate::Tenant;
 use tidegate_cli::ops::dead_letters::readmit;
 use tidegate_runtime::admission::Gate;
-use tidegate_runtime::model::{Admission, PlanName};
+use tidegate_runtime::model::{Admission, Plan, PlanName};
 use tidegate_runtime::scheduler::announce;
 use tidegate_runtime::store::{Change, Shelf, dead_letters, rules};
 
@@ -15,13 +16,14 @@ use super::{Stage, parse};
 use crate::promises::Control;
 use crate::world::{START, Task};
 
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
+pub(super) const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 /// By then the last invocation of an old sweeper has ended too.
 const DEPLOY_TAKES: Duration = Duration::from_secs(60);
 
 impl Stage {
     pub(super) async fn operate(&self) {
-        let shut = join(self.shut_for_a_while(), self.observe_for_a_while());
+        let shut =
+            join4(self.shut_for_a_while(), self.observe_for_a_while(), self.cancel(), self.erase());
         join5(
             self.change_limits(),
             self.change_workers(),
@@ -38,18 +40,33 @@ impl Stage {
         for (number, (tenant, plan)) in self.scenario.plans.iter().enumerate() {
             let name: PlanName = format!("plan{number}").parse().unwrap();
             self.apply(&Change::Plan(name.clone(), Some(*plan))).await;
-            // Any rule tells the functions to look for rules.
-            self.apply(&Change::Block(tenant.clone(), false)).await;
-            let (backend, plan) = (self.machine(), rules::Field::Plan(name));
-            let assign = rules::set(&backend, tenant, &plan, backend.now() + COMMAND_TIMEOUT);
-            self.world
-                .process(Task::new("control", COMMAND_TIMEOUT), assign)
-                .await
-                .1
-                .unwrap()
-                .unwrap();
+            self.set_rule(tenant, rules::Field::Plan(name)).await;
+        }
+        if self.scenario.default_plan != Plan::default() {
+            self.apply(&Change::Plan(PlanName::default(), Some(self.scenario.default_plan))).await;
+        }
+        for tenant in &self.scenario.customers_tenants {
+            self.set_rule(tenant, rules::Field::Customer("Acme".parse().ok())).await;
         }
         self.world.lock().plan = faults;
+    }
+
+    async fn set_rule(&self, tenant: &Tenant, field: rules::Field) {
+        // Any rule tells the functions to look for rules.
+        self.apply(&Change::Block(tenant.clone(), false)).await;
+        let backend = self.machine();
+        let set = rules::set(&backend, tenant, &field, backend.now() + COMMAND_TIMEOUT);
+        self.world.process(Task::new("control", COMMAND_TIMEOUT), set).await.1.unwrap().unwrap();
+    }
+
+    /// A replay is not free of a budget, and an event's own never renews.
+    pub(super) async fn lift_budgets(&self) {
+        let plan = self.scenario.default_plan;
+        let without = Plan { spend: None, event_spend: None, person_spend: None, ..plan };
+        if without != plan {
+            self.world.lock().promises.budgets_lifted();
+            assert!(self.apply(&Change::WholePlan(PlanName::default(), without)).await);
+        }
     }
 
     async fn change_workers(&self) {
@@ -150,7 +167,7 @@ impl Stage {
     }
 
     /// The operator repeats the command until it has succeeded, and no late write can undo it.
-    async fn set(&self, control: Control, value: usize, change: Change) {
+    pub(super) async fn set(&self, control: Control, value: usize, change: Change) {
         self.world.lock().hold(|promises, now| promises.change_began(control.clone(), value, now));
         loop {
             let is_last_word = {

@@ -72,6 +72,10 @@ impl Stage {
             format!("answers {answer:?} to {} (retry {})", event.id, webhook.retry)
         });
         world.count(format!("answer {answer:?}").to_lowercase());
+        world
+            .ending
+            .people_refused
+            .extend(event.person.clone().filter(|_| answer != Answer::Accepted));
         world.ending.answers.push((
             arrived.since(START),
             event.tenant.id().into(),

@@ -9,11 +9,11 @@ use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use http::Request;
 use serde_json::{Value, json};
-use tidegate_runtime::model::Timestamp;
+use tidegate_runtime::model::{EventId, Money, Timestamp};
 
 use super::Stage;
 use super::platform::INGRESS_TIMEOUT;
-use crate::promises::{HANDED_BACK, Heard, Save};
+use crate::promises::{Caller, HANDED_BACK, Heard, Save};
 use crate::scenario::{Habit, ms};
 use crate::world::Task;
 
@@ -86,6 +86,10 @@ impl Stage {
             self.work(number, grant, habit, started..started + run.works_for, on_renewal).await;
         let habit = if self.was_killed_since(started) { Habit::IsKilled } else { habit };
         let status = if is_finished && habit != Habit::IsKilled { run.status } else { 500 };
+        // A refusal has done no work.
+        if !matches!(status, 429 | 503) {
+            self.take_a_step(number);
+        }
         self.world.lock().run_ended(number, status);
         let verb = match status {
             200 => "done",
@@ -132,7 +136,7 @@ impl Stage {
         _ = answer.take().unwrap().send(429);
         // The heartbeat may have been recorded, and the run would then wait out its lease.
         match heard {
-            Some(Heard::Stopped) => {
+            Some(Heard::Stopped | Heard::OverBudget) => {
                 _ = self.post_until_answered(number, grant, "retry", false).await
             }
             None => _ = self.post(number, grant, "handback", false).await,
@@ -142,7 +146,28 @@ impl Stage {
     }
 
     fn heartbeat(&self) -> &'static str {
-        if self.scenario.saves_checkpoints { "checkpoint" } else { "alive" }
+        match (self.scenario.takes_messages, self.scenario.saves_checkpoints) {
+            (true, _) if self.world.lock().random.bool() => "messages",
+            (_, true) => "checkpoint",
+            _ => "alive",
+        }
+    }
+
+    fn take_a_step(&self, number: usize) {
+        self.world.lock().promises.spend(number, self.scenario.cost_of_a_step);
+    }
+
+    /// One answer in four is lost on its way to the app.
+    fn read_messages(&self, number: usize, event: &EventId, body: &[u8], by: Caller) {
+        let answer: Value = serde_json::from_slice(body).unwrap();
+        let bodies = answer["messages"].as_array().unwrap().iter().map(|it| it.to_string().into());
+        let given = self.app.read_burst(event.as_str(), bodies);
+        let world = &mut *self.world.lock();
+        world.hold(|promises, _| promises.messages_given(number, &given, by));
+        if world.random.u8(..4) > 0 && world.promises.run(number).end.is_none() {
+            given.iter().for_each(|_| world.count("message taken"));
+            world.promises.messages_taken(number, given);
+        }
     }
 
     fn was_killed_since(&self, started: Timestamp) -> bool {
@@ -170,6 +195,7 @@ impl Stage {
                 self.world.lock().promises.works_until(number, sent.min(until));
                 return until == finished_at;
             }
+            self.take_a_step(number);
             let heard = self.post(number, grant, self.heartbeat(), false).await;
             let now = self.world.now();
             match heard {
@@ -216,6 +242,14 @@ impl Stage {
         if asks_to_wait {
             request = request.header("retry-after", self.scenario.asked_wait.as_secs());
         }
+        let (cost, taken) = {
+            let promises = &self.world.lock().promises;
+            (promises.run(number).costs.sent, promises.run(number).taken.len())
+        };
+        if cost > Money::ZERO {
+            request = request.header("x-tidegate-cost", cost.to_string());
+        }
+        let request = request.header("x-tidegate-messages", taken);
         let (instance, ingress) = self.any_ingress();
         let event = {
             let promises = &self.world.lock().promises;
@@ -223,7 +257,7 @@ impl Stage {
         };
         let task = Task {
             instance: Some(instance),
-            event: Some(event),
+            event: Some(event.clone()),
             ..Task::new("callback", INGRESS_TIMEOUT)
         };
         let save =
@@ -232,9 +266,15 @@ impl Stage {
             .map_or(Bytes::new(), |it| json!({ "save": it, "text": "hello" }).to_string().into());
         let answer = ingress.answer(request.body(body).unwrap(), ingress.now());
         let (caller, response) = self.world.process(task, answer).await;
+        if let Some(answer) =
+            response.as_ref().filter(|it| verb == "messages" && it.status() == 200)
+        {
+            self.read_messages(number, &event, answer.body(), caller);
+        }
         let heard = response.and_then(|it| match (it.status().as_u16(), &it.body()[..]) {
             (200, _) => Some(Heard::Wanted),
             (410, b"stopped") => Some(Heard::Stopped),
+            (410, b"over_budget") => Some(Heard::OverBudget),
             (410, _) => Some(Heard::Unwanted),
             (503, _) => None,
             other => panic!("an answer that means nothing: {other:?}"),
@@ -245,7 +285,12 @@ impl Stage {
         if let (Some(save), Some(Heard::Wanted)) = (save, heard) {
             world.promises.checkpoint_was_taken(save);
         }
-        let verb = if save.is_some() { "alive" } else { verb };
+        let verb = if save.is_some() || verb == "messages" { "alive" } else { verb };
+        if let Some(heard) = heard {
+            world.hold(|promises, now| {
+                promises.cost_answered(number, cost, verb == "alive", heard, caller, now)
+            });
+        }
         world.hold(|promises, now| promises.callback_answered(number, verb, heard, caller, now));
         heard
     }

@@ -97,6 +97,10 @@ LOST_PLACE: "The order admitted", &[Redrive], WITHIN_THE_STEP;
     MISCOUNTED: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// In a trial, an event past the limits keeps a real slot, or is counted in the excess late or twice.
     UNCOUNTED_EXCESS: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
+    /// A worker died with a cost that only it knew, or a write for a cost did not get through.
+    LOST_COST: "A fault can lose a cost", IN_A_FUNCTION, WITHIN_THE_STEP;
+    /// A heartbeat could not read the budgets.
+    UNSEEN_BUDGET: "A fault can let a message run", &[FailedCall], |_| Duration::from_secs(5);
     /// Whoever is owed an answer is told without a mark, and so can be told again.
     TOLD_TWICE: "Notices are best effort.", IN_A_FUNCTION, WITHIN_THE_STEP;
     HOURGLASS_LEFT: "Notices are best effort.", &[Listener, Crash, FailedCall, Redrive], WITHIN_THE_STEP;

@@ -30,7 +30,8 @@ impl Promises {
             "Honest rejection: {} is answered neither yes nor no, with no fault to blame",
             event.id
         );
-        let mut issued = self.in_hand.get(&by.invocation).into_iter().flatten().copied();
+        // A click that is tried as an approval has a second ticket.
+        let mut issued = self.in_hand.get(&by.invocation).into_iter().flatten().rev().copied();
         let ticket = issued.find(|ticket| !self.tickets[ticket].is_for_a_notice);
         let (Answer::Busy, Some(ticket)) = (answer, ticket) else { return };
         let has_run = self.runs_related_to(event).any(|(run, queued)| {
@@ -113,9 +114,11 @@ impl Promises {
                 heeded.is_so(),
                 "Progress: {id} is refused as if the gate were closed{heeded}"
             );
-        } else if reason.ends_with("_limit") || reason == "fair_share" {
+        } else if reason.ends_with("_limit") || reason.ends_with("_share") {
             let heeded = self.heeds_switch(&Control::Trial, false, by, now);
             promise!(self, heeded.is_so(), "Trial: {id} is refused{heeded}");
+            let click = self.events[id].event.as_ref().filter(|it| it.is_a_click());
+            click.inspect(|click| self.was_no_approval(click, by, now));
         }
     }
 

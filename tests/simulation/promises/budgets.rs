@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tidegate::Tenant;
-use tidegate_runtime::model::{Envelope, EventId, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, Summary, Timestamp};
 
 use super::allowances::MISCOUNTED;
 use super::{CLOCK_SKEW, Promises, Subject};
@@ -27,8 +26,11 @@ impl Promises {
     /// When a window opens cannot be seen, so this holds the starts to what any opening would allow.
     fn is_within_the_rate(&self, own: &Envelope, now: Timestamp) {
         let Some((rate, window)) = self.configured.rate else { return };
-        let tenant = &own.event.tenant;
-        let mut starts = self.first_tries(tenant);
+        let (event, tenant) = (&own.event, &own.event.tenant);
+        if self.configured.plan.person_rate.is_some() && event.person.is_none() {
+            return;
+        }
+        let mut starts = self.first_tries(event);
         starts.entry(&own.event.id).or_insert((own, now));
         // What nothing listened for is given back, and twins count as one.
         let mut messages = BTreeSet::new();
@@ -37,7 +39,7 @@ impl Promises {
         });
         promise!(
             self,
-            starts.len() <= rate * self.windows_so_far(tenant, now),
+            starts.len() <= rate * self.windows_so_far(event, now),
             "Budgets: {tenant} passes its rate"
         );
 
@@ -62,10 +64,22 @@ impl Promises {
         }
     }
 
+    fn sharing_the_rate_of<'a>(&'a self, event: &'a Summary) -> impl Iterator<Item = &'a Envelope> {
+        self.admissions().filter(move |Envelope { event: other, .. }| {
+            match self.configured.plan.person_rate {
+                Some(_) => (&other.tenant, &other.person) == (&event.tenant, &event.person),
+                None => self.payer_of(other) == self.payer_of(event),
+            }
+        })
+    }
+
     /// The most that can have opened since the tenant's first event.
-    pub(super) fn windows_so_far(&self, tenant: &Tenant, now: Timestamp) -> usize {
-        let first =
-            self.admissions_of(tenant).map(|envelope| envelope.admitted_at).min().unwrap_or(now);
+    pub(super) fn windows_so_far(&self, event: &Summary, now: Timestamp) -> usize {
+        let first = self
+            .sharing_the_rate_of(event)
+            .map(|envelope| envelope.admitted_at)
+            .min()
+            .unwrap_or(now);
         self.configured
             .rate
             .map_or(0, |(_, window)| whole(now.since(first) + CLOCK_SKEW, window) + 1)
@@ -74,9 +88,9 @@ impl Promises {
     /// Of the events that count against the tenant's rate.
     fn first_tries<'a>(
         &'a self,
-        tenant: &'a Tenant,
+        event: &'a Summary,
     ) -> BTreeMap<&'a EventId, (&'a Envelope, Timestamp)> {
-        let counted = self.admissions_of(tenant).filter(|envelope| is_counted(envelope));
+        let counted = self.sharing_the_rate_of(event).filter(|envelope| is_counted(envelope));
         counted
             .filter_map(|envelope| {
                 Some((&envelope.event.id, (envelope, self.tickets[&envelope.ticket].first_tried?)))
@@ -90,12 +104,12 @@ impl Promises {
         let miscounts = |id: &EventId| {
             self.faulty_invocations(MISCOUNTED, Subject::Event(id.clone()), span.clone()).len()
         };
-        let (tenant, own) = (&refused.event.tenant, &refused.event.id);
-        let tries = self.first_tries(tenant);
+        let (event, own) = (&refused.event, &refused.event.id);
+        let tries = self.first_tries(event);
         let counts = tries.values().filter(|(_, at)| span.contains(at)).count();
         let events = || {
             BTreeSet::from_iter(
-                self.admissions_of(tenant)
+                self.sharing_the_rate_of(event)
                     .filter(|envelope| is_counted(envelope))
                     .map(|envelope| &envelope.event.id),
             )

@@ -12,6 +12,7 @@ use super::{CLOCK_SKEW, Caller, Promises, Run, Subject, short};
 pub enum Heard {
     Wanted,
     Stopped,
+    OverBudget,
     Unwanted,
 }
 
@@ -28,6 +29,7 @@ pub struct Reporting {
     heard_at: Option<Timestamp>,
     /// The first that was answered.
     end: Option<(&'static str, Heard)>,
+    ended_at: Timestamp,
     /// It has posted an end that got no answer, and that may have been recorded all the same.
     may_have_ended: bool,
 }
@@ -48,12 +50,26 @@ impl Reporting {
             renewed_at: started,
             heard_at: None,
             end: None,
+            ended_at: started,
             may_have_ended: false,
         }
     }
 
+    fn lapses_at(&self) -> Timestamp {
+        self.deadline.min(self.renewed_at + self.lease)
+    }
+
+    fn has_posted_an_end(&self) -> bool {
+        self.end.is_some() || self.may_have_ended
+    }
+
     pub(super) fn was_heard_from(&self) -> bool {
         self.heard_at.is_some() || self.end_was_taken()
+    }
+
+    /// And it has had no answer to an end since.
+    pub(super) fn end_was_taken_by(&self, time: Timestamp) -> bool {
+        self.end_was_taken() && self.ended_at < time
     }
 
     pub(super) fn end_was_taken(&self) -> bool {
@@ -77,6 +93,16 @@ impl Promises {
         let (run, is_alive) = (&self.runs[number], verb == "alive");
         match heard {
             Some(Heard::Wanted) => self.was_wanted(run, verb, by, now),
+            Some(Heard::OverBudget) => promise!(
+                self,
+                self.may_be_over_a_budget(&self.envelope(run.ticket).event)
+                    && (verb != "done"
+                        || run.reporting.as_ref().is_some_and(
+                            |it| it.has_posted_an_end() || now + CLOCK_SKEW > it.lapses_at()
+                        )),
+                "Budgets: {}'s {verb} is refused for its cost, for no reason",
+                short(run.ticket)
+            ),
             Some(_) => self.was_unwanted(run, verb, now),
             None => promise!(
                 self,
@@ -92,7 +118,8 @@ impl Promises {
         let reporting = self.runs[number].reporting.as_mut().unwrap();
         if !is_alive {
             reporting.end = reporting.end.or(heard.map(|heard| (verb, heard)));
-            reporting.may_have_ended |= heard.is_none();
+            (reporting.may_have_ended, reporting.ended_at) =
+                (reporting.may_have_ended || heard.is_none(), now);
         } else if heard == Some(Heard::Wanted) {
             (reporting.renewed_at, reporting.heard_at) = (by.began, Some(now));
         } else if reporting.heard_at.is_some() {
@@ -154,8 +181,7 @@ impl Promises {
                 reporting.may_have_ended
                     // Its answer, or the loss of that, may have come first.
                     || (reporting.was_offered && !reporting.was_heard_from() && (reporting.loses_its_answer || run.end.is_some() || self.excuses(DELAY, Subject::Ticket(run.ticket), now..=now)))
-                    || now + CLOCK_SKEW
-                        > reporting.deadline.min(reporting.renewed_at + reporting.lease)
+                    || now + CLOCK_SKEW > reporting.lapses_at()
                     || self.may_be_stopped(self.envelope(run.ticket))
             }
         };

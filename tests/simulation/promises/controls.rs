@@ -75,6 +75,16 @@ impl Controls {
         settings.iter().filter(is_possible).map(|setting| setting.value).collect()
     }
 
+    /// Whether a switch may have been on in the table itself, as against in some instance's memory.
+    pub fn may_be_stored(&self, switch: &Control, span: RangeInclusive<Timestamp>) -> bool {
+        let was_on = |it: &Setting| {
+            it.value == 1
+                && it.from <= *span.end()
+                && it.until.is_none_or(|time| time >= *span.start() + ARRIVES_WITHIN)
+        };
+        self.0.get(switch).is_some_and(|settings| settings.iter().any(was_on))
+    }
+
     /// The tenant's own control if it has one, and otherwise the one for all.
     pub fn governing(&self, control: fn(Option<Tenant>) -> Control, tenant: &Tenant) -> Control {
         let own = control(Some(tenant.clone()));

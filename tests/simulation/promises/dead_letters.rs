@@ -47,16 +47,23 @@ impl Promises {
                     || (cannot_be_parked && self.may_be_forfeit(ticket, now))
             }
             "over_rate" => self.is_blameless(self.envelope(ticket), now),
+            "over_budget" => self.may_be_over_a_budget(&self.envelope(ticket).event),
             "parked_too_long" => self.events[id]
                 .first_parked
                 .is_some_and(|time| time + self.configured.park_timeout <= now + CLOCK_SKEW),
             _ => false,
         };
         promise!(self, has_a_cause, "Progress: {id} is dead-lettered as {reason} for no reason");
+        let was_told = self.told_of_a_budget.contains(&ticket);
+        promise!(
+            self,
+            !was_told || reason == "over_budget",
+            "Budgets: {id} ran out of one, and is dead-lettered as {reason}"
+        );
         if matches!(reason, "permanent_failure" | "attempts_spent" | "timed_out") {
             self.life(ticket).failed_for_good = Some(now);
         }
-        self.history(id).was_dead_lettered |= reason != "over_rate";
+        self.history(id).was_dead_lettered |= !reason.starts_with("over_");
     }
 
     /// An event is given up as soon as it is known that its next try would come too late.

@@ -20,7 +20,7 @@ impl History {
     /// A duplicate's end is no end of the event, nor is being parked, and a dead letter is one only while it is kept.
     fn was_skipped(&self) -> bool {
         self.ends.iter().any(|end| {
-            !["handled", "duplicate", "parked", "dead-lettered", "over-rate"]
+            !["handled", "duplicate", "parked", "dead-lettered", "over-rate", "over-budget"]
                 .contains(&&*end.outcome)
         })
     }
@@ -57,9 +57,14 @@ impl Promises {
         history.ends.push(End { outcome: outcome.into(), ticket, decided_after, logged_at: now });
     }
 
+    pub(super) fn was_handled(&self, envelope: &Envelope) -> bool {
+        let mut ends = self.events.get(&envelope.event.id).into_iter().flat_map(|it| &it.ends);
+        ends.any(|end| end.ticket == envelope.ticket && end.outcome == "handled")
+    }
+
     pub fn end_stored(&mut self, ticket: Ticket, outcome: Outcome) {
         self.life(ticket).has_a_stored_end =
-            !matches!(outcome, Outcome::Parked | Outcome::DeadLettered | Outcome::OverRate);
+            outcome != Outcome::Parked && !outcome.leaves_a_letter();
     }
 
     /// Nothing is queued or running. `dead_letters` are those that an operator would now find.
@@ -71,8 +76,10 @@ impl Promises {
         let ran_as_mentions =
             BTreeSet::from_iter(ran.filter(|event| is_mention(event)).map(|event| &event.id));
         for (id, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
-            let was_set_aside =
-                history.was_skipped() || history.was_blocked || dead_letters.contains(id);
+            let was_set_aside = history.was_skipped()
+                || history.was_blocked
+                || dead_letters.contains(id)
+                || self.may_be_deleted_by_an_operator(id);
             let was_handled = history.ends.iter().any(|end| end.outcome == "handled");
             let is_in_the_table = || {
                 self.admissions()
@@ -129,8 +136,13 @@ impl Promises {
             "parked" => self.may_be_forfeit(end.ticket, end.logged_at),
             "unhandled" => self.events[&ended.event.id].has_no_listener,
             "over-rate" => self.is_blameless(ended, end.logged_at),
+            "over-budget" => self.may_be_over_a_budget(&ended.event),
             "bot-loop" => self.is_in_a_bot_loop(ended),
-            "cancelled" => self.may_be_deleted(&ended.event) || self.may_be_stopped(ended),
+            "cancelled" => {
+                self.may_be_deleted(&ended.event)
+                    || self.may_be_stopped(ended)
+                    || self.may_be_blocked(ended, end.logged_at)
+            }
             "superseded" => others.any(|other| self.supersedes(other, ended, end.decided_after)),
             "dropped" => others.any(|other| self.was_in_the_way(other, ended)),
             _ => false,

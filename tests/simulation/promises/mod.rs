@@ -20,6 +20,7 @@ mod attempts;
 mod budgets;
 mod bursts;
 mod callbacks;
+mod cancels;
 mod checkpoints;
 mod controls;
 mod dead_letters;
@@ -27,10 +28,12 @@ mod ends;
 
 mod leftovers;
 mod log;
+mod messages;
 mod notices;
 mod progress;
 mod runs;
 mod slots;
+mod spend;
 mod stranded;
 mod withdrawals;
 
@@ -45,9 +48,12 @@ pub use checkpoints::Save;
 pub use controls::Control;
 pub use leftovers::Leftover;
 pub use runs::{HANDED_BACK, Miss, Run, Stored};
+pub use spend::Costs;
 pub use stranded::StoredWork;
 use tidegate::{Adapter, Tenant};
-use tidegate_runtime::model::{Envelope, EventId, Shape, Strategy, Summary, Ticket, Timestamp};
+use tidegate_runtime::model::{
+    Envelope, EventId, Plan, Shape, Strategy, Summary, Ticket, Timestamp,
+};
 use tidegate_runtime::ports::Queue;
 
 /// As the docs state it. Taken from the library, it would change with a mutant.
@@ -68,7 +74,11 @@ pub struct Configured {
     pub max_attempts: usize,
     pub strategy: Strategy,
     pub merges_twins: bool,
-    /// How many events each tenant may run in how long.
+    /// The plan `default`.
+    pub plan: Plan,
+    /// Those that are one customer's.
+    pub customers_tenants: Vec<Tenant>,
+    /// How many events each customer may run in how long, or each person if the plan says so.
     pub rate: Option<(usize, Duration)>,
     pub max_bot_turns: usize,
     /// Whether the app is a Rust handler, which runs in the worker.
@@ -108,6 +118,12 @@ pub struct Promises {
     answered: BTreeSet<EventId>,
     withdrawals: withdrawals::Withdrawals,
     checkpoints: checkpoints::Checkpoints,
+    cancels: Vec<cancels::Cancel>,
+    /// When the deleting began.
+    erasures: BTreeMap<Tenant, Timestamp>,
+    are_budgets_lifted: bool,
+    /// Those with a run that has had a 410 for that.
+    told_of_a_budget: BTreeSet<Ticket>,
     /// The last moment at which the gate may learn of a failure at each platform's target.
     troubled_until: BTreeMap<Adapter, Timestamp>,
 
@@ -201,6 +217,10 @@ impl Promises {
             answered: Default::default(),
             withdrawals: Default::default(),
             checkpoints: Default::default(),
+            cancels: Vec::new(),
+            erasures: BTreeMap::new(),
+            are_budgets_lifted: false,
+            told_of_a_budget: BTreeSet::new(),
             troubled_until: Default::default(),
 
             told: Default::default(),
@@ -230,7 +250,7 @@ impl Promises {
     }
 
     /// Every delivery that has been queued, and was not answered busy.
-    fn admissions(&self) -> impl Iterator<Item = &Envelope> {
+    fn admissions(&self) -> impl Iterator<Item = &Envelope> + Clone {
         let envelopes = self.queued.values().map(|queued| &queued.envelope);
         envelopes.filter(|envelope| !self.tickets[&envelope.ticket].was_told_busy)
     }

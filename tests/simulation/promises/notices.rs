@@ -11,7 +11,7 @@ use super::{CLOCK_SKEW, Caller, Promises, Subject, timestamp_in};
 
 /// What every scenario's people write, and the error of every run that fails.
 pub(super) const TEXT: &str = "hello";
-const ERROR: &str = "as planned";
+pub(super) const ERROR: &str = "as planned";
 
 #[derive(Default)]
 pub(super) struct Told {
@@ -55,7 +55,7 @@ impl Promises {
             .filter(|envelope| envelope.event.id == *id && envelope.is_replay())
             .count();
         // Twins can be over the rate in two windows.
-        let subject = if kind == "over_rate" { id } else { event.message_id() };
+        let subject = if kind.starts_with("over_") { id } else { event.message_id() };
         let times = count(&mut self.told.given, (subject.clone(), kind.into()));
         // An hourglass is taken back before each run, and comes again for a wait after it.
         let twins = self.admissions().filter(|it| it.event.message_id() == event.message_id());
@@ -82,6 +82,7 @@ impl Promises {
                             <= now + CLOCK_SKEW
                 },
             ),
+            "over_budget" => history.event.as_ref().is_some_and(|it| self.may_be_over_a_budget(it)),
             "failed" => history.was_dead_lettered || history.has_no_listener,
             _ => true,
         }
@@ -92,7 +93,7 @@ impl Promises {
         let listener = session.map(|it| it.as_str()).or(event.person.as_deref());
         let times = count(&mut self.told.of_the_rate, format!("{} {listener:?}", event.tenant));
         // A person hears of it once for their requests, and once for their chatter.
-        let most = self.windows_so_far(&event.tenant, now) * (1 + usize::from(session.is_none()));
+        let most = self.windows_so_far(event, now) * (1 + usize::from(session.is_none()));
         promise!(self, times <= most, "Notices: {}'s author is told of the rate again", event.id);
     }
 
@@ -123,7 +124,7 @@ impl Promises {
         );
         let notice = self.admissions().find(|it| it.event.id.as_str() == id);
         let kind = notice.and_then(|it| it.event.detail.as_deref());
-        let is_an_apology = matches!(kind, Some("failed" | "over_rate"));
+        let is_an_apology = matches!(kind, Some("failed" | "over_rate" | "over_budget"));
         let may_be_repeated = is_an_apology
             && self.told.taken.get(id).is_none_or(|at| {
                 self.excuses(

@@ -112,7 +112,10 @@ impl Promises {
         let (workers, own) =
             (least(Control::Workers), holders.iter().filter(|whose| **whose == tenant).count());
         let headroom = if own > 0 && workers >= 4 { (workers / 10).max(1) } else { 0 };
+        // Whose permits its tenant's are is not followed here, so any of them may be its person's.
+        let person_cap = self.configured.plan.person_running.map_or(usize::MAX, |it| it as usize);
         holders.len() < workers - headroom
+            && own < person_cap
             && own < least(self.controls.governing(Control::RunningCap, tenant))
     }
 

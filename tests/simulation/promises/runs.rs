@@ -9,7 +9,7 @@ use tidegate_runtime::store::PoolState;
 
 use super::allowances::{LOST_PLACE, UNRECORDED_SUCCESS, UNREPORTED_SUCCESS};
 use super::{
-    CLOCK_SKEW, Caller, Control, Promises, Queued, Reporting, Subject, is_mention, short,
+    CLOCK_SKEW, Caller, Control, Costs, Promises, Queued, Reporting, Subject, is_mention, short,
     timestamp_in,
 };
 
@@ -29,6 +29,9 @@ pub struct Run {
     pub reporting: Option<Reporting>,
     /// The messages that it was given, if it is a burst's.
     pub burst: Vec<Summary>,
+    /// Those that it has taken since.
+    pub taken: Vec<Summary>,
+    pub costs: Costs,
     /// What an app that answers last would say of it, and when. None if it was cut short.
     pub end: Option<(u16, Timestamp)>,
     /// The app is killed before it answers.
@@ -81,11 +84,13 @@ impl Promises {
         self.burst_is_sound(&run, envelope);
         self.is_within_budgets(envelope, now);
         self.cost_is_bounded(envelope, now);
+        self.has_funds(&run, &envelope.event);
+        self.was_not_taken(envelope);
         if envelope.event.is_stop() {
             self.stop_is_prompt(envelope, now);
         } else {
             self.has_a_worker(&run, queued);
-            self.is_not_paused(&run, &envelope.event);
+            self.is_not_paused_or_blocked(&run, &envelope.event);
         }
 
         self.related_runs.entry(relation(&envelope.event)).or_default().push(number);
@@ -109,10 +114,11 @@ impl Promises {
         self.runs[number].until = until;
     }
 
-    /// Unlike a timeout, a stop ends a Rust handler's work.
+    /// Unlike a timeout, a stop or a budget ends a Rust handler's work.
     pub fn handler_dropped(&mut self, number: usize, now: Timestamp) {
         let run = &self.runs[number];
-        if self.may_be_stopped(self.envelope(run.ticket)) {
+        let envelope = self.envelope(run.ticket);
+        if self.may_be_stopped(envelope) || self.may_be_over_a_budget(&envelope.event) {
             self.works_until(number, run.until.min(now));
         }
     }
@@ -122,7 +128,7 @@ impl Promises {
         let run = &self.runs[number];
         let (ticket, event) = (run.ticket, self.envelope(run.ticket).event.clone());
         if status == 200 {
-            let seen = run.burst.iter().chain([&event]);
+            let seen = run.burst.iter().chain(&run.taken).chain([&event]);
             self.answered.extend(seen.map(|message| message.message_id().clone()));
         } else {
             let asked_wait =
@@ -330,6 +336,18 @@ impl Promises {
             heeds(&cap, own),
             "Permits: {tenant} runs {own} at once, which is past its cap"
         );
+        let is_the_persons = |other: &&&Run| {
+            let (other, own) = (&self.envelope(other.ticket).event, &queued.envelope.event);
+            (&other.tenant, &other.person) == (tenant, &own.person)
+                && own.person.is_some()
+                && !other.is_a_click()
+        };
+        let persons = in_pool.iter().filter(is_the_persons).count() as u32;
+        promise!(
+            self,
+            self.configured.plan.person_running.is_none_or(|cap| persons <= cap),
+            "Permits: one person runs {persons} at once, which is past their cap"
+        );
     }
 
     /// The permits that were taken for it since its event's last run, any of which it may have.
@@ -343,11 +361,14 @@ impl Promises {
         grants.filter(move |(_, at)| Some(*at) > earlier && *at <= run.started)
     }
 
-    fn is_not_paused(&self, run: &Run, event: &Summary) {
+    fn is_not_paused_or_blocked(&self, run: &Run, event: &Summary) {
         for whom in [None, Some(event.tenant.clone())] {
             let heeded = self.heeds_switch(&Control::Paused(whom), false, run.worker, run.started);
             promise!(self, heeded.is_so(), "Pause: {} starts during one{heeded}", event.id);
         }
+        let blocked = Control::Blocked(event.tenant.clone());
+        let heeded = self.heeds_switch(&blocked, false, run.worker, run.started);
+        promise!(self, heeded.is_so(), "Cancel: {} starts during a block{heeded}", event.id);
     }
 
     /// The events with the same answer must keep their order. None if this one need not.

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::Duration;
 
-use tidegate_runtime::model::{Envelope, EventId, Ticket, Timestamp};
-use tidegate_runtime::ports::Item;
+use tidegate_runtime::model::{Envelope, EventId, Summary, Ticket, Timestamp};
+use tidegate_runtime::ports::{Item, Queue};
 
 use super::allowances::{
-    FAILED_SWEEP, ISSUER_DIED, LARGER_LIMIT, MESSAGE_TAKEN, SLOT_LEFT, UNCOUNTED_EXCESS,
+    DELAY, FAILED_SWEEP, ISSUER_DIED, LARGER_LIMIT, MESSAGE_TAKEN, SLOT_LEFT, UNCOUNTED_EXCESS,
     UNDO_FAILED,
 };
 use super::controls::Heeded;
-use super::{CLOCK_SKEW, Caller, Control, Life, Promises, Subject, short};
+use super::{CLOCK_SKEW, Caller, Control, Life, Promises, Queued, Run, Subject, short};
 
 /// A limit of up to this many is one item, whose condition is exact even while the limit changes.
 const SHARD_SLOTS: usize = 48;
@@ -178,7 +178,10 @@ impl Promises {
                 it == usize::MAX
             })
         };
-        let (fleets, own) = if event.is_stop() { ("stops", "stops") } else { ("global", "tenant") };
+        let has_a_stops_slot =
+            event.is_stop() || (holds("stops") && self.may_be_an_approval(event));
+        let (fleets, own) =
+            if has_a_stops_slot { ("stops", "stops") } else { ("global", "tenant") };
         promise!(self, holds(fleets), "Bound: {} starts without its slots", short(*ticket));
         if !holds(&format!("{own}#{tenant}")) {
             let heeded = if event.is_stop() { Heeded::No } else { had_no_ceiling() };
@@ -189,6 +192,31 @@ impl Promises {
                 short(*ticket)
             );
         }
+    }
+
+    fn may_be_an_approval(&self, click: &Summary) -> bool {
+        let mut beside = self
+            .admissions()
+            .filter(|it| it.event.conversation == click.conversation && !it.event.is_a_click());
+        click.is_a_click() && beside.any(|it| !self.tickets[&it.ticket].starters.is_empty())
+    }
+
+    /// For a click that a limit has refused. No scenario has clicks enough to use up their slots.
+    pub(super) fn was_no_approval(&self, click: &Summary, by: Caller, now: Timestamp) {
+        let waits_for_it = |run: &Run| {
+            let Queued { envelope, queue, .. } = &self.queued[&run.ticket];
+            (&envelope.event.conversation, *queue) == (&click.conversation, Queue::Main)
+                && envelope.event.role.message_time().is_some()
+                && run.started < by.began
+                && run.reporting.is_none()
+        };
+        promise!(
+            self,
+            !self.working(now).any(waits_for_it)
+                || self.excuses(DELAY, Subject::Stack, Timestamp(0)..=now),
+            "Approvals: {} is refused, with a run under way in its conversation",
+            click.id
+        );
     }
 
     /// Its slots went back before a worker had taken it in, and no sooner than they may.

@@ -85,11 +85,12 @@ impl Promises {
     }
 
     pub(super) fn was_stopped(&self, message: &Envelope, before: Timestamp) -> bool {
-        self.stops_of(message).any(|from| from.is_some_and(|time| time < before))
+        self.was_cancelled(message, before)
+            || self.stops_of(message).any(|from| from.is_some_and(|time| time < before))
     }
 
     pub(super) fn may_be_stopped(&self, message: &Envelope) -> bool {
-        self.stops_of(message).next().is_some()
+        self.may_be_cancelled(message) || self.stops_of(message).next().is_some()
     }
 
     pub(super) fn was_deleted(&self, message: &Summary, before: Timestamp) -> bool {
