@@ -2,7 +2,7 @@ use futures::{StreamExt, stream};
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
-use tidegate_tests::fixtures::{draft, edited, fixture, mention, mention_by};
+use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
 
 fn counts(tenants: &[(&str, u64)]) -> Vec<(String, u64)> {
@@ -47,8 +47,8 @@ async fn tenant_counters_are_exact_in_flight_and_gone_afterwards() {
             .await;
     rig.probe.hold();
     for (tenant, sent) in [("T1", 4), ("T2", 1), ("TBIG", 4)] {
-        for person in 0..sent {
-            rig.post(&mention_by(tenant, &format!("U{person}"))).await;
+        for _ in 0..sent {
+            rig.post(&mention(tenant)).await;
         }
     }
     assert_eq!(rig.tenants().await, counts(&[("slack:T1", 2), ("slack:T2", 1), ("slack:TBIG", 3)]));

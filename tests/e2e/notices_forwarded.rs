@@ -13,7 +13,7 @@ use tidegate_cli::samples::Sample;
 use tidegate_runtime::store::{Scope, Shelf};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
-use tidegate_tests::fixtures::{draft, fixture, mention, mention_by};
+use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::platforms::{calls, command_answered_at, inputs, replying_to, success};
 use tidegate_tests::rig::Rig;
 
@@ -123,7 +123,7 @@ async fn waits_refusals_and_rates_are_forwarded_past_a_full_gate_and_busy_worker
     rig.probe.hold();
     rig.admit(&mention("T1")).await;
     rig.probe.started.reaches(1).await;
-    rig.admit(&mention_by("T1", "U2")).await;
+    rig.admit(&mention("T1")).await;
     rig.probe.started.reaches(2).await;
     let command = draft("T1").build(Sample::SlackCommand);
     for refused in [&mention("T1"), &command, &command] {

@@ -3,7 +3,7 @@ use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Admission, DeathReason};
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, Shelf};
-use tidegate_tests::fixtures::{draft, mention, mention_by};
+use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
 
 #[tokio::test]
@@ -60,8 +60,8 @@ async fn a_park_that_cannot_be_confirmed_is_answered_503() {
 #[tokio::test]
 async fn a_full_tenant_holds_up_no_other_and_its_events_wait_for_the_next_sweep() {
     let rig = Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", "2"), ("ADMISSION", "closed")]).await;
-    for (tenant, person) in ["T1", "T1", "T1", "T1", "T2", "T3"].into_iter().zip(0..) {
-        rig.admit(&mention_by(tenant, &format!("U{person}")).retried(3)).await;
+    for tenant in ["T1", "T1", "T1", "T1", "T2", "T3"] {
+        rig.admit(&mention(tenant).retried(3)).await;
     }
     rig.work().await;
     assert_eq!(rig.sweep().await.unparked, 0);

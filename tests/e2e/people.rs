@@ -24,9 +24,8 @@ fn count(rig: &Rig, outcome: &str) -> usize {
 }
 
 #[tokio::test]
-async fn one_persons_flood_leaves_room_for_a_colleague_who_goes_next() {
-    let rig =
-        Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", "30"), ("WORKER_CONCURRENCY", "1")]).await;
+async fn one_persons_flood_leaves_room_for_a_colleague() {
+    let rig = Rig::ingress_only(&[("MAX_DETACHED_PER_TENANT", "30")]).await;
     for _ in 0..40 {
         rig.post(&mention_by("T1", "UFLOOD")).await;
     }
@@ -156,4 +155,15 @@ async fn a_stop_that_is_typed_outside_a_thread_ends_nothing_else() {
     rig.admit(&Draft { text: "!stop".into(), ..draft("T1") }.build(Sample::SlackMessage)).await;
     rig.work().await;
     assert_eq!(rig.logs.outcomes(), ["handled"; 2]);
+}
+
+/// The tenant may have been erased.
+#[tokio::test]
+async fn a_stop_that_passes_a_block_stores_nobodys_id() {
+    let rig = Rig::ingress_only(STOP_WORDS).await;
+    rig.change(Change::Block("slack:T1".parse().unwrap(), true)).await;
+    rig.admit(&line("!stop")).await;
+    rig.work().await;
+    assert_eq!(rig.logs.outcomes(), ["handled"]);
+    assert!(rig.items("events").iter().all(|it| !it.to_string().contains("U0SAMPLE")));
 }

@@ -6,10 +6,12 @@ use bytes::Bytes;
 use http::Request;
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure};
+use tidegate_cli::local::faults::Fault;
+use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Budget, Day, Plan};
 use tidegate_runtime::store::{Change, Shelf, Usage};
 use tidegate_tests::app::{App, Reply};
-use tidegate_tests::fixtures::{mention, mention_by};
+use tidegate_tests::fixtures::{draft, mention, mention_by};
 use tidegate_tests::platforms::{api_replying, calls, replying_to};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::{Journal, eventually};
@@ -177,4 +179,31 @@ async fn runs_that_report_at_once_are_all_counted() {
     };
     futures::future::join_all(reports.map(post_until_taken)).await;
     assert_eq!(report(&rig, &urls[0], "alive", "0").await, (200, "94.4".into()));
+}
+
+#[tokio::test]
+async fn a_run_outlives_a_fault_in_the_usage_table_and_its_cost_is_made_up() {
+    let (app, rig) = behind_the_gate(&[]).await;
+    rig.admit(&mention("T1")).await;
+    let (_, url) = take(&rig, &app, 1).await;
+    rig.wire.disturb(|call| (call.request["TableName"] == "usage").then_some(Fault::Throttle));
+    assert_eq!(report(&rig, &url, "alive", "0.5").await.0, 200);
+    assert!(costs(&rig).await.is_empty());
+    rig.wire.disturb(|_| None);
+    assert_eq!(report(&rig, &url, "done", "0.5").await.0, 200);
+    rig.settle().await;
+    assert_eq!(costs(&rig).await, ["0.5"]);
+}
+
+#[tokio::test]
+async fn a_click_that_is_over_a_budget_cannot_be_replayed() {
+    let app = App::replying([Reply::status(200).header("x-tidegate-cost", "1")]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    set_budgets(&rig, &[("spend", "1/month")]).await;
+    for event in [mention("T1"), draft("T1").build(Sample::SlackClick)] {
+        rig.admit(&event).await;
+        rig.settle().await;
+    }
+    assert_eq!(rig.logs.outcomes(), ["handled", "over-budget"]);
+    assert!(rig.shelved(Shelf::DeadLetters).await.is_empty());
 }

@@ -109,7 +109,7 @@ fn a_tenants_own_limit_beats_its_plans_backlog_which_beats_the_ceiling() {
     scenario.plans = ["slack:T0", "slack:T1"].map(|tenant| (tenant.parse().unwrap(), plan)).into();
     scenario.set("TENANT_LIMITS", "slack:T0=5");
     scenario.set("MAX_DETACHED_PER_TENANT", 2);
-    let ending = check(&scenario, "the ceilings");
+    let ending = check(&scenario.each_from_another_person(), "the ceilings");
     let admitted = ["T0", "T1", "T2"].map(|tenant| 10 - ending.rejected(tenant));
     require(admitted == [5, 3, 2], "Bound", format!("{admitted:?} were admitted"));
 }

@@ -55,7 +55,10 @@ fn ten_thousand_parked_events_are_admitted_in_a_minute() {
 
 #[test]
 fn a_tenants_parked_conversations_are_admitted_side_by_side() {
-    require_a_minute(5000.0, &parked(1024, 100, one_after_another(1, 100), ms(10)));
+    require_a_minute(
+        5000.0,
+        &parked(1024, 100, one_after_another(1, 100), ms(10)).each_from_another_person(),
+    );
 }
 
 #[test]

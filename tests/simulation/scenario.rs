@@ -330,6 +330,12 @@ impl Scenario {
         self.variables.remove("DETACH_TIMEOUT");
     }
 
+    /// For what is about a whole tenant, where one person's share would be reached first.
+    pub fn each_from_another_person(mut self) -> Self {
+        self.events.iter_mut().zip(0..).for_each(|(it, at)| it.person = Some(format!("U{at}")));
+        self
+    }
+
     pub fn allow_turns_of_an_hour(&mut self) {
         self.report_back("60s");
         self.set("HANDLER_TIMEOUT", "1h");

@@ -114,7 +114,8 @@ fn a_limit_of_a_million_leaves_no_pile_of_empty_items() {
 fn a_lone_tenant_may_fill_four_fifths_of_the_backlog() {
     let mut events = Vec::from_iter(deliveries(50, ms(0), seconds(200)));
     events.iter_mut().for_each(|it| it.draft.tenant = "T1".into());
-    let admitted = check(&at_one_instance(50, events), "the flood").count_of("answer accepted");
+    let admitted = check(&at_one_instance(50, events).each_from_another_person(), "the flood")
+        .count_of("answer accepted");
     require(admitted == 40, "Scheduler", format!("{admitted} of its events were admitted"));
 }
 

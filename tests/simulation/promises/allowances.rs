@@ -99,6 +99,8 @@ LOST_PLACE: "The order admitted", &[Redrive], WITHIN_THE_STEP;
     UNCOUNTED_EXCESS: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// A worker died with a cost that only it knew, or a write for a cost did not get through.
     LOST_COST: "A fault can lose a cost", IN_A_FUNCTION, WITHIN_THE_STEP;
+    /// A heartbeat could not charge its cost, and left that to the run's next report.
+    UNCHARGED_HEARTBEAT: "A fault can lose a cost", &[FailedCall], WITHIN_THE_STEP;
     /// A heartbeat could not read the budgets.
     UNSEEN_BUDGET: "A fault can let a message run", &[FailedCall], |_| Duration::from_secs(5);
     /// Whoever is owed an answer is told without a mark, and so can be told again.

@@ -18,6 +18,11 @@ pub(super) struct End {
 
 impl History {
     /// A duplicate's end is no end of the event, nor is being parked, and a dead letter is one only while it is kept.
+    fn is_a_click_over_a_budget(&self) -> bool {
+        self.event.as_ref().is_some_and(|it| it.is_a_click())
+            && self.ends.iter().any(|end| end.outcome == "over-budget")
+    }
+
     fn was_skipped(&self) -> bool {
         self.ends.iter().any(|end| {
             !["handled", "duplicate", "parked", "dead-lettered", "over-rate", "over-budget"]
@@ -78,6 +83,7 @@ impl Promises {
         for (id, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
             let was_set_aside = history.was_skipped()
                 || history.was_blocked
+                || history.is_a_click_over_a_budget()
                 || dead_letters.contains(id)
                 || self.may_be_deleted_by_an_operator(id);
             let was_handled = history.ends.iter().any(|end| end.outcome == "handled");

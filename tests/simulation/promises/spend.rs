@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tidegate_runtime::model::{Budget, Day, Money, Summary, Timestamp, name};
 use tidegate_runtime::ports::Item;
 
-use super::allowances::{LOST_COST, UNSEEN_BUDGET};
+use super::allowances::{LOST_COST, UNCHARGED_HEARTBEAT, UNSEEN_BUDGET};
 use super::{CLOCK_SKEW, Caller, Heard, Promises, Run, Subject, short};
 
 /// One run's running total, as its app knows it.
@@ -47,12 +47,13 @@ impl Promises {
         by: Caller,
         now: Timestamp,
     ) {
+        let is_charged = !(is_a_heartbeat && self.excuses_caller(UNCHARGED_HEARTBEAT, by, now));
         let costs = &mut self.runs[number].costs;
-        costs.answered = costs.answered.max(cost);
+        costs.answered = costs.answered.max(if is_charged { cost } else { Money::ZERO });
         if !is_a_heartbeat {
             return;
         }
-        costs.charged.push((cost, now));
+        costs.charged.extend(is_charged.then_some((cost, now)));
         self.told_of_a_budget
             .extend((heard == Heard::OverBudget).then_some(self.runs[number].ticket));
         let run = &self.runs[number];

@@ -73,7 +73,7 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "{}", cancelled_words(self.cancelled))?;
         writeln!(f, "Deleted dead letters and parked events: {letters}")?;
         writeln!(f, "Deleted bodies and checkpoints: {bodies}")?;
-        writeln!(f, "Records that lost an error or a person: {records}")?;
+        writeln!(f, "Records cleared of errors and ids: {records}")?;
         writeln!(f, "Runs whose usage is now nobody's: {runs}")?;
         write!(
             f,

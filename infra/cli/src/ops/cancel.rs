@@ -49,7 +49,12 @@ impl Deployment {
         query: &EventQuery,
         since: Duration,
     ) -> Result<Target, OperationError> {
-        let Located { event, state, lines } = self.locate(query, since).await?;
+        let located = self.locate(query, since).await?;
+        let twins = match located.twin() {
+            Some(twin) => self.record_of(twin).await?.filter(|it| it.outcome.is_none()),
+            None => None,
+        };
+        let Located { event, state, lines } = located;
         let refuse = |why: &str| Err(OperationError::Invalid(format!("{event} {why}")));
         let (tickets, ended) = match &state {
             EventState::Ended { outcome, .. } => (Vec::new(), Some(outcome.clone())),
@@ -59,7 +64,10 @@ impl Deployment {
             EventState::Stored(stored) if !can_be_cancelled(&stored.envelope.event) => {
                 return refuse("is a stop or takes access away, so the app must hear of it");
             }
-            EventState::Stored(stored) => (vec![stored.ticket()], None),
+            // Its twin is the same request, and would run it again.
+            EventState::Stored(stored) => {
+                (twins.and_then(|it| it.owner).into_iter().chain([stored.ticket()]).collect(), None)
+            }
             // If it was delivered twice, either delivery may be the one that a worker takes first.
             EventState::Admitted { ticket, .. } => {
                 let admissions = lines.iter().filter(|it| it.is_admission());
@@ -81,12 +89,11 @@ impl Deployment {
     }
 
     pub async fn cancel_event(&self, target: &Target) -> Result<CancelledWork, OperationError> {
-        let (gate, mut cancelled) = (self.gate(), Cancelled::default());
+        let gate = self.gate();
         let stepper = Stepper::new(&gate, self.backend.now() + CANCEL_TIMEOUT);
         let what = "cannot cancel it";
-        for ticket in &target.tickets {
-            cancelled.add(operator::cancel_event(stepper, *ticket).await.map_err(failed(what))?);
-        }
+        let tickets = target.tickets.iter().copied().collect();
+        let mut cancelled = operator::cancel_all(stepper, tickets).await.map_err(failed(what))?;
         if let Some(tenant) = target.event.tenant().filter(|_| target.may_be_parked) {
             let removed = operator::cancel_parked(stepper, &tenant, Some(&target.event));
             cancelled.parked = removed.await.map_err(failed(what))?;

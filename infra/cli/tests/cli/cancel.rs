@@ -1,11 +1,15 @@
 //! `cancel`, and `block`, which cancels too.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tidegate_cli::local::faults::Fault;
 use tidegate_runtime::store::Shelf;
-use tidegate_tests::fixtures::mention;
+use tidegate_tests::app::{App, Reply};
+use tidegate_tests::fixtures::{edited, mention};
 use tidegate_tests::rig::Rig;
 use tidegate_tests::{eventually, port_of};
+use tokio::sync::Notify;
 
 use crate::{Ran, on, spawn};
 
@@ -103,4 +107,31 @@ async fn a_block_holds_and_says_so_when_its_cancel_fails() {
         json!([ran.json()["blocked"], ran.json()["cancelled"]]),
         json!([["slack:T1"], null])
     );
+}
+
+#[tokio::test]
+async fn a_mention_is_cancelled_with_its_twin() {
+    let (rig, event) = (Rig::start(&[]).await, mention("T1"));
+    rig.probe.hold();
+    rig.admit(&event).await;
+    rig.admit(&edited(&event, |it| it["event"]["type"] = "message".into())).await;
+    rig.probe.started.reaches(1).await;
+    eventually("their intake", async || rig.items("schedule").len() == 3).await;
+    let time = rig.summary(&event).id.as_str().rsplit('/').next().unwrap().to_owned();
+    let found = on(rig.stack.url(), &format!("cancel {time} --yes --json")).await.json();
+    assert_eq!(found["cancelled"], json!({ "waiting": 1, "running": 1, "parked": 0 }));
+    eventually("their ends", async || rig.logs.outcomes() == ["cancelled"; 2]).await;
+}
+
+#[tokio::test]
+async fn a_cancelled_run_whose_app_answers_last_and_fails_leaves_no_letter() {
+    let cue = Arc::new(Notify::new());
+    let app = App::replying([Reply::status(400).on_cue(cue.clone())]).await;
+    let rig = Rig::start(&[("SLACK_TARGET", &app.url)]).await;
+    rig.admit(&mention("T1")).await;
+    app.seen.reaches(1).await;
+    assert!(on(rig.stack.url(), "cancel --tenant slack:T1 --yes").await.success);
+    cue.notify_one();
+    rig.settle().await;
+    assert_eq!((rig.logs.outcomes(), rig.dead_letter_count().await), (vec!["cancelled".into()], 0));
 }

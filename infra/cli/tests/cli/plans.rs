@@ -80,7 +80,7 @@ async fn a_customer_stays_until_it_is_changed_or_cleared_and_a_stranger_is_warne
     let said = on(url, "plan assign gold slack:e1 slack:T1 --customer Heron").await.stderr;
     assert!(said.contains("event of slack:T1 is on record") && said.contains("slack:E…"), "{said}");
     let shown = on(url, "plan of slack:E1").await.stdout;
-    assert!(shown.contains("Its customer is Heron.") && shown.ends_with(" 2"), "{shown}");
+    assert!(shown.contains(r#"Its customer is "Heron"."#) && shown.ends_with(" 2"), "{shown}");
     for (flag, customer) in [("--json", json!("Heron")), ("--no-customer", json!(null))] {
         assert_eq!(on(url, &format!("plan assign default slack:E1 {flag}")).await.stderr, "");
         assert_eq!(on(url, "plan of slack:E1 --json").await.json()["customer"], customer);

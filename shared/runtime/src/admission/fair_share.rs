@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::lock::Mutex;
 
-use super::person_share::PersonShares;
+use super::person_share::{PersonShares, lone_share};
 use crate::model::{PersonTag, Tenant, Terms, Timestamp};
 use crate::ports::{Backend, CallError};
 use crate::store::{Counters, SHARD_SLOTS, Scope};
@@ -87,7 +87,7 @@ impl FairShares {
         let now = self.backend.now();
         let most = terms.ceiling.unwrap_or(u32::MAX);
         // With no look, nobody is known to hold less than the tenant does.
-        let most_unseen = if person == PersonTag::NOBODY { most } else { fair_share(most, 1) };
+        let most_unseen = if person == PersonTag::NOBODY { most } else { lone_share(most) };
         if let Some(share) = seen.recall((tenant, person), most_unseen, refused_at, asked_at, now) {
             return Ok(share);
         }

@@ -6,6 +6,14 @@ use std::collections::HashMap;
 use super::fair_share::{RESERVED_PART, fair_share};
 use crate::model::PersonTag;
 
+/// A tenant with less room than this has no whole slot in the fifth that is kept from one person.
+const LEAST_ROOM_TO_SHARE: u32 = 5;
+
+/// The most that one person may hold of a tenant's room, when nobody else holds any.
+pub(super) fn lone_share(tenants_room: u32) -> u32 {
+    if tenants_room < LEAST_ROOM_TO_SHARE { tenants_room } else { fair_share(tenants_room, 1) }
+}
+
 /// Who held a tenant's slots at one look.
 pub(super) struct PersonShares {
     held: HashMap<PersonTag, u32>,
@@ -40,7 +48,7 @@ impl PersonShares {
     fn room_for(&self, person: PersonTag) -> u32 {
         let free = self.tenants_room.saturating_sub(self.total());
         // A tenant that is full is refused for that.
-        if person == PersonTag::NOBODY || free == 0 {
+        if person == PersonTag::NOBODY || free == 0 || self.tenants_room < LEAST_ROOM_TO_SHARE {
             return u32::MAX;
         }
         match self.held.get(&person) {
@@ -72,5 +80,10 @@ mod tests {
         let floods = [flood(1, 30), flood(10, 819), flood(100, 819)];
         assert_eq!(floods.each_ref().map(PersonShares::total), [24, 799, 811]);
         assert!(floods.iter().all(|it| !it.is_used_up(PersonTag::from_bits(999))));
+    }
+
+    #[test]
+    fn one_person_may_fill_a_very_small_ceiling() {
+        assert_eq!([1, 2, 4, 5, 10].map(|room| flood(1, room).total()), [1, 2, 4, 4, 8]);
     }
 }

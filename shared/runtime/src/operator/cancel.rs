@@ -39,10 +39,6 @@ impl Cancelled {
     }
 }
 
-pub async fn cancel_event(stepper: Stepper<'_>, ticket: Ticket) -> Result<Cancelled, CallError> {
-    cancel_all(stepper, BTreeSet::from([ticket])).await
-}
-
 /// Its stops, and word of its uninstall, still reach the app. So do its notices, unless `with_notices`.
 pub async fn cancel_tenant(
     stepper: Stepper<'_>,
@@ -123,7 +119,7 @@ pub async fn tickets_of(
 }
 
 /// Every mark comes before any step, or an end would pass its turn to one that was not yet marked.
-async fn cancel_all(
+pub async fn cancel_all(
     stepper: Stepper<'_>,
     tickets: BTreeSet<Ticket>,
 ) -> Result<Cancelled, CallError> {

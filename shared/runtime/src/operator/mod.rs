@@ -4,7 +4,7 @@
 mod cancel;
 mod erase;
 
-pub use cancel::{Cancelled, cancel_event, cancel_parked, cancel_tenant, tickets_of};
+pub use cancel::{Cancelled, cancel_all, cancel_parked, cancel_tenant, tickets_of};
 pub use erase::{Erased, erase, erase_again};
 
 const CALLS_AT_ONCE: usize = 32;

@@ -102,6 +102,12 @@ pub(super) fn apology(what: &str, occasion: Occasion<'_>, now: Timestamp) -> Str
             if is_personal { "You have reached your" } else { "This workspace has reached its" },
             roughly(renews_at.since(now))
         ),
+        // Its run began before midnight, and so spent yesterday's.
+        Occasion::OverBudget(Overrun { renews_at: Some(renews_at), .. }) if renews_at <= now => {
+            format!(
+                "A budget ran out, so your {what} was not completed. It has since renewed, so please try again."
+            )
+        }
         Occasion::OverBudget(Overrun { spender, renews_at: Some(renews_at) }) => format!(
             "{} budget, so your {what} was not completed. The budget renews in {}, at 00:00 UTC on {}.",
             if spender == Spender::Person {

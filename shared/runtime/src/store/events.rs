@@ -195,6 +195,7 @@ impl<'a> Events<'a> {
         until: Timestamp,
         has_a_cost: bool,
     ) -> Result<Option<StoredEvent>, CallError> {
+        // A cost shows that work was done, just as a checkpoint does, and so shares its mark.
         let work = if has_a_cost { ", checkpointed_run = :run" } else { "" };
         let update = format!("SET renewed_until = :until, lease_until = :until{work}");
         let renew = Write::update(&key(ticket), update)

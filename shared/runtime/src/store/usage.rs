@@ -143,7 +143,7 @@ impl<'a> Usage<'a> {
 
 /// Whichever of a run's writes comes first says whose it is.
 fn update(account: &Account, run: RunId, rest: &str) -> Write {
-    let mut write = Write::delete(&key(account.day))
+    let mut write = Write::update(&key(account.day), "")
         .at(&sort_key(account, run))
         .value(":v", FORMAT_VERSION)
         .value(":expires", kept_until(account.day));

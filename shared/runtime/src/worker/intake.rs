@@ -5,8 +5,9 @@ use tidegate_core::{End, Input, Life, State};
 
 use super::Next;
 use super::driver::Driver;
-use crate::admission::can_be_cancelled;
-use crate::model::{Envelope, Limits, Outcome, Shape, Strategy, Ticket, name};
+use super::run::A_MOMENT;
+use crate::admission::{can_be_cancelled, must_be_heard};
+use crate::model::{Envelope, Limits, Outcome, Shape, Strategy, Summary, Ticket, name};
 use crate::ports::{CallError, Item, Queue};
 use crate::scheduler::Scheduler;
 use crate::store::{
@@ -76,7 +77,8 @@ impl Driver<'_> {
             inherited::life_of(record, self.now())
         };
         let mut event = StoredEvent::new(envelope.with_body(size), position, life);
-        event.envelope.event.person = self.person_of(envelope, body);
+        let is_unnamed = self.has_passed_a_block(&envelope.event).await;
+        event.envelope.event.person = self.person_of(envelope, body).filter(|_| !is_unnamed);
         self.checkpoints().keep_for_a_replay(&event).await?;
         if envelope.slots.is_empty() && self.load(envelope.ticket).await?.is_none() {
             self.count_in_the_excess(&mut event.envelope).await?;
@@ -94,6 +96,13 @@ impl Driver<'_> {
             telemetry::redelivered(envelope, outcome);
         }
         self.drive(event, Input::Look).await
+    }
+
+    /// Its tenant may have been erased, and must then have no person's id stored again.
+    async fn has_passed_a_block(self, event: &Summary) -> bool {
+        let terms =
+            self.gate.limits.as_far_as_known(&event.tenant, self.backend().now() + A_MOMENT);
+        must_be_heard(event) && terms.await.1.is_blocked
     }
 
     /// Release 0.1 did not note who wrote a message, and a burst must know.

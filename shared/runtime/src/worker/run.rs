@@ -28,7 +28,7 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
 const NOTICE_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A run's end that is on its queue is tried again within this time.
 const TIME_FOR_NEWS: Duration = Duration::from_secs(4);
-const A_MOMENT: Duration = Duration::from_millis(200);
+pub(super) const A_MOMENT: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(200);
 
 /// What a run is given.
@@ -124,7 +124,12 @@ impl<'a> Driver<'a> {
         }
         let balances = self.balances(summary, &terms).await?;
         if let Some(overrun) = Balance::overrun(&balances) {
-            return Ok(Break(Input::Skip(End::OverBudget(overrun))));
+            // A click leaves no letter. Replayed with its turn, it would approve what nobody had seen.
+            let end = match summary.is_a_click() {
+                true => End::As(Outcome::OverBudget),
+                false => End::OverBudget(overrun),
+            };
+            return Ok(Break(Input::Skip(end)));
         } else if let Some(end) = self.count(event, &terms).await? {
             return Ok(Break(Input::Skip(end)));
         }
@@ -155,6 +160,20 @@ impl<'a> Driver<'a> {
     /// The deadline of a run that this invocation waits for.
     fn last_answer_by(self, event: &StoredEvent, started_at: Timestamp) -> Timestamp {
         deadline(event, started_at, self.gate.settings.handler_timeout).min(self.runs_end_by())
+    }
+
+    /// A target that answers last is not told of a stop or a cancel. Its failure must not leave a
+    /// letter for someone to replay.
+    async fn unless_stopped(self, event: &StoredEvent, end: RunEnd) -> RunEnd {
+        if !matches!(end.kind, EndKind::Failed | EndKind::FailedForGood) {
+            return end;
+        }
+        let briefly = self.until(self.backend().now() + A_MOMENT);
+        let is_stopped = match briefly.load(event.ticket()).await {
+            Ok(Some(event)) => self.gate.is_stopped(&event, briefly.deadline).await == Ok(true),
+            _ => false,
+        };
+        if is_stopped { end.overruled(EndKind::Stopped) } else { end }
     }
 
     async fn run(
@@ -192,6 +211,7 @@ impl<'a> Driver<'a> {
             messages: progress.messages_taken,
             ..result.as_run_end(at)
         };
+        let end = self.unless_stopped(&event, end).await;
         let news = self.news_of(run, &result, end);
         let is_delivered = matches!(news, RunNews::Delivered { .. });
         let effects = self.record(&mut event, run.id, news).await;

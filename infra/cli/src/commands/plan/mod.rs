@@ -207,7 +207,7 @@ impl fmt::Display for Standing {
             f.write_str(", which has been removed, so it has the default's terms")?;
         }
         match customer {
-            Some(name) => write!(f, ". Its customer is {}.", plain(name.as_str()))?,
+            Some(name) => write!(f, ". Its customer is \"{}\".", plain(name.as_str()))?,
             None => f.write_str(". It is its own customer.")?,
         }
         write!(f, "\n\n{}", terms_table(std::slice::from_ref(terms)))

@@ -70,7 +70,7 @@ impl Deployment {
         Ok((events, caveat.filter(|_| best != Some(Fit::Exact))))
     }
 
-    pub(super) async fn record_of(
+    pub(in crate::ops) async fn record_of(
         &self,
         event: &EventId,
     ) -> Result<Option<Record>, OperationError> {

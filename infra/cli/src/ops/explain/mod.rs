@@ -36,6 +36,14 @@ pub(super) struct Located {
     pub lines: Vec<LogLine>,
 }
 
+impl Located {
+    /// None unless the event is in flight.
+    pub fn twin(&self) -> Option<&EventId> {
+        let EventState::Stored(stored) = &self.state else { return None };
+        stored.envelope.event.twin.as_ref()
+    }
+}
+
 #[derive(Serialize)]
 pub struct Explanation {
     /// In order of id.
@@ -136,17 +144,27 @@ impl Deployment {
         query: &EventQuery,
         since: Duration,
     ) -> Result<Located, OperationError> {
-        let (mut events, caveat) = self.find_events(query, since, drop).await?;
-        let (id, count) = (query.id(), events.len());
-        let Some((event, found)) = events.pop_first().filter(|_| count == 1) else {
-            return Err(OperationError::Invalid(match (count, caveat) {
-                (0, None) => format!("no event matches {id:?}: `tidegate events` lists them"),
-                (0, Some(why)) => format!("no event matches {id:?}, though {why}"),
-                _ => format!(
-                    "{id:?} matches {count} events, which `tidegate explain` shows: name one"
-                ),
-            }));
-        };
+        let (events, caveat) = self.find_events(query, since, drop).await?;
+        let (id, count, ids) = (query.id(), events.len(), Vec::from_iter(events.keys().cloned()));
+        for (event, found) in events.into_iter().filter(|_| count <= 2) {
+            let located = self.state_of_found(event, found).await?;
+            // Twins are one request, which the one that is in flight stands for.
+            if count == 1 || located.twin().is_some_and(|it| ids.contains(it)) {
+                return Ok(located);
+            }
+        }
+        Err(OperationError::Invalid(match (count, caveat) {
+            (0, None) => format!("no event matches {id:?}: `tidegate events` lists them"),
+            (0, Some(why)) => format!("no event matches {id:?}, though {why}"),
+            _ => format!("{id:?} matches {count} events, which `tidegate explain` shows: name one"),
+        }))
+    }
+
+    async fn state_of_found(
+        &self,
+        event: EventId,
+        found: Found,
+    ) -> Result<Located, OperationError> {
         let record = match found.record {
             Some(record) => record,
             None => self.record_of(&event).await?.unwrap_or_default(),

@@ -10,9 +10,9 @@ use super::{NotTaken, Report, Unwanted, end_of};
 use crate::dispatch::{CallbackRun, StoredRun};
 use crate::meter::Funds;
 use crate::model::{Checkpoint, Money, Timestamp};
-use crate::platform;
 use crate::ports::CallError;
 use crate::store::{Checkpoints, StoredEvent};
+use crate::{platform, telemetry};
 
 /// A heartbeat of a run that is still wanted.
 pub(super) struct Heard {
@@ -97,7 +97,9 @@ impl Report<'_> {
         }
         let (is_stopped, funds) =
             futures::join!(self.is_stopped(Some(&renewed)), meter.report(&mut event, cost));
-        let budget_left = match funds? {
+        // A 503 would soon cost the run its lease. Its next report has the whole total again.
+        let funds = funds.inspect_err(|it| telemetry::step_failed("charge a cost", it));
+        let budget_left = match funds.unwrap_or(Funds::Unbounded) {
             _ if is_stopped => return Err(Unwanted::Stopped.into()),
             Funds::Gone => return Err(Unwanted::OverBudget.into()),
             Funds::Left(left) => Some(left),
