@@ -38,6 +38,7 @@ mod redeploys;
 mod reporting;
 mod scheduling;
 mod searching;
+mod spending;
 mod table;
 mod trouble;
 

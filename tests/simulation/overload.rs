@@ -34,7 +34,7 @@ fn overload(strategy: &str, place_app: fn(&mut Scenario), is_flaky: bool) {
     scenario.set("DETACH_TIMEOUT", "30m");
     scenario.set("STRATEGY", strategy);
     scenario.set("PARK_TIMEOUT", "10m");
-    let ending = check(&scenario, "the overload");
+    let ending = check(&scenario.each_from_another_person(), "the overload");
     let handled = ending.successes().filter(|call| call.ended <= LENGTH).count() as u32;
     let cut = ending.tally["run Succeed"] - ending.successes().count() as u64;
     println!(

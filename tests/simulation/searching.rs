@@ -73,14 +73,21 @@ fn once_a_flood_is_over_an_admission_reads_nothing() {
 
 #[test]
 fn a_tenant_past_its_share_is_rejected_with_few_reads() {
+    require_few_reads_past_a_share(Scenario::each_from_another_person);
+}
+
+#[test]
+fn a_person_past_their_share_is_rejected_with_few_reads() {
+    require_few_reads_past_a_share(|one_persons| one_persons);
+}
+
+fn require_few_reads_past_a_share(from_whom: fn(Scenario) -> Scenario) {
     let rejected_after = |count| {
         let mut events = Vec::from_iter(deliveries(count, ms(0), seconds(200)));
         for event in &mut events {
             (event.deliveries[0], event.draft.tenant) = (event.deliveries[0] / 10, "T1".into());
         }
-        let scenario = at_one_instance(240, events);
-
-        let ending = check(&scenario, "the flood");
+        let ending = check(&from_whom(at_one_instance(240, events)), "the flood");
         (ending.count_of("shard read"), ending.count_of("answer busy"))
     };
     let (few, many) = (rejected_after(220), rejected_after(420));
@@ -130,9 +137,8 @@ fn quiet_tenants_find_the_room_that_a_flood_is_refused() {
             (seconds(30 + number), format!("QUIET{number}"));
     }
     let events = deliveries(40, ms(0), seconds(10)).chain(flood).chain(quiet).collect();
-    let ending =
-        check(&Scenario { is_crowded: true, ..at_one_instance(1024, events) }, "the flood");
-    let rejected = ending.rejected("QUIET");
+    let scenario = Scenario { is_crowded: true, ..at_one_instance(1024, events) };
+    let rejected = check(&scenario.each_from_another_person(), "the flood").rejected("QUIET");
     require(rejected == 0, "Scheduler", format!("{rejected} quiet tenants were rejected"));
 }
 

@@ -46,6 +46,9 @@ fn flood(tenants: u32, seed: u64, reports_back: bool) {
     let mut scenario = Scenario { seed, ..traffic.through(WORKERS) };
     if reports_back {
         scenario.report_back("60s");
+    } else {
+        // A crowd takes more of the backlog and of the headroom than one person can.
+        scenario = scenario.each_from_another_person();
     }
     let way = if reports_back { "reporting back" } else { "answering last" };
     let load = format!("{} flooding, {way}, seed {seed}", count(tenants));
