@@ -15,7 +15,7 @@ class Scheduler(OnAStack):
         for _ in range(runs):
             Target.statuses.put(200)
         self.come_to_rest()
-        self.assertEqual(self.items("ready#"), [])
+        self.assertEqual(self.items("line#"), [])
         self.assertEqual({it["held"]["N"] for it in self.items("permits#") if "held" in it}, {"0"})
 
     def test_an_event_waits_for_its_tenants_permit(self):
@@ -24,7 +24,7 @@ class Scheduler(OnAStack):
             self.assertEqual(self.post(send()), (200, ""))
             eventually("the first run", lambda: Target.attempts)
             self.assertEqual(self.post(send()), (200, ""))
-            eventually("one in line", lambda: self.items("ready#"))
+            eventually("one in line", lambda: self.items("line#"))
             (tenant,) = self.tidegate("status")["tenants"]
             self.assertEqual((tenant["running"], tenant["waiting"]), (1, 1))
             self.finish(2)

@@ -1,7 +1,11 @@
+use std::time::Duration;
+
 use tidegate::Failure;
 use tidegate_cli::samples::Sample;
+use tidegate_runtime::model::Envelope;
+use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Entry, Shelf};
-use tidegate_tests::fixtures::{draft, in_thread};
+use tidegate_tests::fixtures::{draft, in_thread, mention};
 use tidegate_tests::rig::Rig;
 
 async fn with_a_letter(settings: &[(&str, &str)]) -> (Rig, Entry) {
@@ -49,4 +53,18 @@ async fn a_letter_that_is_dropped_leaves_no_text_and_cannot_be_replayed() {
     rig.replay(&letter).await.unwrap();
     rig.settle().await;
     assert_eq!((rig.items("bodies").len(), rig.probe.started.count()), (0, 1));
+}
+
+#[tokio::test]
+async fn of_two_workers_that_keep_one_letter_at_once_only_one_is_to_log_it() {
+    let rig = Rig::ingress_only(&[]).await;
+    rig.admit(&mention("T1")).await;
+    let (letter, body) = Envelope::open(&rig.receive(Queue::Main).await[0].body).unwrap();
+    let shelf = Shelf::DeadLetters.open(rig.backend(), rig.deployment().deadline());
+    let keep_after = async |millis| {
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+        shelf.put(&letter, &body).await.unwrap()
+    };
+    let kept = futures::join!(keep_after(0), keep_after(50));
+    assert_eq!((kept.0 != kept.1, rig.dead_letter_count().await), (true, 1));
 }

@@ -50,12 +50,11 @@ fn an_event_that_is_always_refused_spends_no_attempt_whatever_becomes_of_others(
     let mut scenario = traffic.always(1, Behaviour::Refuse).through(50);
     scenario.set("DETACH_TIMEOUT", "30m");
     let ending = check(&scenario, "the refused event");
-    let has_expired = ending.count_of("logged dead_letter expired") > 0;
-    let seen = (ending.failed_calls(), ending.dead_letters(), has_expired);
+    let seen = (ending.failed_calls(), ending.count_of("logged dead_letter expired"));
     require(
-        (45..60).contains(&seen.0) && seen.1 == 1 && has_expired,
+        (45..60).contains(&seen.0) && seen.1 == 1,
         "Progress",
-        format!("its runs, its letters and whether it expired were {seen:?}"),
+        format!("its runs and expiries were {seen:?}"),
     );
 }
 

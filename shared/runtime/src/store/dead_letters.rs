@@ -21,8 +21,10 @@ pub async fn keep<Body>(
 ) -> Result<(), CallError> {
     let mut letter = envelope.with_body(());
     letter.death = Some(death.clone());
-    Shelf::DeadLetters.open(backend, deadline).put(&letter, body).await?;
-    telemetry::dead_lettered(envelope, &death);
+    // Two workers can look at one event at once.
+    if Shelf::DeadLetters.open(backend, deadline).put(&letter, body).await? {
+        telemetry::dead_lettered(envelope, &death);
+    }
     Ok(())
 }
 
@@ -46,7 +48,7 @@ pub async fn collect(backend: &Backend, deadline: Timestamp) -> Result<usize, Ca
     let shelf = Shelf::DeadLetters.open(backend, deadline);
     let shelve = async |message: Received| {
         match Envelope::open(&message.body) {
-            Ok((envelope, body)) => shelf.put(&envelope, &body).await?,
+            Ok((envelope, body)) => _ = shelf.put(&envelope, &body).await?,
             Err(why) => shelf.put_unreadable(&message.body, &why).await?,
         }
         backend.delete(Queue::DeadLetters, &message.receipt, deadline).await

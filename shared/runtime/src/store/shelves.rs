@@ -11,9 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bodies, BodySize, Checkpoints};
 use crate::model::{Envelope, Tenant, Timestamp, Unreadable, name};
-use crate::ports::{Backend, CallError, Item, Start, Write};
+use crate::ports::{Backend, CallError, Item, Start, Write, Written};
 
 const FORMAT_VERSION: u32 = 1;
+
+/// Whoever puts an event there again after this long may be making up for a worker that died.
+const LENGTH_OF_A_RACE: Duration = Duration::from_secs(2);
 
 pub const SHELF_LIFE: Duration = Duration::from_secs(14 * 24 * 3600);
 
@@ -113,8 +116,12 @@ impl Entry {
 }
 
 impl OpenShelf<'_> {
-    /// It is safe to repeat.
-    pub async fn put<Body>(self, envelope: &Envelope<Body>, body: &[u8]) -> Result<(), CallError> {
+    /// It is safe to repeat. False if another worker has only just put the same event there.
+    pub async fn put<Body>(
+        self,
+        envelope: &Envelope<Body>,
+        body: &[u8],
+    ) -> Result<bool, CallError> {
         let mut kept = envelope.with_body(());
         (kept.slots, kept.death) = (Vec::new(), envelope.death.clone());
         self.add(envelope.ticket.to_string(), Content::Event(kept.into()), body).await
@@ -122,21 +129,25 @@ impl OpenShelf<'_> {
 
     pub async fn put_unreadable(self, message: &str, why: &Unreadable) -> Result<(), CallError> {
         let content = Content::Unreadable(why.to_string());
-        self.add(name::digest(message), content, message.as_bytes()).await
+        self.add(name::digest(message), content, message.as_bytes()).await.map(drop)
     }
 
-    async fn add(self, id: String, content: Content, body: &[u8]) -> Result<(), CallError> {
-        let expires = self.backend.now() + SHELF_LIFE;
+    async fn add(self, id: String, content: Content, body: &[u8]) -> Result<bool, CallError> {
+        let now = self.backend.now();
+        let expires = now + SHELF_LIFE;
         let mut entry = Entry { id, content, size: BodySize::default() };
         let (name, tenant) = (self.body_name(&entry), entry.envelope().map(|it| &it.event.tenant));
         entry.size = self.bodies().put_under(&name, tenant, body, expires).await?;
-        let put =
-            Write::update(self.shelf.key(), "SET v = :v, shelved = :entry, expires_at = :expires")
-                .at(&self.sort_key(&entry))
-                .value(":v", FORMAT_VERSION)
-                .value(":entry", &*serde_json::to_string(&entry).expect("an entry is plain data"))
-                .value(":expires", expires.seconds());
-        self.write(put).await
+        let update = "SET v = :v, shelved = :entry, expires_at = :expires, kept_at = :now";
+        let put = Write::update(self.shelf.key(), update)
+            .at(&self.sort_key(&entry))
+            .only_if("attribute_not_exists(kept_at) OR kept_at = :now OR kept_at < :earlier")
+            .value(":v", FORMAT_VERSION)
+            .value(":entry", &*serde_json::to_string(&entry).expect("an entry is plain data"))
+            .value(":expires", expires.seconds())
+            .value(":now", now)
+            .value(":earlier", now - LENGTH_OF_A_RACE);
+        Ok(matches!(self.write(put).await?, Written::Applied(_)))
     }
 
     /// `after` is the `next` of another page, or where a tenant's entries start or end.
@@ -172,7 +183,7 @@ impl OpenShelf<'_> {
 
     pub async fn remove(self, entry: &Entry) -> Result<(), CallError> {
         self.bodies().delete_under(&self.body_name(entry), entry.size).await?;
-        self.write(Write::delete(self.shelf.key()).at(&self.sort_key(entry))).await
+        self.write(Write::delete(self.shelf.key()).at(&self.sort_key(entry))).await.map(drop)
     }
 
     /// As `remove`, for a letter that will never be replayed. The event of one that SQS set aside may
@@ -184,12 +195,9 @@ impl OpenShelf<'_> {
         self.remove(letter).await
     }
 
-    async fn write(self, write: Write) -> Result<(), CallError> {
+    async fn write(self, write: Write) -> Result<Written, CallError> {
         let write = write.without_new_item();
-        self.backend
-            .retry_until(self.deadline, || self.backend.schedule.write(&write))
-            .await
-            .map(drop)
+        self.backend.retry_until(self.deadline, || self.backend.schedule.write(&write)).await
     }
 
     fn bodies(&self) -> Bodies<'_> {

@@ -36,7 +36,7 @@ impl Driver<'_> {
     }
 
     pub async fn park<Body>(self, envelope: &Envelope<Body>, body: &[u8]) -> Result<(), CallError> {
-        Shelf::Parked.open(self.backend(), self.call_deadline()).put(envelope, body).await
+        Shelf::Parked.open(self.backend(), self.call_deadline()).put(envelope, body).await.map(drop)
     }
 
     /// `PARK_TIMEOUT` counts from when its end was decided, which is the same on every repeat.

@@ -221,6 +221,7 @@ impl<'a> Notifier<'a> {
                         .open(backend, deadline)
                         .put(&parked, body.as_bytes())
                         .await
+                        .map(drop)
                         .or(Err(refusal))
                 }
                 admitted => admitted.map(drop),
