@@ -40,10 +40,21 @@ impl Promises {
         !event.event.is_stop() && self.had_a_cancel_after(&event.event.tenant, issued_at)
     }
 
+    /// A stop ends so only if it came too late to run, and an operator has cancelled it too.
     pub(super) fn may_be_blocked(&self, event: &Envelope, now: Timestamp) -> bool {
+        let is_spared = event.event.is_stop()
+            && !(self.may_be_forfeit(event.ticket, now)
+                && self.had_a_cancel_after(
+                    &event.event.tenant,
+                    self.tickets[&event.ticket].issued_at,
+                ));
+        !is_spared && self.may_have_met_a_block(event, now)
+    }
+
+    pub(super) fn may_have_met_a_block(&self, event: &Envelope, now: Timestamp) -> bool {
         let (blocked, since) =
             (Control::Blocked(event.event.tenant.clone()), self.tickets[&event.ticket].issued_at);
-        !event.event.is_stop() && self.controls.may_be_stored(&blocked, since..=now)
+        self.controls.may_be_stored(&blocked, since..=now)
     }
 
     /// Whether an operator may have taken it off a shelf.

@@ -188,7 +188,11 @@ impl Promises {
             let event = &self.envelope(run.ticket).event;
             let person =
                 event.person.as_ref().map(|id| format!("spend#{} {id}", event.tenant.lowercased()));
-            let own = person.into_iter().chain([name::digest(event.id.as_str())]);
+            // A stop that passes a block is stored under no person.
+            let is_unnamed =
+                event.is_stop() && self.may_have_met_a_block(self.envelope(run.ticket), now);
+            let person = person.map(|it| (it, is_unnamed));
+            let own = person.into_iter().chain([(name::digest(event.id.as_str()), false)]);
             let own = own.filter(|_| !self.erasures.contains_key(&event.tenant));
             // A stop does not wait to learn who its tenant's customer is.
             let payers = [self.payer_of(event), event.tenant.to_string()];
@@ -197,9 +201,7 @@ impl Promises {
                 && self.excuses(LOST_COST, Subject::Stack, Timestamp(0)..=now);
             let shared =
                 payers.into_iter().take(1 + usize::from(is_in_doubt)).map(|it| (it, is_in_doubt));
-            for (name, is_in_doubt) in
-                own.chain(["usage".into()]).map(|it| (it, false)).chain(shared)
-            {
+            for (name, is_in_doubt) in own.chain([("usage".into(), false)]).chain(shared) {
                 let [least, most] = reported.entry(name).or_default();
                 *least =
                     *least + if is_in_doubt { Money::ZERO } else { self.least_cost_of(run, now) };

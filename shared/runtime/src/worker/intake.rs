@@ -137,23 +137,26 @@ impl Driver<'_> {
     async fn add_as_forfeited(self, event: &mut StoredEvent) -> Result<bool, CallError> {
         let can_be_parked =
             event.envelope.event.shape == Shape::Event && !event.envelope.is_replay();
-        let mut input = Input::Forfeited { can_be_parked };
-        if self.is_unwanted(event).await? {
+        let mut life = self.step(event, &event.life, Input::Forfeited { can_be_parked }).life;
+        if self.is_unwanted(event, life.outcome() == Some(Outcome::Parked)).await? {
             // Its tenant may have been erased since, and nothing would go over this state again.
             event.envelope.event.person = None;
-            input = Input::Skip(End::As(Outcome::Cancelled));
+            life = self.step(event, &event.life, Input::Skip(End::As(Outcome::Cancelled))).life;
         }
-        let life = self.step(event, &event.life, input).life;
         event.position = None;
         self.events().save(event, life, true).await
     }
 
-    /// Whether an operator has cancelled an event that has no state yet, or blocked its tenant.
-    async fn is_unwanted(self, event: &StoredEvent) -> Result<bool, CallError> {
+    /// Whether an operator has cancelled an event that has no state yet, or blocked its tenant. A stop
+    /// needs both, as an erasure leaves them, and is still heard if it can be.
+    async fn is_unwanted(self, event: &StoredEvent, may_yet_run: bool) -> Result<bool, CallError> {
         let summary = &event.envelope.event;
-        Ok(can_be_cancelled(summary)
-            && (self.events().is_marked_cancelled(event.ticket()).await?
-                || self.gate.limits.is_blocked(&summary.tenant, self.call_deadline()).await?))
+        let is_marked = self.events().is_marked_cancelled(event.ticket()).await?;
+        let is_blocked = self.gate.limits.is_blocked(&summary.tenant, self.call_deadline()).await?;
+        Ok(match can_be_cancelled(summary) {
+            true => is_marked || is_blocked,
+            false => is_marked && is_blocked && !may_yet_run,
+        })
     }
 
     /// SQS itself dead-letters a message whose workers all fail, and that may be after the claim. True
