@@ -46,7 +46,7 @@ pub fn mention(tenant: &str) -> Webhook {
 
 /// The same, by the person with this id.
 pub fn mention_by(tenant: &str, person: &str) -> Webhook {
-    Draft { person: Some(person.into()), ..draft(tenant) }.build(Sample::SlackMention)
+    draft(tenant).sent_by(person).build(Sample::SlackMention)
 }
 
 /// A new mention, in the one thread that these share.

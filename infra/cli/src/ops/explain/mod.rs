@@ -110,7 +110,9 @@ impl Deployment {
             let mut person = stored.as_ref().and_then(|it| it.envelope.event.person.clone());
             let mut budgets = Vec::new();
             if has_timelines {
-                person = self.person_of(&record, &lines).await?;
+                if stored.is_none() {
+                    person = self.person_of(&record, &lines).await?;
+                }
                 match self.budgets_of(&event, person.clone()).await {
                     Ok(found) => budgets = found,
                     Err(error) => explanation.caveat = Some(causes(&error)),
