@@ -9,7 +9,7 @@ Parameters:
     AllowedPattern: "[A-Za-z0-9/_+=.@-]+"
     Description: >-
       Name of a Secrets Manager secret in this account and region. It holds a JSON object with any of
-      SLACK_SIGNING_SECRET, LINEAR_WEBHOOK_SECRET, SLACK_BOT_TOKEN and LINEAR_ACCESS_TOKEN.
+      SLACK_SIGNING_SECRET, LINEAR_WEBHOOK_SECRET, SLACK_BOT_TOKEN, LINEAR_ACCESS_TOKEN and CONNECT_TOKEN.
   SecretRevision:
     Type: String
     Default: "1"
@@ -174,8 +174,8 @@ Parameters:
   SlackTarget:
     Type: String
     Default: ""
-    AllowedPattern: "(https?://.+)?"
-    Description: URL of the app that handles Slack's events.
+    AllowedPattern: "(https?://.+|connect)?"
+    Description: URL of the app that handles Slack's events, or connect for one behind `tidegate connect`.
   SlackTargetFunction:
     Type: String
     Default: ""
@@ -194,8 +194,8 @@ Parameters:
   LinearTarget:
     Type: String
     Default: ""
-    AllowedPattern: "(https?://.+)?"
-    Description: URL of the app that handles Linear's events.
+    AllowedPattern: "(https?://.+|connect)?"
+    Description: URL of the app that handles Linear's events, or connect.
   LinearTargetFunction:
     Type: String
     Default: ""
@@ -230,6 +230,12 @@ Parameters:
     MinValue: 128
     MaxValue: 10240
     Description: In MB. Raise it for a Rust handler that needs more.
+  SwitchboardMemory:
+    Type: Number
+    Default: 128
+    MinValue: 128
+    MaxValue: 10240
+    Description: In MB. Each connector keeps one instance waiting, so this sets what an idle connector costs.
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -311,6 +317,7 @@ Globals:
         STOP_QUEUE_URL: !Ref StopQueue
         RUN_QUEUE_URL: !Ref RunQueue
         STEP_QUEUE_URL: !Ref StepQueue
+        BELL_QUEUE_URL: !Ref BellQueue
         PARKED_QUEUE_URL: !Ref ParkedQueue
         DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
 
@@ -400,6 +407,24 @@ Resources:
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: !If [HasFewWorkers, 2, 100]}
 
+  # Connectors' long polls, which must not take the ingress's invocations. It is the worker's binary.
+  Switchboard:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: worker}
+    Properties:
+      CodeUri: .
+      MemorySize: !Ref SwitchboardMemory
+      Timeout: 29
+      Role: !GetAtt SwitchboardRole.Arn
+      LoggingConfig: {LogGroup: !Ref Logs}
+      Environment:
+        Variables:
+          SERVES_CONNECTORS: "true"
+      Events:
+        Connect: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/connect/{proxy+}"}}
+
   Sweeper:
     Type: AWS::Serverless::Function
     Metadata:
@@ -450,7 +475,7 @@ Resources:
       KeySchema: [{AttributeName: pk, KeyType: HASH}]
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
 
-  # Permits, brakes, lines, conversations, parked events, dead letters, and tenants' rules and rates.
+  # Permits, brakes, lines, conversations, connectors, parked events, dead letters, and tenants' rules and rates.
   ScheduleTable:
     Type: AWS::DynamoDB::Table
     Properties:
@@ -521,6 +546,13 @@ Resources:
       MessageRetentionPeriod: 86400
       VisibilityTimeout: !Ref WorkerTimeout
 
+  # Its messages end connectors' polls, and are of no use after a few seconds.
+  BellQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 60
+
   ParkedQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -568,12 +600,12 @@ Resources:
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
-                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem", "dynamodb:Query"]
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt ScheduleTable.Arn
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt UsageTable.Arn
-              # For checkpoints, and the messages that a run takes.
+              # For checkpoints, the messages that a run takes, and what is passed through a connector.
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
                 Resource: !GetAtt BodiesTable.Arn
@@ -583,7 +615,7 @@ Resources:
                 Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn]
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt ParkedQueue.Arn]
+                Resource: [!GetAtt MainQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt ParkedQueue.Arn, !GetAtt BellQueue.Arn]
               # To open the connection while the function starts.
               - Effect: Allow
                 Action: "sqs:GetQueueAttributes"
@@ -636,7 +668,7 @@ Resources:
               # Forwarded notices go on the queue for stops.
               - Effect: Allow
                 Action: "sqs:SendMessage"
-                Resource: [!GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt DeadLetterQueue.Arn, !GetAtt StopQueue.Arn]
+                Resource: [!GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt DeadLetterQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt BellQueue.Arn]
               - !If
                 - InvokesSlackTarget
                 - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
@@ -645,6 +677,43 @@ Resources:
                 - InvokesLinearTarget
                 - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}
                 - !Ref AWS::NoValue
+
+  # It starts runs as a worker does, and ends the events that turn out not to run.
+  SwitchboardRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      Policies:
+        - PolicyName: switchboard
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: "secretsmanager:GetSecretValue"
+                Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretName}-??????"
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:BatchGetItem"]
+                Resource: !GetAtt CountersTable.Arn
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
+                Resource: !GetAtt EventsTable.Arn
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
+                Resource: !GetAtt BodiesTable.Arn
+              - Effect: Allow
+                Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:Query"]
+                Resource: [!GetAtt ScheduleTable.Arn, !GetAtt UsageTable.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage"]
+                Resource: !GetAtt BellQueue.Arn
+              - Effect: Allow
+                Action: "sqs:SendMessage"
+                Resource: [!GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt BellQueue.Arn]
 
   SweeperRole:
     Type: AWS::IAM::Role
@@ -773,6 +842,21 @@ Resources:
       Threshold: 180
       Period: 60
       EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  NoConnectorAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: For three minutes, events have waited because no connector is running beside an app that is up.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: WithoutConnector
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 3
       TreatMissingData: notBreaching
 
   SweptTicketsAlarm:
@@ -958,11 +1042,14 @@ Resources:
             ["AWS/Lambda", "Errors", "FunctionName", "${Ingress}", {"label": "Ingress errors"}],
             ["AWS/Lambda", "Errors", "FunctionName", "${Worker}", {"label": "Worker errors"}],
             ["AWS/Lambda", "Errors", "FunctionName", "${Sweeper}", {"label": "Sweeper errors"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Switchboard}", {"label": "Switchboard errors"}],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${Switchboard}", {"label": "Switchboard throttles"}],
             ["AWS/Lambda", "Throttles", "FunctionName", "${Ingress}", {"label": "Ingress throttles"}],
             ["AWS/Lambda", "Throttles", "FunctionName", "${Worker}", {"label": "Worker throttles"}],
             ["AWS/Lambda", "Throttles", "FunctionName", "${Sweeper}", {"label": "Sweeper throttles"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "The app's trouble", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
             ["Tidegate", "PutOff", "stack", "${AWS::StackName}", {"stat": "Sum"}],
+            ["Tidegate", "WithoutConnector", "stack", "${AWS::StackName}"],
             ["Tidegate", "HeldTenants", "stack", "${AWS::StackName}"],
             ["Tidegate", "LongestHold", "stack", "${AWS::StackName}", {"yAxis": "right"}]]}},
           {"type": "log", "width": 16, "height": 6, "properties": {"title": "Busiest tenants", "region": "${AWS::Region}", "view": "table",
@@ -981,6 +1068,8 @@ Outputs:
     Value: !Ref Ingress
   WorkerFunction:
     Value: !Ref Worker
+  SwitchboardFunction:
+    Value: !Ref Switchboard
   SweeperFunction:
     Value: !Ref Sweeper
   LogGroup:

@@ -66,7 +66,9 @@ impl Canned {
             );
             let routes = Router::new().fallback(answer).with_state(self.clone());
             tokio::spawn(serve(MaybeTls(listener, acceptor.clone()), routes).into_future());
-            for queue in ["", "EXPRESS_", "STOP_", "RUN_", "STEP_", "PARKED_", "DEAD_LETTER_"] {
+            for queue in
+                ["", "EXPRESS_", "STOP_", "RUN_", "STEP_", "BELL_", "PARKED_", "DEAD_LETTER_"]
+            {
                 variables
                     .set(format!("{queue}QUEUE_URL"), format!("{url}/000000000000/{queue}q.fifo"));
             }

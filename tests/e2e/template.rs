@@ -3,6 +3,7 @@ use tidegate_cli::local::engines::{queue_attributes, tables};
 use tidegate_runtime::config::{Purpose, Settings};
 use tidegate_runtime::platform::profiles;
 use tidegate_runtime::ports::{Queue, Variables};
+use tidegate_runtime::worker::Switchboard;
 use tidegate_tests::template::{template, text};
 
 use crate::settings::{described, parse};
@@ -17,7 +18,7 @@ fn resource_behind(variable: &str) -> Value {
 
 #[test]
 fn the_local_stacks_queues_and_tables_are_the_templates() {
-    for queue in Queue::WORK.into_iter().chain([Queue::DeadLetters]) {
+    for queue in Queue::WORK.into_iter().chain([Queue::DeadLetters, Queue::Bells]) {
         let (mut deployed, local) = (resource_behind(queue.variable()), queue_attributes(queue));
         let deployed = deployed.as_object_mut().unwrap();
         // The poller sets visibility itself, and the engine has neither of the others.
@@ -103,6 +104,13 @@ fn every_work_queue_has_its_invocations_and_every_route_may_invoke_the_ingress()
     // SAM widens no other greedy variable in the permission that it writes.
     let routes = events("Ingress").to_string();
     assert_eq!((routes.matches("+}").count(), routes.matches("{proxy+}").count()), (3, 3));
+}
+
+#[test]
+fn connectors_have_a_function_of_their_own_that_outlasts_a_poll() {
+    let function = &template()["Resources"]["Switchboard"]["Properties"];
+    assert_eq!(function["Timeout"], Switchboard::TIMEOUT.as_secs());
+    assert_eq!(function["Events"]["Connect"]["Properties"]["Path"], "/connect/{proxy+}");
 }
 
 #[test]

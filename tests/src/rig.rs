@@ -24,7 +24,7 @@ use tidegate_runtime::ports::{
 };
 use tidegate_runtime::store::{Change, Entry, Scope, Shard, Shelf, Step, StoredEvent};
 use tidegate_runtime::sweeper::Sweeper;
-use tidegate_runtime::worker::{Disposition, Worker};
+use tidegate_runtime::worker::{Disposition, Switchboard, Worker};
 
 use crate::fixtures::summary_under;
 use crate::logs::Logs;
@@ -63,8 +63,7 @@ pub fn instance<T>(
     let Deployment { aws, resources, settings, variables, .. } = deployment;
     let transports = Transports::new(variables).unwrap();
     let backend = aws.through(interpose(transports.aws)).backend(resources);
-    let dispatcher =
-        Dispatcher::new(bot, settings, transports.outbound, aws, backend.clock.clone());
+    let dispatcher = Dispatcher::new(bot, settings, transports.outbound, aws, &backend);
     new(backend, settings.clone(), dispatcher.into())
 }
 
@@ -260,6 +259,10 @@ impl Rig {
     /// Another instance of the ingress, which shares only the tables and queues.
     pub fn ingress(&self) -> Ingress {
         self.instance(Ingress::new)
+    }
+
+    pub fn switchboard(&self) -> Switchboard {
+        self.instance(Switchboard::new)
     }
 
     fn instance<T>(&self, new: impl FnOnce(Backend, Arc<Checked>, Arc<Dispatcher>) -> T) -> T {

@@ -58,8 +58,8 @@ impl Found {
 
     /// For a stack of release 0.1, whose overrides are the same, and which lacks some tables and queues.
     pub fn open_for_overrides(mut self) -> Result<Deployment> {
-        for name in ["BODIES_TABLE", "USAGE_TABLE", Queue::Runs.variable(), Queue::Steps.variable()]
-        {
+        let queues = [Queue::Runs, Queue::Steps, Queue::Bells].map(Queue::variable);
+        for name in ["BODIES_TABLE", "USAGE_TABLE"].into_iter().chain(queues) {
             self.variables.set_if_unset(name, "none");
         }
         Ok(self.open()?.0)

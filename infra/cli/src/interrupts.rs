@@ -1,57 +1,17 @@
-//! Ctrl-C, SIGTERM and SIGHUP, caught from the moment that listening starts.
+//! Ctrl-C, SIGTERM and SIGHUP, for a command that must reach a safe point before it stops.
 
-#[cfg(unix)]
-use tokio::signal::unix::{Signal, SignalKind, signal};
-#[cfg(windows)]
-use tokio::signal::windows::{CtrlC as Signal, ctrl_c};
+use tidegate_runtime::connector::Interrupts;
 use tokio_util::sync::CancellationToken;
 
-pub struct Interrupts {
-    requests: Vec<Signal>,
-    /// A terminal that closes can send two, so only the first counts.
-    hangup: Option<Signal>,
-}
-
-impl Interrupts {
-    #[cfg(unix)]
-    pub fn listen() -> std::io::Result<Self> {
-        Ok(Self {
-            requests: vec![signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
-            hangup: (!is_under_nohup()).then(|| signal(SignalKind::hangup())).transpose()?,
-        })
-    }
-
-    #[cfg(windows)]
-    pub fn listen() -> std::io::Result<Self> {
-        Ok(Self { requests: vec![ctrl_c()?], hangup: None })
-    }
-
-    /// For work that must reach a safe point before it stops. A second interrupt does not wait.
-    pub fn into_token(mut self) -> CancellationToken {
-        let token = CancellationToken::new();
-        let trigger = token.clone();
-        tokio::spawn(async move {
-            self.next().await;
-            trigger.cancel();
-            self.next().await;
-            std::process::exit(130);
-        });
-        token
-    }
-
-    pub async fn next(&mut self) {
-        let signals = self.requests.iter_mut().chain(&mut self.hangup);
-        futures::future::select_all(signals.map(|it| Box::pin(it.recv()))).await;
-        self.hangup = None;
-    }
-}
-
-/// Listening would undo what `nohup` asked for. Only Linux tells this without `unsafe`.
-#[cfg(unix)]
-fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    ignored
-        .and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok())
-        .is_some_and(|mask| mask & 1 == 1)
+/// The first cancels the token. A second does not wait.
+pub fn cancelled_by_an_interrupt() -> std::io::Result<CancellationToken> {
+    let (mut interrupts, token) = (Interrupts::listen()?, CancellationToken::new());
+    let trigger = token.clone();
+    tokio::spawn(async move {
+        interrupts.next().await;
+        trigger.cancel();
+        interrupts.next().await;
+        std::process::exit(130);
+    });
+    Ok(token)
 }

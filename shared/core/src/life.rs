@@ -20,7 +20,7 @@ pub enum State {
     },
     /// It waits in its tenant's line for a permit.
     Ready(PlaceInLine),
-    /// It has its permit, and waits for a worker to take the run.
+    /// It has its permit, and waits for a worker or a connector to take the run.
     Starting,
     /// This is stored before the request is sent, and no other run starts until its lease lapses.
     Running(Run),
@@ -42,6 +42,8 @@ pub enum Deferral {
     HandedBack,
     /// A pause began after it was given its permit, which goes back before it waits in line again.
     Paused,
+    /// The connector that it was meant for never confirmed it. As after a pause, it goes back in line.
+    Untaken,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,11 +30,13 @@ enum Cost {
 fn is_refusal(run: &Run, end: &RunEnd) -> bool {
     match end.kind {
         EndKind::Unreachable => true,
-        EndKind::RetryLater => {
-            end.at.since(run.started_at) <= TIME_TO_REFUSE && !has_shown_work(run, end)
-        }
+        EndKind::RetryLater => is_at_once(run, end) && !has_shown_work(run, end),
         _ => false,
     }
+}
+
+fn is_at_once(run: &Run, end: &RunEnd) -> bool {
+    end.elapsed.unwrap_or(run.request_ended_at(end).since(run.started_at)) <= TIME_TO_REFUSE
 }
 
 fn has_shown_work(run: &Run, end: &RunEnd) -> bool {
@@ -60,8 +62,7 @@ fn is_refused_in_a_deploy(run: &Run, end: &RunEnd, tries: &Tries) -> bool {
 
 /// When the connection broke, if that was at once, as it is at a proxy with no app behind it.
 fn hung_up_at(run: &Run, end: &RunEnd) -> Option<Timestamp> {
-    let at = run.request_ended_at(end);
-    (end.kind == EndKind::NoAnswer && at.since(run.started_at) <= TIME_TO_REFUSE).then_some(at)
+    (end.kind == EndKind::NoAnswer && is_at_once(run, end)).then(|| run.request_ended_at(end))
 }
 
 /// Those that went silent start one by one, so a redeploy behind such a proxy must not count. An

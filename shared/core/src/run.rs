@@ -23,13 +23,15 @@ pub enum Runner {
     ReportsBack(u64),
     /// A target that may do either. It reports back if a callback comes before its answer does.
     Offered(u64),
+    /// A connector, which has asked for it. The run has not begun until its first heartbeat.
+    Connector(u64),
 }
 
 impl Runner {
     /// None if it sends no heartbeats.
     pub fn lease(self) -> Option<Duration> {
         match self {
-            Self::ReportsBack(seconds) | Self::Offered(seconds) => {
+            Self::ReportsBack(seconds) | Self::Offered(seconds) | Self::Connector(seconds) => {
                 Some(Duration::from_secs(seconds))
             }
             Self::InProcess | Self::AnswersLast => None,
@@ -105,6 +107,17 @@ impl Run {
         self.renewed_until.is_some()
     }
 
+    /// A connector calls the app only once a heartbeat has got 200, so the app has seen nothing of it.
+    pub(crate) fn is_unconfirmed(&self) -> bool {
+        matches!(self.runner, Runner::Connector(_)) && !self.has_had_a_heartbeat()
+    }
+
+    /// Whether the app has taken it over, so that its answer no longer ends it. A connector's own
+    /// heartbeats say nothing of that, and it passes on only an answer that does end the run.
+    pub(crate) fn is_reported_on(&self) -> bool {
+        self.has_had_a_heartbeat() && !matches!(self.runner, Runner::Connector(_))
+    }
+
     /// From then, by any machine's clock, the run is over and another may start.
     pub fn lapses_at(&self) -> Timestamp {
         self.lease_ends() + CLOCK_SKEW
@@ -132,10 +145,12 @@ impl Run {
         RunEnd::new(kind, self.lease_ends()).because(error)
     }
 
-    /// For a run that got no answer. One that reports back is waited for, for a lease after that.
+    /// One that reports back and got no answer is waited for, for a lease after that.
     pub(crate) fn request_ended_at(&self, end: &RunEnd) -> Timestamp {
-        let Runner::ReportsBack(lease) = self.runner else { return end.at };
-        end.at - Duration::from_secs(lease)
+        match (self.runner, end.kind) {
+            (Runner::ReportsBack(lease), EndKind::NoAnswer) => end.at - Duration::from_secs(lease),
+            _ => end.at,
+        }
     }
 
     pub(crate) fn jitter(&self) -> f64 {
@@ -194,14 +209,17 @@ pub struct RunEnd {
     /// How many of the messages that it was given reached the app.
     #[serde(default, skip_serializing_if = "is_default")]
     pub messages: usize,
+    /// How long the app had it, by one clock. Two machines' clocks can differ by as much as a refusal takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub elapsed: Option<Duration>,
 }
 
 impl RunEnd {
     pub const TIMED_OUT: &str = "the handler timed out";
 
     pub fn new(kind: EndKind, at: Timestamp) -> Self {
-        let (error, retry_after, was_acknowledged, cost, messages) = Default::default();
-        Self { kind, at, error, retry_after, was_acknowledged, cost, messages }
+        let (error, retry_after, was_acknowledged, cost, messages, elapsed) = Default::default();
+        Self { kind, at, error, retry_after, was_acknowledged, cost, messages, elapsed }
     }
 
     /// The end that it counts as, whatever the app said. What it cost stands.

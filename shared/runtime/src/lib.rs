@@ -7,6 +7,7 @@
 pub mod admission;
 pub mod aws;
 pub mod config;
+pub mod connector;
 pub mod dispatch;
 #[warn(missing_docs)]
 pub mod handler;

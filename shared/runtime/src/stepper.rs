@@ -86,8 +86,13 @@ impl<'a> Stepper<'a> {
             retry_backoff: settings.retry_backoff,
             wait_notice_at: is_told.then(|| envelope.admitted_at + settings.wait_notice_after),
             takes_wait_notice_back: self.notifier(envelope).is_some_and(Notifier::shows_waiting),
+            is_for_a_connector: settings.is_for_a_connector(event),
         };
-        if policy.class == Class::Apology { policy.for_an_apology() } else { policy }
+        match policy.class {
+            Class::Apology => policy.for_an_apology(),
+            Class::Notice if policy.is_for_a_connector => policy.for_a_passing_notice(),
+            _ => policy,
+        }
     }
 
     /// What would follow, with nothing stored. `life` is the event's, or what an earlier step made of it.

@@ -19,10 +19,13 @@
 //! }
 //! ```
 //!
-//! To run the same bot on your own machine and in your tests, see the `tidegate-cli` crate.
+//! To run the same bot outside Lambda, behind a deployed gate, see [`Connector`]. To run it in a local
+//! stack and in your tests, see the `tidegate-cli` crate.
 
 /// The JSON library whose `Value` this API takes and gives.
 pub use serde_json;
+#[doc(inline)]
+pub use tidegate_runtime::connector::{ConnectError, Connector};
 #[doc(inline)]
 pub use tidegate_runtime::handler::{
     AgentSession, Answer, Bot, Command, Event, Failure, Handler, Interaction, Kind, Message,

@@ -36,7 +36,7 @@ static AWS: LazyLock<Aws> = LazyLock::new(|| {
 impl Stage {
     pub(super) fn dispatcher(&self, backend: &Backend) -> Arc<Dispatcher> {
         let (bot, transport) = (Bot::new(self.app.clone()), Arc::new(self.app.clone()));
-        Dispatcher::new(bot, &self.settings(), transport, &AWS, backend.clock.clone()).into()
+        Dispatcher::new(bot, &self.settings(), transport, &AWS, backend).into()
     }
 
     pub(super) async fn poll(&self, queue: Queue) {

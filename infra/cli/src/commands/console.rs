@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::console::Server;
-use crate::interrupts::Interrupts;
+use crate::interrupts::cancelled_by_an_interrupt;
 use crate::ops::Deployment;
 use crate::output::{Format, tell};
 
@@ -29,7 +29,7 @@ pub async fn run(
     options: Options,
     format: Format,
 ) -> Result<()> {
-    let interrupted = Interrupts::listen()?.into_token();
+    let interrupted = cancelled_by_an_interrupt()?;
     let server = Server::bind(options.port.unwrap_or(0)).await?;
     format.print(&Serving { url: server.url() })?;
     tell(

@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, bail};
 use serde_json::Value;
 use tidegate::Adapter;
+use tidegate_runtime::connector::Interrupts;
 use tidegate_runtime::platform::profiles;
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::store::Shelf;
 use tidegate_runtime::telemetry::install_with;
 
-use super::DEFAULT_PORT;
-use crate::interrupts::Interrupts;
+use super::{DEFAULT_PORT, connect};
 use crate::local::faults::chaos;
 use crate::local::log_buffer::LogBuffer;
 use crate::output::{plain, tell};
@@ -61,6 +61,9 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
     {
         tell("Paused work will not drain until you run `tidegate resume`.");
     }
+    if stack.deployment().settings.has_connectors() {
+        tell("Work for connectors drains only while one is running.");
+    }
     tokio::select! {
         drained = stack.drain() => drained?,
         () = interrupts.next() => bail!("stopped with work unfinished"),
@@ -94,6 +97,12 @@ fn greet(stack: &Stack, given: &Variables) {
     }
     for warning in settings.warnings(given) {
         eprintln!("warning: {}", plain(&warning.to_string()));
+    }
+    if settings.has_connectors() {
+        eprintln!("{}", match settings.connect_tokens {
+            Some(_) => format!("Beside the app, with the same CONNECT_TOKEN: {}", connect::command(url, settings)),
+            None => "warning: a target is `connect`, and no connector can call until CONNECT_TOKEN is set".into(),
+        });
     }
     let sample =
         if settings.platform(Adapter::Slack).is_on() { "slack-mention" } else { "linear-session" };

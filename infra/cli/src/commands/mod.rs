@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cancel;
+mod connect;
 mod consent;
 mod console;
 mod control;
@@ -58,6 +59,8 @@ enum Command {
     Dev(dev::Options),
     /// Create or upgrade a stack on AWS from a release bundle, and check it
     Deploy(deploy::Options),
+    /// Fetch runs from the gate for an app that has no public URL
+    Connect(connect::Options),
     /// Sign and post a built-in sample or a file
     Send(send::Options),
     /// Show what is in flight, running, waiting, paused and held
@@ -158,6 +161,7 @@ pub fn main() -> ExitCode {
             Command::Demo(options) => demo::run(options, format).await,
             Command::Dev(options) => dev::run(Stack::builder(Bot::default()), options).await,
             Command::Deploy(options) => deploy::run(&chosen, options, format).await,
+            Command::Connect(options) => connect::run(&chosen, options, format).await,
             Command::Send(options) => send::run(chosen.find().await?, options, format).await,
             Command::Status(options) => status::run(&chosen.find().await?, options, format).await,
             Command::Events(options) => events::run(&chosen.find().await?, options, format).await,

@@ -11,7 +11,10 @@ use tidegate_runtime::config::Dispatch;
 use tidegate_runtime::model::Limits;
 use tidegate_runtime::ports::causes;
 
-use crate::ops::{Activity, BudgetUse, Deployment, Recent, RecentReader, Status, Tally, Traffic};
+use crate::ops::{
+    Activity, BudgetUse, ConnectorState, ConnectorUse, Deployment, Recent, RecentReader, Status,
+    Tally, Traffic,
+};
 use crate::output::{
     Format, admission_words, age, budget_use, customer_name, log_query, milliseconds, plain,
     rate_use, say, table, tell,
@@ -40,7 +43,8 @@ struct Report {
     budgets: Option<Vec<BudgetUse>>,
     /// None if the logs cannot be read.
     recent: Option<Traffic>,
-    /// What the logs show to be amiss with the app.
+    connectors: Vec<ConnectorUse>,
+    /// What is amiss with the app.
     warnings: Vec<String>,
     /// For when the logs must say who is busy.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,12 +77,19 @@ async fn report(
 ) -> Result<Report> {
     let (status, budgets, newer) =
         futures::join!(deployment.status(), deployment.budgets(), reader.read(deployment));
-    let (status, mut warnings) = (status?, Vec::new());
+    let (connectors, unserved) =
+        futures::try_join!(deployment.connectors(), deployment.without_a_connector())?;
+    let why_they_wait = |it| {
+        format!(
+            "no connector can take {it}'s runs, so its events wait. Run `tidegate connect` beside an app that is up"
+        )
+    };
+    let (status, mut warnings) = (status?, Vec::from_iter(unserved.into_iter().map(why_they_wait)));
     // The rest must not need a permission that it once did without.
     let recent = match newer {
         Ok(newer) => {
             recent.add(newer);
-            warnings = recent.bare_acknowledgements();
+            warnings.extend(recent.bare_acknowledgements());
             Some(recent.traffic(RECENT))
         }
         Err(error) => {
@@ -92,7 +103,7 @@ async fn report(
         })
         .ok();
     let log_query = (!status.counts_every_tenant).then(|| log_query(deployment, BUSIEST_TENANTS));
-    Ok(Report { status, budgets, recent, warnings, log_query })
+    Ok(Report { status, budgets, recent, connectors, warnings, log_query })
 }
 
 fn gauge(name: impl fmt::Display, used: u64, limit: Option<u32>) -> [String; 3] {
@@ -182,6 +193,29 @@ impl Report {
         )
     }
 
+    fn write_connectors(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |it: &ConnectorUse| {
+            let state = match it.state {
+                ConnectorState::Connected => "connected",
+                ConnectorState::AppDown => "its app refuses connections",
+                ConnectorState::Gone => "not heard from",
+                ConnectorState::Stopped => "stopped",
+            };
+            [
+                plain(&it.name),
+                plain(&it.platforms.join(", ")),
+                format!("{} of {}", it.room, it.concurrency),
+                format!("{} ago", age(Duration::from_millis(it.last_seen_ms))),
+                state.into(),
+            ]
+        };
+        let header = ["connector", "for", "room", "last seen", "state"];
+        match &self.connectors[..] {
+            [] => Ok(()),
+            all => write!(f, "\n\n{}", table(header, all.iter().map(row))),
+        }
+    }
+
     fn write_people(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let people = self.status.people.iter().map(|it| {
             let person = it.person.as_deref().map_or("(not yet known)".into(), plain);
@@ -251,6 +285,7 @@ impl fmt::Display for Report {
         write!(f, "\n\n{}", table(["counter", "in flight", ""], gauges))?;
         self.write_activity(f)?;
         f.write_str(&more_tenants(status.tenants.len()))?;
+        self.write_connectors(f)?;
         self.write_people(f)?;
         self.recent.iter().try_for_each(|traffic| write!(f, "\n\n{}", traffic_table(traffic)))?;
         self.write_allowances(f)?;

@@ -16,7 +16,7 @@ use tidegate_runtime::platform::profiles;
 use tidegate_runtime::ports::{Backend, Queue, Transport, Transports, Variables};
 use tidegate_runtime::sweeper::Sweeper;
 use tidegate_runtime::telemetry::step_failed;
-use tidegate_runtime::worker::Worker;
+use tidegate_runtime::worker::{Switchboard, Worker};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
@@ -108,11 +108,12 @@ impl StackBuilder {
 
         let transports = Transports::new(&variables).map_err(anyhow::Error::msg)?;
         let backend = engines.aws.through(interposer(transports.aws.clone())).backend(&resources);
-        let (aws, clock) =
-            (for_targets(&variables, &settings, &transports)?, backend.clock.clone());
-        let dispatcher = Dispatcher::start(bot, &settings, transports.outbound, &aws, clock).await;
+        let aws = for_targets(&variables, &settings, &transports)?;
+        let dispatcher =
+            Dispatcher::start(bot, &settings, transports.outbound, &aws, &backend).await;
         let dispatcher = Arc::new(dispatcher.map_err(anyhow::Error::msg)?);
         let ingress = Arc::new(Ingress::new(backend.clone(), settings.clone(), dispatcher.clone()));
+        let switchboard = Switchboard::new(backend.clone(), settings.clone(), dispatcher.clone());
         let worker = Arc::new(Worker::new(backend.clone(), settings.clone(), dispatcher));
         let deployment = Arc::new(with_logs(Deployment::new(
             url,
@@ -125,6 +126,7 @@ impl StackBuilder {
 
         let (mut services, invocations) = (JoinSet::new(), TaskTracker::new());
         let routes = gateway::routes(ingress.clone(), description, invocations.clone())
+            .merge(gateway::for_connectors(switchboard.into()))
             .merge(viewer.map(stand_in::routes).unwrap_or_default());
         services.spawn(async { _ = axum::serve(listener, routes).await });
         services.spawn(retention::keep_bounded(engines.database.clone(), deployment.clone()));

@@ -54,13 +54,15 @@ pub fn tables() -> [(&'static str, &'static str, &'static [&'static str]); 5] {
 }
 
 pub fn queue_attributes(queue: Queue) -> HashMap<QueueAttributeName, String> {
-    let retention_days = match queue {
-        Queue::DeadLetters => 14,
-        Queue::Parked => 4,
-        Queue::Main | Queue::Express | Queue::Stops => 6,
-        Queue::Runs | Queue::Steps => 1,
+    const DAY: u32 = 24 * 3600;
+    let retention_seconds = match queue {
+        Queue::DeadLetters => 14 * DAY,
+        Queue::Parked => 4 * DAY,
+        Queue::Main | Queue::Express | Queue::Stops => 6 * DAY,
+        Queue::Runs | Queue::Steps => DAY,
+        Queue::Bells => 60,
     };
-    let retention = (retention_days * 24 * 3600).to_string();
+    let retention = retention_seconds.to_string();
     let mut attributes = HashMap::from([(QueueAttributeName::MessageRetentionPeriod, retention)]);
     if queue.is_fifo() {
         attributes.extend([
@@ -109,7 +111,7 @@ impl Engines {
             variables.set(variable, name);
         }
         // The others' redrive policies name the dead-letter queue.
-        for queue in [Queue::DeadLetters].into_iter().chain(Queue::WORK) {
+        for queue in [Queue::DeadLetters, Queue::Bells].into_iter().chain(Queue::WORK) {
             let suffix = if queue.is_fifo() { ".fifo" } else { "" };
             let request = aws.sqs().create_queue().queue_name(format!("{queue}{suffix}"));
             let created = request.set_attributes(Some(queue_attributes(queue))).send().await?;

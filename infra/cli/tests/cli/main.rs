@@ -2,6 +2,8 @@
 
 mod cancel;
 mod cloudwatch;
+mod connect;
+mod connect_network;
 mod console;
 mod dead_letters;
 mod dev;

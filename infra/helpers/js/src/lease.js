@@ -29,6 +29,7 @@ export class Lease {
   #lengthMs;
   /** A lease counts from when its request was sent, so it ends here before it does at the gate. */
   #renewedAt = performance.now();
+  #beganAt = this.#renewedAt;
   /** @type {Promise<unknown>} */
   #lastPost = Promise.resolve();
   /** @type {NodeJS.Timeout[]} */
@@ -107,7 +108,10 @@ export class Lease {
    *
    * @param {End} end
    */
-  end({ verb, ...content }) {
+  end({ verb, ...said }) {
+    // The gate would otherwise time a refusal by two machines' clocks.
+    const elapsed = String(Math.round(performance.now() - this.#beganAt));
+    const content = { ...said, headers: { ...said.headers, "x-tidegate-elapsed": elapsed } };
     this.#isEnding = true;
     this.#clearTimers();
     return this.#inTurn(async () => {

@@ -46,7 +46,7 @@ class Lease:
         # Whether the run has shown its person an acknowledgement, which no later run should repeat.
         self.has_acknowledged = False
         # A lease counts from when its request was sent, so it ends here before it does at the gate.
-        self._renewed_at = time.monotonic()
+        self._began_at = self._renewed_at = time.monotonic()
         self._deadlines = {"timed_out": self._renewed_at + grant.timeout_seconds}
         self._changed = threading.Condition()
         self._posts: collections.deque[Callable[[], None]] = collections.deque()
@@ -115,6 +115,9 @@ class Lease:
         while not isinstance(step := self._next_step(), End):
             step()
         within = self._grant.lease_seconds
+        # The gate would otherwise time a refusal by two machines' clocks.
+        elapsed_ms = round((time.monotonic() - self._began_at) * 1000)
+        step.content.headers["X-Tidegate-Elapsed"] = str(elapsed_ms)
         if self.has_acknowledged:
             step.content.headers["X-Tidegate-Acknowledged"] = "true"
         if step.verb == "handback":

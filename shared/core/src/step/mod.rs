@@ -39,6 +39,8 @@ pub struct Policy {
     pub wait_notice_at: Option<Timestamp>,
     /// That notice is taken back before each run, so a wait after the run needs another.
     pub takes_wait_notice_back: bool,
+    /// Its run starts only when a connector asks for it.
+    pub is_for_a_connector: bool,
 }
 
 impl Policy {
@@ -47,6 +49,13 @@ impl Policy {
     #[must_use]
     pub fn for_an_apology(self) -> Self {
         Self { max_attempts: 12, retry_backoff: Duration::from_secs(5), ..self }
+    }
+
+    /// A connector may be hours away, and a notice of a wait would by then be false.
+    #[must_use]
+    pub fn for_a_passing_notice(self) -> Self {
+        let latest_start = self.latest_start.min(self.admitted_at + Duration::from_secs(30));
+        Self { latest_start, ..self }
     }
 
     fn latest_permit(&self) -> Timestamp {
@@ -96,6 +105,8 @@ pub enum Input {
     BurstFailed(Vec<Ticket>),
     Permitted(Permit),
     Paused,
+    /// It has its permit, and the connector that this was taken for has not been given the run.
+    Untaken,
     /// A worker is about to send the request, with these other messages as its burst.
     Start(Run, Vec<Ticket>),
     Run(RunId, RunNews),
@@ -116,6 +127,8 @@ pub enum Input {
 pub enum RunNews {
     /// Its worker could not tell whether its start was stored, and so sent no request.
     Unsent,
+    /// No request can be made of it for a connector, and that would be so each time.
+    Unsendable(RunEnd),
     /// An app that reports back has the request, or may have. It counts its lease from before this.
     Delivered {
         at: Timestamp,
@@ -219,6 +232,9 @@ impl Stepping<'_> {
             (State::Starting, Input::Paused) => {
                 self.enter(State::Deferred { until: now, why: Deferral::Paused });
             }
+            (State::Starting, Input::Untaken) => {
+                self.enter(State::Deferred { until: now, why: Deferral::Untaken });
+            }
             (State::Starting, Input::Start(..)) if is_due => self.take_turn(),
             (State::Starting, Input::Start(run, members)) => {
                 self.life.tries.runs += 1;
@@ -312,6 +328,10 @@ impl Stepping<'_> {
                 self.life.tries.runs -= 1;
                 self.enter(State::Starting);
             }
+            RunNews::Unsendable(end) => {
+                self.life.last_error = end.error;
+                self.enter(State::Ending(End::Dead(DeathReason::PermanentFailure)));
+            }
             RunNews::Delivered { at, was_answered } => {
                 if let Runner::ReportsBack(lease) = run.runner {
                     (run.lease_until, run.was_answered) =
@@ -319,7 +339,7 @@ impl Stepping<'_> {
                     self.life.state = State::Running(run);
                 }
             }
-            RunNews::Answered(_) | RunNews::Unanswered(..) if run.has_had_a_heartbeat() => {}
+            RunNews::Answered(_) | RunNews::Unanswered(..) if run.is_reported_on() => {}
             RunNews::Answered(end) => {
                 self.end_run(&run, end);
                 self.ended_run.iter_mut().for_each(|it| it.answered_last = true);
@@ -344,6 +364,10 @@ impl Stepping<'_> {
     }
 
     fn end_run(&mut self, run: &Run, mut end: RunEnd) {
+        if run.is_unconfirmed() {
+            self.life.tries.runs -= 1;
+            return self.enter(State::Deferred { until: self.now, why: Deferral::Untaken });
+        }
         let is_cut_short =
             !matches!(end.kind, EndKind::Done | EndKind::Unhandled | EndKind::Stopped);
         if is_cut_short && run.overrun.is_some() {
@@ -365,7 +389,7 @@ impl Stepping<'_> {
     }
 
     fn note_for_the_log(&mut self, run: &Run, end: &RunEnd) {
-        self.ended_run = run.pending_end.is_none().then(|| EndedRun {
+        self.ended_run = (run.pending_end.is_none() && !run.is_unconfirmed()).then(|| EndedRun {
             attempt: self.life.attempt(),
             is_first: self.life.tries.runs == 1,
             answered_last: run.runner == Runner::AnswersLast,
@@ -413,6 +437,10 @@ impl Stepping<'_> {
             State::Deferred { until, .. } => *until,
             State::Ready(_) => self.policy.latest_permit() + Duration::from_millis(1),
             State::Running(run) => run.next_look(self.now),
+            // What needs no permit waits here for a connector, and none may come.
+            State::Starting if self.policy.is_for_a_connector && self.life.permit.is_none() => {
+                self.policy.latest_start + Duration::from_millis(1)
+            }
             // Another event's end moves these on, or a message that is on its way does.
             State::Queued | State::Starting | State::Ending(_) | State::Ended(_) => {
                 return self.life.timer = None;

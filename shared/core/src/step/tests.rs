@@ -9,6 +9,7 @@ const POLICY: Policy = Policy {
     max_attempts: 3,
     retry_backoff: Duration::from_secs(5),
     wait_notice_at: None,
+    is_for_a_connector: false,
     takes_wait_notice_back: false,
 };
 const RUN: RunId = RunId(1000);

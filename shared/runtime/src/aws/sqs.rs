@@ -46,7 +46,7 @@ impl Queues for SqsQueues {
             .queue_url(&self.urls[&queue])
             .max_number_of_messages(most as i32)
             .visibility_timeout(seconds(hide_for))
-            .wait_time_seconds(seconds(Queue::RECEIVE_WAIT))
+            .wait_time_seconds(seconds(queue.receive_wait()))
             .message_system_attribute_names(MessageGroupId);
         let messages = request.send().await?.messages.into_iter().flatten();
         let received = messages.map(|message| Received {

@@ -27,9 +27,10 @@ pub use timeouts::LONGEST_TICKET;
 use timeouts::Timeouts;
 
 use crate::model::{
-    Adapter, Envelope, Invalid, Limits, NoticeMode, Shape, Strategy, Summary, Timestamp, name,
+    Adapter, Envelope, Invalid, Limits, NoticeMode, Shape, Strategy, Summary, Timestamp, connect,
+    name,
 };
-use crate::platform::{self, Delivery, Verified};
+use crate::platform::{self, Delivery, Secrets, Verified};
 use crate::ports::parse::{choice, duration_up_to, number, switch};
 use crate::ports::{Queue, Reader, SettingsError, Variables};
 
@@ -57,6 +58,8 @@ const HIGHEST_MAX_BOT_TURNS: u32 = 1000;
 pub enum Purpose {
     Ingress,
     Worker,
+    /// The function that connectors call.
+    Switchboard,
     /// The sweeper and the CLI, which are given none.
     Maintenance,
 }
@@ -90,6 +93,8 @@ pub struct Settings {
     pub keeps_error_body: bool,
     /// With none, a run ends when its target answers.
     pub callbacks: Option<Callbacks>,
+    /// With none, connectors get 404.
+    pub connect_tokens: Option<Secrets>,
     pub message_bytes: usize,
     /// The same in all of a stack's functions, and in no other stack.
     pub gate_id: HeaderValue,
@@ -128,8 +133,7 @@ impl Settings {
         let platforms = BTreeMap::from_iter(
             Adapter::ALL.iter().map(|it| (*it, PlatformSettings::read(reader, *it, purpose))),
         );
-        let has_a_url_target = platforms.values().any(PlatformSettings::targets_a_url);
-        let callbacks = Callbacks::read(reader, purpose, has_a_url_target, timeouts.reporting_back);
+        let callbacks = Callbacks::read(reader, purpose, &platforms, timeouts.reporting_back);
         let longest_invocation = if callbacks.is_some() { LAMBDA_TIMEOUT } else { Duration::MAX };
         let settings = Self {
             dispatch,
@@ -172,6 +176,7 @@ impl Settings {
             not_found: reader.or("TARGET_404", "check", choice),
             keeps_error_body: reader.or("KEEP_ERROR_BODY", "false", switch),
             callbacks,
+            connect_tokens: reader.text(connect::TOKEN_VARIABLE).and_then(Secrets::parse),
             message_bytes: reader.or("QUEUE_MESSAGE_BYTES", "1048576", number(128 << 10..=1 << 20))
                 as usize,
         };
@@ -237,7 +242,17 @@ impl Settings {
 
     /// Whether the platform's runs can report back, and so whether its app can have a helper.
     pub fn has_callbacks_for(&self, adapter: Adapter) -> bool {
-        self.callbacks.is_some() && self.platform(adapter).targets_a_url()
+        let platform = self.platform(adapter);
+        self.callbacks.as_ref().is_some_and(|it| it.are_for_apps)
+            && (platform.targets_a_url() || platform.targets_connectors())
+    }
+
+    pub fn is_for_a_connector(&self, event: &Summary) -> bool {
+        self.platform(event.tenant.adapter()).targets_connectors()
+    }
+
+    pub fn has_connectors(&self) -> bool {
+        self.platforms().any(PlatformSettings::targets_connectors)
     }
 
     /// It is not known until a run has begun whether it will report back.

@@ -4,7 +4,7 @@ use secrecy::SecretString;
 use url::Url;
 
 use super::{Purpose, Selectors};
-use crate::model::Adapter;
+use crate::model::{Adapter, connect};
 use crate::platform::{self, Classifier, Profile, Secrets};
 use crate::ports::{Reader, parse};
 
@@ -26,11 +26,18 @@ pub struct PlatformSettings {
 #[derive(Clone)]
 pub enum Target {
     Url(Url),
-    Lambda { arn: String, region: String },
+    Lambda {
+        arn: String,
+        region: String,
+    },
+    /// The gate calls nobody, and connectors come for the runs.
+    Connect,
 }
 
 impl Target {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub const CONNECT: &str = "connect";
+
+    pub fn parse(text: &str) -> Result<Self, String> {
         match text.split(':').collect::<Vec<_>>()[..] {
             ["arn", _, "lambda", region, _, "function", name, ..]
                 if !region.is_empty() && !name.is_empty() =>
@@ -38,15 +45,17 @@ impl Target {
                 Ok(Self::Lambda { arn: text.to_owned(), region: region.to_owned() })
             }
             ["arn", ..] => Err("not a Lambda function's ARN".into()),
+            _ if text.eq_ignore_ascii_case(Self::CONNECT) => Ok(Self::Connect),
             _ => parse::web_url(text).map(Self::Url),
         }
     }
 }
 
-/// The signing secrets' variables, and then the tokens'.
+/// The signing secrets' variables, then the platforms' tokens', and then the connectors'.
 pub fn secret_variables() -> Vec<&'static str> {
     let names = platform::profiles().map(|it| &it.variables);
-    names.clone().map(|it| it.secret).chain(names.map(|it| it.token)).collect()
+    let platforms = names.clone().map(|it| it.secret).chain(names.map(|it| it.token));
+    platforms.chain([connect::TOKEN_VARIABLE]).collect()
 }
 
 impl PlatformSettings {
@@ -76,6 +85,10 @@ impl PlatformSettings {
 
     pub fn targets_a_url(&self) -> bool {
         matches!(self.target, Some(Target::Url(_)))
+    }
+
+    pub fn targets_connectors(&self) -> bool {
+        matches!(self.target, Some(Target::Connect))
     }
 
     pub fn targets_a_function(&self) -> bool {

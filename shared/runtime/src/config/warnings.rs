@@ -3,10 +3,10 @@
 
 use humantime::format_duration;
 
-use super::{Dispatch, PlatformSettings, Settings, secret_variables};
+use super::{Dispatch, PlatformSettings, Settings, Target, secret_variables};
 use crate::model::{NoticeMode, Rate, SettingWarning, Strategy};
 use crate::ports::Variables;
-use crate::ports::parse::{check_list_end, parse_duration, web_url};
+use crate::ports::parse::{check_list_end, parse_duration};
 use crate::ports::spelling::typo_of;
 use crate::{platform, telemetry};
 
@@ -91,10 +91,12 @@ impl Settings {
         let known = Self::variable_names();
         let told = variables.iter().filter(|(name, _)| known.contains(*name) && !is_private(name));
         let mut told = Variables::from_iter(told);
-        // The defaults of other settings depend on whether a target is a URL.
+        // The defaults of other settings depend on what kind a target is.
         for name in platform::profiles().map(|it| it.variables.target) {
-            if variables.get(name).is_some_and(|it| web_url(it).is_ok()) {
-                told.set(name, "http://hidden.invalid");
+            match variables.get(name).map(Target::parse) {
+                Some(Ok(Target::Url(_))) => told.set(name, "http://hidden.invalid"),
+                Some(Ok(Target::Connect)) => told.set(name, Target::CONNECT),
+                _ => {}
             }
         }
         misspelt_variables(variables).into_iter().for_each(|it| told.set(it.setting, "(set)"));

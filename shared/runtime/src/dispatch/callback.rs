@@ -6,7 +6,6 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde::{Deserialize, Serialize};
 use tidegate_core::RunId;
-use url::Url;
 
 use crate::config::Settings;
 use crate::model::{ConversationId, EventId, PlatformTime, Ticket, Timestamp};
@@ -30,6 +29,9 @@ pub struct Callback {
     pub deadline: Timestamp,
     /// What the app was told, which a deploy must not change.
     pub lease_seconds: u64,
+    /// Where a command's answer goes, if a connector brings that. The body may be deleted by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer_to: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +62,7 @@ pub struct StoredRun {
 impl Callback {
     pub fn new(event: EventId, run: CallbackRun, deadline: Timestamp, lease: Duration) -> Self {
         let (v, lease_seconds) = (FORMAT_VERSION, lease.as_secs());
-        Self { v, event, run, deadline, lease_seconds }
+        Self { v, event, run, deadline, lease_seconds, answer_to: None }
     }
 
     /// None unless this stack made the token, with a secret that it still has.
@@ -72,10 +74,14 @@ impl Callback {
         serde_json::from_slice(&json).ok().filter(|it: &Self| it.v <= FORMAT_VERSION)
     }
 
-    pub(super) fn url(&self, gate: &Url, secrets: &Secrets) -> String {
+    pub(super) fn token(&self, secrets: &Secrets) -> String {
         let json = serde_json::to_vec(self).expect("a callback is plain data");
-        let (gate, seal) = (gate.as_str().trim_end_matches('/'), secrets.seal(&json));
-        format!("{gate}/{CALLBACK_ROUTE}/{}.{}", BASE64.encode(json), BASE64.encode(seal))
+        format!("{}.{}", BASE64.encode(&json), BASE64.encode(secrets.seal(&json)))
+    }
+
+    /// `base` is the gate's address, or that of a connector's relay.
+    pub(super) fn url(&self, base: &str, secrets: &Secrets) -> String {
+        format!("{}/{CALLBACK_ROUTE}/{}", base.trim_end_matches('/'), self.token(secrets))
     }
 
     pub fn lease(&self) -> Duration {

@@ -2,11 +2,11 @@
 
 use http::HeaderMap;
 
-use crate::model::Money;
+use crate::model::{Money, connect};
 
 /// Nothing, if there is no such header. The error names the value.
 pub fn cost_in(headers: &HeaderMap) -> Result<Money, String> {
-    let Some(value) = headers.get("x-tidegate-cost") else { return Ok(Money::ZERO) };
+    let Some(value) = headers.get(connect::COST) else { return Ok(Money::ZERO) };
     let text = String::from_utf8_lossy(value.as_bytes());
     Money::parse(&text, Money::HIGHEST_COST).map_err(|why| {
         format!(

@@ -14,14 +14,14 @@ pub(crate) use call_result::CallResult;
 pub(crate) use callback::{CALLBACK_ROUTE, Callback, CallbackRun, StoredRun};
 pub(crate) use cost::cost_in;
 use http::Response;
-pub(crate) use target::{Forwarder, GATE_HEADER, Handover, quote};
+pub(crate) use target::{Forwarder, GATE_HEADER, Handover, Reading, quote, store_answer};
 
 use crate::aws::Aws;
 use crate::config::{PlatformSettings, Settings};
 use crate::handler::{Answer, ApiAccess, Bot, DynHandler, Event, Failure, LogOnly, catch_panic};
 use crate::model::{Adapter, Finding, Summary, Timestamp};
 use crate::platform::{self, VariableNames};
-use crate::ports::{Clock, Transport};
+use crate::ports::{Backend, Clock, Transport};
 
 /// Runs events, wherever their handlers are.
 pub struct Dispatcher {
@@ -39,11 +39,11 @@ impl Dispatcher {
         settings: &Settings,
         transport: Arc<dyn Transport>,
         aws: &Aws,
-        clock: Arc<dyn Clock>,
+        backend: &Backend,
     ) -> Result<Self, String> {
         let bot =
             bot.run_set_up().await.map_err(|why| format!("the bot's set-up failed: {why}"))?;
-        Ok(Self::new(bot, settings, transport, aws, clock))
+        Ok(Self::new(bot, settings, transport, aws, backend))
     }
 
     /// `transport` carries forwarded events and replies; `aws` is for targets that are functions.
@@ -52,13 +52,27 @@ impl Dispatcher {
         settings: &Settings,
         transport: Arc<dyn Transport>,
         aws: &Aws,
+        backend: &Backend,
+    ) -> Self {
+        let forwarder = |adapter: &Adapter| {
+            Some((*adapter, Forwarder::new(*adapter, settings, &transport, aws, backend)?))
+        };
+        Self {
+            forwarders: Adapter::ALL.iter().filter_map(forwarder).collect(),
+            ..Self::of_the_bot(bot, settings, transport.clone(), backend.clock.clone())
+        }
+    }
+
+    /// It has no targets, so every event goes to the bot.
+    pub(crate) fn of_the_bot(
+        bot: Bot,
+        settings: &Settings,
+        transport: Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Self {
         assert!(bot.set_up.is_none(), "a bot that has a set-up needs `Dispatcher::start`");
-        let (mut forwarders, mut apis) = (BTreeMap::new(), BTreeMap::new());
+        let mut apis = BTreeMap::new();
         for PlatformSettings { adapter, api_url, token, .. } in settings.platforms() {
-            let forwarder = Forwarder::new(*adapter, settings, &transport, aws, &clock);
-            forwarders.extend(forwarder.map(|it| (*adapter, it)));
             let api = ApiAccess {
                 url: api_url.clone(),
                 token: token.clone(),
@@ -71,7 +85,7 @@ impl Dispatcher {
         }
         Self {
             handler: bot.handler,
-            forwarders,
+            forwarders: BTreeMap::new(),
             apis,
             keeps_error_body: settings.keeps_error_body,
             clock,
@@ -103,6 +117,10 @@ impl Dispatcher {
     /// The platform's target, if its runs can report back.
     pub(crate) fn reporting_target(&self, adapter: Adapter) -> Option<&Forwarder> {
         self.forwarders.get(&adapter).filter(|it| it.reports_back())
+    }
+
+    pub(crate) fn target(&self, adapter: Adapter) -> Option<&Forwarder> {
+        self.forwarders.get(&adapter)
     }
 
     /// Runs an event, until its deadline at the latest.
@@ -145,7 +163,7 @@ impl Dispatcher {
         }
     }
 
-    async fn run_here(&self, event: Event) -> Result<Answer, Failure> {
+    pub(crate) async fn run_here(&self, event: Event) -> Result<Answer, Failure> {
         let handler = self.handler.as_deref().unwrap_or(&LogOnly);
         let result = catch_panic("the handler", async { handler.call(event).await }).await;
         result.map_err(|it| if self.keeps_error_body { it } else { it.without_the_bots_words() })

@@ -1,4 +1,4 @@
-//! From a gateway's event to the ingress, and back.
+//! From a gateway's event to a function, and back.
 
 use std::time::Duration;
 
@@ -8,15 +8,17 @@ use lambda_http::request::{LambdaRequest, RequestContext};
 use lambda_http::{Body, Request, RequestExt, Response};
 use lambda_runtime::LambdaEvent;
 
-use crate::ingress::Ingress;
 use crate::model::Timestamp;
 
 /// No gateway holds a request for longer, so an older request time is a wrong one.
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Answers an HTTP API, REST API or function URL request.
-pub async fn answer_gateway(ingress: &Ingress, mut request: Request) -> Response<Body> {
-    let now = ingress.now();
+/// Answers an HTTP API, REST API or function URL request. `answer` is also given when it arrived.
+pub async fn answer_gateway<Answer: Future<Output = Response<Bytes>>>(
+    mut request: Request,
+    now: Timestamp,
+    answer: impl FnOnce(http::Request<Bytes>, Timestamp) -> Answer,
+) -> Response<Body> {
     let (time, stage) = match request.request_context_ref() {
         Some(RequestContext::ApiGatewayV1(it)) => (it.request_time_epoch, it.stage.as_deref()),
         Some(RequestContext::ApiGatewayV2(it)) => (it.time_epoch, it.stage.as_deref()),
@@ -32,7 +34,7 @@ pub async fn answer_gateway(ingress: &Ingress, mut request: Request) -> Response
     }
 
     let request = request.map(|body| Bytes::copy_from_slice(&body));
-    let response = ingress.answer(request, arrived.unwrap_or(now)).await;
+    let response = answer(request, arrived.unwrap_or(now)).await;
     response.map(|body| match String::from_utf8(body.into()) {
         Ok(text) => Body::Text(text),
         Err(not_text) => Body::Binary(not_text.into_bytes()),

@@ -1,4 +1,4 @@
-//! The three functions, joined to Lambda's runtime.
+//! The functions, joined to Lambda's runtime.
 
 mod gateway;
 mod start;
@@ -21,7 +21,7 @@ use crate::model::Timestamp;
 use crate::ports::{Queue, Received};
 use crate::sweeper::Sweeper;
 use crate::telemetry;
-use crate::worker::{Disposition, Worker};
+use crate::worker::{Disposition, Switchboard, Worker};
 
 #[warn(missing_docs)]
 impl Bot {
@@ -31,7 +31,12 @@ impl Bot {
     }
 
     /// Runs the worker function. Call it from a plain `main`: it starts its own runtime.
+    ///
+    /// The template deploys the same binary a second time, to serve connectors.
     pub fn worker(self) -> ExitCode {
+        if std::env::var_os("SERVES_CONNECTORS").is_some() {
+            return main("switchboard", serve_connectors(self));
+        }
         main("worker", serve_worker(self))
     }
 }
@@ -62,8 +67,24 @@ async fn serve_ingress(bot: Bot) -> Result<(), Error> {
     if let Some((overrides, read_at)) = &start.overrides {
         ingress.limits().adopt(overrides, *read_at).await;
     }
-    let answer =
-        service_fn(|request| async { Ok::<_, Error>(answer_gateway(&ingress, request).await) });
+    let answer = service_fn(|request| async {
+        let answer = |request, arrived| ingress.answer(request, arrived);
+        Ok::<_, Error>(answer_gateway(request, ingress.now(), answer).await)
+    });
+    lambda_runtime::run(Adapter::from(answer).map_request(gateway::with_path_only)).await
+}
+
+async fn serve_connectors(bot: Bot) -> Result<(), Error> {
+    let start = Start::new(Purpose::Switchboard).await?;
+    let dispatcher = start.dispatcher(bot).await?;
+    let switchboard = Switchboard::new(start.backend.clone(), start.settings.clone(), dispatcher);
+    if let Some((overrides, read_at)) = &start.overrides {
+        switchboard.limits().adopt(overrides, *read_at).await;
+    }
+    let answer = service_fn(|request| async {
+        let answer = |request, _| switchboard.answer(request);
+        Ok::<_, Error>(answer_gateway(request, switchboard.now(), answer).await)
+    });
     lambda_runtime::run(Adapter::from(answer).map_request(gateway::with_path_only)).await
 }
 

@@ -77,7 +77,9 @@ impl Start {
             let setting = "profile.release.panic".into();
             telemetry::setting_warning(&SettingWarning { setting, why: why.into() });
         }
-        let (transport, clock) = (self.transports.outbound.clone(), self.backend.clock.clone());
-        Ok(Dispatcher::start(bot, &self.settings, transport, &self.aws, clock).await?.into())
+        let transport = self.transports.outbound.clone();
+        Ok(Dispatcher::start(bot, &self.settings, transport, &self.aws, &self.backend)
+            .await?
+            .into())
     }
 }

@@ -5,6 +5,7 @@ mod adapter;
 mod body;
 mod budget;
 mod checkpoint;
+pub mod connect;
 mod customer;
 mod envelope;
 mod finding;

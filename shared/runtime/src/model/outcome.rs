@@ -96,6 +96,8 @@ pub struct Sweep {
     pub oldest_seconds: u64,
     /// The longest that any event which it looked at has been in line for a permit.
     pub longest_in_line_seconds: u64,
+    /// How many of those wait because their platform has no connector that can take them.
+    pub without_a_connector: u64,
     /// Events that a fault had left with nothing to move them on, and permits that it had left taken.
     pub rescued: u64,
     /// It counts no more than 100, and none that was only over a rate or a budget.

@@ -9,10 +9,10 @@ use http::{Request, Response};
 use serde_json::Value;
 use url::Url;
 
-use super::{Delivery, Profile, Verified};
+use super::{Delivery, Profile};
 use crate::handler::{ApiAccess, Event, Failure};
 use crate::model::{Adapter, Checkpoint};
-use crate::ports::{Clock, Reader, SystemClock, Transport, TransportError, Variables};
+use crate::ports::{Clock, SystemClock, Transport, TransportError};
 
 /// The default `HANDLER_TIMEOUT`.
 const TIME_LEFT: Duration = Duration::from_secs(300);
@@ -115,9 +115,7 @@ impl EventBuilder {
         let Self { adapter, body, burst, attempt, checkpoint, time_left, on_call } = self;
         let checkpoint =
             checkpoint.map(|it| Checkpoint::parse(it.to_string().as_bytes())).transpose()?;
-        let (platform, now) = (super::of(adapter), SystemClock.now());
-        let (profile, classify) =
-            (platform.profile(), platform.classifier(&mut Reader::new(&Variables::default())));
+        let (profile, now) = (super::profile(adapter), SystemClock.now());
         let api = Arc::new(ApiAccess {
             url: Url::parse(profile.default_api_url)?,
             token: Some("stand-in".into()),
@@ -128,9 +126,7 @@ impl EventBuilder {
         });
         let event = |body: Vec<u8>| {
             let body = Bytes::from(body);
-            let delivery = Verified::trusted(adapter, &Default::default(), body.clone(), now)
-                .and_then(|request| classify(&request));
-            match delivery.map_err(Failure::permanent)? {
+            match super::classify_trusted(adapter, body.clone(), now).map_err(Failure::permanent)? {
                 Delivery::Work(summary) => {
                     Ok(Event::new(summary, body, attempt, now + time_left, api.clone()))
                 }

@@ -141,10 +141,25 @@ pub(crate) trait Platform: Sync {
         Ok(())
     }
 
+    /// As much of a command's body as `relay` needs, as JSON. It holds nothing that the person wrote.
+    fn place_of_an_answer(&self, _command: &Event) -> Option<String> {
+        None
+    }
+
     /// With none, its people get no notices.
     fn messenger(&self) -> Option<&'static dyn Messenger> {
         None
     }
+}
+
+/// What a body is under the default settings. It is for one that no gate needs to verify.
+pub(crate) fn classify_trusted(
+    adapter: Adapter,
+    body: Bytes,
+    now: Timestamp,
+) -> Result<Delivery, Invalid> {
+    let classify = of(adapter).classifier(&mut Reader::new(&Variables::default()));
+    classify(&Verified::trusted(adapter, &HeaderMap::new(), body, now)?)
 }
 
 pub(crate) type Classifier = Arc<dyn Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sync>;

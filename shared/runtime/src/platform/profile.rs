@@ -40,7 +40,7 @@ pub struct Profile {
     pub permalinks: Option<Permalinks>,
 
     /// Where its usual framework listens, which is the path that a function target is given.
-    pub(crate) app_path: &'static str,
+    pub app_path: &'static str,
     pub target_check: TargetCheck,
 }
 

@@ -29,6 +29,11 @@ impl Secrets {
         self.check(|secret| sealer(secret, message).verify_slice(seal).is_ok()).is_ok()
     }
 
+    /// For a token that is shown as it is. It compares digests, so neither length nor content shows in the time.
+    pub(crate) fn include(&self, token: &str) -> bool {
+        self.has_sealed(&[], &sealer(token.as_bytes(), &[]).finalize().into_bytes())
+    }
+
     pub(super) fn signing_key(&self) -> &[u8] {
         self.0[0].expose_secret().as_bytes()
     }

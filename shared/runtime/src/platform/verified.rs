@@ -48,7 +48,7 @@ pub fn sign(
 }
 
 impl<'a> Verified<'a> {
-    /// For a body that a test has made, and that never reaches the gate.
+    /// For a body that a test has made, or that the gate has verified already.
     pub(super) fn trusted(
         adapter: Adapter,
         headers: &'a HeaderMap,

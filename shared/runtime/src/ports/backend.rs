@@ -137,7 +137,7 @@ impl Backend {
         deadline: Timestamp,
     ) -> Result<Vec<Received>, CallError> {
         let long_poll =
-            Self { attempt_timeout: Queue::RECEIVE_WAIT + self.attempt_timeout, ..self.clone() };
+            Self { attempt_timeout: queue.receive_wait() + self.attempt_timeout, ..self.clone() };
         long_poll
             .retry_until(deadline, || self.queues.receive(queue, Queue::BATCH_SIZE, hide_for))
             .await

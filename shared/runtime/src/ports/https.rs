@@ -8,11 +8,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::FutureExt;
 use http::header::USER_AGENT;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -31,42 +33,61 @@ pub struct Transports {
 
 impl Transports {
     pub fn new(variables: &Variables) -> Result<Self, String> {
-        // Compiled-in roots need no parsing, which the system's would at every cold start.
-        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
-        if let Some(path) = variables.get("EXTRA_CA_FILE") {
-            add_roots(&mut roots, path).map_err(|error| format!("EXTRA_CA_FILE: {error}"))?;
-        }
-        #[expect(
-            deprecated,
-            reason = "aws-lc adds post-quantum key exchange, and 50 ms to a cold start"
-        )]
-        let mut provider = rustls::crypto::ring::default_provider();
-        // A key for the first is made for each connection, and a P-384 one takes milliseconds.
-        provider.kx_groups.sort_by_key(|it| it.name() != NamedGroup::X25519);
-        let tls = ClientConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(Duration::from_secs(5)));
-        // A handler can be silent for longer than a NAT gateway remembers a connection.
-        tcp.set_keepalive(Some(Duration::from_secs(60)));
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http()
-            .enable_http1()
-            .wrap_connector(tcp);
-        let pool = |idle_seconds| {
-            let mut builder = Client::builder(TokioExecutor::new());
-            builder.pool_timer(TokioTimer::new());
-            builder.pool_idle_timeout(Duration::from_secs(idle_seconds));
-            Arc::new(Pool(builder.build(connector.clone())))
-        };
-        Ok(Self { aws: pool(50), outbound: pool(4) })
+        let connector = with_tls(variables, tcp())?;
+        Ok(Self { aws: Pool::of(connector.clone(), 50), outbound: Pool::of(connector, 4) })
     }
+
+    /// For a connector's calls to its gate, which go through `HTTPS_PROXY` unless `NO_PROXY` has it.
+    pub fn to_gate(gate: &Uri, variables: &Variables) -> Result<Arc<dyn Transport>, String> {
+        let first_of = |names: [&str; 2]| names.into_iter().find_map(|it| variables.get(it));
+        let proxies = Matcher::builder()
+            .https(first_of(["HTTPS_PROXY", "https_proxy"]).unwrap_or_default())
+            .no(first_of(["NO_PROXY", "no_proxy"]).unwrap_or_default());
+        let Some(proxy) = proxies.build().intercept(gate) else {
+            return Ok(Pool::of(with_tls(variables, tcp())?, 50));
+        };
+        if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) {
+            return Err("HTTPS_PROXY: only an http:// or https:// proxy will do".into());
+        }
+        let tunnel = Tunnel::new(proxy.uri().clone(), with_tls(variables, tcp())?);
+        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+        Ok(Pool::of(with_tls(variables, tunnel)?, 50))
+    }
+}
+
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(Duration::from_secs(5)));
+    // A handler can be silent for longer than a NAT gateway remembers a connection.
+    tcp.set_keepalive(Some(Duration::from_secs(60)));
+    tcp
+}
+
+fn with_tls<Plain>(variables: &Variables, plain: Plain) -> Result<HttpsConnector<Plain>, String> {
+    // Compiled-in roots need no parsing, which the system's would at every cold start.
+    let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+    if let Some(path) = variables.get("EXTRA_CA_FILE") {
+        add_roots(&mut roots, path).map_err(|error| format!("EXTRA_CA_FILE: {error}"))?;
+    }
+    #[expect(
+        deprecated,
+        reason = "aws-lc adds post-quantum key exchange, and 50 ms to a cold start"
+    )]
+    let mut provider = rustls::crypto::ring::default_provider();
+    // A key for the first is made for each connection, and a P-384 one takes milliseconds.
+    provider.kx_groups.sort_by_key(|it| it.name() != NamedGroup::X25519);
+    let tls = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http()
+        .enable_http1()
+        .wrap_connector(plain))
 }
 
 fn add_roots(roots: &mut RootCertStore, path: &str) -> Result<(), Box<dyn Error>> {
@@ -77,10 +98,19 @@ fn add_roots(roots: &mut RootCertStore, path: &str) -> Result<(), Box<dyn Error>
     if roots.len() == before { Err("the file holds no PEM certificate".into()) } else { Ok(()) }
 }
 
-struct Pool(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+struct Pool<Dialer>(Client<Dialer, Full<Bytes>>);
+
+impl<Dialer: Connect + Clone + Send + Sync + 'static> Pool<Dialer> {
+    fn of(dialer: Dialer, idle_seconds: u64) -> Arc<Self> {
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new());
+        builder.pool_idle_timeout(Duration::from_secs(idle_seconds));
+        Arc::new(Self(builder.build(dialer)))
+    }
+}
 
 #[async_trait]
-impl Transport for Pool {
+impl<Dialer: Connect + Clone + Send + Sync + 'static> Transport for Pool<Dialer> {
     async fn send(
         &self,
         request: Request<Bytes>,

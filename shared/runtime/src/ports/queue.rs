@@ -34,10 +34,12 @@ pub enum Queue {
     Parked,
     /// What no worker could take in, until the sweeper moves it to the table.
     DeadLetters,
-    /// "Start this run", for an event that has its permit. This and the next are not FIFO.
+    /// "Start this run", for an event that has its permit. This and the rest are not FIFO.
     Runs,
     /// "Look at this event, or this pool", at once or after a delay.
     Steps,
+    /// "There is something to take", for whichever connector is waiting. No worker reads it.
+    Bells,
 }
 
 impl Queue {
@@ -48,8 +50,11 @@ impl Queue {
     /// more, a message whose worker cannot start would outlast its queue's retention.
     pub const MAX_RECEIVES: u32 = 500;
 
-    /// How long a receive waits. A receive that does not wait can miss messages that are there.
+    /// How long a receive waits, unless it is for a bell. A receive that does not wait can miss messages that are there.
     pub const RECEIVE_WAIT: Duration = Duration::from_secs(1);
+
+    /// The longest that SQS allows.
+    const LONG_POLL: Duration = Duration::from_secs(20);
 
     /// Those on which admitted events reach the workers.
     pub const INTAKE: [Self; 3] = [Self::Main, Self::Express, Self::Stops];
@@ -75,7 +80,11 @@ impl Queue {
     }
 
     pub fn is_fifo(self) -> bool {
-        !matches!(self, Self::Runs | Self::Steps)
+        !matches!(self, Self::Runs | Self::Steps | Self::Bells)
+    }
+
+    pub fn receive_wait(self) -> Duration {
+        if self == Self::Bells { Self::LONG_POLL } else { Self::RECEIVE_WAIT }
     }
 
     /// The most invocations that a queue in `WORK` has at once, as in the template. Permits bound the
@@ -94,6 +103,7 @@ impl Queue {
             Self::DeadLetters => "DEAD_LETTER_QUEUE_URL",
             Self::Runs => "RUN_QUEUE_URL",
             Self::Steps => "STEP_QUEUE_URL",
+            Self::Bells => "BELL_QUEUE_URL",
         }
     }
 }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready};
 use http::{Request, Response};
 
-/// Sends one request. It follows no redirect and uses no proxy.
+/// Sends one request. It follows no redirect.
 #[async_trait]
 pub trait Transport: Send + Sync {
     async fn send(

@@ -3,6 +3,7 @@
 //! one sees the other.
 
 mod application;
+mod connectors;
 mod line;
 mod operator;
 mod persons_line;
@@ -12,6 +13,7 @@ mod view;
 use std::time::Duration;
 
 use application::Application;
+use connectors::Asker;
 use futures::future::{join_all, try_join_all};
 pub use operator::{announce, announce_new_terms};
 pub use persons_line::TIME_TO_GRANT;
@@ -36,11 +38,13 @@ const PAUSE_AFTER_A_RACE: Duration = Duration::from_millis(20);
 pub struct Scheduler<'a> {
     stepper: Stepper<'a>,
     pool: Queue,
+    /// The connector whose next run it is choosing, if it is.
+    asker: Option<Asker<'a>>,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn of(stepper: Stepper<'a>, pool: Queue) -> Self {
-        Self { stepper, pool }
+        Self { stepper, pool, asker: None }
     }
 
     pub fn schedule(self) -> Schedule<'a> {
@@ -53,6 +57,9 @@ impl<'a> Scheduler<'a> {
         event: &StoredEvent,
         place: PlaceInLine,
     ) -> Result<Option<Permit>, CallError> {
+        if self.stepper.gate.settings.is_for_a_connector(&event.envelope.event) {
+            return Ok(None);
+        }
         let waiter = Waiter { ticket: event.ticket(), place };
         let mut view = View::read(self, None).await?;
         let Some(application) = view.for_newcomer(&event.envelope.event.tenant, waiter).await?
@@ -121,15 +128,12 @@ impl<'a> Scheduler<'a> {
             let mut view = View::read(self, state.take()).await?;
             let picks = view.picks(batch).await?;
             if picks.is_empty() {
+                self.ring_for(&view.left_to_connectors).await?;
                 return self.set_timer(&view).await;
             }
             let grants = join_all(picks.iter().map(|pick| self.grant(pick))).await;
             if grants.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&false) {
-                let backend = self.stepper.backend();
-                backend
-                    .clock
-                    .sleep(PAUSE_AFTER_A_RACE.mul_f64(backend.random.generator().f64()))
-                    .await;
+                self.pause_after_a_race().await;
                 batch = 1;
             } else {
                 batch = LARGEST_BATCH.min(batch * 2);
@@ -138,10 +142,19 @@ impl<'a> Scheduler<'a> {
         self.look_later().await
     }
 
+    async fn pause_after_a_race(self) {
+        let backend = self.stepper.backend();
+        backend.clock.sleep(PAUSE_AFTER_A_RACE.mul_f64(backend.random.generator().f64())).await;
+    }
+
     /// False if it lost a race. The event is read before the permit is taken, and written only if it
     /// is still that version. So a change to the event makes sure that a stray permit is never used.
     async fn grant(self, pick: &Pick) -> Result<bool, CallError> {
-        let Some(event) = self.event_of(pick).await? else { return Ok(true) };
+        let Some(mut event) = self.event_of(pick).await? else { return Ok(true) };
+        self.grant_to(&mut event, pick).await
+    }
+
+    async fn grant_to(self, event: &mut StoredEvent, pick: &Pick) -> Result<bool, CallError> {
         if !self.take(&pick.application).await? {
             return Ok(false);
         }
@@ -153,15 +166,17 @@ impl<'a> Scheduler<'a> {
 
     /// Gives the event the permit that was taken for it. False if the event has changed, and the
     /// permit is then still the caller's. After an error it may be the event's.
-    async fn start(self, mut event: StoredEvent, pick: &Pick) -> Result<bool, CallError> {
+    async fn start(self, event: &mut StoredEvent, pick: &Pick) -> Result<bool, CallError> {
         let Pick { standing, waiter, application, is_alone_in_line } = pick;
         let start = async {
-            let permitted =
-                self.stepper.try_apply(&mut event, Input::Permitted(application.permit));
+            let permitted = self.stepper.try_apply(event, Input::Permitted(application.permit));
             if permitted.await?.is_none() && !event.life.holds(application.permit) {
                 return Ok(false);
             }
-            self.stepper.send(Step::Start(waiter.ticket)).await.map(|()| true)
+            if self.asker.is_none() {
+                self.stepper.send(Step::Start(waiter.ticket)).await?;
+            }
+            Ok(true)
         };
         match start.await {
             Ok(true) => {}

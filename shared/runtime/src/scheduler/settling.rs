@@ -51,7 +51,7 @@ impl Scheduler<'_> {
         for losses in 0..ROUNDS {
             let held = hand.unused[0];
             let Some(pick) = View::successor(self, held, losses).await? else { break };
-            let Some(event) = self.event_of(&pick).await? else { continue };
+            let Some(mut event) = self.event_of(&pick).await? else { continue };
             let permit = pick.application.permit;
             hand.unused = vec![held, permit];
             if !self.schedule().exchange(held, permit).await? {
@@ -60,7 +60,7 @@ impl Scheduler<'_> {
             *hand = Hand { unused: vec![permit], has_exchanged: true };
             if self.fits(&pick.application).await? {
                 hand.unused.clear();
-                if self.start(event, &pick).await? {
+                if self.start(&mut event, &pick).await? {
                     break;
                 }
                 hand.unused = vec![permit];

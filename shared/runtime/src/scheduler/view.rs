@@ -1,7 +1,7 @@
 //! One look at a pool, which finds out who is next. It reads only as much as that takes, so a start
 //! costs the same however many events and tenants are waiting.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use tidegate_core::Permit;
@@ -13,7 +13,7 @@ use super::line::{Line, LineReader};
 use super::persons_line::Holds;
 use crate::model::{Adapter, Tag, Tenant, Terms, Timestamp};
 use crate::ports::{CallError, Start};
-use crate::store::{PoolState, Standing, Waiter};
+use crate::store::{PoolState, SeenConnector, Standing, Waiter};
 
 /// So many tenants' items are one read unit. If more are waiting, a look weighs a sample of them.
 const TENANTS_IN_A_PAGE: usize = 40;
@@ -26,6 +26,10 @@ pub(super) struct View<'a> {
     pub now: Timestamp,
     /// It is 0 while everything is paused.
     workers: u32,
+    /// By each target's number.
+    room_at_connectors: Vec<u32>,
+    /// The targets whose connectors should come for some of the free permits, as of the last pick.
+    pub left_to_connectors: BTreeSet<Adapter>,
     tenants: Vec<Waiting>,
     /// Some who wait are not among `tenants`.
     is_sample: bool,
@@ -60,15 +64,21 @@ impl<'a> View<'a> {
         state: Option<PoolState>,
     ) -> Result<Self, CallError> {
         let workers = workers_now(scheduler).await?;
-        let state = match state {
-            Some(state) => state,
-            None => scheduler.schedule().pool().await?,
+        let state = async {
+            match state {
+                Some(state) => Ok(state),
+                None => scheduler.schedule().pool().await,
+            }
         };
+        let (state, room_at_connectors) =
+            futures::try_join!(state, scheduler.room_at_connectors())?;
         let mut view = Self {
             scheduler,
             state,
             now: scheduler.stepper.now(),
             workers,
+            room_at_connectors,
+            left_to_connectors: BTreeSet::new(),
             tenants: Vec::new(),
             is_sample: false,
             is_thorough: false,
@@ -117,7 +127,8 @@ impl<'a> View<'a> {
     /// Up to `batch` of those who are next. With none, nobody in any line can start.
     pub async fn picks(&mut self, batch: usize) -> Result<Vec<Pick>, CallError> {
         let picks = self.pick(batch).await?;
-        if !picks.is_empty() || !self.is_sample {
+        let is_settled = !self.left_to_connectors.is_empty() && !self.has_any_for_workers();
+        if !picks.is_empty() || !self.is_sample || is_settled {
             return Ok(picks);
         }
         self.widen().await?;
@@ -157,7 +168,7 @@ impl<'a> View<'a> {
         let may_start = own.standing.only_person().is_none_or(|it| it != person)
             && people.may_start(person)
             && self.pool().has_room_for(&Contender { idle_people, ..self.contender(&own) });
-        if !may_start || !self.pick(1).await?.is_empty() {
+        if !may_start || !self.pick(1).await?.is_empty() || !self.left_to_connectors.is_empty() {
             return Ok(None);
         }
         Ok(self.application(&own, waiter))
@@ -170,7 +181,30 @@ impl<'a> View<'a> {
             .map(|(at, brake)| brake.room_at(self.state.running_at(at), self.now));
         let brakes = self.tenants.iter().map(|it| it.standing.brake.room_at(it.running, self.now));
         let holds = self.tenants.iter().map(|it| it.line.as_ref()?.opens_at);
-        targets.chain(brakes).chain(holds).flatten().min()
+        // The connector for which a permit is left free may have gone.
+        let keeps_others_waiting =
+            !self.left_to_connectors.is_empty() && self.has_any_for_workers();
+        let gone = keeps_others_waiting.then(|| self.now + SeenConnector::GONE_AFTER);
+        targets.chain(brakes).chain(holds).chain([gone]).flatten().min()
+    }
+
+    fn has_any_for_workers(&self) -> bool {
+        let may_wait = |it: &&Waiting| it.line.as_ref().is_none_or(|it| !it.ready.is_empty());
+        self.tenants.iter().filter(may_wait).any(|it| !self.is_left(it))
+    }
+
+    fn is_left(&self, tenant: &Waiting) -> bool {
+        self.scheduler.leaves(tenant.standing.tenant.adapter())
+    }
+
+    /// How many of the next starts to work out, so that some are for this scheduler to make.
+    fn starts_to_weigh(&self, batch: usize) -> usize {
+        if let Some(asker) = self.scheduler.asker {
+            return asker.choice as usize;
+        }
+        let rooms = Adapter::ALL.iter().zip(&self.room_at_connectors);
+        let left = rooms.filter(|(it, _)| self.scheduler.leaves(**it)).map(|(_, room)| *room);
+        batch.max(SPREAD) + left.fold(0, u32::saturating_add).min(self.workers) as usize
     }
 
     /// All of a target's tenants, or a page of them from a random place.
@@ -205,22 +239,26 @@ impl<'a> View<'a> {
     /// chooses again until it knows all that it has relied on.
     async fn pick(&mut self, batch: usize) -> Result<Vec<Pick>, CallError> {
         let (most, seed) =
-            (batch.max(SPREAD), self.scheduler.stepper.backend().random.bits() as u64);
+            (self.starts_to_weigh(batch), self.scheduler.stepper.backend().random.bits() as u64);
         loop {
             let contenders = Vec::from_iter(self.tenants.iter().map(|it| self.contender(it)));
             let next = next_served(self.pool(), &contenders, most);
-            let mut chosen = fastrand::Rng::with_seed(seed).choose_multiple(0..next.len(), batch);
+            let (left, own): (Vec<_>, Vec<_>) =
+                (0..next.len()).partition(|nth| self.is_left(&self.tenants[next[*nth]]));
+            let own = own.into_iter().take(batch.max(SPREAD));
+            let mut chosen = fastrand::Rng::with_seed(seed).choose_multiple(own, batch);
             chosen.sort_unstable();
             // Each is a tenant, and a place in its line.
             let place_of = |nth: &usize| {
                 let ahead = next[..*nth].iter().filter(|it| **it == next[*nth]).count();
                 (next[*nth], ahead + self.skipped)
             };
-            let chosen = Vec::from_iter(chosen.iter().map(place_of));
+            let [chosen, left] = [chosen, left].map(|it| Vec::from_iter(it.iter().map(place_of)));
+            let relied_on = || chosen.iter().chain(&left);
 
             // Weights matter only between tenants that have something running.
             let weights_matter =
-                chosen.iter().any(|(at, place)| *place > 0 || self.tenants[*at].running > 0);
+                relied_on().any(|(at, place)| *place > 0 || self.tenants[*at].running > 0);
             let is_relied_on =
                 |at: usize| next.contains(&at) || (weights_matter && self.tenants[at].running > 0);
             let unknown = (0..self.tenants.len())
@@ -241,8 +279,10 @@ impl<'a> View<'a> {
                     .as_ref()
                     .is_none_or(|it| it.ready.len() <= *place && !it.is_whole)
             };
-            let unread = BTreeMap::from_iter(chosen.iter().filter(is_unread).copied());
+            let unread = BTreeMap::from_iter(relied_on().filter(is_unread).copied());
             if unread.is_empty() {
+                let target = |(at, _): &(usize, usize)| self.tenants[*at].standing.tenant.adapter();
+                self.left_to_connectors = left.iter().map(target).collect();
                 return Ok(chosen
                     .into_iter()
                     .filter_map(|(at, place)| self.pick_of(at, place))
@@ -305,9 +345,9 @@ impl<'a> View<'a> {
 
     fn pool(&self) -> Pool {
         let room = (0..).zip(&self.state.brakes).map(|(target, brake)| {
-            brake
-                .limit(self.now)
-                .map_or(u32::MAX, |limit| limit.saturating_sub(self.state.running_at(target)))
+            let running = self.state.running_at(target);
+            let room = brake.limit(self.now).map_or(u32::MAX, |it| it.saturating_sub(running));
+            room.min(self.room_at_connectors[usize::from(target)])
         });
         Pool {
             workers: self.workers,

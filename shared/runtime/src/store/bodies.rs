@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::STATE_LIFE;
 use crate::model::{Envelope, Tenant, Ticket, Timestamp, compress, decompress};
 use crate::ports::{Backend, CallError, Item, Write};
+use crate::telemetry;
 
 const FORMAT_VERSION: u32 = 1;
 /// An item may be 400 KB.
@@ -19,6 +20,14 @@ pub struct BodySize {
     /// Before it was compressed.
     pub bytes: usize,
     parts: usize,
+}
+
+impl BodySize {
+    pub(super) const ONE_ITEM: Self = Self { bytes: 0, parts: 1 };
+
+    pub(super) fn fits_one_item(body: &[u8]) -> bool {
+        body.len() < PART_BYTES / 2 || compress(body).len() <= PART_BYTES
+    }
 }
 
 /// For one step of work, all of whose calls share a deadline.
@@ -101,6 +110,18 @@ impl<'a> Bodies<'a> {
         let parts: Option<Vec<_>> = items.iter().map(|item| item.bytes("gzip")).collect();
         let body = parts.map(|parts| decompress(&parts.concat())).transpose();
         body.map_err(|why| CallError::Failed(why.to_string()))
+    }
+
+    /// Reads it and deletes it. One that cannot be deleted is left to expire.
+    pub(super) async fn take_under(
+        self,
+        name: &str,
+        size: BodySize,
+    ) -> Result<Option<Bytes>, CallError> {
+        let Some(body) = self.get_under(name, size).await? else { return Ok(None) };
+        let deleted = self.delete_under(name, size).await;
+        _ = deleted.inspect_err(|cause| telemetry::step_failed("delete a body", cause));
+        Ok(Some(body))
     }
 
     pub(super) async fn delete_under(self, name: &str, size: BodySize) -> Result<(), CallError> {

@@ -1,12 +1,15 @@
 //! Every item that Tidegate keeps in DynamoDB, with the condition expressions that guard it, and
-//! the messages that are not events: steps and probes.
+//! the messages that are not events: steps, bells and probes.
 
+mod bells;
 mod bodies;
 mod checkpoints;
+mod connectors;
 mod conversation_lists;
 mod conversations;
 mod counters;
 pub mod dead_letters;
+mod errands;
 mod events;
 pub mod inherited;
 mod ledger;
@@ -22,11 +25,14 @@ mod steps;
 pub mod totals;
 mod usage;
 
+pub use bells::{Bell, Need};
 pub use bodies::{Bodies, BodySize};
 pub use checkpoints::Checkpoints;
+pub use connectors::{Connectors, SeenConnector};
 pub use conversation_lists::{ConversationList, ListEntry};
 pub use conversations::{ConversationRecord, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
+pub use errands::{Errand, Errands};
 pub use events::{Events, STATE_LIFE, StoredEvent};
 pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};
 pub use notices::{NoticeMark, take_quota};

@@ -96,6 +96,7 @@ impl Sweeper {
             schedule: schedule.clone().unwrap_or_default(),
             rescued: rescued.as_ref().map_or(0, |it| it.count),
             longest_in_line_seconds: rescued.as_ref().map_or(0, |it| it.longest_in_line.as_secs()),
+            without_a_connector: rescued.as_ref().map_or(0, |it| it.without_a_connector),
             dead_letters: dead_letters.clone().unwrap_or(0),
             ..freed?
         };
@@ -231,6 +232,7 @@ impl Sweeper {
             limit: limit?,
             oldest_seconds: oldest.map_or(0, |age| age.as_secs()),
             longest_in_line_seconds: 0,
+            without_a_connector: 0,
             rescued: 0,
             dead_letters: 0,
             schedule: ScheduleSweep::default(),

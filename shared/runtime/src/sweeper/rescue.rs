@@ -14,7 +14,7 @@ use crate::model::{Strategy, Tag, Ticket};
 use crate::ports::{CallError, Queue};
 use crate::scheduler::{Scheduler, TIME_TO_GRANT};
 use crate::stepper::Stepper;
-use crate::store::{ConversationList, ListEntry, Step, StoredEvent, Waiter};
+use crate::store::{Connectors, ConversationList, ListEntry, Step, StoredEvent, Waiter};
 use crate::telemetry;
 
 /// A larger backlog is checked a part at a time, so that a sweep's cost has a bound.
@@ -33,6 +33,7 @@ pub(super) struct Rescues {
     pub ended: Vec<Ticket>,
     /// Of the events that were looked at.
     pub longest_in_line: Duration,
+    pub without_a_connector: u64,
 }
 
 impl Rescuer<'_> {
@@ -60,6 +61,8 @@ impl Rescuer<'_> {
             let in_line = event.life.place().map(|_| self.0.now().since(event.life.since));
             rescues.longest_in_line = rescues.longest_in_line.max(in_line.unwrap_or_default());
         }
+        rescues.without_a_connector =
+            self.look_at_connectors(checked.iter().map(|(event, _)| event)).await?;
         // An offer may only be slow, behind a poller that is still ramping up, so this is no rescue.
         let unclaimed = checked
             .iter()
@@ -85,6 +88,27 @@ impl Rescuer<'_> {
             }
         }
         Ok(rescues)
+    }
+
+    /// Gives how many of the events could start, if only their platform had a connector.
+    async fn look_at_connectors(
+        self,
+        events: impl Iterator<Item = &StoredEvent>,
+    ) -> Result<u64, CallError> {
+        let (settings, now) = (&self.0.gate.settings, self.0.now());
+        if !settings.has_connectors() {
+            return Ok(0);
+        }
+        let connectors = Connectors::of(self.0.backend(), self.0.call_deadline());
+        let all = connectors.all().await?;
+        connectors.forget_the_gone(&all).await?;
+        let waits_for_one = |event: &&StoredEvent| {
+            let platform = event.envelope.event.tenant.adapter();
+            matches!(event.life.state, State::Ready(_) | State::Starting)
+                && settings.is_for_a_connector(&event.envelope.event)
+                && !all.iter().any(|it| it.serves(platform, now))
+        };
+        Ok(events.filter(waits_for_one).count() as u64)
     }
 
     /// Each event, with what it lacks if it looks stranded.

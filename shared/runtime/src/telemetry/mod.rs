@@ -155,6 +155,10 @@ pub fn handed_over<Body>(envelope: &Envelope<Body>, attempt: u32, doubt: Option<
     about!(&envelope.event, info!(%ticket, attempt, error, "run_started"));
 }
 
+pub fn given_to_a_connector<Body>(envelope: &Envelope<Body>, attempt: u32, connector: &str) {
+    about!(&envelope.event, info!(ticket = %envelope.ticket, attempt, connector, "run_started"));
+}
+
 /// Once for each budget in each period.
 pub fn budget_warning(event: &Summary, account: &Account, balance: Balance) {
     let (budget, customer) =
@@ -179,6 +183,15 @@ pub fn cost_lost(event: &Summary, cost: Money, error: &dyn Display) {
 
 pub fn bad_callback(reason: &str) {
     warn!(reason, "bad_callback");
+}
+
+pub fn bad_connector(reason: &str) {
+    warn!(reason = truncate_error(reason), "bad_connector");
+}
+
+/// What a Rust bot's own connector has to say.
+pub fn connector(news: &dyn Display, is_trouble: bool) {
+    if is_trouble { warn!(%news, "connector") } else { info!(%news, "connector") }
 }
 
 pub fn callback_unwanted(event: &EventId, reason: &str) {
@@ -313,6 +326,7 @@ pub fn sweep_ended(sweep: &Sweep) {
         limit,
         oldest_seconds,
         longest_in_line_seconds,
+        without_a_connector,
         rescued,
         dead_letters,
         schedule,
@@ -323,6 +337,7 @@ pub fn sweep_ended(sweep: &Sweep) {
         Metric::count("Limit", (*limit).into()),
         Metric::seconds("OldestTicket", *oldest_seconds),
         Metric::seconds("OldestWait", *longest_in_line_seconds),
+        Metric::count("WithoutConnector", *without_a_connector),
         Metric::count("DeadLetters", *dead_letters),
         Metric::count("Running", running),
         Metric::count("Waiting", (in_flight + excess).saturating_sub(running)),

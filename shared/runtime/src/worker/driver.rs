@@ -186,6 +186,10 @@ impl<'a> Driver<'a> {
         self.dispatcher.event(event.envelope.event.clone(), body, event.life.attempt(), deadline)
     }
 
+    pub fn is_for_a_connector(self, event: &StoredEvent) -> bool {
+        self.gate.settings.is_for_a_connector(&event.envelope.event)
+    }
+
     /// Whether its handler runs in this process.
     pub fn is_local(self, event: &StoredEvent) -> bool {
         self.dispatcher.is_local(event.envelope.event.tenant.adapter())

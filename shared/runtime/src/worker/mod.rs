@@ -11,11 +11,13 @@ mod notices;
 mod probe;
 mod run;
 mod stops;
+mod switchboard;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use driver::Driver;
+pub use switchboard::Switchboard;
 use tidegate_core::Input;
 
 use crate::admission::{Gate, LiveLimits};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::driver::Driver;
+use crate::model::connect::TOKEN_VARIABLE;
 use crate::model::{Adapter, Finding, NoticeMode, Timestamp};
 use crate::store::Probe;
 use crate::{platform, telemetry};
@@ -29,15 +30,24 @@ impl Driver<'_> {
     }
 
     async fn check(self, adapter: Adapter, deadline: Timestamp) -> Finding {
+        let settings = &self.gate.settings;
+        let has_connectors = settings.platform(adapter).targets_connectors();
+        if has_connectors && settings.connect_tokens.is_none() {
+            return Finding::Failed(format!(
+                "its target is `connect`, and the gate has no {TOKEN_VARIABLE}, so no connector can reach it"
+            ));
+        }
         let finding = self.dispatcher.probe(adapter, deadline).await;
+        let can_have_a_helper = self.dispatcher.reporting_target(adapter).is_some()
+            || (has_connectors && settings.has_callbacks_for(adapter));
         let token = platform::profile(adapter).variables.token;
-        match self.gate.settings.notices {
+        match settings.notices {
             NoticeMode::Forward | NoticeMode::Off => finding,
             _ if self.dispatcher.may_have_a_token(adapter) => finding,
             NoticeMode::All => finding.with_warning(&format!(
                 "NOTICES=all has no token to post with: set {token}, or use NOTICES=forward"
             )),
-            NoticeMode::Owed if self.dispatcher.reporting_target(adapter).is_some() => finding,
+            NoticeMode::Owed if can_have_a_helper => finding,
             NoticeMode::Owed => finding.with_warning(&format!(
                 "nobody can be told that their request was given up, with no token and no helper: set {token}, or use NOTICES=forward or off"
             )),

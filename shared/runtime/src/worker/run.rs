@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedReceiver;
@@ -18,6 +17,7 @@ use super::driver::Driver;
 use crate::admission::must_be_heard;
 use crate::dispatch::{CallResult, Callback, CallbackRun, Forwarder, Handover, StoredRun};
 use crate::handler::{Event, Link, Request};
+use crate::model::connect::TIME_TO_CONFIRM;
 use crate::model::{Checkpoint, Customer, Money, Outcome, PlanName, Shape, Timestamp};
 use crate::ports::CallError;
 use crate::store::{Step, StoredEvent};
@@ -30,6 +30,15 @@ const NOTICE_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 const TIME_FOR_NEWS: Duration = Duration::from_secs(4);
 pub(super) const A_MOMENT: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(200);
+
+/// A run that is stored as begun, and whose request is yet to be sent.
+pub(super) struct Begun {
+    pub event: StoredEvent,
+    pub run: Run,
+    /// As a handler or a target is given it.
+    pub request: Event,
+    handlers_requests: UnboundedReceiver<Request>,
+}
 
 /// What a run is given.
 struct Provisions {
@@ -48,11 +57,22 @@ struct Allowance {
 
 impl<'a> Driver<'a> {
     /// For "start this run". If another worker has taken the run, this is only a look.
-    pub async fn start(self, mut event: StoredEvent) -> Result<Next, CallError> {
+    pub async fn start(self, event: StoredEvent) -> Result<Next, CallError> {
+        if event.life.state == State::Starting && self.is_for_a_connector(&event) {
+            return self.leave_to_connectors(event).await.map(|()| Next::Delete);
+        }
+        match self.begin(event).await? {
+            Some(begun) => self.run(begun).await,
+            None => Ok(Next::Delete),
+        }
+    }
+
+    /// None if the event is not to run now. It has then been moved on.
+    pub async fn begin(self, mut event: StoredEvent) -> Result<Option<Begun>, CallError> {
         while event.life.state == State::Starting {
             let given = match self.get_ready(&event).await? {
                 Continue(given) => given,
-                Break(input) => return self.drive(event, input).await.map(|()| Next::Delete),
+                Break(input) => return self.drive(event, input).await.map(|()| None),
             };
             let customer = given.allowance.customer.as_ref().map(Customer::to_string);
             let run = Run { customer, ..self.new_run(&event) };
@@ -68,12 +88,31 @@ impl<'a> Driver<'a> {
                 // The write may have taken seconds.
                 let is_cancelled = event.is_cancelled && !must_be_heard(&event.envelope.event);
                 if self.now() <= self.gate.settings.latest_start(&event.envelope) && !is_cancelled {
-                    return self.run(event, &run, given).await;
+                    return Ok(Some(self.provide(event, run, given)));
                 }
                 self.apply(&mut event, Input::Run(run.id, RunNews::Unsent)).await?;
             }
         }
-        self.drive(event, Input::Look).await.map(|()| Next::Delete)
+        self.drive(event, Input::Look).await.map(|()| None)
+    }
+
+    fn provide(self, event: StoredEvent, run: Run, given: Provisions) -> Begun {
+        let Provisions { burst, checkpoint, allowance } = given;
+        if !burst.members.is_empty() {
+            telemetry::burst_gathered(&event.envelope, burst.messages());
+        }
+        let deadline = match run.runner {
+            Runner::Offered(_) => self.last_answer_by(&event, run.started_at),
+            _ => run.deadline,
+        };
+        let (link, handlers_requests) = Link::open(allowance.budget_left);
+        let request = Event {
+            checkpoint,
+            plan: allowance.plan,
+            link: link.into(),
+            ..self.event_of(&event, burst, deadline)
+        };
+        Begun { event, run, request, handlers_requests }
     }
 
     /// Gives what the run is to be sent, or why there is to be none.
@@ -139,14 +178,17 @@ impl<'a> Driver<'a> {
 
     fn new_run(self, event: &StoredEvent) -> Run {
         let (id, now) = (RunId(self.backend().random.bits() as u64), self.backend().now());
-        let Some(callbacks) =
-            self.reporting_target(event).and(self.gate.settings.callbacks.as_ref())
-        else {
+        let is_for_a_connector = self.is_for_a_connector(event);
+        let can_report = is_for_a_connector || self.reporting_target(event).is_some();
+        let Some(callbacks) = self.gate.settings.callbacks.as_ref().filter(|_| can_report) else {
             let runner = if self.is_local(event) { Runner::InProcess } else { Runner::AnswersLast };
             return Run::new(id, runner, now, self.last_answer_by(event, now), self.killed_at);
         };
         let (deadline, seconds) =
             (deadline(event, now, callbacks.run_timeout), callbacks.lease.as_secs());
+        if is_for_a_connector {
+            return Run::new(id, Runner::Connector(seconds), now, deadline, now + TIME_TO_CONFIRM);
+        }
         // An app that reports on its events need not on notices.
         if callbacks.are_offered || event.envelope.event.is_notice {
             return Run::new(id, Runner::Offered(seconds), now, deadline, self.killed_at);
@@ -176,28 +218,9 @@ impl<'a> Driver<'a> {
         if is_stopped { end.overruled(EndKind::Stopped) } else { end }
     }
 
-    async fn run(
-        self,
-        mut event: StoredEvent,
-        run: &Run,
-        given: Provisions,
-    ) -> Result<Next, CallError> {
-        let Provisions { burst, checkpoint, allowance } = given;
-        if !burst.members.is_empty() {
-            telemetry::burst_gathered(&event.envelope, burst.messages());
-        }
-        let deadline = match run.runner {
-            Runner::Offered(_) => self.last_answer_by(&event, run.started_at),
-            _ => run.deadline,
-        };
-        let (link, requests) = Link::open(allowance.budget_left);
-        let link = Arc::new(link);
-        let request = Event {
-            checkpoint,
-            plan: allowance.plan,
-            link: link.clone(),
-            ..self.event_of(&event, burst, deadline)
-        };
+    async fn run(self, begun: Begun) -> Result<Next, CallError> {
+        let Begun { mut event, ref run, request, handlers_requests: requests } = begun;
+        let link = request.link.clone();
         let command = (event.envelope.event.shape == Shape::Command).then(|| request.clone());
         let (attempt, result) =
             (event.life.attempt(), self.call(&event, run, request, requests).await);
@@ -263,21 +286,11 @@ impl<'a> Driver<'a> {
             let attendant = Box::pin(self.attend(event, run, requests));
             return select(pin!(self.dispatcher.run(request)), attendant).await.factor_first().0;
         };
-        let StoredEvent { envelope, life, .. } = event;
-        let names = CallbackRun::Stored(StoredRun {
-            ticket: envelope.ticket,
-            id: run.id,
-            started_at: Some(run.started_at),
-            customer: run.customer.clone(),
-        });
         let is_an_offer = matches!(run.runner, Runner::Offered(_));
         let first_answer_by = (run.lease_until - lease).min(run.deadline).min(self.runs_end_by());
         let handover = Handover {
-            callback: Callback::new(envelope.event.id.clone(), names, run.deadline, lease),
-            is_an_offer,
-            is_retry: life.tries.runs > 1 || envelope.is_replay(),
-            was_acknowledged: life.was_acknowledged,
             answer_by: if is_an_offer { request.deadline } else { first_answer_by },
+            ..handover_of(event, run, is_an_offer)
         };
         target.hand_over(request, handover).await
     }
@@ -339,6 +352,24 @@ impl<'a> Driver<'a> {
 
     fn reporting_target(self, event: &StoredEvent) -> Option<&'a Forwarder> {
         self.dispatcher.reporting_target(event.envelope.event.tenant.adapter())
+    }
+}
+
+pub(super) fn handover_of(event: &StoredEvent, run: &Run, is_an_offer: bool) -> Handover {
+    let StoredEvent { envelope, life, .. } = event;
+    let names = CallbackRun::Stored(StoredRun {
+        ticket: envelope.ticket,
+        id: run.id,
+        started_at: Some(run.started_at),
+        customer: run.customer.clone(),
+    });
+    let lease = run.runner.lease().expect("the run can report back");
+    Handover {
+        callback: Callback::new(envelope.event.id.clone(), names, run.deadline, lease),
+        is_an_offer,
+        is_retry: life.tries.runs > 1 || envelope.is_replay(),
+        was_acknowledged: life.was_acknowledged,
+        answer_by: run.deadline,
     }
 }
 

@@ -9,6 +9,7 @@ mod template;
 mod upgrade;
 
 use std::fmt;
+use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -19,12 +20,15 @@ use questions::Asker;
 use secret::Secret;
 use serde::Serialize;
 use tidegate_runtime::aws::Aws;
+use tidegate_runtime::model::Finding;
+use tidegate_runtime::model::connect::TOKEN_VARIABLE;
 use tidegate_runtime::ports::Variables;
 
-use super::{StackChoice, doctor};
+use super::{StackChoice, connect, doctor};
 use crate::discovery;
 use crate::ops::{Check, Deployment};
 use crate::output::{Format, spinner, tell};
+use crate::token::random_token;
 
 /// Each waits 25 s for a worker.
 const DOCTOR_TRIES: u32 = 3;
@@ -32,7 +36,7 @@ const DEFAULT_STACK: &str = "tidegate";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where your app takes Slack's events: a URL, or the ARN of a Lambda function
+    /// Where your app takes Slack's events: a URL, the ARN of a Lambda function, or `connect` for an app with no public URL
     #[arg(long, value_name = "TARGET")]
     slack_target: Option<String>,
     /// The same, for Linear
@@ -62,8 +66,20 @@ struct Report {
     changed: bool,
     slack_url: String,
     linear_url: String,
+    /// What to run beside an app whose target is `connect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connect_command: Option<String>,
+    #[serde(skip)]
+    token: Token,
     #[serde(flatten)]
     doctor: doctor::Report,
+}
+
+/// Where a connector's token is to be found.
+enum Token {
+    /// It was made just now, and a person is reading. Anything else may be keeping a log.
+    Shown(String),
+    InSecret(String),
 }
 
 pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Result<()> {
@@ -71,15 +87,37 @@ pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Resu
     let name = chosen.stack.as_deref().unwrap_or(DEFAULT_STACK);
     let (bundle, asker) = (Bundle::open(options.bundle.as_deref())?, Asker::new(options.yes)?);
     let config = chosen.aws_config().await?;
-    let changed = deploy(&config, name, &bundle, &asker, &options).await?;
+    let (changed, token) = deploy(&config, name, &bundle, &asker, &options).await?;
 
     let found = discovery::on_aws(&config, name).await?.reached_at(chosen.url.as_ref());
     // The release is one of the checks, so that a mismatch is reported with the URLs.
     let (mut deployment, _) = found.open()?;
-    let checks = examine(&mut deployment, changed).await;
+    let mut checks = examine(&mut deployment, changed).await;
+    // A connector cannot have been started before its gate.
+    for platform in deployment.without_a_connector().await.unwrap_or_default() {
+        let (name, advice) = (
+            format!("{platform} target"),
+            "it has no connector yet: run the command below, and then `tidegate doctor`",
+        );
+        checks
+            .iter_mut()
+            .filter(|it| it.name == name)
+            .for_each(|it| *it = Check::new(&*name, Ok(Finding::Warning(advice.into()))));
+    }
+    let settings = &deployment.settings;
+    let connect_command =
+        settings.has_connectors().then(|| connect::command(&deployment.url, settings));
     let [slack_url, linear_url] = ["slack", "linear"].map(|it| format!("{}/{it}", deployment.url));
     let doctor = doctor::Report { checks };
-    let report = Report { stack: name.into(), changed, slack_url, linear_url, doctor };
+    let report = Report {
+        stack: name.into(),
+        changed,
+        slack_url,
+        linear_url,
+        connect_command,
+        token,
+        doctor,
+    };
     format.print(&report)?;
     report.doctor.verdict().with_context(|| {
         format!("the stack is deployed, and `tidegate doctor --stack {name}` will check it again")
@@ -100,7 +138,7 @@ async fn examine(deployment: &mut Deployment, is_fresh: bool) -> Vec<Check> {
     }
 }
 
-/// False if nothing had to change. Nothing is written until the person has agreed, and nothing that
+/// Gives whether anything had to change. Nothing is written until the person has agreed, and nothing that
 /// the running functions use until the change set has been checked.
 async fn deploy(
     config: &SdkConfig,
@@ -108,7 +146,7 @@ async fn deploy(
     bundle: &Bundle,
     asker: &Asker,
     options: &Options,
-) -> Result<bool> {
+) -> Result<(bool, Token)> {
     let mut stack = Stack::find(config, name).await?;
 
     let before = stack.parameters();
@@ -119,6 +157,14 @@ async fn deploy(
         secret.add_file(file)?;
     }
     asker.fill_in(&mut secret, &mut parameters)?;
+    let mut token = Token::InSecret(secret.name.clone());
+    if template::has_connectors(&parameters) && secret.variables()?.get(TOKEN_VARIABLE).is_none() {
+        let made = random_token();
+        secret.set(TOKEN_VARIABLE, &made);
+        if stdout().is_terminal() {
+            token = Token::Shown(made);
+        }
+    }
     bundle.template.check(&parameters, &secret.variables()?)?;
     let changes = parameters.iter().filter(|(name, value)| {
         before.get(*name).map_or(bundle.template.default_of(name), String::as_str) != *value
@@ -136,7 +182,7 @@ async fn deploy(
     parameters.insert("SecretRevision".into(), secret.version().into());
     let Some(change_set) = stack.plan(&template, &parameters, options.allow_data_loss).await?
     else {
-        return Ok(false);
+        return Ok((false, token));
     };
     secret.save().await?;
     if upgrade::is_needed(&before) {
@@ -144,7 +190,7 @@ async fn deploy(
     } else {
         stack.execute(&change_set, OnFailure::RollBack).await?;
     }
-    Ok(true)
+    Ok((true, token))
 }
 
 /// The template's defaults, under what the stack has now, under what was asked for.
@@ -179,9 +225,20 @@ fn wanted_parameters(bundle: &Bundle, stack: &Stack, options: &Options) -> Resul
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { stack, changed, slack_url, linear_url, doctor } = self;
+        let Self { stack, changed, slack_url, linear_url, connect_command, token, doctor } = self;
         let state = if *changed { "is deployed" } else { "was up to date" };
         writeln!(f, "{doctor}\n\nStack {stack} {state}.")?;
-        writeln!(f, "Slack's request URL:  {slack_url}\nLinear's webhook URL: {linear_url}")
+        writeln!(f, "Slack's request URL:  {slack_url}\nLinear's webhook URL: {linear_url}")?;
+        let Some(command) = connect_command else { return Ok(()) };
+        match token {
+            Token::Shown(token) => write!(
+                f,
+                "\nRun this beside your app, with its own URL after --to:\n{TOKEN_VARIABLE}={token} {command}"
+            ),
+            Token::InSecret(name) => write!(
+                f,
+                "\nRun this beside your app, with its own URL after --to. The token is in the secret {name}:\n{TOKEN_VARIABLE}=... {command}"
+            ),
+        }
     }
 }

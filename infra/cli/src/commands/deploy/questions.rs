@@ -67,8 +67,9 @@ impl Asker {
             "{platform} has a secret and no target: pass --{}-target. A Rust bot is deployed with SAM",
             platform.to_lowercase()
         );
-        let prompt =
-            format!("Where your app takes {platform}'s events (a URL, or a function's ARN)");
+        let prompt = format!(
+            "Where your app takes {platform}'s events (a URL, a function's ARN, or `connect` if it has no public URL)"
+        );
         let input = Input::<String>::new().with_prompt(prompt);
         input.validate_with(|it: &String| set_target(parameters, platform, it)).interact_text()?;
         Ok(())

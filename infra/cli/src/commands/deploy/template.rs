@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_norway::Value;
-use tidegate_runtime::config::{Purpose, Settings};
+use tidegate_runtime::config::{Purpose, Settings, Target};
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::ports::spelling::nearest;
 
@@ -89,17 +89,25 @@ pub fn set_target(parameters: &mut Parameters, platform: &str, target: &str) -> 
     let (url, function) = match target.split_once(':') {
         Some(("arn", _)) => ("", target),
         Some(("http" | "https", _)) => (target, ""),
-        _ => bail!("{platform}'s target must begin with https://, http:// or arn:"),
+        _ if target.eq_ignore_ascii_case(Target::CONNECT) => (Target::CONNECT, ""),
+        _ => {
+            bail!("{platform}'s target must be `connect`, or begin with https://, http:// or arn:")
+        }
     };
     parameters.insert(format!("{platform}Target"), url.into());
     parameters.insert(format!("{platform}TargetFunction"), function.into());
     Ok(())
 }
 
+pub fn has_connectors(parameters: &Parameters) -> bool {
+    platforms().any(|(platform, _)| target(parameters, platform) == Some(Target::CONNECT))
+}
+
 /// If so, the limits bound none of the work that the app does after it acknowledges.
 pub fn ends_runs_at_a_urls_answer(parameters: &Parameters) -> bool {
     let mut targets = platforms().filter_map(|(platform, _)| target(parameters, platform));
-    parameters["Completion"] == "response" && targets.any(|it| it.starts_with("http"))
+    parameters["Completion"] == "response"
+        && targets.any(|it| it.starts_with("http") || it == Target::CONNECT)
 }
 
 /// As CloudFormation takes it.

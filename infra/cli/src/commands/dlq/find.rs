@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use crate::interrupts::Interrupts;
+use crate::interrupts::cancelled_by_an_interrupt;
 use crate::ops::Deployment;
 use crate::ops::dead_letters::{Action, LetterSummary, Observer, Progress, Selection};
 
@@ -15,8 +15,7 @@ struct Finder {
 }
 
 pub async fn find(deployment: &Deployment, id: &str) -> Result<Vec<LetterSummary>> {
-    let finder =
-        Finder { found: Mutex::default(), interrupted: Interrupts::listen()?.into_token() };
+    let finder = Finder { found: Mutex::default(), interrupted: cancelled_by_an_interrupt()? };
     let selection = Selection { ids: vec![id.into()], ..Selection::default() };
     let mut pass = deployment.visit_dead_letters(&selection, Action::List, &finder).await;
     pass.unmatched_ids.clear();

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::listing::Listing;
-use crate::interrupts::Interrupts;
+use crate::interrupts::cancelled_by_an_interrupt;
 use crate::ops::dead_letters::{LetterSummary, Observer, Progress};
 use crate::output::{Format, spinner};
 
@@ -30,7 +30,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(view: View, format: Format) -> Result<Self> {
-        let interrupted = Interrupts::listen()?.into_token();
+        let interrupted = cancelled_by_an_interrupt()?;
         Ok(Self {
             view,
             bar: spinner("reading"),

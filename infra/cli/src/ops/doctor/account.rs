@@ -6,7 +6,7 @@ use tidegate_runtime::config::{PlatformSettings, secret_variables};
 use tidegate_runtime::model::{Finding, Limits, NoticeMode};
 use tidegate_runtime::ports::Queue;
 
-use crate::ops::Deployment;
+use crate::ops::{ConnectorState, Deployment};
 
 /// The sweeper, and enough ingress instances for about 200 deliveries a second.
 const OTHER_FUNCTIONS: u32 = 11;
@@ -54,8 +54,19 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
     let (each, who) = if invokes { (2, "workers and their targets") } else { (1, "workers") };
     // A run that reports back leaves its invocation as soon as the app has answered, but an app
     // that is only offered callbacks may have no helper.
-    let waits = invokes || settings.callbacks.as_ref().is_none_or(|it| it.are_offered);
-    let workers = if waits { 2 * each * settings.limits.workers } else { 0 };
+    let may_answer_last =
+        settings.callbacks.as_ref().is_none_or(|it| it.are_offered || !it.are_for_apps);
+    let is_only_for_connectors = settings.has_connectors()
+        && settings
+            .platforms()
+            .all(|it| it.targets_connectors() || (!it.is_on() && it.target.is_none()));
+    let waits = invokes || (may_answer_last && !is_only_for_connectors);
+    // Each connector holds a poll, and makes one other request at a time.
+    let connectors = deployment.connectors().await?;
+    let polls =
+        2 * connectors.iter().filter(|it| it.state <= ConnectorState::AppDown).count() as u32;
+    let workers = polls + if waits { 2 * each * settings.limits.workers } else { 0 };
+    let who = if polls > 0 { &format!("{who} and connectors") } else { who };
     let stops =
         Limits::STOPS + if settings.notices == NoticeMode::Forward { Limits::NOTICES } else { 0 };
     let brief =

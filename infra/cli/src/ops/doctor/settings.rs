@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use tidegate_core::fairness::headroom;
-use tidegate_runtime::config::{Callbacks, Dispatch, Settings};
+use tidegate_runtime::config::{Callbacks, Dispatch, PlatformSettings, Settings};
 use tidegate_runtime::ingress::TIME_TO_ANSWER;
 use tidegate_runtime::model::{Finding, Limits};
 
@@ -54,7 +54,9 @@ pub fn timeouts(settings: &Settings) -> Result<Finding> {
 
 /// The longest that a URL's run may take if its app ignores the offer, when that is less than it could have.
 pub fn limit_without_a_helper(settings: &Settings) -> Option<Duration> {
-    let is_offered = settings.callbacks.as_ref().is_some_and(|it| it.are_offered);
+    // A connector sends the heartbeats for an app that has no helper.
+    let has_a_url = settings.platforms().any(PlatformSettings::targets_a_url);
+    let is_offered = has_a_url && settings.callbacks.as_ref().is_some_and(|it| it.are_offered);
     let limit = settings.handler_timeout.min(settings.worker_timeout.saturating_sub(LEAST_MARGIN));
     (is_offered && limit < settings.longest_run()).then_some(limit)
 }

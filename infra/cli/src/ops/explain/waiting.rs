@@ -21,6 +21,9 @@ pub enum Wait {
     /// With no tenant, the fleet's.
     Pause(Option<Tenant>),
     Recovery,
+    Connector,
+    /// At a connector, or among the workers.
+    RoomToRun(Ahead),
     Permit {
         ahead: Ahead,
         cap: Option<u32>,
@@ -77,6 +80,7 @@ impl Deployment {
     ) -> Result<Option<Wait>, OperationError> {
         let limits = self.fleet_limits().await?;
         let terms = limits.terms(tenant, &self.stored_rule(tenant, &limits).await?);
+        let has_no_connector = self.without_a_connector().await?.contains(&tenant.adapter());
         Ok(Some(match (&event.life.state, event.pool()) {
             (State::Ending(_) | State::Ended(_), _) => return Ok(None),
             (State::Running(_), _) => Wait::App,
@@ -89,6 +93,7 @@ impl Deployment {
             (State::Deferred { why: Deferral::AppInTrouble | Deferral::HandedBack, .. }, _) => {
                 Wait::Recovery
             }
+            _ if has_no_connector => Wait::Connector,
             (State::Ready(place), Some(pool)) => {
                 let waiter = Waiter { ticket: event.ticket(), place: *place };
                 let in_line = self.in_its_line(
@@ -122,6 +127,11 @@ impl Deployment {
         let ahead = ahead_of(waiter, schedule, tenant, &people).await?;
         Ok(match people.cap.filter(|_| !people.may_start(waiter.person())) {
             Some(cap) => Wait::PersonsCap { ahead, cap },
+            None if cap.is_none()
+                && self.settings.platform(tenant.adapter()).targets_connectors() =>
+            {
+                Wait::RoomToRun(ahead)
+            }
             None => Wait::Permit { ahead, cap },
         })
     }
@@ -173,6 +183,11 @@ impl fmt::Display for Wait {
             Self::PersonsCap { ahead, cap } => write!(
                 f,
                 "its person to have fewer than their cap of {cap} running, with {ahead} of theirs ahead of it"
+            ),
+            Self::Connector => f.write_str("a connector whose app is up: run `tidegate connect`"),
+            Self::RoomToRun(ahead) => write!(
+                f,
+                "a free worker and a connector with room, with {ahead} ahead of it in its line"
             ),
             Self::BackOff => f.write_str("its back-off to end"),
             Self::Conversation(event) => write!(f, "an earlier event of its conversation: {event}"),

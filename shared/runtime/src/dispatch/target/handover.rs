@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 use tidegate_core::RunId;
 
 use super::Forwarder;
@@ -31,13 +31,20 @@ impl Forwarder {
     }
 
     pub async fn hand_over(&self, event: Event, handover: Handover) -> CallResult {
-        let Handover { callback, is_an_offer, is_retry, was_acknowledged, answer_by } = handover;
+        let (now, answer_by) = (self.clock.now(), handover.answer_by);
+        let member = self.member(&event, &handover, self.callback_url(&handover.callback));
+        let reply = self.forward(&event, member, now, answer_by).await;
+        self.read(reply, &event, now, answer_by).await
+    }
+
+    pub(super) fn member(&self, event: &Event, handover: &Handover, url: String) -> Value {
+        let Handover { callback, is_an_offer, is_retry, was_acknowledged, .. } = handover;
         let (now, summary) = (self.clock.now(), &event.summary);
         // An offer has a name of its own, so that an app which would report only after it has
         // answered does not take it.
-        let name = if is_an_offer { "offer" } else { "callback" };
-        let member = json!({
-            name: self.callback_url(&callback),
+        let name = if *is_an_offer { "offer" } else { "callback" };
+        json!({
+            name: url,
             "lease_seconds": callback.lease_seconds,
             "timeout_seconds": millis(callback.deadline.since(now)).div_ceil(1000),
             "id": event.id(),
@@ -51,9 +58,7 @@ impl Forwarder {
             "was_acknowledged": was_acknowledged,
             "conversation": summary.conversation.as_ref().map(|it| name::digest(it.as_str())),
             "is_stop": summary.is_stop(),
-        });
-        let reply = self.forward(&event, member, now, answer_by).await;
-        self.read(reply, &event, now, answer_by).await
+        })
     }
 
     /// Sends a heartbeat for a run that never was, which the gate should say is not wanted.
@@ -77,6 +82,7 @@ impl Forwarder {
     }
 
     fn callback_url(&self, callback: &Callback) -> String {
-        callback.url(self.gate_url.as_ref().expect("the target reports back"), &self.secrets)
+        callback
+            .url(self.gate_url.as_ref().expect("the target reports back").as_str(), &self.secrets)
     }
 }

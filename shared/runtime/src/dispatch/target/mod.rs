@@ -2,7 +2,9 @@
 
 mod handover;
 mod invoke;
+mod job;
 mod probe;
+mod question;
 pub mod quote;
 mod run;
 
@@ -12,15 +14,18 @@ use bytes::Bytes;
 pub use handover::Handover;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use invoke::Invoker;
+pub use question::store_answer;
+pub use run::Reading;
 use serde_json::Value;
 use url::Url;
 
 use crate::aws::Aws;
-use crate::config::{NotFound, Settings, Target};
+use crate::config::{Settings, Target};
 use crate::handler::{Event, Failure};
+use crate::model::connect::MAX_ANSWER_BYTES;
 use crate::model::{Adapter, Timestamp, members};
 use crate::platform::{self, Profile, Secrets};
-use crate::ports::{Clock, Transport, TransportError};
+use crate::ports::{Backend, Clock, Transport, TransportError};
 
 /// Lets a gate know its own requests. If it were its own target, it would acknowledge each event
 /// to itself and find it a duplicate, and nothing would run.
@@ -29,14 +34,10 @@ pub const GATE_HEADER: &str = "x-tidegate-gate";
 /// The member that a forwarded body gains, where a feature needs it.
 const MEMBER: &str = "tidegate";
 
-/// Several times the largest message or view that a platform takes.
-const MAX_ANSWER_BYTES: usize = 1 << 20;
-
 pub struct Forwarder {
     profile: &'static Profile,
     target: Target,
-    not_found: NotFound,
-    keeps_error_body: bool,
+    reading: Reading,
     /// Where it reports back, if it does.
     gate_url: Option<Url>,
     /// It would be offered callbacks, if the worker knew the gate's address.
@@ -47,6 +48,8 @@ pub struct Forwarder {
     transport: Arc<dyn Transport>,
     invoker: Invoker,
     clock: Arc<dyn Clock>,
+    /// A connector is reached through the tables.
+    backend: Backend,
 }
 
 /// What a target said.
@@ -81,24 +84,27 @@ impl Forwarder {
         settings: &Settings,
         transport: &Arc<dyn Transport>,
         aws: &Aws,
-        clock: &Arc<dyn Clock>,
+        backend: &Backend,
     ) -> Option<Self> {
         let target = settings.platform(adapter).target.clone()?;
         // A function is frozen once it has answered.
-        let callbacks = settings.callbacks.as_ref().filter(|_| matches!(target, Target::Url(_)));
+        let callbacks = settings
+            .callbacks
+            .as_ref()
+            .filter(|it| it.are_for_apps && matches!(target, Target::Url(_)));
         Some(Self {
             profile: platform::profile(adapter),
             gate_url: callbacks.and_then(|it| it.gate_url.clone()),
             lacks_gate_url: callbacks.is_some_and(|it| it.gate_url.is_none()),
             only_offers: callbacks.is_some_and(|it| it.are_offered),
             target,
-            not_found: settings.not_found,
-            keeps_error_body: settings.keeps_error_body,
+            reading: Reading::of(adapter, settings),
             gate_id: settings.gate_id.clone(),
             secrets: settings.platform(adapter).secrets.clone()?,
             transport: transport.clone(),
             invoker: Invoker::new(aws.through(transport.clone())),
-            clock: clock.clone(),
+            clock: backend.clock.clone(),
+            backend: backend.clone(),
         })
     }
 
@@ -145,6 +151,8 @@ impl Forwarder {
         headers.insert(GATE_HEADER, self.gate_id.clone());
         match &self.target {
             Target::Url(url) => self.post(url, headers, body, deadline).await,
+            // It is seldom the target, and would swell the future of every run.
+            Target::Connect => Box::pin(self.ask_a_connector(&headers, body, deadline)).await,
             Target::Lambda { arn, region } => {
                 let request =
                     invoke::request(self.profile.app_path, &headers, &body, self.clock.now());

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 
 use super::{Forwarder, NoResponse, TargetResponse, answered};
 use crate::config::{NotFound, Target};
@@ -26,7 +26,11 @@ pub(super) enum NoHandshake {
 
 impl Forwarder {
     pub async fn probe(&self, deadline: Timestamp) -> Finding {
-        if self.lacks_gate_url {
+        if matches!(self.target, Target::Connect)
+            && let Err(why) = self.find_a_connector(deadline).await
+        {
+            return Finding::Failed(format!("{why}: run `tidegate connect` beside the app"));
+        } else if self.lacks_gate_url {
             let advice = "CALLBACK_URL is not set, so no helper can report when its work ends";
             return self.probe_app(deadline).await.with_warning(advice);
         } else if !self.reports_back() {
@@ -58,19 +62,19 @@ impl Forwarder {
         }
     }
 
-    pub(super) fn has_handshake(&self) -> bool {
-        matches!(self.profile.target_check, TargetCheck::Handshake { .. })
+    /// The signed request and its challenge, if the platform has one.
+    pub(super) fn handshake(&self) -> Option<((HeaderMap, Bytes), String)> {
+        let TargetCheck::Handshake { body, .. } = self.profile.target_check else { return None };
+        let now = self.clock.now();
+        let challenge = name::digest(now.to_string());
+        let body = body(&challenge).into();
+        Some((platform::sign(self.profile.adapter, body, &self.secrets, now), challenge))
     }
 
     /// Sends the request that the platform makes every app answer before it sends any event.
     pub(super) async fn shake_hands(&self, deadline: Timestamp) -> Result<(), NoHandshake> {
-        let TargetCheck::Handshake { body, .. } = self.profile.target_check else {
-            return Err(NoHandshake::NoChallenge);
-        };
+        let ((headers, body), challenge) = self.handshake().ok_or(NoHandshake::NoChallenge)?;
         let now = self.clock.now();
-        let challenge = name::digest(now.to_string());
-        let (headers, body) =
-            platform::sign(self.profile.adapter, body(&challenge).into(), &self.secrets, now);
         let response = self.send(headers, body, deadline.min(now + PROBE_TIMEOUT)).await?.response;
         if !response.status().is_success() {
             return Err(NoHandshake::Refused(response.status()));
@@ -81,12 +85,14 @@ impl Forwarder {
 
     async fn probe_by_handshake(&self, kind: &str, deadline: Timestamp) -> Finding {
         let Err(why) = self.shake_hands(deadline).await else {
-            return Finding::Good("it answers a signed handshake from the worker".into());
+            let way =
+                if matches!(self.target, Target::Connect) { ", through a connector" } else { "" };
+            return Finding::Good(format!("it answers a signed handshake from the worker{way}"));
         };
-        let Profile { variables: VariableNames { target, secret, .. }, app_path, .. } =
-            self.profile;
+        let Profile { variables: VariableNames { secret, .. }, app_path, .. } = self.profile;
+        let target = self.reading.address();
         let advice = match why {
-            NoHandshake::NoChallenge if self.not_found == NotFound::Unhandled => {
+            NoHandshake::NoChallenge if self.reading.not_found == NotFound::Unhandled => {
                 return Finding::Warning(format!("{why}, so nothing shows that it is the app"));
             }
             NoHandshake::NoChallenge => {
@@ -109,7 +115,7 @@ impl Forwarder {
     /// With no handshake, an app may give any signed body to a handler. So this one is signed
     /// wrongly, and the best sign of the app is that it is refused for that.
     async fn probe_by_wrong_signature(&self, sample: &str, deadline: Timestamp) -> Finding {
-        let Profile { adapter, title, variables: VariableNames { target, .. }, .. } = self.profile;
+        let (Profile { adapter, title, .. }, target) = (self.profile, self.reading.address());
         let (now, wrong) = (self.clock.now(), Secrets::parse("probe").expect("it is not blank"));
         let (headers, body) = platform::sign(*adapter, Bytes::from_static(b"{}"), &wrong, now);
         let (status, answer) =

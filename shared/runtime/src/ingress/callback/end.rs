@@ -10,6 +10,7 @@ use super::reported_error::kept_of;
 use super::{NotTaken, Report, Unwanted, end_of};
 use crate::dispatch::{CallbackRun, StoredRun, cost_in};
 use crate::handler::RetryPolicy;
+use crate::model::connect;
 use crate::platform::plain_text;
 use crate::ports::CallError;
 use crate::store::{Step, StoredEvent};
@@ -19,10 +20,13 @@ use crate::telemetry;
 const AFTER_A_REPEAT: Duration = Duration::from_secs(5);
 
 const ACKNOWLEDGED: &str = "x-tidegate-acknowledged";
-const MESSAGES: &str = "x-tidegate-messages";
 
 impl Report<'_> {
-    pub(super) async fn take_end(self, kind: EndKind) -> Result<Response<Bytes>, NotTaken> {
+    pub(super) async fn take_end(
+        self,
+        end: RunEnd,
+        as_news: fn(RunEnd) -> RunNews,
+    ) -> Result<Response<Bytes>, NotTaken> {
         let headers = self.request.headers();
         let cost =
             cost_in(headers).inspect_err(|why| telemetry::cost_ignored(&self.callback.event, why));
@@ -30,18 +34,16 @@ impl Report<'_> {
             was_acknowledged: headers.contains_key(ACKNOWLEDGED),
             cost: cost.clone().unwrap_or_default(),
             // In doubt, they wait again.
-            messages: headers
-                .get(MESSAGES)
-                .and_then(|it| it.to_str().ok()?.trim().parse().ok())
-                .unwrap_or(0),
-            ..self.end_as(kind)
+            messages: connect::number_in(headers, connect::MESSAGES).unwrap_or(0) as usize,
+            elapsed: connect::elapsed_in(headers),
+            ..end
         };
         let said = end.kind;
         let first_end = match &self.callback.run {
             CallbackRun::Stored(run) => {
                 let event = self.stepper.load(run.ticket).await?.ok_or(Unwanted::TakenOver)?;
                 let end = self.judged(end, Some(&event)).await;
-                self.store_end(event, run, end).await?
+                self.store_end(event, run, end, as_news).await?
             }
             CallbackRun::Inherited { queue, permit, .. } => {
                 self.inherited(*queue, *permit).end(&self.judged(end, None).await).await?
@@ -64,7 +66,7 @@ impl Report<'_> {
     async fn judged(self, end: RunEnd, event: Option<&StoredEvent>) -> RunEnd {
         if self.is_stopped(event).await {
             end.overruled(EndKind::Stopped)
-        } else if end.at > self.callback.deadline {
+        } else if end.at > self.callback.deadline && end.kind != EndKind::Unreachable {
             end.overruled(EndKind::TimedOut).because(RunEnd::TIMED_OUT)
         } else {
             end
@@ -77,11 +79,12 @@ impl Report<'_> {
         mut event: StoredEvent,
         run: &StoredRun,
         end: RunEnd,
+        as_news: fn(RunEnd) -> RunNews,
     ) -> Result<Option<EndKind>, CallError> {
         let (stepper, cost) = (self.stepper, end.cost);
         let is_open = event.life.run().is_some_and(|it| it.id == run.id);
         if is_open {
-            stepper.apply(&mut event, Input::Run(run.id, RunNews::Ended(end))).await?;
+            stepper.apply(&mut event, Input::Run(run.id, as_news(end))).await?;
         }
         if is_open || event.life.has_work_left() {
             let due = if is_open { stepper.now() } else { stepper.now() + AFTER_A_REPEAT };
@@ -94,7 +97,7 @@ impl Report<'_> {
         Ok(end_of(run.id, &event.life))
     }
 
-    fn end_as(self, kind: EndKind) -> RunEnd {
+    pub(super) fn end_as(self, kind: EndKind) -> RunEnd {
         let (request, at) = (self.request, self.stepper.now());
         if matches!(kind, EndKind::Done | EndKind::Unhandled) {
             return RunEnd::new(kind, at);

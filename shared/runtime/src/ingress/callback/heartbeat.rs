@@ -9,7 +9,7 @@ use tidegate_core::{EndKind, Input, Run, RunEnd, RunNews};
 use super::{NotTaken, Report, Unwanted, end_of};
 use crate::dispatch::{CallbackRun, StoredRun};
 use crate::meter::Funds;
-use crate::model::{Checkpoint, Money, Timestamp};
+use crate::model::{Checkpoint, Money, Timestamp, connect};
 use crate::ports::CallError;
 use crate::store::{Checkpoints, StoredEvent};
 use crate::{platform, telemetry};
@@ -25,7 +25,7 @@ impl Heard {
     pub fn answer(&self, mut response: Response<Bytes>) -> Response<Bytes> {
         if let Some(left) = self.budget_left {
             let left = left.to_string().try_into().expect("a number is valid in a header");
-            response.headers_mut().insert("x-tidegate-budget-left", left);
+            response.headers_mut().insert(connect::BUDGET_LEFT, left);
         }
         response
     }

@@ -1,6 +1,7 @@
 //! An app's word on a run that reports back. The ingress only stores it, and sends a step for a
 //! worker to do the rest.
 
+mod answer;
 mod end;
 mod heartbeat;
 mod reported_error;
@@ -8,11 +9,11 @@ mod reported_error;
 use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{Request, Response, StatusCode};
-use tidegate_core::{EndKind, Life, RunId};
+use tidegate_core::{EndKind, Life, RunId, RunNews};
 
 use super::Ingress;
 use crate::admission::Timetable;
-use crate::dispatch::{Callback, CallbackRun, StoredRun, cost_in};
+use crate::dispatch::{Callback, CallbackRun, Dispatcher, StoredRun, cost_in};
 use crate::meter::Meter;
 use crate::model::{BadCheckpoint, Checkpoint, Timestamp};
 use crate::platform::plain_text;
@@ -50,6 +51,7 @@ enum NotTaken {
 #[derive(Clone, Copy)]
 struct Report<'a> {
     stepper: Stepper<'a>,
+    dispatcher: &'a Dispatcher,
     callback: &'a Callback,
     request: &'a Request<Bytes>,
 }
@@ -69,7 +71,8 @@ impl Ingress {
         let Some(callback) = &path.first().and_then(|it| Callback::open(it, &self.settings)) else {
             return refuse(StatusCode::NOT_FOUND, "this is not the callback URL of any run");
         };
-        let report = Report { stepper: Stepper::new(&self.gate, deadline), callback, request };
+        let (stepper, dispatcher) = (Stepper::new(&self.gate, deadline), &*self.dispatcher);
+        let report = Report { stepper, dispatcher, callback, request };
         match report.take(&path[1..].join("/").to_ascii_lowercase()).await {
             Ok(response) => response,
             Err(NotTaken::Bad(status, why)) => refuse(status, &why),
@@ -100,7 +103,7 @@ impl<'a> Report<'a> {
         };
         let bad = |status, why: &str| Err(NotTaken::Bad(status, why.to_owned()));
         let kind = match verb {
-            "checkpoint" | "messages" | "handback" if is_inherited => {
+            "checkpoint" | "messages" | "handback" | "answer" if is_inherited => {
                 let why = "an earlier release began this run, and had no such callback";
                 return bad(StatusCode::NOT_FOUND, why);
             }
@@ -113,6 +116,8 @@ impl<'a> Report<'a> {
                     Err(why) => bad(StatusCode::BAD_REQUEST, &why.to_string()),
                 };
             }
+            // It is seldom posted, and would swell the future of every request.
+            "answer" => return Box::pin(self.take_answer()).await,
             _ if body.len() > MAX_BODY_BYTES => {
                 return bad(
                     StatusCode::PAYLOAD_TOO_LARGE,
@@ -128,7 +133,7 @@ impl<'a> Report<'a> {
             "handback" => EndKind::HandedBack,
             _ => return bad(StatusCode::NOT_FOUND, NO_SUCH_VERB),
         };
-        self.take_end(kind).await
+        self.take_end(self.end_as(kind), RunNews::Ended).await
     }
 
     fn meter(self, event: &StoredEvent, run: &StoredRun) -> Meter<'a> {

@@ -41,8 +41,7 @@ impl Stack {
         let aws = Aws::from_variables(&variables, transports.aws).unwrap();
         let (settings, resources) = Settings::load(&variables, Purpose::Ingress).unwrap();
         let backend = aws.backend(&resources);
-        let dispatcher =
-            Dispatcher::new(bot, &settings, transports.outbound, &aws, backend.clock.clone());
+        let dispatcher = Dispatcher::new(bot, &settings, transports.outbound, &aws, &backend);
         Self {
             backend,
             settings: settings.into(),

@@ -150,6 +150,10 @@ impl Platform for Slack {
         command.relay_on_slack(answer).await
     }
 
+    fn place_of_an_answer(&self, command: &Event) -> Option<String> {
+        Some(serde_json::json!({ "response_url": command.response_url()? }).to_string())
+    }
+
     fn messenger(&self) -> Option<&'static dyn Messenger> {
         Some(&Self)
     }
