@@ -4,6 +4,7 @@ mod billing;
 mod canned;
 mod chart;
 mod cli;
+mod connectors;
 mod cost;
 mod dead_letters;
 mod functions;
@@ -39,6 +40,7 @@ enum Part {
     Scheduler,
     Turns,
     Usage,
+    Connectors,
 }
 
 #[tokio::main]
@@ -53,6 +55,7 @@ async fn main() {
         Part::DeadLetters => dead_letters::run().await,
         Part::Scheduler => scheduler::run().await,
         Part::Turns => turns::run().await,
+        Part::Connectors => connectors::run().await,
         Part::Usage => billing::run(tenants).await,
     }
 }

@@ -20,6 +20,7 @@ from loopback import (
 )
 
 HERE = Path(__file__).parent
+TOKEN = "the-connectors-token"
 SUCCESS = json.dumps(
     {"ok": True, "user_id": "U0KETTLEBT", "bot_id": "B1", "team_id": "T1"}
     | {"data": {"agentActivityCreate": {"success": True, "lastSyncId": 1}}}
@@ -74,13 +75,24 @@ class Gated(unittest.TestCase):
             "SLACK_API_URL": f"{self.slack_url}/api/",
         }
 
-    def serve(self, command, port, **variables):
+    def spawn(self, command, **variables):
         with self.log.open("a") as log:
-            variables = self.variables | {"PORT": str(port)} | variables
+            variables = self.variables | variables
             process = subprocess.Popen(command, env=variables, stdout=log, stderr=log)
-        self.processes[port] = process
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)
+        return process
+
+    def connect(self, gate, app, *flags, token=TOKEN):
+        """Starts a connector. It is given no signing secret and no credentials."""
+        before = self.log.read_text().count("Connected to")
+        command = [TIDEGATE, "connect", "--url", gate, "--to", f"slack={app}", *flags]
+        process = self.spawn(["env", "--ignore-environment", f"CONNECT_TOKEN={token}", *command])
+        eventually("the connector", lambda: self.log.read_text().count("Connected to") > before)
+        return process
+
+    def serve(self, command, port, **variables):
+        process = self.processes[port] = self.spawn(command, **{"PORT": str(port)} | variables)
         eventually("a listener", lambda: is_listening(port) or process.poll() is not None)
         self.assertIsNone(process.poll(), self.log.read_text())
         return f"http://127.0.0.1:{port}"

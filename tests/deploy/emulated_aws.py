@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -72,23 +73,28 @@ class Account:
         template = described["TemplateBody"]
         template = json.loads(template) if isinstance(template, str) else template
         paths = template["Resources"]["Api"]["Properties"]["Body"]["paths"]
-        wanted = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+        wanted = {
+            f"{method.upper()} {path}": operation["x-amazon-apigateway-integration"]
+            for path in paths
+            for method, operation in paths[path].items()
+        }
         routes = {it["RouteKey"]: it["RouteId"] for it in gateway.get_routes(ApiId=api)["Items"]}
-        if wanted == routes.keys():
+        if wanted.keys() == routes.keys():
             return
         for route in routes.values():
             gateway.delete_route(ApiId=api, RouteId=route)
-        function = self.client("lambda").get_function_configuration(
-            FunctionName=self.resource("Ingress")
-        )
-        integration = gateway.create_integration(
-            ApiId=api,
-            IntegrationType="AWS_PROXY",
-            IntegrationUri=function["FunctionArn"],
-            PayloadFormatVersion="2.0",
-        )
-        target = f"integrations/{integration['IntegrationId']}"
-        for route in wanted:
+        for route, integration in wanted.items():
+            (name,) = re.findall(r"\$\{(\w+)\.Arn\}", json.dumps(integration))
+            function = self.client("lambda").get_function_configuration(
+                FunctionName=self.resource(name)
+            )
+            made = gateway.create_integration(
+                ApiId=api,
+                IntegrationType="AWS_PROXY",
+                IntegrationUri=function["FunctionArn"],
+                PayloadFormatVersion="2.0",
+            )
+            target = f"integrations/{made['IntegrationId']}"
             gateway.create_route(ApiId=api, RouteKey=route, Target=target)
 
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::json;
 use tidegate::{Adapter, Answer, Bot, Connector, Event, Failure, Kind};
 use tidegate_cli::samples::Sample;
+use tidegate_tests::app::App;
 use tidegate_tests::fixtures::{draft, fixture, in_thread, mention};
+use tidegate_tests::platforms::success;
 use tidegate_tests::rig::Rig;
 use tidegate_tests::{Journal, eventually};
 
@@ -105,6 +107,35 @@ async fn a_modal_is_answered_and_a_permanent_failure_keeps_none_of_its_words() {
     beside(&rig, &bot, test).await;
     assert_eq!(rig.logs.named("dead_letter")[0]["reason"], "permanent_failure");
     assert!(!rig.logs.text().contains("private"));
+}
+
+#[tokio::test]
+async fn an_apology_is_posted_with_the_bots_token_and_starts_no_turn() {
+    let (api, runs) = (App::replying([success()]).await, Journal::default());
+    let rig = Rig::start(&[CONNECT[0], CONNECT[1], ("LINEAR_TARGET", "connect")]).await;
+    let journal = runs.clone();
+    let bot = Bot::new(move |_: Event| {
+        journal.push(());
+        async { Err::<(), _>(Failure::permanent("no")) }
+    });
+    let test = async {
+        for sample in [Sample::SlackMention, Sample::LinearSession] {
+            rig.admit(&draft("T1").build(sample)).await;
+        }
+        eventually("both notices", async || rig.logs.named("notice_ended").len() == 2).await;
+    };
+    let connector = ["SLACK", "LINEAR"]
+        .into_iter()
+        .fold(connector(&rig), |it, name| it.set(&format!("{name}_API_URL"), &api.url));
+    let connector = connector.set("SLACK_BOT_TOKEN", "xoxb").set("LINEAR_ACCESS_TOKEN", "lin");
+    connector.run_until(bot, Adapter::ALL, test).await.unwrap();
+    let apologies = api
+        .seen
+        .all()
+        .iter()
+        .filter(|it| String::from_utf8_lossy(&it.body).contains("Sorry"))
+        .count();
+    assert_eq!((runs.count(), apologies, rig.logs.named("not_told").len()), (2, 2, 0));
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::{Value, json};
 use tidegate_cli::samples::Sample;
+use tidegate_runtime::ports::Write;
 use tidegate_tests::app::App;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, mention, mention_by};
@@ -168,6 +169,53 @@ async fn a_run_that_ends_unconfirmed_spends_nothing_and_its_token_is_then_useles
 }
 
 #[tokio::test]
+async fn a_run_that_is_declined_spends_nothing_though_its_heartbeat_was_recorded() {
+    let rig = Rig::start(&[CONNECT[0], CONNECT[1], ("MAX_ATTEMPTS", "1")]).await;
+    for webhook in [mention("T1"), draft("T2").build(Sample::SlackStop)] {
+        rig.admit(&webhook).await;
+        let first = next_job(&rig, "one").await;
+        for verb in ["alive", "decline", "decline"] {
+            assert_eq!(report(&rig, &first, verb, &[], "").await.status(), 200);
+        }
+        assert_eq!(next_job(&rig, "two").await["request"]["headers"]["x-tidegate-attempt"], "1");
+    }
+    assert!(rig.logs.named("put_off").is_empty());
+}
+
+#[tokio::test]
+async fn an_event_that_cannot_start_does_not_keep_those_behind_it_waiting() {
+    let rig = Rig::start(&CONNECT).await;
+    rig.admit(&mention("T1")).await;
+    waits_in_line(&rig, 1).await;
+    let lose = Write::delete(rig.items("bodies")[0]["pk"]["S"].as_str().unwrap());
+    rig.backend().bodies.write(&lose).await.unwrap();
+    let healthy = mention("T1");
+    rig.admit(&healthy).await;
+    waits_in_line(&rig, 2).await;
+    let job = call(&rig, "take", &presence("one", "slack", 1)).await["job"].take();
+    assert_eq!(job["request"]["headers"]["x-tidegate-event"], rig.summary(&healthy).id.as_str());
+}
+
+#[tokio::test]
+async fn an_answer_that_is_posted_again_after_its_sender_has_had_it_is_not_kept() {
+    let (rig, modal) = (Rig::start(&CONNECT).await, fixture("slack-view-submission.form"));
+    call(&rig, "take", &presence("one", "slack", 0)).await;
+    let post = async |job: &Value| {
+        let path = format!("answer/{}", job["question"]["id"].as_str().unwrap());
+        let mut answer = request(&rig, &path, "new-one", &json!({ "response_action": "clear" }));
+        answer.headers_mut().insert("x-tidegate-status", 200.into());
+        rig.send(answer).await.status().as_u16()
+    };
+    let connector = async {
+        let job = next_job(&rig, "one").await;
+        assert_eq!(post(&job).await, 200);
+        job
+    };
+    let (status, job) = tokio::join!(rig.status(&modal), connector);
+    assert_eq!((status, post(&job).await, rig.items("bodies").len()), (200, 410, 0));
+}
+
+#[tokio::test]
 async fn a_bell_passes_polls_that_cannot_use_it_and_rings_again_if_it_is_not_answered() {
     let rig = Rig::start(&CONNECT).await;
     for connector in
@@ -239,7 +287,9 @@ async fn a_modal_fails_at_once_with_no_connector_and_leaves_no_text_if_none_come
     let rig = Rig::start(&CONNECT).await;
     let modal = fixture("slack-view-submission.form");
     assert_eq!(rig.status(&modal).await, 503);
-    assert_eq!(rig.logs.named("unanswered")[0]["error"], "no connector for slack is running");
+    assert!(
+        rig.logs.named("unanswered")[0].to_string().contains("no connector for slack is running")
+    );
     call(&rig, "take", &presence("gone", "slack", 0)).await;
     assert_eq!(rig.status(&modal).await, 503);
     assert_eq!(rig.items("bodies"), [] as [Value; 0]);

@@ -23,6 +23,7 @@ def load_tests(_loader, tests, _pattern):
 
 class EveryApp(
     runs.Failures,
+    runs.TimedEnds,
     runs.Limits,
     runs.FirstHeartbeat,
     runs.Leases,

@@ -17,7 +17,8 @@ const think = (_, { signal }) => (mark("began"), sleep(60_000, undefined, { sign
 
 
 def sample(words, language="js"):
-    pages = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("frameworks", "steering"))
+    names = "frameworks", "steering", "connectors"
+    pages = "".join((ROOT / f"docs/{page}.md").read_text() for page in names)
     blocks = re.findall(rf"```{language}\n(.*?)```", pages, re.DOTALL)
     (code,) = (code for code in blocks if words in code)
     return code

@@ -17,6 +17,7 @@ mod traffic;
 mod world;
 
 // Schedules that are drawn or counted out.
+mod connected;
 mod paying;
 mod random;
 mod seeded;
@@ -25,6 +26,7 @@ mod workloads;
 
 // Trials, each of one schedule or a few.
 mod brakes;
+mod connectors;
 mod controls;
 mod conversations;
 mod flood;

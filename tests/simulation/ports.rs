@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::channel::oneshot;
-use futures::future::{BoxFuture, pending};
-use tidegate_core::Permit;
+use futures::future::{BoxFuture, pending, select};
+use tidegate_core::{Permit, Run, Runner};
 use tidegate_runtime::model::{Envelope, Ticket, Timestamp};
 use tidegate_runtime::ports::{
     Backend, Batch, CallError, Clock, Consistency, Item, Outgoing, Page, Queue, Queues, Random,
@@ -91,6 +91,26 @@ impl Port {
         world.processes[world.current].task.chain
     }
 
+    /// False if none does by `time`. Every poll then races for it, so any may get it.
+    async fn until_a_bell_shows(&self, time: Timestamp) -> bool {
+        while let now = self.world.now()
+            && now < time
+        {
+            let (wake, woken) = oneshot::channel();
+            let next = {
+                let mut world = self.world.lock();
+                if world.queue(Queue::Bells).has_one_showing(now) {
+                    return true;
+                }
+                world.bell_polls.retain(|it| !it.is_canceled());
+                world.bell_polls.push(wake);
+                world.queue(Queue::Bells).next_to_show(now).map_or(time, |it| it.min(time))
+            };
+            select(woken, self.world.sleep(next.since(now))).await;
+        }
+        false
+    }
+
     /// Sends a request. Once on its way it lands, whatever becomes of the caller. `land` gives
     /// the reply, and a word on it for the trace.
     async fn call<T: Send + 'static>(
@@ -103,6 +123,12 @@ impl Port {
             let mut world = self.world.lock();
             let process = world.current;
             let caller = world.processes[process].caller;
+            // A connector's request is about whichever event it has come to.
+            if world.processes[process].task.kind == "take"
+                && let Some(event) = call.ticket.and_then(|it| world.promises.event_of(it)).cloned()
+            {
+                world.processes[process].task.event = Some(event);
+            }
             let is_down = !self.table.is_empty() && world.outage.contains(&world.now);
             let fault = fault_for(&mut world, &call)
                 .or(is_down.then_some(Fault::RequestLost { lasting: false }));
@@ -217,7 +243,10 @@ impl Table for Port {
                     if let Some(outcome) = event.as_ref().and_then(|it| it.life.outcome()) {
                         world.promises.end_stored(ticket, outcome);
                     }
-                    let is_running = event.is_some_and(|it| it.life.run().is_some());
+                    // Nothing is excused for a run that a connector never confirmed.
+                    let is_a_workers = |run: &Run| !matches!(run.runner, Runner::Connector(_));
+                    let is_running =
+                        event.is_some_and(|it| it.life.run().is_some_and(is_a_workers));
                     world.promises.state_written(ticket, is_running.then_some(caller), world.now);
                 }
                 ("shelve", _) if write.key == Shelf::Parked.key() => {
@@ -329,11 +358,18 @@ impl Queues for Port {
 
     async fn send_after(&self, queue: Queue, body: &str, delay: Duration) -> Result<(), CallError> {
         let (step, delay, chain) =
-            (StepMessage::decode(body).unwrap().step, whole_seconds(delay), self.chain());
+            (StepMessage::decode(body).map(|it| it.step), whole_seconds(delay), self.chain());
         assert!(delay <= Duration::from_secs(900), "SQS delays no message by {delay:?}");
-        let call = Call::new(CallKind::Write, "send step", format!("{step:?} in {delay:?}"));
+        let call = match &step {
+            Some(step) => Call::new(CallKind::Write, "send step", format!("{step:?} in {delay:?}")),
+            None => {
+                assert_eq!(queue, Queue::Bells);
+                self.world.lock().count("bell");
+                Call::new(CallKind::Write, "ring", body.into())
+            }
+        };
         let (ticket, content) = (
-            step.ticket(),
+            step.and_then(|it| it.ticket()),
             Outgoing { group: String::new(), deduplication_id: String::new(), body: body.into() },
         );
         let land = move |world: &mut World, _| {
@@ -358,8 +394,18 @@ impl Queues for Port {
         most: usize,
         hide_for: Duration,
     ) -> Result<Vec<Received>, CallError> {
-        let land = move |world: &mut World, _| (world.receive(queue, most, hide_for), "");
-        self.call(Call::new(CallKind::Write, "receive", format!("from {queue}")), land).await
+        let gives_up_at = self.world.now() + queue.receive_wait();
+        loop {
+            if queue == Queue::Bells && !self.until_a_bell_shows(gives_up_at).await {
+                return Ok(Vec::new());
+            }
+            let land = move |world: &mut World, _| (world.receive(queue, most, hide_for), "");
+            let call = Call::new(CallKind::Write, "receive", format!("from {queue}"));
+            let received = self.call(call, land).await?;
+            if queue != Queue::Bells || !received.is_empty() {
+                return Ok(received);
+            }
+        }
     }
 
     async fn delete(&self, queue: Queue, receipt: &str) -> Result<(), CallError> {

@@ -10,6 +10,7 @@ use tidegate::{Adapter, Tenant};
 use tidegate_cli::ops::Webhook;
 use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::{Money, Plan as PlanTerms};
+use tidegate_runtime::platform::profile;
 use tidegate_tests::fixtures::{deletion_of, edited};
 use tidegate_tests::template::template;
 
@@ -82,6 +83,10 @@ pub struct Scenario {
     /// Those of the runs that report back, in turn. The rest are prompt.
     pub habits: Vec<Habit>,
 
+    pub connectors: Vec<PlannedConnector>,
+    /// What becomes of each run that is given to a connector, in turn. The rest arrive.
+    pub mishaps: Vec<Mishap>,
+
     pub downtimes: Vec<Downtime>,
     /// The app answers 429 to whatever comes while it is running so many.
     pub app_takes: usize,
@@ -92,6 +97,36 @@ pub struct Scenario {
     pub platforms_retry: bool,
     /// What becomes of each notice, posted or forwarded, in turn. The rest are taken.
     pub receptions: Vec<Reception>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlannedConnector {
+    pub platforms: Vec<Adapter>,
+    pub concurrency: u32,
+    /// After each, it starts again under a new id.
+    pub absences: Vec<Range<Duration>>,
+    /// It says goodbye and hands its runs back. Otherwise it vanishes, and they with it.
+    pub leaves_in_order: bool,
+}
+
+impl PlannedConnector {
+    pub fn new(platforms: &[Adapter], concurrency: u32) -> Self {
+        Self {
+            platforms: platforms.into(),
+            concurrency,
+            absences: Vec::new(),
+            leaves_in_order: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    None,
+    /// The answer that holds the run never arrives.
+    LosesTheReply,
+    /// It sends its first heartbeat only after so long.
+    Stalls(Duration),
 }
 
 /// While the app does only one thing, whatever the event.
@@ -309,6 +344,9 @@ impl Scenario {
             takes_messages: false,
             habits: Vec::new(),
 
+            connectors: Vec::new(),
+            mishaps: Vec::new(),
+
             downtimes: Vec::new(),
             app_takes: usize::MAX,
             asked_wait: ms(5000),
@@ -379,6 +417,15 @@ impl Scenario {
         self.set("HEARTBEAT_TIMEOUT", lease);
     }
 
+    /// For an app at a URL. Each platform that any of them takes gets the target `connect`.
+    pub fn connect(&mut self, connectors: Vec<PlannedConnector>) {
+        for platform in connectors.iter().flat_map(|it| &it.platforms) {
+            self.set(profile(*platform).variables.target, "connect");
+        }
+        self.set("CONNECT_TOKEN", "token");
+        self.connectors = connectors;
+    }
+
     pub fn require_callbacks(&mut self) {
         self.set("COMPLETION", "callback");
     }
@@ -410,6 +457,7 @@ impl fmt::Display for Scenario {
             "{default_plan:?}, one customer: {customers_tenants:?}, cancel: {cancel:?}, erasure: {erasure:?}"
         )?;
         writeln!(f, "a step costs {cost_of_a_step}, takes messages: {takes_messages}")?;
+        writeln!(f, "{:?}, {:?}", self.connectors, self.mishaps)?;
         writeln!(f, "notices: {:?}, trial: {:?}", self.receptions, self.trial)?;
         self.events.iter().take(20).try_for_each(|event| writeln!(f, "{event:?}"))
     }

@@ -1,9 +1,9 @@
-//! Schedules that are drawn from seeds, of each kind in `random.rs`, `paying.rs` and `workloads.rs`.
+//! Schedules that are drawn from seeds, of each kind in `random.rs`, `paying.rs`, `connected.rs` and `workloads.rs`.
 
 use crate::promises::allowances;
 use crate::scenario::Scenario;
 use crate::search::{check_all, replayed_seed, variable};
-use crate::{actors, paying, random, workloads};
+use crate::{actors, connected, paying, random, workloads};
 
 const QUICK_SCHEDULES: u64 = 400;
 /// Each of these is hours long.
@@ -165,6 +165,27 @@ fn money() {
         "outcome over-rate",
     ];
     check_seeds(paying::paying_scenario, QUICK_SCHEDULES, &needed);
+}
+
+#[test]
+fn connectors() {
+    let needed = [
+        "allowance LOST_BELL",
+        "app HandsBack",
+        "app IsKilled",
+        "bell for a connector that has gone",
+        "connector vanishes",
+        "forwarded notice IsTaken",
+        "mishap LosesTheReply",
+        "mishap Stalls",
+        "outcome batched",
+        "outcome cancelled",
+        "outcome over-budget",
+        "outcome unhandled",
+        "run confirmed: false",
+        "run given a checkpoint",
+    ];
+    check_seeds(connected::connected_scenario, QUICK_SCHEDULES, &needed);
 }
 
 #[test]

@@ -49,6 +49,8 @@ pub struct World {
     /// Requests that have been sent and have not landed.
     pub on_the_way: u32,
     pub pollers: BTreeMap<Queue, mpsc::UnboundedSender<()>>,
+    /// Long polls, which any change to the queue of bells wakes.
+    pub bell_polls: Vec<oneshot::Sender<()>>,
     pub ending: Ending,
     instances: usize,
     logs: Logs,
@@ -230,6 +232,9 @@ impl World {
     }
 
     pub fn wake_poller(&mut self, queue: Queue) {
+        if queue == Queue::Bells {
+            self.bell_polls.drain(..).for_each(|poll| _ = poll.send(()));
+        }
         self.pollers.get(&queue).inspect(|poller| _ = poller.unbounded_send(()));
     }
 
@@ -237,8 +242,11 @@ impl World {
     pub fn look_for_stranded_events(&mut self) {
         let is_running =
             |ticket| engine::stored_event(ticket).is_some_and(|it| it.life.run().is_some());
-        let live =
-            self.live.iter().map(|it| &self.processes[*it].task).filter(|it| it.kind != "ingress");
+        let live = self
+            .live
+            .iter()
+            .map(|it| &self.processes[*it].task)
+            .filter(|it| !["ingress", "wait"].contains(&it.kind));
         let Some(awaited) =
             live.map(|it| it.ticket.filter(|it| is_running(*it))).collect::<Option<Vec<_>>>()
         else {
@@ -321,6 +329,7 @@ impl Shared {
             current: 0,
             on_the_way: 0,
             pollers: BTreeMap::new(),
+            bell_polls: Vec::new(),
             ending: Ending::default(),
 
             instances: 0,

@@ -32,6 +32,15 @@ class Failures:
         self.assertEqual("diagnosis" in self.log.read_text(), self.logs_errors_itself)
 
 
+class TimedEnds:
+    def test_an_end_says_how_long_the_app_had_the_run(self):
+        self.start_app()
+        gate = self.say_as_a_gate("work 1")
+        self.await_end(gate)
+        (_, first), (_, last) = gate.sent("X-Tidegate-Elapsed")
+        self.assertEqual((first, int(last) >= 1000), (None, True))
+
+
 class Limits:
     def test_the_limits_hold_while_work_goes_on_after_the_answer(self):
         self.start_both(WORKER_CONCURRENCY="2", MAX_DETACHED="6", BACKLOG_SHARES="off")

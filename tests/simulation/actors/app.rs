@@ -15,13 +15,16 @@ use serde_json::{Value, json};
 use tidegate::{Adapter, Answer, Event, Failure, Handler};
 use tidegate_cli::ops::Webhook;
 use tidegate_runtime::config::Settings;
-use tidegate_runtime::model::{Money, Summary, Timestamp};
+use tidegate_runtime::model::{Money, Summary, Ticket, Timestamp};
 use tidegate_runtime::ports::{PendingBody, Transport, TransportError};
 use tidegate_tests::fixtures::summary_under;
 
+use super::connected_run::Departure;
 use super::listeners::Listeners;
 use super::reporter::{Grant, RemoteRun};
-use crate::promises::{Cause, Costs, HANDED_BACK, Miss, Reporting, Run, Stored, is_notice};
+use crate::promises::{
+    Caller, Cause, Costs, HANDED_BACK, Miss, Reporting, Run, Stored, Subject, is_notice,
+};
 use crate::scenario::{API_URL, Behaviour, Downtime, Habit, Place, Scenario, ms, name_of};
 use crate::world::{Process, START, Shared};
 
@@ -140,7 +143,7 @@ impl App {
         let killed_after = self.killed_after(event, behaviour);
         let behaviour = killed_after.map_or(behaviour, Behaviour::Fail);
         let (status, answers_in, _) = course_of(behaviour);
-        let number = self.begin(event, burst, behaviour, None);
+        let number = self.begin(event, burst, behaviour, None, self.current_worker());
         if killed_after.is_some() {
             self.world.lock().promises.connection_will_break(number);
         }
@@ -196,35 +199,12 @@ impl App {
             return self.run(event, burst, behaviour, None).await;
         }
         let is_graceful = !hangs_up && self.next_restart(event).is_some_and(|it| it.is_graceful);
-        let (behaviour, habit) = match (self.killed_after(event, behaviour), behaviour) {
-            (Some(length), _) if is_graceful => (Behaviour::Fail(length), Habit::HandsBack),
-            (Some(length), _) => (Behaviour::Fail(length), Habit::IsKilled),
-            (None, Behaviour::Succeed(length)) if habit == Habit::HandsBack => {
-                (Behaviour::Fail(length / 2), habit)
-            }
-            (None, _) => (behaviour, habit),
-        };
-        let number = self.begin(event, burst, behaviour, Some(&grant));
-        let (status, works_for) = match (behaviour, course_of(behaviour)) {
-            (Behaviour::Fail(length), _) if habit == Habit::HandsBack => (HANDED_BACK, length),
-            (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
-            (Behaviour::Hang, (status, ..)) => (status, 100 * grant.lease),
-            (_, (status, _, works_for)) => (status, works_for),
-        };
-        {
-            let world = &mut *self.world.lock();
-            world.remote_runs += 1;
-            if let Behaviour::KillTheApp(after) = behaviour {
-                world.app_is_killed_at.push(world.now + after);
-            }
-            world.count(format!("app {}", name_of(habit)));
-            world.note(world.current, || format!("{habit:?}"));
-            if matches!(habit, Habit::IsKilled | Habit::LosesItsReport | Habit::ReportsLate(_)) {
-                world.touch(Cause::App, &[], Duration::ZERO);
-            }
-        }
-        let (answer, may_answer) = oneshot::channel();
-        let run = RemoteRun { number, grant, habit, works_for, status, answer };
+        let cut = self.killed_after(event, behaviour).map(|after| (after, is_graceful));
+        let (behaviour, habit) = cut_short(behaviour, habit, cut);
+        let number = self.begin(event, burst, behaviour, Some(&grant), self.current_worker());
+        let (run, may_answer) = self.remote_run(number, grant, behaviour, habit);
+        let works_for = run.works_for;
+        self.world.lock().remote_runs += 1;
         self.reporter.unbounded_send(run).unwrap();
         if habit == Habit::RacesItsAnswer {
             let delay = ms(self.world.lock().random.u64(..20));
@@ -245,6 +225,76 @@ impl App {
         }
     }
 
+    pub fn accepts_connections(&self, platform: Adapter) -> bool {
+        self.downtime_now(&platform.to_string())
+            .is_none_or(|it| it.behaviour != Behaviour::Unreachable)
+    }
+
+    /// No work is done until the connector has had it confirmed.
+    pub fn begin_for_a_connector(
+        &self,
+        event: &str,
+        body: &[u8],
+        grant: Grant,
+        (by, ticket): (Caller, Ticket),
+        departure: Option<Departure>,
+    ) -> RemoteRun {
+        use Behaviour::{Fail, NoListener, Refuse, Succeed, Unauthorized, Unreachable};
+        let behaviour = Some(self.next(event)).filter(|it| *it != Unreachable).unwrap_or(Refuse);
+        let answers_last =
+            !self.has_helper || matches!(behaviour, Unauthorized | NoListener | Refuse);
+        let grant = Grant { is_connected: true, is_an_offer: true, answers_last, ..grant };
+        let is_graceful = self.next_restart(event).is_some_and(|it| it.is_graceful);
+        let restart = self.killed_after(event, behaviour).map(|after| (after, is_graceful));
+        let departure = departure.map(|it| (it.at.since(self.world.now()), it.is_in_order));
+        let departure = departure.filter(
+            |(after, _)| matches!(behaviour, Succeed(length) | Fail(length) if *after < length),
+        );
+        let habit = self.habits.lock().unwrap().pop_front().unwrap_or(Habit::IsPrompt);
+        let (behaviour, habit) =
+            cut_short(behaviour, habit, restart.into_iter().chain(departure).min());
+        let burst = self.burst_in(event, body);
+        let number =
+            self.begin(event, burst, behaviour, Some(&grant), (by, ticket, Timestamp(u64::MAX)));
+        self.remote_run(number, grant, behaviour, habit).0
+    }
+
+    /// Gives too what says when its request may be answered.
+    fn remote_run(
+        &self,
+        number: usize,
+        grant: Grant,
+        behaviour: Behaviour,
+        habit: Habit,
+    ) -> (RemoteRun, oneshot::Receiver<u16>) {
+        let (status, works_for) = match (behaviour, course_of(behaviour)) {
+            (Behaviour::Fail(length), _) if habit == Habit::HandsBack => (HANDED_BACK, length),
+            (Behaviour::AcknowledgeLate | Behaviour::Stall, _) => (200, ms(8000)),
+            (Behaviour::Hang, (status, ..)) => (status, 100 * grant.lease),
+            (_, (status, _, works_for)) => (status, works_for),
+        };
+        let world = &mut *self.world.lock();
+        if let Behaviour::KillTheApp(after) = behaviour {
+            world.app_is_killed_at.push(world.now + after);
+        }
+        world.count(format!("app {}", name_of(habit)));
+        world.note(world.promises.run(number).worker.invocation, || format!("{habit:?}"));
+        if matches!(habit, Habit::IsKilled | Habit::LosesItsReport | Habit::ReportsLate(_)) {
+            let Run { ticket, worker, .. } = *world.promises.run(number);
+            let event = world.promises.event_of(ticket).cloned().map(Subject::Event);
+            world.promises.met_fault(Cause::App, worker, event, world.now..=world.now);
+        }
+        let (answer, may_answer) = oneshot::channel();
+        (RemoteRun { number, grant, habit, works_for, status, answer }, may_answer)
+    }
+
+    /// The invocation that is calling the app, its ticket, and its deadline.
+    fn current_worker(&self) -> (Caller, Ticket, Timestamp) {
+        let world = self.world.lock();
+        let Process { caller, task, deadline, .. } = &world.processes[world.current];
+        (*caller, task.ticket.unwrap(), *deadline)
+    }
+
     /// Gives the run's number. With a grant, it reports back.
     fn begin(
         &self,
@@ -252,16 +302,16 @@ impl App {
         burst: Vec<Summary>,
         behaviour: Behaviour,
         grant: Option<&Grant>,
+        (worker, ticket, deadline): (Caller, Ticket, Timestamp),
     ) -> usize {
         let (_, _, works_for) = course_of(behaviour);
         let world = &mut *self.world.lock();
-        let Process { caller, task, deadline, .. } = &world.processes[world.current];
-        let (ticket, now) = (task.ticket.unwrap(), world.now);
+        let now = world.now;
         let run = Run {
             ticket,
-            worker: *caller,
+            worker,
             started: now,
-            until: (now + works_for).min(*deadline),
+            until: (now + works_for).min(deadline),
             may_go_on: matches!(
                 behaviour,
                 Behaviour::Hang | Behaviour::Stall | Behaviour::AcknowledgeLate
@@ -275,7 +325,7 @@ impl App {
             is_cut_off: false,
             stored_since: Stored::Nothing,
         };
-        world.note(world.current, || format!("RUNS {event}: {behaviour:?}"));
+        world.note(worker.invocation, || format!("RUNS {event}: {behaviour:?}"));
         world.count(format!("run {}", name_of(behaviour)));
         if world.promises.envelope(ticket).event.is_uninstall() {
             world.count("uninstall");
@@ -302,8 +352,14 @@ impl App {
         bodies.map(|body| summary_under(&self.settings, &Webhook::new(adapter, body))).collect()
     }
 
+    fn burst_in(&self, event: &str, body: &[u8]) -> Vec<Summary> {
+        let whole = serde_json::from_slice::<Value>(body).unwrap_or_default();
+        let bodies = whole["tidegate"]["burst"].as_array().into_iter().flatten();
+        self.read_burst(event, bodies.map(|it| it.to_string().into()))
+    }
+
     /// A response's body is None if it never comes.
-    async fn serve(
+    pub async fn serve(
         &self,
         event: Option<&str>,
         body: &str,
@@ -327,9 +383,7 @@ impl App {
         }
         // A handshake, whose challenge is in its body.
         let Some(event) = event else { return Ok((200, Some(body.into()))) };
-        let whole = serde_json::from_str::<Value>(body).unwrap_or_default();
-        let bodies = whole["tidegate"]["burst"].as_array().into_iter().flatten();
-        let burst = self.read_burst(event, bodies.map(|it| it.to_string().into()));
+        let burst = self.burst_in(event, body.as_bytes());
         let behaviour = self.next(event);
         let status = match (behaviour, Grant::in_body(body)) {
             (Behaviour::Throttled | Behaviour::Unreachable, _) => {
@@ -360,6 +414,22 @@ impl Drop for RustHandler<'_> {
         if !std::thread::panicking() {
             self.world.lock().hold(|promises, now| promises.handler_dropped(self.number, now));
         }
+    }
+}
+
+/// `cut` says after how long its app or its connector stops, and whether it is then handed back.
+fn cut_short(
+    behaviour: Behaviour,
+    habit: Habit,
+    cut: Option<(Duration, bool)>,
+) -> (Behaviour, Habit) {
+    match (cut, behaviour) {
+        (Some((length, true)), _) => (Behaviour::Fail(length), Habit::HandsBack),
+        (Some((length, false)), _) => (Behaviour::Fail(length), Habit::IsKilled),
+        (None, Behaviour::Succeed(length)) if habit == Habit::HandsBack => {
+            (Behaviour::Fail(length / 2), habit)
+        }
+        (None, _) => (behaviour, habit),
     }
 }
 

@@ -38,6 +38,7 @@ pub fn checker_for(settings: &Settings, scenario: &Scenario) -> Promises {
             .map(|rate| (rate.runs as usize, rate.window)),
         max_bot_turns: settings.max_bot_turns as usize,
         is_local: scenario.app == Place::Rust,
+        connected: scenario.connectors.iter().flat_map(|it| it.platforms.clone()).collect(),
     });
     promises.preset(Control::Limit, limit(limits.global));
     promises.preset(Control::Workers, limit(limits.workers));

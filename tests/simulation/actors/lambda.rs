@@ -233,5 +233,5 @@ impl Stage {
 }
 
 fn is_a_worker(process: &Process) -> bool {
-    process.task.kind == "worker"
+    ["worker", "take"].contains(&process.task.kind)
 }

@@ -3,6 +3,8 @@
 mod app;
 mod briefing;
 mod canceller;
+mod connected_run;
+mod connector;
 mod lambda;
 mod listeners;
 mod operator;
@@ -11,16 +13,16 @@ mod poller;
 mod reporter;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use app::App;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
-use futures::channel::mpsc;
+use futures::channel::{mpsc, oneshot};
 use futures::executor::LocalPool;
-use futures::future::{join, join_all, join3, select};
+use futures::future::{FutureExt, join, join_all, join3, select};
 use futures::task::LocalSpawnExt;
 use reporter::RemoteRun;
 use tidegate_runtime::config::{Purpose, Settings};
@@ -29,12 +31,12 @@ use tidegate_runtime::model::{EventId, Ticket};
 use tidegate_runtime::ports::{Backend, Queue, Variables, Write, Written};
 use tidegate_runtime::store::{SHARD_SLOTS, Scope, Shelf};
 use tidegate_runtime::sweeper::Sweeper;
-use tidegate_runtime::worker::Worker;
+use tidegate_runtime::worker::{Switchboard, Worker};
 
 use crate::engine::{self, BODIES, COUNTERS, EVENTS, SCHEDULE, USAGE};
 use crate::ports;
 use crate::promises::Promises;
-use crate::scenario::Scenario;
+use crate::scenario::{Mishap, Scenario};
 use crate::world::{Ending, START, Shared};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -50,6 +52,8 @@ pub struct Stage {
     /// Those that are frozen between invocations. A deploy ends them.
     workers: RefCell<Vec<Warm<Worker>>>,
     sweepers: RefCell<Vec<Warm<Sweeper>>>,
+    switchboards: RefCell<Vec<Warm<Switchboard>>>,
+    mishaps: RefCell<VecDeque<Mishap>>,
 }
 
 /// An instance of a function. It remembers what it has read, and has a clock of its own.
@@ -80,6 +84,8 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
         ingresses: RefCell::default(),
         workers: RefCell::default(),
         sweepers: RefCell::default(),
+        switchboards: RefCell::default(),
+        mishaps: RefCell::new(scenario.mishaps.clone().into()),
     };
 
     let mut pool = LocalPool::new();
@@ -166,6 +172,7 @@ impl Stage {
             work.await;
             is_over.set(true);
         };
+        let (at_rest, is_at_rest) = oneshot::channel::<()>();
         let sweeps = async {
             let give_up = self.world.now() + DAY;
             while !(is_over.get() && self.is_quiet()) {
@@ -179,8 +186,9 @@ impl Stage {
                     world.fail("No silent loss: the work never ends".into());
                 }
             }
+            drop(at_rest);
         };
-        join(work, sweeps).await;
+        join3(work, sweeps, self.run_connectors(is_at_rest.shared())).await;
     }
 
     /// A timer that is not yet due does not count, since one can outlast its event.
@@ -198,7 +206,7 @@ impl Stage {
         !is_queued
             && engine::shelved(Shelf::Parked).is_empty()
             && world.on_the_way + world.remote_runs == 0
-            && world.live.is_empty()
+            && world.live.iter().all(|it| world.processes[*it].task.kind == "wait")
             && is_over()
     }
     async fn come_to_rest(&self) {

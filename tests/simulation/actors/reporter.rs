@@ -13,7 +13,7 @@ use tidegate_runtime::model::{EventId, Money, Timestamp};
 
 use super::Stage;
 use super::platform::INGRESS_TIMEOUT;
-use crate::promises::{Caller, HANDED_BACK, Heard, Save};
+use crate::promises::{Caller, HANDED_BACK, Heard, Run, Save};
 use crate::scenario::{Habit, ms};
 use crate::world::Task;
 
@@ -22,8 +22,12 @@ const WINDING_DOWN: Duration = Duration::from_secs(15);
 
 /// The forwarded body's `tidegate` member.
 pub struct Grant {
-    callback: String,
+    pub callback: String,
     pub is_an_offer: bool,
+    /// A connector has had it confirmed.
+    pub is_connected: bool,
+    /// Its connector ends it with the app's answer.
+    pub answers_last: bool,
     pub lease: Duration,
     pub timeout: Duration,
     pub checkpoint: Option<Save>,
@@ -57,6 +61,8 @@ impl Grant {
         Some(Self {
             callback: member["offer"].as_str().or(member["callback"].as_str())?.to_owned(),
             is_an_offer: member["offer"].is_string(),
+            is_connected: false,
+            answers_last: false,
             checkpoint: serde_json::from_value(member["checkpoint"]["save"].clone()).unwrap(),
             lease,
             timeout: Duration::from_secs(member["timeout_seconds"].as_u64()?),
@@ -73,11 +79,14 @@ impl Stage {
         .await;
     }
 
-    async fn see_through(&self, run: RemoteRun) {
+    pub(super) async fn see_through(&self, run: RemoteRun) {
         let RemoteRun { number, ref grant, habit, .. } = run;
         let mut answer = Some(run.answer);
         let started = self.world.now();
-        if grant.is_an_offer && !self.take_offer(number, grant, &mut answer).await {
+        if grant.is_an_offer
+            && !grant.is_connected
+            && !self.take_offer(number, grant, &mut answer).await
+        {
             return;
         }
         answer.take_if(|_| !matches!(habit, Habit::ReportsEarly | Habit::ProxyGivesUp));
@@ -91,6 +100,11 @@ impl Stage {
             self.take_a_step(number);
         }
         self.world.lock().run_ended(number, status);
+        if status == HANDED_BACK && grant.answers_last {
+            // It does not notice that its connector has hung up.
+            let until = self.world.now() + grant.lease / 2;
+            self.world.lock().promises.works_until(number, until);
+        }
         let verb = match status {
             200 => "done",
             400 => "fail",
@@ -231,14 +245,34 @@ impl Stage {
         false
     }
 
-    async fn post(
+    pub(super) async fn post(
         &self,
         number: usize,
         grant: &Grant,
         verb: &'static str,
         asks_to_wait: bool,
     ) -> Option<Heard> {
-        let mut request = Request::post(format!("{}/{verb}", grant.callback));
+        let run = |read: fn(&Run) -> _| read(self.world.lock().promises.run(number));
+        let (ran_for, status) = (run(Run::elapsed_ms), run(|it| it.status().map(u64::from)));
+        let answer = match (verb, status) {
+            _ if !grant.answers_last => None,
+            ("done", _) => Some("200".into()),
+            ("fail", _) => Some("400".into()),
+            ("handback", _) => Some("abandoned".into()),
+            ("retry", status) => {
+                Some(status.filter(|it| ![200, 400].contains(it)).unwrap_or(500).to_string())
+            }
+            _ => None,
+        };
+        let mut request = match answer {
+            None => Request::post(format!("{}/{verb}", grant.callback)),
+            Some(status) => Request::post(format!("{}/answer", grant.callback))
+                .header("x-tidegate-status", status)
+                .header("x-tidegate-handshake", "true"),
+        };
+        if let Some(elapsed) = ran_for {
+            request = request.header("x-tidegate-elapsed", elapsed);
+        }
         if asks_to_wait {
             request = request.header("retry-after", self.scenario.asked_wait.as_secs());
         }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use Cause::{App, Crash, FailedCall, Listener, Poller, Redrive};
+use Cause::{App, Connector, Crash, FailedCall, Listener, Poller, Redrive};
 use tidegate_runtime::model::{EventId, Ticket, Timestamp};
 
 use super::{Caller, Configured, Promises};
@@ -26,6 +26,8 @@ pub enum Cause {
     Redrive,
     /// The app was killed, or kept its report back.
     App,
+    /// A connector vanished, stalled, or lost the answer that held its run.
+    Connector,
     /// Whoever gets a notice did not take it.
     Listener,
 }
@@ -72,7 +74,9 @@ RESCUE: "A fault can strand an event", &[Crash, FailedCall, Poller, Redrive], |_
 /// It was stored, and SQS took its message away before it had joined its conversation.
 LOST_PLACE: "The order admitted", &[Redrive], WITHIN_THE_STEP;
     /// The event waits, and so does its conversation. A permit stays taken, and the next try can be too late.
-    DELAY: "A fault delays its event.", &[Crash, FailedCall, Poller], Configured::longest_delay;
+    DELAY: "A fault delays its event.", &[Connector, Crash, FailedCall, Poller], Configured::longest_delay;
+    /// A bell was lost, or rang for a connector that had gone. The rest look when their polls end.
+    LOST_BELL: "A fault can delay a connector", &[Connector, Crash, FailedCall], |_| Duration::from_secs(35);
     /// A slot is left for the sweeper.
     SLOT_LEFT: "A fault can leave a slot to the sweeper", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// A sweep that meets several faults is given up, and the next does its work.

@@ -82,6 +82,10 @@ impl Promises {
         self.runs[number].reporting.as_mut().unwrap().loses_its_answer = true;
     }
 
+    pub fn end_may_have_been_taken(&mut self, number: usize) {
+        self.runs[number].reporting.as_mut().unwrap().may_have_ended = true;
+    }
+
     pub fn callback_answered(
         &mut self,
         number: usize,

@@ -39,7 +39,7 @@ impl Promises {
         );
     }
 
-    fn event_of_run(&self, run: usize) -> &EventId {
+    pub fn event_of_run(&self, run: usize) -> &EventId {
         &self.envelope(self.runs[run].ticket).event.id
     }
 }

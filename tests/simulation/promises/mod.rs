@@ -22,6 +22,7 @@ mod bursts;
 mod callbacks;
 mod cancels;
 mod checkpoints;
+mod connectors;
 mod controls;
 mod dead_letters;
 mod ends;
@@ -83,6 +84,8 @@ pub struct Configured {
     pub max_bot_turns: usize,
     /// Whether the app is a Rust handler, which runs in the worker.
     pub is_local: bool,
+    /// The platforms whose target is `connect`.
+    pub connected: Vec<tidegate::Adapter>,
 }
 
 /// One invocation of a function, or one command of the CLI.
@@ -118,6 +121,7 @@ pub struct Promises {
     answered: BTreeSet<EventId>,
     withdrawals: withdrawals::Withdrawals,
     checkpoints: checkpoints::Checkpoints,
+    connectors: connectors::Connectors,
     cancels: Vec<cancels::Cancel>,
     /// When the deleting began.
     erasures: BTreeMap<Tenant, Timestamp>,
@@ -217,6 +221,7 @@ impl Promises {
             answered: Default::default(),
             withdrawals: Default::default(),
             checkpoints: Default::default(),
+            connectors: Default::default(),
             cancels: Vec::new(),
             erasures: BTreeMap::new(),
             are_budgets_lifted: false,

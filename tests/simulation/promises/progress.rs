@@ -38,6 +38,7 @@ impl Promises {
                 && !is_over
                 && !is_delayed
                 && self.has_room(queued, &holders, now)
+                && self.target_has_had_room_since(queued).is_some()
                 && self.is_due(queued, now);
             readiness.push((*ticket, is_ready));
         }
@@ -64,6 +65,7 @@ impl Promises {
             last_start
                 .map(|run| run.started)
                 .max(last_trouble)
+                .max(self.target_has_had_room_since(queued))
                 .unwrap_or_default()
                 .max(ready_since),
         );

@@ -61,6 +61,11 @@ impl Run {
         self.end.map(|(status, _)| status)
     }
 
+    /// None until it has ended.
+    pub fn elapsed_ms(&self) -> Option<u64> {
+        self.end.map(|(_, at)| at.0 - self.started.0)
+    }
+
     /// A report that comes after the run's deadline is no success.
     fn succeeded_at(&self) -> Option<Timestamp> {
         let (_, at) = self.end.filter(|(status, _)| *status == 200)?;

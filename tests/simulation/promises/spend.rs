@@ -223,7 +223,11 @@ impl Promises {
         let counted = items.iter().filter(|it| it.number("ms").is_some()).count();
         let work = self.admissions().filter(|it| !it.event.is_outside_the_limits());
         let handled = work.clone().filter(|it| self.was_handled(it)).count();
-        let starts: usize = work.map(|it| self.tickets[&it.ticket].starters.len()).sum();
+        let starts = work.map(|it| match self.is_for_a_connector(it.ticket) {
+            true => self.runs_of(it).count(),
+            false => self.tickets[&it.ticket].starters.len(),
+        });
+        let starts: usize = starts.sum();
         promise!(
             self,
             (handled..=starts).contains(&counted),

@@ -66,7 +66,10 @@ impl Promises {
                 State::Ready(_) => {
                     is_named
                         && work.in_line.contains(&ticket)
-                        && (work.has_permits_taken || named.contains(&None) || may_be_paused())
+                        && (work.has_permits_taken
+                            || named.contains(&None)
+                            || may_be_paused()
+                            || self.is_for_a_connector(ticket))
                 }
                 _ => is_named,
             };

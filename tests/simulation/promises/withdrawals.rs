@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidegate_runtime::model::{Envelope, PlatformTime, Role, Strategy, Summary, Ticket, Timestamp};
 
-use super::allowances::{DELAY, MISSED_WITHDRAWAL, NOT_DROPPED};
+use super::allowances::{DELAY, LOST_BELL, MISSED_WITHDRAWAL, NOT_DROPPED};
 use super::{CLOCK_SKEW, Caller, Promises, Queued, Run, Subject, timestamp_in};
 
 /// A stop's handler first leaves the run that it cancels a moment to see it. The poller's own
@@ -133,12 +133,16 @@ impl Promises {
 
     pub(super) fn stop_is_prompt(&self, stop: &Envelope, now: Timestamp) {
         let life = &self.tickets[&stop.ticket];
-        let waited = now.since(life.issued_at + life.time_on_queues);
+        let has_had_room_since =
+            self.target_has_had_room_since(&self.queued[&stop.ticket]).unwrap_or(now);
+        let waited = now.since(life.issued_at.max(has_had_room_since) + life.time_on_queues);
         promise!(
             self,
             waited <= STOP_STARTS_WITHIN
                 || life.first_tried.is_some()
                 || stop.is_replay()
+                || (self.is_for_a_connector(stop.ticket)
+                    && self.excuses(LOST_BELL, Subject::Stack, now..=now))
                 || self.excuses(DELAY, Subject::Ticket(stop.ticket), now..=now),
             "Conversations: the stop {} waited {waited:?}",
             stop.event.id

@@ -199,7 +199,7 @@ impl Report {
                 ConnectorState::Connected => "connected",
                 ConnectorState::AppDown => "its app refuses connections",
                 ConnectorState::Gone => "not heard from",
-                ConnectorState::Stopped => "stopped",
+                ConnectorState::Stopped => "draining, or stopped",
             };
             [
                 plain(&it.name),
@@ -209,7 +209,7 @@ impl Report {
                 state.into(),
             ]
         };
-        let header = ["connector", "for", "room", "last seen", "state"];
+        let header = ["connector", "for", "room left", "last seen", "state"];
         match &self.connectors[..] {
             [] => Ok(()),
             all => write!(f, "\n\n{}", table(header, all.iter().map(row))),

@@ -161,7 +161,7 @@ async fn a_connector_whose_app_is_down_takes_nothing_and_the_commands_say_so() {
 async fn at_sigterm_a_short_run_finishes_and_a_long_one_is_handed_back() {
     let [short, long] = [2, 600].map(|it| Reply::status(200).after(Duration::from_secs(it)));
     let app = App::replying([long, short, Reply::status(200)]).await;
-    let rig = rig_with(&[("MAX_ATTEMPTS", "1")]).await;
+    let rig = rig_with(&[("MAX_ATTEMPTS", "1"), ("HEARTBEAT_TIMEOUT", "3s")]).await;
     let mut first = connect(rig.stack.url(), &app.url, &["--grace", "4s"]).await;
     for runs in 1..=2 {
         rig.admit(&mention("T1")).await;
@@ -173,6 +173,8 @@ async fn at_sigterm_a_short_run_finishes_and_a_long_one_is_handed_back() {
     assert!(first.exit().await.success() && first.output().contains("handed back,"));
     assert_eq!(app.seen.count(), 2);
     let _second = connect(rig.stack.url(), &app.url, &[]).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(!app.attempts().contains(&2), "the app may still be working");
     rig.settle().await;
     assert_eq!(rig.logs.outcomes(), ["handled"; 3]);
 }
@@ -180,15 +182,32 @@ async fn at_sigterm_a_short_run_finishes_and_a_long_one_is_handed_back() {
 #[tokio::test]
 async fn a_run_that_needs_more_than_its_time_is_dead_lettered_and_not_tried_again() {
     let app = App::replying([Reply::status(200).after(Duration::from_secs(600))]).await;
-    let rig = rig_with(&[("HANDLER_TIMEOUT", "2s")]).await;
+    let rig = rig_with(&[("HANDLER_TIMEOUT", "2s"), ("HEARTBEAT_TIMEOUT", "6s")]).await;
     let mut connector = connect(rig.stack.url(), &app.url, &[]).await;
     rig.admit(&mention("T1")).await;
     connector.says("given up (timed_out)").await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(rig.in_flight().await, 1, "the app may still be working");
     rig.settle().await;
     assert_eq!(
         (app.seen.count(), &rig.logs.named("dead_letter")[0]["reason"]),
         (1, &json!("timed_out"))
     );
+}
+
+#[tokio::test]
+async fn a_late_404_keeps_its_slot_past_a_lease_since_bolt_works_on() {
+    let app = App::like_bolt([Reply::status(404).after(Duration::from_secs(3))]).await;
+    let rig =
+        rig_with(&[("HEARTBEAT_TIMEOUT", "3s"), ("MAX_ATTEMPTS", "1"), ("WORKER_TIMEOUT", "9")])
+            .await;
+    let mut connector = connect(rig.stack.url(), &app.url, &[]).await;
+    rig.admit(&mention("T1")).await;
+    connector.says("the app answered 404").await;
+    tokio::time::sleep(Duration::from_secs(7)).await;
+    assert_eq!(rig.in_flight().await, 1);
+    rig.settle().await;
+    assert!(rig.logs.named("dead_letter")[0]["error"].as_str().unwrap().contains("may still be"));
 }
 
 #[tokio::test]
@@ -206,6 +225,12 @@ async fn a_mistake_ends_it_with_the_cause() {
     run(url, "", &[]).await.assert_fails_saying("set CONNECT_TOKEN");
     run(closed.stack.url(), token, &[]).await.assert_fails_saying("that it has a CONNECT_TOKEN");
     run(url, token, &["--concurrency", "0"]).await.assert_fails_saying("from 1 to 5000");
+    run(url, "a,b,c,d,e", &[]).await.assert_fails_saying("4 tokens at most");
+    let listed =
+        run(url, token, &["--to", "linear=http://u:private@127.0.0.1:2, slack=http://127.0.0.1:2"])
+            .await;
+    listed.assert_fails_saying("once for each platform");
+    assert!(!listed.stderr.contains("private"));
     run(url, token, &["--name", " "]).await.assert_fails_saying("name must be");
     run(url, token, &["--to", "slack=http://127.0.0.1:2"]).await.assert_fails_saying("slack twice");
     run(url, token, &["--to", "teams=http://127.0.0.1:2"])

@@ -1,14 +1,18 @@
 //! `tidegate connect` on a network that has a proxy, or that comes and goes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Request;
+use tidegate_cli::local::faults::Fault;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::mention;
 use tidegate_tests::rig::Rig;
 use tidegate_tests::{Journal, eventually, port_of};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::connect::{CONNECT, TOKEN, connect};
@@ -89,6 +93,33 @@ async fn after_a_sleep_it_gives_up_the_run_that_it_has_lost_and_takes_the_next()
     rig.settle().await;
     connector.says("given up").await;
     assert_eq!(app.attempts(), [1, 2]);
+}
+
+#[tokio::test]
+async fn a_helpers_first_heartbeat_loses_to_an_answer_that_is_passed_on_meanwhile() {
+    let cue = Arc::new(Notify::new());
+    let (app, rig) =
+        (App::replying([Reply::status(504).on_cue(cue.clone())]).await, Rig::start(&CONNECT).await);
+    let _connector = connect(rig.stack.url(), &app.url, &[]).await;
+    rig.admit(&mention("T1")).await;
+    eventually("the run", async || app.seen.count() == 1).await;
+    let offer = app.seen.all()[0].json()["tidegate"]["offer"].as_str().unwrap().to_owned();
+
+    // The gate records the heartbeat, and its 200 is held up until the answer has ended the run.
+    let renewals = rig.wire.count("renew lease");
+    let mut is_first = true;
+    rig.wire.disturb(move |call| {
+        let is_for_stops = call.request["Key"]["pk"]["S"].as_str()?.starts_with("conversation#");
+        (is_for_stops && std::mem::take(&mut is_first))
+            .then_some(Fault::Delay(Duration::from_millis(700)))
+    });
+    let heartbeat = rig.send(Request::post(format!("{offer}/alive")).body(Bytes::new()).unwrap());
+    let answer = async {
+        eventually("the heartbeat", async || rig.wire.count("renew lease") > renewals).await;
+        cue.notify_one();
+    };
+    let (heard, ()) = tokio::join!(heartbeat, answer);
+    assert_eq!((heard.status().as_u16(), &heard.body()[..]), (410, &b"taken_over"[..]));
 }
 
 #[tokio::test]

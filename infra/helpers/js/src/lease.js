@@ -11,7 +11,7 @@ const USABLE_SHARE = 0.9;
 /** A 503 costs the event nothing if it comes within 2 s, and Bolt answers 404 by itself at 3 s. */
 const TIME_TO_CONFIRM_MS = 1500;
 /** A run that is cancelled for one of these holds its place until its work has really ended. */
-const STILL_HELD = ["stopped", "over_budget"];
+const STILL_HELD = ["stopped", "over_budget", "shutdown"];
 
 /**
  * @typedef {import("./post.js").Answer} Answer

@@ -27,7 +27,7 @@ USABLE_SHARE = 0.9
 # A 503 costs the event nothing if it comes within 2 s.
 TIME_TO_CONFIRM = 1.5
 # A run that is cancelled for one of these holds its place until its work has really ended.
-STILL_HELD = ("stopped", "over_budget")
+STILL_HELD = ("stopped", "over_budget", "shutdown")
 
 
 @dataclass

@@ -125,7 +125,7 @@ pub enum Input {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunNews {
-    /// Its worker could not tell whether its start was stored, and so sent no request.
+    /// Its worker or its connector could not tell whether its start was stored, and so sent no request.
     Unsent,
     /// No request can be made of it for a connector, and that would be so each time.
     Unsendable(RunEnd),

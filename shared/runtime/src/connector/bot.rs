@@ -22,6 +22,7 @@ use crate::model::connect::{self, AppState, ForRust, SignedRequest};
 use crate::model::{Adapter, Checkpoint, Money, Timestamp};
 use crate::platform::{self, Delivery, plain_text};
 use crate::ports::{Clock, SystemClock, Transports, Variables};
+use crate::telemetry;
 
 /// A stop's handler should post last, so the run that it cancels must hear of it first.
 const BEFORE_A_STOP: Duration = Duration::from_secs(1);
@@ -47,7 +48,8 @@ impl RustApp {
         match platform::classify_trusted(platform, body.clone(), SystemClock.now()) {
             Ok(Delivery::Handshake(challenge)) => plain_text(StatusCode::OK, challenge),
             Ok(Delivery::Work(summary) | Delivery::Ignored(summary, _)) => {
-                as_response(self.0.run_here(self.0.event(summary, body, 1, deadline)).await)
+                let event = self.0.event(summary, body, 1, deadline);
+                as_response(&event, self.0.run_here(event.clone()).await)
             }
             Err(why) => plain_text(StatusCode::BAD_REQUEST, why.to_string()),
         }
@@ -67,13 +69,15 @@ impl RustApp {
             link: link.into(),
             ..event(given.summary, request.body.0.clone())
         };
-        if run.job.is_stop {
+        if given.is_an_apology {
+            return apologize(&event, run).await;
+        } else if run.job.is_stop {
             run.gate.clock.sleep(BEFORE_A_STOP).await;
         }
         let (handler, attendant) =
             (self.0.run_here(event.clone()), self.attend(&event, run, requests));
         let result = select(pin!(handler), pin!(attendant)).await.factor_first().0;
-        let mut response = as_response(result);
+        let mut response = as_response(&event, result);
         response
             .headers_mut()
             .insert(connect::MESSAGES, event.link.progress().messages_taken.into());
@@ -156,6 +160,19 @@ impl App for RustApp {
     }
 }
 
+/// In the worker, a handler is given no notice unless it has asked for them, so here too.
+async fn apologize(notice: &Event, run: &OpenRun) -> Response<Bytes> {
+    let Some(messenger) = notice.platform().messenger() else {
+        return as_response(notice, Ok(Answer::empty()));
+    };
+    let posted = messenger.apologize(notice).await;
+    if posted.is_ok() {
+        // The gate takes a plain 200 to mean that nobody has posted it.
+        _ = run.relay_end("done", Default::default()).await;
+    }
+    as_response(notice, posted.map(Answer::from))
+}
+
 /// A charge that gets no answer is made up for by the next, or by the run's end.
 fn budget_left(answer: Option<Response<Bytes>>) -> Result<Option<Money>, Failure> {
     let Some(answer) = answer else { return Ok(None) };
@@ -166,11 +183,13 @@ fn budget_left(answer: Option<Response<Bytes>>) -> Result<Option<Money>, Failure
     Ok(left.and_then(|it| Money::parse(it, Money::HIGHEST_BUDGET).ok()))
 }
 
-fn as_response(result: Result<Answer, Failure>) -> Response<Bytes> {
+fn as_response(event: &Event, result: Result<Answer, Failure>) -> Response<Bytes> {
     let failure = match result {
         Ok(Answer(response)) => return response,
         Err(failure) => failure,
     };
+    // The gate keeps only the status.
+    telemetry::connector(&format_args!("{} failed: {failure}", event.id()), true);
     let status = match failure.retry_policy {
         RetryPolicy::Never => StatusCode::UNPROCESSABLE_ENTITY,
         _ if failure.is_retry_later => StatusCode::SERVICE_UNAVAILABLE,

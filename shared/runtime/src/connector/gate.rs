@@ -14,14 +14,16 @@ use serde::de::DeserializeOwned;
 use url::Host;
 
 use crate::dispatch::CALLBACK_ROUTE;
-use crate::model::connect::{ROUTE, TOKEN_VARIABLE, Take, Taken, Wait, Woken};
+use crate::model::connect::{MOST_TOKENS_SHOWN, ROUTE, TOKEN_VARIABLE, Take, Taken, Wait, Woken};
 use crate::model::{Adapter, Timestamp, truncate_error};
 use crate::ports::{Clock, Transport, Variables, parse};
 
 /// A function answers with no more.
 const MAX_RESPONSE_BYTES: usize = 6 << 20;
 /// API Gateway gives up at 30 s.
-const LONGEST_CALL: Duration = Duration::from_secs(31);
+const LONGEST_WAIT: Duration = Duration::from_secs(31);
+/// The gate gives up sooner.
+const LONGEST_TAKE: Duration = Duration::from_secs(12);
 /// The ingress answers within 2.5 s, and a request that hangs must leave time for another.
 const LONGEST_CALLBACK: Duration = Duration::from_secs(6);
 const PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
@@ -88,6 +90,11 @@ impl GateClient {
                 "set {TOKEN_VARIABLE} to the token that the gate has"
             )));
         }
+        if tokens.len() > MOST_TOKENS_SHOWN {
+            return Err(ConnectError(format!(
+                "a connector's {TOKEN_VARIABLE} may list {MOST_TOKENS_SHOWN} tokens at most"
+            )));
+        }
         let authorization = HeaderValue::try_from(format!("Bearer {}", tokens.join(",")));
         let mut authorization =
             authorization.ok().filter(|it| it.to_str().is_ok()).ok_or_else(|| {
@@ -102,11 +109,11 @@ impl GateClient {
     }
 
     pub async fn take(&self, take: &Take) -> Result<Taken, Trouble> {
-        self.call("take", take).await
+        self.call("take", take, LONGEST_TAKE).await
     }
 
     pub async fn wait(&self, id: &str) -> Result<Woken, Trouble> {
-        self.call("wait", &Wait { id: id.into() }).await
+        self.call("wait", &Wait { id: id.into() }, LONGEST_WAIT).await
     }
 
     pub async fn answer_question(
@@ -174,6 +181,7 @@ impl GateClient {
         &self,
         verb: &str,
         body: &impl Serialize,
+        within: Duration,
     ) -> Result<T, Trouble> {
         let headers = HeaderMap::from_iter([
             (AUTHORIZATION, self.authorization.clone()),
@@ -181,7 +189,7 @@ impl GateClient {
         ]);
         let (path, body) =
             (format!("{ROUTE}/{verb}"), serde_json::to_vec(body).expect("it is plain data"));
-        let response = self.post(&path, (headers, body.into()), self.now() + LONGEST_CALL).await;
+        let response = self.post(&path, (headers, body.into()), self.now() + within).await;
         let response = response.map_err(Trouble::Passing)?;
         match response.status() {
             StatusCode::OK => serde_json::from_slice(response.body())

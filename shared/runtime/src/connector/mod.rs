@@ -5,6 +5,7 @@ mod app;
 mod bot;
 mod gate;
 mod interrupts;
+mod jobs;
 mod news;
 mod open_run;
 mod run;

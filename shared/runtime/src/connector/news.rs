@@ -3,6 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Response;
+
 use crate::model::Adapter;
 
 pub enum News<'a> {
@@ -61,7 +64,7 @@ impl fmt::Display for News<'_> {
             }
             Self::Draining { runs, grace } => write!(
                 f,
-                "Draining. Runs under way: {runs}. Those that take over {} more are handed back.",
+                "Draining. Runs under way: {runs}. Those that take over {} more are handed back. A second signal exits at once, and they may then run again.",
                 humantime::format_duration(*grace)
             ),
             Self::JobEnded { event, kind, attempt, took, how } => {
@@ -69,5 +72,16 @@ impl fmt::Display for News<'_> {
                 write!(f, "{event} ({kind}{attempt}): {how}, after {:.2} s", took.as_secs_f64())
             }
         }
+    }
+}
+
+pub(super) type Listener = dyn Fn(&News<'_>) + Send + Sync;
+
+/// `what` became of a job, and `taken` is the gate's answer on being told so.
+pub(super) fn with_the_gates_word(what: String, taken: Option<Response<Bytes>>) -> String {
+    match taken {
+        Some(taken) if taken.status().is_success() => what,
+        Some(refused) => format!("{what} ({})", String::from_utf8_lossy(refused.body())),
+        None => format!("{what}, and the gate could not be told in time"),
     }
 }

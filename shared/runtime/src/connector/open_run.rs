@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::gate::GateClient;
 use crate::model::connect::{self, RunJob};
-use crate::model::{Money, Timestamp, millis};
+use crate::model::{Adapter, Money, Timestamp, millis};
 use crate::platform::plain_text;
 
 /// The reason in a 410 for a run that is to be handed back.
@@ -20,6 +20,7 @@ const HEARTBEATS: [&str; 3] = ["alive", "checkpoint", "messages"];
 
 pub struct OpenRun {
     pub(super) job: RunJob,
+    pub(super) platform: Adapter,
     pub(super) gate: Arc<GateClient>,
     pub(super) deadline: Timestamp,
     pub(super) progress: watch::Sender<Progress>,
@@ -32,6 +33,12 @@ pub(super) struct Progress {
     pub renewed_at: Timestamp,
     /// The app sends the heartbeats and the end.
     pub is_the_apps: bool,
+    /// When the app last posted one.
+    pub heard_at: Option<Timestamp>,
+    /// Its app has refused a connection since then.
+    pub seems_dead: bool,
+    /// The connector is ending it, so the app may no longer take it over.
+    is_claimed: bool,
     /// What the gate last said in a 410.
     pub unwanted: Option<String>,
     /// The verb with which the app has ended it.
@@ -52,9 +59,9 @@ impl Progress {
 }
 
 impl OpenRun {
-    pub(super) fn new(job: RunJob, gate: Arc<GateClient>) -> Self {
+    pub(super) fn new(job: RunJob, platform: Adapter, gate: Arc<GateClient>) -> Self {
         let deadline = gate.now() + Duration::from_secs(job.timeout_seconds);
-        Self { job, gate, deadline, progress: watch::Sender::default() }
+        Self { job, platform, gate, deadline, progress: watch::Sender::default() }
     }
 
     pub(super) fn lease(&self) -> Duration {
@@ -63,6 +70,13 @@ impl OpenRun {
 
     pub(super) fn known(&self) -> Progress {
         self.progress.borrow().clone()
+    }
+
+    /// False if the app has taken the run over. Of a helper's first heartbeat and an answer that cross,
+    /// only one may win, or the helper would work on a run that has ended.
+    pub(super) fn claim_its_end(&self) -> bool {
+        self.progress.send_modify(|it| it.is_claimed = !it.is_the_apps && it.end.is_none());
+        self.known().is_claimed
     }
 
     pub(super) fn elapsed(&self) -> Duration {
@@ -107,23 +121,31 @@ impl OpenRun {
         content: (HeaderMap, Bytes),
     ) -> Result<Response<Bytes>, String> {
         let sent_at = self.gate.now();
+        self.progress.send_modify(|it| (it.heard_at, it.seems_dead) = (Some(sent_at), false));
         let answer = self.gate.call_back(&self.job.token, verb, content).await?;
         self.heed(&answer, sent_at);
         if answer.status() != StatusCode::OK {
             return Ok(answer);
         }
-        let is_to_stop = self.known().is_to_be_handed_back;
-        self.progress
-            .send_modify(|it| (it.is_the_apps, it.was_told_of_shutdown) = (true, is_to_stop));
-        Ok(if is_to_stop { plain_text(StatusCode::GONE, SHUTDOWN) } else { answer })
+        let mut refusal = None;
+        self.progress.send_modify(|it| {
+            it.is_the_apps |= !it.is_claimed;
+            // Once it has been told, it may still save, for the next run's sake.
+            let is_to_stop =
+                it.is_to_be_handed_back && !(it.was_told_of_shutdown && verb == "checkpoint");
+            it.was_told_of_shutdown |= is_to_stop;
+            refusal =
+                if it.is_claimed { Some("taken_over") } else { is_to_stop.then_some(SHUTDOWN) };
+        });
+        Ok(refusal.map_or(answer, |why| plain_text(StatusCode::GONE, why)))
     }
 
-    async fn relay_end(
+    pub(super) async fn relay_end(
         &self,
         verb: &str,
         (mut headers, body): (HeaderMap, Bytes),
     ) -> Result<Response<Bytes>, String> {
-        // A helper posts `retry` for work that it has cut short.
+        // After a 410, an app that knows nothing of this reason posts `retry`.
         let verb =
             if verb == "retry" && self.known().was_told_of_shutdown { "handback" } else { verb };
         headers.entry(connect::ELAPSED).or_insert(millis(self.elapsed()).into());

@@ -4,11 +4,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::news::with_the_gates_word;
 use super::{App, OpenRun, Reply};
 use crate::model::connect::{self, LATE_NOT_FOUND, SignedRequest, TIME_TO_CONFIRM, Takes};
-use crate::model::{Adapter, Timestamp, millis};
+use crate::model::{Timestamp, millis};
 
 const HEARTBEATS_IN_A_LEASE: u32 = 3;
 /// The rest of the lease is for the work to wind down in.
@@ -18,6 +19,7 @@ const TIME_TO_ANSWER_LATE: Duration = Duration::from_secs(3);
 /// A Rust handler whose budget is gone has so long to post what it has paid for.
 const TIME_TO_GIVE_AN_ANSWER: Duration = Duration::from_secs(10);
 const TIME_FOR_A_HANDSHAKE: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_DECLINING: Duration = Duration::from_secs(1);
 /// For a report that only saves the gate from waiting out a lease.
 const TIME_FOR_A_COURTESY: Duration = Duration::from_secs(3);
 
@@ -25,15 +27,14 @@ const TIME_FOR_A_COURTESY: Duration = Duration::from_secs(3);
 enum Over {
     /// The app has posted this end.
     Reported(String),
-    Unwanted(String),
-    LeaseLost,
+    /// The gate no longer wants it, or its lease has run out.
+    GivenUp,
     HandedBack,
 }
 
 pub(super) struct Course<'a> {
     pub run: &'a OpenRun,
     pub app: &'a dyn App,
-    pub platform: Adapter,
     pub request: &'a SignedRequest,
 }
 
@@ -47,11 +48,14 @@ impl Course<'_> {
         run.progress.send_modify(|it| it.called_at = gate.now());
         let is_confirmed = first.is_some_and(|it| it.status() == StatusCode::OK);
         if !is_confirmed {
-            return self.decline().await;
+            let how = self.decline().await;
+            // The next would most likely fare no better.
+            gate.clock.sleep(PAUSE_AFTER_DECLINING).await;
+            return how;
         }
         let called = tokio::select! {
             biased;
-            reply = self.app.call(self.platform, self.request, Some(run)) => Ok(reply),
+            reply = self.app.call(self.run.platform, self.request, Some(run)) => Ok(reply),
             over = self.keep_the_lease() => Err(over),
         };
         // The call has been dropped by now, so the gate hears of nothing that is still going on here.
@@ -69,7 +73,7 @@ impl Course<'_> {
 
     /// For a run whose app has not been called. Its first heartbeat may have been recorded all the same.
     pub async fn decline(&self) -> String {
-        self.post_briefly("answer", Reply::Unreachable.for_the_gate(self.platform)).await;
+        self.post_briefly("decline", Default::default()).await;
         let why = self.run.known().unwanted.map(|it| format!(" ({it})"));
         format!("not begun{}", why.unwrap_or_default())
     }
@@ -84,8 +88,7 @@ impl Course<'_> {
             Reply::Broken => true,
             Reply::Unreachable => false,
         };
-        let known = self.run.known();
-        known.is_the_apps || known.end.is_some() || (self.run.job.must_report && may_have_started)
+        (self.run.job.must_report && may_have_started) || !self.run.claim_its_end()
     }
 
     /// Sends the heartbeats, until the app takes that over. Ends when the app's call is to be dropped.
@@ -105,15 +108,15 @@ impl Course<'_> {
             let due = (known.renewed_at + run.lease() / HEARTBEATS_IN_A_LEASE)
                 .min(self.just_too_late(known.renewed_at));
             match &known.unwanted {
-                Some(why) if known.is_lost() => return Over::Unwanted(why.clone()),
+                _ if known.is_lost() => return Over::GivenUp,
                 Some(why) if self.app.can_be_cancelled() => {
                     if why == "over_budget" {
                         gate.sleep_until(lost_at.min(gate.now() + TIME_TO_GIVE_AN_ANSWER)).await;
                     }
-                    return Over::Unwanted(why.clone());
+                    return Over::GivenUp;
                 }
                 _ if known.is_to_be_handed_back => return Over::HandedBack,
-                _ if gate.now() >= lost_at => return Over::LeaseLost,
+                _ if gate.now() >= lost_at => return Over::GivenUp,
                 _ => {}
             }
             if known.is_heartbeat_due || gate.now() >= due {
@@ -122,7 +125,7 @@ impl Course<'_> {
                 if answer.is_none_or(|it| !matches!(it.status(), StatusCode::OK | StatusCode::GONE))
                     && !run.known().is_the_apps
                 {
-                    return Over::LeaseLost;
+                    return Over::GivenUp;
                 }
             } else {
                 tokio::select! { () = gate.sleep_until(due) => {}, _ = changes.changed() => {} }
@@ -140,10 +143,15 @@ impl Course<'_> {
         let (gate, mut changes) = (&self.run.gate, self.run.progress.subscribe());
         loop {
             let known = changes.borrow_and_update().clone();
-            let lapses_at = known.renewed_at + self.run.lease();
+            let mut lapses_at = known.renewed_at + self.run.lease();
+            if known.is_to_be_handed_back {
+                // An app that has missed a heartbeat has most likely exited, and will hand nothing back.
+                lapses_at =
+                    lapses_at.min(known.heard_at.unwrap_or(known.called_at) + self.run.lease() / 2);
+            }
             match known.end {
                 Some(verb) => return Over::Reported(verb),
-                None if gate.now() >= lapses_at => return Over::LeaseLost,
+                None if gate.now() >= lapses_at => return Over::GivenUp,
                 None => {
                     tokio::select! { () = gate.sleep_until(lapses_at) => {}, _ = changes.changed() => {} }
                 }
@@ -152,27 +160,50 @@ impl Course<'_> {
     }
 
     async fn report(&self, over: Over) -> String {
-        let known = self.run.known();
-        let hung_up = || self.timed(Reply::Broken.for_the_gate(self.platform));
+        let over = match over {
+            Over::HandedBack if !self.run.claim_its_end() => self.watch_the_app().await,
+            over => over,
+        };
+        let (is_own, unwanted) = (self.run.claim_its_end(), self.run.known().unwanted);
+        let why = unwanted.map(|it| format!(" ({it})"));
         match over {
-            Over::Reported(verb) => {
-                let why = known.unwanted.map(|it| format!(" ({it})")).unwrap_or_default();
-                format!("the app reported `{verb}`{why}")
-            }
-            Over::LeaseLost if known.is_the_apps => {
-                "the app's heartbeats stopped reaching the gate".into()
-            }
-            Over::LeaseLost => {
-                self.post_briefly("answer", hung_up()).await;
-                "given up, since its lease could not be renewed".into()
-            }
-            Over::Unwanted(why) => {
-                self.post_briefly("answer", hung_up()).await;
-                format!("given up ({why})")
+            Over::Reported(verb) => match why {
+                Some(why) if verb != "done" => {
+                    format!("the app has stopped, as it was told to{why}")
+                }
+                _ => format!("the app reported `{verb}`"),
+            },
+            Over::HandedBack if !self.app.can_be_cancelled() => {
+                let status = (
+                    HeaderName::from_static(connect::STATUS),
+                    HeaderValue::from_static(connect::ABANDONED),
+                );
+                self.post_briefly("answer", (HeaderMap::from_iter([status]), Bytes::new())).await;
+                "handed back, to run again once its lease has lapsed".into()
             }
             Over::HandedBack => {
                 self.post_briefly("handback", Default::default()).await;
                 "handed back".into()
+            }
+            Over::GivenUp if !is_own && self.run.known().heard_at.is_none() => {
+                "the app sent no heartbeat, which COMPLETION=callback requires".into()
+            }
+            Over::GivenUp if !is_own => {
+                "the app's heartbeats stopped, or did not reach the gate".into()
+            }
+            Over::GivenUp => {
+                // Work that may be going on keeps its place until its lease has lapsed.
+                if self.app.can_be_cancelled() {
+                    self.post_briefly(
+                        "answer",
+                        self.timed(Reply::Broken.for_the_gate(self.run.platform)),
+                    )
+                    .await;
+                }
+                format!(
+                    "given up{}",
+                    why.unwrap_or(", since its lease could not be renewed".into())
+                )
             }
         }
     }
@@ -183,26 +214,21 @@ impl Course<'_> {
         let what = reply.to_string();
         let is_not_found =
             matches!(&reply, Reply::Answered(it) if it.status() == StatusCode::NOT_FOUND);
-        let mut content = self.timed(reply.for_the_gate(self.platform));
+        let mut content = self.timed(reply.for_the_gate(self.run.platform));
         if is_not_found && self.shakes_hands().await {
             content.0.insert(connect::HANDSHAKE, HeaderValue::from_static("true"));
         }
         content.0 = run.with_cost(content.0);
-        match gate
-            .call_back_until(&run.job.token, "answer", content, gate.now() + run.lease())
-            .await
-        {
-            Some(taken) if taken.status() == StatusCode::OK => what,
-            Some(refused) => format!("{what} ({})", String::from_utf8_lossy(refused.body())),
-            None => format!("{what}, and the gate could not be told"),
-        }
+        let taken =
+            gate.call_back_until(&run.job.token, "answer", content, gate.now() + run.lease());
+        with_the_gates_word(what, taken.await)
     }
 
     /// What a command is answered with is shown to its person, though the run goes on.
     async fn pass_on_text(&self, reply: Reply) {
         let has_text = matches!(&reply, Reply::Answered(it) if it.status().is_success() && !it.body().is_empty());
         if has_text && self.run.job.takes == Some(Takes::Commands) {
-            let mut content = reply.for_the_gate(self.platform);
+            let mut content = reply.for_the_gate(self.run.platform);
             content.0.insert(connect::REPORTS_BACK, HeaderValue::from_static("true"));
             self.post_briefly("answer", content).await;
         }
@@ -212,7 +238,7 @@ impl Course<'_> {
         let (Some(handshake), gate) = (&self.run.job.handshake, &self.run.gate) else {
             return false;
         };
-        let call = self.app.call(self.platform, &handshake.request, None);
+        let call = self.app.call(self.run.platform, &handshake.request, None);
         let reply = gate.clock.until(gate.now() + TIME_FOR_A_HANDSHAKE, call).await;
         matches!(reply, Some(Reply::Answered(answer)) if answer.status().is_success()
             && String::from_utf8_lossy(answer.body()).contains(&handshake.challenge))

@@ -15,10 +15,15 @@ use super::{Money, Summary};
 pub const ROUTE: &str = "connect";
 pub const TOKEN_VARIABLE: &str = "CONNECT_TOKEN";
 
-/// With an app's answer: its status, or one of the two words below.
+/// Enough for a rotation, and too few to guess with.
+pub const MOST_TOKENS_SHOWN: usize = 4;
+
+/// With an app's answer: its status, or one of the three words below.
 pub const STATUS: &str = "x-tidegate-status";
 pub const UNREACHABLE: &str = "unreachable";
 pub const BROKEN: &str = "broken";
+/// The connector is stopping, and has closed the connection to an app that may work on.
+pub const ABANDONED: &str = "abandoned";
 pub const WHY_UNREACHABLE: &str = "the connector could not reach the app";
 pub const WHY_BROKEN: &str = "the connector's request to the app got no answer";
 /// With a run's end: for how many milliseconds the app had it.
@@ -72,6 +77,11 @@ pub enum Takes {
 }
 
 impl Room {
+    pub fn fill(&mut self, kind: Takes) {
+        let left = if kind == Takes::Events { &mut self.events } else { &mut self.commands };
+        *left = left.saturating_sub(1);
+    }
+
     pub fn of(self, kind: Takes) -> u32 {
         match kind {
             Takes::Events => self.events,
@@ -169,6 +179,8 @@ pub struct Handshake {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ForRust {
     pub summary: Summary,
+    /// It is a notice that the bot has not asked for, and whose apology is to be posted for it.
+    pub is_an_apology: bool,
     pub burst: Vec<(Summary, Base64)>,
     pub plan: Option<String>,
     pub checkpoint: Option<Value>,

@@ -42,6 +42,11 @@ pub(crate) trait Messenger: Sync {
         Ok(())
     }
 
+    /// Posts the apology in a notice that `as_event` has made, as a helper would.
+    async fn apologize(&self, _notice: &Event) -> Result<(), Failure> {
+        Err(Failure::lasting("it has no apology"))
+    }
+
     /// The notice as one of the platform's own events, for the same tenant, and with nothing that
     /// the person wrote. `name` is different for each notice.
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value);

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::STATE_LIFE;
 use crate::model::{Envelope, Tenant, Ticket, Timestamp, compress, decompress};
 use crate::ports::{Backend, CallError, Item, Write};
-use crate::telemetry;
 
 const FORMAT_VERSION: u32 = 1;
 /// An item may be 400 KB.
@@ -112,16 +111,9 @@ impl<'a> Bodies<'a> {
         body.map_err(|why| CallError::Failed(why.to_string()))
     }
 
-    /// Reads it and deletes it. One that cannot be deleted is left to expire.
-    pub(super) async fn take_under(
-        self,
-        name: &str,
-        size: BodySize,
-    ) -> Result<Option<Bytes>, CallError> {
-        let Some(body) = self.get_under(name, size).await? else { return Ok(None) };
-        let deleted = self.delete_under(name, size).await;
-        _ = deleted.inspect_err(|cause| telemetry::step_failed("delete a body", cause));
-        Ok(Some(body))
+    pub(super) async fn first_item_under(self, name: &str) -> Result<Item, CallError> {
+        let key = key(name, 0);
+        self.backend.retry_until(self.deadline, || self.backend.bodies.get(&key)).await
     }
 
     pub(super) async fn delete_under(self, name: &str, size: BodySize) -> Result<(), CallError> {

@@ -1,7 +1,7 @@
 //! What waits for one platform's connectors outside any line, since it needs no permit: stops,
 //! notices, and questions, whose senders are waiting for the app's answer.
 //!
-//! A question and its answer hold users' text, so they are in the bodies table, and whoever reads one deletes it.
+//! A question and its answer hold users' text, so they are in the bodies table, until the one who asked deletes them.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,13 @@ pub enum Errand {
     Question(Ticket, BodySize),
     /// With its latest start.
     Run(Ticket, Timestamp),
+}
+
+pub enum Answered {
+    InTime,
+    TooLate,
+    /// It does not fit one item, and its reader looks for no more than that.
+    TooLarge,
 }
 
 impl Errand {
@@ -89,7 +96,12 @@ impl<'a> Errands<'a> {
     pub async fn discard(self, errand: Errand) -> Result<(), CallError> {
         let text = async {
             let Errand::Question(id, size) = errand else { return Ok(()) };
-            self.bodies().delete_under(&question(id), size).await
+            let (bodies, names) = (self.bodies(), [question(id), answer(id)]);
+            futures::try_join!(
+                bodies.delete_under(&names[0], size),
+                bodies.delete_under(&names[1], BodySize::ONE_ITEM)
+            )
+            .map(drop)
         };
         futures::try_join!(self.remove(errand), text).map(drop)
     }
@@ -110,23 +122,37 @@ impl<'a> Errands<'a> {
         id: Ticket,
         size: BodySize,
     ) -> Result<Option<Bytes>, CallError> {
-        if !self.remove(Errand::Question(id, size)).await? {
-            return Ok(None);
-        }
-        self.bodies().take_under(&question(id), size).await
+        let name = question(id);
+        let (is_won, text) = futures::try_join!(
+            self.remove(Errand::Question(id, size)),
+            self.bodies().get_under(&name, size)
+        )?;
+        Ok(text.filter(|_| is_won))
     }
 
-    /// False if it does not fit one item, and its reader looks for no more than that.
-    pub async fn put_answer(backend: &Backend, id: Ticket, text: &[u8]) -> Result<bool, CallError> {
+    pub async fn put_answer(
+        backend: &Backend,
+        id: Ticket,
+        text: &[u8],
+    ) -> Result<Answered, CallError> {
         if !BodySize::fits_one_item(text) {
-            return Ok(false);
+            return Ok(Answered::TooLarge);
+        } else if backend.now() >= id.deadline() {
+            return Ok(Answered::TooLate);
         }
+        // It is its question's tenant's, so that an erasure finds one that has outlived its sender.
         let bodies = Bodies::of(backend, id.deadline());
-        bodies.put_under(&answer(id), None, text, id.deadline()).await.map(|_| true)
+        let question = bodies.first_item_under(&question(id)).await?;
+        if question.0.is_empty() {
+            return Ok(Answered::TooLate);
+        }
+        let tenant = Bodies::tenant_of(&question);
+        bodies.put_under(&answer(id), tenant.as_ref(), text, id.deadline()).await?;
+        Ok(Answered::InTime)
     }
 
-    pub async fn take_answer(self, id: Ticket) -> Result<Option<Bytes>, CallError> {
-        self.bodies().take_under(&answer(id), BodySize::ONE_ITEM).await
+    pub async fn answer_to(self, id: Ticket) -> Result<Option<Bytes>, CallError> {
+        self.bodies().get_under(&answer(id), BodySize::ONE_ITEM).await
     }
 
     fn bodies(self) -> Bodies<'a> {

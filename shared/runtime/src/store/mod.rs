@@ -32,7 +32,7 @@ pub use connectors::{Connectors, SeenConnector};
 pub use conversation_lists::{ConversationList, ListEntry};
 pub use conversations::{ConversationRecord, Conversations};
 pub use counters::{Counters, NoSlot, SHARD_SLOTS, Scope, Shard, Tombstone};
-pub use errands::{Errand, Errands};
+pub use errands::{Answered, Errand, Errands};
 pub use events::{Events, STATE_LIFE, StoredEvent};
 pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};
 pub use notices::{NoticeMark, take_quota};

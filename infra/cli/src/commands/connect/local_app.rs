@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,10 +21,12 @@ use tidegate_runtime::model::connect::{AppState, MAX_ANSWER_BYTES, SignedRequest
 use tidegate_runtime::ports::{Transport, TransportError, Transports, Variables};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
-use url::{Position, Url};
+use url::{Host, Position, Url};
 
 use crate::output::tell;
 
+/// It takes the first that is free. So one that is started again is where its app's open runs report.
+const RELAY_PORTS: Range<u16> = 4190..4690;
 const TIME_TO_KNOCK: Duration = Duration::from_secs(1);
 
 pub struct LocalApps {
@@ -45,10 +48,14 @@ impl LocalApps {
         let transport =
             Transports::new(&Variables::from_process()).map_err(anyhow::Error::msg)?.outbound;
         if let Some(url) = &given {
-            let is_near = matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
-            let address = if is_near { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+            let address: IpAddr = match url.host() {
+                Some(Host::Domain("localhost")) => Ipv4Addr::LOCALHOST.into(),
+                Some(Host::Ipv4(address)) if address.is_loopback() => address.into(),
+                Some(Host::Ipv6(address)) => address.into(),
+                _ => Ipv4Addr::UNSPECIFIED.into(),
+            };
             let port = url.port_or_known_default().unwrap_or_default();
-            let listening = listen((address, port).into(), relay.clone()).await;
+            let listening = listen(&[(address, port).into()], relay.clone()).await;
             listening.with_context(|| format!("--relay: cannot listen on port {port}"))?;
         }
         Ok(Self { urls, transport, relay, given: given.map(String::from), found: Mutex::default() })
@@ -62,15 +69,16 @@ impl LocalApps {
         Ok(match self.found.lock().await.entry(address) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
-                let listening = listen((address, 0).into(), self.relay.clone()).await?;
+                let places = Vec::from_iter(RELAY_PORTS.map(|port| (address, port).into()));
+                let listening = listen(&places, self.relay.clone()).await?;
                 new.insert(format!("http://{listening}")).clone()
             }
         })
     }
 }
 
-async fn listen(address: SocketAddr, relay: Relay) -> std::io::Result<SocketAddr> {
-    let listener = TcpListener::bind(address).await?;
+async fn listen(places: &[SocketAddr], relay: Relay) -> std::io::Result<SocketAddr> {
+    let listener = TcpListener::bind(places).await?;
     let pass_on = async move |Path((token, verb)): Path<(String, String)>,
                               headers: HeaderMap,
                               body: Bytes| {

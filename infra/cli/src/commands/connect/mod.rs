@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use local_app::LocalApps;
 use serde_json::json;
 use tidegate::{Adapter, Connector};
@@ -27,8 +27,8 @@ use crate::output::{Format, plain, say, tell};
 )]
 pub struct Options {
     /// A platform and its app, as slack=http://localhost:3000/slack/events. Give one for each platform
-    #[arg(long, required = true, value_name = "PLATFORM=URL", value_parser = destination)]
-    to: Vec<(Adapter, Url)>,
+    #[arg(long, required = true, value_name = "PLATFORM=URL")]
+    to: Vec<String>,
     /// The most runs at once, for events and for commands each
     #[arg(long, value_name = "N", default_value_t = Connector::DEFAULT_CONCURRENCY)]
     concurrency: u32,
@@ -39,14 +39,21 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     grace: Option<Duration>,
     /// Where the app's helper reaches this connector, as http://host.docker.internal:4190. It then
-    /// listens on that port [default: a free port, at the address from which it reaches the app]
+    /// listens on that port [default: the first free port from 4190, at the address from which it reaches the app]
     #[arg(long, value_name = "URL", value_parser = relay)]
     relay: Option<Url>,
 }
 
+/// Its error does not quote `text`, as clap's would, since a URL can hold a credential.
 fn destination(text: &str) -> Result<(Adapter, Url), String> {
     let names = Vec::from_iter(Adapter::ALL.iter().map(Adapter::to_string)).join(" or ");
     let usage = || format!("write {names}, then `=`, and then the app's URL");
+    if Adapter::ALL
+        .iter()
+        .any(|it| text.to_lowercase().replace(' ', "").contains(&format!(",{it}=")))
+    {
+        return Err("give it once for each platform".into());
+    }
     let (name, url) = text.split_once('=').ok_or_else(usage)?;
     let platform = Adapter::ALL.iter().find(|it| it.to_string().eq_ignore_ascii_case(name.trim()));
     Ok((*platform.ok_or_else(usage)?, web_url(url.trim())?))
@@ -70,7 +77,8 @@ pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Resu
         (None, port) => format!("http://127.0.0.1:{}", port.unwrap_or(DEFAULT_PORT)),
     };
     let mut urls = BTreeMap::new();
-    for (platform, url) in options.to {
+    for text in &options.to {
+        let (platform, url) = destination(text).map_err(|why| anyhow!("--to: {why}"))?;
         ensure!(
             urls.insert(platform, url).is_none(),
             "--to names {platform} twice: run a connector for each replica"

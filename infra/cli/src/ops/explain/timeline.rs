@@ -123,9 +123,12 @@ fn words(line: &LogLine, waited: Option<Duration>) -> Option<String> {
         "unparked" => "Admitted from parking".into(),
         "replayed" => "Replayed by an operator".into(),
         "burst" => format!("Gathered a burst of {} messages", line.messages?),
-        "run_started" => format!("{attempt} started{waited}"),
+        "run_started" => match &line.connector {
+            Some(connector) => format!("{attempt} was offered to the connector {connector}"),
+            None => format!("{attempt} started{waited}"),
+        },
         "run_handed_back" => {
-            format!("{attempt} was handed back after {took}, as the app shut down")
+            format!("{attempt} was handed back after {took}, at a shutdown")
         }
         "not_told" => "its person could not be told".into(),
         "run_ended" => format!("{attempt} ended after {took}"),

@@ -184,7 +184,9 @@ impl fmt::Display for Wait {
                 f,
                 "its person to have fewer than their cap of {cap} running, with {ahead} of theirs ahead of it"
             ),
-            Self::Connector => f.write_str("a connector whose app is up: run `tidegate connect`"),
+            Self::Connector => {
+                f.write_str("a connector whose app is up, which `tidegate status` lists")
+            }
             Self::RoomToRun(ahead) => write!(
                 f,
                 "a free worker and a connector with room, with {ahead} ahead of it in its line"

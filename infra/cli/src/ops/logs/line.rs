@@ -31,6 +31,7 @@ pub struct LogLine {
     pub error: Option<String>,
     pub notice: Option<String>,
     pub budget: Option<String>,
+    pub connector: Option<String>,
     pub retry: Option<u32>,
     pub attempt: Option<u32>,
     pub messages: Option<u32>,

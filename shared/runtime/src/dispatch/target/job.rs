@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::{Forwarder, GATE_HEADER, Handover, body_with};
-use crate::config::Callbacks;
+use crate::config::Settings;
 use crate::handler::{Event, Failure};
 use crate::model::connect::{
     Base64, ForRust, Handshake, Job, JobKind, RunJob, SignedRequest, Takes,
 };
-use crate::model::{Checkpoint, Shape, millis};
+use crate::model::{Checkpoint, NoticeMode, Shape, millis};
 use crate::ports::Queue;
 
 /// In base64, that leaves a little of the 6 MiB that a function may answer with.
@@ -23,7 +23,7 @@ impl Forwarder {
         event: &Event,
         mut handover: Handover,
         relay: Option<&str>,
-        callbacks: &Callbacks,
+        settings: &Settings,
     ) -> Result<Job, Failure> {
         let (now, summary) = (self.clock.now(), &event.summary);
         let answer_to =
@@ -31,7 +31,7 @@ impl Forwarder {
         handover.callback.answer_to =
             answer_to.flatten().filter(|it| it.len() <= MAX_ANSWER_PLACE_BYTES);
         let callback = &handover.callback;
-        let relayed = relay.filter(|_| callbacks.are_for_apps);
+        let relayed = relay.filter(|_| settings.has_callbacks_for(self.profile.adapter));
         let body = match (relay, relayed) {
             (None, _) => event.body.clone(),
             (_, Some(relay)) => {
@@ -39,7 +39,7 @@ impl Forwarder {
             }
             (_, None) => body_with(event, Value::Null)?,
         };
-        let for_rust = relay.is_none().then(|| for_rust(event));
+        let for_rust = relay.is_none().then(|| for_rust(event, settings));
         let burst = for_rust.iter().flat_map(|it| &it.burst).map(|(_, body)| body.0.len());
         if body.len() + burst.sum::<usize>() > MAX_JOB_BYTES {
             return Err(Failure::lasting("the request is too large to pass through a connector"));
@@ -69,9 +69,10 @@ impl Forwarder {
     }
 }
 
-fn for_rust(event: &Event) -> ForRust {
+fn for_rust(event: &Event, settings: &Settings) -> ForRust {
     ForRust {
         summary: event.summary.clone(),
+        is_an_apology: event.summary.is_notice && settings.notices != NoticeMode::Forward,
         burst: event.burst.iter().map(|it| (it.summary.clone(), Base64(it.body.clone()))).collect(),
         plan: event.plan().map(str::to_owned),
         checkpoint: event.checkpoint.as_ref().map(Checkpoint::to_value),

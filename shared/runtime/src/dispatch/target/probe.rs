@@ -29,7 +29,7 @@ impl Forwarder {
         if matches!(self.target, Target::Connect)
             && let Err(why) = self.find_a_connector(deadline).await
         {
-            return Finding::Failed(format!("{why}: run `tidegate connect` beside the app"));
+            return Finding::Failed(why.to_string());
         } else if self.lacks_gate_url {
             let advice = "CALLBACK_URL is not set, so no helper can report when its work ends";
             return self.probe_app(deadline).await.with_warning(advice);

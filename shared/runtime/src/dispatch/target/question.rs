@@ -11,10 +11,11 @@ use crate::handler::Failure;
 use crate::model::connect::{self, SignedRequest};
 use crate::model::{Ticket, Timestamp};
 use crate::ports::{Backend, CallError};
-use crate::store::{Connectors, Errands};
+use crate::store::{Answered, Connectors, Errands};
+use crate::telemetry;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
-/// The end of the wait is kept for deleting a question that nobody took.
+/// The end of the wait is kept for deleting the question and its answer.
 const TIME_TO_DISCARD: Duration = Duration::from_millis(100);
 
 impl Forwarder {
@@ -24,28 +25,31 @@ impl Forwarder {
         body: Bytes,
         deadline: Timestamp,
     ) -> Result<TargetResponse, NoResponse> {
-        self.find_a_connector(deadline).await?;
         let errands = Errands::of(&self.backend, self.profile.adapter, deadline);
         let (id, request) = (self.backend.new_ticket(deadline), SignedRequest::new(headers, body));
         let tenant = request.header("x-tidegate-tenant").and_then(|it| it.parse().ok());
         let text = serde_json::to_vec(&request).expect("a request is plain data");
-        let question = errands.put_question(id, tenant.as_ref(), &text).await?;
+        let (found, question) = futures::join!(
+            self.find_a_connector(deadline),
+            errands.put_question(id, tenant.as_ref(), &text)
+        );
+        let question = question?;
         let answer = async {
+            found?;
             errands.add(question).await?;
             loop {
                 self.clock.sleep(BETWEEN_LOOKS).await;
-                if let Some(answer) = errands.take_answer(id).await? {
+                if let Some(answer) = errands.answer_to(id).await? {
                     return Ok(answer);
                 }
             }
         };
         let answer = self.clock.until(deadline - TIME_TO_DISCARD, answer).await;
-        let answer = answer.unwrap_or(Err(NoResponse::TimedOut));
-        if answer.is_err() {
-            // If this fails, the next connector to meet it deletes it.
-            _ = errands.discard(question).await;
-        }
-        read(&answer?)
+        _ = errands
+            .discard(question)
+            .await
+            .inspect_err(|it| telemetry::step_failed("delete a question", it));
+        read(&answer.unwrap_or(Err(NoResponse::TimedOut))?)
     }
 
     pub(super) async fn find_a_connector(&self, deadline: Timestamp) -> Result<(), NoResponse> {
@@ -54,21 +58,26 @@ impl Forwarder {
         let mut asking = all
             .iter()
             .filter(|it| it.is_there(now) && it.presence.apps.contains_key(platform.name()));
-        Err(NoResponse::Unreachable(match asking.next() {
+        let why = match asking.next() {
             _ if all.iter().any(|it| it.serves(platform, now)) => return Ok(()),
-            Some(_) => format!("the app behind each connector for {platform} refuses connections"),
-            None => format!("no connector for {platform} is running"),
-        }))
+            Some(_) => format!(
+                "the app behind each connector for {platform} refuses connections: start it, or check the connector's --to"
+            ),
+            None => format!(
+                "no connector for {platform} is running: run `tidegate connect` beside the app"
+            ),
+        };
+        Err(NoResponse::Unreachable(why))
     }
 }
 
-/// `headers` and `body` are what a connector has posted. False if they are too large.
+/// `headers` and `body` are what a connector has posted.
 pub async fn store_answer(
     backend: &Backend,
     id: Ticket,
     headers: &HeaderMap,
     body: Bytes,
-) -> Result<bool, CallError> {
+) -> Result<Answered, CallError> {
     let mut answer = SignedRequest::new(headers, body);
     answer.headers.remove("authorization");
     Errands::put_answer(backend, id, &serde_json::to_vec(&answer).expect("it is plain data")).await

@@ -1,17 +1,18 @@
-//! `answer`, by which a connector passes on what its app said. It is read as a worker would read it.
+//! The callbacks that only a connector posts: `answer`, which passes on what its app said and is read
+//! as a worker would read that, and `decline`.
 
 use std::future::ready;
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use tidegate_core::{Input, RunEnd, RunNews};
+use tidegate_core::{EndKind, Input, Run, RunEnd, RunNews, Runner};
 
-use super::{NotTaken, Report, Unwanted};
-use crate::dispatch::{CallResult, CallbackRun, Reading, StoredRun};
+use super::{NotTaken, Report, Unwanted, end_of};
+use crate::dispatch::{CallResult, CallbackRun, Reading, StoredRun, cost_in};
 use crate::handler::Answer;
 use crate::model::connect::{self, MAX_ANSWER_BYTES};
 use crate::model::{Summary, Timestamp};
-use crate::store::{NoticeMark, StoredEvent};
+use crate::store::{NoticeMark, Step, StoredEvent};
 use crate::telemetry;
 
 impl Report<'_> {
@@ -43,6 +44,20 @@ impl Report<'_> {
         Ok(taken)
     }
 
+    /// The connector has not called its app, though a heartbeat whose answer was lost may have been recorded.
+    pub(super) async fn take_back(self) -> Result<Response<Bytes>, NotTaken> {
+        let CallbackRun::Stored(run) = &self.callback.run else {
+            return Err(Unwanted::TakenOver.into());
+        };
+        let mut event = self.stepper.load(run.ticket).await?.ok_or(Unwanted::TakenOver)?;
+        let is_its = |it: &Run| it.id == run.id && matches!(it.runner, Runner::Connector(_));
+        if event.life.run().is_some_and(is_its) {
+            self.stepper.apply(&mut event, Input::Run(run.id, RunNews::Unsent)).await?;
+        }
+        self.stepper.send(Step::Look(run.ticket)).await?;
+        Ok(Response::default())
+    }
+
     async fn read_answer(self, event: &Summary) -> Result<CallResult, NotTaken> {
         let headers = self.request.headers();
         let status =
@@ -51,9 +66,13 @@ impl Report<'_> {
             connect::UNREACHABLE => {
                 return Ok(CallResult::NotStarted(connect::WHY_UNREACHABLE.into()));
             }
+            connect::ABANDONED => {
+                let (why, over_within) = ("its connector shut down", Some(self.callback.lease()));
+                return Ok(CallResult::Unfinished { why, ends_as: EndKind::HandedBack, over_within });
+            }
             connect::BROKEN => return Ok(CallResult::NoAnswer(connect::WHY_BROKEN.into())),
             status => status.parse().map_err(|_| {
-                let why = "X-Tidegate-Status must be the app's status, `unreachable` or `broken`";
+                let why = "X-Tidegate-Status must be the app's status, `unreachable`, `broken` or `abandoned`";
                 NotTaken::Bad(StatusCode::BAD_REQUEST, why.into())
             })?,
         };
@@ -66,7 +85,7 @@ impl Report<'_> {
         Ok(reading.of_answer(response, event.shape, times, ready(handshake)).await)
     }
 
-    /// For an app that has answered, and may be working still. The run ends when its lease does.
+    /// For an app that may be working still. The run ends when its lease does.
     async fn hold(
         self,
         event: StoredEvent,
@@ -75,9 +94,19 @@ impl Report<'_> {
         until: Timestamp,
     ) -> Result<Response<Bytes>, NotTaken> {
         let renewed = self.stepper.events().renew(run.ticket, run.id, until, false).await?;
-        let news = Input::Run(run.id, RunNews::Abandoned(end, until));
-        self.stepper.apply(&mut renewed.unwrap_or(event), news).await?;
-        Ok(Response::default())
+        let mut event = renewed.unwrap_or(event);
+        let end = RunEnd { cost: cost_in(self.request.headers()).unwrap_or_default(), ..end };
+        let (cost, end) = (end.cost, self.judged(end, Some(&event)).await);
+        self.stepper.apply(&mut event, Input::Run(run.id, RunNews::Abandoned(end, until))).await?;
+        self.meter(&event, run).charge_unless_billed(&event, cost).await?;
+        match event.life.run().filter(|it| it.id == run.id).and_then(|it| it.pending_end.as_ref()) {
+            Some(held) if !matches!(held.kind, EndKind::Stopped | EndKind::TimedOut) => {
+                Ok(Response::default())
+            }
+            held => {
+                Err(Unwanted::after(held.map(|it| it.kind).or(end_of(run.id, &event.life))).into())
+            }
+        }
     }
 
     /// Posts a command's answer once, however often the connector brings it. If it is lost, the work is still done.

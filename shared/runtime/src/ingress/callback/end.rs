@@ -63,10 +63,10 @@ impl Report<'_> {
     }
 
     /// A stop or the deadline beats whatever the app says.
-    async fn judged(self, end: RunEnd, event: Option<&StoredEvent>) -> RunEnd {
+    pub(super) async fn judged(self, end: RunEnd, event: Option<&StoredEvent>) -> RunEnd {
         if self.is_stopped(event).await {
             end.overruled(EndKind::Stopped)
-        } else if end.at > self.callback.deadline && end.kind != EndKind::Unreachable {
+        } else if end.at > self.callback.deadline {
             end.overruled(EndKind::TimedOut).because(RunEnd::TIMED_OUT)
         } else {
             end
@@ -102,7 +102,7 @@ impl Report<'_> {
         if matches!(kind, EndKind::Done | EndKind::Unhandled) {
             return RunEnd::new(kind, at);
         } else if kind == EndKind::HandedBack {
-            return RunEnd::new(kind, at).because("the app handed it back as it shut down");
+            return RunEnd::new(kind, at).because("it was handed back at a shutdown");
         }
         let retry_after =
             RetryPolicy::asked_by(request.headers(), at).filter(|_| kind == EndKind::Failed);

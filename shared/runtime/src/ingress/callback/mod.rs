@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
         };
         let bad = |status, why: &str| Err(NotTaken::Bad(status, why.to_owned()));
         let kind = match verb {
-            "checkpoint" | "messages" | "handback" | "answer" if is_inherited => {
+            "checkpoint" | "messages" | "handback" | "answer" | "decline" if is_inherited => {
                 let why = "an earlier release began this run, and had no such callback";
                 return bad(StatusCode::NOT_FOUND, why);
             }
@@ -125,6 +125,7 @@ impl<'a> Report<'a> {
                 );
             }
             "alive" => return Ok(self.take_heartbeat(cost()?).await?.answer(Response::default())),
+            "decline" => return self.take_back().await,
             "messages" => return self.give_messages(cost()?).await,
             "done" => EndKind::Done,
             "unhandled" => EndKind::Unhandled,

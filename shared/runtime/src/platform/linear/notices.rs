@@ -58,6 +58,14 @@ impl Messenger for Linear {
         post(opening, input, "Queued").await
     }
 
+    async fn apologize(&self, notice: &Event) -> Result<(), Failure> {
+        let text = notice
+            .payload()
+            .text("apology")
+            .ok_or_else(|| Failure::lasting("it has no apology"))?;
+        post(notice, notice.in_session(Activity::error(text))?, "Apology").await
+    }
+
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value) {
         let About { event, payload, occasion, .. } = about;
         let mut body = about.fields(FIELD_NAMES, apology("request", occasion, now));

@@ -65,6 +65,19 @@ impl Messenger for Slack {
         json!({ "event": { "channel": payload.at("event.channel"), "ts": payload.at("event.ts") } })
     }
 
+    async fn apologize(&self, notice: &Event) -> Result<(), Failure> {
+        let fields = &notice.json()["event"];
+        let text =
+            fields["apology"].as_str().ok_or_else(|| Failure::lasting("it has no apology"))?;
+        if fields["is_private"] != true || notice.response_url().is_some() {
+            return notice.reply(text).await;
+        }
+        let [channel, thread, user] = ["channel", "thread_ts", "user"].map(|name| &fields[name]);
+        let message =
+            json!({ "channel": channel, "thread_ts": thread, "user": user, "text": text });
+        notice.call_slack("chat.postEphemeral", message).await.map(drop)
+    }
+
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value) {
         let About { event, payload, .. } = about;
         let (Place { channel, thread }, mut fields) = (

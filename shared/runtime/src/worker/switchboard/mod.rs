@@ -20,14 +20,13 @@ use super::driver::Driver;
 use crate::admission::{Gate, LiveLimits};
 use crate::config::Settings;
 use crate::dispatch::{Dispatcher, store_answer};
-use crate::model::connect::{MAX_ANSWER_BYTES, ROUTE, TOKEN_VARIABLE, Wait};
+use crate::model::connect::{MAX_ANSWER_BYTES, MOST_TOKENS_SHOWN, ROUTE, TOKEN_VARIABLE, Wait};
 use crate::model::{Ticket, Timestamp};
 use crate::platform::plain_text;
 use crate::ports::{Backend, CallError, parse};
+use crate::store::Answered;
 use crate::telemetry;
 
-/// Enough for a rotation, and too few to guess with.
-const MOST_TOKENS_SHOWN: usize = 4;
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 
 pub struct Switchboard {
@@ -110,14 +109,16 @@ impl Switchboard {
         let id = Ticket::try_from(id.to_owned())
             .map_err(|_| bad(StatusCode::NOT_FOUND, "that is not the id of any question"))?;
         let (headers, body) = (request.headers(), request.body().clone());
-        if self.now() >= id.deadline() {
-            Ok(plain_text(StatusCode::GONE, "its sender has stopped waiting"))
-        } else if body.len() <= MAX_ANSWER_BYTES
-            && store_answer(&self.gate.backend, id, headers, body).await?
-        {
-            Ok(Response::default())
-        } else {
-            Err(bad(StatusCode::PAYLOAD_TOO_LARGE, "the answer is too large to pass on"))
+        let answered = match body.len() {
+            ..=MAX_ANSWER_BYTES => store_answer(&self.gate.backend, id, headers, body).await?,
+            _ => Answered::TooLarge,
+        };
+        match answered {
+            Answered::InTime => Ok(Response::default()),
+            Answered::TooLate => Ok(plain_text(StatusCode::GONE, "its sender has stopped waiting")),
+            Answered::TooLarge => {
+                Err(bad(StatusCode::PAYLOAD_TOO_LARGE, "the answer is too large to pass on"))
+            }
         }
     }
 

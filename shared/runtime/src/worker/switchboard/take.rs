@@ -1,4 +1,4 @@
-//! `take`: notes what a connector has room for, and gives it whatever is next.
+//! `take`: gives a connector whatever is next, and notes what it has room for.
 
 use std::time::Duration;
 
@@ -17,18 +17,19 @@ use crate::telemetry;
 use crate::worker::driver::Driver;
 use crate::worker::run::{Begun, handover_of};
 
-const TIME_TO_TAKE: Duration = Duration::from_secs(15);
+const TIME_TO_TAKE: Duration = Duration::from_secs(11);
+/// The bounds of the wait before an event whose start has failed is put back in line.
+const AFTER_AN_ERROR: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// Those that end instead of running are stepped over, up to so many for each request.
 const MOST_TRIES: usize = 8;
 const LONGEST_NAME: usize = 100;
 const MOST_APPS: usize = 16;
 
 impl Switchboard {
-    /// It writes its room and then looks, as whoever joins a line writes that and then looks for room.
     pub(super) async fn take(&self, Take { presence, bells }: Take) -> Result<Taken, NotServed> {
         check(&presence).map_err(|why| bad(StatusCode::BAD_REQUEST, &why))?;
         let (driver, now) = (self.driver(TIME_TO_TAKE), self.now());
-        let connector = SeenConnector { presence, seen_at: now };
+        let mut connector = SeenConnector { presence, seen_at: now };
         let asked = &connector.presence.apps;
         let is_served = |name: &str| {
             Adapter::named(name).is_some_and(|it| {
@@ -41,10 +42,22 @@ impl Switchboard {
             platforms.filter(|it| is_served(it.name()) && connector.serves(*it, now)),
         );
 
-        Connectors::of(driver.backend(), driver.call_deadline()).note(&connector).await?;
         let job = driver.next_job(&connector.presence, &platforms);
         let (job, ()) = futures::join!(job, driver.answer_bells(&bells));
-        Ok(Taken { job: job?, not_served })
+        let mut job = job?;
+        // The room that it is about to fill is left out, or bells would be rung for that.
+        if let Some(Job { kind: JobKind::Run(run), .. }) = &job {
+            run.takes.inspect(|it| connector.presence.room.fill(*it));
+        }
+        let noted = Connectors::of(driver.backend(), driver.call_deadline()).note(&connector).await;
+        if job.is_none() {
+            noted?;
+            // Whoever adds work writes that and then looks for room, so this looks again after its write.
+            // What it has no room for may also suit another connector.
+            try_join_all(Queue::POOLS.map(|pool| Scheduler::of(*driver, pool).hand_out())).await?;
+            job = driver.first_errand(&connector.presence, &platforms).await?;
+        }
+        Ok(Taken { job, not_served })
     }
 }
 
@@ -82,7 +95,7 @@ impl Driver<'_> {
         .await;
     }
 
-    async fn next_job(
+    async fn first_errand(
         self,
         connector: &Presence,
         platforms: &[Adapter],
@@ -91,6 +104,17 @@ impl Driver<'_> {
             if let Some(job) = self.next_errand(*platform, connector).await? {
                 return Ok(Some(job));
             }
+        }
+        Ok(None)
+    }
+
+    async fn next_job(
+        self,
+        connector: &Presence,
+        platforms: &[Adapter],
+    ) -> Result<Option<Job>, CallError> {
+        if let Some(job) = self.first_errand(connector, platforms).await? {
+            return Ok(Some(job));
         }
         let has_room =
             |pool: &Queue| connector.room.of(Takes::of(*pool)) > 0 && !platforms.is_empty();
@@ -104,8 +128,6 @@ impl Driver<'_> {
                 }
             }
         }
-        // What it has no room for may suit another connector, or a permit may have been left free for it.
-        try_join_all(Queue::POOLS.map(|pool| Scheduler::of(*self, pool).hand_out())).await?;
         Ok(None)
     }
 
@@ -169,12 +191,17 @@ impl Driver<'_> {
         event: StoredEvent,
         connector: &Presence,
     ) -> Result<Option<Job>, CallError> {
-        let ticket = event.ticket();
+        let (ticket, age) = (event.ticket(), self.now().since(event.envelope.admitted_at));
         let Begun { event, run, request, .. } = match self.begin(event).await {
             Ok(Some(begun)) => begun,
             Ok(None) => return Ok(None),
-            // Unlike a worker, this has no message that would come back for the event.
-            Err(cause) => return self.send(Step::Look(ticket)).await.and(Err(cause)),
+            // Unlike a worker, this has no message that would come back for the event. If it were
+            // back at once, one that always fails would be first in line for every request.
+            Err(cause) => {
+                telemetry::work_failed(Some(ticket), &cause);
+                let due = self.now() + (age / 4).clamp(AFTER_AN_ERROR.0, AFTER_AN_ERROR.1);
+                return self.send_for(due, Step::Look(ticket)).await.map(|()| None);
+            }
         };
         let (summary, settings) = (&event.envelope.event, &self.gate.settings);
         let platform = summary.tenant.adapter();
@@ -188,7 +215,7 @@ impl Driver<'_> {
             &request,
             handover,
             connector.apps[platform.name()].relay.as_deref(),
-            callbacks,
+            settings,
         ) {
             Ok(job) => {
                 telemetry::given_to_a_connector(
