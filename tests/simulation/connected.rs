@@ -49,7 +49,7 @@ pub fn connected_scenario(seed: u64) -> Scenario {
     scenario.habits.retain(|it| !is_a_workers(it));
     let mishap = |_| {
         let stall = Mishap::Stalls(ms(pick(random, [1000, 8000, 29_500, 31_000, 45_000])));
-        pick(random, [Mishap::None, Mishap::LosesTheReply, stall])
+        pick(random, [Mishap::None, Mishap::LosesTheReply, Mishap::LosesTheConfirmation, stall])
     };
     scenario.mishaps = (0..seed % 3 * 3).map(mishap).collect();
     scenario

@@ -130,8 +130,8 @@ fn runs_that_are_lost_on_their_way_spend_nothing() {
     let traffic = Traffic::new(0).each(seconds(1), 1, seconds(1)..seconds(2), seconds(1));
     let mut scenario = behind(vec![PlannedConnector::new(&[Slack], 2)], traffic, 50);
     scenario.set("MAX_ATTEMPTS", 1);
-    scenario.mishaps = vec![Mishap::LosesTheReply; 8];
-    let ending = check(&scenario, "eight lost replies");
+    scenario.mishaps = [Mishap::LosesTheReply, Mishap::LosesTheConfirmation].repeat(8);
+    let ending = check(&scenario, "sixteen lost answers");
     let wait = ending.wait("T", 1.0);
     require(
         ending.dead_letters() == 0 && wait < 8.0 * 35.0,
@@ -156,6 +156,17 @@ fn a_flood_at_a_url_leaves_connectors_their_share_until_they_vanish() {
     );
     println!("{row}");
     require(shared.iter().all(|it| *it >= 8.0) && alone >= 17.0, "Connectors", row);
+}
+
+#[test]
+fn a_url_is_not_kept_waiting_for_long_by_a_permit_that_was_left_to_a_connector() {
+    let traffic = Traffic::new(0)
+        .each(seconds(1), 1, seconds(6)..seconds(7), seconds(1))
+        .add("L", 1, 1, seconds(8)..seconds(8), seconds(1))
+        .of(1, Sample::LinearPrompt);
+    let connector = away(seconds(5)..seconds(600), PlannedConnector::new(&[Slack], 1));
+    let wait = check(&behind(vec![connector], traffic, 1), "one worker").wait("L", 1.0);
+    require((20.0..40.0).contains(&wait), "Connectors", format!("it waited {wait} s"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, pending, select};
-use tidegate_core::{Permit, Run, Runner};
+use tidegate_core::Permit;
 use tidegate_runtime::model::{Envelope, Ticket, Timestamp};
 use tidegate_runtime::ports::{
     Backend, Batch, CallError, Clock, Consistency, Item, Outgoing, Page, Queue, Queues, Random,
@@ -243,10 +243,7 @@ impl Table for Port {
                     if let Some(outcome) = event.as_ref().and_then(|it| it.life.outcome()) {
                         world.promises.end_stored(ticket, outcome);
                     }
-                    // Nothing is excused for a run that a connector never confirmed.
-                    let is_a_workers = |run: &Run| !matches!(run.runner, Runner::Connector(_));
-                    let is_running =
-                        event.is_some_and(|it| it.life.run().is_some_and(is_a_workers));
+                    let is_running = event.is_some_and(|it| it.life.run().is_some());
                     world.promises.state_written(ticket, is_running.then_some(caller), world.now);
                 }
                 ("shelve", _) if write.key == Shelf::Parked.key() => {

@@ -125,6 +125,8 @@ pub enum Mishap {
     None,
     /// The answer that holds the run never arrives.
     LosesTheReply,
+    /// Its first heartbeat is recorded, and no answer to that arrives.
+    LosesTheConfirmation,
     /// It sends its first heartbeat only after so long.
     Stalls(Duration),
 }

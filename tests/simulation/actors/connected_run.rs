@@ -59,7 +59,7 @@ impl Stage {
             self.do_notice(event, body, &grant).await;
         } else {
             let run = self.app.begin_for_a_connector(event, body, grant, (by, ticket), departure);
-            if self.confirm(&run, stall).await {
+            if self.confirm(&run, mishap, stall).await {
                 self.see_through(run).await;
             }
         }
@@ -67,12 +67,21 @@ impl Stage {
     }
 
     /// The checker has known of the run since the gate gave it, and learns here whether any work is done.
-    async fn confirm(&self, RemoteRun { number, grant, .. }: &RemoteRun, stall: Duration) -> bool {
+    async fn confirm(
+        &self,
+        RemoteRun { number, grant, .. }: &RemoteRun,
+        mishap: Mishap,
+        stall: Duration,
+    ) -> bool {
         let given_at = self.world.now();
         self.world.lock().promises.works_until(*number, given_at);
         self.world.sleep(stall).await;
-        let mut heard = None;
+        let (mut heard, event) = (None, self.world.lock().promises.event_of_run(*number).clone());
         for _ in 0..3 {
+            if mishap == Mishap::LosesTheConfirmation {
+                self.call_back(&event, grant, "alive", "").await;
+                continue;
+            }
             heard = self.post(*number, grant, "alive", false).await;
             if heard.is_some() {
                 break;
@@ -82,8 +91,7 @@ impl Stage {
         self.world.lock().count(format!("run confirmed: {is_confirmed}"));
         if !is_confirmed {
             self.world.lock().hold(|promises, _| promises.run_ended(*number, 429, given_at));
-            let event = self.world.lock().promises.event_of_run(*number).clone();
-            self.call_back(&event, grant, "decline", "").await;
+            self.insist(&event, grant, "decline", "").await;
             self.world.lock().promises.end_may_have_been_taken(*number);
         }
         is_confirmed
@@ -102,8 +110,12 @@ impl Stage {
                 _ => "broken".into(),
             };
         }
+        self.insist(event, grant, verb, &status).await;
+    }
+
+    async fn insist(&self, event: &EventId, grant: &Grant, verb: &str, status: &str) {
         for _ in 0..5 {
-            if self.call_back(event, grant, verb, &status).await.is_some_and(|it| it != 503) {
+            if self.call_back(event, grant, verb, status).await.is_some_and(|it| it != 503) {
                 return;
             }
             self.world.sleep(ms(500)).await;
@@ -120,6 +132,7 @@ impl Stage {
     ) -> Option<u16> {
         let request =
             Request::post(format!("{}/{verb}", grant.callback)).header("x-tidegate-status", status);
+        let request = request.header("x-tidegate-elapsed", 10);
         let (instance, ingress) = self.any_ingress();
         let task = Task {
             instance: Some(instance),

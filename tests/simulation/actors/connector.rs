@@ -89,6 +89,11 @@ impl Stage {
             let rest = match taken.map(|it| it.job) {
                 Some(Some(job)) => {
                     let JobKind::Run(run) = &job.kind else { panic!("nothing is passed through") };
+                    if !take.presence.apps.get(&job.platform).is_some_and(|it| it.is_up) {
+                        self.world.lock().fail(
+                            "Connectors: one is given a run for no app of its that is up".into(),
+                        );
+                    }
                     let room =
                         run.takes.map(|it| if it == Takes::Events { &events } else { &commands });
                     room.inspect(|it| it.set(it.get().checked_sub(1).expect("it had no room")));

@@ -98,7 +98,7 @@ LOST_PLACE: "The order admitted", &[Redrive], WITHIN_THE_STEP;
     /// Under `drop`, a message was taken in so late that its conversation was no longer busy.
     NOT_DROPPED: "A fault can let a message run", &[Crash, FailedCall, Poller, Redrive], WITHIN_THE_STEP;
     /// An event is counted against a rate twice, or long before it runs, or though it never runs.
-    MISCOUNTED: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
+    MISCOUNTED: "A fault can miscount.", &[Connector, Crash, FailedCall], WITHIN_THE_STEP;
     /// In a trial, an event past the limits keeps a real slot, or is counted in the excess late or twice.
     UNCOUNTED_EXCESS: "A fault can miscount.", IN_A_FUNCTION, WITHIN_THE_STEP;
     /// A worker died with a cost that only it knew, or a write for a cost did not get through.

@@ -76,6 +76,8 @@ impl Promises {
             self.excuses(allowance, subject, life.issued_at..=Timestamp(u64::MAX))
         };
         let mut silent_starters = life.starters.clone();
+        // Nothing is excused for a run that a connector never confirmed.
+        silent_starters.retain(|_| !self.is_for_a_connector(envelope.ticket));
         // A worker that dies in a Rust handler's process cannot be told from one that the handler killed.
         let count_a_lost_worker = |cost: &mut Cost| {
             cost.interruptions += usize::from(!self.configured.is_local);

@@ -27,7 +27,7 @@ impl Promises {
             run.burst.iter().all(|message| message.person == first.event.person),
             "Bursts: {id}'s holds someone else's message"
         );
-        for earlier in self.runs_of(first) {
+        for earlier in self.runs_of(first).filter(|it| self.reached_the_app(it)) {
             promise!(
                 self,
                 messages.is_subset(&messages_of(earlier)),

@@ -6,7 +6,7 @@ use tidegate::Adapter;
 use tidegate_runtime::model::{Ticket, Timestamp};
 use tidegate_runtime::ports::Queue;
 
-use super::{Promises, Queued, is_notice};
+use super::{Promises, Queued, Run, is_notice};
 
 #[derive(Default)]
 pub(super) struct Connectors {
@@ -38,6 +38,12 @@ impl Promises {
 
     pub(super) fn is_for_a_connector(&self, ticket: Ticket) -> bool {
         self.configured.connected.contains(&self.envelope(ticket).event.tenant.adapter())
+    }
+
+    /// A connector's run is known here from before it is confirmed.
+    pub(super) fn reached_the_app(&self, run: &Run) -> bool {
+        !self.is_for_a_connector(run.ticket)
+            || run.reporting.as_ref().is_some_and(|it| it.was_heard_from())
     }
 
     /// Since when its target could have been given it. None while it needs a connector that is not there.
