@@ -15,6 +15,7 @@ mod duplicates;
 mod examples;
 mod faults;
 mod formats;
+mod formats_of_connectors;
 mod formats_of_conversations;
 mod formats_of_deploys;
 mod formats_of_spend;

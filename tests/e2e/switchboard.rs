@@ -14,7 +14,7 @@ use tidegate_tests::fixtures::{draft, edited, fixture, mention, mention_by};
 use tidegate_tests::platforms::{command_answered_at, success};
 use tidegate_tests::rig::Rig;
 
-const CONNECT: [(&str, &str); 2] =
+pub const CONNECT: [(&str, &str); 2] =
     [("SLACK_TARGET", "connect"), ("CONNECT_TOKEN", "new-one, old-one")];
 
 fn presence(id: &str, platform: &str, room: u32) -> Value {
@@ -38,7 +38,7 @@ async fn call(rig: &Rig, path: &str, body: &Value) -> Value {
     serde_json::from_slice(response.body()).unwrap()
 }
 
-async fn next_job(rig: &Rig, id: &str) -> Value {
+pub async fn next_job(rig: &Rig, id: &str) -> Value {
     let job = std::cell::RefCell::new(Value::Null);
     eventually("a job", async || {
         job.replace(call(rig, "take", &presence(id, "slack", 1)).await["job"].take());
@@ -48,7 +48,7 @@ async fn next_job(rig: &Rig, id: &str) -> Value {
     job.into_inner()
 }
 
-async fn report(
+pub async fn report(
     rig: &Rig,
     job: &Value,
     verb: &str,

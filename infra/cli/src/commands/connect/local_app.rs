@@ -26,7 +26,8 @@ use url::{Host, Position, Url};
 use crate::output::tell;
 
 /// It takes the first that is free. So one that is started again is where its app's open runs report.
-const RELAY_PORTS: Range<u16> = 4190..4690;
+/// None is among the ports that `fetch` refuses to call, as 4190 and 5060 are.
+const RELAY_PORTS: Range<u16> = 4300..4800;
 const TIME_TO_KNOCK: Duration = Duration::from_secs(1);
 
 pub struct LocalApps {

@@ -38,8 +38,8 @@ pub struct Options {
     /// How long runs may go on after SIGTERM, before they are handed back [default: 25s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     grace: Option<Duration>,
-    /// Where the app's helper reaches this connector, as http://host.docker.internal:4190. It then
-    /// listens on that port [default: the first free port from 4190, at the address from which it reaches the app]
+    /// Where the app's helper reaches this connector, as http://host.docker.internal:4300. It then
+    /// listens on that port [default: the first free port from 4300, at the address from which it reaches the app]
     #[arg(long, value_name = "URL", value_parser = relay)]
     relay: Option<Url>,
 }

@@ -96,7 +96,7 @@ impl Stack {
             }
         };
         eventually("no slot held", async || {
-            join_all(Queue::WORK.map(work)).await;
+            join_all(Queue::WORK.map(|queue| Box::pin(work(queue)))).await;
             self.in_flight().await == 0
         })
         .await;
