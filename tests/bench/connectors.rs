@@ -6,11 +6,12 @@ use futures::future::join_all;
 use tidegate::Bot;
 use tidegate_cli::Stack;
 use tidegate_cli::ops::Webhook;
+use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{fixture, mention, mention_by};
 use tidegate_tests::meter::Meter;
 use tidegate_tests::process::{Process, command};
-use tidegate_tests::{Journal, SLACK_SECRET};
+use tidegate_tests::{Journal, SLACK_SECRET, eventually};
 use tokio::time::{Instant, sleep};
 
 use crate::{built, usage};
@@ -35,6 +36,7 @@ async fn stack(meter: Meter) -> Stack {
         .set("SLACK_TARGET", "connect")
         .set("CONNECT_TOKEN", "token")
         .set("SLACK_SIGNING_SECRET", SLACK_SECRET)
+        .set("MAX_DETACHED", "2048")
         .set("WORKER_CONCURRENCY", "100");
     stack.interpose(move |engines| meter.around(engines)).start().await.unwrap()
 }
@@ -95,21 +97,24 @@ async fn idle() {
     );
 }
 
-/// A backlog of 600 from one person, and meanwhile a colleague's event each second.
+/// A backlog of 800 from one person, and meanwhile a colleague's event each second.
 async fn twenty() {
     let meter = Meter::default();
     let (stack, (app, starts)) = (stack(meter.clone()).await, app(TURN).await);
     let rooms = Vec::from_iter((0..20).map(|number| 1 + number % 5));
-    for person in ["UFLOOD"; 600] {
+    for person in ["UFLOOD"; 800] {
         send(&stack, &mention_by("T1", person)).await;
     }
+    let is_in_line = async || stack.deployment().depth(Queue::Main).await.unwrap().waiting == 0;
+    eventually("the backlog's intake", is_in_line).await;
     let url = |number| format!("{}/{number}", app.url);
     let connectors = rooms
         .iter()
         .enumerate()
         .map(async |(number, room)| connect(&stack, &url(number), *room).await);
     let _connectors = join_all(connectors).await;
-    sleep(TURN).await;
+    // All sixty runs start together, which is more than two cores can keep up with until they have spread out.
+    sleep(3 * TURN).await;
 
     let (began, mut quiet) = (Instant::now(), Vec::new());
     meter.take();
@@ -121,7 +126,7 @@ async fn twenty() {
         sleep(Duration::from_secs(1)).await;
     }
     let (ended, used) = (Instant::now(), meter.take());
-    let starts = starts.reaches(614).await;
+    let starts = starts.reaches(814).await;
 
     let busy = |number: usize| {
         let own = starts.iter().filter(|it| it.path == format!("/{number}"));

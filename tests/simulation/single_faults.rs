@@ -1,12 +1,13 @@
 //! Small cases, in which every fault is tried at every call.
 
+use tidegate::Adapter::Slack;
 use tidegate_cli::samples::Sample::SlackMention;
 
 use crate::check;
 use crate::conversations::{burst_of, failure_under, in_the_thread, late_twin};
 use crate::faults::{Fault, Plan};
 use crate::orphans::with_one_slot;
-use crate::scenario::{Behaviour, Habit, Place, Planned, Scenario, ms};
+use crate::scenario::{Behaviour, Habit, Place, Planned, PlannedConnector, Scenario, ms};
 use crate::search::{check_all, replayed_seed};
 
 /// Each of a case's schedules that has one fault.
@@ -135,6 +136,16 @@ fn two_runs_that_report_back() {
     let (succeed, fail) = (Behaviour::Succeed(ms(7000)), Behaviour::Fail(ms(10)));
     let cases = |completion| [case(&[succeed], completion), case(&[fail, succeed], completion)];
     check_every_single_fault(["callback", "auto"].into_iter().flat_map(cases));
+}
+
+/// It has room for one, so the second waits for the first one's end.
+#[test]
+fn two_runs_at_a_connector() {
+    let runs = [Behaviour::Fail(ms(10)), Behaviour::Succeed(ms(4000))];
+    let mut scenario = Scenario::new(3, 0, vec![mention_at(0, &runs), mention_at(400, &[])]);
+    scenario.report_back("9s");
+    scenario.connect(vec![PlannedConnector::new(&[Slack], 1)]);
+    check_every_single_fault([scenario]);
 }
 
 /// Its first run saves twice and is handed back. Its second saves, and fails for good, and is replayed.
