@@ -66,7 +66,8 @@ async fn a_handler_takes_a_new_message_and_a_stop_drops_the_next_before_its_own_
         let journal = journal.clone();
         async move {
             if matches!(event.kind(), Kind::Stop) {
-                return Ok::<_, Failure>(journal.push("stop".into()));
+                journal.push("stop".into());
+                return Ok::<_, Failure>(());
             }
             let _working = Working(journal.clone());
             journal.push("began".into());

@@ -61,7 +61,7 @@ pub struct Run {
     pub was_answered: bool,
     /// Its end is known, and takes effect when the lease lapses, since the work may go on until then.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub pending_end: Option<RunEnd>,
+    pub pending_end: Option<Box<RunEnd>>,
     /// Its tenant's as it began, if that had one. It pays, whatever is assigned meanwhile.
     #[serde(default, skip_serializing_if = "is_default")]
     pub customer: Option<String>,

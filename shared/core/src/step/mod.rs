@@ -252,7 +252,7 @@ impl Stepping<'_> {
                 self.life.state = State::Running(Run { given, ..run });
             }
             (State::Running(run), Input::Lapsed { is_stopped }) if run.lapses_at() <= now => {
-                let end = run.pending_end.clone().unwrap_or(run.lapse());
+                let end = run.pending_end.as_deref().cloned().unwrap_or(run.lapse());
                 let is_overruled = is_stopped && end.kind != EndKind::Done;
                 self.end_run(
                     &run,
@@ -357,7 +357,7 @@ impl Stepping<'_> {
             RunNews::Abandoned(end, until) | RunNews::Unanswered(end, until) => {
                 self.note_for_the_log(&run, &end);
                 self.life.last_error.clone_from(&end.error);
-                (run.lease_until, run.pending_end) = (until, Some(end));
+                (run.lease_until, run.pending_end) = (until, Some(end.into()));
                 self.life.state = State::Running(run);
             }
         }
