@@ -15,7 +15,7 @@ class FromABundle(WithABundle):
         status, shown = self.answer(
             ("Slack's signing secret", f" {SECRET}"),
             ("takes Slack's events", "bot.example.com"),
-            ("must begin with", self.target),
+            ("must be `connect`, or begin with", self.target),
             ("Linear's signing secret", ""),
             ("Go ahead?", "y"),
         )
