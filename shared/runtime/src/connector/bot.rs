@@ -34,10 +34,7 @@ impl RustApp {
         let settings =
             Settings::parse(variables, Purpose::Maintenance).map_err(ConnectError::new)?;
         let transport = Transports::new(variables).map_err(ConnectError::new)?.outbound;
-        let bot = bot
-            .run_set_up()
-            .await
-            .map_err(|why| ConnectError::new(format!("the bot's set-up failed: {why}")))?;
+        let bot = bot.run_set_up().await.map_err(ConnectError::new)?;
         Ok(Self(Dispatcher::of_the_bot(bot, &settings, transport, Arc::new(SystemClock))))
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_core::RunId;
 
 use crate::config::Settings;
-use crate::model::{ConversationId, EventId, PlatformTime, Ticket, Timestamp};
+use crate::model::{ConversationId, EventId, PlatformTime, Ticket, Timestamp, millis};
 use crate::platform::Secrets;
 use crate::ports::Queue;
 use crate::store::inherited;
@@ -82,6 +82,10 @@ impl Callback {
     /// `base` is the gate's address, or that of a connector's relay.
     pub(super) fn url(&self, base: &str, secrets: &Secrets) -> String {
         format!("{}/{CALLBACK_ROUTE}/{}", base.trim_end_matches('/'), self.token(secrets))
+    }
+
+    pub(super) fn seconds_left(&self, now: Timestamp) -> u64 {
+        millis(self.deadline.since(now)).div_ceil(1000)
     }
 
     pub fn lease(&self) -> Duration {

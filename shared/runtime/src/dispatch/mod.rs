@@ -41,9 +41,7 @@ impl Dispatcher {
         aws: &Aws,
         backend: &Backend,
     ) -> Result<Self, String> {
-        let bot =
-            bot.run_set_up().await.map_err(|why| format!("the bot's set-up failed: {why}"))?;
-        Ok(Self::new(bot, settings, transport, aws, backend))
+        Ok(Self::new(bot.run_set_up().await?, settings, transport, aws, backend))
     }
 
     /// `transport` carries forwarded events and replies; `aws` is for targets that are functions.

@@ -73,9 +73,10 @@ impl Bot {
     }
 
     /// A lookup that was given to the outer bot beats the one that its set-up gives.
-    pub(crate) async fn run_set_up(mut self) -> Result<Self, Failure> {
+    pub(crate) async fn run_set_up(mut self) -> Result<Self, String> {
         while let Some(set_up) = self.set_up {
-            let inner = catch_panic("it", async { set_up().await }).await?;
+            let inner = catch_panic("it", async { set_up().await }).await;
+            let inner = inner.map_err(|why| format!("the bot's set-up failed: {why}"))?;
             self = Self { tokens: self.tokens.or(inner.tokens), ..inner };
         }
         Ok(self)

@@ -10,7 +10,7 @@ use tidegate_core::RunId;
 use super::Forwarder;
 use crate::dispatch::{CallResult, Callback, CallbackRun, StoredRun};
 use crate::handler::Event;
-use crate::model::{EventId, Ticket, Timestamp, millis, name};
+use crate::model::{EventId, Ticket, Timestamp, name};
 
 /// What an app needs in order to report on one run.
 pub struct Handover {
@@ -46,7 +46,7 @@ impl Forwarder {
         json!({
             name: url,
             "lease_seconds": callback.lease_seconds,
-            "timeout_seconds": millis(callback.deadline.since(now)).div_ceil(1000),
+            "timeout_seconds": callback.seconds_left(now),
             "id": event.id(),
             "attempt": event.attempt,
             "tenant": summary.tenant,

@@ -8,7 +8,7 @@ use crate::handler::{Event, Failure};
 use crate::model::connect::{
     Base64, ForRust, Handshake, Job, JobKind, RunJob, SignedRequest, Takes,
 };
-use crate::model::{Checkpoint, NoticeMode, Shape, millis};
+use crate::model::{Checkpoint, NoticeMode, Shape};
 use crate::ports::Queue;
 
 /// In base64, that leaves a little of the 6 MiB that a function may answer with.
@@ -56,7 +56,7 @@ impl Forwarder {
             takes: Queue::pool_of(summary).map(Takes::of),
             is_stop: summary.is_stop(),
             lease_seconds: callback.lease_seconds,
-            timeout_seconds: millis(callback.deadline.since(now)).div_ceil(1000),
+            timeout_seconds: callback.seconds_left(now),
             must_report: relayed.is_some() && !handover.is_an_offer,
             handshake,
             for_rust,

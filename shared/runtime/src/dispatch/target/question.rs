@@ -11,7 +11,7 @@ use crate::handler::Failure;
 use crate::model::connect::{self, SignedRequest};
 use crate::model::{Ticket, Timestamp};
 use crate::ports::{Backend, CallError};
-use crate::store::{Answered, Connectors, Errands};
+use crate::store::{Answered, Connectors, Errands, SeenConnector};
 use crate::telemetry;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
@@ -55,17 +55,17 @@ impl Forwarder {
     pub(super) async fn find_a_connector(&self, deadline: Timestamp) -> Result<(), NoResponse> {
         let (platform, now) = (self.profile.adapter, self.clock.now());
         let all = Connectors::of(&self.backend, deadline).all().await?;
-        let mut asking = all
-            .iter()
-            .filter(|it| it.is_there(now) && it.presence.apps.contains_key(platform.name()));
-        let why = match asking.next() {
-            _ if all.iter().any(|it| it.serves(platform, now)) => return Ok(()),
-            Some(_) => format!(
+        if all.iter().any(|it| it.serves(platform, now)) {
+            return Ok(());
+        }
+        let is_asking =
+            |it: &SeenConnector| it.is_there(now) && it.presence.apps.contains_key(platform.name());
+        let why = if all.iter().any(is_asking) {
+            format!(
                 "the app behind each connector for {platform} refuses connections: start it, or check the connector's --to"
-            ),
-            None => format!(
-                "no connector for {platform} is running: run `tidegate connect` beside the app"
-            ),
+            )
+        } else {
+            format!("no connector for {platform} is running: run `tidegate connect` beside the app")
         };
         Err(NoResponse::Unreachable(why))
     }
