@@ -12,8 +12,8 @@ use tidegate_runtime::model::Limits;
 use tidegate_runtime::ports::causes;
 
 use crate::ops::{
-    Activity, BudgetUse, ConnectorState, ConnectorUse, Deployment, Recent, RecentReader, Status,
-    Tally, Traffic,
+    Activity, BudgetUse, Connections, ConnectorState, ConnectorUse, Deployment, Recent,
+    RecentReader, Status, Tally, Traffic,
 };
 use crate::output::{
     Format, admission_words, age, budget_use, customer_name, log_query, milliseconds, plain,
@@ -75,10 +75,13 @@ async fn report(
     deployment: &Deployment,
     (reader, recent): &mut (RecentReader, Recent),
 ) -> Result<Report> {
-    let (status, budgets, newer) =
-        futures::join!(deployment.status(), deployment.budgets(), reader.read(deployment));
-    let (connectors, unserved) =
-        futures::try_join!(deployment.connectors(), deployment.without_a_connector())?;
+    let (status, budgets, connections, newer) = futures::join!(
+        deployment.status(),
+        deployment.budgets(),
+        deployment.connections(),
+        reader.read(deployment)
+    );
+    let Connections { all: connectors, unserved } = connections?;
     let why_they_wait = |it| {
         format!(
             "no connector can take {it}'s runs, so its events wait. Run `tidegate connect` beside an app that is up"

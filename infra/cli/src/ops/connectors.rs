@@ -8,6 +8,14 @@ use tidegate_runtime::store::{Connectors, SeenConnector};
 
 use super::{Deployment, OperationError, failed};
 
+#[derive(Default)]
+pub struct Connections {
+    /// Those that are connected come first.
+    pub all: Vec<ConnectorUse>,
+    /// The platforms whose target is `connect`, and whose runs no connector can take now.
+    pub unserved: Vec<Adapter>,
+}
+
 #[derive(Serialize)]
 pub struct ConnectorUse {
     pub name: String,
@@ -32,9 +40,8 @@ pub enum ConnectorState {
 }
 
 impl Deployment {
-    /// Those that are connected come first.
-    pub async fn connectors(&self) -> Result<Vec<ConnectorUse>, OperationError> {
-        let now = self.backend.now();
+    pub async fn connections(&self) -> Result<Connections, OperationError> {
+        let (seen, now) = (self.seen_connectors().await?, self.backend.now());
         let describe = |seen: SeenConnector| {
             let state = match &seen.presence {
                 presence if presence.is_leaving => ConnectorState::Stopped,
@@ -54,17 +61,12 @@ impl Deployment {
                 last_seen_ms: millis(now.since(seen.seen_at)),
             }
         };
-        let mut all = Vec::from_iter(self.seen_connectors().await?.into_iter().map(describe));
-        all.sort_by_key(|it| (it.state, it.name.clone(), Reverse(it.last_seen_ms)));
-        Ok(all)
-    }
-
-    /// The platforms whose target is `connect`, and whose runs no connector can take now.
-    pub async fn without_a_connector(&self) -> Result<Vec<Adapter>, OperationError> {
-        let (all, now) = (self.seen_connectors().await?, self.backend.now());
+        let lacks_one = |platform: &Adapter| !seen.iter().any(|it| it.serves(*platform, now));
         let platforms = self.settings.platforms().filter(|it| it.targets_connectors());
-        let lacks_one = |platform: &Adapter| !all.iter().any(|it| it.serves(*platform, now));
-        Ok(platforms.map(|it| it.adapter).filter(lacks_one).collect())
+        let unserved = platforms.map(|it| it.adapter).filter(lacks_one).collect();
+        let mut all = Vec::from_iter(seen.into_iter().map(describe));
+        all.sort_by_key(|it| (it.state, it.name.clone(), Reverse(it.last_seen_ms)));
+        Ok(Connections { all, unserved })
     }
 
     async fn seen_connectors(&self) -> Result<Vec<SeenConnector>, OperationError> {

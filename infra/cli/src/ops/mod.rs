@@ -37,7 +37,7 @@ pub use budgets::{BudgetState, BudgetUse};
 pub use cancel::{CancelledWork, Target};
 pub use change::{Caveat, Changed};
 pub use client::{Client, Webhook};
-pub use connectors::{ConnectorState, ConnectorUse};
+pub use connectors::{Connections, ConnectorState, ConnectorUse};
 pub use decimal::Decimal;
 pub use deployment::{Deployment, Hosting};
 pub use doctor::Check;

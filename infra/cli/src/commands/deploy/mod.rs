@@ -94,7 +94,7 @@ pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Resu
     let (mut deployment, _) = found.open()?;
     let mut checks = examine(&mut deployment, changed).await;
     // A connector cannot have been started before its gate.
-    for platform in deployment.without_a_connector().await.unwrap_or_default() {
+    for platform in deployment.connections().await.unwrap_or_default().unserved {
         let (name, advice) = (
             format!("{platform} target"),
             "it has no connector yet: run the command below, and then `tidegate doctor`",

@@ -62,7 +62,7 @@ pub async fn concurrency(deployment: &Deployment) -> Result<Finding> {
             .all(|it| it.targets_connectors() || (!it.is_on() && it.target.is_none()));
     let waits = invokes || (may_answer_last && !is_only_for_connectors);
     // Each connector holds a poll, and makes one other request at a time.
-    let connectors = deployment.connectors().await?;
+    let connectors = deployment.connections().await?.all;
     let polls =
         2 * connectors.iter().filter(|it| it.state <= ConnectorState::AppDown).count() as u32;
     let workers = polls + if waits { 2 * each * settings.limits.workers } else { 0 };

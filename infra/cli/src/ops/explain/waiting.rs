@@ -80,7 +80,7 @@ impl Deployment {
     ) -> Result<Option<Wait>, OperationError> {
         let limits = self.fleet_limits().await?;
         let terms = limits.terms(tenant, &self.stored_rule(tenant, &limits).await?);
-        let has_no_connector = self.without_a_connector().await?.contains(&tenant.adapter());
+        let has_no_connector = self.connections().await?.unserved.contains(&tenant.adapter());
         Ok(Some(match (&event.life.state, event.pool()) {
             (State::Ending(_) | State::Ended(_), _) => return Ok(None),
             (State::Running(_), _) => Wait::App,
