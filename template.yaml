@@ -339,11 +339,8 @@ Resources:
       Role: !GetAtt IngressRole.Arn
       LoggingConfig: {LogGroup: !Ref Logs}
       Events:
-        Slack: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /slack}}
-        SlackBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/slack/{proxy+}"}}
-        Linear: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /linear}}
-        LinearBelow: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/linear/{proxy+}"}}
-        Callback: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/callback/{proxy+}"}}
+        # Every platform's webhooks, and callbacks. The switchboard's route is narrower, and so comes first.
+        Posts: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/{proxy+}"}}
         Health: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}}
 
   Worker:
@@ -1009,6 +1006,7 @@ Resources:
       EvaluationPeriods: 1
       TreatMissingData: notBreaching
 
+  # In a row of metrics, "..." stands for all but the end of the row before.
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -1022,34 +1020,34 @@ Resources:
             ["Tidegate", "Limit", "stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Share of answers that fail", "region": "${AWS::Region}", "period": 60, "stat": "Average", "metrics": [
             ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "slack"],
-            ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "linear"]]}},
+            ["...", "linear"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Rejections", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "global_limit"],
-            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "tenant_limit"],
-            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "fair_share"],
-            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "stop_limit"],
-            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "closed"],
-            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "store_unavailable"],
-            ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "queue_unavailable"]]}},
+            ["...", "tenant_limit"],
+            ["...", "fair_share"],
+            ["...", "stop_limit"],
+            ["...", "closed"],
+            ["...", "store_unavailable"],
+            ["...", "queue_unavailable"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Outcomes", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
             ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "handled"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unhandled"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "duplicate"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "superseded"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "batched"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "over-rate"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "bot-loop"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "dropped"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "cancelled"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "dead-lettered"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "parked"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "blocked"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unconfirmed"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "passed-through"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "unanswered"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "malformed"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "too-large"],
-            ["Tidegate", "Outcomes", "stack", "${AWS::StackName}", "outcome", "ignored"]]}},
+            ["...", "unhandled"],
+            ["...", "duplicate"],
+            ["...", "superseded"],
+            ["...", "batched"],
+            ["...", "over-rate"],
+            ["...", "bot-loop"],
+            ["...", "dropped"],
+            ["...", "cancelled"],
+            ["...", "dead-lettered"],
+            ["...", "parked"],
+            ["...", "blocked"],
+            ["...", "unconfirmed"],
+            ["...", "passed-through"],
+            ["...", "unanswered"],
+            ["...", "malformed"],
+            ["...", "too-large"],
+            ["...", "ignored"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Wait and run times, p99", "region": "${AWS::Region}", "period": 60, "stat": "p99", "metrics": [
             ["Tidegate", "WaitTime", "stack", "${AWS::StackName}"],
             ["Tidegate", "RunTime", "stack", "${AWS::StackName}"],

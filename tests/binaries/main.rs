@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::function::{Function, http_event, sqs_event};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 use tidegate_tests::{PATIENCE, SLACK_SECRET, eventually};
 
 const INGRESS: &str = env!("CARGO_BIN_EXE_ingress");

@@ -1,10 +1,10 @@
 use serde_json::Value;
 use tidegate::Adapter;
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, fixture, index, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 fn ephemeral_text(response: &http::Response<bytes::Bytes>) -> String {
     assert_eq!(response.status(), 200);

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event};
-use tidegate_cli::samples::Sample;
 use tidegate_tests::Journal;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::platforms::{api_replying, inputs, replying_to, success};
+use tidegate_tests::samples::Sample;
 
 use crate::replies::saying;
 

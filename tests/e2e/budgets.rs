@@ -1,7 +1,6 @@
 use tidegate::Failure;
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Plan;
 use tidegate_runtime::store::{Change, Shelf};
 use tidegate_tests::app::{App, Reply};
@@ -9,6 +8,7 @@ use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
 use tidegate_tests::platforms::posted;
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 use crate::conversations::ran;
 

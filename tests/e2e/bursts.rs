@@ -2,12 +2,12 @@ use serde_json::{Value, json};
 use tidegate::{Event, Failure, Kind};
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{deletion_of, draft, edited, fixture, line};
 use tidegate_tests::rig::{Rig, Settings};
+use tidegate_tests::samples::{Draft, Sample};
 
 const BURST: [(&str, &str); 2] = [("STRATEGY", "burst"), ("DEBOUNCE_INTERVAL", "1ms")];
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate::{Adapter, Answer, Bot, Connector, Event, Failure, Kind};
-use tidegate_cli::samples::Sample;
 use tidegate_tests::app::App;
 use tidegate_tests::fixtures::{draft, fixture, in_thread, mention};
 use tidegate_tests::platforms::success;
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 use tidegate_tests::{Journal, eventually};
 
 const CONNECT: [(&str, &str); 2] = [("SLACK_TARGET", "connect"), ("CONNECT_TOKEN", "token")];

@@ -1,10 +1,10 @@
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Admission;
 use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 /// Waits until the running ingress has read the overrides again.
 async fn refresh(rig: &Rig) {

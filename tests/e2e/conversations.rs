@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Kind};
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_tests::app::App;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{deletion_of, draft, edited, fixture, in_thread, line, mention};
 use tidegate_tests::platforms::{replying_to, success};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 /// Which of `events` ran, in order.
 pub fn ran(rig: &Rig, events: &[Webhook]) -> Vec<usize> {

@@ -4,11 +4,11 @@ mod hello;
 mod linear_agent;
 
 use tidegate::Kind;
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_tests::app::App;
 use tidegate_tests::fixtures::{draft, fixture};
 use tidegate_tests::platforms::{activities, command_answered_at, inputs, replying_to, success};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::{Draft, Sample};
 
 #[tokio::test]
 async fn hello_answers_a_mention_once_whatever_slack_says_about_it_afterwards() {

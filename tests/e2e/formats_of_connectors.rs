@@ -2,13 +2,13 @@
 //! question that wait for one, with their bells. `formats.rs` has the rules.
 
 use serde_json::{Value, json};
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Adapter, Ticket};
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Bell, Connectors, Errand, Errands};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::platforms::command_answered_at;
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 use crate::formats::{golden, layout, states_in, store};
 use crate::switchboard::{CONNECT, next_job, report};

@@ -1,9 +1,9 @@
 use futures::{StreamExt, stream};
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 fn counts(tenants: &[(&str, u64)]) -> Vec<(String, u64)> {
     tenants.iter().map(|(tenant, count)| (tenant.to_string(), *count)).collect()

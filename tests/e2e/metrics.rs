@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 use tidegate::{Adapter, Failure};
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Admission, Timestamp};
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, SHARD_SLOTS};
@@ -12,6 +11,7 @@ use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, fixture, from_a_bot, in_thread, mention, path};
 use tidegate_tests::function::{Function, sqs_event};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 use tidegate_tests::template::template;
 
 /// A metric's name, then its dimensions' names and values, as a dashboard writes them.
@@ -46,8 +46,20 @@ fn named(value: &Value) -> Vec<Metric> {
                     .collect(),
             ]
         }
-        Value::Array(row) if value[0] == "Tidegate" => {
-            vec![row[1..].iter().filter(|it| it.is_string()).map(text).collect()]
+        Value::Array(rows) if value[0][0] == "Tidegate" => {
+            let mut whole = Vec::<Metric>::new();
+            for row in rows.iter().filter_map(Value::as_array) {
+                let cells = row[1..].iter().filter(|it| it.is_string()).map(text);
+                match row[0].as_str() {
+                    Some("Tidegate") => whole.push(cells.collect()),
+                    Some("...") => {
+                        let (_, start) = whole.last().unwrap().split_last().unwrap();
+                        whole.push(start.iter().cloned().chain(cells).collect());
+                    }
+                    _ => {}
+                }
+            }
+            whole
         }
         Value::String(body) if body.contains("\"widgets\"") => {
             named(&serde_json::from_str(body).unwrap())

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::DeathReason;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 use crate::worker::death;
 

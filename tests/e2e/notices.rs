@@ -7,7 +7,6 @@ use std::time::Duration;
 use serde_json::json;
 use tidegate::{Bot, Event, Failure};
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, line, mention};
@@ -15,6 +14,7 @@ use tidegate_tests::platforms::{
     activities, calls, command_answered_at, methods, replying_to, success,
 };
 use tidegate_tests::rig::{Rig, Settings};
+use tidegate_tests::samples::Sample;
 use tidegate_tests::{Journal, eventually};
 
 pub const WAITING: [(&str, &str); 2] = [("WORKER_CONCURRENCY", "1"), ("WAIT_NOTICE_AFTER", "1s")];

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Kind};
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::store::{Scope, Shelf};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, fixture, mention};
 use tidegate_tests::platforms::{calls, command_answered_at, inputs, replying_to, success};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 use crate::notices::WAITING;
 

@@ -35,7 +35,7 @@ async fn an_event_with_too_little_time_left_expires_without_running() {
 async fn a_backlog_is_worked_oldest_first_across_conversations() {
     let rig = Rig::start(&[("WORKER_CONCURRENCY", "1")]).await;
     let in_one_of_seven = |number: u64| {
-        draft("T1").in_conversation(number % 7).build(tidegate_cli::samples::Sample::SlackMention)
+        draft("T1").in_conversation(number % 7).build(tidegate_tests::samples::Sample::SlackMention)
     };
     let events = Vec::from_iter((0..30).map(in_one_of_seven));
     rig.probe.hold();

@@ -1,10 +1,10 @@
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Admission, DeathReason};
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, Shelf};
 use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 #[tokio::test]
 async fn slacks_last_retry_is_kept_without_a_slot_and_runs_when_there_is_room() {

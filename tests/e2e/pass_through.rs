@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate::{Answer, Bot, Event, Failure, Kind};
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::{draft, edited, fixture, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 #[tokio::test]
 async fn the_list_changes_down_to_one_command_or_action() {

@@ -2,7 +2,6 @@
 
 use tidegate::Kind;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::Plan;
 use tidegate_runtime::store::Change;
 use tidegate_tests::eventually;
@@ -10,6 +9,7 @@ use tidegate_tests::fixtures::{
     draft, edited, fixture, from_a_bot, in_thread, line, mention, mention_by,
 };
 use tidegate_tests::rig::{Rig, Settings};
+use tidegate_tests::samples::{Draft, Sample};
 
 const STOP_WORDS: Settings<'_> = &[("STOP_WORDS", "!stop, never mind, :octagonal_sign:, :+1:")];
 

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use tidegate::Failure;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Envelope;
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Entry, Shelf};
 use tidegate_tests::fixtures::{draft, in_thread, mention};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 async fn with_a_letter(settings: &[(&str, &str)]) -> (Rig, Entry) {
     let rig = Rig::start(settings).await;

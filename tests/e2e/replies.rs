@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure, Text};
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Outcome;
 use tidegate_runtime::ports::{Clock, SystemClock};
 use tidegate_runtime::store::StoredEvent;
@@ -13,6 +12,7 @@ use tidegate_tests::platforms::{
     replying_to, success,
 };
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 use tidegate_tests::{PATIENCE, eventually};
 
 pub fn saying(text: impl Into<Text>) -> Option<Bot> {

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use tidegate::Failure;
+use tidegate::{Bot, Event, Failure};
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
+use tidegate_runtime::config::{Purpose, Settings};
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, Overrides};
+use tidegate_runtime::worker::Worker;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, mention, mention_by};
-use tidegate_tests::rig::Rig;
+use tidegate_tests::rig::{Rig, instance};
+use tidegate_tests::samples::Sample;
 
 async fn status(rig: &Rig) -> Value {
     json!(rig.deployment().status().await.unwrap())
@@ -174,4 +176,28 @@ async fn a_thawed_worker_trusts_old_overrides_for_seconds_and_not_for_an_hour() 
         rig.work_with(&worker).await;
         assert_eq!(rig.probe.started.count(), runs, "after {frozen_for} s");
     }
+}
+
+#[tokio::test]
+async fn events_that_were_admitted_before_their_platform_was_turned_off_still_run() {
+    let rig = Rig::ingress_only(&[("WORKER_CONCURRENCY", "1")]).await;
+    for tenant in ["T1", "T1", "T2"] {
+        rig.admit(&mention(tenant)).await;
+    }
+    let mut variables = rig.deployment().variables.clone();
+    variables.set("SLACK_SIGNING_SECRET", "");
+    let settings = Settings::parse(&variables, Purpose::Worker).unwrap();
+    let bot = Bot::new(async |_: Event| {
+        // Long enough for the others to join the line.
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        Ok(())
+    });
+    let worker = instance(
+        rig.deployment(),
+        bot,
+        |engines| engines,
+        |backend, _, dispatcher| Worker::new(backend, settings.into(), dispatcher),
+    );
+    rig.work_with(&worker).await;
+    assert_eq!((rig.logs.named("run_ended").len(), rig.in_flight().await), (3, 0));
 }

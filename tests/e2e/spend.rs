@@ -7,13 +7,13 @@ use http::Request;
 use serde_json::{Value, json};
 use tidegate::{Bot, Event, Failure};
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Budget, Day, Plan};
 use tidegate_runtime::store::{Change, Shelf, Usage};
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::fixtures::{draft, mention, mention_by};
 use tidegate_tests::platforms::{api_replying, calls, replying_to};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 use tidegate_tests::{Journal, eventually};
 
 use crate::offers::{slow_app, take};

@@ -2,12 +2,12 @@ use serde_json::{Value, json};
 use tidegate::Kind;
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::store::Change;
 use tidegate_tests::app::{App, Reply};
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, from_a_bot, in_thread, mention};
 use tidegate_tests::rig::{Rig, Settings};
+use tidegate_tests::samples::{Draft, Sample};
 
 use crate::callbacks::post;
 use crate::offers::{slow_app, take};

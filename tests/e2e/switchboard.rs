@@ -6,13 +6,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::{Value, json};
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Write;
 use tidegate_tests::app::App;
 use tidegate_tests::eventually;
 use tidegate_tests::fixtures::{draft, edited, fixture, mention, mention_by};
 use tidegate_tests::platforms::{command_answered_at, success};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 pub const CONNECT: [(&str, &str); 2] =
     [("SLACK_TARGET", "connect"), ("CONNECT_TOKEN", "new-one, old-one")];

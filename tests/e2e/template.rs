@@ -78,7 +78,7 @@ fn the_templates_defaults_are_valid_and_are_the_codes() {
 fn the_template_holds_no_secret_reserves_no_concurrency_and_grants_no_wildcard() {
     assert!(
         profiles()
-            .flat_map(|it| [it.variables.secret, it.variables.token])
+            .flat_map(|it| [&[it.variables.secret], it.credentials()].concat())
             .all(|name| variables()[name].is_null())
     );
     let whole = template().to_string();
@@ -102,8 +102,7 @@ fn every_work_queue_has_its_invocations_and_every_route_may_invoke_the_ingress()
     }
     assert_eq!(events("Worker").as_object().unwrap().len(), Queue::WORK.len());
     // SAM widens no other greedy variable in the permission that it writes.
-    let routes = events("Ingress").to_string();
-    assert_eq!((routes.matches("+}").count(), routes.matches("{proxy+}").count()), (3, 3));
+    assert_eq!(events("Ingress")["Posts"]["Properties"]["Path"], "/{proxy+}");
 }
 
 #[test]

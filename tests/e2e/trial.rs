@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate_cli::local::faults::Fault;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::Admission;
 use tidegate_runtime::store::Change;
 use tidegate_tests::fixtures::{draft, mention, mention_by};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::Sample;
 
 use crate::formats::store;
 

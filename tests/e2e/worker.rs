@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate::{Bot, Event, Failure};
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::DeathReason;
 use tidegate_runtime::ports::{Outgoing, Queue};
 use tidegate_runtime::store::Shelf;
 use tidegate_tests::fixtures::{draft, in_thread, mention};
 use tidegate_tests::function::{Function, sqs_event};
 use tidegate_tests::rig::Rig;
+use tidegate_tests::samples::{Draft, Sample};
 use tidegate_tests::{Journal, eventually};
 
 /// The reason, attempts and error of the only dead letter.

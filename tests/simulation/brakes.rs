@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use tidegate::Adapter;
-use tidegate_cli::samples::Sample::LinearPrompt;
+use tidegate_tests::samples::Sample::LinearPrompt;
 
 use crate::scenario::{Behaviour, Downtime, Scenario, ms};
 use crate::search::variable;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::Adapter::{Linear, Slack};
-use tidegate_cli::samples::Sample;
+use tidegate_tests::samples::Sample;
 
 use crate::scenario::{Mishap, PlannedConnector, Scenario, ms};
 use crate::traffic::{Traffic, seconds};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_cli::samples::Sample::{
+use tidegate_runtime::ports::Queue;
+use tidegate_tests::samples::Sample::{
     self, LinearSession, SlackBotMention, SlackClick, SlackCommand, SlackMention, SlackMessage,
     SlackStop, SlackUninstall,
 };
-use tidegate_runtime::ports::Queue;
 
 use crate::faults::{CallKind, Fault, Plan};
 use crate::scenario::{Behaviour, Downtime, Place, Planned, Reception, Scenario, ms};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use tidegate_cli::samples::Sample;
+use tidegate_tests::samples::Sample;
 
 use crate::check;
 use crate::scenario::{Behaviour, Planned, Scenario};

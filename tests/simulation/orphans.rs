@@ -1,7 +1,7 @@
 //! Tickets that hold slots, and that no worker takes in.
 
-use tidegate_cli::samples::Sample::{SlackCommand, SlackMention};
 use tidegate_runtime::ports::Queue;
+use tidegate_tests::samples::Sample::{SlackCommand, SlackMention};
 
 use crate::conversations::in_the_thread;
 use crate::faults::{CallKind, Fault, Plan};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::ports::Queue;
+use tidegate_tests::samples::Sample;
 
 use crate::faults::{CallKind, Fault, Plan};
 use crate::scenario::{Behaviour, Place, Planned, Scenario, ms};

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use tidegate_cli::samples::Sample;
+use tidegate_tests::samples::Sample;
 
 use crate::scenario::{Behaviour, Place, Planned, Scenario};
 use crate::traffic::{Traffic, seconds};

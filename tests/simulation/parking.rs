@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate_cli::samples::Sample;
+use tidegate_tests::samples::Sample;
 
 use crate::scenario::{Behaviour, Planned, Scenario, ms};
 use crate::traffic::seconds;

@@ -3,8 +3,8 @@
 
 use fastrand::Rng;
 use tidegate::Tenant;
-use tidegate_cli::samples::Sample;
 use tidegate_runtime::model::{Budget, Money, Plan};
+use tidegate_tests::samples::Sample;
 
 use crate::random::{draw_any, pick, reporting_scenario, talkative_scenario, twin};
 use crate::scenario::{Behaviour, Planned, Scenario, ms};

@@ -1,7 +1,7 @@
 //! Particular orders of events, which the seeded schedules are slow to find.
 
-use tidegate_cli::samples::Sample::SlackMention;
 use tidegate_runtime::ports::Queue;
+use tidegate_tests::samples::Sample::SlackMention;
 
 use crate::conversations::in_the_thread;
 use crate::engine::{self, BODIES};

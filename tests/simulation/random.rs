@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tidegate::Adapter;
-use tidegate_cli::samples::Sample::{
+use tidegate_runtime::model::Plan as PlanTerms;
+use tidegate_tests::samples::Sample::{
     self, LinearPrompt, LinearSession, LinearStop, SlackBotMention, SlackClick, SlackCommand,
     SlackMention, SlackMessage, SlackStop, SlackUninstall,
 };
-use tidegate_runtime::model::Plan as PlanTerms;
 
 use crate::faults::Plan;
 use crate::scenario::{

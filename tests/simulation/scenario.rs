@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use tidegate::{Adapter, Tenant};
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::model::{Money, Plan as PlanTerms};
 use tidegate_runtime::platform::profile;
 use tidegate_tests::fixtures::{deletion_of, edited};
+use tidegate_tests::samples::{Draft, Sample};
 use tidegate_tests::template::template;
 
 use crate::faults::Plan;

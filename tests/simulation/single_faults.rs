@@ -1,7 +1,7 @@
 //! Small cases, in which every fault is tried at every call.
 
 use tidegate::Adapter::Slack;
-use tidegate_cli::samples::Sample::SlackMention;
+use tidegate_tests::samples::Sample::SlackMention;
 
 use crate::check;
 use crate::conversations::{burst_of, failure_under, in_the_thread, late_twin};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tidegate_cli::samples::Sample;
+use tidegate_tests::samples::Sample;
 
 use crate::random::pick;
 use crate::scenario::{Behaviour, Place, Planned, Scenario, ms};

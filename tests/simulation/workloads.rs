@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use tidegate_cli::samples::Sample::{LinearPrompt, SlackCommand, SlackMention, SlackStop};
+use tidegate_tests::samples::Sample::{LinearPrompt, SlackCommand, SlackMention, SlackStop};
 
 use crate::faults::Plan;
 use crate::random::{Tenants, add_an_operator, add_downtimes, habit, pick};

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::samples::{Draft, Sample};
 use serde_json::{Value, json};
 use tidegate::Adapter;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::{Draft, Sample};
 use tidegate_runtime::config::Settings;
 use tidegate_runtime::model::{Summary, Timestamp};
 use tidegate_runtime::platform::{Delivery, Secrets, verify};
@@ -30,7 +30,7 @@ pub fn index() -> Vec<Value> {
 pub fn edited(webhook: &Webhook, edit: impl FnOnce(&mut Value)) -> Webhook {
     let mut body = serde_json::from_slice(&webhook.body).unwrap();
     edit(&mut body);
-    Webhook::new(webhook.adapter, body.to_string())
+    Webhook { body: body.to_string().into(), retry: 0, ..webhook.clone() }
 }
 
 /// Later than every draft before it.

@@ -9,6 +9,7 @@ pub mod platforms;
 pub mod probe;
 pub mod process;
 pub mod rig;
+pub mod samples;
 pub mod template;
 pub mod wire;
 

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
+use crate::samples::{Draft, Sample};
 use serde_json::{Value, json};
 use tidegate::Bot;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::{Draft, Sample};
 
 use crate::app::{App, Reply, Seen};
 use crate::fixtures::draft;

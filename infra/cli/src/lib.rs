@@ -13,7 +13,6 @@ pub mod load;
 pub mod local;
 pub mod ops;
 mod output;
-pub mod samples;
 mod spreadsheet;
 mod token;
 

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
+use tidegate_runtime::platform::Draft;
 
 use crate::ops::{Deployment, Webhook};
 use crate::output::progress;
-use crate::samples::{Draft, Sample};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Load {
@@ -50,7 +50,7 @@ impl Load {
             );
             // One person alone could not fill a tenant's room.
             let draft = draft.sent_by(&format!("ULOAD{number}"));
-            let (is_accepted, time) = timed(deployment, &draft.build(Sample::SlackMention)).await?;
+            let (is_accepted, time) = timed(deployment, &draft.build("slack-mention")).await?;
             bar.inc(1);
             if is_accepted {
                 after_accepted().await;

@@ -4,9 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
-use tidegate::Adapter;
 use tidegate_runtime::connector::Interrupts;
-use tidegate_runtime::platform::profiles;
+use tidegate_runtime::platform::{profile, profiles};
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::store::Shelf;
 use tidegate_runtime::telemetry::install_with;
@@ -104,8 +103,7 @@ fn greet(stack: &Stack, given: &Variables) {
             None => "warning: a target is `connect`, and no connector can call until CONNECT_TOKEN is set".into(),
         });
     }
-    let sample =
-        if settings.platform(Adapter::Slack).is_on() { "slack-mention" } else { "linear-session" };
+    let sample = profile(settings.platforms_in_use()[0]).samples[0].name;
     let port = url.rsplit(':').next().unwrap_or_default();
     eprintln!("Next: tidegate send {sample} --local {port}, then tidegate status --local {port}");
     if std::env::var_os("CARGO").is_some() {

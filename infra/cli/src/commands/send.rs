@@ -3,36 +3,39 @@
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
-use clap::ValueEnum;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use serde_json::Value;
 use tidegate::Adapter;
 use tidegate_runtime::model::EventId;
+use tidegate_runtime::platform::{self, Draft, Profile};
 use tidegate_runtime::ports::Variables;
 
 use crate::local::stand_in;
 use crate::ops::{Deployment, Webhook};
 use crate::output::{Format, plain};
-use crate::samples::{Draft, Sample};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A file that holds a request body, or a built-in sample
     #[arg(default_value = "slack-mention", value_name = "SAMPLE|FILE", long_help = samples())]
     what: String,
-    /// The platform that a file is from [default: linear if it has a webhookTimestamp, else slack]
-    #[arg(long, ignore_case = true)]
-    platform: Option<Platform>,
-    /// A sample's team or organization id
-    #[arg(long, default_value = "T0SAMPLE")]
-    tenant: String,
+    /// The platform that a file is from [default: the one that its headers or its body suggest, else slack]
+    #[arg(long, value_parser = platform::named)]
+    platform: Option<Adapter>,
+    /// One of the request's headers, for a platform that says there what the event is
+    #[arg(long = "header", short = 'H', value_name = "NAME:VALUE", value_parser = header)]
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// The platform's id for a sample's tenant [default: a made-up one]
+    #[arg(long)]
+    tenant: Option<String>,
     /// The platform's id for whoever sends a sample, such as U123
     #[arg(long, value_name = "ID")]
     person: Option<String>,
     /// A sample's text
     #[arg(long, default_value = "hello")]
     text: String,
-    /// Samples with the same number share a thread or an agent session
+    /// Samples with the same number share a thread, an agent session or an issue
     #[arg(long, value_name = "N")]
     conversation: Option<u64>,
     /// Send it as Slack's Nth retry
@@ -40,10 +43,9 @@ pub struct Options {
     retry: u32,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Platform {
-    Slack,
-    Linear,
+fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
+    let (name, value) = text.split_once([':', '=']).context("write it as NAME:VALUE")?;
+    Ok((name.trim().parse()?, value.trim().parse()?))
 }
 
 #[derive(Serialize)]
@@ -56,31 +58,32 @@ struct Answer {
 
 pub async fn run(mut deployment: Deployment, options: Options, format: Format) -> Result<()> {
     deployment.load_secrets(&Variables::from_process()).await?;
-    let webhook = match Sample::from_str(options.what.trim(), true) {
-        Ok(sample) => {
-            // Takes a tenant as the other commands write it, too.
-            let tenant = options.tenant.rsplit(':').next().unwrap_or_default().to_owned();
+    let headers = HeaderMap::from_iter(options.headers);
+    let mut webhook = match platform::sample(&options.what) {
+        Some((adapter, sample)) => {
+            let tenant = options
+                .tenant
+                .as_deref()
+                .map_or(platform::profile(adapter).sample_tenant, id_in)
+                .to_owned();
             let micros = deployment.backend.now().0 * 1000 + fastrand::u64(..1000);
             let Options { conversation, text, person, .. } = options;
             let response_url = stand_in::response_url(&deployment.variables);
-            Draft { tenant, micros, conversation, text, person, response_url }.build(sample)
+            let draft = Draft { tenant, micros, conversation, text, person, response_url };
+            (sample.build)(&draft, &deployment.variables)
         }
-        Err(_) => from_file(&options.what, options.platform)?,
+        None => from_file(&options.what, options.platform, &headers)?,
     };
-    let secrets = deployment.client.secrets(webhook.adapter)?;
-    let request = webhook.retried(options.retry).signed(
-        &deployment.url,
-        &secrets,
-        deployment.backend.now(),
-    )?;
+    webhook.headers.extend(headers);
+    let request = deployment.client.sign(&webhook.retried(options.retry))?;
     let event = deployment.event_in(webhook.adapter, &request);
     let response = deployment.client.send(request).await?;
     let body = String::from_utf8_lossy(response.body()).into_owned();
     format.print(&Answer { status: response.status().as_u16(), body, event })?;
     match response.status().as_u16() {
-        200 => Ok(()),
+        200..300 => Ok(()),
         401 => bail!("the gate has another secret: set the same one here"),
-        503 if response.body().starts_with(b"busy") => {
+        429 | 503 if response.body().starts_with(b"busy") => {
             bail!("the gate answered busy: `tidegate status` shows why")
         }
         _ => bail!(
@@ -89,25 +92,28 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
     }
 }
 
-fn from_file(path: &str, platform: Option<Platform>) -> Result<Webhook> {
+/// Takes a tenant as the other commands write it, too.
+fn id_in(tenant: &str) -> &str {
+    let whole = tenant.split_once(':').filter(|(start, _)| platform::named(start).is_ok());
+    whole.map_or(tenant, |(_, id)| id)
+}
+
+fn from_file(path: &str, platform: Option<Adapter>, headers: &HeaderMap) -> Result<Webhook> {
     let body =
         std::fs::read(path).with_context(|| format!("cannot read {path:?}. {}", samples()))?;
     // Windows editors begin a file with a byte order mark, which no platform sends.
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).to_vec();
-    let is_stamped = || {
-        serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["webhookTimestamp"].is_number())
+    let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let is_suggested = |it: &&Profile| {
+        it.kept_headers.iter().any(|name| headers.contains_key(*name))
+            || it.required_members.iter().any(|name| json[name].is_number())
     };
-    let adapter = match platform {
-        Some(Platform::Linear) => Adapter::Linear,
-        None if is_stamped() => Adapter::Linear,
-        Some(Platform::Slack) | None => Adapter::Slack,
-    };
-    Ok(Webhook::new(adapter, body))
+    let suggested = platform::profiles().find(is_suggested).map(|it| it.adapter);
+    Ok(Webhook::new(platform.or(suggested).unwrap_or(Adapter::Slack), body))
 }
 
 fn samples() -> String {
-    let values = Sample::value_variants().iter().filter_map(Sample::to_possible_value);
-    let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+    let names = Vec::from_iter(platform::samples().map(|(_, it)| it.name));
     format!("Give a file that holds a request body, or one of {}", names.join(", "))
 }
 

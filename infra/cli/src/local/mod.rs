@@ -71,7 +71,21 @@ impl Stack {
         adapter: Adapter,
         body: impl Into<Bytes>,
     ) -> Result<http::Response<Bytes>> {
-        Ok(self.deployment.client.deliver(&Webhook::new(adapter, body)).await?)
+        self.deliver_with_headers(adapter, &[], body).await
+    }
+
+    /// As [`deliver`](Self::deliver), for a platform that says in its headers what the event is.
+    pub async fn deliver_with_headers(
+        &self,
+        adapter: Adapter,
+        headers: &[(&str, &str)],
+        body: impl Into<Bytes>,
+    ) -> Result<http::Response<Bytes>> {
+        let mut webhook = Webhook::new(adapter, body);
+        for (name, value) in headers {
+            webhook.headers.insert(name.parse::<http::HeaderName>()?, value.parse()?);
+        }
+        Ok(self.deployment.client.deliver(&webhook).await?)
     }
 
     /// Waits until every admitted event has reached its end. A notice that the app has failed can be

@@ -1,15 +1,15 @@
-//! Slack's and Linear's part, for trying a Rust bot on samples: takes its replies and shows them.
+//! The platforms' part, for trying a Rust bot on samples: takes its replies and shows them.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Path;
-use axum::routing::post;
+use axum::routing::any;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tidegate::Adapter;
-use tidegate_runtime::platform::profiles;
+use tidegate_runtime::platform::{profile, profiles};
 use tidegate_runtime::ports::Variables;
 
 const PATH: &str = "/_tidegate/stand-in";
@@ -20,11 +20,10 @@ pub type ReplyViewer = Arc<dyn Fn(&str, &Value) + Send + Sync>;
 /// What sends replies to the stand-in at `gate_url`, for each platform that `given` leaves alone.
 pub fn variables(given: &Variables, gate_url: &str) -> Variables {
     let mut variables = Variables::default();
-    for (adapter, names) in profiles().map(|it| (it.adapter, &it.variables)) {
-        let (token, api_url) = (names.token, names.api_url);
-        if given.get(token).is_none() && given.get(api_url).is_none() {
-            variables.set(token, "stand-in");
-            variables.set(api_url, format!("{gate_url}{PATH}/{adapter}"));
+    for (adapter, api) in profiles().filter_map(|it| Some((it.adapter, it.api.as_ref()?))) {
+        if api.credentials.iter().chain([&api.url_variable]).all(|it| given.get(it).is_none()) {
+            variables.set(api.token_variable(), "stand-in");
+            variables.set(api.url_variable, format!("{gate_url}{PATH}/{adapter}"));
         }
     }
     variables
@@ -32,8 +31,8 @@ pub fn variables(given: &Variables, gate_url: &str) -> Variables {
 
 /// None unless the stack that has these variables has the stand-in for Slack.
 pub fn response_url(variables: &Variables) -> Option<String> {
-    let slack = profiles().find(|it| it.adapter == Adapter::Slack)?;
-    let api_url = variables.get(slack.variables.api_url).filter(|url| url.contains(PATH))?;
+    let slack = profile(Adapter::Slack).api.as_ref()?;
+    let api_url = variables.get(slack.url_variable).filter(|url| url.contains(PATH))?;
     Some(format!("{api_url}/response_url"))
 }
 
@@ -47,7 +46,10 @@ pub fn routes(viewer: ReplyViewer) -> Router {
             viewer(&call, said);
         }
         let called = profiles().find(|it| call.starts_with(&it.adapter.to_string()));
-        ([(CONTENT_TYPE, "application/json")], called.map_or("{}", |it| it.api_success))
+        (
+            [(CONTENT_TYPE, "application/json")],
+            called.and_then(|it| it.api.as_ref()).map_or("{}", |it| it.success),
+        )
     };
-    Router::new().route(&format!("{PATH}/{{*call}}"), post(take))
+    Router::new().route(&format!("{PATH}/{{*call}}"), any(take))
 }

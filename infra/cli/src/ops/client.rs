@@ -4,50 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, Response};
-use tidegate_runtime::model::{Adapter, Timestamp};
-use tidegate_runtime::platform::{self, Secrets};
+use http::{Request, Response};
+use tidegate_runtime::model::Adapter;
+use tidegate_runtime::platform::{self, Secrets, Webhook};
 use tidegate_runtime::ports::{CallError, Clock, SystemClock, Transport, Transports, Variables};
 
 use super::{OperationError, failed};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
-
-#[derive(Clone)]
-pub struct Webhook {
-    pub adapter: Adapter,
-    pub body: Bytes,
-    /// 0 is the first attempt. Only a platform that numbers its retries sends it.
-    pub retry: u32,
-}
-
-impl Webhook {
-    pub fn new(adapter: Adapter, body: impl Into<Bytes>) -> Self {
-        Self { adapter, body: body.into(), retry: 0 }
-    }
-
-    pub fn retried(&self, retry: u32) -> Self {
-        Self { retry, ..self.clone() }
-    }
-
-    /// As the platform would send it at `now` to a gate at `base_url`.
-    pub fn signed(
-        &self,
-        base_url: &str,
-        secrets: &Secrets,
-        now: Timestamp,
-    ) -> Result<Request<Bytes>, OperationError> {
-        let (mut headers, body) = platform::sign(self.adapter, self.body.clone(), secrets, now);
-        let retry_header = platform::profile(self.adapter).retry_header.filter(|_| self.retry > 0);
-        if let Some(name) = retry_header {
-            headers.insert(name, self.retry.into());
-        }
-        let mut request = request(Method::POST, format!("{base_url}/{}", self.adapter), body)?;
-        *request.headers_mut() = headers;
-        Ok(request)
-    }
-}
 
 #[derive(Clone)]
 pub struct Client {
@@ -73,12 +38,17 @@ impl Client {
     }
 
     pub async fn deliver(&self, webhook: &Webhook) -> Result<Response<Bytes>, OperationError> {
+        self.send(self.sign(webhook)?).await
+    }
+
+    pub fn sign(&self, webhook: &Webhook) -> Result<Request<Bytes>, OperationError> {
         let secrets = self.secrets(webhook.adapter)?;
-        self.send(webhook.signed(&self.base_url, &secrets, SystemClock.now())?).await
+        webhook.signed(&self.base_url, &secrets, SystemClock.now()).map_err(invalid)
     }
 
     pub async fn get(&self, path: &str) -> Result<Response<Bytes>, OperationError> {
-        self.send(request(Method::GET, format!("{}{path}", self.base_url), Bytes::new())?).await
+        let request = Request::get(format!("{}{path}", self.base_url)).body(Bytes::new());
+        self.send(request.map_err(invalid)?).await
     }
 
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, OperationError> {
@@ -92,7 +62,6 @@ impl Client {
     }
 }
 
-fn request(method: Method, url: String, body: Bytes) -> Result<Request<Bytes>, OperationError> {
-    let request = Request::builder().method(method).uri(url).body(body);
-    request.map_err(|error| OperationError::Invalid(error.to_string()))
+fn invalid(error: http::Error) -> OperationError {
+    OperationError::Invalid(error.to_string())
 }

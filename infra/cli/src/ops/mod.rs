@@ -36,7 +36,7 @@ use std::time::Duration;
 pub use budgets::{BudgetState, BudgetUse};
 pub use cancel::{CancelledWork, Target};
 pub use change::{Caveat, Changed};
-pub use client::{Client, Webhook};
+pub use client::Client;
 pub use connectors::{Connections, ConnectorState, ConnectorUse};
 pub use decimal::Decimal;
 pub use deployment::{Deployment, Hosting};
@@ -56,6 +56,7 @@ pub use size::{Peaks, Proposal, Sizing};
 pub use status::{Activity, Status};
 pub use tenants::{Assignments, TenantRow};
 use tidegate_runtime::model::millis;
+pub use tidegate_runtime::platform::Webhook;
 use tidegate_runtime::ports::CallError;
 pub use usage::{Grouping, UsageRow, Used};
 

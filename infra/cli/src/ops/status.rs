@@ -224,9 +224,9 @@ impl Deployment {
         &self,
     ) -> Result<BTreeMap<Option<Tag>, Activity>, OperationError> {
         let pools = Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, self.deadline()));
-        let reads = Vec::from_iter(
-            pools.map(|pool| async move { futures::try_join!(pool.pool(), pool.all_standings()) }),
-        );
+        let reads = Vec::from_iter(pools.map(|pool| async move {
+            futures::try_join!(pool.pool(), pool.all_standings(tidegate::Adapter::ALL))
+        }));
         let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
         let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
         for (pool, standings) in pools {

@@ -24,10 +24,10 @@ mod usage;
 
 use serde_json::Value;
 use tidegate_cli::ops::Webhook;
-use tidegate_cli::samples::Sample;
 use tidegate_tests::fixtures::draft;
 use tidegate_tests::port_of;
 use tidegate_tests::process::{Process, command};
+use tidegate_tests::samples::Sample;
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
 

@@ -203,10 +203,10 @@ impl Settings {
         }
         if purpose == Purpose::Ingress && !self.platforms().any(PlatformSettings::is_on) {
             let names = Vec::from_iter(platform::profiles().map(|it| it.variables.secret));
-            let others = names[1..].join(" or ");
+            let others = name::one_of(&names[1..]);
             reader.mistake(
                 names[0],
-                format!("set this or {others}; with neither, no webhook can be taken"),
+                format!("set this, or {others}; with none, no webhook can be taken"),
             );
         }
     }
@@ -226,8 +226,14 @@ impl Settings {
         self.platforms.values()
     }
 
+    /// Those that are on. The sweeper and the CLI have no secrets to tell that by, and so take all.
+    pub fn platforms_in_use(&self) -> Vec<Adapter> {
+        let on = Vec::from_iter(self.platforms().filter(|it| it.is_on()).map(|it| it.adapter));
+        if on.is_empty() { Adapter::ALL.into() } else { on }
+    }
+
     pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {
-        Ok(match (self.platform(request.adapter).classifier)(request)? {
+        Ok(match self.platform(request.adapter).own.classify(request)? {
             Delivery::Work(event) => match self.stop_words.apply(event, &request.payload) {
                 event if self.filters_out(&event) => Delivery::Ignored(event, FILTERED),
                 event => Delivery::Work(event),

@@ -5,7 +5,7 @@ use url::Url;
 
 use super::{Purpose, Selectors};
 use crate::model::{Adapter, connect};
-use crate::platform::{self, Classifier, Profile, Secrets};
+use crate::platform::{self, OwnSettings, Profile, Secrets};
 use crate::ports::{Reader, parse};
 
 #[derive(Clone)]
@@ -17,9 +17,9 @@ pub struct PlatformSettings {
     /// With none, every event is wanted.
     pub events: Option<Selectors>,
     pub token: Option<SecretString>,
-    pub api_url: Url,
-    /// It holds the settings that only this platform has.
-    pub(super) classifier: Classifier,
+    /// None if the platform has no API.
+    pub api_url: Option<Url>,
+    pub(crate) own: OwnSettings,
 }
 
 /// An app outside this process that handles a platform's events.
@@ -51,24 +51,31 @@ impl Target {
     }
 }
 
-/// The signing secrets' variables, then the platforms' tokens', and then the connectors'.
+/// The signing secrets' variables, then the platforms' credentials', and then the connectors'.
 pub fn secret_variables() -> Vec<&'static str> {
-    let names = platform::profiles().map(|it| &it.variables);
-    let platforms = names.clone().map(|it| it.secret).chain(names.map(|it| it.token));
-    platforms.chain([connect::TOKEN_VARIABLE]).collect()
+    let signing = platform::profiles().map(|it| it.variables.secret);
+    let credentials = platform::profiles().flat_map(Profile::credentials).copied();
+    signing.chain(credentials).chain([connect::TOKEN_VARIABLE]).collect()
 }
 
 impl PlatformSettings {
     pub(super) fn read(reader: &mut Reader<'_>, adapter: Adapter, purpose: Purpose) -> Self {
-        let Profile { variables: names, default_api_url, .. } = platform::profile(adapter);
+        let Profile { variables: names, api, .. } = platform::profile(adapter);
         let settings = Self {
             adapter,
             secrets: reader.text(names.secret).and_then(Secrets::parse),
             target: reader.optional(names.target, Target::parse),
-            token: reader.text(names.token).map(SecretString::from),
-            api_url: reader.or(names.api_url, default_api_url, parse::web_url),
-            events: reader.optional(names.events, Selectors::parse).filter(|it| !it.is_empty()),
-            classifier: platform::of(adapter).classifier(reader),
+            token: api
+                .as_ref()
+                .and_then(|it| reader.text(it.token_variable()))
+                .map(SecretString::from),
+            api_url: api
+                .as_ref()
+                .map(|it| reader.or(it.url_variable, it.default_url, parse::web_url)),
+            events: reader
+                .optional(names.events, |list| Selectors::parse(list, &[adapter]))
+                .filter(|it| !it.is_empty()),
+            own: platform::of(adapter).read_settings(reader),
         };
         if purpose != Purpose::Maintenance && settings.target.is_some() && !settings.is_on() {
             reader.mistake(

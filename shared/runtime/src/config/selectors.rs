@@ -18,22 +18,31 @@ struct Selector {
 }
 
 impl Selectors {
-    pub fn parse(list: &str) -> Result<Self, String> {
+    /// For the events of these platforms.
+    pub fn parse(list: &str, adapters: &[Adapter]) -> Result<Self, String> {
+        let profiles = || adapters.iter().map(|it| platform::profile(*it));
+        // Some frameworks write a type and its detail so. Other platforms have full stops in their types.
+        let at_a_full_stop = |entry| {
+            str::split_once(entry, '.')
+                .filter(|(kind, _)| profiles().any(|it| it.spelling_of(kind).is_some()))
+        };
         let selectors = items(list).map(|entry| {
             let (is_declared_new, entry) =
                 (entry.starts_with('+'), entry.trim_start_matches('+').trim());
             let (kind, detail) = match entry.split_once('/') {
                 Some(("", command)) => ("command", Some(command.trim())),
                 Some((kind, detail)) => (kind.trim(), Some(detail.trim())),
-                None => (entry, None),
+                None => at_a_full_stop(entry)
+                    .map_or((entry, None), |(kind, detail)| (kind, Some(detail))),
             };
             if kind.is_empty() || name::part(kind) != kind || detail == Some("") {
                 return Err(format!(
                     "{entry:?} is not a type or type/detail; separate with commas"
                 ));
             }
-            for profile in platform::profiles() {
-                (profile.check_event_type)(kind).map_err(|why| format!("{entry:?} {why}"))?;
+            for profile in profiles() {
+                (profile.check_event_type)(entry.split('/').next().unwrap_or_default().trim())
+                    .map_err(|why| format!("{entry:?} {why}"))?;
             }
             Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part), is_declared_new })
         });
@@ -48,7 +57,7 @@ impl Selectors {
             "none" => Vec::new(),
             _ => vec![entry],
         });
-        let selectors = Self::parse(&expanded.collect::<Vec<_>>().join(","))?;
+        let selectors = Self::parse(&expanded.collect::<Vec<_>>().join(","), Adapter::ALL)?;
         let is_typo = |it: &&Selector| {
             !it.is_form()
                 && it.unknown_to(Adapter::ALL).is_some()
@@ -96,22 +105,18 @@ impl Selector {
         if self.is_declared_new {
             return None;
         }
-        let written = &self.kind;
-        let types = || {
-            let profiles = adapters.iter().map(|adapter| platform::profile(*adapter));
-            profiles.flat_map(|it| it.event_types.split_whitespace().map(move |kind| (it, kind)))
-        };
-        let Some((profile, kind)) = types().find(|(_, kind)| kind.eq_ignore_ascii_case(written))
+        let (written, profiles) = (&self.kind, adapters.iter().map(|it| platform::profile(*it)));
+        let Some((profile, kind)) =
+            profiles.clone().find_map(|it| Some((it, it.spelling_of(written)?)))
         else {
-            let advice = match written.split_once(['.', ':']) {
+            // A platform that lists no types may have any.
+            let near = nearest(written, profiles.flat_map(|it| it.event_types.split_whitespace()))?;
+            let advice = match written.split_once(':') {
                 _ if written.eq_ignore_ascii_case("all") => {
                     "for every event, leave the list empty".into()
                 }
                 Some((kind, detail)) => format!("did you mean {kind}/{detail}?"),
-                None => format!(
-                    "the nearest is {}. If it is a new type, write +{written}",
-                    nearest(written, types().map(|(_, kind)| kind))?
-                ),
+                None => format!("the nearest is {near}. If it is a new type, write +{written}"),
             };
             return Some(format!("no event is known to have the type {written}; {advice}"));
         };

@@ -18,9 +18,9 @@ impl StopWords {
 
     /// Gives the event as a stop of its own conversation, if it is one of these.
     pub fn apply(&self, event: Summary, payload: &Payload) -> Summary {
-        let platform = platform::of(event.tenant.adapter());
+        let chat = platform::of(event.tenant.adapter()).chat();
         let may_be_one = !self.0.is_empty() && event.conversation.is_some();
-        let said = may_be_one.then(|| platform.said(&event, payload)).flatten();
+        let said = chat.filter(|_| may_be_one).and_then(|it| it.said(&event, payload));
         match (said, event.role.message_time().or(event.happened_at)) {
             (Some(Said { words, reacts_to }), Some(time)) if self.0.contains(&plain(&words)) => {
                 Summary { role: Role::Stop(time), happened_at: None, reacts_to, ..event }

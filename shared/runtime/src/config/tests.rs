@@ -130,7 +130,7 @@ fn each_likely_mistake_is_named_with_what_was_probably_meant() {
         ("SLACK_EVENTS", "app_mention,", "SAM"),
         ("SLACK_EVENTS", "Comment", "no event is known"),
         ("LINEAR_EVENTS", "Comments", "the nearest is Comment."),
-        ("LINEAR_EVENTS", "Comment.create", "did you mean Comment/create?"),
+        ("LINEAR_EVENTS", "Comment:create", "did you mean Comment/create?"),
         ("LINEAR_EVENTS", "Comment/created", "the nearest is Comment/create."),
         ("LINEAR_EVENTS", "AgentSessionEvent/create", "AgentSessionEvent/created"),
         ("PASS_THROUGH", "default,entity_detail_requested", "entity_details_requested"),

@@ -119,8 +119,9 @@ fn of_platform(settings: &PlatformSettings, variables: &Variables) -> Vec<Settin
     let platform = platform::of(settings.adapter);
     let names = &platform.profile().variables;
     let unknown = settings.events.iter().flat_map(|it| it.unknown_events(&[settings.adapter]));
-    let quoted = [names.secret, names.token]
+    let quoted = [names.secret]
         .into_iter()
+        .chain(platform.profile().credentials().iter().copied())
         .filter(|name| variables.get(name).is_some_and(|it| it.contains(['"', '\''])))
         .map(|name| warning(name, "it holds a quotation mark, which is read as part of it"));
     let own = platform.setting_warnings(variables);

@@ -42,7 +42,7 @@ impl RustApp {
         let (body, headers) = (request.body.0.clone(), request.header_map());
         let deadline =
             Timestamp(connect::number_in(&headers, "x-tidegate-deadline").unwrap_or_default());
-        match platform::classify_trusted(platform, body.clone(), SystemClock.now()) {
+        match platform::classify_trusted(platform, &headers, body.clone(), SystemClock.now()) {
             Ok(Delivery::Handshake(challenge)) => plain_text(StatusCode::OK, challenge),
             Ok(Delivery::Work(summary) | Delivery::Ignored(summary, _)) => {
                 let event = self.0.event(summary, body, 1, deadline);
@@ -121,6 +121,7 @@ impl RustApp {
             let body = Bytes::from(json.to_string());
             match platform::classify_trusted(
                 leader.tenant().adapter(),
+                &leader.summary.header_map(),
                 body.clone(),
                 SystemClock.now(),
             ) {
@@ -159,7 +160,7 @@ impl App for RustApp {
 
 /// In the worker, a handler is given no notice unless it has asked for them, so here too.
 async fn apologize(notice: &Event, run: &OpenRun) -> Response<Bytes> {
-    let Some(messenger) = notice.platform().messenger() else {
+    let Some(messenger) = platform::messenger(notice.tenant().adapter()) else {
         return as_response(notice, Ok(Answer::empty()));
     };
     let posted = messenger.apologize(notice).await;

@@ -34,7 +34,8 @@ pub struct Event {
 
 /// What an event needs to call its platform's API.
 pub(crate) struct ApiAccess {
-    pub url: Url,
+    /// None if the platform has no API.
+    pub url: Option<Url>,
     /// The stack's own, which is not used if there is a `lookup`.
     pub token: Option<SecretString>,
     /// The id of the tenant whose that is, once the platform has been asked, and if it has said.

@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode};
+use serde_json::Value;
 
 use super::Ingress;
-use crate::model::{RELEASE, RELEASE_HEADER, Timestamp};
+use crate::model::{Payload, RELEASE, RELEASE_HEADER, Timestamp};
 use crate::platform::plain_text;
 use crate::ports::{CallError, Queue};
-use crate::store::{Counters, Probe, Scope};
+use crate::store::{Counters, PROBE_MEMBER, Probe, Scope};
 
 pub fn alive() -> Response<Bytes> {
     let mut response = plain_text(StatusCode::OK, "ok");
@@ -16,8 +17,21 @@ pub fn alive() -> Response<Bytes> {
 }
 
 impl Ingress {
+    /// For a request whose signature was good. A probe that is text asks only to have that echoed.
+    pub(super) async fn answer_if_probe(
+        &self,
+        request: &Payload,
+        deadline: Timestamp,
+    ) -> Option<Response<Bytes>> {
+        match request.at(PROBE_MEMBER) {
+            Value::Bool(true) => Some(self.try_the_calls(deadline).await),
+            Value::String(challenge) => Some(plain_text(StatusCode::OK, challenge.clone())),
+            _ => None,
+        }
+    }
+
     /// Makes the calls that an admission would, under the function's own role, and changes nothing.
-    pub(super) async fn answer_probe(&self, deadline: Timestamp) -> Response<Bytes> {
+    async fn try_the_calls(&self, deadline: Timestamp) -> Response<Bytes> {
         let (backend, now) = (&self.backend, self.now());
         let calls = async {
             self.limits().in_force(deadline).await?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join;
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use response::BadRequest;
 
 use crate::admission::{Gate, LiveLimits, Timetable, check_open, park};
@@ -20,11 +20,10 @@ use crate::dispatch::{CALLBACK_ROUTE, Dispatcher, GATE_HEADER};
 use crate::handler::Event;
 use crate::model::{
     Adapter, Applicant, BadRequestKind, Decision, MAX_BODY_BYTES, PackedBody, Refusal, Ticket,
-    Timestamp,
+    Timestamp, name,
 };
 use crate::platform::{self, Delivery, Verified, plain_text};
 use crate::ports::{Backend, CallError};
-use crate::store::PROBE_MEMBER;
 use crate::telemetry;
 
 /// The strictest platform allows 3 s. Of the 2.5 s promised, the rest is for the answer's way out.
@@ -73,24 +72,28 @@ impl Ingress {
             }
             (_, None) => return response::no_such_route(),
         };
-        self.receive(adapter, request, arrived + TIME_TO_ANSWER).await.unwrap_or_else(|bad| {
-            telemetry::bad_request(adapter, bad.kind, &bad.why);
-            bad.into_response()
-        })
+        let (head, body) = request.into_parts();
+        self.receive(adapter, &head.headers, body, arrived + TIME_TO_ANSWER).await.unwrap_or_else(
+            |bad| {
+                let source_id = platform::delivery_id(adapter, &head.headers).map(name::part);
+                telemetry::bad_request(adapter, source_id.as_deref(), bad.kind, &bad.why);
+                bad.into_response()
+            },
+        )
     }
 
     async fn receive(
         &self,
         adapter: Adapter,
-        request: Request<Bytes>,
+        headers: &HeaderMap,
+        body: Bytes,
         deadline: Timestamp,
     ) -> Result<Response<Bytes>, BadRequest> {
-        let (head, body) = request.into_parts();
         let Some(secrets) = &self.settings.platform(adapter).secrets else {
             let why = format!("{adapter} is off, because it has no secret");
             return Err(BadRequest::new(BadRequestKind::PlatformOff, why));
         };
-        if head.headers.get(GATE_HEADER) == Some(&self.settings.gate_id) {
+        if headers.get(GATE_HEADER) == Some(&self.settings.gate_id) {
             let why = format!("{adapter}'s target is this gate itself");
             return Err(BadRequest::new(BadRequestKind::OwnTarget, why));
         }
@@ -101,9 +104,9 @@ impl Ingress {
             return Ok(Response::default());
         }
 
-        let request = platform::verify(adapter, &head.headers, body, secrets, self.now())?;
-        if *request.payload.at(PROBE_MEMBER) == true {
-            return Ok(self.answer_probe(deadline).await);
+        let request = platform::verify(adapter, headers, body, secrets, self.now())?;
+        if let Some(answer) = self.answer_if_probe(&request.payload, deadline).await {
+            return Ok(answer);
         }
         let (timetable, retry) = (Timetable::between(self.now(), deadline), request.retry_number());
         let (event, (decision, handlers_answer)) = match self.settings.classify(&request)? {

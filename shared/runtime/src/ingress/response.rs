@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::{Response, StatusCode};
 
-use crate::model::{Adapter, BadRequestKind, Decision, Invalid, Refusal, Summary};
+use crate::model::{Adapter, BadRequestKind, Decision, Invalid, Refusal, Summary, name};
 use crate::platform::{self, NotRun, plain_text};
 
 /// A request that is turned away for what it is, with no slot taken.
@@ -75,6 +75,6 @@ pub fn relayed(event: &Summary, response: Response<Bytes>) -> Response<Bytes> {
 }
 
 pub fn no_such_route() -> Response<Bytes> {
-    let routes = Vec::from_iter(Adapter::ALL.iter().map(|adapter| format!("/{adapter}")));
-    plain_text(StatusCode::NOT_FOUND, format!("the routes are {}", routes.join(" and ")))
+    let routes = name::one_of(Adapter::ALL.iter().map(|adapter| format!("/{adapter}")));
+    plain_text(StatusCode::NOT_FOUND, format!("a webhook goes to {routes}"))
 }

@@ -2,43 +2,44 @@
 
 use std::fmt;
 
-/// Makes the enum and its list from the same lines, so that neither can miss a platform.
+/// Gives the list to another macro: here one that makes the enum, and in `platform/mod.rs` one that
+/// declares the folders. Permits hold a platform's place in it, so a new one goes last.
+macro_rules! with_every_platform {
+    ($make:ident) => {
+        $make! {
+            Slack in slack: "Slack events, commands and interactions.",
+            Linear in linear: "Linear webhooks.",
+        }
+    };
+}
+pub(crate) use with_every_platform;
+
 macro_rules! adapters {
-    ($($(#[doc = $doc:literal])* $(#[cfg($when:meta)])? $variant:ident = $name:literal,)*) => {
+    ($($variant:ident in $folder:ident: $doc:literal,)*) => {
         /// The platform that an event came from.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum Adapter {
-            $($(#[doc = $doc])* $(#[cfg($when)])? $variant,)*
+            $(#[doc = $doc] $variant,)*
         }
 
         impl Adapter {
             /// Every platform.
-            pub const ALL: &[Self] = &[$($(#[cfg($when)])? Self::$variant,)*];
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            /// Also its route, and the start of its tenants' names.
+            /// Also its folder, its route, and the start of its tenants' names.
             pub(crate) fn name(self) -> &'static str {
                 match self {
-                    $($(#[cfg($when)])? Self::$variant => $name,)*
+                    $(Self::$variant => stringify!($folder),)*
                 }
             }
         }
     };
 }
-
-// After a line is added here, the compiler asks for its implementation in `platform/mod.rs`.
-adapters! {
-    /// Slack events, commands and interactions.
-    Slack = "slack",
-    /// Linear webhooks.
-    Linear = "linear",
-    /// A made-up platform, which tests the boundary.
-    #[cfg(test)]
-    Pager = "pager",
-}
+with_every_platform!(adapters);
 
 impl Adapter {
-    /// Its place in the list above. Permits hold this, so a new platform goes last.
+    /// Its place in the list.
     pub(crate) fn number(self) -> u8 {
         self as u8
     }

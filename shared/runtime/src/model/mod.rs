@@ -26,6 +26,7 @@ mod tenant;
 mod tests;
 
 pub use adapter::Adapter;
+pub(crate) use adapter::with_every_platform;
 pub use body::{MAX_BODY_BYTES, PackedBody, compress, decompress};
 pub use budget::{Budget, Day, Period};
 pub use checkpoint::{BadCheckpoint, Checkpoint};
@@ -41,7 +42,7 @@ pub use plan::{Plan, PlanName, Rule, Terms};
 pub use rate::Rate;
 pub use release::{RELEASE, RELEASE_HEADER};
 pub use summary::{Role, Shape, Summary};
-pub use tenant::{ParseTenantError, Tenant};
+pub use tenant::{ParseTenantError, Tenant, how_to_write_a_tenant};
 pub use tidegate_core::{
     CLOCK_SKEW, DeathReason, Money, Outcome, PersonTag, PlatformTime, Strategy, Tag, Ticket,
     Timestamp, millis, truncate_error,

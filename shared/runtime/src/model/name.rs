@@ -30,6 +30,13 @@ pub fn uuid(seed: &str) -> String {
     uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
 }
 
+/// As in "a, b or c".
+pub fn one_of(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut names = Vec::from_iter(names.into_iter().map(|it| it.to_string()));
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { last } else { format!("{} or {last}", names.join(", ")) }
+}
+
 fn shortened(name: String, longest: usize) -> String {
     if name.len() <= longest {
         return name;

@@ -24,21 +24,28 @@ pub enum Invalid {
 #[derive(Clone)]
 pub struct Payload {
     pub shape: Shape,
-    /// Always an object. A command's form fields are its strings.
+    /// A command's form fields are its strings. It is null if the platform allows a body that is not JSON.
     pub json: Value,
 }
 
 impl Payload {
     /// The parser refuses nesting deeper than 127 levels.
     pub fn from_json(shape: Shape, text: &[u8], max_values: usize) -> Result<Self, Invalid> {
-        if count_values(text) > max_values {
-            return Err(Invalid::TooManyValues);
-        }
+        check_values(text, max_values)?;
         match parse_json(text) {
             Ok(json @ Value::Object(_)) => Ok(Self { shape, json }),
             Ok(_) => Err(Invalid::Malformed("the payload is not a JSON object".into())),
             Err(error) => Err(Invalid::Malformed(format!("the payload is not JSON: {error}"))),
         }
+    }
+
+    /// For a platform whose bodies may be anything.
+    pub fn from_anything(body: &[u8], max_values: usize) -> Result<Self, Invalid> {
+        let may_be_large = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
+        if may_be_large {
+            check_values(body, max_values)?;
+        }
+        Ok(Self { shape: Shape::Event, json: parse_json(body).unwrap_or_default() })
     }
 
     /// The value at a path such as `authorizations.0.team_id`, or null.
@@ -80,7 +87,7 @@ pub fn parse_json(text: &[u8]) -> serde_json::Result<Value> {
 }
 
 /// Without parsing, which is what takes the memory. Each value follows one of three marks.
-fn count_values(json: &[u8]) -> usize {
+fn check_values(json: &[u8], most: usize) -> Result<(), Invalid> {
     let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
     while let Some(byte) = bytes.next() {
         match byte {
@@ -90,7 +97,7 @@ fn count_values(json: &[u8]) -> usize {
             _ => {}
         }
     }
-    count
+    if count > most { Err(Invalid::TooManyValues) } else { Ok(()) }
 }
 
 /// JavaScript writes half of a surrogate pair where it cuts an emoji in two. That is valid JSON

@@ -1,5 +1,8 @@
 //! All that admission needs to know of an event. It holds no message text.
 
+use std::collections::BTreeMap;
+
+use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -49,6 +52,9 @@ pub struct Summary {
     /// Tidegate made it, to tell the app about another event.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_notice: bool,
+    /// Those of the request's that its platform has the app get.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
 }
 
 /// How a delivery must be answered.
@@ -118,6 +124,7 @@ impl Summary {
             reacts_to: None,
             control: None,
             is_notice: false,
+            headers: BTreeMap::new(),
         }
     }
 
@@ -134,6 +141,15 @@ impl Summary {
     pub(crate) fn into_uninstall(self, time: PlatformTime) -> Self {
         let conversation = Some(self.id.installation());
         Self { role: Role::Stop(time), happened_at: None, conversation, ..self }
+    }
+
+    pub(crate) fn header_map(&self) -> HeaderMap {
+        let pairs = self.headers.iter();
+        pairs
+            .filter_map(|(name, value)| {
+                name.parse::<http::HeaderName>().ok().zip(value.parse().ok())
+            })
+            .collect()
     }
 
     pub fn is_uninstall(&self) -> bool {

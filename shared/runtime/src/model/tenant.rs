@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Adapter, name};
 
-/// One installation of a bot, written `slack:T123` or `linear:<organization id>`.
+/// One installation of a bot, written as its platform and its id there, such as `slack:T123`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Tenant {
@@ -16,9 +16,6 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// The forms that a tenant is written in, for an error message.
-    pub const HOW_TO_WRITE: &str = "write slack:<team id> or linear:<organization id>";
-
     pub(crate) fn new(adapter: Adapter, id: &str) -> Self {
         Self { adapter, id: name::part(id) }
     }
@@ -28,8 +25,8 @@ impl Tenant {
         self.adapter
     }
 
-    /// Slack's team id (its enterprise id, for an org-wide install) or Linear's organization id.
-    /// Empty if the event named none.
+    /// The platform's id for the installation, such as Slack's team id (its enterprise id, for an
+    /// org-wide install) or Linear's organization id. It can be empty if the event named none.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -46,9 +43,14 @@ impl fmt::Display for Tenant {
     }
 }
 
+/// For an error message.
+pub fn how_to_write_a_tenant() -> String {
+    format!("write {}", name::one_of(Adapter::ALL.iter().map(|it| format!("{it}:<id>"))))
+}
+
 /// The text does not name a tenant.
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a tenant: {how}", how = Tenant::HOW_TO_WRITE)]
+#[error("{0:?} is not a tenant: {how}", how = how_to_write_a_tenant())]
 pub struct ParseTenantError(String);
 
 impl FromStr for Tenant {

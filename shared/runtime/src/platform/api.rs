@@ -86,10 +86,11 @@ impl Event {
     /// The stack's one token, unless it is another tenant's. Each instance asks whose it is, once.
     async fn stacks_token(&self) -> Result<Option<SecretString>, Failure> {
         let ApiAccess { token: Some(token), token_owner, .. } = &*self.api else { return Ok(None) };
+        let chat = self.chat()?;
         let owner = match token_owner.get() {
             Some(owner) => owner,
             None => {
-                let owner = self.with_retries(|| self.platform().owner_of_token(self)).await?;
+                let owner = self.with_retries(|| chat.owner_of_token(self)).await?;
                 token_owner.get_or_init(|| owner)
             }
         };
@@ -109,9 +110,9 @@ impl Event {
             return Err(Failure::lasting(format!("this event is not from {adapter}")));
         }
         let token = self.token().await?.ok_or_else(|| {
-            let (tenant, variable) = (self.tenant(), super::profile(adapter).variables.token);
+            let (tenant, variables) = (self.tenant(), super::profile(adapter).ways_to_a_token());
             Failure::lasting(format!(
-                "{tenant} has no token: set {variable} to its own, or use Bot::tokens"
+                "{tenant} has no token: set {variables} to its own, or use Bot::tokens"
             ))
         })?;
         authorization_with(&token, scheme)
@@ -151,7 +152,7 @@ impl Event {
             }
             let (headers, now) = (response.headers(), clock.now());
             let wait = RetryPolicy::asked_by(headers, now)
-                .or(self.platform().rate_limit_ends(headers).map(|time| time.since(now)))
+                .or(self.chat()?.rate_limit_ends(headers, now).map(|time| time.since(now)))
                 .unwrap_or_default()
                 .max(RATE_LIMIT_WAIT);
             waits += 1;

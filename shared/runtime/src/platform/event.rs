@@ -1,9 +1,10 @@
 //! The methods of an [`Event`] whose work depends on its platform.
 
 use serde_json::Value;
+use url::Url;
 
-use super::Platform;
-use crate::handler::{Event, Failure, Kind, Text};
+use super::{Chat, Source};
+use crate::handler::{Answer, Event, Failure, Kind, Text};
 use crate::model::Payload;
 
 impl Event {
@@ -12,7 +13,7 @@ impl Event {
         if self.summary.is_stop() && !self.summary.is_uninstall() {
             return Kind::Stop;
         }
-        self.platform().kind(&self.summary, self.payload())
+        self.source().kind(&self.summary, self.payload())
     }
 
     /// The body, parsed: an interaction's `payload`, a command's fields, or the JSON as sent.
@@ -23,7 +24,7 @@ impl Event {
     /// The id of the Slack channel where the event happened. On Linear, it is the id of the issue,
     /// or of whatever else was commented on. None if there is no such place, as for a modal.
     pub fn channel(&self) -> Option<&str> {
-        self.platform().place(&self.summary, self.payload()).channel
+        self.source().place(&self.summary, self.payload()).channel
     }
 
     /// The Slack thread that the event is in, as the `ts` of its first message. A message that is
@@ -33,7 +34,7 @@ impl Event {
     /// A reaction does not say which thread its message is in. On Slack this is then the `ts` of the
     /// message itself, even if that is a reply, and on Linear it is None.
     pub fn thread(&self) -> Option<&str> {
-        self.platform().place(&self.summary, self.payload()).thread
+        self.source().place(&self.summary, self.payload()).thread
     }
 
     /// Replies where the event happened: in its Slack thread, to the person who gave a command,
@@ -43,17 +44,37 @@ impl Event {
     /// Rate limits are waited out while the deadline allows. Neither platform is known to
     /// deduplicate posts, so a retried event can reply twice.
     pub async fn reply(&self, text: impl Into<Text>) -> Result<(), Failure> {
-        self.platform().reply(self, text.into()).await
+        self.chat()?.reply(self, text.into()).await
     }
 
-    pub(crate) fn platform(&self) -> &'static dyn Platform {
+    /// Shows a command's user what would have been its HTTP answer.
+    pub(crate) async fn relay(&self, answer: &Answer) -> Result<(), Failure> {
+        self.chat()?.relay(self, answer).await
+    }
+
+    pub(crate) fn source(&self) -> &'static dyn Source {
         super::of(self.tenant().adapter())
+    }
+
+    pub(crate) fn chat(&self) -> Result<&'static dyn Chat, Failure> {
+        self.source().chat().ok_or_else(|| self.has_no_api())
+    }
+
+    pub(super) fn api_url(&self) -> Result<&Url, Failure> {
+        self.api.url.as_ref().ok_or_else(|| self.has_no_api())
+    }
+
+    fn has_no_api(&self) -> Failure {
+        Failure::lasting(format!(
+            "an event from {} has nowhere to reply to",
+            self.tenant().adapter()
+        ))
     }
 
     pub(crate) fn payload(&self) -> &Payload {
         self.payload.get_or_init(|| {
             // With no limit on values, since the release that admitted it may have had none.
-            let parsed = self.platform().parse(&self.body, usize::MAX);
+            let parsed = self.source().parse(&self.body, usize::MAX);
             parsed.expect("the ingress admits only bodies that parse")
         })
     }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use serde_json::Value;
 use url::Url;
 
-use super::{Delivery, Profile};
+use super::{Api, Delivery};
 use crate::handler::{ApiAccess, Event, Failure};
 use crate::model::{Adapter, Checkpoint};
 use crate::ports::{Clock, SystemClock, Transport, TransportError};
@@ -53,6 +53,7 @@ type OnCall = dyn Fn(&str, &Value) -> Option<Value> + Send + Sync;
 #[must_use]
 pub struct EventBuilder {
     adapter: Adapter,
+    headers: Vec<(String, String)>,
     body: Vec<u8>,
     attempt: u32,
     burst: Vec<Vec<u8>>,
@@ -67,6 +68,7 @@ impl Event {
     pub fn builder(adapter: Adapter, body: impl Into<Vec<u8>>) -> EventBuilder {
         EventBuilder {
             adapter,
+            headers: Vec::new(),
             body: body.into(),
             burst: Vec::new(),
             attempt: 1,
@@ -78,6 +80,12 @@ impl Event {
 }
 
 impl EventBuilder {
+    /// Adds one of the request's headers, for a platform that says there what the event is.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
     /// Which run this is. The default is 1.
     pub fn attempt(self, attempt: u32) -> Self {
         Self { attempt, ..self }
@@ -112,21 +120,27 @@ impl EventBuilder {
 
     /// Fails if Tidegate, with its default settings, would not give this body to a handler.
     pub fn build(self) -> Result<Event, Failure> {
-        let Self { adapter, body, burst, attempt, checkpoint, time_left, on_call } = self;
+        let Self { adapter, headers, body, burst, attempt, checkpoint, time_left, on_call } = self;
         let checkpoint =
             checkpoint.map(|it| Checkpoint::parse(it.to_string().as_bytes())).transpose()?;
-        let (profile, now) = (super::profile(adapter), SystemClock.now());
+        let header = |(name, value): (String, String)| {
+            Ok::<_, Failure>((HeaderName::try_from(name)?, HeaderValue::try_from(value)?))
+        };
+        let headers: HeaderMap = headers.into_iter().map(header).collect::<Result<_, _>>()?;
+        let (api, now) = (super::profile(adapter).api.as_ref(), SystemClock.now());
         let api = Arc::new(ApiAccess {
-            url: Url::parse(profile.default_api_url)?,
+            url: api.map(|it| Url::parse(it.default_url)).transpose()?,
             token: Some("stand-in".into()),
             token_owner: None.into(),
             lookup: None,
-            transport: Arc::new(StandIn { profile, on_call }),
+            transport: Arc::new(StandIn { api, on_call }),
             clock: Arc::new(SystemClock),
         });
         let event = |body: Vec<u8>| {
             let body = Bytes::from(body);
-            match super::classify_trusted(adapter, body.clone(), now).map_err(Failure::permanent)? {
+            match super::classify_trusted(adapter, &headers, body.clone(), now)
+                .map_err(Failure::permanent)?
+            {
                 Delivery::Work(summary) => {
                     Ok(Event::new(summary, body, attempt, now + time_left, api.clone()))
                 }
@@ -145,7 +159,7 @@ impl EventBuilder {
 }
 
 struct StandIn {
-    profile: &'static Profile,
+    api: Option<&'static Api>,
     on_call: Box<OnCall>,
 }
 
@@ -156,13 +170,14 @@ impl Transport for StandIn {
         request: Request<Bytes>,
         _: usize,
     ) -> Result<Response<Bytes>, TransportError> {
+        let api = self.api.expect("only a platform that has an API is called");
         let (url, body) = (request.uri().to_string(), request.body());
-        let is_api = url.starts_with(self.profile.default_api_url);
+        let is_api = url.starts_with(api.default_url);
         let name = url.rsplit('/').next().filter(|_| is_api).unwrap_or("response_url");
         let posted = serde_json::from_slice(body)
             .unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(body)));
         let answer = (self.on_call)(name, &posted).map(|it| it.to_string().into());
-        Ok(Response::new(answer.unwrap_or(self.profile.api_success.into())))
+        Ok(Response::new(answer.unwrap_or(api.success.into())))
     }
 }
 

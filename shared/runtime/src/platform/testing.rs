@@ -4,6 +4,7 @@
 //! bytes and names are taken from it.
 
 use bytes::Bytes;
+use http::HeaderMap;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
@@ -16,18 +17,19 @@ pub const NOW: Timestamp = Timestamp(1_790_000_100_000);
 #[derive(Clone)]
 pub struct Body {
     pub adapter: Adapter,
+    pub headers: HeaderMap,
     pub bytes: Bytes,
 }
 
 impl Body {
     pub fn new(adapter: Adapter, bytes: impl Into<Bytes>) -> Self {
-        Self { adapter, bytes: bytes.into() }
+        Self { adapter, headers: HeaderMap::new(), bytes: bytes.into() }
     }
 
     pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
         let mut json = serde_json::from_slice(&self.bytes).unwrap();
         edit(&mut json);
-        Self::new(self.adapter, json.to_string())
+        Self { bytes: json.to_string().into(), ..self.clone() }
     }
 
     pub fn classify_at(
@@ -37,9 +39,10 @@ impl Body {
     ) -> Result<Delivery, Invalid> {
         let (secrets, variables) =
             (Secrets::parse("secret").unwrap(), Variables::from_iter(variables.to_vec()));
-        let classify = super::of(self.adapter).classifier(&mut Reader::new(&variables));
-        let (headers, body) = sign(self.adapter, self.bytes.clone(), &secrets, now);
-        classify(&verify(self.adapter, &headers, body, &secrets, now)?)
+        let settings = super::of(self.adapter).read_settings(&mut Reader::new(&variables));
+        let (headers, body) =
+            sign(self.adapter, self.headers.clone(), self.bytes.clone(), &secrets, now);
+        settings.classify(&verify(self.adapter, &headers, body, &secrets, now)?)
     }
 
     pub fn classify(&self, variables: &[(&str, &str)]) -> Delivery {

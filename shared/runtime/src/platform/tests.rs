@@ -158,7 +158,8 @@ fn the_published_signatures_verify() {
         ),
     ] {
         let secrets = Secrets::parse(secret).unwrap();
-        let (headers, body) = sign(adapter, body.into(), &secrets, Timestamp(time));
+        let (headers, body) =
+            sign(adapter, Default::default(), body.into(), &secrets, Timestamp(time));
         assert_eq!(headers[header], signature);
         assert!(verify(adapter, &headers, body, &secrets, Timestamp(time)).is_ok());
     }
@@ -180,7 +181,7 @@ fn an_events_channel_and_thread_are_where_a_reply_would_go() {
         ("linear-issue-create.json", (Some(&issue), None)),
         ("linear-oauth-app-revoked.json", (None, None)),
     ] {
-        let Body { adapter, bytes } = fixture(file);
+        let Body { adapter, bytes, .. } = fixture(file);
         let event = Event::builder(adapter, bytes).build().unwrap();
         assert_eq!((event.channel(), event.thread()), expected, "{file}");
     }

@@ -20,7 +20,7 @@ pub use persons_line::TIME_TO_GRANT;
 use tidegate_core::{Input, Permit, PlaceInLine};
 use view::{Pick, View};
 
-use crate::model::{Ticket, Timestamp};
+use crate::model::{Adapter, Ticket, Timestamp};
 use crate::ports::{CallError, Queue};
 use crate::stepper::Stepper;
 use crate::store::{PoolState, Schedule, Step, StoredEvent, Waiter};
@@ -40,11 +40,28 @@ pub struct Scheduler<'a> {
     pool: Queue,
     /// The connector whose next run it is choosing, if it is.
     asker: Option<Asker<'a>>,
+    /// The platform of the event that it is working for, if it is.
+    at_hand: Option<Adapter>,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn of(stepper: Stepper<'a>, pool: Queue) -> Self {
-        Self { stepper, pool, asker: None }
+        Self { stepper, pool, asker: None, at_hand: None }
+    }
+
+    pub fn for_event(self, event: &StoredEvent) -> Self {
+        Self { at_hand: Some(event.envelope.event.tenant.adapter()), ..self }
+    }
+
+    /// Each costs a read. An event may have been admitted before its platform was turned off, so it
+    /// counts its own, and the sweeper has it looked at when its turn has come.
+    fn targets(self) -> Vec<Adapter> {
+        let in_use = self.stepper.gate.settings.platforms_in_use();
+        Adapter::ALL
+            .iter()
+            .copied()
+            .filter(|it| in_use.contains(it) || self.at_hand == Some(*it))
+            .collect()
     }
 
     pub fn schedule(self) -> Schedule<'a> {

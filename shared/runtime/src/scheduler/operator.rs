@@ -3,7 +3,7 @@
 use tidegate_core::Brake;
 
 use crate::admission::FRESH_FOR;
-use crate::model::{Tenant, Timestamp};
+use crate::model::{Adapter, Tenant, Timestamp};
 use crate::ports::{Backend, CallError, Queue};
 use crate::store::{Change, Schedule, Step};
 
@@ -37,7 +37,7 @@ async fn clear_brakes(
 ) -> Result<(), CallError> {
     for schedule in Queue::POOLS.map(|pool| Schedule::of(backend, pool, deadline)) {
         let mut brakes = if tenant.is_some() { Vec::new() } else { schedule.pool().await?.brakes };
-        let mut standings = schedule.all_standings().await?;
+        let mut standings = schedule.all_standings(Adapter::ALL).await?;
         standings
             .retain(|it| tenant.is_none_or(|named| named.lowercased() == it.tenant.lowercased()));
         brakes.extend(standings.into_iter().map(|it| it.brake));

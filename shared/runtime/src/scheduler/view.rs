@@ -91,7 +91,8 @@ impl<'a> View<'a> {
             pool.running < workers && pool.room_at_targets[usize::from(it.number())] > 0
         };
         let pages =
-            try_join_all(Adapter::ALL.iter().filter(has_room).map(|it| view.sample(*it))).await?;
+            try_join_all(scheduler.targets().iter().filter(has_room).map(|it| view.sample(*it)))
+                .await?;
         view.is_sample = pages.iter().any(|page| page.len() >= TENANTS_IN_A_PAGE);
         view.weigh(pages.concat());
         Ok(view)
@@ -143,7 +144,7 @@ impl<'a> View<'a> {
     /// From a sample of the tenants to all of them.
     async fn widen(&mut self) -> Result<(), CallError> {
         if std::mem::take(&mut self.is_sample) {
-            self.weigh(self.scheduler.schedule().all_standings().await?);
+            self.weigh(self.scheduler.schedule().all_standings(&self.scheduler.targets()).await?);
         }
         Ok(())
     }

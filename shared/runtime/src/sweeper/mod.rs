@@ -152,9 +152,10 @@ impl Sweeper {
 
     /// Deletes the items that say nothing, and measures the rest.
     async fn sweep_schedule(&self, deadline: Timestamp) -> Result<ScheduleSweep, CallError> {
-        let mut found = ScheduleSweep::default();
+        let (mut found, targets) = (ScheduleSweep::default(), self.settings.platforms_in_use());
         for schedule in Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, deadline)) {
-            let (pool, standings) = futures::try_join!(schedule.pool(), schedule.all_standings())?;
+            let (pool, standings) =
+                futures::try_join!(schedule.pool(), schedule.all_standings(&targets))?;
             schedule.sweep_inherited(&pool.inherited).await?;
             let deletes = Vec::from_iter(standings.iter().map(|it| schedule.delete_if_idle(it)));
             stream::iter(deletes).buffer_unordered(CALLS_AT_ONCE).try_collect::<()>().await?;

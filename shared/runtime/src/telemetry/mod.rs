@@ -37,12 +37,12 @@ macro_rules! about {
     }};
 }
 
-pub fn bad_request(adapter: Adapter, kind: BadRequestKind, reason: &str) {
+pub fn bad_request(adapter: Adapter, source_id: Option<&str>, kind: BadRequestKind, reason: &str) {
     let outcome = kind.into();
     let is_unverified = matches!(kind, BadRequestKind::BadSignature | BadRequestKind::PlatformOff);
     let metrics = is_unverified.then(|| Metric::count("BadSignatures", 1));
     measured(metrics.into_iter().chain([Metric::outcome(outcome)]), || {
-        warn!(adapter = adapter.name(), outcome, reason, "bad_request");
+        warn!(adapter = adapter.name(), source_id, outcome, reason, "bad_request");
     });
 }
 

@@ -118,7 +118,7 @@ impl<'a> Driver<'a> {
         else {
             return self.store(event, next, true).await;
         };
-        let scheduler = Scheduler::of(*self, pool);
+        let scheduler = Scheduler::of(*self, pool).for_event(event);
         let Some(permit) = scheduler.ask(event, place).await? else {
             let effects = self.store(event, next, true).await?;
             // Asking may have held a permit for a moment, and kept another from starting. An event
@@ -142,8 +142,10 @@ impl<'a> Driver<'a> {
         event: &StoredEvent,
         effect: Effect,
     ) -> Result<Option<Input>, CallError> {
-        let scheduler =
-            || Scheduler::of(*self, event.pool().expect("only work waits for a permit"));
+        let scheduler = || {
+            Scheduler::of(*self, event.pool().expect("only work waits for a permit"))
+                .for_event(event)
+        };
         match effect {
             Effect::Consult => return self.consult(event).await,
             Effect::JudgeLapse => {

@@ -40,8 +40,9 @@ impl Driver<'_> {
         let finding = self.dispatcher.probe(adapter, deadline).await;
         let can_have_a_helper = self.dispatcher.reporting_target(adapter).is_some()
             || (has_connectors && settings.has_callbacks_for(adapter));
-        let token = platform::profile(adapter).variables.token;
+        let token = platform::profile(adapter).ways_to_a_token();
         match settings.notices {
+            _ if platform::messenger(adapter).is_none() => finding,
             NoticeMode::Forward | NoticeMode::Off => finding,
             _ if self.dispatcher.may_have_a_token(adapter) => finding,
             NoticeMode::All => finding.with_warning(&format!(

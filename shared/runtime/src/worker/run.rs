@@ -264,7 +264,7 @@ impl<'a> Driver<'a> {
         if let (Some(mut command), CallResult::Answered(answer)) = (command, &result) {
             // The platform is no longer waiting for the answer. If it is lost, the work is still done.
             command.deadline = self.call_deadline();
-            let relayed = command.platform().relay(&command, answer).await;
+            let relayed = command.relay(answer).await;
             _ = relayed
                 .inspect_err(|failure| telemetry::answer_lost(&event.envelope.event, failure));
         }

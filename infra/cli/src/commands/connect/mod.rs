@@ -12,7 +12,8 @@ use serde_json::json;
 use tidegate::{Adapter, Connector};
 use tidegate_runtime::config::Settings;
 use tidegate_runtime::connector::{News, Session};
-use tidegate_runtime::platform::profile;
+use tidegate_runtime::model::name;
+use tidegate_runtime::platform::{self, profile};
 use tidegate_runtime::ports::parse::{parse_duration, web_url};
 use tidegate_runtime::ports::{Clock, SystemClock};
 use url::Url;
@@ -46,8 +47,8 @@ pub struct Options {
 
 /// Its error does not quote `text`, as clap's would, since a URL can hold a credential.
 fn destination(text: &str) -> Result<(Adapter, Url), String> {
-    let names = Vec::from_iter(Adapter::ALL.iter().map(Adapter::to_string)).join(" or ");
-    let usage = || format!("write {names}, then `=`, and then the app's URL");
+    let usage =
+        || format!("write {}, then `=`, and then the app's URL", name::one_of(Adapter::ALL));
     if Adapter::ALL
         .iter()
         .any(|it| text.to_lowercase().replace(' ', "").contains(&format!(",{it}=")))
@@ -55,8 +56,7 @@ fn destination(text: &str) -> Result<(Adapter, Url), String> {
         return Err("give it once for each platform".into());
     }
     let (name, url) = text.split_once('=').ok_or_else(usage)?;
-    let platform = Adapter::ALL.iter().find(|it| it.to_string().eq_ignore_ascii_case(name.trim()));
-    Ok((*platform.ok_or_else(usage)?, web_url(url.trim())?))
+    Ok((platform::named(name).map_err(|_| usage())?, web_url(url.trim())?))
 }
 
 fn relay(text: &str) -> Result<Url, String> {

@@ -11,13 +11,13 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::Value;
 use tidegate::{Adapter, Bot, Event, Failure};
+use tidegate_runtime::platform::Draft;
 use tidegate_runtime::telemetry::json_lines;
 use tokio::time::sleep;
 
 use crate::Stack;
 use crate::ops::Webhook;
 use crate::output::{progress, table};
-use crate::samples::{Draft, Sample};
 
 const LIMIT: u32 = 40;
 const WORKERS: u32 = 10;
@@ -26,8 +26,8 @@ const HANDLER_TIME: Duration = Duration::from_secs(1);
 const SPEED_UP: u32 = 200;
 
 /// A tenant, what it sends, how many, and how many milliseconds apart.
-const TRAFFIC: [(&str, Sample, u32, u64); 2] =
-    [("TNOISY", Sample::SlackMention, 60, 25), ("quiet", Sample::LinearSession, 5, 1400)];
+const TRAFFIC: [(&str, &str, u32, u64); 2] =
+    [("TNOISY", "slack-mention", 60, 25), ("quiet", "linear-session", 5, 1400)];
 
 #[derive(Default, Serialize)]
 pub struct Report {

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tidegate::{Bot, Event, Failure};
 use tidegate_runtime::model::{Plan, PlanName};
+use tidegate_runtime::platform::Draft;
 use tidegate_runtime::store::Change;
 use tidegate_runtime::telemetry::json_lines;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
@@ -15,7 +16,6 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 use super::flood::deliver_with_retries;
 use crate::commands::console;
 use crate::output::{Format, tell};
-use crate::samples::{Draft, Sample};
 use crate::{Stack, discovery};
 
 /// The local stack keeps every event's record in memory.
@@ -96,8 +96,7 @@ async fn send_traffic(stack: &Stack, start: Instant) {
             if count % 47 == 2 {
                 draft.text = POISON.into();
             }
-            let mention =
-                draft.sent_by(&format!("U0DEMO{}", count % 23)).build(Sample::SlackMention);
+            let mention = draft.sent_by(&format!("U0DEMO{}", count % 23)).build("slack-mention");
             deliveries.push(async move { deliver_with_retries(stack, &mention).await });
         }
     }

@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use tidegate::{Bot, Failure};
+use tidegate_runtime::platform::Draft;
 use tokio::time::{Instant, sleep};
 
 use super::flood::deliver_with_retries;
 use crate::Stack;
-use crate::samples::{Draft, Sample};
 
 const OUTAGE: Duration = Duration::from_millis(2500);
 const EVENTS: u32 = 40;
@@ -50,7 +50,7 @@ pub async fn run() -> Result<Report> {
     let deployment = stack.deployment();
     for _ in 0..EVENTS {
         let mention =
-            Draft::new("TPATIENT", deployment.backend.now().0 * 1000).build(Sample::SlackMention);
+            Draft::new("TPATIENT", deployment.backend.now().0 * 1000).build("slack-mention");
         deliver_with_retries(&stack, &mention).await?;
         sleep(OUTAGE / EVENTS / 2).await;
     }

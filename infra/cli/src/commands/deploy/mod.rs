@@ -5,9 +5,11 @@ mod cloudformation;
 mod code;
 mod questions;
 mod secret;
+mod targets;
 mod template;
 mod upgrade;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
@@ -19,9 +21,12 @@ use cloudformation::{OnFailure, Parameters, Stack};
 use questions::Asker;
 use secret::Secret;
 use serde::Serialize;
+use targets::Targets;
+use tidegate::Adapter;
 use tidegate_runtime::aws::Aws;
 use tidegate_runtime::model::Finding;
 use tidegate_runtime::model::connect::TOKEN_VARIABLE;
+use tidegate_runtime::platform::{Profile, profiles};
 use tidegate_runtime::ports::Variables;
 
 use super::{StackChoice, connect, doctor};
@@ -36,12 +41,8 @@ const DEFAULT_STACK: &str = "tidegate";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where your app takes Slack's events: a URL, the ARN of a Lambda function, or `connect` for an app with no public URL
-    #[arg(long, value_name = "TARGET")]
-    slack_target: Option<String>,
-    /// The same, for Linear
-    #[arg(long, value_name = "TARGET")]
-    linear_target: Option<String>,
+    #[command(flatten)]
+    targets: Targets,
     /// A file with a JSON object such as {"SLACK_SIGNING_SECRET": "..."}, to add to the stack's secret
     #[arg(long, value_name = "FILE")]
     secrets: Option<PathBuf>,
@@ -64,8 +65,9 @@ struct Report {
     stack: String,
     /// False if the stack was already as it was asked to be.
     changed: bool,
-    slack_url: String,
-    linear_url: String,
+    /// Such as `slack_url`, for every platform.
+    #[serde(flatten)]
+    urls: BTreeMap<String, String>,
     /// What to run beside an app whose target is `connect`.
     #[serde(skip_serializing_if = "Option::is_none")]
     connect_command: Option<String>,
@@ -107,17 +109,12 @@ pub async fn run(chosen: &StackChoice, options: Options, format: Format) -> Resu
     let settings = &deployment.settings;
     let connect_command =
         settings.has_connectors().then(|| connect::command(&deployment.url, settings));
-    let [slack_url, linear_url] = ["slack", "linear"].map(|it| format!("{}/{it}", deployment.url));
+    let urls = Adapter::ALL
+        .iter()
+        .map(|it| (format!("{it}_url"), format!("{}/{it}", deployment.url)))
+        .collect();
     let doctor = doctor::Report { checks };
-    let report = Report {
-        stack: name.into(),
-        changed,
-        slack_url,
-        linear_url,
-        connect_command,
-        token,
-        doctor,
-    };
+    let report = Report { stack: name.into(), changed, urls, connect_command, token, doctor };
     format.print(&report)?;
     report.doctor.verdict().with_context(|| {
         format!("the stack is deployed, and `tidegate doctor --stack {name}` will check it again")
@@ -216,19 +213,20 @@ fn wanted_parameters(bundle: &Bundle, stack: &Stack, options: &Options) -> Resul
             None => _ = parameters.insert(name, value),
         }
     }
-    for (platform, target) in [("Slack", &options.slack_target), ("Linear", &options.linear_target)]
-    {
-        target.iter().try_for_each(|it| template::set_target(&mut parameters, platform, it))?;
+    for (platform, target) in &options.targets.0 {
+        template::set_target(&mut parameters, *platform, target)?;
     }
     Ok(parameters)
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { stack, changed, slack_url, linear_url, connect_command, token, doctor } = self;
+        let Self { stack, changed, urls, connect_command, token, doctor } = self;
         let state = if *changed { "is deployed" } else { "was up to date" };
         writeln!(f, "{doctor}\n\nStack {stack} {state}.")?;
-        writeln!(f, "Slack's request URL:  {slack_url}\nLinear's webhook URL: {linear_url}")?;
+        for Profile { adapter, title, .. } in profiles() {
+            writeln!(f, "The URL for {title}: {}", urls[&format!("{adapter}_url")])?;
+        }
         let Some(command) = connect_command else { return Ok(()) };
         match token {
             Token::Shown(token) => write!(

@@ -4,19 +4,16 @@ use std::io::{IsTerminal, stderr, stdin};
 
 use anyhow::{Result, ensure};
 use dialoguer::{Confirm, Input, Password};
-use tidegate_runtime::platform::{VariableNames, profiles};
+use tidegate_runtime::platform::{Profile, profiles};
 
 use super::cloudformation::{Parameters, Stack};
 use super::secret::Secret;
+use super::targets::flag;
 use super::template::{set_target, target};
 use crate::output::tell;
 
 pub struct Asker {
     may_ask: bool,
-}
-
-pub fn platforms() -> impl Iterator<Item = (&'static str, &'static VariableNames)> {
-    profiles().map(|it| (it.title, &it.variables))
 }
 
 impl Asker {
@@ -31,13 +28,13 @@ impl Asker {
     /// Sees to it that some platform has a secret, and that each which has one has a target.
     pub fn fill_in(&self, secret: &mut Secret, parameters: &mut Parameters) -> Result<()> {
         let stored = secret.variables()?;
-        let has_none = platforms().all(|(_, names)| stored.get(names.secret).is_none());
+        let has_none = profiles().all(|it| stored.get(it.variables.secret).is_none());
         let mut is_any_on = false;
-        for (platform, names) in platforms() {
-            let has_target = target(parameters, platform).is_some();
+        for profile @ Profile { adapter, title: platform, variables: names, .. } in profiles() {
+            let has_target = target(parameters, *adapter).is_some();
             if self.may_ask && stored.get(names.secret).is_none() && (has_none || has_target) {
                 let prompt =
-                    format!("{platform}'s signing secret, or nothing if you do not use {platform}");
+                    format!("The signing secret for {platform}, or nothing if you do not use it");
                 let answer =
                     Password::new().with_prompt(prompt).allow_empty_password(true).interact()?;
                 secret.set(names.secret, &answer);
@@ -50,7 +47,7 @@ impl Asker {
                 names.secret
             );
             if is_on && !has_target {
-                self.ask_for_target(platform, parameters)?;
+                self.ask_for_target(profile, parameters)?;
             }
         }
         ensure!(
@@ -61,17 +58,20 @@ impl Asker {
     }
 
     /// A bundle's functions hold no bot, so with no target they would only log each event.
-    fn ask_for_target(&self, platform: &str, parameters: &mut Parameters) -> Result<()> {
+    fn ask_for_target(&self, profile: &Profile, parameters: &mut Parameters) -> Result<()> {
+        let platform = profile.title;
         ensure!(
             self.may_ask,
-            "{platform} has a secret and no target: pass --{}-target. A Rust bot is deployed with SAM",
-            platform.to_lowercase()
+            "{platform} has a secret and no target: pass --{}. A Rust bot is deployed with SAM",
+            flag(profile.adapter)
         );
         let prompt = format!(
-            "Where your app takes {platform}'s events (a URL, a function's ARN, or `connect` if it has no public URL)"
+            "Where your app takes events from {platform} (a URL, a function's ARN, or `connect` if it has no public URL)"
         );
         let input = Input::<String>::new().with_prompt(prompt);
-        input.validate_with(|it: &String| set_target(parameters, platform, it)).interact_text()?;
+        input
+            .validate_with(|it: &String| set_target(parameters, profile.adapter, it))
+            .interact_text()?;
         Ok(())
     }
 

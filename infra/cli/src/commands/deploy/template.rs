@@ -2,12 +2,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_norway::Value;
+use tidegate::Adapter;
 use tidegate_runtime::config::{Purpose, Settings, Target};
+use tidegate_runtime::platform::{profile, profiles};
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::ports::spelling::nearest;
 
 use super::cloudformation::Parameters;
-use super::questions::platforms;
 use crate::output::plain;
 
 pub struct Template {
@@ -60,8 +61,11 @@ impl Template {
             let value = source.as_str().and_then(|name| parameters.get(name));
             value.iter().for_each(|value| variables.set(scalar(variable), *value));
         }
-        for (platform, names) in platforms() {
-            variables.set(names.target, target(parameters, platform).unwrap_or_default());
+        for platform in profiles() {
+            variables.set(
+                platform.variables.target,
+                target(parameters, platform.adapter).unwrap_or_default(),
+            );
         }
         let settings =
             Settings::parse(&variables, Purpose::Ingress).context("nothing was deployed")?;
@@ -72,42 +76,54 @@ impl Template {
     }
 }
 
-/// The platform whose target the parameter `name` gives, if it gives one.
-pub fn platform_targeted_by(name: &str) -> Option<&str> {
-    name.strip_suffix("Target").or(name.strip_suffix("TargetFunction"))
+/// The one for a URL, and the one for a function. They spell the platform as its variant does.
+fn target_parameters(platform: Adapter) -> [String; 2] {
+    [format!("{platform:?}Target"), format!("{platform:?}TargetFunction")]
 }
 
-/// `platform` is as it is spelt in a parameter's name.
-pub fn target<'a>(parameters: &'a Parameters, platform: &str) -> Option<&'a str> {
-    let names = [format!("{platform}TargetFunction"), format!("{platform}Target")];
-    names.iter().map(|name| &*parameters[name]).find(|it| !it.is_empty())
+/// The platform whose target the parameter `name` gives, if it gives one.
+pub fn platform_targeted_by(name: &String) -> Option<Adapter> {
+    Adapter::ALL.iter().copied().find(|it| target_parameters(*it).contains(name))
+}
+
+pub fn target(parameters: &Parameters, platform: Adapter) -> Option<&str> {
+    target_parameters(platform)
+        .iter()
+        .rev()
+        .map(|name| &*parameters[name])
+        .find(|it| !it.is_empty())
+}
+
+fn targets(parameters: &Parameters) -> impl Iterator<Item = &str> {
+    Adapter::ALL.iter().filter_map(|it| target(parameters, *it))
 }
 
 /// A function has a parameter of its own, from which the template gives permission to invoke it.
-pub fn set_target(parameters: &mut Parameters, platform: &str, target: &str) -> Result<()> {
+pub fn set_target(parameters: &mut Parameters, platform: Adapter, target: &str) -> Result<()> {
     let target = target.trim();
     let (url, function) = match target.split_once(':') {
         Some(("arn", _)) => ("", target),
         Some(("http" | "https", _)) => (target, ""),
         _ if target.eq_ignore_ascii_case(Target::CONNECT) => (Target::CONNECT, ""),
         _ => {
-            bail!("{platform}'s target must be `connect`, or begin with https://, http:// or arn:")
+            let title = profile(platform).title;
+            bail!(
+                "the target for {title} must be `connect`, or begin with https://, http:// or arn:"
+            )
         }
     };
-    parameters.insert(format!("{platform}Target"), url.into());
-    parameters.insert(format!("{platform}TargetFunction"), function.into());
+    parameters.extend(target_parameters(platform).into_iter().zip([url.into(), function.into()]));
     Ok(())
 }
 
 pub fn has_connectors(parameters: &Parameters) -> bool {
-    platforms().any(|(platform, _)| target(parameters, platform) == Some(Target::CONNECT))
+    targets(parameters).any(|it| it == Target::CONNECT)
 }
 
 /// If so, the limits bound none of the work that the app does after it acknowledges.
 pub fn ends_runs_at_a_urls_answer(parameters: &Parameters) -> bool {
-    let mut targets = platforms().filter_map(|(platform, _)| target(parameters, platform));
     parameters["Completion"] == "response"
-        && targets.any(|it| it.starts_with("http") || it == Target::CONNECT)
+        && targets(parameters).any(|it| it.starts_with("http") || it == Target::CONNECT)
 }
 
 /// As CloudFormation takes it.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use serde_json::Value;
 use tidegate_runtime::config::PlatformSettings;
-use tidegate_runtime::model::{Adapter, Admission, Finding};
+use tidegate_runtime::model::{Adapter, Admission, Finding, name};
 use tidegate_runtime::platform::{self, Profile, TargetCheck, VariableNames};
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::store::{PROBE_MEMBER, Scope};
@@ -27,8 +27,8 @@ pub async fn secrets(deployment: &mut Deployment, own: &Variables) -> Result<Fin
     let signing = Vec::from_iter(platform::profiles().map(|it| it.variables.secret));
     ensure!(
         signing.iter().any(|it| stored.contains(it)),
-        "the secret has neither {}: add one",
-        signing.join(" nor ")
+        "the secret has no {}: add one",
+        name::one_of(&signing)
     );
     for PlatformSettings { adapter, target, .. } in deployment.settings.platforms() {
         let name = platform::profile(*adapter).variables.secret;
@@ -46,12 +46,9 @@ pub async fn handshake(deployment: &Deployment, adapter: Adapter) -> Result<Find
     let Profile { variables: VariableNames { secret, .. }, target_check, .. } =
         platform::profile(adapter);
     let challenge = format!("{:x}", deployment.backend.random.bits());
-    let (body, status, text) = match target_check {
-        TargetCheck::Handshake { body, .. } => (body(&challenge), 200, challenge),
-        // Only a request whose signature was good is told what it lacks.
-        TargetCheck::WrongSignature { missing, .. } => {
-            (blank_body(adapter).to_string(), 400, format!("`{missing}`"))
-        }
+    let body = match target_check {
+        TargetCheck::Handshake { body, .. } => body(&challenge),
+        TargetCheck::WrongSignature => probe(adapter, challenge.as_str().into()),
     };
     let can_sign = client.secrets(adapter).is_ok();
     let answer = if can_sign {
@@ -61,7 +58,7 @@ pub async fn handshake(deployment: &Deployment, adapter: Adapter) -> Result<Find
     };
     let body = String::from_utf8_lossy(answer.body());
     Ok(match answer.status().as_u16() {
-        got if got == status && body.contains(&text) => {
+        200 if body.contains(&challenge) => {
             Finding::Good(format!("{url} takes what is signed with {secret}"))
         }
         404 if !can_sign && body.contains("is off") => Finding::Good(format!("{adapter} is off")),
@@ -121,9 +118,7 @@ pub async fn ingress(deployment: &Deployment) -> Result<Finding> {
             "set a signing secret here, to see whether it can use its table and queue".into(),
         ));
     };
-    let mut probe = blank_body(adapter);
-    probe[PROBE_MEMBER] = true.into();
-    let answer = client.deliver(&Webhook::new(adapter, probe.to_string())).await?;
+    let answer = client.deliver(&Webhook::new(adapter, probe(adapter, true.into()))).await?;
     let (status, cause) = (answer.status(), String::from_utf8_lossy(answer.body()));
     ensure!(
         status.is_success(),
@@ -133,6 +128,7 @@ pub async fn ingress(deployment: &Deployment) -> Result<Finding> {
 }
 
 /// A body that can be signed and verified, and is no event.
-fn blank_body(adapter: Adapter) -> Value {
-    platform::profile(adapter).required_members.iter().map(|name| (*name, 0)).collect()
+fn probe(adapter: Adapter, question: Value) -> String {
+    let required = platform::profile(adapter).required_members.iter().map(|name| (*name, 0.into()));
+    Value::from_iter(required.chain([(PROBE_MEMBER, question)])).to_string()
 }

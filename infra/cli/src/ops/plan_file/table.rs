@@ -117,7 +117,7 @@ impl Reader<'_> {
         let is_a_plans = self.file.covers_plans && matches!(self.purpose, Purpose::Assign(_));
         let hint =
             if is_a_plans { ", or for a file with plans, use `tidegate plan apply`" } else { "" };
-        format!("{shown}: {}{hint}", Tenant::HOW_TO_WRITE)
+        format!("{shown}: {}{hint}", tidegate_runtime::model::how_to_write_a_tenant())
     }
 
     fn take_member(&mut self, row: &Row, tenant: Tenant) -> Result<(), String> {

@@ -38,7 +38,7 @@ pub struct Notifier<'a> {
 impl<'a> Notifier<'a> {
     /// None if no one is ever told about this event.
     pub fn of(gate: &'a Gate, event: &Summary, replays: usize) -> Option<Self> {
-        let messenger = platform::of(event.tenant.adapter()).messenger()?;
+        let messenger = platform::messenger(event.tenant.adapter())?;
         let audience = messenger.audience(event)?;
         let is_told = match (gate.settings.notices, audience) {
             (NoticeMode::Off, _) | (NoticeMode::Owed, Audience::Author) => false,
@@ -135,7 +135,7 @@ impl<'a> Notifier<'a> {
             Way::Posted => self.post(event, about).await,
             Way::Forwarded => self.forward(about, event.deadline).await,
             Way::Lacking => {
-                let token = platform::profile(event.tenant().adapter()).variables.token;
+                let token = platform::profile(event.tenant().adapter()).ways_to_a_token();
                 telemetry::not_told(
                     about.event,
                     &format!("the gate has no {token} for this tenant"),

@@ -26,10 +26,9 @@ impl Forwarder {
         settings: &Settings,
     ) -> Result<Job, Failure> {
         let (now, summary) = (self.clock.now(), &event.summary);
-        let answer_to =
-            (summary.shape == Shape::Command).then(|| event.platform().place_of_an_answer(event));
-        handover.callback.answer_to =
-            answer_to.flatten().filter(|it| it.len() <= MAX_ANSWER_PLACE_BYTES);
+        let chat = event.source().chat().filter(|_| summary.shape == Shape::Command);
+        let answer_to = chat.and_then(|it| it.place_of_an_answer(event));
+        handover.callback.answer_to = answer_to.filter(|it| it.len() <= MAX_ANSWER_PLACE_BYTES);
         let callback = &handover.callback;
         let relayed = relay.filter(|_| settings.has_callbacks_for(self.profile.adapter));
         let body = match (relay, relayed) {

@@ -203,13 +203,19 @@ impl Forwarder {
         body: Bytes,
         time: Timestamp,
     ) -> Result<(HeaderMap, Bytes), Failure> {
-        let (mut headers, body) = event.platform().sign(body, &self.secrets, time);
+        let (mut headers, body) = platform::sign(
+            self.profile.adapter,
+            event.summary.header_map(),
+            body,
+            &self.secrets,
+            time,
+        );
         let value = |text: &str| HeaderValue::try_from(text).map_err(Failure::lasting);
         headers.insert("x-tidegate-tenant", value(&event.tenant().to_string())?);
         headers.insert("x-tidegate-event", value(event.id())?);
         headers.insert("x-tidegate-attempt", event.attempt.into());
         headers.insert("x-tidegate-deadline", event.deadline.0.into());
-        for (name, text) in event.platform().event_headers(&event.summary, time) {
+        for (name, text) in event.source().event_headers(&event.summary, time) {
             headers.insert(name, value(&text)?);
         }
         Ok((headers, body))
@@ -223,14 +229,20 @@ fn body_with(event: &Event, mut member: Value) -> Result<Bytes, Failure> {
     if member.is_null() {
         return Ok(event.body.clone());
     }
-    let mut member = member.to_string();
+    let (is_only_an_offer, mut member) = (member["offer"].is_string(), member.to_string());
     if let Some(checkpoint) = &event.checkpoint
         && let Some(whole) = members::set(member.as_bytes(), "checkpoint", checkpoint.as_str())
     {
         member = String::from_utf8_lossy(&whole).into_owned();
     }
-    let body = event.platform().with_member(&event.body, MEMBER, &member);
-    body.map(Bytes::from).ok_or_else(|| Failure::lasting("the body is not an object"))
+    match event.source().with_member(&event.body, MEMBER, &member) {
+        Some(body) => Ok(body.into()),
+        // With no offer, the app's answer ends the run.
+        None if is_only_an_offer => Ok(event.body.clone()),
+        None => {
+            Err(Failure::lasting("the body is no JSON object, so it cannot be given a callback"))
+        }
+    }
 }
 
 fn answered(response: &Response<Bytes>) -> String {

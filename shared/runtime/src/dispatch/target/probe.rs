@@ -56,9 +56,7 @@ impl Forwarder {
     async fn probe_app(&self, deadline: Timestamp) -> Finding {
         match self.profile.target_check {
             TargetCheck::Handshake { kind, .. } => self.probe_by_handshake(kind, deadline).await,
-            TargetCheck::WrongSignature { sample, .. } => {
-                self.probe_by_wrong_signature(sample, deadline).await
-            }
+            TargetCheck::WrongSignature => self.probe_by_wrong_signature(deadline).await,
         }
     }
 
@@ -68,7 +66,10 @@ impl Forwarder {
         let now = self.clock.now();
         let challenge = name::digest(now.to_string());
         let body = body(&challenge).into();
-        Some((platform::sign(self.profile.adapter, body, &self.secrets, now), challenge))
+        Some((
+            platform::sign(self.profile.adapter, HeaderMap::new(), body, &self.secrets, now),
+            challenge,
+        ))
     }
 
     /// Sends the request that the platform makes every app answer before it sends any event.
@@ -114,10 +115,14 @@ impl Forwarder {
 
     /// With no handshake, an app may give any signed body to a handler. So this one is signed
     /// wrongly, and the best sign of the app is that it is refused for that.
-    async fn probe_by_wrong_signature(&self, sample: &str, deadline: Timestamp) -> Finding {
-        let (Profile { adapter, title, .. }, target) = (self.profile, self.reading.address());
-        let (now, wrong) = (self.clock.now(), Secrets::parse("probe").expect("it is not blank"));
-        let (headers, body) = platform::sign(*adapter, Bytes::from_static(b"{}"), &wrong, now);
+    async fn probe_by_wrong_signature(&self, deadline: Timestamp) -> Finding {
+        let (Profile { adapter, title, samples, .. }, target) =
+            (self.profile, self.reading.address());
+        let sample = samples[0].name;
+        let (now, wrong) =
+            (self.clock.now(), Secrets::parse(&name::digest("probe")).expect("it is not blank"));
+        let (headers, body) =
+            platform::sign(*adapter, HeaderMap::new(), Bytes::from_static(b"{}"), &wrong, now);
         let (status, answer) =
             match self.send(headers, body, deadline.min(now + PROBE_TIMEOUT)).await {
                 Ok(TargetResponse { response, .. }) => (response.status(), answered(&response)),

@@ -123,7 +123,7 @@ impl Report<'_> {
             return;
         }
         let command = self.dispatcher.event(command, place.into(), 1, deadline);
-        let relayed = command.platform().relay(&command, answer).await;
+        let relayed = command.relay(answer).await;
         _ = relayed.inspect_err(|failure| telemetry::answer_lost(&command.summary, failure));
     }
 }

@@ -39,7 +39,7 @@ impl Event {
         variables: Value,
     ) -> Result<Value, Failure> {
         let (url, body) =
-            (self.api.url.as_str(), json!({ "query": query, "variables": variables }));
+            (self.api_url()?.as_str(), json!({ "query": query, "variables": variables }));
         self.post(url, Some(authorization), RequestBody::Json(&body), |response, body| {
             self.read_linear_result(response, body)
         })

@@ -8,8 +8,7 @@ mod kind;
 mod notices;
 mod place;
 mod requests;
-
-use std::sync::Arc;
+mod samples;
 
 pub use activity::Activity;
 use async_trait::async_trait;
@@ -18,7 +17,7 @@ use http::HeaderMap;
 use uuid::Uuid;
 
 use super::{
-    Classifier, Messenger, Place, Platform, Profile, Said, Secrets, TargetCheck, VariableNames,
+    Api, Chat, Messenger, OwnSettings, Place, Profile, Said, Secrets, Source, VariableNames,
 };
 use crate::handler::{Event, Failure, Kind, Text};
 use crate::model::{Adapter, Invalid, Payload, SettingWarning, Summary, Timestamp, name};
@@ -28,44 +27,44 @@ pub struct Linear;
 
 const APP_USER_IDS: &str = "LINEAR_APP_USER_IDS";
 
+const VARIABLES: VariableNames = VariableNames {
+    secret: "LINEAR_WEBHOOK_SECRET",
+    target: "LINEAR_TARGET",
+    events: "LINEAR_EVENTS",
+};
+
 const PROFILE: Profile = Profile {
-    adapter: Adapter::Linear,
-    title: "Linear",
-    variables: VariableNames {
-        secret: "LINEAR_WEBHOOK_SECRET",
-        token: "LINEAR_ACCESS_TOKEN",
-        api_url: "LINEAR_API_URL",
-        target: "LINEAR_TARGET",
-        events: "LINEAR_EVENTS",
-    },
-    default_api_url: "https://api.linear.app/graphql",
-    api_success: r#"{"data":{"agentActivityCreate":{"success":true},"commentCreate":{"success":true}}}"#,
+    api: Some(Api {
+        url_variable: "LINEAR_API_URL",
+        default_url: "https://api.linear.app/graphql",
+        credentials: &["LINEAR_ACCESS_TOKEN"],
+        success: r#"{"data":{"agentActivityCreate":{"success":true},"commentCreate":{"success":true}}}"#,
+    }),
     check_tenant_id: |id| Uuid::try_parse(id).map(drop).or(Err("an organization's id is a UUID")),
     event_types: event_types::TYPES,
     event_details: event_types::details,
-    check_event_type: |_| Ok(()),
-    default_pass_through: &[],
-    other_forms: &[],
     withdrawal_types: &["OAuthApp", "OAuthAuthorization", "PermissionChange"],
-    mention_types: &[],
-    retry_header: None,
-    answer_headers: &[],
     required_members: &[requests::SENT_AT],
-    permalinks: None,
     app_path: "/linear",
-    target_check: TargetCheck::WrongSignature { sample: "linear-comment", missing: "type" },
+    samples: samples::ALL,
+    ..Profile::plain(Adapter::Linear, "Linear", VARIABLES)
 };
 
-#[async_trait]
-impl Platform for Linear {
+impl Source for Linear {
     fn profile(&self) -> &'static Profile {
         &PROFILE
     }
 
-    fn classifier(&self, settings: &mut Reader<'_>) -> Classifier {
+    fn chat(&self) -> Option<&'static dyn Chat> {
+        Some(&Self)
+    }
+
+    fn read_settings(&self, settings: &mut Reader<'_>) -> OwnSettings {
         let list = settings.text(APP_USER_IDS).unwrap_or_default();
         let app_user_ids = Vec::from_iter(parse::ids(list).map(str::to_owned));
-        Arc::new(move |request| events::classify(&request.payload, &request.body, &app_user_ids))
+        OwnSettings::classifying(move |request| {
+            events::classify(&request.payload, &request.body, &app_user_ids)
+        })
     }
 
     fn setting_warnings(&self, variables: &Variables) -> Vec<SettingWarning> {
@@ -87,7 +86,13 @@ impl Platform for Linear {
         requests::verify(headers, body, secrets, now)
     }
 
-    fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes) {
+    fn sign(
+        &self,
+        _: &HeaderMap,
+        body: Bytes,
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> (HeaderMap, Bytes) {
         let body = requests::restamp(&body, now).unwrap_or(body);
         (requests::sign(&body, secrets), body)
     }
@@ -112,7 +117,10 @@ impl Platform for Linear {
     fn person<'a>(&self, payload: &'a Payload) -> Option<&'a str> {
         events::person(payload)
     }
+}
 
+#[async_trait]
+impl Chat for Linear {
     fn said(&self, event: &Summary, payload: &Payload) -> Option<Said> {
         kind::said(event, payload)
     }
@@ -121,7 +129,7 @@ impl Platform for Linear {
         event.ask_linear_whose_token_it_is().await
     }
 
-    fn rate_limit_ends(&self, headers: &HeaderMap) -> Option<Timestamp> {
+    fn rate_limit_ends(&self, headers: &HeaderMap, _: Timestamp) -> Option<Timestamp> {
         api::rate_limit_ends(headers)
     }
 
@@ -129,7 +137,7 @@ impl Platform for Linear {
         event.reply_on_linear(text).await
     }
 
-    fn messenger(&self) -> Option<&'static dyn Messenger> {
-        Some(&Self)
+    fn messenger(&self) -> &'static dyn Messenger {
+        &Self
     }
 }

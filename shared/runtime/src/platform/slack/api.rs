@@ -43,7 +43,7 @@ impl Event {
         method: &str,
         arguments: RequestBody<'_>,
     ) -> Result<Value, Failure> {
-        let base = self.api.url.as_str().trim_end_matches('/');
+        let base = self.api_url()?.as_str().trim_end_matches('/');
         let url = format!("{base}/{}", name::part(method));
         let authorization = self.authorization(Adapter::Slack, |_| "Bearer ").await?;
         let read_result = |response: &Response<Bytes>, body: Value| match self
@@ -96,7 +96,7 @@ impl Event {
         let url = url.ok_or_else(|| Failure::lasting("this event has no response_url"))?;
         let origin = url.origin();
         if !RESPONSE_ORIGINS.contains(&&*origin.ascii_serialization())
-            && origin != self.api.url.origin()
+            && origin != self.api_url()?.origin()
         {
             return Err(Failure::lasting(
                 "the response_url is not on Slack's host or SLACK_API_URL's",

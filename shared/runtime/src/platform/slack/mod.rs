@@ -10,10 +10,9 @@ mod kind;
 mod notices;
 mod permalink;
 mod requests;
+mod samples;
 mod split;
 mod threads;
-
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -21,8 +20,8 @@ use http::{HeaderMap, Response};
 use serde_json::json;
 
 use super::{
-    Classifier, Delivery, Messenger, NotRun, Permalinks, Place, Platform, Profile, Said, Secrets,
-    TargetCheck, VariableNames, Verified,
+    Api, Chat, Delivery, Messenger, NotRun, OwnSettings, Permalinks, Place, Profile, Retries, Said,
+    Secrets, Source, TargetCheck, VariableNames, Verified,
 };
 use crate::handler::{Answer, Event, Failure, Kind, Text};
 use crate::model::{Adapter, ConversationId, Invalid, Payload, Shape, Summary, Tenant, Timestamp};
@@ -30,18 +29,19 @@ use crate::ports::{Reader, parse};
 
 pub struct Slack;
 
+const VARIABLES: VariableNames = VariableNames {
+    secret: "SLACK_SIGNING_SECRET",
+    target: "SLACK_TARGET",
+    events: "SLACK_EVENTS",
+};
+
 const PROFILE: Profile = Profile {
-    adapter: Adapter::Slack,
-    title: "Slack",
-    variables: VariableNames {
-        secret: "SLACK_SIGNING_SECRET",
-        token: "SLACK_BOT_TOKEN",
-        api_url: "SLACK_API_URL",
-        target: "SLACK_TARGET",
-        events: "SLACK_EVENTS",
-    },
-    default_api_url: "https://slack.com/api",
-    api_success: r#"{"ok":true}"#,
+    api: Some(Api {
+        url_variable: "SLACK_API_URL",
+        default_url: "https://slack.com/api",
+        credentials: &["SLACK_BOT_TOKEN"],
+        success: r#"{"ok":true}"#,
+    }),
     check_tenant_id,
     event_types: event_types::TYPES,
     event_details: event_types::details,
@@ -56,32 +56,33 @@ const PROFILE: Profile = Profile {
         "team_access_revoked",
     ],
     mention_types: &["app_mention"],
-    retry_header: Some("x-slack-retry-num"),
+    retries: Retries::Numbered("x-slack-retry-num"),
     answer_headers: &["x-slack-no-retry"],
-    required_members: &[],
     permalinks: Some(Permalinks {
         end_of_event_id: permalink::end_of_event_id,
         where_to_find: "Slack's \"Copy link\", which ends /archives/<channel>/p<digits>",
     }),
     app_path: "/slack/events",
-    target_check: TargetCheck::Handshake {
-        kind: "url_verification",
-        body: |challenge| json!({ "type": "url_verification", "challenge": challenge }).to_string(),
-    },
+    target_check: TargetCheck::Handshake { kind: "url_verification", body: handshake },
+    samples: samples::ALL,
+    ..Profile::plain(Adapter::Slack, "Slack", VARIABLES)
 };
 
-#[async_trait]
-impl Platform for Slack {
+impl Source for Slack {
     fn profile(&self) -> &'static Profile {
         &PROFILE
     }
 
-    fn classifier(&self, settings: &mut Reader<'_>) -> Classifier {
+    fn chat(&self) -> Option<&'static dyn Chat> {
+        Some(&Self)
+    }
+
+    fn read_settings(&self, settings: &mut Reader<'_>) -> OwnSettings {
         let reading = events::Reading {
             merges_twins: settings.or("MERGE_TWINS", "false", parse::switch),
             dm_conversation: settings.or("DM_CONVERSATION", "message", parse::choice),
         };
-        Arc::new(move |Verified { payload, body, .. }| match payload.shape {
+        OwnSettings::classifying(move |Verified { payload, body, .. }| match payload.shape {
             Shape::Event => events::classify(payload, body, reading),
             Shape::Command => forms::command(payload, body).map(Delivery::Work),
             Shape::Interaction => forms::interaction(payload, body).map(Delivery::Work),
@@ -102,7 +103,13 @@ impl Platform for Slack {
         requests::verify(headers, body, secrets, now)
     }
 
-    fn sign(&self, body: Bytes, secrets: &Secrets, now: Timestamp) -> (HeaderMap, Bytes) {
+    fn sign(
+        &self,
+        _: &HeaderMap,
+        body: Bytes,
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> (HeaderMap, Bytes) {
         (requests::sign(&body, secrets, now), body)
     }
 
@@ -134,12 +141,15 @@ impl Platform for Slack {
         authors::person(payload)
     }
 
-    fn said(&self, event: &Summary, payload: &Payload) -> Option<Said> {
-        kind::said(event, payload)
-    }
-
     fn also_stopped_in(&self, event: &Summary) -> Option<ConversationId> {
         threads::also_stopped_in(event)
+    }
+}
+
+#[async_trait]
+impl Chat for Slack {
+    fn said(&self, event: &Summary, payload: &Payload) -> Option<Said> {
+        kind::said(event, payload)
     }
 
     async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure> {
@@ -154,9 +164,13 @@ impl Platform for Slack {
         Some(serde_json::json!({ "response_url": command.response_url()? }).to_string())
     }
 
-    fn messenger(&self) -> Option<&'static dyn Messenger> {
-        Some(&Self)
+    fn messenger(&self) -> &'static dyn Messenger {
+        &Self
     }
+}
+
+fn handshake(challenge: &str) -> String {
+    json!({ "type": "url_verification", "challenge": challenge }).to_string()
 }
 
 fn check_tenant_id(id: &str) -> Result<(), &'static str> {

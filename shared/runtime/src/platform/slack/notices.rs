@@ -7,7 +7,7 @@ use super::{Slack, threads};
 use crate::handler::{Event, Failure};
 use crate::model::{Audience, Occasion, Payload, Role, Shape, Summary, Timestamp, name};
 use crate::platform::messenger::{FieldNames, apology};
-use crate::platform::{About, Messenger, Place, Platform, is_mention};
+use crate::platform::{About, Messenger, Place, Source, is_mention};
 
 pub const EVENT_TYPE: &str = "tidegate_notice";
 pub const FIELD_NAMES: FieldNames = FieldNames { event_id: "event_id", renews_at: "renews_at" };

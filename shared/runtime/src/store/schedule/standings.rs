@@ -65,9 +65,9 @@ impl Schedule<'_> {
         Ok(self.standings_in(&self.query(&self.standings_key(target), from, most).await?.items))
     }
 
-    pub async fn all_standings(&self) -> Result<Vec<Standing>, CallError> {
+    pub async fn all_standings(&self, targets: &[Adapter]) -> Result<Vec<Standing>, CallError> {
         let mut all = Vec::new();
-        for target in Adapter::ALL {
+        for target in targets {
             all.extend(self.standings_in(&self.query_all(&self.standings_key(*target)).await?));
         }
         Ok(all)
