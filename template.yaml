@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: Tidegate, admission control for Slack and Linear bots
+Description: Tidegate, admission control for Slack, Linear and GitHub bots
 
 Parameters:
   SecretName:
@@ -8,8 +8,8 @@ Parameters:
     Default: tidegate
     AllowedPattern: "[A-Za-z0-9/_+=.@-]+"
     Description: >-
-      Name of a Secrets Manager secret in this account and region. It holds a JSON object with any of
-      SLACK_SIGNING_SECRET, LINEAR_WEBHOOK_SECRET, SLACK_BOT_TOKEN, LINEAR_ACCESS_TOKEN and CONNECT_TOKEN.
+      Name of a Secrets Manager secret in this account and region. It holds a JSON object of signing secrets
+      and tokens, such as SLACK_SIGNING_SECRET and CONNECT_TOKEN. docs/settings.md lists them.
   SecretRevision:
     Type: String
     Default: "1"
@@ -29,7 +29,7 @@ Parameters:
   TenantLimits:
     Type: String
     Default: ""
-    AllowedPattern: "( ?(slack|linear):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
+    AllowedPattern: "( ?(slack|linear|github):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
     MaxLength: 2700
     ConstraintDescription: >-
       must be written as slack:T123=200,linear:abc=5, and fit Lambda's 4 KB of variables.
@@ -220,6 +220,28 @@ Parameters:
   LinearApiUrl:
     Type: String
     Default: https://api.linear.app/graphql
+  GitHubTarget:
+    Type: String
+    Default: ""
+    AllowedPattern: "(https?://.+|connect)?"
+    Description: URL of the app that handles GitHub's events, or connect.
+  GitHubTargetFunction:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:lambda:.+)?"
+    Description: Or the ARN of a Lambda function that does.
+  GitHubEvents:
+    Type: String
+    Default: ""
+    Description: The only GitHub events to admit, as issue_comment,pull_request/opened. Empty admits all.
+  GitHubAppSlug:
+    Type: String
+    Default: ""
+    Description: The name by which people mention the app.
+  GitHubApiUrl:
+    Type: String
+    Default: https://api.github.com
+    Description: For Enterprise Server, https://HOST/api/v3.
   Architecture:
     Type: String
     Default: x86_64
@@ -257,6 +279,7 @@ Conditions:
   HasFewWorkers: !Or [!Equals [!Ref WorkerConcurrency, "1"], !Equals [!Ref WorkerConcurrency, "2"]]
   InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
   InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
+  InvokesGitHubTarget: !Not [!Equals [!Ref GitHubTargetFunction, ""]]
 
 Globals:
   Function:
@@ -307,6 +330,10 @@ Globals:
         SLACK_EVENTS: !Ref SlackEvents
         LINEAR_EVENTS: !Ref LinearEvents
         LINEAR_APP_USER_IDS: !Ref LinearAppUserIds
+        GITHUB_TARGET: !If [InvokesGitHubTarget, !Ref GitHubTargetFunction, !Ref GitHubTarget]
+        GITHUB_EVENTS: !Ref GitHubEvents
+        GITHUB_APP_SLUG: !Ref GitHubAppSlug
+        GITHUB_API_URL: !Ref GitHubApiUrl
         COUNTERS_TABLE: !Ref CountersTable
         EVENTS_TABLE: !Ref EventsTable
         BODIES_TABLE: !Ref BodiesTable
@@ -602,7 +629,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:GetItem"]
                 Resource: !GetAtt UsageTable.Arn
-              # For checkpoints, the messages that a run takes, and what is passed through a connector.
+              # For checkpoints, the messages that a run takes, what is passed through a connector, and parking while SQS fails.
               - Effect: Allow
                 Action: ["dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:GetItem"]
                 Resource: !GetAtt BodiesTable.Arn
@@ -617,14 +644,9 @@ Resources:
               - Effect: Allow
                 Action: "sqs:GetQueueAttributes"
                 Resource: !GetAtt MainQueue.Arn
-              - !If
-                - InvokesSlackTarget
-                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
-                - !Ref AWS::NoValue
-              - !If
-                - InvokesLinearTarget
-                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}
-                - !Ref AWS::NoValue
+              - !If [InvokesSlackTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}, !Ref "AWS::NoValue"]
+              - !If [InvokesLinearTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}, !Ref "AWS::NoValue"]
+              - !If [InvokesGitHubTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref GitHubTargetFunction}, !Ref "AWS::NoValue"]
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -666,14 +688,9 @@ Resources:
               - Effect: Allow
                 Action: "sqs:SendMessage"
                 Resource: [!GetAtt RunQueue.Arn, !GetAtt StepQueue.Arn, !GetAtt DeadLetterQueue.Arn, !GetAtt StopQueue.Arn, !GetAtt BellQueue.Arn]
-              - !If
-                - InvokesSlackTarget
-                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}
-                - !Ref AWS::NoValue
-              - !If
-                - InvokesLinearTarget
-                - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}
-                - !Ref AWS::NoValue
+              - !If [InvokesSlackTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}, !Ref "AWS::NoValue"]
+              - !If [InvokesLinearTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}, !Ref "AWS::NoValue"]
+              - !If [InvokesGitHubTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref GitHubTargetFunction}, !Ref "AWS::NoValue"]
 
   # It starts runs as a worker does, and ends the events that turn out not to run.
   SwitchboardRole:
@@ -779,6 +796,21 @@ Resources:
       Threshold: 0.5
       Period: 300
       EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+
+  GitHubFailedAnswersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A delivery was neither admitted nor parked. GitHub sends it again only after `tidegate redeliver github`.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: FailedAnswers
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}, {Name: adapter, Value: github}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 1
       TreatMissingData: notBreaching
 
   ParkedAlarm:
@@ -1020,7 +1052,8 @@ Resources:
             ["Tidegate", "Limit", "stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Share of answers that fail", "region": "${AWS::Region}", "period": 60, "stat": "Average", "metrics": [
             ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "slack"],
-            ["...", "linear"]]}},
+            ["...", "linear"],
+            ["...", "github"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Rejections", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "global_limit"],
             ["...", "tenant_limit"],
@@ -1091,6 +1124,8 @@ Outputs:
   LinearUrl:
     Description: The URL for Linear's webhook.
     Value: !Sub "${Api.ApiEndpoint}/linear"
+  GitHubUrl:
+    Value: !Sub "${Api.ApiEndpoint}/github"
   IngressFunction:
     Description: The CLI reads the deployed settings, tables and queues from this function's variables.
     Value: !Ref Ingress

@@ -83,10 +83,10 @@ class Gated(unittest.TestCase):
         self.addCleanup(process.kill)
         return process
 
-    def connect(self, gate, app, *flags, token=TOKEN):
+    def connect(self, gate, app, *flags, token=TOKEN, platform="slack"):
         """Starts a connector. It is given no signing secret and no credentials."""
         before = self.log.read_text().count("Connected to")
-        command = [TIDEGATE, "connect", "--url", gate, "--to", f"slack={app}", *flags]
+        command = [TIDEGATE, "connect", "--url", gate, "--to", f"{platform}={app}", *flags]
         process = self.spawn(["env", "--ignore-environment", f"CONNECT_TOKEN={token}", *command])
         eventually("the connector", lambda: self.log.read_text().count("Connected to") > before)
         return process

@@ -6,21 +6,21 @@ import subprocess
 
 from deploy.emulated_aws import STACK
 from deploy.stack import Target, mention
-from deploy.with_a_bundle import FEW_WORKERS, SLACK, WithABundle
+from deploy.with_a_bundle import SKIP_THE_REST, FEW_WORKERS, SLACK, WithABundle
 from loopback import SECRET, eventually
 
 
 class FromABundle(WithABundle):
     def test_it_asks_deploys_checks_and_then_upgrades_with_no_questions(self):
         status, shown = self.answer(
-            ("Slack's signing secret", f" {SECRET}"),
-            ("takes Slack's events", "bot.example.com"),
+            ("signing secret for Slack", f" {SECRET}"),
+            ("takes events from Slack", "bot.example.com"),
             ("must be `connect`, or begin with", self.target),
-            ("Linear's signing secret", ""),
+            *SKIP_THE_REST,
             ("Go ahead?", "y"),
         )
         self.assertEqual(status, 0, shown)
-        self.assertRegex(shown, r"(?s)slack handshake +ok.*request URL: +http://\S+/slack")
+        self.assertRegex(shown, r"(?s)slack handshake +ok.*URL for Slack: http://\S+/slack")
         self.assertNotIn("will not bound", shown)
         self.assertNotIn(SECRET, shown)
         Target.statuses.put(200)
@@ -80,6 +80,8 @@ class FromABundle(WithABundle):
             ([], SLACK, "pass --yes"),
             (["--yes"], None, "a signing secret is needed"),
             (["--yes"], SLACK, "pass --slack-target"),
+            (["--yes"], {"GITHUB_WEBHOOK_SECRET": SECRET}, "pass --github-target"),
+            (target, SLACK | {"GITHUB_APP_ID": 7, "GITHUB_PRIVATE_KEY": "a.pem"}, "whole text"),
             (target, None, "give SLACK_SIGNING_SECRET"),
             (target, {"SLACK_SECRET": SECRET}, "may have only SLACK_SIGNING_SECRET"),
             (target, [SECRET], "is not a JSON object"),
@@ -94,8 +96,8 @@ class FromABundle(WithABundle):
             self.assertEqual((run.returncode, run.stdout), (1, ""))
             self.assertIn(expected, run.stderr)
             self.assertNotIn(SECRET, run.stderr)
-        answers = [("Slack's signing", ""), ("Linear's signing", SECRET)]
-        answers += [("Linear's events", self.target), ("ahead?", "n")]
+        answers = [("secret for Slack", ""), ("secret for Linear", SECRET)]
+        answers += [("events from Linear", self.target), *SKIP_THE_REST[1:], ("ahead?", "n")]
         status, shown = self.answer(*answers, flags=["--set", "Completion=response"])
         self.assertEqual(status, 1, shown)
         self.assertIn("It sets Completion, LinearTarget", shown)

@@ -6,7 +6,7 @@ import time
 
 from clients.gated import Gated, fixture
 from deploy.stack import Target, mention
-from deploy.with_a_bundle import SLACK, WithABundle
+from deploy.with_a_bundle import SKIP_THE_REST, SLACK, WithABundle
 from helpers.platforms import Slack
 from loopback import ROOT, eventually, free_port
 
@@ -28,9 +28,9 @@ class ThroughAConnector(WithABundle, Gated):
         """Gives the token."""
         settings = [f"WorkerTimeout={WORKER_SECONDS}", f"HeartbeatTimeout={LEASE_SECONDS}s"]
         status, shown = self.answer(
-            ("Slack's signing secret", SLACK["SLACK_SIGNING_SECRET"]),
+            ("signing secret for Slack", SLACK["SLACK_SIGNING_SECRET"]),
             ("or `connect` if it has no public URL", "Connect"),
-            ("Linear's signing secret", ""),
+            *SKIP_THE_REST,
             ("Go ahead?", "y"),
             flags=[f"--set={it}" for it in settings],
         )

@@ -5,6 +5,7 @@ use tidegate::{Adapter, Failure};
 use tidegate_cli::local::faults::Fault;
 use tidegate_cli::ops::Webhook;
 use tidegate_runtime::model::{Admission, Timestamp};
+use tidegate_runtime::platform::profiles;
 use tidegate_runtime::ports::Queue;
 use tidegate_runtime::store::{Change, SHARD_SLOTS};
 use tidegate_tests::app::{App, Reply};
@@ -153,6 +154,16 @@ async fn scheduler() -> Rig {
     rig
 }
 
+async fn every_platform() -> Rig {
+    let rig =
+        Rig::ingress_only(&Vec::from_iter(profiles().map(|it| (it.variables.secret, "c2VjcmV0"))))
+            .await;
+    for profile in profiles() {
+        rig.admit(&draft(profile.sample_tenant).build(profile.samples[0].name)).await;
+    }
+    rig
+}
+
 /// The pause ends with no word to the workers.
 async fn a_rescue() -> Rig {
     let rig = Rig::ingress_only(&[]).await;
@@ -177,6 +188,7 @@ async fn every_metric_that_the_alarms_and_the_dashboard_name_is_emitted() {
         refusals().await.logs,
         scheduler().await.logs,
         a_rescue().await.logs,
+        every_platform().await.logs,
     ] {
         seen.extend(logs.0.all().iter().flat_map(emitted));
     }

@@ -4,11 +4,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { currentRun, RetryLater } from "tidegate";
 import { isFirst, mark } from "./marks.js";
 
+export const withoutMention = (/** @type {string} */ text) => text.replace("@kettle ", "");
+const textOf = (/** @type {any} */ body) =>
+  body.event?.text ?? body.agentActivity?.content.body ?? withoutMention(body.comment.body);
+
 const MOST_CALLS = 20;
 
 /** @param {any[]} bodies */
 function took(bodies) {
-  mark("took", { texts: bodies.map((body) => body.event?.text ?? body.agentActivity.content.body) });
+  mark("took", { texts: bodies.map((body) => textOf(body)) });
   return bodies.length;
 }
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import time
 import urllib.parse
+import uuid
 
 from clients.gated import fixture
 from loopback import digest, slack_headers
@@ -12,8 +13,33 @@ SERIAL = itertools.count(1)
 INSTALLATION = "T0HERON001"
 
 
-class Slack:
+class Platform:
+    app_path = "/slack/events"
+    # A full gate's answer, and whether it keeps the event all the same.
+    busy, parks = 503, False
+
+    @staticmethod
+    def settings():
+        """What the gate needs for this platform to have stops and notices."""
+        return {}
+
+    @staticmethod
+    def tenant(installation):
+        return installation
+
+    @staticmethod
+    def authorization(installation):
+        return f"Bearer xoxb-{installation}"
+
+    @staticmethod
+    def answers():
+        """What its API says besides success, by path."""
+        return {}
+
+
+class Slack(Platform):
     name, headers = "slack", staticmethod(slack_headers)
+    second_conversation = "1700000000.000001"
     # Where an apology is posted, and an answer to it that another try would get too.
     posts_to = "/api/chat.postMessage"
     lasting_refusal = 200, '{"ok": false, "error": "channel_not_found"}'
@@ -63,8 +89,8 @@ class Slack:
         return [fixture("slack-team-join.json"), fixture("slack-block-actions-modal.form"), chatter]
 
 
-class Linear:
-    name = "linear"
+class Linear(Platform):
+    name, second_conversation = "linear", "session-1"
     posts_to = "/api/graphql"
     lasting_refusal = 400, '{"errors": [{"message": "no", "extensions": {"type": "forbidden"}}]}'
     passing_refusal = 400, '{"errors": [{"message": "no", "extensions": {"type": "ratelimited"}}]}'
@@ -105,3 +131,90 @@ class Linear:
     @staticmethod
     def unwanted():
         return [json.dumps(Linear.body("linear-issue-create.json"))]
+
+
+class GitHub(Platform):
+    name, app_path, second_conversation = "github", "/api/github/webhooks", "/issues/1/"
+    busy, parks = 202, True
+    posts_to = "/api/v3/repos/heron/garden/issues/0/comments"
+    lasting_refusal = 403, '{"message": "Resource not accessible by integration"}'
+    passing_refusal = 502, '{"message": "Server Error"}'
+
+    @staticmethod
+    def settings():
+        return {"STOP_WORDS": "stop", "GITHUB_APP_SLUG": "kettle"}
+
+    @staticmethod
+    def tenant(installation):
+        return int(installation, 36)
+
+    @staticmethod
+    def authorization(installation):
+        return f"token xoxb-{installation}"
+
+    @staticmethod
+    def answers():
+        def token(name):
+            return 201, json.dumps({"token": f"xoxb-{name}", "expires_at": "2100-01-01T00:00:00Z"})
+
+        path = "/api/v3/app/installations/{}/access_tokens"
+        names = INSTALLATION, "TFERN", "TMOSS"
+        return {path.format(GitHub.tenant(name)): [token(name)] for name in names}
+
+    @staticmethod
+    def headers(body, kind=None):
+        types = {
+            "tidegate_notice": '"apology"',
+            "issue_comment": '"comment"',
+            "star": '"starred_at"',
+        }
+        kind = kind or next((kind for kind, sign in types.items() if sign in body), "installation")
+        signature = f"sha256={digest(body)}"
+        return {
+            "X-GitHub-Event": kind,
+            "X-GitHub-Delivery": str(uuid.uuid4()),
+            "X-Hub-Signature-256": signature,
+        }
+
+    @staticmethod
+    def body(installation=INSTALLATION, **members):
+        repository = {
+            "id": 40,
+            "name": "garden",
+            "full_name": "heron/garden",
+            "owner": {"login": "heron"},
+        }
+        sender = {"id": 5, "login": "mira", "type": "User"}
+        whose = {
+            "installation": {"id": GitHub.tenant(installation)},
+            "repository": repository,
+            "sender": sender,
+        }
+        return whose | members
+
+    @staticmethod
+    def message(text, conversation=0, installation=INSTALLATION, **members):
+        written = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        comment = {"id": next(SERIAL), "body": f"@kettle {text}", "created_at": written}
+        fields = {"action": "created", "issue": {"number": conversation}, "comment": comment}
+        return json.dumps(GitHub.body(installation, **fields | members))
+
+    @staticmethod
+    def stop(installation=INSTALLATION, conversation=0, **members):
+        return GitHub.message("stop", conversation, installation, **members)
+
+    @staticmethod
+    def uninstall():
+        body = GitHub.body(action="deleted")
+        body["installation"]["account"] = {"login": "heron"}
+        return json.dumps(body)
+
+    @staticmethod
+    def notice(grant, **whose):
+        fields = {"type": "tidegate_notice", "action": "failed", "apology": "Sorry"}
+        reply_path = GitHub.posts_to.removeprefix("/api/v3")
+        return GitHub.message("", tidegate=grant, reply_path=reply_path, **fields, **whose)
+
+    @staticmethod
+    def unwanted():
+        return [json.dumps(GitHub.body(action="created", starred_at=None))]

@@ -32,8 +32,10 @@ class Rig(Gated):
     def setUp(self):
         super().setUp()
         self.variables["LINEAR_WEBHOOK_SECRET"] = SECRET
+        self.variables["GITHUB_WEBHOOK_SECRET"] = SECRET
+        self.slack.statuses |= self.platform.answers()
         self.app_port = free_port()
-        self.url = self.app_url = f"http://127.0.0.1:{self.app_port}/slack/events"
+        self.url = self.app_url = f"http://127.0.0.1:{self.app_port}{self.platform.app_path}"
 
     def start_app(self, *traits, port=None, grace=None):
         port, variables = port or self.app_port, {} if grace is None else {"GRACE": str(grace)}
@@ -43,7 +45,9 @@ class Rig(Gated):
     def start_gate(self, **settings):
         """From now on, `send` goes through it."""
         target = {f"{self.platform.name.upper()}_TARGET": self.app_url}
-        self.url = f"{self.gate(**target | settings)}/{self.platform.name}"
+        self.url = (
+            f"{self.gate(**target | self.platform.settings() | settings)}/{self.platform.name}"
+        )
 
     def start_both(self, *traits, grace=None, **settings):
         app = self.start_app(*traits, grace=grace)
@@ -116,4 +120,5 @@ class Rig(Gated):
 
     def posts(self, words):
         """The token of each call to the platform that held these words."""
-        return [token for token, body in self.slack.calls if words in body]
+        calls = zip(self.slack.paths, self.slack.calls, strict=False)
+        return [token for path, (token, body) in calls if words in path + body]

@@ -1,8 +1,9 @@
-"""Both Bolts behind `tidegate connect`, in the scenarios that they pass behind a URL, and in its own."""
+"""Both Bolts and Probot behind `tidegate connect`, in their usual scenarios and in its own."""
 
 import sys
 
 from clients.gated import TOKEN
+from helpers.platforms import GitHub
 from helpers.rig import HERE, Rig, node, python
 from helpers.scenarios import money, people, runs, steering
 from helpers.side_by_side import SideBySide
@@ -18,12 +19,16 @@ class Connected(Rig):
     flags = ()
 
     def start_gate(self, **settings):
-        self.gate_url = self.gate(SLACK_TARGET="connect", CONNECT_TOKEN=TOKEN, **settings)
-        self.url = f"{self.gate_url}/slack"
+        name = self.platform.name
+        own = {f"{name.upper()}_TARGET": "connect", "CONNECT_TOKEN": TOKEN}
+        self.gate_url = self.gate(**own | self.platform.settings() | settings)
+        self.url = f"{self.gate_url}/{name}"
         self.start_connector()
 
     def start_connector(self):
-        self.connector = self.connect(self.gate_url, self.app_url, *self.flags)
+        self.connector = self.connect(
+            self.gate_url, self.app_url, *self.flags, platform=self.platform.name
+        )
 
     def tearDown(self):
         self.assertNotRegex(self.log.read_text(), f"{TOKEN}|/callback/")
@@ -137,3 +142,7 @@ class FromSocketMode(Connected):
         code = sample("Hello", "python").replace("3000", str(self.app_port))
         self.command = sys.executable, "-c", imports + code.replace("App(", client)
         self.check_it_says_hello()
+
+
+class Probot(runs.Failures, steering.Steering, steering.StopWords, people.OwnNotices, Connected):
+    command, platform, logs_errors_itself = node("probot_app.js"), GitHub, True

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import unittest
 
-from helpers.platforms import Linear, Slack
+from helpers.platforms import GitHub, Linear, Slack
 from helpers.rig import HERE, Rig, node, python
 from helpers.scenarios import deploys, money, people, runs, steering
 from helpers.side_by_side import SideBySide, each_of
@@ -36,7 +36,6 @@ class EveryApp(
     steering.StopWords,
     deploys.Shutdowns,
     deploys.Restarts,
-    deploys.OlderGate,
 ):
     pass
 
@@ -47,6 +46,7 @@ class EveryFramework(EveryApp, people.Apologies, people.NoListener, money.Budget
 
 class EveryBolt(
     EveryFramework,
+    deploys.OlderGate,
     steering.StopReactions,
     people.TokenStores,
     people.OwnNotices,
@@ -55,11 +55,11 @@ class EveryBolt(
     pass
 
 
-class EveryChat(EveryFramework, people.TokenStores, deploys.Uninterruptible):
+class EveryChat(EveryFramework, people.TokenStores, deploys.Uninterruptible, deploys.OlderGate):
     hears_of_uninstalls = False
 
 
-class EveryPlainApp(EveryApp, people.OwnNotices, people.NoClient):
+class EveryPlainApp(EveryApp, people.OwnNotices, people.NoClient, deploys.OlderGate):
     hears_of_uninstalls = False
 
 
@@ -144,7 +144,12 @@ class ChatSdkOnLinear(EveryChat, Rig):
 
 
 class LinearsSdk(
-    EveryFramework, people.OwnNotices, deploys.Uninterruptible, deploys.OlderHelper, Rig
+    EveryFramework,
+    people.OwnNotices,
+    deploys.Uninterruptible,
+    deploys.OlderGate,
+    deploys.OlderHelper,
+    Rig,
 ):
     command, platform = node("linear_app.js"), Linear
 
@@ -154,6 +159,23 @@ class LinearsSdk(
         self.await_outcomes("unhandled")
         self.await_notices("handled")
         self.assertEqual(len(self.posts('"type":"error"')), 1)
+
+
+class Probot(EveryFramework, people.OwnNotices, deploys.Uninterruptible, Rig):
+    command, platform, logs_errors_itself = node("probot_app.js"), GitHub, True
+
+    def test_a_listener_that_fails_after_probots_nine_seconds_runs_again(self):
+        self.start_both(RETRY_BACKOFF="1s")
+        self.say("after 10 throw 0")
+        self.await_outcomes("handled", seconds=40)
+        self.assertEqual([start.attempt for start in self.marks("began")], [1, 2])
+        self.assertNotIn("/callback/", self.log.read_text(), "Probot logs a failed event whole")
+
+    def test_an_apology_in_a_discussion_is_posted_there(self):
+        self.start_both()
+        self.say("refuse 0", issue=None, discussion={"number": 3, "node_id": "D_1"})
+        self.await_notices("handled")
+        self.assertRegex(self.slack.seen["/api/graphql"], '"discussionId":"D_1".*@mira Sorry')
 
 
 class PlainJavaScript(EveryPlainApp, deploys.Uninterruptible, deploys.OlderHelper, Rig):
@@ -202,6 +224,20 @@ class BoltOnExpress(runs.Failures, runs.Limits, runs.FirstHeartbeat, Rig):
 
 class LinearsSdkOnFetch(runs.FirstHeartbeat, Rig):
     command, platform = node("linear_app.js", "fetch"), Linear
+
+
+class OctokitsWebhooks(runs.Failures, runs.FirstHeartbeat, people.NoListener, people.Notices, Rig):
+    command, platform = node("probot_app.js", "octokit"), GitHub
+
+    def test_it_apologizes_with_the_client_that_it_is_given(self):
+        self.start_both()
+        self.say("refuse 0")
+        self.await_notices("handled")
+        self.assertEqual(self.apologies(), ["token own"])
+
+
+class ProbotGatedBeforeItIsReady(runs.Failures, people.OwnNotices, Rig):
+    command, platform, logs_errors_itself = node("probot_app.js", "middleware"), GitHub, True
 
 
 class BundledChatSdk(Rig):

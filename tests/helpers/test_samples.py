@@ -4,7 +4,7 @@ import json
 import re
 import sys
 
-from helpers.platforms import Linear
+from helpers.platforms import GitHub, Linear
 from helpers.rig import HERE, Rig
 from helpers.scenarios.money import Budgeted
 from loopback import ROOT
@@ -24,7 +24,7 @@ def sample(words, language="js"):
     return code
 
 
-class Samples(Rig):
+class Stopped:
     def stop_a_turn_of(self, code):
         # Imports are looked for from the working folder.
         code = THINK + code
@@ -36,6 +36,8 @@ class Samples(Rig):
         self.await_outcomes("cancelled", "handled")
         self.assertEqual(self.story(), ["began"])
 
+
+class Samples(Stopped, Rig):
     def test_bolts_leaves_slacks_session_active(self):
         before = """
         import { App } from "@slack/bolt";
@@ -60,6 +62,23 @@ class Samples(Rig):
         )
         (activity,) = (json.loads(body)["variables"]["input"] for body in self.slack.bodies)
         self.assertEqual(activity["content"], {"type": "response", "body": "Stopped."})
+
+
+class ProbotSample(Stopped, Rig):
+    platform = GitHub
+
+    def test_it_answers_a_stop_and_does_not_think_about_it(self):
+        after = """
+        import { Probot, Server } from "probot";
+        import { settings } from "./helpers/github_app.js";
+        const server = new Server({ Probot: Probot.defaults(settings()), ...address });
+        await server.load(appFunction);
+        await server.start();
+        """
+        self.stop_a_turn_of(
+            sample("gateProbot(app)").replace("export default", "const appFunction =") + after
+        )
+        self.assertEqual(self.slack.seen[GitHub.posts_to], '{"body":"Stopped."}')
 
 
 class AgentSamples(Budgeted):

@@ -50,9 +50,11 @@ export async function work(text, source = currentRun()) {
   const [words, run] = [text.trim().split(" "), currentRun()];
   if (run.isStop) return mark("told_to_stop");
   if (words[0] === "costing") void run.addCost(Number(words.splice(0, 2)[1]));
+  const delay = words[0] === "after" && Number(words.splice(0, 2)[1]);
   const [how, seconds] = [words[0], Number(words[1])];
   const { id, attempt, tenant, person, plan, checkpoint } = run;
   mark("began", { text, id, attempt, tenant, person, plan, checkpoint });
+  if (delay && attempt === 1) await sleep(delay * 1000);
   if (how === "throw" && isFirst(text)) throw new RangeError("my diagnosis is private");
   if (how === "postpone" && isFirst(text)) throw new RetryLater(seconds);
   if (how === "refuse") throw new PermanentFailure("no such plant");

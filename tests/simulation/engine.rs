@@ -147,7 +147,8 @@ fn items_in<const N: usize>(tables: [&str; N]) -> impl Iterator<Item = (&str, It
 
 fn leftover((table, item): (&str, Item)) -> Leftover {
     Leftover {
-        is_for_scheduling: table == SCHEDULE && !item.key().starts_with("rates"),
+        is_for_scheduling: table == SCHEDULE
+            && !["rates", "parked_numbers"].iter().any(|it| item.key().starts_with(it)),
         is_a_body: table == BODIES,
         key: format!("{} {}", item.key(), item.sort_key()),
         ticket: ticket_in(item.key(), Some(item.sort_key())),

@@ -30,6 +30,7 @@ mod connectors;
 mod controls;
 mod conversations;
 mod flood;
+mod github;
 mod orphans;
 mod outage;
 mod overload;

@@ -1,9 +1,9 @@
-//! Schedules that are drawn from seeds, of each kind in `random.rs`, `paying.rs`, `connected.rs` and `workloads.rs`.
+//! Schedules that are drawn from seeds, of each kind in `random.rs`, `paying.rs`, `connected.rs`, `github.rs` and `workloads.rs`.
 
 use crate::promises::allowances;
 use crate::scenario::Scenario;
 use crate::search::{check_all, replayed_seed, variable};
-use crate::{actors, connected, paying, random, workloads};
+use crate::{actors, connected, github, paying, random, workloads};
 
 const QUICK_SCHEDULES: u64 = 400;
 /// Each of these is hours long.
@@ -186,6 +186,20 @@ fn connectors() {
         "run given a checkpoint",
     ];
     check_seeds(connected::connected_scenario, QUICK_SCHEDULES, &needed);
+}
+
+#[test]
+fn github() {
+    let needed = [
+        "logged admission_rejected parking_limit",
+        "outcome cancelled",
+        "outcome superseded",
+        "outcome parked",
+        "unparked",
+        "uninstall",
+        "replayed",
+    ];
+    check_seeds(github::seeded_scenario, QUICK_SCHEDULES, &needed);
 }
 
 #[test]

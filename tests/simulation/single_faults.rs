@@ -11,7 +11,7 @@ use crate::scenario::{Behaviour, Habit, Place, Planned, PlannedConnector, Scenar
 use crate::search::{check_all, replayed_seed};
 
 /// Each of a case's schedules that has one fault.
-fn with_each_fault(case: &Scenario) -> Vec<Scenario> {
+pub fn with_each_fault(case: &Scenario) -> Vec<Scenario> {
     let calls = check(case, "no faults").calls.into_iter().enumerate();
     let faults = calls.flat_map(|(call, kind)| {
         Fault::possible_at(kind).into_iter().map(move |fault| (call, fault))
@@ -272,4 +272,9 @@ fn a_parked_event() {
         scenario
     };
     check_every_single_fault(["5m", "10s"].map(case));
+}
+
+#[test]
+fn a_parked_event_of_githubs() {
+    check_every_single_fault([crate::github::one_parked_event()]);
 }

@@ -18,6 +18,7 @@ use crate::Journal;
 
 #[derive(Clone, Debug)]
 pub struct Seen {
+    pub method: http::Method,
     pub path: String,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -116,7 +117,12 @@ impl App {
         let serve = async move |request: Request| {
             let (head, body) = request.into_parts();
             let body = to_bytes(body, usize::MAX).await.unwrap();
-            let request = Seen { path: head.uri.to_string(), headers: head.headers, body };
+            let request = Seen {
+                method: head.method,
+                path: head.uri.to_string(),
+                headers: head.headers,
+                body,
+            };
             let reply = reply_to(&request);
             journal.push(request);
             tokio::time::sleep(reply.delay).await;

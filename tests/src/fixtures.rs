@@ -83,7 +83,7 @@ pub fn deletion_of(message: &Webhook) -> Webhook {
 
 /// What the ingress would make of a webhook that is work.
 pub fn summary_under(settings: &Settings, webhook: &Webhook) -> Summary {
-    let (secrets, now) = (Secrets::parse("secret").unwrap(), Timestamp(1_790_000_100_000));
+    let (secrets, now) = (Secrets::parse("c2VjcmV0").unwrap(), Timestamp(1_790_000_100_000));
     let (head, body) = webhook.signed("", &secrets, now).unwrap().into_parts();
     let request = verify(webhook.adapter, &head.headers, body, &secrets, now).unwrap();
     match settings.classify(&request) {

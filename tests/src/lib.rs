@@ -3,6 +3,7 @@
 pub mod app;
 pub mod fixtures;
 pub mod function;
+pub mod github;
 pub mod logs;
 pub mod meter;
 pub mod platforms;

@@ -18,4 +18,10 @@ pub enum Sample {
     LinearPrompt,
     LinearStop,
     LinearComment,
+    GithubMention,
+    GithubComment,
+    GithubIssue,
+    GithubPullRequest,
+    GithubSynchronize,
+    GithubUninstall,
 }

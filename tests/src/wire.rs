@@ -34,6 +34,7 @@ pub fn step_of(update: &str) -> &'static str {
         ("save_number =", "checkpoint"),
         ("ADD checkpoints", "count checkpoint"),
         ("shelved =", "shelve"),
+        ("ADD newest", "number"),
         ("forfeited =", "forfeit"),
         (":listed_until", "join conversation"),
         ("#renewal =", "renew permit"),

@@ -104,6 +104,20 @@ export function gateLinear<Handler extends { on(type: never, listener: never): v
   options?: LinearOptions,
 ): Handler;
 
+/** What the helper uses of an `Octokit`. */
+export interface CommentClient {
+  request(route: never, parameters: never): PromiseLike<unknown>;
+  graphql(query: never, variables: never): PromiseLike<unknown>;
+}
+
+export interface ProbotOptions extends BackgroundOptions, ShutdownOptions {
+  /** Gives an installation's `Octokit`, with which the helper posts the gate's notices. Probot has its own. */
+  clientFor?: (installationId: number | undefined) => CommentClient | undefined | Promise<CommentClient | undefined>;
+}
+
+/** Takes a `Probot`, or Octokit's `Webhooks`, before any listener is added, and gives it back. */
+export function gateProbot<App extends { on(name: never, listener: never): void }>(app: App, options?: ProbotOptions): App;
+
 export interface StartOptions extends BackgroundOptions, ShutdownOptions {
   /** Is given each of the gate's notices, which `work` never is. It should post the `apology`. */
   onNotice?: (body: any) => unknown;

@@ -28,9 +28,12 @@ pub struct Entry<'a> {
     pub written_at: Option<PlatformTime>,
     /// Whoever caused it, if the platform says.
     pub person: Option<&'a str>,
-    /// It is a person's new message, and no replay. Strategies apply to nothing else.
+    /// It is a person's new message, and no replay. Strategies apply only to those, and to revisions.
     pub is_skippable: bool,
     pub is_mention: bool,
+    /// When its subject changed, if it says only that and is no replay. Whoever made the later
+    /// change, a run for the earlier would work on what is gone.
+    pub revised_at: Option<PlatformTime>,
     /// It has been stopped or deleted.
     pub is_withdrawn: bool,
     /// A run that succeeded has seen its twin.
@@ -73,6 +76,14 @@ impl Entry<'_> {
         self.is_skippable && self.life.tries.runs == 0
     }
 
+    fn is_a_revision_yet_to_run(&self) -> bool {
+        self.revised_at.is_some() && self.life.tries.runs == 0
+    }
+
+    fn outdates(&self, older: &Self) -> bool {
+        self.is_wanted() && self.revised_at > older.revised_at
+    }
+
     /// A mention gives way only to another, since many bots answer nothing else.
     fn supersedes(&self, older: &Self) -> bool {
         self.is_wanted()
@@ -110,7 +121,10 @@ impl Conversation<'_> {
         // Those behind it count only at its turn, since they may be deleted before then.
         let adjacent = self.adjacent_to(place);
         let rivals = &self.entries[adjacent.start..if has_its_turn { adjacent.end } else { place }];
-        let is_open = own.is_open_to_strategies();
+        let in_view = if has_its_turn { &self.entries } else { ahead };
+        let (is_open, is_a_revision) =
+            (own.is_open_to_strategies(), own.is_a_revision_yet_to_run());
+        let waits_for_quiet = is_open || (is_a_revision && self.strategy == Strategy::Debounce);
         match self.strategy {
             _ if own.is_withdrawn => Verdict::Skip(Outcome::Cancelled),
             Strategy::Burst if own.is_answered => Verdict::Skip(Outcome::Batched),
@@ -122,10 +136,15 @@ impl Conversation<'_> {
             {
                 Verdict::Skip(Outcome::Superseded)
             }
+            Strategy::Queue | Strategy::Debounce
+                if is_a_revision && in_view.iter().any(|it| it.outdates(own)) =>
+            {
+                Verdict::Skip(Outcome::Superseded)
+            }
             _ if !has_its_turn => Verdict::Wait,
             _ => self
                 .quiet_at(place)
-                .filter(|time| is_open && now < *time)
+                .filter(|time| waits_for_quiet && now < *time)
                 .map_or(Verdict::Go, Verdict::WaitForQuiet),
         }
     }
@@ -253,6 +272,7 @@ mod tests {
             person: Some("guest"),
             is_skippable: true,
             is_mention: false,
+            revised_at: None,
             is_withdrawn: false,
             is_answered: false,
             body_bytes: 100,

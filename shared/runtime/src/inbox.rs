@@ -58,6 +58,7 @@ impl Stepper<'_> {
                 person: envelope.event.person.as_deref(),
                 is_skippable: envelope.skippable_time().is_some(),
                 is_mention: platform::is_mention(&envelope.event),
+                revised_at: envelope.skippable_revision(),
                 is_withdrawn: withdrawals.stop(event) || withdrawals.delete(&envelope.event),
                 is_answered,
                 body_bytes: envelope.body.bytes,

@@ -1,4 +1,4 @@
-//! Admission control for Slack and Linear bots on AWS Lambda.
+//! Admission control for Slack, Linear and GitHub bots on AWS Lambda.
 //!
 //! Tidegate acknowledges each webhook at once, bounds the work in flight, and runs your handler
 //! later. This crate builds its three Lambda functions around one [`Bot`]:
@@ -37,3 +37,11 @@ pub use tidegate_runtime::lambda::sweeper;
 pub use tidegate_runtime::model::{Adapter, ParseTenantError, Tenant};
 #[doc(inline)]
 pub use tidegate_runtime::platform::{Activity, EventBuilder};
+
+/// What [`Event::github`] gives.
+pub mod github {
+    #[doc(inline)]
+    pub use tidegate_runtime::platform::github_events::{
+        About, Comment, GitHubEvent, Issue, PullRequest, Review,
+    };
+}

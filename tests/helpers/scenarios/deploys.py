@@ -140,7 +140,7 @@ class Replicas:
         self.ready = {self.app_port, free_port()}
         for port in self.ready:
             self.start_app(port=port, grace=self.grace)
-        self.app_url = self.enterContext(serving(balancer(self.ready), "/slack/events"))
+        self.app_url = self.enterContext(serving(balancer(self.ready), self.platform.app_path))
         self.start_gate(**settings)
         self.turns, self.numbers = [], itertools.count()
 

@@ -17,7 +17,11 @@ class Notices:
     def apologies(self):
         """The token with which each was posted."""
         calls = zip(self.slack.paths, self.slack.calls, strict=False)
-        return [token for path, (token, _) in calls if path == self.platform.posts_to]
+        return [
+            token
+            for path, (token, _) in calls
+            if re.sub(r"/\d+/", "/0/", path) == self.platform.posts_to
+        ]
 
 
 class OwnNotices(Notices):
@@ -43,10 +47,9 @@ class Apologies(Notices):
         for number, installation in enumerate(("TFERN", "TMOSS")):
             self.say("refuse 0", number, installation=installation)
         self.await_notices("handled", "handled")
-        self.assertCountEqual(self.apologies(), ["Bearer xoxb-TFERN", "Bearer xoxb-TMOSS"])
-        self.assertEqual(
-            self.posts("1700000000.000001") + self.posts("session-1"), ["Bearer xoxb-TMOSS"]
-        )
+        fern, moss = map(self.platform.authorization, ("TFERN", "TMOSS"))
+        self.assertCountEqual(self.apologies(), [fern, moss])
+        self.assertEqual(self.posts(self.platform.second_conversation), [moss])
         self.assertEqual((self.logged("not_told"), self.story()), ([], ["began"] * 2))
 
     def test_an_apology_that_is_refused_is_tried_again_only_if_that_can_help(self):

@@ -46,9 +46,10 @@ class Limits:
         self.start_both(WORKER_CONCURRENCY="2", MAX_DETACHED="6", BACKLOG_SHARES="off")
         for number in range(6):
             self.say("work 2", number)
-        self.assertEqual(self.send(self.platform.message("work 2", 6))[0], 503)
-        self.await_outcomes(*["handled"] * 6)
-        self.assertEqual((len(self.story()), most_at_once(self.story())), (12, 2))
+        self.assertEqual(self.send(self.platform.message("work 2", 6))[0], self.platform.busy)
+        kept = 6 + self.platform.parks
+        self.await_outcomes(*["handled"] * kept)
+        self.assertEqual((len(self.story()), most_at_once(self.story())), (2 * kept, 2))
 
 
 class FirstHeartbeat:
@@ -156,7 +157,7 @@ class Checkpoints:
         self.assertRegex(no_json, "^CheckpointNotSaved: .*JSON")
 
         admitted = self.logged("admitted")[0]
-        tenant = f"{self.platform.name}:{INSTALLATION}"
+        tenant = f"{self.platform.name}:{self.platform.tenant(INSTALLATION)}"
         self.assertEqual((first.id, second.id), (admitted["event"], admitted["event"]))
         self.assertEqual((first.tenant, first.attempt, first.plan), (tenant, 1, None))
-        self.assertRegex(first.person, "U0MIRA0001|000000000005")
+        self.assertRegex(first.person, "U0MIRA0001|000000000005|^5$")

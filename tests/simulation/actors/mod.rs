@@ -106,7 +106,11 @@ pub fn run(scenario: &Scenario, is_traced: bool) -> Ending {
 }
 
 fn parse(variables: &BTreeMap<&'static str, String>) -> Arc<Settings> {
-    Settings::parse(&Variables::from_iter(variables.clone()), Purpose::Ingress).unwrap().into()
+    let mut settings =
+        Settings::parse(&Variables::from_iter(variables.clone()), Purpose::Ingress).unwrap();
+    // A schedule that reached the real one would take a minute.
+    variables.get("MOST_PARKED").inspect(|most| settings.most_parked = most.parse().unwrap());
+    settings.into()
 }
 
 impl Stage {

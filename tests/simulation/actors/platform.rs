@@ -1,4 +1,4 @@
-//! Slack and Linear, which send events and retry failures.
+//! The platforms, which send events, and all but GitHub retry failures.
 
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ impl Stage {
         let summary = summary_under(&self.settings(), &webhook);
         let retries: &[u64] = match (webhook.adapter, summary.shape) {
             _ if !self.scenario.platforms_retry => &[],
+            (Adapter::GitHub, _) => &[],
             (Adapter::Slack, Shape::Event) => &[0, 60, 300],
             // Linear's later retries would only make the schedule long.
             (_, Shape::Event) => &[60],
@@ -67,7 +68,10 @@ impl Stage {
         let (caller, answer) = self.world.process(task, answer).await;
         let answer = answer?;
         let mut world = self.world.lock();
-        assert!(world.now.since(arrived) <= Duration::from_millis(2500), "the answer came late");
+        // GitHub waits for ten seconds, and the ingress has five.
+        let limit =
+            Duration::from_millis(if webhook.adapter == Adapter::GitHub { 4500 } else { 2500 });
+        assert!(world.now.since(arrived) <= limit, "the answer came late");
         world.note(caller.invocation, || {
             format!("answers {answer:?} to {} (retry {})", event.id, webhook.retry)
         });
@@ -88,6 +92,7 @@ impl Stage {
 fn meaning_of(response: Response<Bytes>) -> Answer {
     match &response.into_parts() {
         (head, body) if head.status == 200 && body.is_empty() => Answer::Accepted,
+        (head, _) if head.status == 202 => Answer::Accepted,
         (_, body) if str::from_utf8(body).unwrap().contains("not run") => Answer::Busy,
         (_, body) if str::from_utf8(body).unwrap().contains("may still run") => Answer::Unconfirmed,
         other => panic!("an answer that means nothing: {other:?}"),

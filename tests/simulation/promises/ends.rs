@@ -149,7 +149,9 @@ impl Promises {
                     || self.may_be_stopped(ended)
                     || self.may_be_blocked(ended, end.logged_at)
             }
-            "superseded" => others.any(|other| self.supersedes(other, ended, end.decided_after)),
+            "superseded" => others.any(|other| {
+                self.supersedes(other, ended, end.decided_after) || outdates(other, ended)
+            }),
             "dropped" => others.any(|other| self.was_in_the_way(other, ended)),
             _ => false,
         }
@@ -175,4 +177,13 @@ impl Promises {
                 .ended
                 .is_none_or(|time| time + CLOCK_SKEW >= dropped.admitted_at)
     }
+}
+
+/// So the newest push to a pull request is never superseded, nor is a replay.
+fn outdates(newer: &Envelope, older: &Envelope) -> bool {
+    let is_a_push = |it: &Envelope| it.event.detail.as_deref() == Some("synchronize");
+    is_a_push(newer)
+        && is_a_push(older)
+        && !older.is_replay()
+        && newer.event.revised_at > older.event.revised_at
 }

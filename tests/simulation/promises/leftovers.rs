@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate_runtime::model::{Ticket, Timestamp};
+use tidegate_runtime::model::{Adapter, Ticket, Timestamp};
 use tidegate_runtime::ports::Item;
 
 use super::allowances::ITEM_LEFT;
@@ -77,7 +77,7 @@ impl Promises {
             promise!(self, !holds_a_set, "No leak: {key} still has holders");
             promise!(
                 self,
-                !text.contains("slack:") && !text.contains("linear:"),
+                !Adapter::ALL.iter().any(|it| text.contains(&format!("{it}:"))),
                 "No leak: an idle tenant keeps {key}"
             );
         }

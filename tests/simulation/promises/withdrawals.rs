@@ -49,7 +49,7 @@ fn is_within(event: &Summary, stop: &Summary) -> bool {
     let own = event.conversation.as_ref().map(ToString::to_string);
     let as_unthreaded = format!("{stopped}/{}", timestamp_in(&event.id));
     !event.is_outside_the_limits()
-        && if stop.kind == "app_uninstalled" {
+        && if ["app_uninstalled", "installation"].contains(&&*stop.kind) {
             event.tenant == stop.tenant
         } else {
             own.is_some_and(|own| {

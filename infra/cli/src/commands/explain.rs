@@ -11,7 +11,7 @@ use tidegate_runtime::ports::parse::parse_duration;
 
 use super::dlq;
 use crate::ops::dead_letters::LetterSummary;
-use crate::ops::{Deployment, EventHistory, EventQuery, Explanation, RateUse};
+use crate::ops::{Deployment, EventHistory, EventQuery, Explanation, RateUse, TurnedAway};
 use crate::output::{Format, age, budget_use, customer_name, log_query, plain, rate_use, spinner};
 
 const NO_RECORD: &str = "It may have:
@@ -23,7 +23,7 @@ const NO_RECORD: &str = "It may have:
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Any id that a command prints or its start, X-Tidegate-Event, a Slack permalink, or a Linear id
+    /// Any id that a command prints or its start, X-Tidegate-Event, a Slack permalink, a GitHub URL, or the platform's id for a delivery
     #[arg(value_name = "EVENT")]
     what: String,
     /// How far back to search the logs for an event that no worker has taken
@@ -37,6 +37,8 @@ struct Report {
     explanation: Explanation,
     /// Those that have this id, if nothing else does.
     letters: Vec<LetterSummary>,
+    /// The requests that have this id, if no event does.
+    turned_away: Vec<TurnedAway>,
     /// Those of the records' tenants.
     rates: Vec<RateUse>,
     log_query: String,
@@ -59,6 +61,10 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
         true => dlq::find(deployment, query.id()).await?,
         false => Vec::new(),
     };
+    let turned_away = match (&query, explanation.records.is_empty()) {
+        (EventQuery::Part(_), true) => deployment.turned_away(&query, since).await,
+        _ => Vec::new(),
+    };
     let id = json!(query.id());
     let filter = format!(
         "filter event like {id} or source_id = {id} or ticket = {id} | sort @timestamp asc"
@@ -69,6 +75,7 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
     format.print(&Report {
         explanation,
         letters,
+        turned_away,
         rates,
         log_query: log_query(deployment, &filter),
         since,
@@ -121,7 +128,14 @@ impl fmt::Display for Report {
                 "It is a dead letter ({reason}) that never ran: `tidegate dlq show {id}`.\n"
             )?;
         }
-        if records.is_empty() && letters.is_empty() {
+        for TurnedAway { timestamp, why, .. } in &self.turned_away {
+            writeln!(
+                f,
+                "It was turned away at {timestamp}: {}.\n",
+                plain(why.as_deref().unwrap_or_default())
+            )?;
+        }
+        if records.is_empty() && letters.is_empty() && self.turned_away.is_empty() {
             writeln!(
                 f,
                 "There is no record, and nothing in the last {} of the logs. {NO_RECORD}\n",

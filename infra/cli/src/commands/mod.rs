@@ -14,6 +14,7 @@ mod erase;
 mod events;
 mod explain;
 mod plan;
+mod redeliver;
 mod send;
 mod size;
 mod status;
@@ -39,7 +40,7 @@ use crate::{Stack, StackBuilder};
 /// Not 3000, where a Bolt app behind the gate is likely to be.
 const DEFAULT_PORT: u16 = 4180;
 
-/// Admission control for Slack and Linear bots
+/// Admission control for Slack, Linear and GitHub bots
 #[derive(Parser)]
 #[command(name = "tidegate", version)]
 struct Cli {
@@ -100,6 +101,8 @@ enum Command {
     /// List, show, replay or drop dead letters
     #[command(subcommand)]
     Dlq(dlq::Command),
+    /// Have GitHub send again the deliveries that failed
+    Redeliver(redeliver::Options),
     /// Show an event's timeline, and what it is waiting for
     Explain(explain::Options),
     /// Check that events can reach the app, and that the settings make sense
@@ -190,6 +193,7 @@ pub fn main() -> ExitCode {
             }
             Command::Plan(command) => plan::run(&chosen.find().await?, command, format).await,
             Command::Dlq(command) => dlq::run(&chosen.find().await?, command, format).await,
+            Command::Redeliver(options) => redeliver::run(&chosen, options, format).await,
             Command::Explain(options) => explain::run(&chosen.find().await?, options, format).await,
             Command::Load(load) => {
                 ensure!(

@@ -19,7 +19,7 @@ const LONGEST_QUERY: usize = 1000;
 pub enum EventQuery {
     /// Tidegate's own id, or its start.
     Whole(EventId),
-    /// The end of the id of the message that a permalink points to.
+    /// Whole parts of the ids of the events that a link points to.
     Link(String),
     /// A ticket or the platform's own id, the start of either, or a part of Tidegate's.
     Part(String),
@@ -50,7 +50,7 @@ impl EventQuery {
         let (event, id) = (event.as_str().to_ascii_lowercase(), self.id().to_ascii_lowercase());
         match self {
             Self::Whole(_) => self.fit_name(&event),
-            Self::Link(_) => event.ends_with(&format!("/{id}")).then_some(Fit::Exact),
+            Self::Link(_) => format!("{event}/").contains(&format!("/{id}/")).then_some(Fit::Exact),
             Self::Part(_) => {
                 let names =
                     tickets.into_iter().map(String::from).chain(source_id.map(String::from));
@@ -78,7 +78,7 @@ impl EventQuery {
         let (id, lower) = (self.id(), self.id().to_ascii_lowercase());
         Pattern::default().any_of(match self {
             Self::Whole(_) => vec![("event", format!("{id}*"))],
-            Self::Link(_) => vec![("event", format!("*/{id}"))],
+            Self::Link(_) => vec![("event", format!("*/{id}*"))],
             Self::Part(_) => vec![
                 ("event", format!("*{id}*")),
                 ("event", format!("*{lower}*")),
@@ -123,7 +123,7 @@ impl FromStr for EventQuery {
 fn linked_event(link: &str) -> Result<String, String> {
     let link = Url::parse(link).map_err(|error| format!("that is not a URL: {error}"))?;
     let known = platform::profiles().filter_map(|it| it.permalinks.as_ref());
-    known.clone().find_map(|it| (it.end_of_event_id)(&link)).ok_or_else(|| {
+    known.clone().find_map(|it| (it.part_of_event_id)(&link)).ok_or_else(|| {
         let ways = Vec::from_iter(known.map(|it| it.where_to_find)).join(", or ");
         format!("that is not a message's permalink: use {ways}")
     })

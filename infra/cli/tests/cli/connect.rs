@@ -235,5 +235,5 @@ async fn a_mistake_ends_it_with_the_cause() {
     run(url, token, &["--to", "slack=http://127.0.0.1:2"]).await.assert_fails_saying("slack twice");
     run(url, token, &["--to", "teams=http://127.0.0.1:2"])
         .await
-        .assert_fails_saying("slack or linear");
+        .assert_fails_saying("write slack, linear");
 }

@@ -4,7 +4,8 @@ use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::{Value, json};
 use tidegate::Failure;
-use tidegate_tests::fixtures::mention;
+use tidegate_runtime::platform::profiles;
+use tidegate_tests::fixtures::{draft, mention};
 use tidegate_tests::process::Process;
 use tidegate_tests::rig::Rig;
 use tidegate_tests::{eventually, port_of};
@@ -142,4 +143,34 @@ async fn a_block_from_the_page_cancels_the_tenants_work() {
     }
     rig.work().await;
     assert_eq!(rig.logs.outcomes(), ["cancelled"]);
+}
+
+#[tokio::test]
+async fn every_platforms_tenants_and_events_are_shown() {
+    let rig =
+        Rig::start(&Vec::from_iter(profiles().map(|it| (it.variables.secret, "c2VjcmV0")))).await;
+    let console = Console::of(&rig).await;
+    rig.probe.hold();
+    for profile in profiles() {
+        let webhook = draft(profile.sample_tenant).build(profile.samples[0].name);
+        rig.admit(&webhook).await;
+        let event = rig.summary(&webhook);
+        eventually("its tenant", async || {
+            // It is what has the figures read again.
+            console.api("overview?minutes=5", Value::Null).await;
+            console
+                .api(
+                    "tenants?minutes=5&sort=tenant&descending=false&offset=0&count=10",
+                    Value::Null,
+                )
+                .await
+                .to_string()
+                .contains(&event.tenant.to_string())
+        })
+        .await;
+        let query =
+            String::from_iter(form_urlencoded::byte_serialize(event.id.as_str().as_bytes()));
+        let shown = console.api(&format!("explain?id={query}"), Value::Null).await;
+        assert_eq!(shown["records"][0]["event"], event.id.as_str());
+    }
 }

@@ -43,11 +43,12 @@ async fn a_sound_stack_passes_and_no_handler_runs() {
     );
     rig.settle().await;
     assert_eq!((slack.seen.count(), slack.attempts(), linear.attempts()), (2, vec![], vec![]));
-    // Each unsigned request, which shows that Linear is on, is all that is counted.
-    assert_eq!(
-        (rig.logs.outcomes(), rig.dead_letter_count().await),
-        (vec!["bad-signature".to_owned(); 2], 0)
-    );
+    // Each unsigned request, which shows whether a platform is on, is all that is counted.
+    let expected =
+        [vec!["bad-signature"; 2], vec!["platform-off"; 2 * (tidegate::Adapter::ALL.len() - 2)]]
+            .concat();
+    assert_eq!(rig.logs.outcomes(), expected);
+    assert_eq!(rig.dead_letter_count().await, 0);
 }
 
 #[tokio::test]

@@ -8,6 +8,10 @@ const LASTING_LINEAR_ERRORS = ["AuthenticationError", "FeatureNotAccessible", "F
 
 export const SLACK_NOTICE = "tidegate_notice";
 export const LINEAR_NOTICE = "TidegateNotice";
+export const GITHUB_NOTICE = "tidegate_notice";
+
+const ADD_TO_DISCUSSION =
+  "mutation($input: AddDiscussionCommentInput!) { addDiscussionComment(input: $input) { clientMutationId } }";
 
 /**
  * @typedef {import("./run.js").Verdict} Verdict
@@ -19,7 +23,7 @@ class NoticeNotPosted extends Error {
 }
 
 /** @param {any} body */
-export const isNotice = (body) => body?.event?.type === SLACK_NOTICE || body?.type === LINEAR_NOTICE;
+export const isNotice = (body) => body?.event?.type === SLACK_NOTICE || [LINEAR_NOTICE, GITHUB_NOTICE].includes(body?.type);
 
 /** @param {any} body */
 export const hasApology = (body) => isNotice(body) && typeof (body.event ?? body).apology === "string";
@@ -36,6 +40,7 @@ export async function apologize(body, findClient) {
   if (body.type === LINEAR_NOTICE) {
     return postActivity(body.agentSession?.id, { type: "error", body: body.apology }, findClient);
   }
+  if (body.type === GITHUB_NOTICE) return commentOnGitHub(body, findClient);
   return body.event.response_url ? respond(body.event) : postOnSlack(body.event, findClient);
 }
 
@@ -75,6 +80,28 @@ async function postOnSlack({ apology: text, channel, thread_ts, user, is_private
   } catch (error) {
     const code = Object(error).data?.error;
     if (code && !PASSING_SLACK_ERRORS.includes(code)) return refused("Slack", code);
+    throw error;
+  }
+}
+
+/**
+ * @param {{ apology: string, reply_path: string | null, discussion_input: object | null }} notice
+ * @param {FindClient} findClient
+ * @returns {Promise<Verdict>}
+ */
+async function commentOnGitHub({ apology: body, reply_path, discussion_input }, findClient) {
+  const octokit = /** @type {any} */ (await findClient());
+  if (!octokit) return "unhandled";
+  // The gate tries again, and a second try from here could post it twice.
+  const request = { retries: 0 };
+  try {
+    if (reply_path) await octokit.request(`POST ${reply_path}`, { body, request });
+    else await octokit.graphql(ADD_TO_DISCUSSION, { input: { ...discussion_input, body }, request });
+    return "done";
+  } catch (error) {
+    const { status, errors, message } = Object(error);
+    const isLasting = !/rate limit/i.test(message) && (errors || (status >= 400 && status < 500 && status !== 429));
+    if (isLasting) return refused("GitHub", status ?? errors[0]?.type);
     throw error;
   }
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 from ._post import Content, logger, post
 
-SLACK_NOTICE, LINEAR_NOTICE = "tidegate_notice", "TidegateNotice"
+SLACK_NOTICE, LINEAR_NOTICE, GITHUB_NOTICE = "tidegate_notice", "TidegateNotice", "tidegate_notice"
 TIME_TO_RESPOND = 5.0
 PASSING_SLACK_ERRORS = (
     "fatal_error",
@@ -25,7 +25,8 @@ class NoticeNotPosted(Exception):
 
 
 def is_notice(body: Mapping[str, Any]) -> bool:
-    return _slack_event(body).get("type") == SLACK_NOTICE or body.get("type") == LINEAR_NOTICE
+    is_slacks = _slack_event(body).get("type") == SLACK_NOTICE
+    return is_slacks or body.get("type") in (LINEAR_NOTICE, GITHUB_NOTICE)
 
 
 def slack_apology(body: Mapping[str, Any]) -> Mapping[str, Any] | None:

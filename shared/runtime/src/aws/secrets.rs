@@ -51,6 +51,10 @@ impl StoredSecrets {
         for (name, value) in self.0.iter().filter_map(|(name, it)| Some((variable(name)?, it))) {
             match value {
                 Value::String(secret) => variables.set_if_unset(name, secret.clone()),
+                // An app's id may be written as one.
+                Value::Number(id) if name.ends_with("_ID") => {
+                    variables.set_if_unset(name, id.to_string())
+                }
                 Value::Null => {}
                 _ => return Err(format!("{name} is not a string")),
             }

@@ -88,6 +88,8 @@ pub struct Settings {
     /// With none, nothing is parked.
     pub park_at_retry: Option<u32>,
     pub park_timeout: Duration,
+    /// For each tenant of a platform that never retries. No variable sets it.
+    pub most_parked: u64,
     platforms: BTreeMap<Adapter, PlatformSettings>,
     pub not_found: NotFound,
     pub keeps_error_body: bool,
@@ -169,6 +171,7 @@ impl Settings {
                 }
             }),
             park_timeout: reader.or("PARK_TIMEOUT", "6h", duration_up_to(LONGEST_PARKING)),
+            most_parked: 10_000,
             platforms,
             gate_id: name::digest(reader.variables.get(Queue::Main.variable()).unwrap_or_default())
                 .try_into()
@@ -243,7 +246,7 @@ impl Settings {
     }
 
     pub fn passes_through(&self, event: &Summary) -> bool {
-        self.dispatch == Dispatch::Sync || self.pass_through.matches(event)
+        self.dispatch == Dispatch::Sync || self.pass_through.matches_its_shape(event)
     }
 
     /// Whether the platform's runs can report back, and so whether its app can have a helper.
@@ -287,7 +290,9 @@ impl Settings {
 
     /// Whether a delivery that would be rejected is parked instead.
     pub fn parks(&self, event: &Summary, retry: u32) -> bool {
-        event.shape == Shape::Event && self.park_at_retry.is_some_and(|first| retry >= first)
+        let is_its_last_chance = self.park_at_retry.is_some_and(|first| retry >= first)
+            || platform::is_sent_only_once(event);
+        event.shape == Shape::Event && is_its_last_chance
     }
 
     /// A stop or an uninstall is never filtered out: the work it cancels was not.
@@ -295,7 +300,7 @@ impl Settings {
         let wanted = self.platform(event.tenant.adapter()).events.as_ref();
         event.shape == Shape::Event
             && !event.is_stop()
-            && !self.pass_through.matches(event)
+            && !self.pass_through.matches_its_shape(event)
             && wanted.is_some_and(|it| !it.matches(event))
     }
 }

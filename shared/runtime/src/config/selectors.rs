@@ -1,6 +1,6 @@
 //! Lists that pick out events by type.
 
-use crate::model::{Adapter, Summary, name};
+use crate::model::{Adapter, Shape, Summary, name};
 use crate::platform;
 use crate::ports::parse::items;
 use crate::ports::spelling::{nearest, typo_of};
@@ -88,15 +88,22 @@ impl Selectors {
     }
 
     pub fn matches(&self, event: &Summary) -> bool {
-        let detail = event.detail.as_deref().unwrap_or_default();
-        self.0.iter().any(|selector| {
-            selector.kind.eq_ignore_ascii_case(&event.kind)
-                && selector.detail.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(detail))
-        })
+        self.0.iter().any(|it| it.matches(event))
+    }
+
+    /// For a list that may name forms. Another platform can have an event of the same name as one.
+    pub fn matches_its_shape(&self, event: &Summary) -> bool {
+        self.0.iter().any(|it| it.matches(event) && !(event.shape == Shape::Event && it.is_form()))
     }
 }
 
 impl Selector {
+    fn matches(&self, event: &Summary) -> bool {
+        let detail = event.detail.as_deref().unwrap_or_default();
+        self.kind.eq_ignore_ascii_case(&event.kind)
+            && self.detail.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(detail))
+    }
+
     fn is_form(&self) -> bool {
         forms().any(|form| form.eq_ignore_ascii_case(&self.kind))
     }

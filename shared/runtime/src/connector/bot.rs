@@ -27,7 +27,10 @@ use crate::telemetry;
 /// A stop's handler should post last, so the run that it cancels must hear of it first.
 const BEFORE_A_STOP: Duration = Duration::from_secs(1);
 
-pub(super) struct RustApp(Dispatcher);
+pub(super) struct RustApp {
+    dispatcher: Dispatcher,
+    variables: Variables,
+}
 
 impl RustApp {
     pub async fn start(bot: Bot, variables: &Variables) -> Result<Self, ConnectError> {
@@ -35,18 +38,25 @@ impl RustApp {
             Settings::parse(variables, Purpose::Maintenance).map_err(ConnectError::new)?;
         let transport = Transports::new(variables).map_err(ConnectError::new)?.outbound;
         let bot = bot.run_set_up().await.map_err(ConnectError::new)?;
-        Ok(Self(Dispatcher::of_the_bot(bot, &settings, transport, Arc::new(SystemClock))))
+        let dispatcher = Dispatcher::of_the_bot(bot, &settings, transport, Arc::new(SystemClock));
+        Ok(Self { dispatcher, variables: variables.clone() })
     }
 
     async fn answer_question(&self, platform: Adapter, request: &SignedRequest) -> Response<Bytes> {
         let (body, headers) = (request.body.0.clone(), request.header_map());
         let deadline =
             Timestamp(connect::number_in(&headers, "x-tidegate-deadline").unwrap_or_default());
-        match platform::classify_trusted(platform, &headers, body.clone(), SystemClock.now()) {
+        match platform::classify_trusted(
+            platform,
+            &self.variables,
+            &headers,
+            body.clone(),
+            SystemClock.now(),
+        ) {
             Ok(Delivery::Handshake(challenge)) => plain_text(StatusCode::OK, challenge),
             Ok(Delivery::Work(summary) | Delivery::Ignored(summary, _)) => {
-                let event = self.0.event(summary, body, 1, deadline);
-                as_response(&event, self.0.run_here(event.clone()).await)
+                let event = self.dispatcher.event(summary, body, 1, deadline);
+                as_response(&event, self.dispatcher.run_here(event.clone()).await)
             }
             Err(why) => plain_text(StatusCode::BAD_REQUEST, why.to_string()),
         }
@@ -55,7 +65,7 @@ impl RustApp {
     async fn run(&self, request: &SignedRequest, run: &OpenRun, given: ForRust) -> Response<Bytes> {
         let attempt =
             request.header("x-tidegate-attempt").and_then(|it| it.parse().ok()).unwrap_or(1);
-        let event = |summary, body| self.0.event(summary, body, attempt, run.deadline);
+        let event = |summary, body| self.dispatcher.event(summary, body, attempt, run.deadline);
         let (link, requests) = Link::open(given.budget_left);
         let event = Event {
             burst: given.burst.into_iter().map(|(summary, body)| event(summary, body.0)).collect(),
@@ -72,7 +82,7 @@ impl RustApp {
             run.gate.clock.sleep(BEFORE_A_STOP).await;
         }
         let (handler, attendant) =
-            (self.0.run_here(event.clone()), self.attend(&event, run, requests));
+            (self.dispatcher.run_here(event.clone()), self.attend(&event, run, requests));
         let result = select(pin!(handler), pin!(attendant)).await.factor_first().0;
         let mut response = as_response(&event, result);
         response
@@ -121,12 +131,13 @@ impl RustApp {
             let body = Bytes::from(json.to_string());
             match platform::classify_trusted(
                 leader.tenant().adapter(),
+                &self.variables,
                 &leader.summary.header_map(),
                 body.clone(),
                 SystemClock.now(),
             ) {
                 Ok(Delivery::Work(summary)) => {
-                    Some(self.0.event(summary, body, leader.attempt, leader.deadline))
+                    Some(self.dispatcher.event(summary, body, leader.attempt, leader.deadline))
                 }
                 _ => None,
             }

@@ -70,12 +70,13 @@ impl Dispatcher {
     ) -> Self {
         assert!(bot.set_up.is_none(), "a bot that has a set-up needs `Dispatcher::start`");
         let mut apis = BTreeMap::new();
-        for PlatformSettings { adapter, api_url, token, .. } in settings.platforms() {
+        for PlatformSettings { adapter, api_url, token, own, .. } in settings.platforms() {
             let api = ApiAccess {
                 url: api_url.clone(),
                 token: token.clone(),
                 token_owner: Default::default(),
                 lookup: bot.tokens.clone(),
+                token_maker: own.token_maker.clone(),
                 transport: transport.clone(),
                 clock: clock.clone(),
             };
@@ -109,7 +110,7 @@ impl Dispatcher {
     /// Whether there is a token, or a way to look one up, for calls to the platform's API.
     pub(crate) fn may_have_a_token(&self, adapter: Adapter) -> bool {
         let api = &self.apis[&adapter];
-        api.token.is_some() || api.lookup.is_some()
+        api.token.is_some() || api.lookup.is_some() || api.token_maker.is_some()
     }
 
     /// The platform's target, if its runs can report back.

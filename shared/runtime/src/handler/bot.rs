@@ -14,7 +14,7 @@ type SetUp = dyn Fn() -> BoxFuture<'static, Result<Bot, Failure>> + Send + Sync;
 
 /// A handler, ready to run as Lambda functions or in the local stack.
 ///
-/// A platform that has a target (`SLACK_TARGET`, `LINEAR_TARGET`) has its events forwarded
+/// A platform that has a target (such as `SLACK_TARGET`) has its events forwarded
 /// there instead.
 #[derive(Clone)]
 pub struct Bot {
@@ -56,7 +56,8 @@ impl Bot {
         Self { set_up: Some(Arc::new(move || Box::pin(set_up()))), ..Self::default() }
     }
 
-    /// Finds each tenant's API token, in place of `SLACK_BOT_TOKEN` and `LINEAR_ACCESS_TOKEN`.
+    /// Finds each tenant's API token, in place of the stack's one, such as `SLACK_BOT_TOKEN`. A GitHub
+    /// App's own key comes before it.
     /// It is called for every reply, so cache what is slow to fetch.
     ///
     /// ```

@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use secrecy::SecretString;
 use serde_json::Value;
 use url::Url;
 
-use super::{Link, TokenLookup};
+use super::{Failure, Link, TokenLookup};
 use crate::model::{Checkpoint, Payload, PlanName, Summary, Tenant, Timestamp};
 use crate::ports::{Clock, Transport};
 
@@ -41,8 +42,16 @@ pub(crate) struct ApiAccess {
     /// The id of the tenant whose that is, once the platform has been asked, and if it has said.
     pub token_owner: OnceLock<Option<String>>,
     pub lookup: Option<Arc<TokenLookup>>,
+    pub token_maker: Option<Arc<dyn TokenMaker>>,
     pub transport: Arc<dyn Transport>,
     pub clock: Arc<dyn Clock>,
+}
+
+/// For a platform whose tokens are made from the app's own key.
+#[async_trait]
+pub(crate) trait TokenMaker: Send + Sync {
+    /// None if the event's tenant is no installation of the app.
+    async fn token_for(&self, event: &Event) -> Result<Option<SecretString>, Failure>;
 }
 
 // The methods that depend on the platform are in `platform/event.rs`, and those that ask something of

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Kind {
-    /// A person's new Slack message or Linear comment.
+    /// A person's new Slack message, or their new comment on Linear or GitHub.
     Message(Message),
     /// A person mentioned the bot.
     Mention(Message),

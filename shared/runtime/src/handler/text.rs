@@ -10,9 +10,17 @@ pub struct Text {
 }
 
 impl Text {
-    /// Text that is posted as it is: Slack's `mrkdwn`, or Markdown on Linear.
+    /// Text that is posted as it is: Slack's `mrkdwn`, or Markdown on Linear and GitHub.
     pub fn markup(text: impl Into<String>) -> Self {
         Self { text: text.into(), is_markup: true }
+    }
+
+    pub(crate) fn as_markdown(&self) -> String {
+        let needs_escape = |it: char| !self.is_markup && r"\`*_~[]<>#|&@".contains(it);
+        self.text
+            .chars()
+            .flat_map(|it| needs_escape(it).then_some('\\').into_iter().chain([it]))
+            .collect()
     }
 }
 

@@ -23,7 +23,7 @@ use crate::model::{
     Timestamp, name,
 };
 use crate::platform::{self, Delivery, Verified, plain_text};
-use crate::ports::{Backend, CallError};
+use crate::ports::Backend;
 use crate::telemetry;
 
 /// The strictest platform allows 3 s. Of the 2.5 s promised, the rest is for the answer's way out.
@@ -174,10 +174,9 @@ impl Ingress {
                 Decision::Refused(refusal)
             }
             (Err(refusal), Some(applicant)) => {
-                match park(&self.backend, applicant, timetable.end()).await {
+                match park(&self.gate, applicant, refusal, timetable.end()).await {
                     Ok(()) => Decision::Parked(refusal),
-                    Err(CallError::Unknown(_)) => Decision::Refused(Refusal::Unconfirmed),
-                    Err(_) => Decision::Refused(refusal),
+                    Err(refusal) => Decision::Refused(refusal),
                 }
             }
         })

@@ -47,7 +47,11 @@ pub fn to(event: &Summary, decision: &Decision) -> Response<Bytes> {
         Decision::Refused(Refusal::Blocked) => NotRun::Blocked,
         Decision::Refused(Refusal::Unconfirmed) | Decision::Unanswered(_) => NotRun::Unconfirmed,
         Decision::Refused(_) => NotRun::Busy,
-        // Always a 200, since not every platform counts another 2xx as success.
+        // The platform's own log of deliveries then shows which had to wait.
+        Decision::Parked(_) if platform::is_sent_only_once(event) => {
+            return plain_text(StatusCode::ACCEPTED, "parked; it will run when there is room");
+        }
+        // Otherwise a 200, since not every platform counts another 2xx as success.
         Decision::Admitted(_)
         | Decision::Ignored(_)
         | Decision::Parked(_)

@@ -9,6 +9,7 @@ macro_rules! with_every_platform {
         $make! {
             Slack in slack: "Slack events, commands and interactions.",
             Linear in linear: "Linear webhooks.",
+            GitHub in github: "The webhooks of GitHub Apps, repositories and organizations.",
         }
     };
 }

@@ -20,6 +20,9 @@ pub struct Envelope<Body = PackedBody> {
     /// In a replay, the tickets that the event had before, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<Ticket>,
+    /// Its number among its tenant's parked events, if those are counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parked_as: Option<u64>,
     pub admitted_at: Timestamp,
     pub event: Summary,
     pub body: Body,
@@ -70,9 +73,21 @@ pub enum Unreadable {
 impl Envelope {
     pub fn new(ticket: Ticket, admitted_at: Timestamp, applicant: Applicant) -> Self {
         let Applicant { event, body, replaces } = applicant;
-        let (v, slots, needs_tombstone, death) = (FORMAT_VERSION, Vec::new(), false, None);
-        Self { v, ticket, slots, needs_tombstone, replaces, admitted_at, event, body, death }
-            .dated_by_arrival()
+        let (v, slots, needs_tombstone, parked_as, death) =
+            (FORMAT_VERSION, Vec::new(), false, None, None);
+        Self {
+            v,
+            ticket,
+            slots,
+            needs_tombstone,
+            replaces,
+            parked_as,
+            admitted_at,
+            event,
+            body,
+            death,
+        }
+        .dated_by_arrival()
     }
 
     fn dated_by_arrival(mut self) -> Self {
@@ -118,7 +133,7 @@ impl Envelope {
 
 impl<Body> Envelope<Body> {
     pub fn with_body<Other>(&self, body: Other) -> Envelope<Other> {
-        let Self { v, ticket, needs_tombstone, admitted_at, .. } = *self;
+        let Self { v, ticket, needs_tombstone, parked_as, admitted_at, .. } = *self;
         let (slots, replaces, event) =
             (self.slots.clone(), self.replaces.clone(), self.event.clone());
         Envelope {
@@ -127,6 +142,7 @@ impl<Body> Envelope<Body> {
             slots,
             needs_tombstone,
             replaces,
+            parked_as,
             admitted_at,
             event,
             body,
@@ -149,6 +165,11 @@ impl<Body> Envelope<Body> {
         let happened = self.event.happened_at.map_or(admitted, |time| time.min(admitted));
         let time = self.event.role.message_time().unwrap_or(happened);
         if self.is_replay() { time.max(admitted) } else { time }
+    }
+
+    /// The time of a revision that can supersede another or be skipped, which a replay cannot.
+    pub fn skippable_revision(&self) -> Option<PlatformTime> {
+        self.event.revised_at.filter(|_| !self.is_replay())
     }
 
     /// The time of a message that can supersede another or be skipped: a person's, and not a replay.

@@ -37,7 +37,7 @@ pub use ids::{ConversationId, EventId};
 pub use limits::{Admission, Limits};
 pub use notice::{Audience, Delay, NoticeMode, Occasion};
 pub use outcome::{BadRequestKind, Decision, Refusal, ScheduleSweep, Sweep};
-pub use payload::{Invalid, MAX_VALUES, Payload};
+pub use payload::{Invalid, MAX_VALUES, Payload, id_in};
 pub use plan::{Plan, PlanName, Rule, Terms};
 pub use rate::Rate;
 pub use release::{RELEASE, RELEASE_HEADER};

@@ -54,6 +54,8 @@ pub enum Refusal {
     PersonShare,
     StopLimit,
     NoticeLimit,
+    /// It would have been parked, and its tenant has as many parked as it may.
+    ParkingLimit,
     Closed,
     /// By the operator. It is acknowledged all the same.
     Blocked,

@@ -61,6 +61,11 @@ impl Payload {
         self.at(path).as_str().filter(|text| !text.is_empty())
     }
 
+    /// For an id that can be a number or text.
+    pub fn id(&self, path: &str) -> Option<String> {
+        id_in(self.at(path))
+    }
+
     pub fn first(&self, paths: &[&str]) -> Option<&str> {
         paths.iter().find_map(|path| self.text(path))
     }
@@ -78,6 +83,13 @@ impl Payload {
 
     pub fn required(&self, path: &str) -> Result<&str, Invalid> {
         self.text(path).ok_or_else(|| Invalid::Malformed(format!("the payload has no `{path}`")))
+    }
+}
+
+pub fn id_in(value: &Value) -> Option<String> {
+    match value {
+        Value::Number(number) => Some(number.to_string()),
+        _ => value.as_str().filter(|text| !text.is_empty()).map(str::to_owned),
     }
 }
 

@@ -28,10 +28,15 @@ pub struct Summary {
     /// By the platform's clock, for an event whose role has no time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub happened_at: Option<PlatformTime>,
+    /// It only says that its subject has changed, as a push to a pull request does, and this is when.
+    /// A strategy that skips messages skips it too for a later one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revised_at: Option<PlatformTime>,
     /// It is an interaction with a message that is in no thread.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_on_unthreaded: bool,
-    /// The platform sends this message a second time as a mention, and only one of the two runs.
+    /// It mentions the bot, though its type does not say so. If the platform sends it a second time
+    /// as a mention, only one of the two runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stands_for_mention: bool,
     /// The mention that the platform also sends this message as, if the two are not merged.
@@ -116,6 +121,7 @@ impl Summary {
             role: Role::Other,
             person: None,
             happened_at: None,
+            revised_at: None,
             is_on_unthreaded: false,
             stands_for_mention: false,
             twin: None,

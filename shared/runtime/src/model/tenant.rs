@@ -16,6 +16,9 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    /// The id of the one tenant for a platform's events that name none.
+    pub(crate) const SHARED: &str = "shared";
+
     pub(crate) fn new(adapter: Adapter, id: &str) -> Self {
         Self { adapter, id: name::part(id) }
     }

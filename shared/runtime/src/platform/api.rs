@@ -45,8 +45,8 @@ impl RequestBody<'_> {
 /// What a platform's answer to a call means.
 pub(super) enum ApiResult {
     Done(Value),
-    /// Nothing was done, so it is safe to call again.
-    RateLimited,
+    /// Nothing was done, so it is safe to call again: after this long, if it has said so in a way of its own.
+    RateLimited(Option<Duration>),
     Failed(Failure),
 }
 
@@ -73,6 +73,12 @@ impl Event {
     }
 
     pub(crate) async fn token(&self) -> Result<Option<SecretString>, Failure> {
+        // First, since a lookup that was written for another platform may give that one's token.
+        if let Some(maker) = &self.api.token_maker
+            && let token @ Some(_) = maker.token_for(self).await?
+        {
+            return Ok(token);
+        }
         let Some(lookup) = &self.api.lookup else { return self.stacks_token().await };
         if let Some(kept) = self.kept_token.as_ref().and_then(|it| it.get()) {
             return Ok(kept.clone());
@@ -105,20 +111,22 @@ impl Event {
         adapter: Adapter,
         scheme: fn(&str) -> &'static str,
     ) -> Result<HeaderValue, Failure> {
-        // Otherwise one platform's token would be sent to the other.
+        authorization_with(&self.token_on(adapter).await?, scheme)
+    }
+
+    pub(super) async fn token_on(&self, adapter: Adapter) -> Result<SecretString, Failure> {
+        // Otherwise one platform's token would be sent to another.
         if adapter != self.tenant().adapter() {
             return Err(Failure::lasting(format!("this event is not from {adapter}")));
         }
-        let token = self.token().await?.ok_or_else(|| {
+        self.token().await?.ok_or_else(|| {
             let (tenant, variables) = (self.tenant(), super::profile(adapter).ways_to_a_token());
             Failure::lasting(format!(
                 "{tenant} has no token: set {variables} to its own, or use Bot::tokens"
             ))
-        })?;
-        authorization_with(&token, scheme)
+        })
     }
 
-    /// Posts, and posts again after each rate limit that ends before the deadline.
     pub(super) async fn post(
         &self,
         url: &str,
@@ -126,13 +134,22 @@ impl Event {
         body: RequestBody<'_>,
         read_result: impl Fn(&Response<Bytes>, Value) -> ApiResult,
     ) -> Result<Value, Failure> {
-        let (ApiAccess { transport, clock, .. }, adapter) = (&*self.api, self.tenant().adapter());
         let (content_type, body) = body.encode();
         let mut request = Request::post(url)
             .header(CONTENT_TYPE, content_type)
             .body(Bytes::from(body))
             .map_err(Failure::lasting)?;
         request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
+        self.call(request, read_result).await
+    }
+
+    /// Calls, and calls again after each rate limit that ends before the deadline.
+    pub(super) async fn call(
+        &self,
+        request: Request<Bytes>,
+        read_result: impl Fn(&Response<Bytes>, Value) -> ApiResult,
+    ) -> Result<Value, Failure> {
+        let (ApiAccess { transport, clock, .. }, adapter) = (&*self.api, self.tenant().adapter());
         let mut waits = 0;
         loop {
             let sent = clock
@@ -142,17 +159,16 @@ impl Event {
                 sent.ok_or_else(|| Failure::passing(format!("{adapter} did not answer in time")))?;
             let response =
                 sent.map_err(|error| Failure::passing(format!("calling {adapter}: {error}")))?;
-            match read_result(
+            let named_wait = match read_result(
                 &response,
                 serde_json::from_slice(response.body()).unwrap_or_default(),
             ) {
                 ApiResult::Done(value) => return Ok(value),
                 ApiResult::Failed(failure) => return Err(failure),
-                ApiResult::RateLimited => {}
-            }
-            let (headers, now) = (response.headers(), clock.now());
-            let wait = RetryPolicy::asked_by(headers, now)
-                .or(self.chat()?.rate_limit_ends(headers, now).map(|time| time.since(now)))
+                ApiResult::RateLimited(wait) => wait,
+            };
+            let wait = RetryPolicy::asked_by(response.headers(), clock.now())
+                .or(named_wait)
                 .unwrap_or_default()
                 .max(RATE_LIMIT_WAIT);
             waits += 1;

@@ -1,11 +1,10 @@
 //! A platform as a place where people write to a bot, and where it answers them.
 
 use async_trait::async_trait;
-use http::HeaderMap;
 
 use super::{Messenger, Said};
 use crate::handler::{Answer, Event, Failure, Text};
-use crate::model::{Payload, Summary, Timestamp};
+use crate::model::{Payload, Summary};
 
 /// The methods that have a body are for features that not every platform has.
 #[async_trait]
@@ -20,11 +19,6 @@ pub(crate) trait Chat: Sync {
     /// The id of the tenant that the stack's one token belongs to. None if the platform does not say.
     async fn owner_of_token(&self, _: &Event) -> Result<Option<String>, Failure> {
         Ok(None)
-    }
-
-    /// For an answer from its API that is a rate limit, and has no `Retry-After`.
-    fn rate_limit_ends(&self, _: &HeaderMap, _now: Timestamp) -> Option<Timestamp> {
-        None
     }
 
     /// Shows the user what would have been a command's HTTP answer, had it not been queued.

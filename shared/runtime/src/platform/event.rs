@@ -22,14 +22,16 @@ impl Event {
     }
 
     /// The id of the Slack channel where the event happened. On Linear, it is the id of the issue,
-    /// or of whatever else was commented on. None if there is no such place, as for a modal.
+    /// or of whatever else was commented on. On GitHub, it is the repository, as `owner/name`. None if
+    /// there is no such place, as for a modal.
     pub fn channel(&self) -> Option<&str> {
         self.source().place(&self.summary, self.payload()).channel
     }
 
     /// The Slack thread that the event is in, as the `ts` of its first message. A message that is
     /// in no thread begins one, so this is then its own `ts`. On Linear, it is the id of the agent
-    /// session, or of the first comment in the thread. None if there is none, as for a command.
+    /// session, or of the first comment in the thread. None if there is none, as for a command,
+    /// and on GitHub, where [`github`](Self::github) has the number.
     ///
     /// A reaction does not say which thread its message is in. On Slack this is then the `ts` of the
     /// message itself, even if that is a reply, and on Linear it is None.
@@ -38,10 +40,11 @@ impl Event {
     }
 
     /// Replies where the event happened: in its Slack thread, to the person who gave a command,
-    /// as the response of a Linear agent session, or in a Linear comment's thread.
+    /// as the response of a Linear agent session, in a Linear comment's thread, or on GitHub as a
+    /// comment on the issue, pull request, discussion or commit, or in a review comment's thread.
     ///
-    /// A string is plain text, and what is too long for one Slack message is posted as several.
-    /// Rate limits are waited out while the deadline allows. Neither platform is known to
+    /// A string is plain text, and what is too long for one message or GitHub comment is posted as several.
+    /// Rate limits are waited out while the deadline allows. No platform is known to
     /// deduplicate posts, so a retried event can reply twice.
     pub async fn reply(&self, text: impl Into<Text>) -> Result<(), Failure> {
         self.chat()?.reply(self, text.into()).await

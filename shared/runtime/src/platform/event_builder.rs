@@ -12,7 +12,7 @@ use url::Url;
 use super::{Api, Delivery};
 use crate::handler::{ApiAccess, Event, Failure};
 use crate::model::{Adapter, Checkpoint};
-use crate::ports::{Clock, SystemClock, Transport, TransportError};
+use crate::ports::{Clock, SystemClock, Transport, TransportError, Variables};
 
 /// The default `HANDLER_TIMEOUT`.
 const TIME_LEFT: Duration = Duration::from_secs(300);
@@ -53,6 +53,7 @@ type OnCall = dyn Fn(&str, &Value) -> Option<Value> + Send + Sync;
 #[must_use]
 pub struct EventBuilder {
     adapter: Adapter,
+    settings: Variables,
     headers: Vec<(String, String)>,
     body: Vec<u8>,
     attempt: u32,
@@ -68,6 +69,7 @@ impl Event {
     pub fn builder(adapter: Adapter, body: impl Into<Vec<u8>>) -> EventBuilder {
         EventBuilder {
             adapter,
+            settings: Variables::default(),
             headers: Vec::new(),
             body: body.into(),
             burst: Vec::new(),
@@ -80,7 +82,13 @@ impl Event {
 }
 
 impl EventBuilder {
-    /// Adds one of the request's headers, for a platform that says there what the event is.
+    /// Gives a setting that says what an event is, such as `GITHUB_APP_SLUG` or `WEBHOOK_TENANT`.
+    pub fn set(mut self, name: &str, value: &str) -> Self {
+        self.settings.set(name, value);
+        self
+    }
+
+    /// Adds one of the request's headers, such as `X-GitHub-Event`.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -109,7 +117,8 @@ impl EventBuilder {
     /// Stands in for the platform's API. It is given each call's name and what was posted, and
     /// returns the API's JSON answer, or `None` for a plain success.
     ///
-    /// The name is a Slack method's, or `response_url`, or `graphql` for Linear. The arguments of
+    /// The name is a Slack method's, or `response_url`, or `graphql` for Linear, or on GitHub a path
+    /// such as `repos/example/sample/issues/1/comments`. The arguments of
     /// [`Event::call_slack`] are all strings here, since it sends them as a form.
     pub fn on_call(
         self,
@@ -118,9 +127,19 @@ impl EventBuilder {
         Self { on_call: Box::new(on_call), ..self }
     }
 
-    /// Fails if Tidegate, with its default settings, would not give this body to a handler.
+    /// Fails if Tidegate would not give this body to a handler.
     pub fn build(self) -> Result<Event, Failure> {
-        let Self { adapter, headers, body, burst, attempt, checkpoint, time_left, on_call } = self;
+        let Self {
+            adapter,
+            settings,
+            headers,
+            body,
+            burst,
+            attempt,
+            checkpoint,
+            time_left,
+            on_call,
+        } = self;
         let checkpoint =
             checkpoint.map(|it| Checkpoint::parse(it.to_string().as_bytes())).transpose()?;
         let header = |(name, value): (String, String)| {
@@ -133,12 +152,13 @@ impl EventBuilder {
             token: Some("stand-in".into()),
             token_owner: None.into(),
             lookup: None,
+            token_maker: None,
             transport: Arc::new(StandIn { api, on_call }),
             clock: Arc::new(SystemClock),
         });
         let event = |body: Vec<u8>| {
             let body = Bytes::from(body);
-            match super::classify_trusted(adapter, &headers, body.clone(), now)
+            match super::classify_trusted(adapter, &settings, &headers, body.clone(), now)
                 .map_err(Failure::permanent)?
             {
                 Delivery::Work(summary) => {
@@ -172,8 +192,12 @@ impl Transport for StandIn {
     ) -> Result<Response<Bytes>, TransportError> {
         let api = self.api.expect("only a platform that has an API is called");
         let (url, body) = (request.uri().to_string(), request.body());
-        let is_api = url.starts_with(api.default_url);
-        let name = url.rsplit('/').next().filter(|_| is_api).unwrap_or("response_url");
+        let name = match url.strip_prefix(api.default_url) {
+            // Linear's API is all at one URL.
+            Some("") => url.rsplit('/').next().unwrap_or_default(),
+            Some(path) => path.trim_start_matches('/'),
+            None => "response_url",
+        };
         let posted = serde_json::from_slice(body)
             .unwrap_or_else(|_| Value::from_iter(form_urlencoded::parse(body)));
         let answer = (self.on_call)(name, &posted).map(|it| it.to_string().into());

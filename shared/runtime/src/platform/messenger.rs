@@ -25,6 +25,12 @@ pub(crate) trait Messenger: Sync {
         true
     }
 
+    /// What a tenant may have of notices like this one, if the platform's own limits are so low
+    /// that they could leave the app with none.
+    fn allowances(&self, _: Occasion<'_>) -> &'static [Allowance] {
+        &[]
+    }
+
     async fn tell(&self, event: &Event, occasion: Occasion<'_>) -> Result<(), Failure>;
 
     /// Takes back a waiting notice.
@@ -50,6 +56,11 @@ pub(crate) trait Messenger: Sync {
     /// The notice as one of the platform's own events, for the same tenant, and with nothing that
     /// the person wrote. `name` is different for each notice.
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value);
+}
+
+pub(crate) struct Allowance {
+    pub most: u32,
+    pub window: Duration,
 }
 
 /// What a notice is about.
@@ -99,12 +110,29 @@ pub(super) fn kind_of_notice(fields: &Value, names: FieldNames) -> Kind {
     })
 }
 
-/// For an event that has ended. `what` is the person's name for it, such as "command".
-pub(super) fn apology(what: &str, occasion: Occasion<'_>, now: Timestamp) -> String {
+/// What the platform's people call things.
+#[derive(Clone, Copy)]
+pub(super) struct Wording {
+    /// Such as "command".
+    pub event: &'static str,
+    /// Such as "workspace".
+    pub tenant: &'static str,
+}
+
+/// For an event that has ended.
+pub(super) fn apology(
+    Wording { event: what, tenant }: Wording,
+    occasion: Occasion<'_>,
+    now: Timestamp,
+) -> String {
+    let whoever = |is_personal, verb| match is_personal {
+        true => format!("You have {verb} your"),
+        false => format!("This {tenant} has {verb} its"),
+    };
     match occasion {
         Occasion::OverRate { renews_at, is_personal } => format!(
             "{} usage limit, so your {what} was not handled. Please try again in {}.",
-            if is_personal { "You have reached your" } else { "This workspace has reached its" },
+            whoever(is_personal, "reached"),
             roughly(renews_at.since(now))
         ),
         // Its run began before midnight, and so spent yesterday's.
@@ -115,11 +143,7 @@ pub(super) fn apology(what: &str, occasion: Occasion<'_>, now: Timestamp) -> Str
         }
         Occasion::OverBudget(Overrun { spender, renews_at: Some(renews_at) }) => format!(
             "{} budget, so your {what} was not completed. The budget renews in {}, at 00:00 UTC on {}.",
-            if spender == Spender::Person {
-                "You have used up your"
-            } else {
-                "This workspace has used up its"
-            },
+            whoever(spender == Spender::Person, "used up"),
             roughly(renews_at.since(now)),
             Day::of(renews_at)
         ),

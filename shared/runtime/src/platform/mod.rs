@@ -16,6 +16,7 @@ mod profile;
 mod samples;
 mod secrets;
 mod source;
+mod split;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -26,9 +27,10 @@ pub use answers::{NotRun, plain_text};
 use bytes::Bytes;
 pub(crate) use chat::Chat;
 pub use event_builder::EventBuilder;
+pub use github::{GitHubApp, rate_limit_wait as github_rate_limit_wait, typed as github_events};
 use http::HeaderMap;
 pub use linear::Activity;
-pub(crate) use messenger::{About, Messenger};
+pub(crate) use messenger::{About, Allowance, Messenger};
 pub use profile::{Api, Permalinks, Profile, Retries, TargetCheck, VariableNames};
 pub use samples::{Draft, Sample, Webhook, sample, samples};
 pub use secrets::Secrets;
@@ -71,14 +73,15 @@ pub(crate) fn messenger(adapter: Adapter) -> Option<&'static dyn Messenger> {
     Some(of(adapter).chat()?.messenger())
 }
 
-/// What a request is under the default settings. It is for one that no gate needs to verify.
+/// For a request that no gate needs to verify.
 pub(crate) fn classify_trusted(
     adapter: Adapter,
+    variables: &Variables,
     headers: &HeaderMap,
     body: Bytes,
     now: Timestamp,
 ) -> Result<Delivery, Invalid> {
-    let settings = of(adapter).read_settings(&mut Reader::new(&Variables::default()));
+    let settings = of(adapter).read_settings(&mut Reader::new(variables));
     settings.classify(&Verified::trusted(adapter, headers, body, now)?)
 }
 
@@ -89,6 +92,10 @@ pub(crate) fn withdraws_access(event: &Summary) -> bool {
         None => *it == event.kind,
     };
     profile(event.tenant.adapter()).withdrawal_types.iter().any(is_it)
+}
+
+pub(crate) fn is_sent_only_once(event: &Summary) -> bool {
+    profile(event.tenant.adapter()).retries == Retries::Never
 }
 
 pub(crate) fn is_mention(event: &Summary) -> bool {

@@ -135,6 +135,8 @@ pub enum Retries {
     Numbered(&'static str),
     /// It sends it again for hours, so nothing is parked.
     Unnumbered,
+    /// A busy answer would lose the event, so every one that finds no room is parked.
+    Never,
 }
 
 /// How to show that a target is the app, without running a handler.
@@ -149,7 +151,7 @@ pub enum TargetCheck {
 
 /// Links to messages, by which an operator can name an event.
 pub struct Permalinks {
-    /// None if the link is not one of these.
-    pub end_of_event_id: fn(&Url) -> Option<String>,
+    /// One or more whole parts of the ids of the events that it names. None if it is no such link.
+    pub part_of_event_id: fn(&Url) -> Option<String>,
     pub where_to_find: &'static str,
 }

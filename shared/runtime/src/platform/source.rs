@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Response};
 
 use super::{Chat, Delivery, NotRun, Profile, Secrets, Verified, answers};
-use crate::handler::Kind;
+use crate::handler::{Kind, TokenMaker};
 use crate::model::{
     ConversationId, Invalid, Payload, SettingWarning, Shape, Summary, Timestamp, members, name,
 };
@@ -101,7 +101,10 @@ type Classifier = dyn Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sy
 /// What follows from the settings that only one platform has.
 #[derive(Clone)]
 pub(crate) struct OwnSettings {
-    classifier: Arc<Classifier>,
+    pub(super) classifier: Arc<Classifier>,
+    pub token_maker: Option<Arc<dyn TokenMaker>>,
+    /// What `doctor` should say is left unset.
+    pub advice: Option<String>,
 }
 
 impl OwnSettings {
@@ -109,7 +112,7 @@ impl OwnSettings {
     pub fn classifying(
         classifier: impl Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sync + 'static,
     ) -> Self {
-        Self { classifier: Arc::new(classifier) }
+        Self { classifier: Arc::new(classifier), token_maker: None, advice: None }
     }
 
     pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {

@@ -80,17 +80,17 @@ impl<'a> NoticeMark<'a> {
     }
 }
 
-/// Takes one of the `most` notices of a kind that a tenant may have in this minute. False if they
-/// are gone, or if `listener` has had one of them.
+/// Takes one of the `most` notices of a kind that a tenant may have in this `window`, which is at most
+/// an hour. False if they are gone, or if `listener` has had one of them.
 pub async fn take_quota(
     backend: &Backend,
     (tenant, kind): (&Tenant, &str),
     listener: Tag,
-    most: u32,
+    (most, window): (u32, Duration),
     deadline: Timestamp,
 ) -> Result<bool, CallError> {
     let (now, listener) = (backend.now(), listener.as_member());
-    let key = format!("notices#{tenant}#{kind}#{}", now.seconds() / 60);
+    let key = format!("notices#{tenant}#{kind}#{}", now.seconds() / window.as_secs());
     let write = update(&key, " ADD told :listeners", now + Duration::from_secs(3600))
         .only_if(
             "attribute_not_exists(told) OR (size(told) < :most AND NOT contains(told, :listener))",

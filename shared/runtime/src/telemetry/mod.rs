@@ -60,7 +60,7 @@ pub fn answered(event: &Summary, decision: &Decision, status: StatusCode, retry:
         decision.rejection().map(|it| Metric::count("Rejections", 1).by("reason", it.into()));
     // Only events count towards a platform's switching the app off. The average is the share.
     let failed = (event.shape == Shape::Event).then(|| {
-        Metric::count("FailedAnswers", u64::from(status != 200))
+        Metric::count("FailedAnswers", u64::from(!(200..300).contains(&status)))
             .by("adapter", event.tenant.adapter().name())
     });
     macro_rules! answer {

@@ -37,7 +37,10 @@ impl Driver<'_> {
                 "its target is `connect`, and the gate has no {TOKEN_VARIABLE}, so no connector can reach it"
             ));
         }
-        let finding = self.dispatcher.probe(adapter, deadline).await;
+        let mut finding = self.dispatcher.probe(adapter, deadline).await;
+        if let Some(advice) = &settings.platform(adapter).own.advice {
+            finding = finding.with_warning(advice);
+        }
         let can_have_a_helper = self.dispatcher.reporting_target(adapter).is_some()
             || (has_connectors && settings.has_callbacks_for(adapter));
         let token = platform::profile(adapter).ways_to_a_token();

@@ -318,7 +318,7 @@ impl Drop for RustHandler<'_> {
 }
 
 fn adapter_of(event: &str) -> Adapter {
-    if event.starts_with("slack") { Adapter::Slack } else { Adapter::Linear }
+    *Adapter::ALL.iter().find(|it| event.starts_with(&it.to_string())).unwrap()
 }
 
 /// The status that it answers with, when, and how long its work lasts.

@@ -79,7 +79,7 @@ fn frees_up(refusal: Refusal, event: &Summary) -> Option<Scope> {
     match refusal {
         GlobalLimit => Some(Scope::Global),
         TenantLimit | FairShare | PersonShare => Some(Scope::Tenant(event.tenant.clone())),
-        StopLimit | NoticeLimit | Closed | Blocked | ShuttingDown | StoreUnavailable
-        | QueueUnavailable | Unconfirmed => None,
+        StopLimit | NoticeLimit | ParkingLimit | Closed | Blocked | ShuttingDown
+        | StoreUnavailable | QueueUnavailable | Unconfirmed => None,
     }
 }

@@ -4,6 +4,7 @@ mod find;
 mod line;
 mod state;
 mod timeline;
+mod turned_away;
 mod waiting;
 
 use std::ops::RangeInclusive;
@@ -16,6 +17,7 @@ use tidegate_runtime::model::{EventId, Timestamp};
 use tidegate_runtime::ports::causes;
 use tidegate_runtime::store::{Record, StoredEvent};
 pub use timeline::Step;
+pub use turned_away::TurnedAway;
 
 use super::logs::{Effort, LogLine, Pattern};
 use super::{BudgetUse, Deployment, EventQuery, OperationError};

@@ -1,8 +1,10 @@
 //! Each notice is given once, and a tenant gets only so many in a minute.
 
+use std::time::Duration;
+
 use super::Notifier;
 use crate::model::{Audience, Occasion, Tag, Timestamp};
-use crate::platform::About;
+use crate::platform::{About, Allowance};
 use crate::ports::CallError;
 use crate::store::{NoticeMark, take_quota};
 use crate::telemetry;
@@ -57,8 +59,37 @@ impl<'a> Notifier<'a> {
         let place = event.conversation.as_ref().map_or(event.id.as_str(), |it| it.as_str());
         let wait = if occasion.is_final() { 0 } else { self.runs };
         let listener = Tag::of(&format!("{place} {} {wait}", self.listener(about)));
-        take_quota(&self.gate.backend, (&event.tenant, occasion.name()), listener, most, deadline)
-            .await
+        let (backend, each_minute) = (&self.gate.backend, (most, Duration::from_secs(60)));
+        Ok(take_quota(backend, (&event.tenant, occasion.name()), listener, each_minute, deadline)
+            .await?
+            && self.is_within_allowances(about, deadline).await?)
+    }
+
+    async fn is_within_allowances(
+        self,
+        about: About<'_>,
+        deadline: Timestamp,
+    ) -> Result<bool, CallError> {
+        let (backend, notice) = (&self.gate.backend, Tag::of(&self.name_of(about)));
+        for Allowance { most, window } in self.messenger.allowances(about.occasion) {
+            let kind = format!(
+                "{}_{}s",
+                if about.occasion.is_final() { "ends" } else { "waits" },
+                window.as_secs()
+            );
+            if !take_quota(
+                backend,
+                (&about.event.tenant, &kind),
+                notice,
+                (*most, *window),
+                deadline,
+            )
+            .await?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// A notice about someone's chatter must not take the place of one about their request.

@@ -37,14 +37,6 @@ impl Activity {
     }
 
     fn saying(kind: &str, text: Text) -> Self {
-        Self { content: json!({ "type": kind, "body": markdown(&text) }) }
+        Self { content: json!({ "type": kind, "body": text.as_markdown() }) }
     }
-}
-
-pub(super) fn markdown(text: &Text) -> String {
-    let needs_escape = |it: char| !text.is_markup && r"\`*_~[]<>#|&@".contains(it);
-    text.text
-        .chars()
-        .flat_map(|it| needs_escape(it).then_some('\\').into_iter().chain([it]))
-        .collect()
 }

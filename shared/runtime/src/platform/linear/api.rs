@@ -4,7 +4,6 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use serde_json::{Value, json};
 
-use super::activity::markdown;
 use super::place;
 use crate::handler::{Event, Failure, Text};
 use crate::model::{Adapter, Timestamp, name};
@@ -53,7 +52,7 @@ impl Event {
         }
         let (field, subject) = place::subject(&self.summary.kind, payload)
             .ok_or_else(|| Failure::lasting("this event has no issue or comment to reply to"))?;
-        let mut input = json!({ "body": markdown(&text), field: subject });
+        let mut input = json!({ "body": text.as_markdown(), field: subject });
         if let Some(parent) = place::comment_thread(&self.summary.kind, payload) {
             input["parentId"] = parent.into();
         }
@@ -97,7 +96,8 @@ impl Event {
         if response.status() == StatusCode::TOO_MANY_REQUESTS
             || all_names.iter().any(|it| it == "RATELIMITED")
         {
-            return ApiResult::RateLimited;
+            let ends = rate_limit_ends(response.headers());
+            return ApiResult::RateLimited(ends.map(|time| time.since(self.api.clock.now())));
         }
         let codes = Vec::from_iter(
             errors().map(|it| names(it).into_iter().next().unwrap_or("UNSPECIFIED".into())),
@@ -130,7 +130,7 @@ fn scheme(token: &str) -> &'static str {
 
 /// Linear has several quotas, and says when each renews, in milliseconds since the epoch. Unless one
 /// of them is seen to be used up, the call is tried again when the first renews.
-pub(super) fn rate_limit_ends(headers: &HeaderMap) -> Option<Timestamp> {
+fn rate_limit_ends(headers: &HeaderMap) -> Option<Timestamp> {
     let number = |quota: &str, what: &str| {
         headers.get(format!("x-ratelimit-{quota}-{what}"))?.to_str().ok()?.trim().parse().ok()
     };

@@ -129,10 +129,6 @@ impl Chat for Linear {
         event.ask_linear_whose_token_it_is().await
     }
 
-    fn rate_limit_ends(&self, headers: &HeaderMap, _: Timestamp) -> Option<Timestamp> {
-        api::rate_limit_ends(headers)
-    }
-
     async fn reply(&self, event: &Event, text: Text) -> Result<(), Failure> {
         event.reply_on_linear(text).await
     }

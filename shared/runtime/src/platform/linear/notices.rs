@@ -8,11 +8,12 @@ use super::requests::SENT_AT;
 use super::{Linear, place};
 use crate::handler::{Event, Failure};
 use crate::model::{Audience, Occasion, Payload, Refusal, Role, Shape, Summary, Timestamp, name};
-use crate::platform::messenger::{FieldNames, apology};
+use crate::platform::messenger::{FieldNames, Wording, apology};
 use crate::platform::{About, Activity, Messenger};
 
 pub const EVENT_TYPE: &str = "TidegateNotice";
 pub const FIELD_NAMES: FieldNames = FieldNames { event_id: "eventId", renews_at: "renewsAt" };
+const WORDING: Wording = Wording { event: "request", tenant: "workspace" };
 
 #[async_trait]
 impl Messenger for Linear {
@@ -46,7 +47,7 @@ impl Messenger for Linear {
                 "Rejected".into(),
             ),
             // A replay can end so a second time.
-            _ => (apology("request", occasion, now), now.to_string()),
+            _ => (apology(WORDING, occasion, now), now.to_string()),
         };
         post(event, event.in_session(Activity::error(text))?, &name).await
     }
@@ -68,7 +69,7 @@ impl Messenger for Linear {
 
     fn as_event(&self, about: About<'_>, name: &str, now: Timestamp) -> (Summary, Value) {
         let About { event, payload, occasion, .. } = about;
-        let mut body = about.fields(FIELD_NAMES, apology("request", occasion, now));
+        let mut body = about.fields(FIELD_NAMES, apology(WORDING, occasion, now));
         for name in ["organizationId", "oauthClientId", "appUserId", "webhookId"] {
             payload.text(name).into_iter().for_each(|value| body[name] = value.into());
         }

@@ -125,7 +125,7 @@ impl Event {
         if response.status() == StatusCode::TOO_MANY_REQUESTS
             || matches!(error, "ratelimited" | "rate_limited")
         {
-            return ApiResult::RateLimited;
+            return ApiResult::RateLimited(None);
         }
         if !response.status().is_success() {
             return ApiResult::Failed(self.http_failure(response));

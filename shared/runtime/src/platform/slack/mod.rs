@@ -59,7 +59,7 @@ const PROFILE: Profile = Profile {
     retries: Retries::Numbered("x-slack-retry-num"),
     answer_headers: &["x-slack-no-retry"],
     permalinks: Some(Permalinks {
-        end_of_event_id: permalink::end_of_event_id,
+        part_of_event_id: permalink::end_of_event_id,
         where_to_find: "Slack's \"Copy link\", which ends /archives/<channel>/p<digits>",
     }),
     app_path: "/slack/events",

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Slack, threads};
 use crate::handler::{Event, Failure};
 use crate::model::{Audience, Occasion, Payload, Role, Shape, Summary, Timestamp, name};
-use crate::platform::messenger::{FieldNames, apology};
+use crate::platform::messenger::{FieldNames, Wording, apology};
 use crate::platform::{About, Messenger, Place, Source, is_mention};
 
 pub const EVENT_TYPE: &str = "tidegate_notice";
@@ -128,7 +128,8 @@ fn is_addressed_to_the_bot(event: &Summary) -> bool {
 }
 
 fn words(event: &Summary, occasion: Occasion<'_>, now: Timestamp) -> String {
-    apology(if event.shape == Shape::Command { "command" } else { "message" }, occasion, now)
+    let event = if event.shape == Shape::Command { "command" } else { "message" };
+    apology(Wording { event, tenant: "workspace" }, occasion, now)
 }
 
 /// Bolt finds an event's installation from these. A command has the same facts as fields.

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::platform::split::first_end;
+
 /// Slack says characters. UTF-16 units are never fewer.
 const LONGEST_TEXT: usize = 40_000;
 
@@ -10,7 +12,7 @@ pub fn messages(mut whole: Value) -> Vec<Value> {
     let text =
         whole["text"].as_str().filter(|_| whole["blocks"].is_null()).unwrap_or_default().to_owned();
     let (mut rest, mut messages) = (text.as_str(), Vec::new());
-    while let Some(end) = first_end(rest) {
+    while let Some(end) = first_end(rest, LONGEST_TEXT) {
         let mut part = whole.clone();
         part["text"] = rest[..end].into();
         part.as_object_mut().map(|fields| fields.remove("attachments"));
@@ -24,22 +26,4 @@ pub fn messages(mut whole: Value) -> Vec<Value> {
         messages.push(whole);
     }
     messages
-}
-
-/// None if all of the text fits.
-fn first_end(text: &str) -> Option<usize> {
-    let mut units = 0;
-    let (limit, _) = text.char_indices().find(|(_, it)| {
-        units += it.len_utf16();
-        units > LONGEST_TEXT
-    })?;
-    // A break in the first half would leave a stub of a message.
-    let is_late = |at: &usize| *at > limit / 2;
-    let fits = &text[..limit];
-    let after = |mark: &str| fits.rfind(mark).map(|at| at + mark.len()).filter(is_late);
-    let before = &text[..["\n\n", "\n", " "].into_iter().find_map(after).unwrap_or(limit)];
-    let unclosed =
-        |open, close| before.rfind(open).filter(|at| is_late(at) && !before[*at..].contains(close));
-    // Half of a link or of an escape would be shown as text.
-    Some(unclosed('<', '>').or(unclosed('&', ';')).unwrap_or(before.len()))
 }
