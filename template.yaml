@@ -29,7 +29,7 @@ Parameters:
   TenantLimits:
     Type: String
     Default: ""
-    AllowedPattern: "( ?(slack|linear|github):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
+    AllowedPattern: "( ?(slack|linear|github|webhook):[^=,]{0,100}= ?[1-9][0-9]{0,6} ?,?){0,200}"
     MaxLength: 2700
     ConstraintDescription: >-
       must be written as slack:T123=200,linear:abc=5, and fit Lambda's 4 KB of variables.
@@ -242,6 +242,33 @@ Parameters:
     Type: String
     Default: https://api.github.com
     Description: For Enterprise Server, https://HOST/api/v3.
+  WebhookTarget:
+    Type: String
+    Default: ""
+    AllowedPattern: "(https?://.+|connect)?"
+    Description: URL of the app that handles Standard Webhooks, or connect.
+  WebhookTargetFunction:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:lambda:.+)?"
+    Description: Or the ARN of a Lambda function that does.
+  WebhookEvents:
+    Type: String
+    Default: ""
+    Description: The only types of those to admit. Empty admits all.
+  WebhookTenant:
+    Type: String
+    Default: ""
+    AllowedPattern: "(/.+)?"
+    Description: A JSON pointer to the tenant in a body, as /data/account_id.
+  WebhookConversation:
+    Type: String
+    Default: ""
+    AllowedPattern: "(/.+)?"
+  WebhookPerson:
+    Type: String
+    Default: ""
+    AllowedPattern: "(/.+)?"
   Architecture:
     Type: String
     Default: x86_64
@@ -280,6 +307,7 @@ Conditions:
   InvokesSlackTarget: !Not [!Equals [!Ref SlackTargetFunction, ""]]
   InvokesLinearTarget: !Not [!Equals [!Ref LinearTargetFunction, ""]]
   InvokesGitHubTarget: !Not [!Equals [!Ref GitHubTargetFunction, ""]]
+  InvokesWebhookTarget: !Not [!Equals [!Ref WebhookTargetFunction, ""]]
 
 Globals:
   Function:
@@ -334,6 +362,11 @@ Globals:
         GITHUB_EVENTS: !Ref GitHubEvents
         GITHUB_APP_SLUG: !Ref GitHubAppSlug
         GITHUB_API_URL: !Ref GitHubApiUrl
+        WEBHOOK_TARGET: !If [InvokesWebhookTarget, !Ref WebhookTargetFunction, !Ref WebhookTarget]
+        WEBHOOK_EVENTS: !Ref WebhookEvents
+        WEBHOOK_TENANT: !Ref WebhookTenant
+        WEBHOOK_CONVERSATION: !Ref WebhookConversation
+        WEBHOOK_PERSON: !Ref WebhookPerson
         COUNTERS_TABLE: !Ref CountersTable
         EVENTS_TABLE: !Ref EventsTable
         BODIES_TABLE: !Ref BodiesTable
@@ -647,6 +680,7 @@ Resources:
               - !If [InvokesSlackTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}, !Ref "AWS::NoValue"]
               - !If [InvokesLinearTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}, !Ref "AWS::NoValue"]
               - !If [InvokesGitHubTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref GitHubTargetFunction}, !Ref "AWS::NoValue"]
+              - !If [InvokesWebhookTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref WebhookTargetFunction}, !Ref "AWS::NoValue"]
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -691,6 +725,7 @@ Resources:
               - !If [InvokesSlackTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref SlackTargetFunction}, !Ref "AWS::NoValue"]
               - !If [InvokesLinearTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref LinearTargetFunction}, !Ref "AWS::NoValue"]
               - !If [InvokesGitHubTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref GitHubTargetFunction}, !Ref "AWS::NoValue"]
+              - !If [InvokesWebhookTarget, {Effect: Allow, Action: "lambda:InvokeFunction", Resource: !Ref WebhookTargetFunction}, !Ref "AWS::NoValue"]
 
   # It starts runs as a worker does, and ends the events that turn out not to run.
   SwitchboardRole:
@@ -811,6 +846,21 @@ Resources:
       Threshold: 0
       Period: 300
       EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+
+  WebhookFailedAnswersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Over half of the answers to Standard Webhooks fail. The sender may give up.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      Namespace: Tidegate
+      MetricName: FailedAnswers
+      Dimensions: [{Name: stack, Value: !Ref "AWS::StackName"}, {Name: adapter, Value: webhook}]
+      Statistic: Average
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0.5
+      Period: 300
+      EvaluationPeriods: 2
       TreatMissingData: notBreaching
 
   ParkedAlarm:
@@ -1053,7 +1103,8 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Share of answers that fail", "region": "${AWS::Region}", "period": 60, "stat": "Average", "metrics": [
             ["Tidegate", "FailedAnswers", "stack", "${AWS::StackName}", "adapter", "slack"],
             ["...", "linear"],
-            ["...", "github"]]}},
+            ["...", "github"],
+            ["...", "webhook"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Rejections", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
             ["Tidegate", "Rejections", "stack", "${AWS::StackName}", "reason", "global_limit"],
             ["...", "tenant_limit"],
@@ -1126,6 +1177,8 @@ Outputs:
     Value: !Sub "${Api.ApiEndpoint}/linear"
   GitHubUrl:
     Value: !Sub "${Api.ApiEndpoint}/github"
+  WebhookUrl:
+    Value: !Sub "${Api.ApiEndpoint}/webhook"
   IngressFunction:
     Description: The CLI reads the deployed settings, tables and queues from this function's variables.
     Value: !Ref Ingress

@@ -6,7 +6,7 @@ import subprocess
 
 from deploy.emulated_aws import STACK
 from deploy.stack import Target, mention
-from deploy.with_a_bundle import SKIP_THE_REST, FEW_WORKERS, SLACK, WithABundle
+from deploy.with_a_bundle import FEW_WORKERS, SKIP_THE_REST, SLACK, WithABundle
 from loopback import SECRET, eventually
 
 

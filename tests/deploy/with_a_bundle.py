@@ -14,7 +14,9 @@ from loopback import SECRET, eventually
 FEW_WORKERS = ["--set", "WorkerConcurrency=5"]
 SLACK = {"SLACK_SIGNING_SECRET": SECRET}
 # The answers of someone who uses only Slack.
-SKIP_THE_REST = [(f"signing secret for {it}", "") for it in ("Linear", "GitHub")]
+SKIP_THE_REST = [
+    (f"signing secret for {it}", "") for it in ("Linear", "GitHub", "Standard Webhooks")
+]
 
 
 class WithABundle(InAnAccount):

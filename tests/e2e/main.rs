@@ -51,4 +51,5 @@ mod stops;
 mod switchboard;
 mod template;
 mod trial;
+mod webhooks;
 mod worker;

@@ -24,4 +24,5 @@ pub enum Sample {
     GithubPullRequest,
     GithubSynchronize,
     GithubUninstall,
+    WebhookEvent,
 }

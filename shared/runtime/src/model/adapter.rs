@@ -10,6 +10,7 @@ macro_rules! with_every_platform {
             Slack in slack: "Slack events, commands and interactions.",
             Linear in linear: "Linear webhooks.",
             GitHub in github: "The webhooks of GitHub Apps, repositories and organizations.",
+            Webhook in webhook: "Any sender that follows Standard Webhooks.",
         }
     };
 }
