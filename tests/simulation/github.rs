@@ -199,3 +199,14 @@ fn notices_leave_the_app_most_of_what_github_allows() {
         );
     }
 }
+
+#[test]
+fn what_was_admitted_still_runs_once_its_platform_is_turned_off() {
+    let events = (0..6).map(|number| event(GithubIssue, 1, ms(100 * number), seconds(5)));
+    let mut scenario = turned_on(Scenario::new(50, 0, events.collect()));
+    scenario.set("WORKER_CONCURRENCY", 1);
+    scenario.deploys.push((seconds(3), "GITHUB_WEBHOOK_SECRET", ""));
+    let ending = check(&scenario, "the deploy");
+    let seen = (ending.count_of("outcome handled"), ending.dead_letters());
+    require(seen == (6, 0), "Progress", format!("{seen:?} were handled and dead"));
+}
