@@ -5,6 +5,7 @@ mod example;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tidegate::github::About;
 use tidegate::{Adapter, Bot, Event, Failure, Kind, Text};
@@ -244,4 +245,23 @@ async fn a_forwarded_notice_can_be_replied_to_and_holds_nobodys_words() {
         (calls(&api), comments(&api)),
         (vec!["POST pulls/12/comments/200/replies".into()], vec!["permanent_failure".into()])
     );
+}
+
+#[tokio::test]
+async fn a_token_that_has_been_revoked_is_made_anew_once() {
+    let count = AtomicUsize::new(0);
+    let api =
+        api(move |_| (count.fetch_add(1, Ordering::SeqCst) != 1).then(|| Reply::status(401))).await;
+    let rig = as_the_app(
+        &api,
+        echo(),
+        &[("GITHUB_PRIVATE_KEY", &BASE64_STANDARD.encode(credentials()[1].1))],
+    )
+    .await;
+    admit_in_turn(&rig, ["mended", "refused"].map(saying)).await;
+    assert_eq!(
+        (comments(&api), api.seen.count()),
+        (["mended", "mended", "refused", "refused"].map(String::from).into(), 7)
+    );
+    assert_eq!(rig.logs.outcomes(), ["dead-lettered", "handled"]);
 }

@@ -54,7 +54,7 @@ async fn a_pointer_that_finds_nothing_or_an_object_gives_one_shared_tenant_and_a
         json!({ "org": null }),
         json!({ "org": "" }),
         json!({ "org": { "name": "private" } }),
-        json!({ "org": [1] }),
+        json!({ "org": 1e30 }),
     ];
     for (number, data) in found.into_iter().enumerate() {
         rig.admit(&event(&number.to_string(), data)).await;

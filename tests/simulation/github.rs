@@ -176,6 +176,66 @@ fn of_the_pushes_that_wait_only_the_newest_runs() {
     }
 }
 
+/// The newer is parked, or has run before the older comes.
+#[test]
+fn a_push_that_has_been_overtaken_does_not_run() {
+    for (limit, delay) in [(50, seconds(30)), (1, ms(0))] {
+        let mut pushes = [1, 2].map(|at| event(GithubSynchronize, 1, seconds(at), seconds(1)));
+        pushes.iter_mut().for_each(|it| it.draft.conversation = Some(1));
+        pushes[0].deliveries[0] += delay;
+        let events = [&pushes[..], &[event(GithubIssue, 2, ms(0), seconds(5))]].concat();
+        let mut scenario = turned_on(Scenario::new(limit, 0, events));
+        scenario.set("STRATEGY", "queue");
+        let superseded = check(&scenario, "the pushes").count_of("outcome superseded");
+        require(superseded == 1, "Conversations", "a push runs though a newer was accepted");
+    }
+}
+
+fn stop(conversation: u64, at: Duration, run: Duration) -> Planned {
+    let mut stop = event(GithubComment, 1, at, run);
+    (stop.draft.text, stop.draft.conversation) = ("stop".into(), Some(conversation));
+    stop
+}
+
+fn mention_in_the_first_conversation(run: Duration) -> Planned {
+    let mut mention = event(GithubMention, 1, seconds(6), run);
+    mention.draft.conversation = Some(1);
+    mention
+}
+
+/// Twelve others hold its tenant's slots for stops, and an event that finds no room is parked before it.
+#[test]
+fn a_stop_that_is_parked_takes_effect_at_once() {
+    let others = (2..14).map(|number| stop(number, seconds(7) + ms(number), seconds(200)));
+    let own = [
+        mention_in_the_first_conversation(seconds(200)),
+        event(GithubIssue, 1, seconds(8), ms(10)),
+        stop(1, seconds(10), ms(10)),
+    ];
+    let mut scenario = turned_on(Scenario::new(1, 0, others.chain(own).collect()));
+    scenario.allow_five_minute_runs();
+    let ending = check(&scenario, "the parked stop");
+    let seen = (ending.count_of("unparked"), ending.count_of("outcome cancelled"));
+    require(seen == (2, 1), "Conversations", format!("{seen:?} were unparked and cancelled"));
+}
+
+#[test]
+fn what_was_stopped_while_it_was_parked_is_no_dead_letter() {
+    let events = vec![
+        mention_in_the_first_conversation(ms(10)),
+        stop(1, seconds(8), ms(10)),
+        event(GithubIssue, 1, seconds(9), ms(10)),
+    ];
+    let mut scenario = turned_on(Scenario {
+        shut: Some((None, ms(0)..seconds(200))),
+        ..Scenario::new(2, 0, events)
+    });
+    scenario.set("PARK_TIMEOUT", "30s");
+    let ending = check(&scenario, "the closed gate");
+    let seen = (ending.count_of("outcome cancelled"), ending.dead_letters());
+    require(seen == (1, 1), "Conversations", format!("{seen:?} were cancelled and dead"));
+}
+
 #[test]
 fn notices_leave_the_app_most_of_what_github_allows() {
     // The schedule begins within an hour and a minute of the clock's, and each can have its allowance.

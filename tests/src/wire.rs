@@ -63,6 +63,7 @@ pub fn step_of(update: &str) -> &'static str {
         ("ADD told", "quota"),
         ("first_ticket =", "note replay"),
         ("stopped_at =", "stop"),
+        ("revised_at =", "revision"),
         ("cancelled =", "cancel"),
         ("ms = :ms", "usage"),
         ("cost = :amount", "cost"),

@@ -31,9 +31,10 @@ pub struct Entry<'a> {
     /// It is a person's new message, and no replay. Strategies apply only to those, and to revisions.
     pub is_skippable: bool,
     pub is_mention: bool,
-    /// When its subject changed, if it says only that and is no replay. Whoever made the later
-    /// change, a run for the earlier would work on what is gone.
-    pub revised_at: Option<PlatformTime>,
+    /// It says only that its subject has changed, as a push to a pull request does.
+    pub is_a_revision: bool,
+    /// There is a newer revision. Whoever made that, a run for this one would work on what is gone.
+    pub is_outdated: bool,
     /// It has been stopped or deleted.
     pub is_withdrawn: bool,
     /// A run that succeeded has seen its twin.
@@ -77,11 +78,7 @@ impl Entry<'_> {
     }
 
     fn is_a_revision_yet_to_run(&self) -> bool {
-        self.revised_at.is_some() && self.life.tries.runs == 0
-    }
-
-    fn outdates(&self, older: &Self) -> bool {
-        self.is_wanted() && self.revised_at > older.revised_at
+        self.is_a_revision && self.life.tries.runs == 0
     }
 
     /// A mention gives way only to another, since many bots answer nothing else.
@@ -121,7 +118,6 @@ impl Conversation<'_> {
         // Those behind it count only at its turn, since they may be deleted before then.
         let adjacent = self.adjacent_to(place);
         let rivals = &self.entries[adjacent.start..if has_its_turn { adjacent.end } else { place }];
-        let in_view = if has_its_turn { &self.entries } else { ahead };
         let (is_open, is_a_revision) =
             (own.is_open_to_strategies(), own.is_a_revision_yet_to_run());
         let waits_for_quiet = is_open || (is_a_revision && self.strategy == Strategy::Debounce);
@@ -136,9 +132,7 @@ impl Conversation<'_> {
             {
                 Verdict::Skip(Outcome::Superseded)
             }
-            Strategy::Queue | Strategy::Debounce
-                if is_a_revision && in_view.iter().any(|it| it.outdates(own)) =>
-            {
+            Strategy::Queue | Strategy::Debounce if is_a_revision && own.is_outdated => {
                 Verdict::Skip(Outcome::Superseded)
             }
             _ if !has_its_turn => Verdict::Wait,
@@ -272,7 +266,8 @@ mod tests {
             person: Some("guest"),
             is_skippable: true,
             is_mention: false,
-            revised_at: None,
+            is_a_revision: false,
+            is_outdated: false,
             is_withdrawn: false,
             is_answered: false,
             body_bytes: 100,

@@ -263,7 +263,7 @@ impl Promises {
     pub fn event_of(&self, ticket: Ticket) -> Option<&EventId> {
         let queued = self.queued.get(&ticket).map(|queued| &queued.envelope.event.id);
         queued
-            .or(self.parked.get(&ticket))
+            .or(self.parked.get(&ticket).map(|it| &it.event.id))
             .or_else(|| self.tickets.get(&ticket)?.issued_for.as_ref())
     }
 }

@@ -1,6 +1,6 @@
 //! What the gate may admit and refuse, and what its answers commit it to.
 
-use tidegate_runtime::model::{Envelope, EventId, Summary, Ticket, Timestamp};
+use tidegate_runtime::model::{Envelope, EventId, PackedBody, Summary, Ticket, Timestamp};
 use tidegate_runtime::ports::Queue;
 
 use super::allowances::UNCONFIRMED;
@@ -71,7 +71,7 @@ impl Promises {
     }
 
     pub fn parked<Body>(&mut self, envelope: &Envelope<Body>) {
-        self.parked.insert(envelope.ticket, envelope.event.id.clone());
+        self.parked.insert(envelope.ticket, envelope.with_body(PackedBody::Text(String::new())));
         let first =
             self.history(&envelope.event.id).first_parked.get_or_insert(envelope.admitted_at);
         // The clocks differ, so the first to arrive need not have the earliest time.

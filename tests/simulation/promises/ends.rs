@@ -83,6 +83,7 @@ impl Promises {
         for (id, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
             let was_set_aside = history.was_skipped()
                 || history.was_blocked
+                || history.was_cancelled_while_parked
                 || history.is_a_click_over_a_budget()
                 || dead_letters.contains(id)
                 || self.may_be_deleted_by_an_operator(id);
@@ -149,9 +150,11 @@ impl Promises {
                     || self.may_be_stopped(ended)
                     || self.may_be_blocked(ended, end.logged_at)
             }
-            "superseded" => others.any(|other| {
-                self.supersedes(other, ended, end.decided_after) || outdates(other, ended)
-            }),
+            "superseded" => {
+                others.any(|other| {
+                    self.supersedes(other, ended, end.decided_after) || outdates(other, ended)
+                }) || self.parked.values().any(|other| outdates(other, ended))
+            }
             "dropped" => others.any(|other| self.was_in_the_way(other, ended)),
             _ => false,
         }
@@ -184,6 +187,7 @@ fn outdates(newer: &Envelope, older: &Envelope) -> bool {
     let is_a_push = |it: &Envelope| it.event.detail.as_deref() == Some("synchronize");
     is_a_push(newer)
         && is_a_push(older)
+        && newer.event.conversation == older.event.conversation
         && !older.is_replay()
         && newer.event.revised_at > older.event.revised_at
 }

@@ -22,6 +22,9 @@ impl Promises {
                 self.dead_lettered(&event(), ticket, text("reason"), now)
             }
             ("ended", Some(ticket)) => self.end_logged(ticket, text("outcome"), by, now),
+            ("ended", None) if text("outcome") == "cancelled" => {
+                self.cancelled_while_parked(&event())
+            }
             ("redelivered", Some(ticket)) => self.end_logged(ticket, text("recorded"), by, now),
             ("notice_ended" | "revoked", Some(ticket)) => self.said_to_be_over(ticket, by, now),
             ("rescued", Some(ticket)) => self.rescued(ticket, now),

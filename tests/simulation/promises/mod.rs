@@ -107,7 +107,7 @@ pub struct Promises {
     tickets: BTreeMap<Ticket, Life>,
     queued: BTreeMap<Ticket, Queued>,
     /// The events that have been parked, by the tickets that name them there.
-    parked: BTreeMap<Ticket, EventId>,
+    parked: BTreeMap<Ticket, Envelope>,
     /// The queued tickets that have not ended, by their places.
     unfinished: BTreeMap<usize, Ticket>,
     /// The tickets that each live invocation has issued, or has said are over.
@@ -197,6 +197,7 @@ struct History {
     success_is_confirmed: bool,
     has_no_listener: bool,
     was_blocked: bool,
+    was_cancelled_while_parked: bool,
     was_dead_lettered: bool,
     ends: Vec<ends::End>,
 }

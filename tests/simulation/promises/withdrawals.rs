@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tidegate_runtime::model::{Envelope, PlatformTime, Role, Strategy, Summary, Ticket, Timestamp};
+use tidegate_runtime::model::{
+    Envelope, EventId, PlatformTime, Role, Strategy, Summary, Ticket, Timestamp,
+};
 
 use super::allowances::{DELAY, LOST_BELL, MISSED_WITHDRAWAL, NOT_DROPPED};
 use super::{CLOCK_SKEW, Caller, Promises, Queued, Run, Subject, timestamp_in};
@@ -60,6 +62,15 @@ fn is_within(event: &Summary, stop: &Summary) -> bool {
         }
 }
 
+fn covers(stop: &Envelope, message: &Envelope) -> bool {
+    let Role::Stop(time) = stop.event.role else { return false };
+    let (event, admitted) = (&message.event, PlatformTime::from(message.admitted_at));
+    let happened = event.happened_at.unwrap_or(admitted).min(admitted);
+    let began = event.role.message_time().unwrap_or(happened);
+    let began = if message.is_replay() { began.max(admitted) } else { began };
+    began <= time.min((stop.admitted_at + CLOCK_SKEW).into()) && is_within(event, &stop.event)
+}
+
 fn deleted_by(event: &Summary) -> Option<(String, String)> {
     Some((event.conversation.as_ref()?.to_string(), event.deletes.clone()?))
 }
@@ -90,7 +101,25 @@ impl Promises {
     }
 
     pub(super) fn may_be_stopped(&self, message: &Envelope) -> bool {
-        self.may_be_cancelled(message) || self.stops_of(message).next().is_some()
+        self.may_be_cancelled(message) || self.may_be_covered(message)
+    }
+
+    /// A stop that is parked has been accepted too.
+    fn may_be_covered(&self, message: &Envelope) -> bool {
+        self.stops_of(message).next().is_some()
+            || self.parked.values().any(|it| covers(it, message))
+    }
+
+    pub(super) fn cancelled_while_parked(&mut self, id: &EventId) {
+        let mut parked = self.parked.values().filter(|it| it.event.id == *id);
+        let has_a_cause =
+            parked.any(|it| self.may_be_covered(it) || self.may_be_deleted(&it.event));
+        promise!(
+            self,
+            has_a_cause,
+            "No silent loss: {id} was cancelled for no reason as it left parking"
+        );
+        self.history(id).was_cancelled_while_parked = true;
     }
 
     pub(super) fn was_deleted(&self, message: &Summary, before: Timestamp) -> bool {
@@ -103,18 +132,10 @@ impl Promises {
 
     /// From when each stop that covers the message must count.
     fn stops_of<'a>(&'a self, message: &'a Envelope) -> impl Iterator<Item = Option<Timestamp>> {
-        let (event, admitted) = (&message.event, PlatformTime::from(message.admitted_at));
-        let happened = event.happened_at.unwrap_or(admitted).min(admitted);
-        let began = event.role.message_time().unwrap_or(happened);
-        let began = if message.is_replay() { began.max(admitted) } else { began };
-        let covers = move |stop: &Envelope| {
-            let Role::Stop(time) = stop.event.role else { unreachable!("only stops are listed") };
-            began <= time.min((stop.admitted_at + CLOCK_SKEW).into())
-                && is_within(event, &stop.event)
-                && !self.tickets[&stop.ticket].was_told_busy
+        let counts = move |stop: &Ticket| {
+            covers(self.envelope(*stop), message) && !self.tickets[stop].was_told_busy
         };
-        let stops = self.withdrawals.stops.iter();
-        stops.filter(move |(stop, _)| covers(self.envelope(**stop))).map(|(_, from)| *from)
+        self.withdrawals.stops.iter().filter(move |(stop, _)| counts(stop)).map(|(_, from)| *from)
     }
 
     pub(super) fn was_not_withdrawn(&self, run: &Run, message: &Envelope) {

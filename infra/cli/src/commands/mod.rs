@@ -77,7 +77,7 @@ enum Command {
     /// Change limits without a deploy
     #[command(subcommand)]
     Limit(control::LimitCommand),
-    /// Answer new deliveries busy, while admitted work drains
+    /// Answer new deliveries busy or park them, while admitted work drains
     Close,
     /// Admit deliveries, within the limits
     Open,

@@ -100,8 +100,13 @@ async fn send_all(github: &Deliveries<'_>, report: &mut Report) -> Result<()> {
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     for row in report.deliveries.iter_mut().filter(|it| it.result == Fate::NotSent) {
         pace.tick().await;
-        row.result =
-            if github.send_again(&row.delivery).await? { Fate::Sent } else { Fate::Refused };
+        let status = github.send_again(&row.delivery).await?;
+        row.result = if status.is_success() { Fate::Sent } else { Fate::Refused };
+        if !status.is_success() {
+            bar.suspend(|| {
+                tell(format_args!("GitHub answered {status} for {}.", plain(&row.delivery.guid)))
+            });
+        }
         bar.inc(1);
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use serde_json::Value;
@@ -83,6 +84,9 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
     match response.status().as_u16() {
         200..300 => Ok(()),
         401 => bail!("the gate has another secret: set the same one here"),
+        400 if response.body().starts_with(b"the request has no") => {
+            bail!("give that with --header NAME:VALUE")
+        }
         429 | 503 if response.body().starts_with(b"busy") => {
             bail!("the gate answered busy: `tidegate status` shows why")
         }
@@ -105,7 +109,7 @@ fn from_file(path: &str, platform: Option<Adapter>, headers: &HeaderMap) -> Resu
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).to_vec();
     let json: Value = serde_json::from_slice(&body).unwrap_or_default();
     let is_suggested = |it: &&Profile| {
-        it.kept_headers.iter().any(|name| headers.contains_key(*name))
+        it.kept_headers.iter().any(|name| *name != CONTENT_TYPE && headers.contains_key(*name))
             || it.required_members.iter().any(|name| json[name].is_number())
     };
     let suggested = platform::profiles().find(is_suggested).map(|it| it.adapter);

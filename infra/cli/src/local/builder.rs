@@ -59,7 +59,7 @@ impl StackBuilder {
     }
 
     /// Sets one of the variables in `docs/settings.md`. With no signing secret and no target
-    /// set, both platforms get a random secret.
+    /// set, every platform gets a random secret.
     pub fn set(mut self, name: &str, value: impl Into<String>) -> Self {
         self.variables.set(name, value);
         self

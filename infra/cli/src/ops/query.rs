@@ -83,6 +83,7 @@ impl EventQuery {
                 ("event", format!("*{id}*")),
                 ("event", format!("*{lower}*")),
                 ("source_id", format!("{id}*")),
+                ("source_id", format!("{lower}*")),
                 ("ticket", format!("{lower}*")),
             ],
         })
@@ -95,6 +96,12 @@ impl EventQuery {
             Err(format!("an id or a link is at most {LONGEST_QUERY} characters"))
         } else if text.starts_with("http") {
             linked_event(text).map(Self::Link)
+        } else if text
+            .split_once('/')
+            .is_some_and(|(host, _)| host.ends_with(".com") && !host.contains(':'))
+        {
+            // Browsers leave the scheme out of what they show.
+            linked_event(&format!("https://{text}")).map(Self::Link)
         } else if let Some((tenant, rest)) = text.split_once('/')
             && let Ok(tenant) = tenant.parse::<Tenant>()
         {

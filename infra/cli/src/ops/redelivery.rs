@@ -105,10 +105,10 @@ impl<'a> Deliveries<'a> {
         }
     }
 
-    /// False if GitHub refuses this one.
-    pub async fn send_again(&self, delivery: &Delivery) -> Result<bool> {
+    /// Gives GitHub's answer, which may be a refusal of this one alone.
+    pub async fn send_again(&self, delivery: &Delivery) -> Result<StatusCode> {
         let path = format!("{DELIVERIES}/{}/attempts", delivery.id);
-        Ok(self.call(Method::POST, &path).await?.status().is_success())
+        Ok(self.call(Method::POST, &path).await?.status())
     }
 
     /// Only the cursor is taken from the link, so that the app's JWT goes to no other address.
@@ -121,7 +121,7 @@ impl<'a> Deliveries<'a> {
         let status = response.status();
         ensure!(
             status.is_success(),
-            "GitHub answered {status} when asked for the deliveries: check GITHUB_API_URL, and that the app has a webhook"
+            "GitHub answered {status} when asked for the deliveries: check GITHUB_APP_ID and GITHUB_API_URL, and that the app has a webhook"
         );
         let page = serde_json::from_slice(response.body())
             .context("GitHub's answer is no list of deliveries")?;

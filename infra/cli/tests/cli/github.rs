@@ -34,7 +34,8 @@ async fn send_mentions_the_app_by_its_own_name_and_takes_a_file_with_its_type() 
     let file = format!("{}/github-{}.json", env!("CARGO_TARGET_TMPDIR"), port_of(rig.stack.url()));
     std::fs::write(&file, draft("7").build(Sample::GithubIssue).body).unwrap();
     let untyped = on(&rig, &format!("send {file} --platform GitHub")).await;
-    assert!(!untyped.success && untyped.stdout.contains("X-GitHub-Event"));
+    assert!(untyped.stdout.contains("X-GitHub-Event"));
+    untyped.assert_fails_saying("--header");
     assert_eq!(
         on(&rig, &format!("send {file} -H X-GitHub-Event:issues --json")).await.json()["status"],
         200
@@ -63,6 +64,8 @@ async fn explain_takes_a_guid_a_comments_url_or_its_issues() {
         explained(&rig, &format!("{url}/12#issuecomment-300")).await,
         std::slice::from_ref(&comment)
     );
+    assert_eq!(explained(&rig, &GUID.to_uppercase()).await, std::slice::from_ref(&comment));
+    let url = url.trim_start_matches("https://");
     let both = explained(&rig, &format!("{url}/12")).await;
     assert!(both.len() == 2 && both.contains(&comment) && both.contains(&issue));
     assert_eq!(explained(&rig, &format!("{url}/1")).await, [other]);
@@ -108,4 +111,26 @@ async fn doctor_tries_the_route_and_the_target_and_misses_the_apps_name() {
         assert_eq!(detail("github target").contains(SLUG.0), is_missed);
         assert!(rig.logs.named("admitted").is_empty());
     }
+}
+
+#[tokio::test]
+async fn explain_says_to_redeliver_what_was_refused_and_doctor_hears_of_a_bad_key() {
+    let rig =
+        Rig::start(&[SECRET, SLUG, ("GITHUB_APP_ID", "1"), ("GITHUB_PRIVATE_KEY", "app.pem")])
+            .await;
+    rig.wire
+        .always(&["acquire", "SendMessage", "body"], tidegate_cli::local::faults::Fault::Throttle);
+    assert_eq!(
+        rig.status(&draft("7").build(Sample::GithubIssue).with_header("x-github-delivery", GUID))
+            .await,
+        503
+    );
+    rig.wire.heal();
+    assert!(
+        on(&rig, &format!("explain {GUID}"))
+            .await
+            .stdout
+            .contains("run `tidegate redeliver github`")
+    );
+    assert!(on(&rig, "doctor").await.stdout.contains("GITHUB_PRIVATE_KEY: give the whole text"));
 }

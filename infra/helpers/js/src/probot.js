@@ -26,7 +26,7 @@ export function gateProbot(app, { clientFor = (id) => app.auth?.(id), waitUntil,
       const run = GatedRun.of(payload, host);
       // Octokit has its own way to refuse a wrong signature.
       if (!run || !(await isSigned(webhooks, request))) return ungated(request);
-      if (!(await run.begin())) throw new AggregateError([Object.assign(new RunRefused(), { status: 503 })]);
+      if (!(await run.begin())) throw refusal();
 
       // Probot logs a failed event whole, and this holds the run's URL.
       delete payload.tidegate;
@@ -44,6 +44,12 @@ export function gateProbot(app, { clientFor = (id) => app.auth?.(id), waitUntil,
   // A new Probot has none yet, and serves no request until it has. It logs its own failure to start.
   else app.ready().then(() => gate(app.webhooks), () => {});
   return app;
+}
+
+/** The middleware answers with the status of the first error in this, and logs it. */
+function refusal() {
+  const error = Object.assign(new RunRefused(), { status: 503 });
+  return new AggregateError([error], `tidegate: ${error.message}. The gate will try again`);
 }
 
 /**

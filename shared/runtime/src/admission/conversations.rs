@@ -1,20 +1,28 @@
 //! What the gate tells a conversation as an event arrives, for those that wait there to find.
 
-use super::{Gate, Timetable};
+use super::Gate;
 use crate::config::Dispatch;
-use crate::model::{Role, Summary, Timestamp};
+use crate::model::{Role, Strategy, Summary, Timestamp};
 use crate::ports::CallError;
 use crate::telemetry;
 
 impl Gate {
-    /// Only after the send, so that a rejected delivery cancels nothing.
-    pub(super) async fn record_stop(
+    /// For a stop or a revision. It comes only once the event is queued or parked, so that a rejected
+    /// delivery ends no other.
+    pub(super) async fn tell_conversation(
         &self,
         event: &Summary,
-        timetable: Timetable,
+        deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let Role::Stop(time) = event.role else { return Ok(()) };
-        self.conversations.raise_stop(event, time, timetable.release_by()).await
+        match (event.role, event.revised_at) {
+            (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
+            (_, Some(time))
+                if matches!(self.settings.strategy, Strategy::Queue | Strategy::Debounce) =>
+            {
+                self.conversations.raise_revision(event, time, deadline).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A stop that is passed through still cancels what its conversation has on the queue.

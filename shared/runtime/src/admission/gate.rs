@@ -241,7 +241,7 @@ impl Gate {
         if let Err(cause) = self.backend.send(queue, &message, timetable.send_by()).await {
             self.revoke_and_release(&envelope, &cause, timetable).await?;
         }
-        if let Err(cause) = self.record_stop(&envelope.event, timetable).await {
+        if let Err(cause) = self.tell_conversation(&envelope.event, timetable.release_by()).await {
             telemetry::call_failed("tell the conversation", &envelope, &cause);
         }
         Ok(envelope.ticket)

@@ -21,21 +21,28 @@ pub async fn park(
     gate: &Gate,
     applicant: Applicant,
     refusal: Refusal,
-    deadline: Timestamp,
+    mut deadline: Timestamp,
 ) -> Result<(), Refusal> {
     let (backend, now) = (&gate.backend, gate.backend.now());
     // A parked event holds no slots. Its ticket only names the message, and is never admitted.
-    let envelope = Envelope::new(backend.new_ticket(now), now, applicant);
+    let mut envelope = Envelope::new(backend.new_ticket(now), now, applicant);
     if platform::is_sent_only_once(&envelope.event) {
-        return park_by_any_means(gate, envelope, refusal, deadline + EXTRA_TIME).await;
+        deadline = deadline + EXTRA_TIME;
+        park_by_any_means(gate, &mut envelope, refusal, deadline).await?;
+    } else {
+        send(backend, &envelope, deadline).await.map_err(|cause| after(&cause, refusal))?;
     }
-    send(backend, &envelope, deadline).await.map_err(|cause| after(&cause, refusal))
+    // A stop must not wait behind the very events that it cancels.
+    if let Err(cause) = gate.tell_conversation(&envelope.event, deadline).await {
+        telemetry::call_failed("tell the conversation", &envelope, &cause);
+    }
+    Ok(())
 }
 
 /// Either of SQS and DynamoDB is enough. Each call leaves time for those after it.
 async fn park_by_any_means(
     Gate { backend, settings, .. }: &Gate,
-    mut envelope: Envelope,
+    envelope: &mut Envelope,
     refusal: Refusal,
     deadline: Timestamp,
 ) -> Result<(), Refusal> {
@@ -46,13 +53,13 @@ async fn park_by_any_means(
         Ok(None) if refusal == Refusal::Unconfirmed => return Err(refusal),
         Ok(None) => return Err(Refusal::ParkingLimit),
         Ok(number) => envelope.parked_as = number,
-        Err(cause) => telemetry::call_failed("count the parked", &envelope, &cause),
+        Err(cause) => telemetry::call_failed("count the parked", envelope, &cause),
     }
-    let Err(cause) = send(backend, &envelope, share_by(2)).await else { return Ok(()) };
+    let Err(cause) = send(backend, envelope, share_by(2)).await else { return Ok(()) };
     let (refusal, body) =
         (after(&cause, refusal), envelope.body.unpack().expect("it was packed just now"));
-    let shelved = Shelf::Parked.open(backend, deadline).put(&envelope, &body).await;
-    let shelved = shelved.inspect_err(|cause| telemetry::call_failed("shelve", &envelope, cause));
+    let shelved = Shelf::Parked.open(backend, deadline).put(envelope, &body).await;
+    let shelved = shelved.inspect_err(|cause| telemetry::call_failed("shelve", envelope, cause));
     shelved.map(drop).map_err(|cause| after(&cause, refusal))
 }
 

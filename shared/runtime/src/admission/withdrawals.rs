@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 
 use super::Gate;
-use crate::model::{ConversationId, PlatformTime, Summary, Ticket, Timestamp};
+use crate::model::{ConversationId, Envelope, PlatformTime, Summary, Ticket, Timestamp};
 use crate::platform;
 use crate::ports::CallError;
 use crate::store::{ConversationRecord, StoredEvent};
@@ -71,6 +71,13 @@ impl Withdrawals {
 
     pub fn delete(&self, event: &Summary) -> bool {
         self.of_a_person(event).is_some_and(|record| record.has_deleted(&event.id))
+    }
+
+    /// Whether it is a revision, and a newer one has been accepted. A replay is wanted all the same.
+    pub fn outdate<Body>(&self, envelope: &Envelope<Body>) -> bool {
+        let record = envelope.event.conversation.as_ref().and_then(|it| self.0.get(it));
+        let own = envelope.event.revised_at.filter(|_| !envelope.is_replay());
+        own.is_some() && record.is_some_and(|it| it.revised_at > own)
     }
 
     /// The turns that bots have had in its conversation, if it is a person's message.

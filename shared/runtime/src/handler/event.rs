@@ -52,6 +52,9 @@ pub(crate) struct ApiAccess {
 pub(crate) trait TokenMaker: Send + Sync {
     /// None if the event's tenant is no installation of the app.
     async fn token_for(&self, event: &Event) -> Result<Option<SecretString>, Failure>;
+
+    /// For a token that the platform has refused. False if it had made none.
+    fn forget(&self, tenant: &Tenant) -> bool;
 }
 
 // The methods that depend on the platform are in `platform/event.rs`, and those that ask something of

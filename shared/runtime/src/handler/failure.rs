@@ -97,7 +97,7 @@ impl Failure {
         Self { reason, ..self }
     }
 
-    /// The platform's own code, if Slack or Linear refused a call. Slack's are as it writes them,
+    /// The platform's own code, if it refused a call. Slack's are as it writes them,
     /// such as `already_reacted`. Linear's are in capitals, such as `FORBIDDEN` or `LOCK_TIMEOUT`.
     ///
     /// ```

@@ -167,11 +167,6 @@ impl<Body> Envelope<Body> {
         if self.is_replay() { time.max(admitted) } else { time }
     }
 
-    /// The time of a revision that can supersede another or be skipped, which a replay cannot.
-    pub fn skippable_revision(&self) -> Option<PlatformTime> {
-        self.event.revised_at.filter(|_| !self.is_replay())
-    }
-
     /// The time of a message that can supersede another or be skipped: a person's, and not a replay.
     pub fn skippable_time(&self) -> Option<PlatformTime> {
         match self.event.role {

@@ -88,7 +88,8 @@ impl Payload {
 
 pub fn id_in(value: &Value) -> Option<String> {
     match value {
-        Value::Number(number) => Some(number.to_string()),
+        // A larger one has lost digits, and could pass for its neighbour.
+        Value::Number(number) if !number.is_f64() => Some(number.to_string()),
         _ => value.as_str().filter(|text| !text.is_empty()).map(str::to_owned),
     }
 }

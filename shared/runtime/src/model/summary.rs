@@ -28,8 +28,8 @@ pub struct Summary {
     /// By the platform's clock, for an event whose role has no time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub happened_at: Option<PlatformTime>,
-    /// It only says that its subject has changed, as a push to a pull request does, and this is when.
-    /// A strategy that skips messages skips it too for a later one.
+    /// For a *revision*, which says only that its subject has changed, as a push to a pull request
+    /// does. Under `queue` and `debounce`, it gives way to a later one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revised_at: Option<PlatformTime>,
     /// It is an interaction with a message that is in no thread.

@@ -38,6 +38,11 @@ impl Secrets {
         self.0[0].expose_secret().as_bytes()
     }
 
+    /// The first that `as_key` can make a key of.
+    pub(super) fn first_key<Key>(&self, as_key: impl Fn(&[u8]) -> Option<Key>) -> Option<Key> {
+        self.0.iter().find_map(|secret| as_key(secret.expose_secret().as_bytes()))
+    }
+
     /// Succeeds if `matches` is true of any of the secrets.
     pub(super) fn check(&self, matches: impl Fn(&[u8]) -> bool) -> Result<(), Invalid> {
         let is_good = self.0.iter().any(|secret| matches(secret.expose_secret().as_bytes()));

@@ -103,8 +103,8 @@ type Classifier = dyn Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sy
 pub(crate) struct OwnSettings {
     pub(super) classifier: Arc<Classifier>,
     pub token_maker: Option<Arc<dyn TokenMaker>>,
-    /// What `doctor` should say is left unset.
-    pub advice: Option<String>,
+    /// What `doctor` should warn of.
+    pub advice: Vec<String>,
 }
 
 impl OwnSettings {
@@ -112,7 +112,7 @@ impl OwnSettings {
     pub fn classifying(
         classifier: impl Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sync + 'static,
     ) -> Self {
-        Self { classifier: Arc::new(classifier), token_maker: None, advice: None }
+        Self { classifier: Arc::new(classifier), token_maker: None, advice: Vec::new() }
     }
 
     pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {

@@ -17,6 +17,8 @@ const DELETIONS_KEPT: usize = 32;
 #[derive(Debug, Default)]
 pub struct ConversationRecord {
     pub stopped_at: Option<PlatformTime>,
+    /// The time of the newest revision that the gate has accepted.
+    pub revised_at: Option<PlatformTime>,
     /// The platform's ids for messages that have been deleted, the latest first.
     pub deleted: Vec<String>,
     /// The messages from bots since the last from a person.
@@ -30,6 +32,7 @@ impl ConversationRecord {
         deleted.sort_by_cached_key(|id| Reverse((item.time(&format!("{DELETED}{id}")), *id)));
         Self {
             stopped_at: item.platform_time("stopped_at").filter(|time| *time <= latest),
+            revised_at: item.platform_time("revised_at"),
             deleted: deleted.into_iter().map(str::to_owned).collect(),
             bot_turns: item.tickets("bot_turns"),
         }
@@ -96,6 +99,20 @@ impl Conversations {
             self.write_to(conversation, ", stopped_at = :time", complete, deadline).await?;
         }
         Ok(())
+    }
+
+    pub async fn raise_revision(
+        &self,
+        event: &Summary,
+        time: PlatformTime,
+        deadline: Timestamp,
+    ) -> Result<(), CallError> {
+        let complete = |write: Write| {
+            write
+                .only_if("attribute_not_exists(revised_at) OR revised_at < :time")
+                .value(":time", time)
+        };
+        self.write(event, ", revised_at = :time", complete, deadline).await.map(drop)
     }
 
     /// False if bots have had all their turns. It is a set, so that twins and resends count once.

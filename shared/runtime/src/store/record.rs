@@ -28,8 +28,7 @@ pub struct Record {
 impl Record {
     /// A scan's filter for the records whose id holds `:id` or `:lower`, or whose source begins
     /// with `:id`.
-    pub const SEARCH_FILTER: &str =
-        "contains(pk, :id) OR contains(pk, :lower) OR begins_with(source_id, :id)";
+    pub const SEARCH_FILTER: &str = "contains(pk, :id) OR contains(pk, :lower) OR begins_with(source_id, :id) OR begins_with(source_id, :lower)";
     /// The same, for those with a ticket that begins with `:bytes`, or with the attribute `#replay`.
     pub const TICKET_FILTER: &str = "begins_with(ticket, :bytes) OR begins_with(first_ticket, :bytes) OR attribute_exists(#replay)";
 

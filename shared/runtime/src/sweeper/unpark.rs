@@ -7,7 +7,7 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, FuturesUnordered, StreamExt};
 
 use super::lines::{Fate, Parked, ParkedLines};
-use crate::admission::{Gate, Notifier, Timetable};
+use crate::admission::{Gate, Notifier, Timetable, covering};
 use crate::config::Settings;
 use crate::model::{Applicant, Death, DeathReason, Occasion, Refusal, Tenant, Timestamp};
 use crate::ports::{Backend, CallError};
@@ -168,13 +168,21 @@ impl Unparker {
             telemetry::not_told(&envelope.event, &"the notice was parked for too long");
             return Ok(());
         }
+        // Whoever has stopped or deleted it wants neither a replay nor an apology.
+        let (event, deadline) = (&envelope.event, now + STEP);
+        let withdrawals = self.gate.withdrawals_in(covering(event), deadline).await?;
+        if withdrawals.cover(event, envelope.began_at()) || withdrawals.delete(event) {
+            self.gate.ledger.cancel_parked(event, envelope.ticket, deadline).await?;
+            telemetry::parked_and_cancelled(envelope);
+            return Ok(());
+        }
         let reason = DeathReason::ParkedTooLong;
         let death = Death { reason, error: None, attempts: 0, at: now };
-        dead_letters::keep(&self.backend, envelope, body, death, now + STEP).await?;
+        dead_letters::keep(&self.backend, envelope, body, death, deadline).await?;
         telemetry::parked_too_long(envelope);
-        if let Some(notifier) = Notifier::of(&self.gate, &envelope.event, 0) {
+        if let Some(notifier) = Notifier::of(&self.gate, event, 0) {
             let occasion = Occasion::Failed { reason: reason.into(), error: None };
-            notifier.forward_only(&envelope.event, body, occasion, now + STEP).await;
+            notifier.forward_only(event, body, occasion, deadline).await;
         }
         Ok(())
     }

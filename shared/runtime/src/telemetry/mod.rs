@@ -105,6 +105,10 @@ pub fn parked_too_long(parked: &Envelope<()>) {
     left_parking(parked, Outcome::DeadLettered.into());
 }
 
+pub fn parked_and_cancelled(parked: &Envelope<()>) {
+    left_parking(parked, Outcome::Cancelled.into());
+}
+
 pub fn parked_and_blocked(parked: &Envelope<()>) {
     left_parking(parked, Refusal::Blocked.into());
 }

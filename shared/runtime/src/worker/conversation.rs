@@ -67,9 +67,8 @@ impl<'a> Driver<'a> {
         let strategy = self.gate.settings.strategy;
         let looks_behind =
             matches!(strategy, Strategy::Queue | Strategy::Debounce | Strategy::Burst);
-        let can_be_skipped =
-            event.envelope.skippable_time().or(event.envelope.skippable_revision()).is_some();
-        let needs_others = event.life.state == State::Queued || (looks_behind && can_be_skipped);
+        let needs_others = event.life.state == State::Queued
+            || (looks_behind && event.envelope.skippable_time().is_some());
         let events = match self.list_of(event).filter(|_| needs_others) {
             Some((list, entry)) => self.listed_with(event, &list, entry).await?,
             None => vec![event.clone()],

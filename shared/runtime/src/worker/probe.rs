@@ -37,10 +37,11 @@ impl Driver<'_> {
                 "its target is `connect`, and the gate has no {TOKEN_VARIABLE}, so no connector can reach it"
             ));
         }
-        let mut finding = self.dispatcher.probe(adapter, deadline).await;
-        if let Some(advice) = &settings.platform(adapter).own.advice {
-            finding = finding.with_warning(advice);
-        }
+        let (finding, advice) = (
+            self.dispatcher.probe(adapter, deadline).await,
+            &settings.platform(adapter).own.advice,
+        );
+        let finding = advice.iter().fold(finding, |finding, advice| finding.with_warning(advice));
         let can_have_a_helper = self.dispatcher.reporting_target(adapter).is_some()
             || (has_connectors && settings.has_callbacks_for(adapter));
         let token = platform::profile(adapter).ways_to_a_token();

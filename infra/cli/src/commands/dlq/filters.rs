@@ -11,7 +11,7 @@ use crate::ops::dead_letters::Selection;
 /// A letter must match every kind of filter that is given.
 #[derive(clap::Args)]
 pub struct Filters {
-    /// Any id that a command prints or its start, Slack's event_id, or a permalink
+    /// Any id that a command prints or its start, the platform's id for a delivery, a permalink, or a GitHub URL
     #[arg(value_name = "ID")]
     ids: Vec<String>,
     /// Only this tenant's, such as slack:T123

@@ -157,9 +157,14 @@ fn warn_of_strangers(strangers: &[Tenant]) {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
+    let advice = match strangers.iter().any(|it| it.adapter() == tidegate::Adapter::Slack) {
+        true => {
+            ": an org-wide install on Enterprise Grid is slack:E…, and not its workspace's slack:T…"
+        }
+        false => "",
+    };
     tell(format_args!(
-        "warning: no recent event of {}{more} is on record. Check against `tidegate events`: an \
-         org-wide install on Enterprise Grid is slack:E…, and not its workspace's slack:T….",
+        "warning: no recent event of {}{more} is on record. Check against `tidegate events`{advice}.",
         named.join(", ")
     ));
 }

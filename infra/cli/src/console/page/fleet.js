@@ -21,7 +21,7 @@ export function fleetBanners({ fleet }) {
     outage === null && held.count > 0 && banner("bad", "The app is failing", `for ${named(held)}. Their work is held back.`, listing("held")),
     fleet.paused && banner("warn", "Every run is paused.", `Events are still admitted.${expiry}`, action("Resume", resume)),
     paused.count > 0 && banner("warn", "Runs are paused", `for ${named(paused)}.`, listing("paused")),
-    fleet.admission === "closed" && banner("violet", "The gate is closed.", "New deliveries are answered busy.", action("Open it", open)),
+    fleet.admission === "closed" && banner("violet", "The gate is closed.", "New deliveries are answered busy, or parked.", action("Open it", open)),
     fleet.admission === "observe" && banner("info", "This is a trial.", `No limit refuses anything, and ${number(fleet.excess)} are in flight past the limits.`),
     fleet.dispatch === "sync" && banner("info", "Dispatch is sync.", "Nothing is queued, so the limits are not in use."),
   ];
@@ -43,7 +43,7 @@ export function togglePause({ fleet, longest_wait_ms }) {
 /** @param {Fleet} fleet */
 export function editLimits(fleet) {
   const admission = choice(
-    [["open", "Open: the limits hold"], ["observe", "Observe: a trial that refuses nothing"], ["closed", "Closed: answer every delivery busy"]],
+    [["open", "Open: the limits hold"], ["observe", "Observe: a trial that refuses nothing"], ["closed", "Closed: answer busy, or park"]],
     fleet.admission,
   );
   const [limit, workers] = [limitInput(fleet.limit), limitInput(fleet.workers)];

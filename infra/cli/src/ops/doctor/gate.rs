@@ -80,7 +80,7 @@ pub async fn admission(deployment: &Deployment) -> Result<Finding> {
     let limits = overrides.over(&deployment.settings.limits);
     ensure!(
         limits.admission != Admission::Closed,
-        "it is closed, so every delivery is answered busy: run `tidegate open`"
+        "it is closed, so every delivery is answered busy or parked: run `tidegate open`"
     );
 
     let shards = deployment.shards().await?;
@@ -99,7 +99,7 @@ pub async fn admission(deployment: &Deployment) -> Result<Finding> {
         notes
             .push("this is a trial, so nothing bounds the backlog: `tidegate open` ends it".into());
     } else if in_flight >= limit.into() {
-        notes.push("new deliveries are answered busy for now".into());
+        notes.push("new deliveries are answered busy or parked for now".into());
     }
     notes.extend(overrides.blocked.iter().map(|tenant| format!("{tenant} is blocked")));
     notes.extend(overrides.paused.iter().map(|tenant| format!("{tenant} is paused")));

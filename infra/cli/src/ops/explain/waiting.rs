@@ -4,7 +4,8 @@ use std::fmt;
 
 use tidegate_core::fairness::People;
 use tidegate_core::{Deferral, State};
-use tidegate_runtime::model::{Admission, EventId, Shape, Tenant, Terms, Ticket};
+use tidegate_runtime::model::{Adapter, Admission, EventId, Shape, Tenant, Terms, Ticket};
+use tidegate_runtime::platform::{Retries, profile};
 use tidegate_runtime::ports::CallError;
 use tidegate_runtime::store::{ConversationList, Events, ListEntry, Schedule, StoredEvent, Waiter};
 
@@ -15,6 +16,8 @@ use crate::ops::{Deployment, OperationError, failed};
 
 pub enum Wait {
     PlatformsRetry,
+    /// Its platform never retries.
+    Redelivery(Adapter),
     Room,
     ClosedGate,
     App,
@@ -48,6 +51,11 @@ impl Deployment {
     ) -> Result<Option<Wait>, OperationError> {
         let is_retried = lines.iter().all(|it| it.shape.is_none_or(|it| it == Shape::Event));
         Ok(match (state, event.tenant()) {
+            (EventState::Rejected, Some(tenant))
+                if profile(tenant.adapter()).retries == Retries::Never =>
+            {
+                Some(Wait::Redelivery(tenant.adapter()))
+            }
             (EventState::Rejected, _) => is_retried.then_some(Wait::PlatformsRetry),
             (EventState::Parked, _) => {
                 let limits = self.fleet_limits().await?;
@@ -163,6 +171,9 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::PlatformsRetry => f.write_str("the platform's next retry, if it has one left"),
+            Self::Redelivery(platform) => {
+                write!(f, "a redelivery: run `tidegate redeliver {platform}`")
+            }
             Self::Room => {
                 f.write_str("room under the limits, which the sweeper looks for each minute")
             }

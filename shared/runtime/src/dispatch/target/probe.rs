@@ -141,7 +141,8 @@ impl Forwarder {
             // A verifier that throws gives a 500.
             400 | 401 | 403 | 500 => Finding::Warning(format!(
                 "{answer}, as an app would. {title} has no handshake, so this cannot show that it \
-                 is the app, nor that it has the gate's secret: `tidegate send {sample}` can"
+                 is the app, nor that it has the gate's secret: `tidegate send {sample}` can. If \
+                 that run fails with this same answer, the secrets differ"
             )),
             // A function has no path to get wrong, and only those whom IAM allows can call it.
             200..300 if matches!(self.target, Target::Lambda { .. }) => Finding::Warning(format!(

@@ -34,12 +34,11 @@ impl Event {
         body: Value,
     ) -> Result<Value, Failure> {
         let method = method.trim().to_ascii_uppercase().parse().map_err(Failure::lasting)?;
-        let authorization = self.authorization(Adapter::GitHub, scheme).await?;
-        self.ask_github(request(method, &url(self.api_url()?, path)?, authorization, &body)?).await
+        self.ask_as_the_installation(method, &url(self.api_url()?, path)?, &body).await
     }
 
     /// The installation's token, for `git` or a client of your own. One that Tidegate has made from
-    /// the app's key is good for 45 minutes at least.
+    /// the app's key is good for 45 minutes at least. Other runs are given it too, so do not revoke it.
     pub async fn github_token(&self) -> Result<String, Failure> {
         Ok(self.token_on(Adapter::GitHub).await?.expose_secret().into())
     }
@@ -65,12 +64,10 @@ impl Event {
     async fn add_to_discussion(&self, mut input: Value, text: &str) -> Result<(), Failure> {
         input["body"] = text.into();
         let body = json!({ "query": ADD_TO_DISCUSSION, "variables": { "input": input } });
-        let authorization = self.authorization(Adapter::GitHub, scheme).await?;
         // Enterprise Server has REST under /api/v3, and this under /api.
         let base = self.api_url()?.as_str().trim_end_matches('/').trim_end_matches("/v3");
-        let answer = self
-            .ask_github(request(Method::POST, &format!("{base}/graphql"), authorization, &body)?)
-            .await?;
+        let answer =
+            self.ask_as_the_installation(Method::POST, &format!("{base}/graphql"), &body).await?;
         // An error's message can quote the input, so only its type is kept.
         match answer["errors"].get(0).map(|it| it["type"].as_str().unwrap_or("UNSPECIFIED")) {
             None => Ok(()),
@@ -81,6 +78,25 @@ impl Event {
                 Err(Failure::lasting(format!("github refused: {code}"))
                     .with_code(Some(code.into())))
             }
+        }
+    }
+
+    /// A token can be revoked before its time, as by a handler that has finished with it.
+    async fn ask_as_the_installation(
+        &self,
+        method: Method,
+        url: &str,
+        body: &Value,
+    ) -> Result<Value, Failure> {
+        let ask = || async {
+            let authorization = self.authorization(Adapter::GitHub, scheme).await?;
+            self.ask_github(request(method.clone(), url, authorization, body)?).await
+        };
+        let can_make_another =
+            || self.api.token_maker.as_ref().is_some_and(|it| it.forget(self.tenant()));
+        match ask().await {
+            Err(failure) if failure.code() == Some("401") && can_make_another() => ask().await,
+            answer => answer,
         }
     }
 

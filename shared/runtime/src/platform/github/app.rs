@@ -1,10 +1,11 @@
 //! A GitHub App's key, and the tokens that it makes for its installations.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Method, Request};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -14,7 +15,7 @@ use url::Url;
 
 use super::{API, api};
 use crate::handler::{Event, Failure, TokenMaker};
-use crate::model::{SettingWarning, Timestamp};
+use crate::model::{SettingWarning, Tenant, Timestamp};
 use crate::ports::{Reader, Variables, parse};
 
 pub const APP_ID: &str = "GITHUB_APP_ID";
@@ -37,7 +38,9 @@ impl GitHubApp {
     /// For a command that cannot do without one.
     pub fn required(variables: &Variables) -> Result<Self, String> {
         let app = Self::read(&mut Reader::new(variables)).map_err(|it| it.to_string())?;
-        app.ok_or_else(|| format!("only a GitHub App can do that: set {APP_ID} and {PRIVATE_KEY}"))
+        app.ok_or_else(|| {
+            format!("this needs a GitHub App's id and key: set {APP_ID} and {PRIVATE_KEY}")
+        })
     }
 
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, SettingWarning> {
@@ -46,8 +49,9 @@ impl GitHubApp {
         let (id, pem) = (reader.text(APP_ID), reader.text(PRIVATE_KEY));
         let Some(pem) = pem else { return Ok(None) };
         let id = id.ok_or_else(|| mistake(PRIVATE_KEY, &format!("it needs {APP_ID}")))?;
-        // A file of variables often has a key on one line.
-        let key = EncodingKey::from_rsa_pem(pem.replace("\\n", "\n").as_bytes()).map_err(|_| {
+        // These are the two ways in which people put a key on one line.
+        let pem = BASE64_STANDARD.decode(pem).unwrap_or_else(|_| pem.replace("\\n", "\n").into());
+        let key = EncodingKey::from_rsa_pem(&pem).map_err(|_| {
             mistake(PRIVATE_KEY, "give the whole text of the .pem file that GitHub made")
         })?;
         let api_url = parse::web_url(reader.text(API.url_variable).unwrap_or(API.default_url));
@@ -82,8 +86,16 @@ impl InstallationTokens {
         Some(Self { app: GitHubApp::read(reader).transpose()?, made: Mutex::default() })
     }
 
+    pub fn mistake(&self) -> Option<String> {
+        self.app.as_ref().err().map(SettingWarning::to_string)
+    }
+
+    fn made(&self) -> MutexGuard<'_, HashMap<u64, (SecretString, Timestamp)>> {
+        self.made.lock().expect("nothing panics with the lock")
+    }
+
     fn fresh(&self, installation: u64, now: Timestamp) -> Option<SecretString> {
-        let mut made = self.made.lock().expect("nothing panics with the lock");
+        let mut made = self.made();
         made.retain(|_, (_, asked_at)| now < *asked_at + TOKEN_REUSED_FOR);
         made.get(&installation).map(|(token, _)| token.clone())
     }
@@ -98,10 +110,18 @@ impl TokenMaker for InstallationTokens {
             return Ok(token);
         }
         let path = format!("/app/installations/{installation}/access_tokens");
-        let answer = event.ask_github(app.request(Method::POST, &path, now)?).await?;
+        let answer = event.ask_github(app.request(Method::POST, &path, now)?).await.map_err(|it| match it.code() {
+            Some("401" | "404") => Failure::lasting(format!(
+                "{it} when asked for a token: check {APP_ID} and {PRIVATE_KEY}, and that the app is still installed"
+            )),
+            _ => it,
+        })?;
         let token = answer["token"].as_str().ok_or(Failure::passing("github gave no token"))?;
-        let mut made = self.made.lock().expect("nothing panics with the lock");
-        made.insert(installation, (token.into(), now));
+        self.made().insert(installation, (token.into(), now));
         Ok(Some(token.into()))
+    }
+
+    fn forget(&self, tenant: &Tenant) -> bool {
+        tenant.id().parse().is_ok_and(|installation| self.made().remove(&installation).is_some())
     }
 }

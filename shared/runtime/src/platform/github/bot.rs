@@ -24,7 +24,7 @@ impl BotIdentity {
 
     pub fn advice(&self) -> Option<String> {
         self.names.is_empty().then(|| format!(
-            "{SLUG} is not set, so no comment counts as addressed to the app, nobody is told of a failure, and the app is sent its own reviews"
+            "{SLUG} is not set, so no comment counts as addressed to the app, nobody is told of a failure, and the app is sent its own reviews. One that posts with a person's token is sent its own comments too, and may answer itself"
         ))
     }
 
@@ -69,13 +69,14 @@ pub fn is_by_a_bot(payload: &Payload) -> bool {
     payload.text("sender.type").is_some_and(|it| it.eq_ignore_ascii_case("bot"))
 }
 
-/// Each may be written as a mention, as the bot's login, or as the app's URL.
+/// Each may be written as a mention, as the bot's login, as the app's URL, or as the app's own name.
 pub fn names_in(list: &str) -> Vec<String> {
     let name = |item: &str| {
         let last = item.trim_end_matches('/').rsplit('/').next()?.to_lowercase();
-        parse::ids(&last).next().map(str::to_owned)
+        let words = Vec::from_iter(parse::ids(last.trim_end_matches("[bot]")));
+        (!words.is_empty()).then(|| words.join("-"))
     };
-    list.split([',', ' ']).filter_map(name).collect()
+    parse::items(list).filter_map(name).collect()
 }
 
 /// For a comment that is addressed to the bot.

@@ -90,10 +90,16 @@ impl Source for GitHub {
     }
 
     fn read_settings(&self, reader: &mut Reader<'_>) -> OwnSettings {
-        let bot = BotIdentity::read(reader);
+        let (bot, tokens) = (BotIdentity::read(reader), app::InstallationTokens::read(reader));
         OwnSettings {
-            token_maker: app::InstallationTokens::read(reader).map(|it| Arc::new(it) as _),
-            advice: bot.advice(),
+            // `doctor` is not told a local stack's secrets, so it hears of a bad key from the worker.
+            advice: tokens
+                .as_ref()
+                .and_then(|it| it.mistake())
+                .into_iter()
+                .chain(bot.advice())
+                .collect(),
+            token_maker: tokens.map(|it| Arc::new(it) as _),
             ..OwnSettings::classifying(move |request| events::classify(request, &bot))
         }
     }

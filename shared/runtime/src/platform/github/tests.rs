@@ -167,6 +167,7 @@ fn only_the_apps_own_comments_and_reviews_are_ignored() {
         &NAMED
     ));
 
+    assert_eq!(super::bot::names_in("My App, @other[bot]"), ["my-app", "other"]);
     let persons =
         on_a_hook_of("integration").edited(|it| it["sender"] = json!({ "id": 5, "type": "User" }));
     let deletes_anothers = own.edited(|it| it["comment"]["user"]["id"] = 6.into());

@@ -1,7 +1,5 @@
 //! The JSON pointers that say where a body has its tenant, its conversation and its person.
 
-use serde_json::Value;
-
 use crate::model::{Payload, SettingWarning, Tenant, id_in, name};
 use crate::ports::Reader;
 use crate::telemetry;
@@ -38,8 +36,8 @@ impl Pointer {
     /// there, but anything else shows that the pointer is wrong.
     pub fn find(&self, payload: &Payload) -> Option<String> {
         let found = payload.json.pointer(self.path.as_ref()?)?;
-        if let Value::Object(_) | Value::Array(_) | Value::Bool(_) = found {
-            self.warn("it finds what is neither text nor a number".into());
+        if !found.is_null() && !found.is_string() && id_in(found).is_none() {
+            self.warn("it finds what is neither text nor a whole number".into());
         }
         id_in(found)
     }
@@ -49,7 +47,7 @@ impl Pointer {
         let found = payload.json.pointer(self.path.as_ref()?).and_then(id_in);
         if found.is_none() {
             let (delivery, shared) = (name::part(delivery), Tenant::SHARED);
-            self.warn(format!("it finds no text or number in {delivery}, whose tenant is therefore webhook:{shared}"));
+            self.warn(format!("it finds no text or whole number in {delivery}, whose tenant is therefore webhook:{shared}"));
         }
         found
     }

@@ -44,8 +44,9 @@ pub fn verify(
     };
     let seconds =
         sent.parse::<u64>().ok().filter(|it| it.abs_diff(now.seconds()) <= WINDOW_SECONDS);
-    let seconds =
-        seconds.ok_or(Invalid::Signature("the timestamp is not within five minutes of now"))?;
+    let seconds = seconds.ok_or(Invalid::Signature(
+        "the timestamp, in seconds, is not within five minutes of now",
+    ))?;
     let given = signatures.split(' ').filter_map(|it| BASE64.decode(it.strip_prefix("v1,")?).ok());
     secrets.check(|secret| {
         // The body is read once, however many signatures there are.
@@ -60,8 +61,8 @@ pub fn verify(
 pub fn sign(kept: &HeaderMap, body: &[u8], secrets: &Secrets, now: Timestamp) -> HeaderMap {
     let made_up = || format!("msg_{}", name::digest([&now.0.to_be_bytes(), body].concat()));
     let (id, sent) = (id(kept).map_or_else(made_up, str::to_owned), now.seconds().to_string());
-    // The gate verifies nothing with a secret that is not base64, so it has nothing to sign with one.
-    let key = key_in(secrets.signing_key()).unwrap_or_default();
+    // With no key the gate verifies nothing, and so has nothing to pass on.
+    let key = secrets.first_key(key_in).unwrap_or_default();
     let digest = hmac(&key, &signed_parts(&id, &sent, body)).finalize().into_bytes();
     let mut headers = HeaderMap::new();
     for (names, value) in
