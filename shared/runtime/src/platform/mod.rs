@@ -1,5 +1,5 @@
 //! All that differs between the platforms that send webhooks. Each has a folder that implements
-//! [`Source`], and [`Chat`] if a bot can answer there. The rest of the library knows only those traits.
+//! `Source`, and `Chat` if a bot can answer there. The rest of the library knows only those traits.
 //!
 //! To add one, add its line to `model/adapter.rs` and its folder here.
 

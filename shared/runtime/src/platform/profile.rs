@@ -10,7 +10,7 @@ pub struct Profile {
     /// As it is written in a sentence.
     pub title: &'static str,
     pub variables: VariableNames,
-    /// A platform has one if it is a [`Chat`](super::Chat).
+    /// A platform has one if it is a `Chat`.
     pub api: Option<Api>,
     /// Fails with the form that its tenants' ids have.
     pub(crate) check_tenant_id: fn(&str) -> Result<(), &'static str>,
