@@ -47,3 +47,15 @@ async fn so_is_a_commands_answer_and_a_part_that_fails_repeats_no_other() {
             && api.seen.all()[2].json()["attachments"].is_array()
     );
 }
+
+#[tokio::test]
+async fn attachments_go_with_the_last_part_when_only_spaces_are_cut_off() {
+    let text = "a".repeat(40_000);
+    let answer = json!({ "text": text.clone() + " \n", "attachments": [1] });
+    let (app, api) = (App::replying([Reply::json(answer)]).await, App::replying([success()]).await);
+    let rig = replying_to(&api, None, &[("SLACK_TARGET", &app.url)]).await;
+    rig.admit(&command_answered_at(&api.url)).await;
+    rig.settle().await;
+    assert!(texts(&api) == [text]);
+    assert_eq!(api.seen.all()[0].json()["attachments"], json!([1]));
+}

@@ -14,7 +14,7 @@ pub fn parts(mut text: &str, longest: usize) -> Vec<&str> {
 }
 
 /// None if all of the text fits.
-pub fn first_end(text: &str, longest: usize) -> Option<usize> {
+fn first_end(text: &str, longest: usize) -> Option<usize> {
     let mut units = 0;
     let (limit, _) = text.char_indices().find(|(_, it)| {
         units += it.len_utf16();
