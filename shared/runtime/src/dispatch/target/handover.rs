@@ -31,7 +31,7 @@ impl Forwarder {
     }
 
     pub async fn hand_over(&self, event: Event, handover: Handover) -> CallResult {
-        let (now, answer_by) = (self.clock.now(), handover.answer_by);
+        let (now, answer_by) = (self.backend.now(), handover.answer_by);
         let member = self.member(&event, &handover, self.callback_url(&handover.callback));
         let reply = self.forward(&event, member, now, answer_by).await;
         self.read(reply, &event, now, answer_by).await
@@ -39,7 +39,7 @@ impl Forwarder {
 
     pub(super) fn member(&self, event: &Event, handover: &Handover, url: String) -> Value {
         let Handover { callback, is_an_offer, is_retry, was_acknowledged, .. } = handover;
-        let (now, summary) = (self.clock.now(), &event.summary);
+        let (now, summary) = (self.backend.now(), &event.summary);
         // An offer has a name of its own, so that an app which would report only after it has
         // answered does not take it.
         let name = if *is_an_offer { "offer" } else { "callback" };
@@ -73,7 +73,7 @@ impl Forwarder {
         let callback = Callback::new(EventId::existing("probe"), run, deadline, Duration::ZERO);
         let request = Request::post(format!("{}/alive", self.callback_url(&callback)));
         let request = request.body(Bytes::new()).map_err(|it| it.to_string())?;
-        match self.clock.until(deadline, self.transport.send(request, 1 << 16)).await {
+        match self.backend.clock.until(deadline, self.transport.send(request, 1 << 16)).await {
             Some(Ok(response)) if response.status() == StatusCode::GONE => Ok(()),
             Some(Ok(response)) => Err(format!("it answered {}", response.status())),
             Some(Err(error)) => Err(error.to_string()),

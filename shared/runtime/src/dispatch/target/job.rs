@@ -25,7 +25,7 @@ impl Forwarder {
         relay: Option<&str>,
         settings: &Settings,
     ) -> Result<Job, Failure> {
-        let (now, summary) = (self.clock.now(), &event.summary);
+        let (now, summary) = (self.backend.now(), &event.summary);
         let chat = event.source().chat().filter(|_| summary.shape == Shape::Command);
         let answer_to = chat.and_then(|it| it.place_of_an_answer(event));
         handover.callback.answer_to = answer_to.filter(|it| it.len() <= MAX_ANSWER_PLACE_BYTES);

@@ -25,7 +25,7 @@ use crate::handler::{Event, Failure};
 use crate::model::connect::MAX_ANSWER_BYTES;
 use crate::model::{Adapter, Timestamp, members};
 use crate::platform::{self, Profile, Secrets};
-use crate::ports::{Backend, Clock, Transport, TransportError};
+use crate::ports::{Backend, Transport, TransportError};
 
 /// Lets a gate know its own requests. If it were its own target, it would acknowledge each event
 /// to itself and find it a duplicate, and nothing would run.
@@ -47,7 +47,6 @@ pub struct Forwarder {
     secrets: Secrets,
     transport: Arc<dyn Transport>,
     invoker: Invoker,
-    clock: Arc<dyn Clock>,
     /// A connector is reached through the tables.
     backend: Backend,
 }
@@ -103,7 +102,6 @@ impl Forwarder {
             secrets: settings.platform(adapter).secrets.clone()?,
             transport: transport.clone(),
             invoker: Invoker::new(aws.through(transport.clone())),
-            clock: backend.clock.clone(),
             backend: backend.clone(),
         })
     }
@@ -155,9 +153,9 @@ impl Forwarder {
             Target::Connect => Box::pin(self.ask_a_connector(&headers, body, deadline)).await,
             Target::Lambda { arn, region } => {
                 let request =
-                    invoke::request(self.profile.app_path, &headers, &body, self.clock.now());
+                    invoke::request(self.profile.app_path, &headers, &body, self.backend.now());
                 let invoked =
-                    self.clock.until(deadline, self.invoker.invoke(arn, region, &request));
+                    self.backend.clock.until(deadline, self.invoker.invoke(arn, region, &request));
                 Ok(TargetResponse {
                     response: invoked.await.ok_or(NoResponse::TimedOut)??,
                     loss: None,
@@ -176,8 +174,11 @@ impl Forwarder {
         let request = Request::post(url.as_str()).body(body);
         let mut request = request.map_err(|it| NoResponse::Failed(Failure::lasting(it)))?;
         *request.headers_mut() = headers;
-        let opened =
-            self.clock.until(deadline, self.transport.open(request, MAX_ANSWER_BYTES)).await;
+        let opened = self
+            .backend
+            .clock
+            .until(deadline, self.transport.open(request, MAX_ANSWER_BYTES))
+            .await;
         let (head, body) = opened
             .ok_or(NoResponse::TimedOut)?
             .map_err(|error| {
@@ -189,7 +190,7 @@ impl Forwarder {
             })?
             .into_parts();
         // An app may send its status first and work while the body is open, so that is waited for.
-        let body = self.clock.until(deadline, body).await;
+        let body = self.backend.clock.until(deadline, body).await;
         let (body, loss) = match body.unwrap_or(Err(TransportError::Stalled(head.status))) {
             Ok(body) => (body, None),
             Err(loss) => (Bytes::new(), Some(loss)),

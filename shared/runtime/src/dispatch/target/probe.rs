@@ -36,7 +36,7 @@ impl Forwarder {
         } else if !self.reports_back() {
             return self.probe_app(deadline).await;
         }
-        let callbacks = self.probe_callbacks(deadline.min(self.clock.now() + PROBE_TIMEOUT));
+        let callbacks = self.probe_callbacks(deadline.min(self.backend.now() + PROBE_TIMEOUT));
         match futures::join!(self.probe_app(deadline), callbacks) {
             (failed @ Finding::Failed(_), _) => failed,
             (found, Err(why)) => {
@@ -63,7 +63,7 @@ impl Forwarder {
     /// The signed request and its challenge, if the platform has one.
     pub(super) fn handshake(&self) -> Option<((HeaderMap, Bytes), String)> {
         let TargetCheck::Handshake { body, .. } = self.profile.target_check else { return None };
-        let now = self.clock.now();
+        let now = self.backend.now();
         let challenge = name::digest(now.to_string());
         let body = body(&challenge).into();
         Some((
@@ -75,7 +75,7 @@ impl Forwarder {
     /// Sends the request that the platform makes every app answer before it sends any event.
     pub(super) async fn shake_hands(&self, deadline: Timestamp) -> Result<(), NoHandshake> {
         let ((headers, body), challenge) = self.handshake().ok_or(NoHandshake::NoChallenge)?;
-        let now = self.clock.now();
+        let now = self.backend.now();
         let response = self.send(headers, body, deadline.min(now + PROBE_TIMEOUT)).await?.response;
         if !response.status().is_success() {
             return Err(NoHandshake::Refused(response.status()));
@@ -120,7 +120,7 @@ impl Forwarder {
             (self.profile, self.reading.address());
         let sample = samples[0].name;
         let (now, wrong) =
-            (self.clock.now(), Secrets::parse(&name::digest("probe")).expect("it is not blank"));
+            (self.backend.now(), Secrets::parse(&name::digest("probe")).expect("it is not blank"));
         let (headers, body) =
             platform::sign(*adapter, HeaderMap::new(), Bytes::from_static(b"{}"), &wrong, now);
         let (status, answer) =

@@ -38,13 +38,13 @@ impl Forwarder {
             found?;
             errands.add(question).await?;
             loop {
-                self.clock.sleep(BETWEEN_LOOKS).await;
+                self.backend.clock.sleep(BETWEEN_LOOKS).await;
                 if let Some(answer) = errands.answer_to(id).await? {
                     return Ok(answer);
                 }
             }
         };
-        let answer = self.clock.until(deadline - TIME_TO_DISCARD, answer).await;
+        let answer = self.backend.clock.until(deadline - TIME_TO_DISCARD, answer).await;
         _ = errands
             .discard(question)
             .await
@@ -53,7 +53,7 @@ impl Forwarder {
     }
 
     pub(super) async fn find_a_connector(&self, deadline: Timestamp) -> Result<(), NoResponse> {
-        let (platform, now) = (self.profile.adapter, self.clock.now());
+        let (platform, now) = (self.profile.adapter, self.backend.now());
         let all = Connectors::of(&self.backend, deadline).all().await?;
         if all.iter().any(|it| it.serves(platform, now)) {
             return Ok(());

@@ -28,7 +28,7 @@ const NOT_ACKNOWLEDGED: &str = "the target answered 404 after 3 s or more, and m
 impl Forwarder {
     pub async fn run(&self, event: &Event) -> CallResult {
         // Signed afresh, since the app checks a request's age and this one has waited.
-        let started = self.clock.now();
+        let started = self.backend.now();
         let reply = self.forward(event, Value::Null, started, event.deadline).await;
         self.read(reply, event, started, event.deadline).await
     }
@@ -65,7 +65,7 @@ impl Forwarder {
             };
         }
         let handshake = async { self.shake_hands(deadline).await.map_err(|it| it.to_string()) };
-        let now = self.clock.now();
+        let now = self.backend.now();
         self.reading.of_answer(response, shape, (now, now.since(started)), handshake).await
     }
 }
