@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use serde_json::Value;
 use tidegate::Adapter;
-use tidegate_runtime::model::EventId;
+use tidegate_runtime::model::{EventId, Invalid};
 use tidegate_runtime::platform::{self, Draft, Profile};
 use tidegate_runtime::ports::Variables;
 
@@ -80,14 +80,13 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
     let event = deployment.event_in(webhook.adapter, &request);
     let response = deployment.client.send(request).await?;
     let body = String::from_utf8_lossy(response.body()).into_owned();
-    format.print(&Answer { status: response.status().as_u16(), body, event })?;
-    match response.status().as_u16() {
-        200..300 => Ok(()),
-        401 => bail!("the gate has another secret: set the same one here"),
-        400 if response.body().starts_with(b"the request has no") => {
-            bail!("give that with --header NAME:VALUE")
-        }
-        429 | 503 if response.body().starts_with(b"busy") => {
+    let status = response.status().as_u16();
+    format.print(&Answer { status, body, event: event.as_ref().ok().cloned().flatten() })?;
+    match (status, event) {
+        (200..300, _) => Ok(()),
+        (401, _) => bail!("the gate has another secret: set the same one here"),
+        (400, Err(Invalid::MissingHeader(name))) => bail!("give it with --header {name}:VALUE"),
+        (429 | 503, _) if response.body().starts_with(b"busy") => {
             bail!("the gate answered busy: `tidegate status` shows why")
         }
         _ => bail!(

@@ -12,7 +12,7 @@ use http::Request;
 use serde::Serialize;
 use tidegate_runtime::aws::Aws;
 use tidegate_runtime::config::{Purpose, Resources, Settings, secret_variables};
-use tidegate_runtime::model::{Adapter, EventId, Timestamp};
+use tidegate_runtime::model::{Adapter, EventId, Invalid, Timestamp};
 use tidegate_runtime::platform::{self, Delivery};
 use tidegate_runtime::ports::{Backend, CallError, Item, Queue, Variables};
 
@@ -130,15 +130,20 @@ impl Deployment {
         }
     }
 
-    /// The event that the gate will take a signed request for. None for a handshake.
-    pub fn event_in(&self, adapter: Adapter, request: &Request<Bytes>) -> Option<EventId> {
-        let (secrets, body) = (self.client.secrets(adapter).ok()?, request.body().clone());
-        let verified =
-            platform::verify(adapter, request.headers(), body, &secrets, self.backend.now());
-        match self.settings.classify(&verified.ok()?).ok()? {
+    /// The event that the gate will take a signed request for, or why it will refuse it. None for a
+    /// handshake, and where there is no secret to check it with.
+    pub fn event_in(
+        &self,
+        adapter: Adapter,
+        request: &Request<Bytes>,
+    ) -> Result<Option<EventId>, Invalid> {
+        let Ok(secrets) = self.client.secrets(adapter) else { return Ok(None) };
+        let (body, now) = (request.body().clone(), self.backend.now());
+        let verified = platform::verify(adapter, request.headers(), body, &secrets, now)?;
+        Ok(match self.settings.classify(&verified)? {
             Delivery::Work(event) | Delivery::Ignored(event, _) => Some(event.id),
             Delivery::Handshake(_) => None,
-        }
+        })
     }
 
     pub async fn depth(&self, queue: Queue) -> Result<Depth, OperationError> {

@@ -35,7 +35,7 @@ async fn send_mentions_the_app_by_its_own_name_and_takes_a_file_with_its_type() 
     std::fs::write(&file, draft("7").build(Sample::GithubIssue).body).unwrap();
     let untyped = on(&rig, &format!("send {file} --platform GitHub")).await;
     assert!(untyped.stdout.contains("X-GitHub-Event"));
-    untyped.assert_fails_saying("--header");
+    untyped.assert_fails_saying("--header X-GitHub-Event:");
     assert_eq!(
         on(&rig, &format!("send {file} -H X-GitHub-Event:issues --json")).await.json()["status"],
         200

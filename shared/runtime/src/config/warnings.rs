@@ -116,15 +116,15 @@ fn warning(setting: &str, why: impl Into<String>) -> SettingWarning {
 }
 
 fn of_platform(settings: &PlatformSettings, variables: &Variables) -> Vec<SettingWarning> {
-    let platform = platform::of(settings.adapter);
-    let names = &platform.profile().variables;
+    let profile = platform::profile(settings.adapter);
+    let names = &profile.variables;
     let unknown = settings.events.iter().flat_map(|it| it.unknown_events(&[settings.adapter]));
     let quoted = [names.secret]
         .into_iter()
-        .chain(platform.profile().credentials().iter().copied())
+        .chain(profile.credentials().iter().copied())
         .filter(|name| variables.get(name).is_some_and(|it| it.contains(['"', '\''])))
         .map(|name| warning(name, "it holds a quotation mark, which is read as part of it"));
-    let own = platform.setting_warnings(variables);
+    let own = settings.own.warnings.iter().cloned();
     of_list(variables, names.events, unknown).chain(quoted).chain(own).collect()
 }
 

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::select;
 use http::header::RETRY_AFTER;
-use http::{Response, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
 use serde_json::Value;
 
 use super::{App, ConnectError, OpenRun, Reply};
@@ -19,7 +19,7 @@ use crate::config::{Purpose, Settings};
 use crate::dispatch::Dispatcher;
 use crate::handler::{Answer, Bot, Event, Failure, Link, Request, RetryPolicy};
 use crate::model::connect::{self, AppState, ForRust, SignedRequest};
-use crate::model::{Adapter, Checkpoint, Money, Timestamp};
+use crate::model::{Adapter, Checkpoint, Invalid, Money, Timestamp};
 use crate::platform::{self, Delivery, plain_text};
 use crate::ports::{Clock, SystemClock, Transports, Variables};
 use crate::telemetry;
@@ -29,7 +29,7 @@ const BEFORE_A_STOP: Duration = Duration::from_secs(1);
 
 pub(super) struct RustApp {
     dispatcher: Dispatcher,
-    variables: Variables,
+    settings: Settings,
 }
 
 impl RustApp {
@@ -39,20 +39,29 @@ impl RustApp {
         let transport = Transports::new(variables).map_err(ConnectError::new)?.outbound;
         let bot = bot.run_set_up().await.map_err(ConnectError::new)?;
         let dispatcher = Dispatcher::of_the_bot(bot, &settings, transport, Arc::new(SystemClock));
-        Ok(Self { dispatcher, variables: variables.clone() })
+        Ok(Self { dispatcher, settings })
+    }
+
+    /// The gate has verified it, and has applied its own filters.
+    fn classify(
+        &self,
+        platform: Adapter,
+        headers: &HeaderMap,
+        body: Bytes,
+    ) -> Result<Delivery, Invalid> {
+        self.settings.platform(platform).own.classify_trusted(
+            platform,
+            headers,
+            body,
+            SystemClock.now(),
+        )
     }
 
     async fn answer_question(&self, platform: Adapter, request: &SignedRequest) -> Response<Bytes> {
         let (body, headers) = (request.body.0.clone(), request.header_map());
         let deadline =
             Timestamp(connect::number_in(&headers, "x-tidegate-deadline").unwrap_or_default());
-        match platform::classify_trusted(
-            platform,
-            &self.variables,
-            &headers,
-            body.clone(),
-            SystemClock.now(),
-        ) {
+        match self.classify(platform, &headers, body.clone()) {
             Ok(Delivery::Handshake(challenge)) => plain_text(StatusCode::OK, challenge),
             Ok(Delivery::Work(summary) | Delivery::Ignored(summary, _)) => {
                 let event = self.dispatcher.event(summary, body, 1, deadline);
@@ -127,15 +136,10 @@ impl RustApp {
     /// The gate counts them from the first, so the list ends before any that cannot be read.
     fn messages_in(&self, answer: &[u8], leader: &Event) -> Vec<Event> {
         let answer: Value = serde_json::from_slice(answer).unwrap_or_default();
+        let (platform, headers) = (leader.tenant().adapter(), leader.summary.header_map());
         let message = |json: &Value| {
             let body = Bytes::from(json.to_string());
-            match platform::classify_trusted(
-                leader.tenant().adapter(),
-                &self.variables,
-                &leader.summary.header_map(),
-                body.clone(),
-                SystemClock.now(),
-            ) {
+            match self.classify(platform, &headers, body.clone()) {
                 Ok(Delivery::Work(summary)) => {
                     Some(self.dispatcher.event(summary, body, leader.attempt, leader.deadline))
                 }

@@ -34,7 +34,7 @@ impl From<Invalid> for BadRequest {
     fn from(invalid: Invalid) -> Self {
         let kind = match invalid {
             Invalid::Signature(_) => BadRequestKind::BadSignature,
-            Invalid::Malformed(_) => BadRequestKind::Malformed,
+            Invalid::Malformed(_) | Invalid::MissingHeader(_) => BadRequestKind::Malformed,
             Invalid::TooManyValues => BadRequestKind::TooLarge,
         };
         Self::new(kind, invalid.to_string())

@@ -27,6 +27,7 @@ impl Finding {
 }
 
 /// A setting that is valid, and is unlikely to say what was meant.
+#[derive(Clone)]
 pub struct SettingWarning {
     pub setting: String,
     /// It never quotes a secret.

@@ -17,6 +17,8 @@ pub enum Invalid {
     Signature(&'static str),
     #[error("{0}")]
     Malformed(String),
+    #[error("the request has no `{0}`")]
+    MissingHeader(&'static str),
     #[error("the payload holds over {MAX_VALUES} values")]
     TooManyValues,
 }

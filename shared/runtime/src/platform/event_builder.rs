@@ -12,7 +12,7 @@ use url::Url;
 use super::{Api, Delivery};
 use crate::handler::{ApiAccess, Event, Failure};
 use crate::model::{Adapter, Checkpoint};
-use crate::ports::{Clock, SystemClock, Transport, TransportError, Variables};
+use crate::ports::{Clock, Reader, SystemClock, Transport, TransportError, Variables};
 
 /// The default `HANDLER_TIMEOUT`.
 const TIME_LEFT: Duration = Duration::from_secs(300);
@@ -156,11 +156,11 @@ impl EventBuilder {
             transport: Arc::new(StandIn { api, on_call }),
             clock: Arc::new(SystemClock),
         });
+        let settings = super::of(adapter).read_settings(&mut Reader::new(&settings));
         let event = |body: Vec<u8>| {
             let body = Bytes::from(body);
-            match super::classify_trusted(adapter, &settings, &headers, body.clone(), now)
-                .map_err(Failure::permanent)?
-            {
+            let delivery = settings.classify_trusted(adapter, &headers, body.clone(), now);
+            match delivery.map_err(Failure::permanent)? {
                 Delivery::Work(summary) => {
                     Ok(Event::new(summary, body, attempt, now + time_left, api.clone()))
                 }

@@ -24,11 +24,9 @@ mod tests;
 mod verified;
 
 pub use answers::{NotRun, plain_text};
-use bytes::Bytes;
 pub(crate) use chat::Chat;
 pub use event_builder::EventBuilder;
 pub use github::{GitHubApp, rate_limit_wait as github_rate_limit_wait, typed as github_events};
-use http::HeaderMap;
 pub use linear::Activity;
 pub(crate) use messenger::{About, Allowance, Messenger};
 pub use profile::{Api, Permalinks, Profile, Retries, TargetCheck, VariableNames};
@@ -38,8 +36,7 @@ pub(crate) use source::{OwnSettings, Place, Said, Source};
 pub(crate) use verified::delivery_id;
 pub use verified::{Delivery, Verified, sign, verify};
 
-use crate::model::{Adapter, Invalid, Summary, Tenant, Timestamp, name, with_every_platform};
-use crate::ports::{Reader, Variables};
+use crate::model::{Adapter, Summary, Tenant, name, with_every_platform};
 
 // `cargo fmt` does not look into a macro for modules, so `.ci/run` names these folders to rustfmt.
 macro_rules! folders {
@@ -71,18 +68,6 @@ pub fn profile(adapter: Adapter) -> &'static Profile {
 /// With none, the platform's people get no notices.
 pub(crate) fn messenger(adapter: Adapter) -> Option<&'static dyn Messenger> {
     Some(of(adapter).chat()?.messenger())
-}
-
-/// For a request that no gate needs to verify.
-pub(crate) fn classify_trusted(
-    adapter: Adapter,
-    variables: &Variables,
-    headers: &HeaderMap,
-    body: Bytes,
-    now: Timestamp,
-) -> Result<Delivery, Invalid> {
-    let settings = of(adapter).read_settings(&mut Reader::new(variables));
-    settings.classify(&Verified::trusted(adapter, headers, body, now)?)
 }
 
 /// Whether the event takes access away from the app, which must hear of that to delete what it keeps.

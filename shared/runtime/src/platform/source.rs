@@ -8,9 +8,10 @@ use http::{HeaderMap, Response};
 use super::{Chat, Delivery, NotRun, Profile, Secrets, Verified, answers};
 use crate::handler::{Kind, TokenMaker};
 use crate::model::{
-    ConversationId, Invalid, Payload, SettingWarning, Shape, Summary, Timestamp, members, name,
+    Adapter, ConversationId, Invalid, Payload, SettingWarning, Shape, Summary, Timestamp, members,
+    name,
 };
-use crate::ports::{Reader, Variables};
+use crate::ports::Reader;
 
 /// The methods that have a body are for features that not every platform has.
 pub(crate) trait Source: Sync {
@@ -23,11 +24,6 @@ pub(crate) trait Source: Sync {
 
     /// Reads the settings that only this platform has.
     fn read_settings(&self, reader: &mut Reader<'_>) -> OwnSettings;
-
-    /// Which of those settings are probably mistaken.
-    fn setting_warnings(&self, _: &Variables) -> Vec<SettingWarning> {
-        Vec::new()
-    }
 
     /// Whether this is a request that comes with no signature, and needs only a 200.
     fn is_unsigned_ping(&self, _body: &[u8]) -> bool {
@@ -103,7 +99,9 @@ type Classifier = dyn Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sy
 pub(crate) struct OwnSettings {
     pub(super) classifier: Arc<Classifier>,
     pub token_maker: Option<Arc<dyn TokenMaker>>,
-    /// What `doctor` should warn of.
+    /// Those of the settings that are probably mistaken. Each is logged at start, and fails `doctor`.
+    pub warnings: Vec<SettingWarning>,
+    /// What a worker adds to its answer to `doctor`'s probe.
     pub advice: Vec<String>,
 }
 
@@ -112,7 +110,12 @@ impl OwnSettings {
     pub fn classifying(
         classifier: impl Fn(&Verified<'_>) -> Result<Delivery, Invalid> + Send + Sync + 'static,
     ) -> Self {
-        Self { classifier: Arc::new(classifier), token_maker: None, advice: Vec::new() }
+        Self {
+            classifier: Arc::new(classifier),
+            token_maker: None,
+            warnings: Vec::new(),
+            advice: Vec::new(),
+        }
     }
 
     pub fn classify(&self, request: &Verified<'_>) -> Result<Delivery, Invalid> {
@@ -121,6 +124,17 @@ impl OwnSettings {
             event.headers = request.kept_headers()?;
         }
         Ok(delivery)
+    }
+
+    /// For a request that no gate needs to verify.
+    pub fn classify_trusted(
+        &self,
+        adapter: Adapter,
+        headers: &HeaderMap,
+        body: Bytes,
+        now: Timestamp,
+    ) -> Result<Delivery, Invalid> {
+        self.classify(&Verified::trusted(adapter, headers, body, now)?)
     }
 }
 

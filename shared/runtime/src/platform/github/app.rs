@@ -43,7 +43,7 @@ impl GitHubApp {
         })
     }
 
-    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, SettingWarning> {
+    fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, SettingWarning> {
         let mistake =
             |setting: &str, why: &str| SettingWarning { setting: setting.into(), why: why.into() };
         let (id, pem) = (reader.text(APP_ID), reader.text(PRIVATE_KEY));
@@ -86,8 +86,8 @@ impl InstallationTokens {
         Some(Self { app: GitHubApp::read(reader).transpose()?, made: Mutex::default() })
     }
 
-    pub fn mistake(&self) -> Option<String> {
-        self.app.as_ref().err().map(SettingWarning::to_string)
+    pub fn mistake(&self) -> Option<SettingWarning> {
+        self.app.as_ref().err().cloned()
     }
 
     fn made(&self) -> MutexGuard<'_, HashMap<u64, (SecretString, Timestamp)>> {

@@ -18,8 +18,7 @@ const OWNER: &str = "owner-";
 
 pub fn classify(request: &Verified<'_>, bot: &BotIdentity) -> Result<Delivery, Invalid> {
     let Verified { headers, body, payload, signed_at: arrival, .. } = request;
-    let kind = header(headers, EVENT)
-        .ok_or(Invalid::Malformed("the request has no `X-GitHub-Event`".into()))?;
+    let kind = header(headers, EVENT).ok_or(Invalid::MissingHeader("X-GitHub-Event"))?;
     let (action, arrival) = (payload.text("action"), PlatformTime::from(*arrival));
     let mut event = named(Summary::new(tenant(payload), Shape::Event, kind, action), payload, body);
     event.source_id = header(headers, DELIVERY).map(name::part);

@@ -29,8 +29,8 @@ use super::{
     VariableNames,
 };
 use crate::handler::{Event, Failure, Kind, Message, Text};
-use crate::model::{Adapter, Invalid, Payload, Role, SettingWarning, Summary, Timestamp};
-use crate::ports::{Reader, Variables};
+use crate::model::{Adapter, Invalid, Payload, Role, Summary, Timestamp};
+use crate::ports::Reader;
 
 pub struct GitHub;
 
@@ -91,22 +91,15 @@ impl Source for GitHub {
 
     fn read_settings(&self, reader: &mut Reader<'_>) -> OwnSettings {
         let (bot, tokens) = (BotIdentity::read(reader), app::InstallationTokens::read(reader));
+        // A function starts in spite of a bad key, since GitHub would not send its events again.
+        let bad_key = tokens.as_ref().and_then(app::InstallationTokens::mistake);
         OwnSettings {
             // `doctor` is not told a local stack's secrets, so it hears of a bad key from the worker.
-            advice: tokens
-                .as_ref()
-                .and_then(|it| it.mistake())
-                .into_iter()
-                .chain(bot.advice())
-                .collect(),
+            advice: bad_key.iter().map(ToString::to_string).chain(bot.advice()).collect(),
+            warnings: Vec::from_iter(bad_key),
             token_maker: tokens.map(|it| Arc::new(it) as _),
             ..OwnSettings::classifying(move |request| events::classify(request, &bot))
         }
-    }
-
-    /// A function starts in spite of a bad key, since GitHub would not send its events again.
-    fn setting_warnings(&self, variables: &Variables) -> Vec<SettingWarning> {
-        Vec::from_iter(GitHubApp::read(&mut Reader::new(variables)).err())
     }
 
     /// GitHub signs no time, so a request is taken to be as old as its arrival.

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::handler::{Event, Failure, Kind, Text};
 use crate::model::{Adapter, Invalid, Payload, SettingWarning, Summary, Timestamp, name};
-use crate::ports::{Reader, Variables, parse};
+use crate::ports::{Reader, parse};
 
 pub struct Linear;
 
@@ -62,18 +62,18 @@ impl Source for Linear {
     fn read_settings(&self, settings: &mut Reader<'_>) -> OwnSettings {
         let list = settings.text(APP_USER_IDS).unwrap_or_default();
         let app_user_ids = Vec::from_iter(parse::ids(list).map(str::to_owned));
-        OwnSettings::classifying(move |request| {
-            events::classify(&request.payload, &request.body, &app_user_ids)
-        })
-    }
-
-    fn setting_warnings(&self, variables: &Variables) -> Vec<SettingWarning> {
-        let list = variables.get(APP_USER_IDS).unwrap_or_default();
-        let wrong = parse::ids(list).filter(|id| Uuid::try_parse(id).is_err()).map(|id| {
+        let wrong = app_user_ids.iter().filter(|id| Uuid::try_parse(id).is_err()).map(|id| {
             format!("{id:?} is no Linear id, so the bot may answer itself: give its UUID")
         });
         let reasons = wrong.chain(parse::check_list_end(list).err());
-        reasons.map(|why| SettingWarning { setting: APP_USER_IDS.into(), why }).collect()
+        OwnSettings {
+            warnings: reasons
+                .map(|why| SettingWarning { setting: APP_USER_IDS.into(), why })
+                .collect(),
+            ..OwnSettings::classifying(move |request| {
+                events::classify(&request.payload, &request.body, &app_user_ids)
+            })
+        }
     }
 
     fn verify(

@@ -15,7 +15,7 @@ use super::{
 use crate::model::{
     Adapter, Invalid, MAX_VALUES, Payload, SettingWarning, Shape, Summary, Tenant, Timestamp, name,
 };
-use crate::ports::{Reader, Variables};
+use crate::ports::Reader;
 
 pub struct Webhook;
 
@@ -41,16 +41,17 @@ impl Source for Webhook {
 
     fn read_settings(&self, reader: &mut Reader<'_>) -> OwnSettings {
         let pointers = Pointers::read(reader);
-        OwnSettings::classifying(move |request| classify(request, &pointers).map(Delivery::Work))
-    }
-
-    /// The functions start all the same, since Probot has a variable of that name too.
-    fn setting_warnings(&self, variables: &Variables) -> Vec<SettingWarning> {
-        let why =
-            requests::check_secrets(variables.get(VARIABLES.secret).unwrap_or_default()).err();
-        Vec::from_iter(
-            why.map(|why| SettingWarning { setting: VARIABLES.secret.into(), why: why.into() }),
-        )
+        // The functions start all the same, since Probot has a variable of that name too.
+        let bad_secret =
+            requests::check_secrets(reader.text(VARIABLES.secret).unwrap_or_default()).err();
+        let warning =
+            |why: &str| SettingWarning { setting: VARIABLES.secret.into(), why: why.into() };
+        OwnSettings {
+            warnings: Vec::from_iter(bad_secret.map(warning)),
+            ..OwnSettings::classifying(move |request| {
+                classify(request, &pointers).map(Delivery::Work)
+            })
+        }
     }
 
     fn verify(
@@ -93,8 +94,7 @@ fn classify(
     Verified { headers, payload, .. }: &Verified<'_>,
     pointers: &Pointers,
 ) -> Result<Summary, Invalid> {
-    let id = requests::id(headers)
-        .ok_or(Invalid::Malformed("the request has no `webhook-id`".into()))?;
+    let id = requests::id(headers).ok_or(Invalid::MissingHeader("webhook-id"))?;
     let tenant = pointers.tenant.find_or_warn(payload, id);
     let tenant = Tenant::new(Adapter::Webhook, tenant.as_deref().unwrap_or(Tenant::SHARED));
     // The second is GitLab's.
