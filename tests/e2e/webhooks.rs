@@ -117,19 +117,21 @@ async fn a_body_that_is_no_json_object_is_passed_on_as_it_came_with_no_offer() {
 async fn any_type_can_be_filtered_on_and_none_passes_for_one_of_slacks_forms() {
     let rig = Rig::ingress_only(&[
         SECRET,
-        ("WEBHOOK_EVENTS", "Order.Created, message.im,view_submission,push"),
+        ("WEBHOOK_EVENTS", "Order.Created, message.im,view_submission,push,carts/update/paid"),
     ])
     .await;
     for body in [
         json!({ "type": "order.created" }),
         json!({ "type": "view_submission" }),
         json!({ "object_kind": "push" }),
+        json!({ "type": "carts/update/paid" }),
+        json!({ "type": "carts/update" }),
         json!({ "type": "order.paid" }),
         json!({}),
     ] {
         rig.admit(&Webhook::new(Adapter::Webhook, body.to_string())).await;
     }
-    assert_eq!((rig.in_flight().await, rig.logs.outcomes()), (3, vec!["ignored".into(); 2]));
+    assert_eq!((rig.in_flight().await, rig.logs.outcomes()), (4, vec!["ignored".into(); 3]));
     assert!(rig.logs.named("doubtful_setting").is_empty());
 }
 

@@ -44,6 +44,18 @@ fn an_event_whose_slots_went_back_is_parked_and_runs_once() {
 }
 
 #[test]
+fn what_was_forfeit_and_then_parked_too_long_is_a_dead_letter() {
+    let mut scenario = Scenario {
+        held_back: 1,
+        shut: Some((None, seconds(60)..seconds(3000))),
+        ..with_one_slot(vec![mention_at(0, &[])])
+    };
+    scenario.set("PARK_TIMEOUT", "5m");
+    let letters = check(&scenario, "the closed gate").dead_letters();
+    require(letters == 1, "No silent loss", format!("it had {letters} letters"));
+}
+
+#[test]
 fn a_command_whose_slots_went_back_is_a_dead_letter() {
     let command = Planned::new(SlackCommand, "T1", ms(0), 0);
     let ending = check(&Scenario { held_back: 1, ..with_one_slot(vec![command]) }, "the wait");

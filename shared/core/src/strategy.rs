@@ -20,6 +20,10 @@ pub enum Strategy {
 }
 
 impl Strategy {
+    pub fn prefers_the_newest(self) -> bool {
+        matches!(self, Self::Queue | Self::Debounce)
+    }
+
     pub fn waits_for_quiet(self) -> bool {
         matches!(self, Self::Debounce | Self::Burst)
     }

@@ -62,6 +62,19 @@ impl Promises {
         history.ends.push(End { outcome: outcome.into(), ticket, decided_after, logged_at: now });
     }
 
+    pub(super) fn superseded_while_parked(&mut self, id: &EventId) {
+        let is_outdated = |older: &Envelope| {
+            self.admissions().chain(self.parked.values()).any(|newer| outdates(newer, older))
+        };
+        let has_a_cause = self.parked.values().any(|it| it.event.id == *id && is_outdated(it));
+        promise!(
+            self,
+            has_a_cause,
+            "No silent loss: {id} was superseded for no reason as it left parking"
+        );
+        self.history(id).was_skipped_while_parked = true;
+    }
+
     pub(super) fn was_handled(&self, envelope: &Envelope) -> bool {
         let mut ends = self.events.get(&envelope.event.id).into_iter().flat_map(|it| &it.ends);
         ends.any(|end| end.ticket == envelope.ticket && end.outcome == "handled")
@@ -83,7 +96,7 @@ impl Promises {
         for (id, history) in self.events.iter().filter(|(_, history)| history.was_accepted) {
             let was_set_aside = history.was_skipped()
                 || history.was_blocked
-                || history.was_cancelled_while_parked
+                || history.was_skipped_while_parked
                 || history.is_a_click_over_a_budget()
                 || dead_letters.contains(id)
                 || self.may_be_deleted_by_an_operator(id);

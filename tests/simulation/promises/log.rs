@@ -25,6 +25,9 @@ impl Promises {
             ("ended", None) if text("outcome") == "cancelled" => {
                 self.cancelled_while_parked(&event())
             }
+            ("ended", None) if text("outcome") == "superseded" => {
+                self.superseded_while_parked(&event())
+            }
             ("redelivered", Some(ticket)) => self.end_logged(ticket, text("recorded"), by, now),
             ("notice_ended" | "revoked", Some(ticket)) => self.said_to_be_over(ticket, by, now),
             ("rescued", Some(ticket)) => self.rescued(ticket, now),

@@ -197,7 +197,7 @@ struct History {
     success_is_confirmed: bool,
     has_no_listener: bool,
     was_blocked: bool,
-    was_cancelled_while_parked: bool,
+    was_skipped_while_parked: bool,
     was_dead_lettered: bool,
     ends: Vec<ends::End>,
 }

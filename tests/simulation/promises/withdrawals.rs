@@ -119,7 +119,7 @@ impl Promises {
             has_a_cause,
             "No silent loss: {id} was cancelled for no reason as it left parking"
         );
-        self.history(id).was_cancelled_while_parked = true;
+        self.history(id).was_skipped_while_parked = true;
     }
 
     pub(super) fn was_deleted(&self, message: &Summary, before: Timestamp) -> bool {

@@ -2,7 +2,7 @@
 
 use super::Gate;
 use crate::config::Dispatch;
-use crate::model::{Role, Strategy, Summary, Timestamp};
+use crate::model::{Role, Summary, Timestamp};
 use crate::ports::CallError;
 use crate::telemetry;
 
@@ -16,9 +16,7 @@ impl Gate {
     ) -> Result<(), CallError> {
         match (event.role, event.revised_at) {
             (Role::Stop(time), _) => self.conversations.raise_stop(event, time, deadline).await,
-            (_, Some(time))
-                if matches!(self.settings.strategy, Strategy::Queue | Strategy::Debounce) =>
-            {
+            (_, Some(time)) if self.settings.strategy.prefers_the_newest() => {
                 self.conversations.raise_revision(event, time, deadline).await
             }
             _ => Ok(()),

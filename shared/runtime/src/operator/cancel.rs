@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::CALLS_AT_ONCE;
 use crate::admission::{can_be_cancelled, must_be_heard};
-use crate::model::{EventId, Summary, Tenant, Ticket};
+use crate::model::{EventId, Outcome, Summary, Tenant, Ticket};
 use crate::ports::CallError;
 use crate::stepper::Stepper;
 use crate::store::{Entry, Scope, Shelf, Step, StoredEvent};
@@ -68,8 +68,8 @@ pub async fn cancel_parked(
     let cancel = async |entry: &Entry| {
         let is_meant = |it: &Summary| !must_be_heard(it) && only.is_none_or(|id| *id == it.id);
         let Some(parked) = entry.envelope().filter(|it| is_meant(&it.event)) else { return Ok(0) };
-        let ledger = &stepper.gate.ledger;
-        ledger.cancel_parked(&parked.event, parked.ticket, stepper.call_deadline()).await?;
+        let (ledger, deadline) = (&stepper.gate.ledger, stepper.call_deadline());
+        ledger.end_parked(&parked.event, parked.ticket, Outcome::Cancelled, deadline).await?;
         shelf().remove(entry).await.map(|_| 1)
     };
     let (mut after, mut count) = (Some(Shelf::start_of(tenant)), 0);

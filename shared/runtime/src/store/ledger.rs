@@ -185,20 +185,21 @@ impl Ledger {
     }
 
     /// For a parked event, which has no owner unless it was forfeit. A later delivery is then a duplicate.
-    pub async fn cancel_parked(
+    pub async fn end_parked(
         &self,
         event: &Summary,
         ticket: Ticket,
+        outcome: Outcome,
         deadline: Timestamp,
     ) -> Result<(), CallError> {
-        let cancel = self
-            .record_write(event, ", ticket = :ticket, outcome = :cancelled, finished_at = :at")
+        let end = self
+            .record_write(event, ", ticket = :ticket, outcome = :outcome, finished_at = :at")
             .only_if("attribute_not_exists(ticket) OR outcome = :parked")
             .value(":ticket", ticket)
-            .value(":cancelled", <&str>::from(Outcome::Cancelled))
+            .value(":outcome", <&str>::from(outcome))
             .value(":parked", <&str>::from(Outcome::Parked))
             .value(":at", self.backend.now());
-        self.write(&cancel.without_new_item(), deadline).await.map(drop)
+        self.write(&end.without_new_item(), deadline).await.map(drop)
     }
 
     pub async fn forget_error(

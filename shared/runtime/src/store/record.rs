@@ -75,6 +75,11 @@ impl Record {
         (can_take_over && self.owner != Some(newest)).then_some(newest)
     }
 
+    /// Whether another delivery has the event, or has ended it. One that was parked has given it up.
+    pub fn is_anothers(&self, ticket: Ticket) -> bool {
+        self.owner.is_some_and(|it| it != ticket) && self.outcome != Some(Outcome::Parked)
+    }
+
     /// Whether a run that succeeded has seen the event.
     pub fn is_answered(&self) -> bool {
         self.outcome == Some(Outcome::Handled) || self.batched_into.is_some()

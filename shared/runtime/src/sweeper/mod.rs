@@ -3,6 +3,7 @@
 
 mod lines;
 mod orphans;
+mod overdue;
 mod pace;
 mod rescue;
 mod unpark;

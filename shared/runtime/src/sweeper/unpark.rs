@@ -7,11 +7,12 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, FuturesUnordered, StreamExt};
 
 use super::lines::{Fate, Parked, ParkedLines};
-use crate::admission::{Gate, Notifier, Timetable, covering};
+use super::overdue::give_up;
+use crate::admission::{Gate, Timetable};
 use crate::config::Settings;
-use crate::model::{Applicant, Death, DeathReason, Occasion, Refusal, Tenant, Timestamp};
+use crate::model::{Applicant, Refusal, Tenant, Timestamp};
 use crate::ports::{Backend, CallError};
-use crate::store::{Entries, Entry, Shelf, dead_letters};
+use crate::store::{Entries, Entry, Shelf};
 use crate::telemetry;
 
 /// What one admission may take, and so what must be left of a sweep to begin another.
@@ -131,7 +132,7 @@ impl Unparker {
         if now + STEP > deadline {
             return Visit { is_admitted: false, fate: Ok(Fate::Stuck) };
         } else if parked.is_overdue(self.settings.park_timeout, now) {
-            let fate = self.give_up(parked, body, now).await.map(|()| Fate::Gone);
+            let fate = give_up(&self.gate, envelope, body, now + STEP).await.map(|()| Fate::Gone);
             return Visit { is_admitted: false, fate };
         }
         let applicant = Applicant::returning(envelope.event.clone(), body, Vec::new());
@@ -156,35 +157,6 @@ impl Unparker {
             Err(_) => Fate::Stuck,
         };
         Visit { is_admitted: admitted.is_ok(), fate: Ok(fate) }
-    }
-
-    async fn give_up(
-        &self,
-        Parked { envelope, .. }: &Parked,
-        body: &[u8],
-        now: Timestamp,
-    ) -> Result<(), CallError> {
-        if envelope.event.is_notice {
-            telemetry::not_told(&envelope.event, &"the notice was parked for too long");
-            return Ok(());
-        }
-        // Whoever has stopped or deleted it wants neither a replay nor an apology.
-        let (event, deadline) = (&envelope.event, now + STEP);
-        let withdrawals = self.gate.withdrawals_in(covering(event), deadline).await?;
-        if withdrawals.cover(event, envelope.began_at()) || withdrawals.delete(event) {
-            self.gate.ledger.cancel_parked(event, envelope.ticket, deadline).await?;
-            telemetry::parked_and_cancelled(envelope);
-            return Ok(());
-        }
-        let reason = DeathReason::ParkedTooLong;
-        let death = Death { reason, error: None, attempts: 0, at: now };
-        dead_letters::keep(&self.backend, envelope, body, death, deadline).await?;
-        telemetry::parked_too_long(envelope);
-        if let Some(notifier) = Notifier::of(&self.gate, event, 0) {
-            let occasion = Occasion::Failed { reason: reason.into(), error: None };
-            notifier.forward_only(event, body, occasion, deadline).await;
-        }
-        Ok(())
     }
 }
 

@@ -101,12 +101,8 @@ pub fn unparked(parked: &Envelope<()>, ticket: Ticket, now: Timestamp) {
     about!(&parked.event, info!(%ticket, conversation, parked_ms, "unparked"));
 }
 
-pub fn parked_too_long(parked: &Envelope<()>) {
-    left_parking(parked, Outcome::DeadLettered.into());
-}
-
-pub fn parked_and_cancelled(parked: &Envelope<()>) {
-    left_parking(parked, Outcome::Cancelled.into());
+pub fn ended_while_parked(parked: &Envelope<()>, outcome: Outcome) {
+    left_parking(parked, outcome.into());
 }
 
 pub fn parked_and_blocked(parked: &Envelope<()>) {

@@ -35,7 +35,7 @@ impl<'a> Driver<'a> {
     /// What its conversation says of an event that waits, if that is news.
     pub async fn consult(self, event: &StoredEvent) -> Result<Option<Input>, CallError> {
         if event.life.state == State::Queued {
-            self.cancel_what_it_stops(event).await?;
+            self.cancel_what_it_stops(&event.envelope.event).await?;
         }
         match self.company_of(event).await? {
             Some(company) => Ok(self.news_from(&company).await),

@@ -51,6 +51,13 @@ impl Driver<'_> {
         Ok(Next::Delete)
     }
 
+    /// A stop acts now. On the shelf it is behind events that may need the slots which it would free.
+    pub async fn take_in_parked(self, envelope: &Envelope, body: &[u8]) -> Result<Next, CallError> {
+        self.park(envelope, body).await?;
+        self.cancel_what_it_stops(&envelope.event).await?;
+        Ok(Next::Delete)
+    }
+
     async fn store_new(
         self,
         envelope: &Envelope,

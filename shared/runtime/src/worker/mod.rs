@@ -105,7 +105,7 @@ impl Worker {
         match Envelope::open(&message.body) {
             Ok((envelope, body)) => {
                 let taken = match queue {
-                    Queue::Parked => driver.park(&envelope, &body).await.map(|()| Next::Delete),
+                    Queue::Parked => driver.take_in_parked(&envelope, &body).await,
                     _ => driver.take_in(&envelope, &body).await,
                 };
                 taken.unwrap_or_else(|cause| {

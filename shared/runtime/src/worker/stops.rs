@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::driver::Driver;
 use crate::model::{ConversationId, Role, Summary, Ticket};
 use crate::ports::CallError;
-use crate::store::{ConversationList, Scope, Step, StoredEvent};
+use crate::store::{ConversationList, Scope, Step};
 
 /// A stop looks at the holders of so many slots. Any other event finds out when it is next moved on.
 const SLOTS_SEARCHED: u32 = 1024;
@@ -18,8 +18,7 @@ const CALLS_AT_ONCE: usize = 32;
 
 impl Driver<'_> {
     /// The ingress writes a stop too, sooner, but has no time to make sure of it.
-    pub async fn cancel_what_it_stops(self, stop: &StoredEvent) -> Result<(), CallError> {
-        let stop = &stop.envelope.event;
+    pub async fn cancel_what_it_stops(self, stop: &Summary) -> Result<(), CallError> {
         let Role::Stop(time) = stop.role else { return Ok(()) };
         let conversation = self.thread_reacted_in(stop).await?.or(stop.conversation.clone());
         let stop = &Summary { conversation, ..stop.clone() };

@@ -8,7 +8,8 @@ use super::links;
 use super::requests::{DELIVERY, EVENT};
 use super::subject::Subject;
 use crate::model::{
-    Adapter, Invalid, Payload, PlatformTime, Role, Shape, Summary, Tenant, Timestamp, name,
+    Adapter, CLOCK_SKEW, Invalid, Payload, PlatformTime, Role, Shape, Summary, Tenant, Timestamp,
+    name,
 };
 use crate::platform::verified::header;
 use crate::platform::{Delivery, Verified};
@@ -17,14 +18,13 @@ use crate::platform::{Delivery, Verified};
 const OWNER: &str = "owner-";
 
 pub fn classify(request: &Verified<'_>, bot: &BotIdentity) -> Result<Delivery, Invalid> {
-    let Verified { headers, body, payload, signed_at: arrival, .. } = request;
+    let Verified { headers, body, payload, signed_at, .. } = request;
     let kind = header(headers, EVENT).ok_or(Invalid::MissingHeader("X-GitHub-Event"))?;
-    let (action, arrival) = (payload.text("action"), PlatformTime::from(*arrival));
+    let (action, arrival) = (payload.text("action"), PlatformTime::from(*signed_at));
     let mut event = named(Summary::new(tenant(payload), Shape::Event, kind, action), payload, body);
     event.source_id = header(headers, DELIVERY).map(name::part);
     event.person = payload.id("sender.id").map(|id| name::part(&id));
-    // The times in a body are its subject's, which can be far older than the event.
-    event.happened_at = Some(arrival);
+    event.happened_at = Some(own_time(payload).unwrap_or(arrival));
 
     match (payload.at("comment").is_object(), action) {
         (true, Some("created")) if is_by_a_bot(payload) => event.is_from_bot = true,
@@ -39,8 +39,10 @@ pub fn classify(request: &Verified<'_>, bot: &BotIdentity) -> Result<Delivery, I
             event.deletes = links::comment_part(payload).map(|it| name::part(&it))
         }
         (false, Some("synchronize")) => {
-            event.revised_at =
-                time(payload, &["pull_request.updated_at"]).map(|it| it.min(arrival));
+            // One that is dated ahead would outdate pushes that are not yet made. Its arrival is no
+            // substitute, since a second delivery would then outdate the first.
+            let latest = PlatformTime::from(*signed_at + CLOCK_SKEW);
+            event.revised_at = own_time(payload).filter(|it| *it <= latest);
         }
         (false, Some("deleted" | "suspend"))
             if kind == "installation" && is_about_its_installation(payload) =>
@@ -88,6 +90,15 @@ fn named(event: Summary, payload: &Payload, body: &[u8]) -> Summary {
 /// Other events give little more than its id.
 fn is_about_its_installation(payload: &Payload) -> bool {
     ["account", "app_id"].iter().any(|it| !payload.at("installation")[it].is_null())
+}
+
+/// The times in most bodies are their subject's, which can be far older than the event.
+fn own_time(payload: &Payload) -> Option<PlatformTime> {
+    match payload.text("action")? {
+        "opened" | "synchronize" => time(payload, &["issue.updated_at", "pull_request.updated_at"]),
+        "submitted" => time(payload, &["review.submitted_at"]),
+        _ => None,
+    }
 }
 
 fn time(payload: &Payload, paths: &[&str]) -> Option<PlatformTime> {

@@ -207,6 +207,23 @@ fn a_comment_addresses_the_app_only_in_its_authors_own_words() {
 }
 
 #[test]
+fn an_event_is_dated_by_its_arrival_unless_its_body_says_when_it_happened() {
+    let written = comment("").summary().role.message_time();
+    let (subject, review) = (json!({ "updated_at": WRITTEN }), json!({ "submitted_at": WRITTEN }));
+    for (fields, time) in [
+        (json!({ "action": "opened", "issue": subject }), written),
+        (json!({ "action": "opened", "pull_request": subject }), written),
+        (json!({ "action": "submitted", "review": review }), written),
+        (
+            json!({ "action": "dismissed", "review": review, "pull_request": subject }),
+            Some(NOW.into()),
+        ),
+    ] {
+        assert_eq!(event("any", fields).summary().happened_at, time);
+    }
+}
+
+#[test]
 fn only_an_installations_own_body_can_uninstall_it() {
     let installation = json!({ "id": 7, "account": {}, "suspended_at": WRITTEN });
     let about_it = |action| {

@@ -1,4 +1,7 @@
-//! A platform that never retries, and whose pushes to a pull request outdate each other.
+//! A platform that never retries.
+
+mod pushes;
+mod stops;
 
 use std::time::Duration;
 
@@ -150,90 +153,29 @@ fn a_tenant_parks_no_more_than_it_may_and_leaves_others_their_own() {
     require(seen == (2 * 20, 2 * 40 + 2), "Parking", format!("{seen:?} were refused and unparked"));
 }
 
-#[test]
-fn of_the_pushes_that_wait_only_the_newest_runs() {
-    for (strategy, expected) in [
-        ("queue", &[0, 4][..]),
-        ("debounce", &[4]),
-        ("serial", &[0, 1, 2, 4, 3]),
-        ("drop", &[0, 1, 2, 4, 3]),
-        ("burst", &[0, 1, 2, 4, 3]),
-    ] {
-        let push = |number: u64| {
-            let mut push = event(GithubSynchronize, 1, ms(600 * number), seconds(8));
-            push.draft = push.draft.in_conversation(1).sent_by(&number.to_string());
-            // GitHub keeps no order.
-            push.deliveries[0] += if number == 3 { seconds(3) } else { ms(0) };
-            push
-        };
-        let mut scenario = turned_on(Scenario::new(50, 0, (0..5).map(push).collect()));
-        scenario.set("STRATEGY", strategy);
-        scenario.set("DEBOUNCE_INTERVAL", "3s");
-        let ending = check(&scenario, strategy);
-        let ran =
-            Vec::from_iter(ending.calls_to_app.iter().map(|it| it.person.parse::<u64>().unwrap()));
-        require(ran == expected, "Conversations", format!("under {strategy}, {ran:?} ran"));
-    }
-}
-
-/// The newer is parked, or has run before the older comes.
-#[test]
-fn a_push_that_has_been_overtaken_does_not_run() {
-    for (limit, delay) in [(50, seconds(30)), (1, ms(0))] {
-        let mut pushes = [1, 2].map(|at| event(GithubSynchronize, 1, seconds(at), seconds(1)));
-        pushes.iter_mut().for_each(|it| it.draft.conversation = Some(1));
-        pushes[0].deliveries[0] += delay;
-        let events = [&pushes[..], &[event(GithubIssue, 2, ms(0), seconds(5))]].concat();
-        let mut scenario = turned_on(Scenario::new(limit, 0, events));
-        scenario.set("STRATEGY", "queue");
-        let superseded = check(&scenario, "the pushes").count_of("outcome superseded");
-        require(superseded == 1, "Conversations", "a push runs though a newer was accepted");
-    }
-}
-
-fn stop(conversation: u64, at: Duration, run: Duration) -> Planned {
-    let mut stop = event(GithubComment, 1, at, run);
-    (stop.draft.text, stop.draft.conversation) = ("stop".into(), Some(conversation));
-    stop
-}
-
 fn mention_in_the_first_conversation(run: Duration) -> Planned {
     let mut mention = event(GithubMention, 1, seconds(6), run);
     mention.draft.conversation = Some(1);
     mention
 }
 
-/// Twelve others hold its tenant's slots for stops, and an event that finds no room is parked before it.
-#[test]
-fn a_stop_that_is_parked_takes_effect_at_once() {
-    let others = (2..14).map(|number| stop(number, seconds(7) + ms(number), seconds(200)));
-    let own = [
-        mention_in_the_first_conversation(seconds(200)),
-        event(GithubIssue, 1, seconds(8), ms(10)),
-        stop(1, seconds(10), ms(10)),
-    ];
-    let mut scenario = turned_on(Scenario::new(1, 0, others.chain(own).collect()));
-    scenario.allow_five_minute_runs();
-    let ending = check(&scenario, "the parked stop");
-    let seen = (ending.count_of("unparked"), ending.count_of("outcome cancelled"));
-    require(seen == (2, 1), "Conversations", format!("{seen:?} were unparked and cancelled"));
+/// The gate is closed from 10 s until after all that it parks has been given up.
+fn parked_too_long(events: Vec<Planned>, strategy: &str) -> Ending {
+    let shut = Some((None, seconds(10)..seconds(200)));
+    let mut scenario = turned_on(Scenario { shut, ..Scenario::new(2, 0, events) });
+    scenario.set("PARK_TIMEOUT", "30s");
+    scenario.set("STRATEGY", strategy);
+    check(&scenario, "the closed gate")
 }
 
 #[test]
-fn what_was_stopped_while_it_was_parked_is_no_dead_letter() {
-    let events = vec![
-        mention_in_the_first_conversation(ms(10)),
-        stop(1, seconds(8), ms(10)),
-        event(GithubIssue, 1, seconds(9), ms(10)),
-    ];
-    let mut scenario = turned_on(Scenario {
-        shut: Some((None, ms(0)..seconds(200))),
-        ..Scenario::new(2, 0, events)
-    });
-    scenario.set("PARK_TIMEOUT", "30s");
-    let ending = check(&scenario, "the closed gate");
-    let seen = (ending.count_of("outcome cancelled"), ending.dead_letters());
-    require(seen == (1, 1), "Conversations", format!("{seen:?} were cancelled and dead"));
+fn a_parked_copy_of_what_has_run_is_no_dead_letter() {
+    let mut mention = mention_in_the_first_conversation(ms(10));
+    mention.deliveries.push(seconds(20));
+    let ending =
+        parked_too_long(vec![mention, event(GithubIssue, 1, seconds(21), ms(10))], "serial");
+    let seen = (ending.count_of("outcome duplicate"), ending.dead_letters());
+    require(seen == (1, 1), "Progress", format!("{seen:?} were duplicates and dead"));
 }
 
 #[test]
