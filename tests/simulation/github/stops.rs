@@ -35,8 +35,8 @@ fn a_stop_that_is_parked_takes_effect_at_once() {
     require(seen == (2, 1), "Conversations", format!("{seen:?} were unparked and cancelled"));
 
     let call = ending.calls.iter().rposition(|it| *it == CallKind::Poll(Queue::Parked)).unwrap();
-    scenario.faults = Plan::Single { call, fault: Fault::Redrive };
-    let cancelled = check(&scenario, "a stop that no worker sees").count_of("outcome cancelled");
+    scenario.faults = Plan::Single { call, fault: Fault::HeldBack };
+    let cancelled = check(&scenario, "a stop that is held back").count_of("outcome cancelled");
     require(cancelled == 1, "Conversations", "the stop waits for a worker");
 }
 
