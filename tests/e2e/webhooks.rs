@@ -132,6 +132,9 @@ async fn any_type_can_be_filtered_on_and_none_passes_for_one_of_slacks_forms() {
         rig.admit(&Webhook::new(Adapter::Webhook, body.to_string())).await;
     }
     assert_eq!((rig.in_flight().await, rig.logs.outcomes()), (4, vec!["ignored".into(); 3]));
+    let ignored = rig.logs.named("ignored");
+    let kinds = Vec::from_iter(ignored.iter().map(|it| &it["kind"]));
+    assert_eq!(kinds, ["carts%2Fupdate", "order.paid", "untyped"]);
     assert!(rig.logs.named("doubtful_setting").is_empty());
 }
 

@@ -13,6 +13,8 @@ pub struct Selectors(Vec<Selector>);
 struct Selector {
     kind: String,
     detail: Option<String>,
+    /// All of the entry, for a sender whose types have slashes in them.
+    whole: String,
     /// Written with a `+`: the operator knows of a type that this release does not.
     is_declared_new: bool,
 }
@@ -44,7 +46,8 @@ impl Selectors {
                 (profile.check_event_type)(entry.split('/').next().unwrap_or_default().trim())
                     .map_err(|why| format!("{entry:?} {why}"))?;
             }
-            Ok(Selector { kind: kind.to_owned(), detail: detail.map(name::part), is_declared_new })
+            let (kind, detail) = (kind.to_owned(), detail.map(name::part));
+            Ok(Selector { kind, detail, whole: name::part(entry), is_declared_new })
         });
         selectors.collect::<Result<_, _>>().map(Self)
     }
@@ -100,8 +103,9 @@ impl Selectors {
 impl Selector {
     fn matches(&self, event: &Summary) -> bool {
         let detail = event.detail.as_deref().unwrap_or_default();
-        self.kind.eq_ignore_ascii_case(&event.kind)
-            && self.detail.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(detail))
+        let has_the_detail = self.detail.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(detail));
+        self.whole.eq_ignore_ascii_case(&event.kind)
+            || (self.kind.eq_ignore_ascii_case(&event.kind) && has_the_detail)
     }
 
     fn is_form(&self) -> bool {

@@ -99,14 +99,11 @@ fn classify(
     let tenant = Tenant::new(Adapter::Webhook, tenant.as_deref().unwrap_or(Tenant::SHARED));
     // The second is GitLab's.
     let kind = payload.first(&["type", "object_kind"]).unwrap_or("untyped");
-    // A filter reads `orders/create` as a type and its detail.
-    let halves = kind.split_once('/').filter(|(kind, rest)| !kind.is_empty() && !rest.is_empty());
-    let (kind, detail) = halves.map_or((kind, None), |(kind, rest)| (kind, Some(rest)));
     let conversation = pointers.conversation.find(payload);
     Ok(Summary {
         source_id: Some(name::part(id)),
         person: pointers.person.find(payload).map(|it| name::part(&it)),
-        ..Summary::new(tenant, Shape::Event, kind, detail).named(
+        ..Summary::new(tenant, Shape::Event, kind, None).named(
             "",
             &[id],
             &Vec::from_iter(conversation.as_deref()),
