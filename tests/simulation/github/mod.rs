@@ -160,10 +160,15 @@ fn mention_in_the_first_conversation(run: Duration) -> Planned {
 }
 
 /// The gate is closed from 10 s until after all that it parks has been given up.
-fn parked_too_long(events: Vec<Planned>, strategy: &str) -> Ending {
+fn closed_for_too_long(events: Vec<Planned>) -> Scenario {
     let shut = Some((None, seconds(10)..seconds(200)));
     let mut scenario = turned_on(Scenario { shut, ..Scenario::new(2, 0, events) });
     scenario.set("PARK_TIMEOUT", "30s");
+    scenario
+}
+
+fn parked_too_long(events: Vec<Planned>, strategy: &str) -> Ending {
+    let mut scenario = closed_for_too_long(events);
     scenario.set("STRATEGY", strategy);
     check(&scenario, "the closed gate")
 }
@@ -176,6 +181,23 @@ fn a_parked_copy_of_what_has_run_is_no_dead_letter() {
         parked_too_long(vec![mention, event(GithubIssue, 1, seconds(21), ms(10))], "serial");
     let seen = (ending.count_of("outcome duplicate"), ending.dead_letters());
     require(seen == (1, 1), "Progress", format!("{seen:?} were duplicates and dead"));
+}
+
+/// The command can die after it has cancelled the event, and before it has taken it off the shelf.
+#[test]
+fn a_parked_event_that_is_half_cancelled_leaves_no_letter_that_cannot_be_replayed() {
+    let mut case = closed_for_too_long(vec![event(GithubIssue, 1, seconds(20), ms(10))]);
+    case.cancel = Some((seconds(58), "github:1".parse().unwrap()));
+    let is_a_crash =
+        |it: &Scenario| matches!(it.faults, Plan::Single { fault: Fault::Crash { .. }, .. });
+    let mut ended_by_the_sweeper = 0;
+    for scenario in with_each_fault(&case).into_iter().filter(is_a_crash) {
+        let ending = check(&scenario, "the crash");
+        let is_sound = ending.dead_letters() == 0 || ending.count_of("outcome handled") > 0;
+        require(is_sound, "Progress", "a cancelled event leaves a letter");
+        ended_by_the_sweeper += ending.count_of("outcome cancelled");
+    }
+    assert!(ended_by_the_sweeper > 0);
 }
 
 #[test]

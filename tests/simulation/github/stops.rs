@@ -74,6 +74,20 @@ fn a_stop_covers_what_was_opened_or_pushed_before_it_however_late_that_comes() {
     }
 }
 
+/// GitHub's clock is a minute ahead, and the gate has no room until after the stop.
+#[test]
+fn a_stop_covers_a_parked_event_that_is_dated_ahead() {
+    let own = [(event(GithubIssue, 1, seconds(67), ms(10)), 7), (stop(1, seconds(70), ms(10)), 10)];
+    let own = own.map(|(mut event, delivered)| {
+        (event.draft.conversation, event.deliveries) = (Some(1), vec![seconds(delivered)]);
+        event
+    });
+    let events = own.into_iter().chain([event(GithubIssue, 2, seconds(6), seconds(8))]);
+    let ending = check(&turned_on(Scenario::new(1, 0, events.collect())), "the fast clock");
+    let seen = (ending.count_of("unparked"), ending.count_of("outcome cancelled"));
+    require(seen == (1, 1), "Conversations", format!("{seen:?} were unparked and cancelled"));
+}
+
 #[test]
 fn what_was_stopped_while_it_was_parked_is_no_dead_letter() {
     let events = vec![

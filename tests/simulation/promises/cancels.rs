@@ -40,6 +40,11 @@ impl Promises {
         !event.event.is_stop() && self.had_a_cancel_after(&event.event.tenant, issued_at)
     }
 
+    /// A parked event's ticket was never issued, so only its envelope says when it came.
+    pub(super) fn may_be_cancelled_on_the_shelf(&self, parked: &Envelope) -> bool {
+        !parked.event.is_stop() && self.had_a_cancel_after(&parked.event.tenant, parked.admitted_at)
+    }
+
     /// A stop ends so only if it came too late to run, and an operator has cancelled it too.
     pub(super) fn may_be_blocked(&self, event: &Envelope, now: Timestamp) -> bool {
         let is_spared = event.event.is_stop()

@@ -112,8 +112,11 @@ impl Promises {
 
     pub(super) fn cancelled_while_parked(&mut self, id: &EventId) {
         let mut parked = self.parked.values().filter(|it| it.event.id == *id);
-        let has_a_cause =
-            parked.any(|it| self.may_be_covered(it) || self.may_be_deleted(&it.event));
+        let has_a_cause = parked.any(|it| {
+            self.may_be_covered(it)
+                || self.may_be_deleted(&it.event)
+                || self.may_be_cancelled_on_the_shelf(it)
+        });
         promise!(
             self,
             has_a_cause,

@@ -90,8 +90,10 @@ impl Envelope {
         .dated_by_arrival()
     }
 
+    /// The event keeps these dates when it leaves parking, in an envelope of a later time.
     fn dated_by_arrival(mut self) -> Self {
         self.event.role = self.event.role.arrived_at(self.admitted_at);
+        self.event.happened_at = self.event.happened_at.map(|it| it.min(self.admitted_at.into()));
         self
     }
 

@@ -263,7 +263,8 @@ fn assert_is_storable(event: Summary) {
     assert_eq!(event.tenant.to_string().parse::<Tenant>().unwrap(), event.tenant);
     let applicant = Applicant::new(event.clone(), PackedBody::Text(String::new()));
     let text = Envelope::new(Ticket::new(NOW, 1), NOW, applicant).encode();
-    let dated = Summary { role: event.role.arrived_at(NOW), ..event };
+    let happened_at = event.happened_at.map(|it| it.min(NOW.into()));
+    let dated = Summary { role: event.role.arrived_at(NOW), happened_at, ..event };
     assert_eq!(Envelope::decode(&text).unwrap().event, dated);
 }
 

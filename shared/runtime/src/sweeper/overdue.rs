@@ -45,6 +45,9 @@ async fn end_if_needless(
     )?;
     let outcome = if record.is_anothers(parked.ticket) {
         return Ok(Some(Outcome::Duplicate));
+    } else if record.outcome == Some(Outcome::Cancelled) {
+        // `tidegate cancel` writes this first, and then takes the event off the shelf.
+        return Ok(Some(Outcome::Cancelled));
     } else if withdrawals.cover(event, parked.began_at()) || withdrawals.delete(event) {
         Outcome::Cancelled
     } else if gate.settings.strategy.prefers_the_newest() && withdrawals.outdate(parked) {

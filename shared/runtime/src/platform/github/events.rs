@@ -24,14 +24,13 @@ pub fn classify(request: &Verified<'_>, bot: &BotIdentity) -> Result<Delivery, I
     let mut event = named(Summary::new(tenant(payload), Shape::Event, kind, action), payload, body);
     event.source_id = header(headers, DELIVERY).map(name::part);
     event.person = payload.id("sender.id").map(|id| name::part(&id));
-    event.happened_at = Some(own_time(payload).unwrap_or(arrival));
+    let happened = own_time(payload).unwrap_or(arrival);
+    event.happened_at = Some(happened);
 
     match (payload.at("comment").is_object(), action) {
         (true, Some("created")) if is_by_a_bot(payload) => event.is_from_bot = true,
         (true, Some("created")) => {
-            // A review's comments are created as they are drafted, and are sent only when it is submitted.
-            let written = time(payload, &["comment.updated_at", "comment.created_at"]);
-            (event.role, event.happened_at) = (Role::Message(written.unwrap_or(arrival)), None);
+            (event.role, event.happened_at) = (Role::Message(happened), None);
             event.stands_for_mention =
                 bot.is_addressed_in(payload.text("comment.body").unwrap_or_default());
         }
@@ -96,6 +95,8 @@ fn is_about_its_installation(payload: &Payload) -> bool {
 fn own_time(payload: &Payload) -> Option<PlatformTime> {
     match payload.text("action")? {
         "opened" | "synchronize" => time(payload, &["issue.updated_at", "pull_request.updated_at"]),
+        // A review's comments are created as they are drafted, and are sent only when it is submitted.
+        "created" => time(payload, &["comment.updated_at", "comment.created_at"]),
         "submitted" => time(payload, &["review.submitted_at"]),
         _ => None,
     }

@@ -221,6 +221,8 @@ fn an_event_is_dated_by_its_arrival_unless_its_body_says_when_it_happened() {
     ] {
         assert_eq!(event("any", fields).summary().happened_at, time);
     }
+    let by_another_bot = comment("").edited(|it| it["sender"]["type"] = json!("Bot")).summary();
+    assert_eq!((by_another_bot.is_from_bot, by_another_bot.happened_at), (true, written));
 }
 
 #[test]
