@@ -65,9 +65,9 @@ pub async fn run(deployment: &Deployment, options: Options, format: Format) -> R
         (EventQuery::Part(_), true) => deployment.turned_away(&query, since).await,
         _ => Vec::new(),
     };
-    let id = json!(query.id());
+    let (id, source_id) = (json!(query.id()), json!(query.as_source_id()));
     let filter = format!(
-        "filter event like {id} or source_id = {id} or ticket = {id} | sort @timestamp asc"
+        "filter event like {id} or source_id in [{id}, {source_id}] or ticket = {id} | sort @timestamp asc"
     );
     let tenants =
         BTreeSet::from_iter(explanation.records.iter().filter_map(|it| it.event.tenant()));

@@ -3,7 +3,7 @@
 
 use std::str::FromStr;
 
-use tidegate_runtime::model::{EventId, Tenant, Ticket};
+use tidegate_runtime::model::{EventId, Tenant, Ticket, name};
 use tidegate_runtime::platform;
 use url::Url;
 
@@ -40,6 +40,24 @@ impl EventQuery {
         }
     }
 
+    /// As it is logged and stored, if it is a sender's id for an event.
+    pub fn as_source_id(&self) -> String {
+        name::part(self.id())
+    }
+
+    /// Whether it can only be a whole id, as a sender's `42` is.
+    pub(super) fn is_short(&self) -> bool {
+        matches!(self, Self::Part(id) if id.len() < SHORTEST_PART)
+    }
+
+    /// For one that is short, and has named nothing.
+    pub(super) fn too_short(&self) -> OperationError {
+        OperationError::Invalid(format!(
+            "{:?} is no event's whole id, and is too short to be a part of one: give {SHORTEST_PART} characters or more",
+            self.id()
+        ))
+    }
+
     /// How well it names an event that has these other names too.
     pub(super) fn fit(
         &self,
@@ -54,7 +72,7 @@ impl EventQuery {
             Self::Part(_) => {
                 let names =
                     tickets.into_iter().map(String::from).chain(source_id.map(String::from));
-                let is_within = id.len() >= SHORTEST_PART && event.contains(&id);
+                let is_within = !self.is_short() && event.contains(&id);
                 names
                     .filter_map(|name| self.fit_name(&name))
                     .max()
@@ -64,13 +82,15 @@ impl EventQuery {
     }
 
     pub(super) fn fit_name(&self, name: &str) -> Option<Fit> {
-        let id = self.id();
-        name.get(..id.len()).filter(|start| start.eq_ignore_ascii_case(id))?;
-        if id.len() == name.len() {
-            Some(Fit::Exact)
-        } else {
-            (id.len() >= SHORTEST_PART).then_some(Fit::Partial)
-        }
+        let fit = |id: &str| {
+            name.get(..id.len()).filter(|start| start.eq_ignore_ascii_case(id))?;
+            if id.len() == name.len() {
+                Some(Fit::Exact)
+            } else {
+                (!self.is_short()).then_some(Fit::Partial)
+            }
+        };
+        fit(self.id()).max(fit(&self.as_source_id()))
     }
 
     /// For the lines that it may fit.
@@ -79,9 +99,15 @@ impl EventQuery {
         Pattern::default().any_of(match self {
             Self::Whole(_) => vec![("event", format!("{id}*"))],
             Self::Link(_) => vec![("event", format!("*/{id}*"))],
+            Self::Part(_) if self.is_short() => vec![("source_id", self.as_source_id())],
+            // No name has such characters as they are, and a pattern could not hold them.
+            Self::Part(_) if !Pattern::can_hold(id) => {
+                vec![("source_id", self.as_source_id() + "*")]
+            }
             Self::Part(_) => vec![
                 ("event", format!("*{id}*")),
                 ("event", format!("*{lower}*")),
+                ("source_id", self.as_source_id() + "*"),
                 ("source_id", format!("{id}*")),
                 ("source_id", format!("{lower}*")),
                 ("ticket", format!("{lower}*")),
@@ -89,12 +115,11 @@ impl EventQuery {
         })
     }
 
-    /// It takes text of any length, though what is short can only fit exactly.
     pub(super) fn read(text: &str) -> Result<Self, String> {
         let text = text.trim().trim_matches(['<', '>', '"', '\'']);
         if text.len() > LONGEST_QUERY {
             Err(format!("an id or a link is at most {LONGEST_QUERY} characters"))
-        } else if text.starts_with("http") {
+        } else if text.split([':', '/']).next().is_some_and(|it| ["http", "https"].contains(&it)) {
             linked_event(text).map(Self::Link)
         } else if text
             .split_once('/')
@@ -117,11 +142,7 @@ impl FromStr for EventQuery {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match Self::read(text).map_err(OperationError::Invalid)? {
-            Self::Part(part) if part.len() < SHORTEST_PART => {
-                Err(OperationError::Invalid(format!(
-                    "{part:?} is too short to be an id: give {SHORTEST_PART} characters or more"
-                )))
-            }
+            query if query.id().is_empty() => Err(query.too_short()),
             query => Ok(query),
         }
     }
@@ -155,7 +176,7 @@ mod tests {
             Ok(EventQuery::Link("C1/17.000100".into()))
         );
         for (text, cause) in [
-            ("Ev1", "too short"),
+            (" ", "too short"),
             ("https://a.slack.com/archives/C1/p1", "Copy link"),
             ("http//", "not a URL"),
             (&"é".repeat(501), "at most"),

@@ -55,7 +55,8 @@ async fn explain_finds_an_event_by_any_of_its_names() {
     assert!(on(rig.stack.url(), "explain Ev0SAMPLE001").await.stdout.contains(r"second\u{1b}[2J"));
     let unknown = on(rig.stack.url(), "explain Ev\"NOTHING").await.stdout;
     assert!(
-        unknown.contains("There is no record") && unknown.contains(r#"source_id = "Ev\"NOTHING""#),
+        unknown.contains("There is no record")
+            && unknown.contains(r#"source_id in ["Ev\"NOTHING", "Ev%22NOTHING"]"#),
         "{unknown}"
     );
     on(rig.stack.url(), "explain https://heron.slack.com/team/U1")

@@ -23,6 +23,7 @@ mod schedule;
 mod size;
 mod stand_in;
 mod usage;
+mod webhooks;
 
 use serde_json::Value;
 use tidegate_cli::ops::Webhook;

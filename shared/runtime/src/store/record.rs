@@ -27,8 +27,10 @@ pub struct Record {
 
 impl Record {
     /// A scan's filter for the records whose id holds `:id` or `:lower`, or whose source begins
-    /// with `:id`.
-    pub const SEARCH_FILTER: &str = "contains(pk, :id) OR contains(pk, :lower) OR begins_with(source_id, :id) OR begins_with(source_id, :lower)";
+    /// with one of those or with `:source`.
+    pub const SEARCH_FILTER: &str = "contains(pk, :id) OR contains(pk, :lower) OR begins_with(source_id, :id) OR begins_with(source_id, :lower) OR begins_with(source_id, :source)";
+    /// The same, for those whose sender's id is `:source`.
+    pub const SOURCE_FILTER: &str = "source_id = :source";
     /// The same, for those with a ticket that begins with `:bytes`, or with the attribute `#replay`.
     pub const TICKET_FILTER: &str = "begins_with(ticket, :bytes) OR begins_with(first_ticket, :bytes) OR attribute_exists(#replay)";
 

@@ -59,6 +59,9 @@ impl Deployment {
                 }
             }
         }
+        if events.is_empty() && query.is_short() {
+            return Err(query.too_short());
+        }
         let best = events.values().filter_map(|it| it.fit).max();
         events.retain(|_, found| found.fit == best);
         let caveat = match logged {
@@ -87,8 +90,15 @@ impl Deployment {
         on_page: impl Fn(u64),
     ) -> Result<Vec<Item>, OperationError> {
         let (id, lower) = (query.id(), query.id().to_ascii_lowercase());
-        let mut scan = (self.aws.dynamodb().scan())
+        let what = "cannot search the events table";
+        let scan = (self.aws.dynamodb().scan())
             .table_name(&self.resources.events_table)
+            .expression_attribute_values(":source", AttributeValue::S(query.as_source_id()));
+        if query.is_short() {
+            let scan = scan.filter_expression(Record::SOURCE_FILTER);
+            return self.scan_all(scan, on_page).await.map_err(failed(what));
+        }
+        let mut scan = scan
             .filter_expression(Record::SEARCH_FILTER)
             .expression_attribute_values(":id", AttributeValue::S(id.to_owned()))
             .expression_attribute_values(":lower", AttributeValue::S(lower.clone()));
@@ -102,6 +112,6 @@ impl Deployment {
                 .expression_attribute_values(":bytes", AttributeValue::B(Blob::new(bytes)))
                 .expression_attribute_names("#replay", Record::replay_attribute(&lower));
         }
-        self.scan_all(scan, on_page).await.map_err(failed("cannot search the events table"))
+        self.scan_all(scan, on_page).await.map_err(failed(what))
     }
 }

@@ -10,15 +10,18 @@ const LONGEST: usize = 1000;
 pub struct Pattern(Vec<String>);
 
 impl Pattern {
+    pub fn can_hold(value: &str) -> bool {
+        value.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.:%~/*".contains(&it))
+    }
+
     /// A value may begin or end with `*`. The clause is left out if it cannot be written.
     pub fn any_of<Value: AsRef<str>>(
         mut self,
         tests: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:%~/*".contains(&byte);
         let test = |(field, value): (_, Value)| match value.as_ref() {
             "*" => Some(format!("$.{field} = *")),
-            value => value.bytes().all(is_plain).then(|| format!("$.{field} = \"{value}\"")),
+            value => Self::can_hold(value).then(|| format!("$.{field} = \"{value}\"")),
         };
         let tests: Option<Vec<_>> = tests.into_iter().map(test).collect();
         let clause = tests.filter(|it| !it.is_empty()).map(|it| format!("({})", it.join(" || ")));
