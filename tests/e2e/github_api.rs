@@ -248,6 +248,16 @@ async fn a_forwarded_notice_can_be_replied_to_and_holds_nobodys_words() {
 }
 
 #[tokio::test]
+async fn a_key_may_be_in_base64_with_the_line_ends_that_the_command_adds() {
+    let encoded = BASE64_STANDARD.encode(credentials()[1].1);
+    let lines = Vec::from_iter(encoded.as_bytes().chunks(76).map(|it| str::from_utf8(it).unwrap()));
+    let api = api(|_| None).await;
+    let rig = as_the_app(&api, echo(), &[("GITHUB_PRIVATE_KEY", &lines.join("\n"))]).await;
+    admit_in_turn(&rig, [on_the_issue(Sample::GithubComment)]).await;
+    assert_eq!(calls(&api), ["POST issues/12/comments"]);
+}
+
+#[tokio::test]
 async fn a_token_that_has_been_revoked_is_made_anew_once() {
     let count = AtomicUsize::new(0);
     let api =

@@ -50,7 +50,8 @@ impl GitHubApp {
         let Some(pem) = pem else { return Ok(None) };
         let id = id.ok_or_else(|| mistake(PRIVATE_KEY, &format!("it needs {APP_ID}")))?;
         // These are the two ways in which people put a key on one line.
-        let pem = BASE64_STANDARD.decode(pem).unwrap_or_else(|_| pem.replace("\\n", "\n").into());
+        let decoded = BASE64_STANDARD.decode(String::from_iter(pem.split_whitespace()));
+        let pem = decoded.unwrap_or_else(|_| pem.replace("\\n", "\n").into());
         let key = EncodingKey::from_rsa_pem(&pem).map_err(|_| {
             mistake(PRIVATE_KEY, "give the whole text of the .pem file that GitHub made")
         })?;

@@ -1,6 +1,7 @@
 //! Who the bot is on GitHub: which comments are its own, and which are addressed to it.
 
 use http::HeaderMap;
+use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 
 use super::app::APP_ID;
 use super::requests::{OWNERS_ID, OWNERS_TYPE};
@@ -49,7 +50,7 @@ impl BotIdentity {
 
     /// By `@name` outside quotations and code, or by `/name` at the start.
     pub fn is_addressed_in(&self, text: &str) -> bool {
-        let text = text.trim_start().to_lowercase();
+        let text = text.to_lowercase();
         let begins_with_a_name = |text: &str| {
             let mut rests = self.names.iter().filter_map(|name| text.strip_prefix(name));
             // `@name/team` is a team's.
@@ -61,7 +62,8 @@ impl BotIdentity {
                 !before.ends_with(is_in_a_name) && begins_with_a_name(&after[1..])
             })
         };
-        text.strip_prefix('/').is_some_and(begins_with_a_name) || prose_in(&text).any(mentions)
+        text.trim_start().strip_prefix('/').is_some_and(begins_with_a_name)
+            || mentions(&prose_in(&text))
     }
 }
 
@@ -92,9 +94,17 @@ fn is_in_a_name(character: char) -> bool {
 }
 
 /// What its author wrote in their own words. "Quote reply" repeats someone else's mention.
-fn prose_in(markdown: &str) -> impl Iterator<Item = &str> {
-    let lines = markdown.split("```").step_by(2).flat_map(str::lines);
-    lines
-        .filter(|line| !line.trim_start().starts_with('>'))
-        .flat_map(|line| line.split('`').step_by(2))
+fn prose_in(markdown: &str) -> String {
+    // To Markdown, a line straight after a quotation goes on with it, but people answer there.
+    let unquoted = Vec::from_iter(markdown.lines().filter(|it| !it.trim_start().starts_with('>')));
+    let (mut prose, mut is_in_code) = (String::new(), false);
+    for piece in Parser::new(&unquoted.join("\n")) {
+        match piece {
+            Markdown::Start(Tag::CodeBlock(_)) => is_in_code = true,
+            Markdown::End(TagEnd::CodeBlock) => is_in_code = false,
+            Markdown::Text(text) | Markdown::Html(text) if !is_in_code => prose.push_str(&text),
+            _ => prose.push(' '),
+        }
+    }
+    prose
 }

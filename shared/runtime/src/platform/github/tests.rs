@@ -188,6 +188,10 @@ fn a_comment_addresses_the_app_only_in_its_authors_own_words() {
         "> quoted\n@kettle.",
         " /kettle review",
         "`x` @kettle `y`",
+        "I can`t build it, @kettle",
+        "_@kettle_ help",
+        "- one\n    - @kettle",
+        "<p>@kettle help</p>",
     ] {
         assert!(is_addressed(text), "{text}");
     }
@@ -200,6 +204,10 @@ fn a_comment_addresses_the_app_only_in_its_authors_own_words() {
         "> @kettle help\nYes",
         "`@kettle`",
         "```\n@kettle\n```",
+        "~~~\n@kettle\n~~~",
+        "Run:\n\n    @kettle help",
+        "`` @kettle ``",
+        "@kettle_two",
         "a /kettle",
     ] {
         assert!(!is_addressed(text), "{text}");
