@@ -322,6 +322,21 @@ fn a_wait_is_told_of_on_time() {
 }
 
 #[test]
+fn a_wait_after_a_run_is_told_of_whether_or_not_a_callback_ended_it() {
+    for reports_back in [false, true] {
+        let runs = vec![Behaviour::RetryLater(ms(8000)), Behaviour::Succeed(ms(100))];
+        let events = vec![Planned { runs, ..Planned::new(SlackMention, "T1", ms(0), 0) }];
+        let mut scenario = Scenario { events, ..waiting_and_failing(0, "all") };
+        scenario.allow_turns_of_fourteen_minutes();
+        if reports_back {
+            scenario.report_back("60s");
+        }
+        let told = check(&scenario, "the wait").count_of("notice waiting");
+        require(told == 1, "Notices", format!("it was told {told} times"));
+    }
+}
+
+#[test]
 fn a_notice_that_sqs_dead_lettered_is_not_given_by_a_replay() {
     let mut scenario = failure_under("forward");
     let calls = check(&scenario, "the failure").calls;

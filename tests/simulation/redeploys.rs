@@ -63,6 +63,19 @@ fn runs_that_are_handed_back_together_start_again_at_once_and_apply_no_brake() {
     );
 }
 
+/// Until the new replica is ready, the run is tried each second, and a reaction goes before each try.
+#[test]
+fn a_deploy_does_not_make_a_reaction_blink() {
+    let told = ["all", "forward"].map(|mode| {
+        let mut scenario = Traffic::new(0).add("T", 1, 1, ms(0)..ms(0), seconds(60)).through(50);
+        scenario.downtimes.push(Downtime::deploy(seconds(20), seconds(30)));
+        scenario.allow_turns_of_an_hour();
+        scenario.give_notices(mode);
+        check(&scenario, "the deploy").count_of("notice waiting")
+    });
+    require(told == [0, 1], "Notices", format!("it was told {told:?} times"));
+}
+
 #[test]
 fn a_run_that_is_always_handed_back_is_given_up_after_five_interruptions_and_its_attempts() {
     let traffic = Traffic::new(0).add("T", 1, 1, ms(0)..ms(0), ms(0));

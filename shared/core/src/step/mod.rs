@@ -22,7 +22,7 @@ const TIME_TO_GET_A_PERMIT: Duration = Duration::from_secs(60);
 /// between its permit and its start, and so would each one after it.
 const TIME_TO_BE_STARTED: Duration = Duration::from_secs(5);
 const SILENCES_OF_A_SUSPECT: u32 = 2;
-/// A wait in line that is shorter than this is not worth a notice.
+/// A wait that is no longer than this is not worth a notice.
 const SHORTEST_WAIT_TOLD: Duration = Duration::from_secs(1);
 
 /// What the settings and the event's envelope say of one event.
@@ -420,8 +420,17 @@ impl Stepping<'_> {
 
     fn wait_notice_at(&self) -> Option<Timestamp> {
         let due = self.policy.wait_notice_at.filter(|_| !self.life.was_told_of_wait)?;
+        let worth_telling_at = self.life.since + SHORTEST_WAIT_TOLD;
         match self.life.state {
-            State::Ready(_) => Some(due.max(self.life.since + SHORTEST_WAIT_TOLD)),
+            // No notice is given until it has settled, and one that was noted now would be passed over.
+            _ if self.life.is_unsettled() => None,
+            State::Ready(_) => Some(due.max(worth_telling_at)),
+            // During a deploy it is tried each second, and a reaction would come and go as often.
+            State::Deferred { until, .. }
+                if self.policy.takes_wait_notice_back && until <= worth_telling_at =>
+            {
+                None
+            }
             State::Deferred { why: Deferral::AppInTrouble, .. } => Some(due),
             _ => None,
         }
