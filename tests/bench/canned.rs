@@ -15,6 +15,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SignatureAlgorithm,
 };
 use serde_json::{Value, json};
+use tidegate_cli::local::engines::tables;
 use tidegate_runtime::ports::Variables;
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::template::template;
@@ -44,14 +45,13 @@ impl Canned {
             ("AWS_DEFAULT_REGION", "us-east-1"),
             ("AWS_ACCESS_KEY_ID", "test"),
             ("AWS_SECRET_ACCESS_KEY", "test"),
-            ("COUNTERS_TABLE", "counters"),
-            ("EVENTS_TABLE", "events"),
-            ("BODIES_TABLE", "bodies"),
-            ("SCHEDULE_TABLE", "schedule"),
             // So that it does the same job as the peers, with one write.
             ("BACKLOG_SHARES", "off"),
             ("SLACK_SIGNING_SECRET", SLACK_SECRET),
         ]);
+        for (variable, name, _) in tables() {
+            variables.set(variable, name);
+        }
         // The peers get the template's allocator setting too.
         let tunables =
             &template()["Globals"]["Function"]["Environment"]["Variables"]["GLIBC_TUNABLES"];
