@@ -15,8 +15,9 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SignatureAlgorithm,
 };
 use serde_json::{Value, json};
+use strum::VariantArray;
 use tidegate_cli::local::engines::tables;
-use tidegate_runtime::ports::Variables;
+use tidegate_runtime::ports::{Queue, Variables};
 use tidegate_tests::SLACK_SECRET;
 use tidegate_tests::template::template;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -66,11 +67,8 @@ impl Canned {
             );
             let routes = Router::new().fallback(answer).with_state(self.clone());
             tokio::spawn(serve(MaybeTls(listener, acceptor.clone()), routes).into_future());
-            for queue in
-                ["", "EXPRESS_", "STOP_", "RUN_", "STEP_", "BELL_", "PARKED_", "DEAD_LETTER_"]
-            {
-                variables
-                    .set(format!("{queue}QUEUE_URL"), format!("{url}/000000000000/{queue}q.fifo"));
+            for queue in Queue::VARIANTS {
+                variables.set(queue.variable(), format!("{url}/000000000000/{queue}.fifo"));
             }
             variables.set(format!("AWS_ENDPOINT_URL_{service}"), url);
         }

@@ -49,7 +49,7 @@ impl GitHubApp {
         let (id, pem) = (reader.text(APP_ID), reader.text(PRIVATE_KEY));
         let Some(pem) = pem else { return Ok(None) };
         let id = id.ok_or_else(|| mistake(PRIVATE_KEY, &format!("it needs {APP_ID}")))?;
-        // These are the two ways in which people put a key on one line.
+        // People put a key in a variable as base64, which may be wrapped, or with `\n` written out.
         let decoded = BASE64_STANDARD.decode(String::from_iter(pem.split_whitespace()));
         let pem = decoded.unwrap_or_else(|_| pem.replace("\\n", "\n").into());
         let key = EncodingKey::from_rsa_pem(&pem).map_err(|_| {
