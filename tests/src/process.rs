@@ -22,6 +22,11 @@ pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     command
 }
 
+/// A child inherits a signal that is ignored, as a hang-up is under `nohup`, and not one that is caught.
+pub fn let_children_hear_hang_ups() {
+    drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap());
+}
+
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         command

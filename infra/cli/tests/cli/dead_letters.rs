@@ -150,6 +150,7 @@ async fn what_the_gate_refuses_stays_with_the_mend_named() {
 
 #[tokio::test]
 async fn an_interrupted_replay_leaves_the_rest_and_a_second_finishes_the_job() {
+    tidegate_tests::process::let_children_hear_hang_ups();
     for signal in ["INT", "HUP"] {
         interrupt_a_replay(signal).await;
     }
