@@ -4,7 +4,7 @@ const readonly = (names) => ({ globals: Object.fromEntries(names.split(" ").map(
 const node = "AbortController AbortSignal Buffer Request Response TextDecoder URL URLSearchParams clearTimeout console fetch performance process setTimeout";
 
 export default [
-  { ignores: ["**/uplot/"] },
+  { ignores: ["**/uplot/", "**/preact/"] },
   js.configs.recommended,
   { languageOptions: readonly(node) },
   // The type checker knows the browser's names.

@@ -10,6 +10,10 @@ import { chromium } from "playwright-core";
 const SCREENSHOTS = fileURLToPath(new URL("../../target/screenshots/", import.meta.url));
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 
+const UNREADABLE = `[...document.querySelectorAll("td, dd, pre")]
+  .filter((it) => it.textContent && (!it.checkVisibility() || it.scrollWidth > it.clientWidth + 1 || it.getBoundingClientRect().right > innerWidth))
+  .map((it) => it.outerHTML)`;
+
 export function launch() {
   const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
@@ -28,7 +32,7 @@ export async function open(browser, url, options = {}) {
   return { page, faults };
 }
 
-/** Checks the page against WCAG AA, and that it fits its window; and keeps a picture of it. */
+/** Checks the page against WCAG AA, that it fits its window, and that every cell can be read; and keeps a picture of it. */
 export async function inspect(page, name) {
   mkdirSync(SCREENSHOTS, { recursive: true });
   await page.screenshot({ path: `${SCREENSHOTS}${name}.png` });
@@ -36,4 +40,5 @@ export async function inspect(page, name) {
   const { violations } = await page.evaluate("axe.run({ runOnly: ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa'] })");
   assert.deepEqual(violations.flatMap((it) => it.nodes.map((node) => `${name}: ${it.id}: ${node.html} ${node.failureSummary}`)), []);
   assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), `${name} scrolls sideways`);
+  assert.deepEqual(await page.evaluate(UNREADABLE), [], `${name} has text that is hidden or cut`);
 }

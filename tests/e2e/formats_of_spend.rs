@@ -1,11 +1,12 @@
 //! `golden/v1.9`: a customer's run that has a cost and has been given a message, an event in its
-//! person's line that is marked as cancelled, and the usage of a run that is over. `formats.rs` has the rules.
+//! person's line that is marked as cancelled, and the usage of a run that is over. In `golden/v1.12`,
+//! an event's total names its event. `formats.rs` has the rules.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tidegate_runtime::admission::Gate;
-use tidegate_runtime::model::{Account, Budget, Day, Money, Plan};
+use tidegate_runtime::model::{Account, Budget, Day, Money, Plan, Timestamp};
 use tidegate_runtime::ports::{Queue, Start};
 use tidegate_runtime::store::{Change, Events, Schedule, StepMessage, Totals, Usage};
 use tidegate_tests::app::{App, Reply};
@@ -68,6 +69,21 @@ async fn what_was_stored_opens_whole() {
 }
 
 #[tokio::test]
+async fn an_events_total_opens_whether_or_not_it_names_its_event() {
+    for (version, is_named) in [("v1.9", false), ("v1.12", true)] {
+        let rig = Rig::ingress_only(&[]).await;
+        store(&rig, "usage", &format!("{version}/usage.json"));
+        let (tenant, day) = ("slack:T1".parse().unwrap(), Day::of(Timestamp(1_799_000_000_000)));
+        let totals = Totals::of(rig.backend(), rig.deployment().deadline()).within(&tenant, day);
+        let totals = totals.await.unwrap();
+        let found =
+            totals.iter().map(|it| (it.by_day().into_iter().sum::<Money>().0, it.id().is_some()));
+        let expected = [(250_000, is_named), (8_000_000, is_named), (8_250_000, true)];
+        assert_eq!(BTreeSet::from_iter(found), expected.into(), "{version}");
+    }
+}
+
+#[tokio::test]
 async fn the_items_written_today_have_the_golden_layout() {
     let app = App::replying([Reply::status(200)]).await;
     let rig = Rig::ingress_only(&[("COMPLETION", "callback"), ("SLACK_TARGET", &app.url)]).await;
@@ -109,6 +125,9 @@ async fn the_items_written_today_have_the_golden_layout() {
         BTreeSet::from_iter(layout(items).into_iter().map(hide))
     };
     for table in TABLES {
-        assert_eq!(fixed(&rig.items(table)), fixed(&stored(table)), "{table}");
+        let newest = if table == "usage" { "v1.12" } else { "v1.9" };
+        let sample: Vec<Value> =
+            serde_json::from_str(&golden(&format!("{newest}/{table}.json"))).unwrap();
+        assert_eq!(fixed(&rig.items(table)), fixed(&sample), "{table}");
     }
 }

@@ -23,6 +23,28 @@ pub struct CloudFormation {
     pub parameters: BTreeMap<String, String>,
 }
 
+/// Where a stack is. What is there can change, as when it is restarted or deployed again.
+pub struct Address {
+    pub place: Place,
+    /// Where the gate is, if not at the stack's own URL.
+    pub url: Option<Url>,
+}
+
+pub enum Place {
+    Local { port: u16 },
+    Aws { config: Box<SdkConfig>, name: String },
+}
+
+impl Address {
+    pub async fn find(&self) -> Result<Found> {
+        let found = match &self.place {
+            Place::Local { port } => local(*port).await?,
+            Place::Aws { config, name } => on_aws(config, name).await?,
+        };
+        Ok(found.reached_at(self.url.as_ref()))
+    }
+}
+
 /// A stack as it describes itself, before anything is made of its settings.
 pub struct Found {
     pub url: String,
@@ -54,6 +76,17 @@ impl Found {
             )),
         }
         Ok(())
+    }
+
+    /// Whether it has the settings, the tables and the queues that `deployment` was opened with.
+    pub fn is_still(&self, deployment: &Deployment) -> bool {
+        self.variables == deployment.variables
+    }
+
+    pub async fn open_if_of_this_release(self) -> Result<(Deployment, Option<CloudFormation>)> {
+        // First, since a stack of another release may have settings that this one cannot read.
+        self.check_release().await?;
+        self.open()
     }
 
     /// For a stack of release 0.1, whose overrides are the same, and which lacks some tables and queues.

@@ -13,7 +13,7 @@ use tidegate_runtime::ports::causes;
 
 use crate::ops::{
     BudgetState, BudgetUse, CancelledWork, Caveat, Deployment, Hosting, OperationError, RateUse,
-    brief_duration,
+    UNANNOUNCED, brief_duration,
 };
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -113,6 +113,7 @@ pub fn caveat_words(caveat: &Caveat) -> String {
         Caveat::StillPaused => {
             "warning: another pause still holds, and needs a `resume` of its own."
         }
+        Caveat::Unannounced => &format!("warning: {UNANNOUNCED}."),
         Caveat::EndsTheTrial => {
             "The stack is deployed for a trial, and its limits now refuse. `tidegate observe` goes back."
         }

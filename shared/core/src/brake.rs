@@ -93,6 +93,11 @@ impl Brake {
         self.troubled.len() >= AN_OUTAGE
     }
 
+    /// Whether its latest trouble was a refusal, and nothing has succeeded since.
+    pub fn is_refusing(&self) -> bool {
+        self.has_trouble() && self.is_refusing
+    }
+
     /// The most that may run. None is no limit.
     pub fn limit(&self, now: Timestamp) -> Option<u32> {
         let applied = self.applied?;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::console::Server;
+use crate::discovery::Address;
 use crate::interrupts::cancelled_by_an_interrupt;
-use crate::ops::Deployment;
 use crate::output::{Format, tell};
 
 #[derive(clap::Args)]
@@ -23,19 +23,14 @@ struct Serving {
 }
 
 /// `name` is what the page calls the stack.
-pub async fn run(
-    deployment: Deployment,
-    name: String,
-    options: Options,
-    format: Format,
-) -> Result<()> {
+pub async fn run(address: Address, name: String, options: Options, format: Format) -> Result<()> {
     let interrupted = cancelled_by_an_interrupt()?;
-    let server = Server::bind(options.port.unwrap_or(0)).await?;
+    let server = Server::bind(address, name, options.port.unwrap_or(0)).await?;
     format.print(&Serving { url: server.url() })?;
     tell(
         "Open that in a browser. Whoever has it can act with your credentials, until you interrupt this.",
     );
-    server.serve(deployment, name, interrupted).await
+    server.serve(interrupted).await
 }
 
 impl fmt::Display for Serving {

@@ -1,9 +1,11 @@
 //! `tidegate dev`
 
-use std::sync::{Arc, OnceLock};
+use std::net::Ipv4Addr;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tidegate_runtime::connector::Interrupts;
 use tidegate_runtime::platform::{profile, profiles};
 use tidegate_runtime::ports::Variables;
@@ -13,14 +15,17 @@ use tidegate_runtime::telemetry::install_with;
 use super::{DEFAULT_PORT, connect};
 use crate::local::faults::chaos;
 use crate::local::log_buffer::LogBuffer;
-use crate::output::{plain, tell};
+use crate::output::{Format, plain, say, tell};
 use crate::{Stack, StackBuilder};
 
-#[derive(clap::Parser)]
+#[derive(clap::Args)]
 pub struct Options {
-    /// The port to serve on, at 127.0.0.1. 0 picks a free one
+    /// The port to serve on. 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     port: u16,
+    /// An address to serve on besides 127.0.0.1. In a container, give 0.0.0.0
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST, value_parser = host)]
+    host: Ipv4Addr,
     /// Fail, delay or lose the reply to this share of the functions' AWS calls, from 0 to 1
     #[arg(long, value_name = "RATE", value_parser = rate)]
     chaos: Option<f64>,
@@ -29,16 +34,56 @@ pub struct Options {
     seed: Option<u64>,
 }
 
+/// The first line under `--json`.
+#[derive(Serialize)]
+struct Serving<'a> {
+    port: u16,
+    host: Ipv4Addr,
+    url: &'a str,
+}
+
+/// Standard output, and the stack's own log group once it has one.
+enum Logs {
+    /// What is logged while the stack starts must not come before the line with its port.
+    Held(Vec<String>),
+    Flowing(Option<LogBuffer>),
+}
+
+impl Logs {
+    fn write(&mut self, line: &str) {
+        match self {
+            Self::Held(lines) => lines.push(line.to_owned()),
+            Self::Flowing(buffer) => {
+                buffer.iter().for_each(|it| it.push(line));
+                _ = say(line.trim_end());
+            }
+        }
+    }
+
+    fn flow(&mut self, buffer: Option<LogBuffer>) {
+        if let Self::Held(lines) = std::mem::replace(self, Self::Flowing(buffer)) {
+            lines.iter().for_each(|line| _ = say(line.trim_end()));
+        }
+    }
+}
+
+fn host(text: &str) -> Result<Ipv4Addr, &'static str> {
+    match text.trim() {
+        name if name.eq_ignore_ascii_case("localhost") => Ok(Ipv4Addr::LOCALHOST),
+        address => address.parse().or(Err("give an IPv4 address, such as 0.0.0.0")),
+    }
+}
+
 fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate));
     rate.ok_or("give a number from 0 to 1, such as 0.2")
 }
 
 /// Logs go to standard output, and words for the person to standard error.
-pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
-    let buffer = Arc::new(OnceLock::<LogBuffer>::new());
-    let kept = buffer.clone();
-    install_with(move |line| kept.get().into_iter().for_each(|it| it.push(line)));
+pub async fn run(mut builder: StackBuilder, options: Options, format: Format) -> Result<()> {
+    static LOGS: Mutex<Logs> = Mutex::new(Logs::Held(Vec::new()));
+    let logs = || LOGS.lock().unwrap_or_else(PoisonError::into_inner);
+    install_with(move |line| logs().write(line));
     let environment = Variables::from_process();
     for (name, value) in environment.iter().filter(|(name, _)| environment.get(name).is_some()) {
         builder = builder.set(name, value);
@@ -50,9 +95,13 @@ pub async fn run(mut builder: StackBuilder, options: Options) -> Result<()> {
     }
     let given = builder.variables.clone();
     let mut interrupts = Interrupts::listen()?;
-    let stack = builder.port(options.port).start().await?;
-    buffer.get_or_init(|| stack.engines().logs.clone());
-    greet(&stack, &given);
+    let stack = builder.host(options.host).port(options.port).start().await;
+    let stack = stack.inspect_err(|_| logs().flow(None))?;
+    if format.json {
+        say(json!(Serving { port: stack.port(), host: options.host, url: stack.url() }))?;
+    }
+    logs().flow(Some(stack.engines().logs.clone()));
+    greet(&stack, &given, options.host);
 
     interrupts.next().await;
     tell("Draining: new deliveries are answered busy. Interrupt again to stop at once.");
@@ -81,7 +130,7 @@ pub fn print_reply(call: &str, posted: &Value) {
     eprintln!("Not sent, to {}: {}", plain(call), plain(&posted.to_string()));
 }
 
-fn greet(stack: &Stack, given: &Variables) {
+fn greet(stack: &Stack, given: &Variables, host: Ipv4Addr) {
     let url = stack.url();
     eprintln!("Tidegate is serving. Its state is in memory, and is lost when it exits.");
     let settings = &stack.deployment().settings;
@@ -94,6 +143,14 @@ fn greet(stack: &Stack, given: &Variables) {
             if given.get(variables.secret).is_some() { "" } else { "  (with a made-up secret)" };
         eprintln!("  {url}/{adapter}{note}");
     }
+    if !host.is_loopback() {
+        eprintln!("It listens on {host} too, so other machines can send to it.");
+        if given.get("CALLBACK_URL").is_none() {
+            eprintln!(
+                "For an app that is not on this one, set CALLBACK_URL to where it reaches this port."
+            );
+        }
+    }
     for warning in settings.warnings(given) {
         eprintln!("warning: {}", plain(&warning.to_string()));
     }
@@ -104,7 +161,7 @@ fn greet(stack: &Stack, given: &Variables) {
         });
     }
     let sample = profile(settings.platforms_in_use()[0]).samples[0].name;
-    let port = url.rsplit(':').next().unwrap_or_default();
+    let port = stack.port();
     eprintln!("Next: tidegate send {sample} --local {port}, then tidegate status --local {port}");
     if std::env::var_os("CARGO").is_some() {
         eprintln!("(From a checkout, `tidegate` is `cargo run --`.)");

@@ -31,7 +31,7 @@ use tidegate_runtime::model::Admission;
 use tidegate_runtime::ports::Variables;
 use tidegate_runtime::store::Change;
 
-use crate::discovery::{self, CloudFormation};
+use crate::discovery::{self, Address, CloudFormation, Place};
 use crate::load::Load;
 use crate::ops::Deployment;
 use crate::output::{Format, tell};
@@ -139,14 +139,17 @@ impl StackChoice {
 
     /// A local stack has no CloudFormation stack.
     async fn find_with_its_stack(&self) -> Result<(Deployment, Option<CloudFormation>)> {
-        let found = match &self.stack {
-            Some(name) => discovery::on_aws(&self.aws_config().await?, name).await?,
-            None => discovery::local(self.local.unwrap_or(DEFAULT_PORT)).await?,
+        self.address().await?.find().await?.open_if_of_this_release().await
+    }
+
+    async fn address(&self) -> Result<Address> {
+        let place = match &self.stack {
+            Some(name) => {
+                Place::Aws { config: self.aws_config().await?.into(), name: name.clone() }
+            }
+            None => Place::Local { port: self.local.unwrap_or(DEFAULT_PORT) },
         };
-        let found = found.reached_at(self.url.as_ref());
-        // First, since a stack of another release may have settings that this one cannot read.
-        found.check_release().await?;
-        found.open()
+        Ok(Address { place, url: self.url.clone() })
     }
 
     async fn aws_config(&self) -> Result<SdkConfig> {
@@ -162,7 +165,9 @@ pub fn main() -> ExitCode {
     run(async {
         match command {
             Command::Demo(options) => demo::run(options, format).await,
-            Command::Dev(options) => dev::run(Stack::builder(Bot::default()), options).await,
+            Command::Dev(options) => {
+                dev::run(Stack::builder(Bot::default()), options, format).await
+            }
             Command::Deploy(options) => deploy::run(&chosen, options, format).await,
             Command::Connect(options) => connect::run(&chosen, options, format).await,
             Command::Send(options) => send::run(chosen.find().await?, options, format).await,
@@ -172,9 +177,8 @@ pub fn main() -> ExitCode {
             Command::Cancel(options) => cancel::run(&chosen.find().await?, options, format).await,
             Command::Erase(options) => erase::run(&chosen.find().await?, options, format).await,
             Command::Console(options) => {
-                let deployment = chosen.find().await?;
                 let name = chosen.stack.clone().unwrap_or("local".into());
-                console::run(deployment, name, options, format).await
+                console::run(chosen.address().await?, name, options, format).await
             }
             Command::Size(options) => size::run(&chosen.find().await?, options, format).await,
             Command::Limit(command) => control::limit(&chosen.find().await?, command, format).await,
@@ -226,7 +230,15 @@ pub fn main() -> ExitCode {
 /// }
 /// ```
 pub fn dev(stack: StackBuilder) -> ExitCode {
-    run(dev::run(stack.show_replies(dev::print_reply), dev::Options::parse()))
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        options: dev::Options,
+        #[command(flatten)]
+        format: Format,
+    }
+    let Flags { options, format } = Flags::parse();
+    run(dev::run(stack.show_replies(dev::print_reply), options, format))
 }
 
 fn run(command: impl Future<Output = Result<()>>) -> ExitCode {

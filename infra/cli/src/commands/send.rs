@@ -1,8 +1,10 @@
 //! `tidegate send`
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use futures::future::OptionFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
@@ -11,10 +13,11 @@ use tidegate::Adapter;
 use tidegate_runtime::model::{EventId, Invalid};
 use tidegate_runtime::platform::{self, Draft, Profile};
 use tidegate_runtime::ports::Variables;
+use tidegate_runtime::ports::parse::parse_duration;
 
 use crate::local::stand_in;
-use crate::ops::{Deployment, Webhook};
-use crate::output::{Format, plain};
+use crate::ops::{Deployment, Webhook, brief_duration};
+use crate::output::{Format, plain, spinner};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,6 +45,12 @@ pub struct Options {
     /// Send it as Slack's Nth retry
     #[arg(long, value_name = "N", default_value_t = 0)]
     retry: u32,
+    /// Wait for the event to end, and give its outcome
+    #[arg(long)]
+    wait: bool,
+    /// Fail if it has not ended in this time [default: wait for as long as it takes]
+    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = parse_duration)]
+    timeout: Option<Duration>,
 }
 
 fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
@@ -55,6 +64,8 @@ struct Answer {
     body: String,
     /// None for a handshake, and for a body that is no event.
     event: Option<EventId>,
+    /// None unless it was waited for.
+    outcome: Option<String>,
 }
 
 pub async fn run(mut deployment: Deployment, options: Options, format: Format) -> Result<()> {
@@ -81,7 +92,14 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
     let response = deployment.client.send(request).await?;
     let body = String::from_utf8_lossy(response.body()).into_owned();
     let status = response.status().as_u16();
-    format.print(&Answer { status, body, event: event.as_ref().ok().cloned().flatten() })?;
+    let mut answer =
+        Answer { status, body, event: event.as_ref().ok().cloned().flatten(), outcome: None };
+    let awaited = answer.event.as_ref().filter(|_| options.wait && response.status().is_success());
+    let ended =
+        OptionFuture::from(awaited.map(|it| end_of(it, &deployment, options.timeout))).await;
+    answer.outcome = ended.as_ref().and_then(|it| it.as_ref().ok()).cloned();
+    format.print(&answer)?;
+    ended.transpose()?;
     match (status, event) {
         (200..300, _) => Ok(()),
         (401, _) => bail!("the gate has another secret: set the same one here"),
@@ -92,6 +110,30 @@ pub async fn run(mut deployment: Deployment, options: Options, format: Format) -
         _ => bail!(
             "it was not accepted, by the gate or by an app that it was passed through to: the logs say which"
         ),
+    }
+}
+
+/// Gives its outcome.
+async fn end_of(
+    event: &EventId,
+    deployment: &Deployment,
+    timeout: Option<Duration>,
+) -> Result<String> {
+    let (started, waiting) = (Instant::now(), spinner("waiting"));
+    let pause = Duration::from_millis(if deployment.is_local() { 50 } else { 2000 });
+    loop {
+        let state = match deployment.outcome_of(event).await? {
+            Ok(outcome) => return Ok(outcome),
+            Err(state) => state,
+        };
+        if let Some(timeout) = timeout.filter(|it| started.elapsed() >= *it) {
+            bail!(
+                "it has not ended in {}: {state}. `tidegate explain` says what it waits for",
+                brief_duration(timeout)
+            );
+        }
+        waiting.set_message(state);
+        tokio::time::sleep(pause).await;
     }
 }
 
@@ -123,6 +165,7 @@ fn samples() -> String {
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(format!("{} {}", self.status, plain(&self.body)).trim_end())?;
-        self.event.iter().try_for_each(|event| write!(f, "\n{event}"))
+        self.event.iter().try_for_each(|event| write!(f, "\n{event}"))?;
+        self.outcome.iter().try_for_each(|outcome| write!(f, "\n{}", plain(outcome)))
     }
 }

@@ -118,7 +118,7 @@ fn gauge(name: impl fmt::Display, used: u64, limit: Option<u32>) -> [String; 3] 
     [name.to_string(), format!("{used} of {limit}"), bar]
 }
 
-fn activity_row(name: impl fmt::Display, activity: Activity, is_paused: bool) -> [String; 4] {
+fn activity_row(name: impl fmt::Display, activity: Activity, is_paused: bool) -> [String; 5] {
     let held = activity.held_ms.map(|it| format!("held for {}", age(Duration::from_millis(it))));
     let slowed = activity.brake_limit.map(|it| format!("slowed to {it} at once"));
     let states = is_paused.then(|| "paused".to_owned()).into_iter().chain(held.or(slowed));
@@ -126,6 +126,7 @@ fn activity_row(name: impl fmt::Display, activity: Activity, is_paused: bool) ->
         name.to_string(),
         activity.running.to_string(),
         activity.waiting.to_string(),
+        activity.oldest_wait_ms.map_or("-".into(), |it| age(Duration::from_millis(it))),
         Vec::from_iter(states).join(", "),
     ]
 }
@@ -142,6 +143,7 @@ fn traffic_table(traffic: &Traffic) -> String {
             it.admitted.to_string(),
             rejected,
             it.parked.to_string(),
+            it.blocked.to_string(),
             it.failed_runs.to_string(),
             median,
             longest,
@@ -151,8 +153,16 @@ fn traffic_table(traffic: &Traffic) -> String {
         traffic.tenants.iter().take(TENANTS_SHOWN).map(|it| row(it.tenant.to_string(), &it.tally));
     let part = if traffic.complete { "" } else { ", in part" };
     let last = format!("last {}{part}", age(Duration::from_secs(traffic.seconds)));
-    let header =
-        [&*last, "admitted", "rejected", "parked", "failed runs", "median wait", "longest wait"];
+    let header = [
+        &*last,
+        "admitted",
+        "rejected",
+        "parked",
+        "blocked",
+        "failed runs",
+        "median wait",
+        "longest wait",
+    ];
     table(header, [row("fleet".into(), &traffic.total)].into_iter().chain(tenants))
         + &more_tenants(traffic.tenants.len())
 }
@@ -187,13 +197,21 @@ impl Report {
             .iter()
             .take(TENANTS_SHOWN)
             .map(|it| activity_row(&it.tenant, it.activity, it.paused));
-        let mut fleet = activity_row("fleet", status.activity, status.paused);
+        // One target's brake is not the fleet's, so the targets' are told below.
+        let unbraked = Activity { held_ms: None, brake_limit: None, ..status.activity };
+        let mut fleet = activity_row("fleet", unbraked, status.paused);
         fleet[1] += &format!(" of {}", status.workers);
         write!(
             f,
             "\n\n{}",
-            table(["for", "running", "waiting", "state"], [fleet].into_iter().chain(tenants))
-        )
+            table(
+                ["for", "running", "waiting", "oldest", "state"],
+                [fleet].into_iter().chain(tenants)
+            )
+        )?;
+        let mut targets = status.brakes.iter().filter(|it| it.tenant.is_none());
+        targets
+            .try_for_each(|it| write!(f, "\n{}, in the {} pool: {}", it.target, it.pool, it.words))
     }
 
     fn write_connectors(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,23 +1,25 @@
-//! The routes that the page calls. They are not public API. `page/types.d.ts` has their answers.
+//! The routes that the page calls, and what they have in common. They are not public API.
+//! `page/types.d.ts` has their answers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use tidegate_runtime::model::{Adapter, Tenant};
 use tidegate_runtime::ports::causes;
 
-use super::{Console, changes, letters, overview, tenants};
-use crate::ops::{EventFilter, EventList, Explanation, OperationError};
+use super::monitor::HISTORY;
+use super::{Console, changes, events, forms, letters, overview, passes, spend, tenants, work};
+use crate::ops::OperationError;
 
-const ROWS_IN_THE_FEED: usize = 100;
 /// How far back a search of the logs goes.
-const DAY: Duration = Duration::from_secs(24 * 3600);
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
+const MOST_ROWS: usize = 200;
 
 pub type Shared = State<Arc<Console>>;
 pub type Answer<T> = Result<Json<T>, Problem>;
@@ -25,49 +27,96 @@ pub type Answer<T> = Result<Json<T>, Problem>;
 /// The page shows its text.
 pub struct Problem(pub StatusCode, pub String);
 
+#[derive(Deserialize)]
+pub struct Id {
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub tenant: Tenant,
+}
+
+/// How far back the figures from the logs go.
+#[derive(Deserialize)]
+pub struct Span {
+    minutes: u8,
+}
+
+#[derive(Deserialize)]
+pub struct Paging {
+    /// The first is 1.
+    pub page: usize,
+    pub size: usize,
+}
+
+#[derive(Serialize)]
+pub struct Page<Row> {
+    pub rows: Vec<Row>,
+    number: usize,
+    size: usize,
+    /// On all pages.
+    total: usize,
+}
+
 pub fn routes(console: Arc<Console>) -> Router {
     Router::new()
         .route("/overview", get(overview::get))
+        .route("/work", get(work::list))
+        .route("/cancel", post(work::cancel))
         .route("/tenants", get(tenants::list))
-        .route("/events", get(events))
-        .route("/explain", get(explain))
+        .route("/tenant", get(tenants::one))
+        .route("/spend", get(spend::of_the_fleet))
+        .route("/tenant/spend", get(spend::of_a_tenant))
+        .route("/events", get(events::list))
+        .route("/explain", get(events::explain))
         .route("/changes", post(changes::make))
-        .route("/letters", get(letters::list))
+        .route("/forms/fleet", get(forms::fleet).post(forms::save_fleet))
+        .route("/forms/tenant", get(forms::tenant).post(forms::save_tenant))
+        .route("/letters", get(letters::list).post(letters::read_again))
+        .route("/letters/matching", get(letters::matching))
         .route("/letters/body", post(letters::body))
-        .route("/letters/pass", get(letters::progress).post(letters::start).delete(letters::stop))
+        .route("/pass", get(passes::progress).post(passes::start).delete(passes::stop))
         .with_state(console)
 }
 
-#[derive(Deserialize)]
-struct Feed {
-    tenant: Option<String>,
-    outcome: Option<String>,
-    /// Otherwise it gives what the monitor has, and reads nothing more.
-    #[serde(default)]
-    whole_day: bool,
+/// The tenants in a list of whole ids. One with no platform stands for that id on each of them.
+pub fn tenants_named(typed: &str) -> Result<Vec<Tenant>, Problem> {
+    let names = typed.split(',').map(str::trim).filter(|it| !it.is_empty()).flat_map(|name| {
+        match name.contains(':') {
+            true => vec![name.to_owned()],
+            false => Adapter::ALL.iter().map(|platform| format!("{platform}:{name}")).collect(),
+        }
+    });
+    names.map(|it| it.parse().map_err(Problem::invalid)).collect()
 }
 
-async fn events(State(console): Shared, Query(feed): Query<Feed>) -> Answer<Value> {
-    let outcome =
-        feed.outcome.as_deref().map(EventFilter::outcome).transpose().map_err(Problem::invalid)?;
-    let tenants = feed.tenant.iter().flat_map(|it| it.split(',')).map(str::parse);
-    let tenants = tenants.collect::<Result<_, _>>().map_err(Problem::invalid)?;
-    let filter = EventFilter { tenants, people: Vec::new(), outcomes: Vec::from_iter(outcome) };
-    let EventList { rows, has_more, reached } = if feed.whole_day {
-        console.deployment.events(filter, DAY, ROWS_IN_THE_FEED).await?.0
-    } else {
-        console.monitor.seen().recent.events(&filter, ROWS_IN_THE_FEED)
-    };
-    Ok(Json(json!({ "rows": rows, "has_more": has_more, "reached": reached })))
+impl Span {
+    pub const SHORTEST: Duration = Duration::from_secs(60);
+
+    pub fn length(&self) -> Duration {
+        Duration::from_secs(60 * u64::from(self.minutes)).clamp(Self::SHORTEST, HISTORY)
+    }
 }
 
-#[derive(Deserialize)]
-struct Named {
-    id: String,
+impl Paging {
+    /// A page that is past the end gives the last one, since a list can shrink.
+    pub fn of<Row>(&self, all: Vec<Row>) -> Page<Row> {
+        let (total, size) = (all.len(), self.size.clamp(1, MOST_ROWS));
+        let number = self.page.min(total.div_ceil(size)).max(1);
+        let rows = all.into_iter().skip((number - 1) * size).take(size).collect();
+        Page { rows, number, size, total }
+    }
 }
 
-async fn explain(State(console): Shared, Query(Named { id }): Query<Named>) -> Answer<Explanation> {
-    Ok(Json(console.deployment.explain(&id.parse()?, DAY, drop).await?))
+impl<Row> Page<Row> {
+    pub fn with<Other>(&self, rows: Vec<Other>) -> Page<Other> {
+        Page { rows, number: self.number, size: self.size, total: self.total }
+    }
+
+    pub fn map<Other>(&self, change: impl Fn(&Row) -> Other) -> Page<Other> {
+        self.with(self.rows.iter().map(change).collect())
+    }
 }
 
 impl Problem {
@@ -82,6 +131,12 @@ impl From<OperationError> for Problem {
             OperationError::Invalid(why) => Self::invalid(why),
             failure => Self(StatusCode::BAD_GATEWAY, causes(&failure)),
         }
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(failure: anyhow::Error) -> Self {
+        Self(StatusCode::BAD_GATEWAY, format!("{failure:#}"))
     }
 }
 

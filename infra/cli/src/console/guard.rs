@@ -14,7 +14,9 @@ use crate::token::random_token;
 const HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+        // The digest is that of the import map in index.html.
+        "default-src 'none'; script-src 'self' 'sha256-5tt8IAUEAZVCjTppD1IiJZH6uRzq8j6xDLMd8juhfgQ='; \
+         style-src 'self'; img-src 'self'; \
          connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
          require-trusted-types-for 'script'; trusted-types 'none'",
     ),

@@ -1,187 +1,155 @@
-//! What the console has read of the stack. However many pages ask, it is read only so often.
+//! What the console has read of one stack.
+//!
+//! Each source has a share of the read units that the console may use. They come to 45 a second,
+//! so a large stack's figures are read less often, and cost no more than that.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::Json;
 use serde::Serialize;
-use tidegate_runtime::model::{Admission, Timestamp};
-use tidegate_runtime::ports::causes;
+use serde_json::{Value, json};
+use tidegate_runtime::store::Shelf;
+use tokio::time::Instant;
 
-use crate::ops::{Assignments, Deployment, OperationError, Recent, RecentReader, Status};
+use super::lock;
+use super::read_units::metered;
+use super::samples::Sample;
+use super::source::{Pace, Reading, Source, until_read};
+use crate::ops::{Assignments, Connections, Deployment, Recent, RecentReader, Shelved, Status};
 
 pub const HISTORY: Duration = Duration::from_secs(15 * 60);
-/// Reading these takes a scan, and few change from outside the console.
-const PLANS_KEPT_FOR: Duration = Duration::from_secs(300);
-/// A read of the counters costs about a unit for each 30 tenants, so a large fleet's are rarer.
-const PAUSE_FOR_EACH_TENANT: Duration = Duration::from_millis(2);
-/// A page is then answered with what there is, and told its age.
-const PATIENCE: Duration = Duration::from_millis(1500);
+
+const FOR_THE_COUNTERS: f64 = 20.0;
+const FOR_DEAD_LETTERS: f64 = 6.0;
+const FOR_PARKED_EVENTS: f64 = 4.0;
+const FOR_PLANS: f64 = 3.0;
+/// Those that are open share it.
+const FOR_VIEWS: f64 = 12.0;
+
+/// A page asks each second for what it shows.
+const OPEN_FOR: Duration = Duration::from_secs(3);
+const VIEWS_KEPT_FOR: Duration = Duration::from_secs(120);
 
 pub struct Monitor {
-    deployment: Arc<Deployment>,
-    seen: Mutex<Seen>,
-    /// Each is held for the length of a read. The first has when the plans were last read.
-    status_reader: tokio::sync::Mutex<Option<Timestamp>>,
-    log_reader: tokio::sync::Mutex<RecentReader>,
-}
-
-#[derive(Default)]
-pub struct Seen {
-    pub status: Option<Status>,
-    pub assignments: Arc<Assignments>,
+    pub deployment: Deployment,
+    pub counters: Source<Counters>,
+    pub dead_letters: Source<Shelved>,
+    pub parked: Source<Shelved>,
+    pub plans: Source<Assignments>,
+    pub logs: Source<()>,
+    /// What `logs` has read. It can be shown while a slow read goes on.
+    pub recent: Mutex<Recent>,
     /// Oldest first.
-    pub samples: VecDeque<Sample>,
-    pub recent: Recent,
-    pub counters: Freshness,
-    pub logs: Freshness,
+    pub samples: Mutex<VecDeque<Sample>>,
+    log_reader: tokio::sync::Mutex<RecentReader>,
+    /// By the request's path and query.
+    views: Mutex<HashMap<String, View>>,
 }
 
-#[derive(Clone, Default, Serialize)]
-pub struct Freshness {
-    pub read_at: Option<Timestamp>,
-    /// That of the last try, if it failed.
-    pub error: Option<String>,
-    pub every_ms: u64,
-    #[serde(skip)]
-    due_at: Timestamp,
+struct View {
+    asked_at: Instant,
+    source: Arc<Source<Value>>,
 }
 
-#[derive(Clone, Serialize)]
-pub struct Sample {
-    pub at: Timestamp,
-    pub backlog: u64,
-    pub limit: u32,
-    pub running: Option<u64>,
-    pub workers: u32,
-    pub trouble: Option<Trouble>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Trouble {
-    Outage,
-    Paused,
-    Closed,
+pub struct Counters {
+    pub status: Status,
+    pub connections: Connections,
 }
 
 impl Monitor {
-    pub fn new(deployment: Arc<Deployment>) -> Self {
-        let log_reader = RecentReader::new(HISTORY).into();
-        Self { deployment, seen: Mutex::default(), status_reader: None.into(), log_reader }
+    pub fn new(deployment: Deployment) -> Self {
+        Self {
+            deployment: metered(deployment),
+            counters: Source::default(),
+            dead_letters: Source::default(),
+            parked: Source::default(),
+            plans: Source::default(),
+            logs: Source::default(),
+            recent: Mutex::default(),
+            samples: Mutex::default(),
+            log_reader: RecentReader::new(HISTORY).into(),
+            views: Mutex::default(),
+        }
     }
 
-    pub fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The counters, the pools, the overrides and the connectors.
+    pub async fn read_counters(self: &Arc<Self>) -> Reading<Counters> {
+        let monitor = self.clone();
+        let read = async move {
+            let deployment = &monitor.deployment;
+            let (status, connections) =
+                futures::try_join!(deployment.in_flight(), deployment.connections())?;
+            let samples = &mut *lock(&monitor.samples);
+            samples.retain(|sample| status.read_at.since(sample.at) <= HISTORY);
+            samples.push_back(Sample::of(&status));
+            Ok(Counters { status, connections })
+        };
+        self.counters.get(self.pace(FOR_THE_COUNTERS), read).await
     }
 
-    /// Starts the reads that are due, and waits a moment for them.
-    pub async fn freshen(self: &Arc<Self>) {
-        let monitor = self.clone();
-        let counters = async move {
-            if let Ok(mut plans_read_at) = monitor.status_reader.try_lock()
-                && monitor.is_due(|seen| &seen.counters)
-            {
-                monitor.read_status(&mut plans_read_at).await;
-            }
+    pub async fn read_shelf(self: &Arc<Self>, shelf: Shelf) -> Reading<Shelved> {
+        let (source, share) = match shelf {
+            Shelf::DeadLetters => (&self.dead_letters, FOR_DEAD_LETTERS),
+            Shelf::Parked => (&self.parked, FOR_PARKED_EVENTS),
         };
         let monitor = self.clone();
-        let logs = async move {
-            if let Ok(mut reader) = monitor.log_reader.try_lock()
-                && monitor.is_due(|seen| &seen.logs)
-            {
-                monitor.read_logs(&mut reader).await;
-            }
+        source
+            .get(self.pace(share), async move { Ok(monitor.deployment.read_shelf(shelf).await?) })
+            .await
+    }
+
+    pub async fn read_plans(self: &Arc<Self>) -> Reading<Assignments> {
+        let monitor = self.clone();
+        self.plans
+            .get(self.pace(FOR_PLANS), async move { Ok(monitor.deployment.assignments().await?) })
+            .await
+    }
+
+    pub async fn read_logs(self: &Arc<Self>) -> Reading<()> {
+        let monitor = self.clone();
+        let read = async move {
+            let newer = monitor.log_reader.lock().await.read(&monitor.deployment).await?;
+            lock(&monitor.recent).add(newer);
+            Ok(())
         };
-        let reads = futures::future::join(tokio::spawn(counters), tokio::spawn(logs));
-        _ = tokio::time::timeout(PATIENCE, reads).await;
+        self.logs.get(self.pace(f64::INFINITY), read).await
+    }
+
+    /// For a view that makes reads of its own. Gives its `value`, and the `freshness` of that.
+    pub async fn view<T: Serialize>(
+        &self,
+        request: &http::Uri,
+        read: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+    ) -> Json<Value> {
+        let (source, open) = {
+            let (views, now) = (&mut *lock(&self.views), Instant::now());
+            views.retain(|_, view| now - view.asked_at < VIEWS_KEPT_FOR);
+            let source = views.remove(&request.to_string()).map(|it| it.source).unwrap_or_default();
+            views.insert(request.to_string(), View { asked_at: now, source: source.clone() });
+            (source, views.values().filter(|view| now - view.asked_at < OPEN_FOR).count())
+        };
+        let read = async { Ok(serde_json::to_value(read.await?)?) };
+        let Reading { value, freshness } =
+            source.get(self.pace(FOR_VIEWS / open as f64), read).await;
+        Json(json!({ "value": value.as_deref(), "freshness": freshness }))
+    }
+
+    /// For a view that is made from the counters. It waits for them, however slow they are.
+    pub async fn counters_for_a_view(self: &Arc<Self>) -> anyhow::Result<Arc<Counters>> {
+        until_read(|| self.read_counters()).await
     }
 
     /// So that a page sees at once what it has changed.
-    pub async fn read_again(&self, plans_too: bool) {
-        let mut plans_read_at = self.status_reader.lock().await;
-        plans_read_at.take_if(|_| plans_too);
-        self.read_status(&mut plans_read_at).await;
+    pub fn note_a_change(&self) {
+        self.counters.outdate();
+        lock(&self.views).values().for_each(|view| view.source.outdate());
     }
 
-    async fn read_status(&self, plans_read_at: &mut Option<Timestamp>) {
-        let deployment = &self.deployment;
-        let status = async {
-            if plans_read_at.is_none_or(|at| self.now().since(at) >= PLANS_KEPT_FOR) {
-                let assignments = deployment.assignments().await?;
-                (self.seen().assignments, *plans_read_at) = (assignments.into(), Some(self.now()));
-            }
-            let assignments = self.seen().assignments.clone();
-            deployment.status_given(Some(&assignments)).await
-        };
-        let (status, now) = (status.await, self.now());
-        let seen = &mut *self.seen();
-        let tenants = status.as_ref().map_or(0, |status| status.tenants.len());
-        let pause = self.interval().max(PAUSE_FOR_EACH_TENANT * tenants as u32);
-        if let Some(status) = seen.counters.note(status, now, pause) {
-            seen.samples.retain(|sample| now.since(sample.at) <= HISTORY);
-            let sample = Sample::of(&status, now);
-
-            seen.samples.push_back(sample);
-            seen.status = Some(status);
-        }
-    }
-
-    async fn read_logs(&self, reader: &mut RecentReader) {
-        let newer = reader.read(&self.deployment).await;
-        let seen = &mut *self.seen();
-        seen.logs
-            .note(newer, self.now(), self.interval())
-            .into_iter()
-            .for_each(|it| seen.recent.add(it));
-    }
-
-    fn is_due(&self, source: fn(&Seen) -> &Freshness) -> bool {
-        source(&self.seen()).due_at <= self.now()
-    }
-
-    fn interval(&self) -> Duration {
-        Duration::from_millis(if self.deployment.is_local() { 800 } else { 5000 })
-    }
-
-    fn now(&self) -> Timestamp {
-        self.deployment.backend.now()
-    }
-}
-
-impl Freshness {
-    fn note<T>(
-        &mut self,
-        read: Result<T, OperationError>,
-        now: Timestamp,
-        pause: Duration,
-    ) -> Option<T> {
-        (self.every_ms, self.due_at, self.error) = (pause.as_millis() as u64, now + pause, None);
-        let read = read.map_err(|error| self.error = Some(causes(&error))).ok()?;
-        self.read_at = Some(now);
-        Some(read)
-    }
-}
-
-impl Sample {
-    fn of(status: &Status, at: Timestamp) -> Self {
-        let backlog = status.backlog();
-        // Among thousands of tenants, one or two are always in trouble.
-        let held = status.tenants.iter().map(|it| it.activity).filter(|it| it.held);
-        let is_down = status.activity.held
-            || 2 * held.map(|it| it.running + it.waiting).sum::<u64>() > backlog;
-        let troubles = [
-            (status.paused, Trouble::Paused),
-            (is_down, Trouble::Outage),
-            (status.admission == Admission::Closed, Trouble::Closed),
-        ];
-        Self {
-            at,
-            backlog,
-            limit: status.limit,
-            running: Some(status.activity.running),
-            workers: status.workers,
-            trouble: troubles.into_iter().find(|(holds, _)| *holds).map(|(_, trouble)| trouble),
-        }
+    fn pace(&self, units_a_second: f64) -> Pace {
+        let shortest_pause =
+            Duration::from_millis(if self.deployment.is_local() { 700 } else { 5000 });
+        Pace { shortest_pause, units_a_second }
     }
 }

@@ -38,6 +38,7 @@ type Interposer = Box<dyn FnOnce(Arc<dyn Transport>) -> Arc<dyn Transport> + Sen
 pub struct StackBuilder {
     bot: Bot,
     pub(crate) variables: Variables,
+    host: Ipv4Addr,
     port: u16,
     interposer: Interposer,
     workers: bool,
@@ -51,6 +52,7 @@ impl StackBuilder {
         Self {
             bot,
             variables: Variables::default(),
+            host: Ipv4Addr::LOCALHOST,
             port: 0,
             interposer,
             workers: true,
@@ -68,6 +70,11 @@ impl StackBuilder {
     /// Listens on this port of 127.0.0.1, instead of any free one.
     pub fn port(self, port: u16) -> Self {
         Self { port, ..self }
+    }
+
+    /// Listens on this address as well as on 127.0.0.1. With 0.0.0.0, that is on all of them.
+    pub fn host(self, host: Ipv4Addr) -> Self {
+        Self { host, ..self }
     }
 
     /// Puts something between the functions' SDK clients and the engines.
@@ -91,12 +98,10 @@ impl StackBuilder {
 
     /// Fails if a setting is not valid, the port is taken, or the bot's set-up fails.
     pub async fn start(self) -> Result<Stack> {
-        let Self { bot, mut variables, port, interposer, workers, viewer } = self;
+        let Self { bot, mut variables, host, port, interposer, workers, viewer } = self;
         let engines = Engines::start().await?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
-        let listener =
-            listener.with_context(|| format!("cannot listen on port {port}; try --port"))?;
-        let url = format!("http://{}", listener.local_addr()?);
+        let (listeners, port) = listen(host, port).await?;
+        let url = format!("http://{}:{port}", Ipv4Addr::LOCALHOST);
         let viewer = viewer.filter(|_| is_for_samples(&variables));
         if variables.get("CALLBACK_URL").is_none() {
             variables.set("CALLBACK_URL", &url);
@@ -128,7 +133,10 @@ impl StackBuilder {
         let routes = gateway::routes(ingress.clone(), description, invocations.clone())
             .merge(gateway::for_connectors(switchboard.into()))
             .merge(viewer.map(stand_in::routes).unwrap_or_default());
-        services.spawn(async { _ = axum::serve(listener, routes).await });
+        for listener in listeners {
+            let routes = routes.clone();
+            services.spawn(async { _ = axum::serve(listener, routes).await });
+        }
         services.spawn(retention::keep_bounded(engines.database.clone(), deployment.clone()));
         if workers {
             for queue in Queue::WORK {
@@ -143,8 +151,23 @@ impl StackBuilder {
             }
             services.spawn(sweep_each_second(Sweeper::new(backend.clone(), settings), backend));
         }
-        Ok(Stack { deployment, ingress, invocations, _services: services, engines })
+        Ok(Stack { port, deployment, ingress, invocations, _services: services, engines })
     }
+}
+
+/// Gives the port too. The other commands look for a stack at 127.0.0.1, so that is always served.
+async fn listen(host: Ipv4Addr, mut port: u16) -> Result<(Vec<TcpListener>, u16)> {
+    let covers_it = host.is_unspecified() || host == Ipv4Addr::LOCALHOST;
+    let mut listeners = Vec::new();
+    for address in [host].into_iter().chain((!covers_it).then_some(Ipv4Addr::LOCALHOST)) {
+        let listener = TcpListener::bind((address, port)).await;
+        let listener = listener.with_context(|| {
+            format!("cannot listen on port {port} of {address}; try --port or --host")
+        })?;
+        port = listener.local_addr()?.port();
+        listeners.push(listener);
+    }
+    Ok((listeners, port))
 }
 
 /// Whether the stack makes up its secrets. A target would refuse what was signed with those.

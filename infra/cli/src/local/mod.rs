@@ -46,6 +46,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// ```
 #[warn(missing_docs)]
 pub struct Stack {
+    port: u16,
     deployment: Arc<Deployment>,
     ingress: Arc<Ingress>,
     invocations: TaskTracker,
@@ -63,6 +64,11 @@ impl Stack {
     /// Where the gate listens, such as `http://127.0.0.1:4180`.
     pub fn url(&self) -> &str {
         &self.deployment.url
+    }
+
+    /// The port in that URL.
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     /// Signs `body` as the platform would, posts it, and gives the gate's answer.

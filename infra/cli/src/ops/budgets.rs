@@ -31,12 +31,22 @@ pub struct BudgetUse {
     pub renews_in_ms: Option<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum BudgetState {
     Ok,
     Low,
     Gone,
+}
+
+impl BudgetState {
+    pub(super) fn of(balance: Balance) -> Self {
+        match balance {
+            _ if balance.is_gone() => Self::Gone,
+            _ if balance.is_worth_a_warning() => Self::Low,
+            _ => Self::Ok,
+        }
+    }
 }
 
 impl Deployment {
@@ -103,11 +113,7 @@ impl Deployment {
             customer,
             spent: Decimal::Money(balance.spent),
             limit: Decimal::Money(balance.limit),
-            state: match balance {
-                _ if balance.is_gone() => BudgetState::Gone,
-                _ if balance.is_worth_a_warning() => BudgetState::Low,
-                _ => BudgetState::Ok,
-            },
+            state: BudgetState::of(balance),
             renews_at: balance.renews_at.map(|it| it.to_string()),
             renews_in_ms: balance.renews_at.map(|it| millis(it.since(self.backend.now()))),
         }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
 use tidegate_runtime::model::{Admission, Limits, Plan, PlanName, Tenant};
 use tidegate_runtime::platform;
-use tidegate_runtime::ports::CallError;
+use tidegate_runtime::ports::{CallError, Item};
 use tidegate_runtime::scheduler::announce;
-use tidegate_runtime::store::{Change, Overrides};
+use tidegate_runtime::store::{Change, Overrides, Writes, rules};
 
 use super::deployment::CALL_TIMEOUT;
+use super::plans::check_assignment;
 use super::{Deployment, LimitsInForce, OperationError, failed};
 
 /// Listing the tenants' rules is a courtesy, and must not hold a change up.
@@ -17,7 +19,7 @@ const RULES_TIMEOUT: Duration = Duration::from_secs(4);
 /// So few cost nothing to read with the other overrides.
 const RULES_LEFT_IN_PLACE: usize = 30;
 
-pub(super) const UNANNOUNCED: &str =
+pub const UNANNOUNCED: &str =
     "the change is made, but the workers could not be told, so it may take a minute";
 
 pub struct Changed {
@@ -44,15 +46,43 @@ pub enum Caveat {
     RulesUnread,
     /// The stack is deployed for a trial, and its limits are now enforced.
     EndsTheTrial,
+    /// The workers could not be told to look again.
+    Unannounced,
 }
 
 impl Deployment {
+    pub async fn set_admission(&self, admission: Admission) -> Result<Changed, OperationError> {
+        self.change(self.admission_change(admission)).await
+    }
+
     /// Unless it closes the gate, it leaves no override behind where the deployed value is the same,
     /// so that a later deploy can still change that.
-    pub async fn set_admission(&self, admission: Admission) -> Result<Changed, OperationError> {
+    pub fn admission_change(&self, admission: Admission) -> Change {
         let is_needed =
             admission == Admission::Closed || admission != self.settings.limits.admission;
-        self.change(Change::Admission(is_needed.then_some(admission))).await
+        Change::Admission(is_needed.then_some(admission))
+    }
+
+    /// Makes all of the changes, or none.
+    pub async fn change_together(&self, changes: &[Change]) -> Result<Vec<Caveat>, OperationError> {
+        let (before, _) = self.readable_overrides().await?;
+        changes.iter().try_for_each(|it| check(it, &before)).map_err(OperationError::Invalid)?;
+        let mut caveats = Vec::new();
+        for change in changes {
+            caveats.extend(self.caveat(change, &before).await);
+        }
+        let writes = Change::writes(changes);
+        self.write_override(|| self.transact(&writes)).await?;
+        for write in &writes.schedule {
+            // An empty rule that is left behind says nothing.
+            _ = rules::delete_if_empty(&self.backend, write, self.deadline()).await;
+        }
+        for change in changes {
+            let failure = announce(change, &self.backend, self.deadline()).await.err();
+            caveats.extend(failure.map(|_| Caveat::Unannounced));
+        }
+        caveats.dedup();
+        Ok(caveats)
     }
 
     pub async fn change(&self, change: Change) -> Result<Changed, OperationError> {
@@ -72,6 +102,36 @@ impl Deployment {
             rules_moved,
             in_force: LimitsInForce::of(&self.settings, after),
         })
+    }
+
+    /// The functions make no transaction, since they meet on busy items. Only operators write these.
+    async fn transact(&self, writes: &Writes) -> Result<(), CallError> {
+        let tables = &self.resources;
+        let schedule = writes.schedule.iter().map(|it| (&tables.schedule_table, it));
+        let items =
+            schedule.chain([(&tables.counters_table, &writes.counters)]).map(|(table, write)| {
+                let sort = write.sort.iter().map(|it| (Item::SORT_KEY, it));
+                let key = sort.chain([(Item::KEY, &write.key)]);
+                let update = Update::builder()
+                    .table_name(table)
+                    .set_key(Some(
+                        key.map(|(name, it)| (name.into(), AttributeValue::S(it.clone())))
+                            .collect(),
+                    ))
+                    .set_update_expression(write.update.clone())
+                    .set_expression_attribute_names(
+                        Some(write.names.clone()).filter(|it| !it.is_empty()),
+                    )
+                    .set_expression_attribute_values(Some(write.values.clone()))
+                    .build();
+                TransactWriteItem::builder()
+                    .update(update.expect("each write is an update"))
+                    .build()
+            });
+        let request =
+            self.aws.dynamodb().transact_write_items().set_transact_items(Some(items.collect()));
+        let send = || async { Ok(request.clone().send().await?) };
+        self.backend.retry_until(self.deadline(), send).await.map(drop)
     }
 
     /// Gives whether the tenants' rules are among them. `close` and `block` must work without.
@@ -144,6 +204,7 @@ fn check(change: &Change, now: &Overrides) -> Result<(), String> {
         Change::Tenant(tenant, Some(0)) => Err(format!(
             "a tenant's limit must be positive; to run nothing, use `tidegate block {tenant}`"
         )),
+        Change::Assign(tenant, plan) => check_assignment(std::slice::from_ref(tenant), plan, now),
         Change::Workers(Some(0)) => {
             Err("the workers must be positive; to run nothing, use `tidegate pause`".into())
         }

@@ -85,6 +85,13 @@ impl Deployment {
         })
     }
 
+    /// With other clients for the same stack.
+    pub fn reached_through(self, aws: Aws) -> Self {
+        let backend =
+            Backend { attempt_timeout: REMOTE_ATTEMPT_TIMEOUT, ..aws.backend(&self.resources) };
+        Self { aws, backend, ..self }
+    }
+
     /// Gets the stack's secrets, and gives their names. For any that it does not tell, those in
     /// the operator's `own` variables stand in.
     pub async fn load_secrets(

@@ -2,6 +2,7 @@
 //! outcome.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -98,6 +99,21 @@ impl EventFilter {
         "own-target",
     ];
 
+    /// The outcomes of a run that failed, and of a delivery that was refused or given up.
+    pub const FAILURES: [&str; 11] = [
+        RUN_FAILED,
+        "dead-lettered",
+        "admission-rejected",
+        "over-rate",
+        "over-budget",
+        "unconfirmed",
+        "unanswered",
+        "bad-signature",
+        "malformed",
+        "too-large",
+        "own-target",
+    ];
+
     /// The lines that rows are made from, besides those that have an outcome.
     pub(super) const MESSAGES: [&[&str]; 3] =
         [ADMISSIONS, RUN_ENDS, &["would_reject", "dead_letter"]];
@@ -138,6 +154,24 @@ impl EventFilter {
             .any_of(BTreeSet::from_iter(kinds))
     }
 
+    /// For pages of the logs, newest first: whether they have made over `most` rows.
+    fn fills(&self, most: usize) -> impl FnMut(&[LogLine]) -> bool {
+        let (mut ended, mut rows) = (HashSet::new(), 0);
+        move |page| {
+            ended.extend(self.tickets_ended_in(page));
+            let is_a_row = |it: &&LogLine| {
+                self.matches(it)
+                    && !is_outdone(outcome_of(it).unwrap_or_default(), it.ticket, &ended)
+            };
+            rows += page.iter().filter(is_a_row).count();
+            rows > most
+        }
+    }
+
+    fn tickets_ended_in(&self, lines: &[LogLine]) -> impl Iterator<Item = Ticket> {
+        lines.iter().filter(|line| line.is_end() && self.matches(line)).filter_map(|it| it.ticket)
+    }
+
     fn matches(&self, line: &LogLine) -> bool {
         let is_its =
             |it: &Tenant| line.tenant.as_ref().is_some_and(|of| of.lowercased() == it.lowercased());
@@ -158,18 +192,24 @@ impl Deployment {
         most: usize,
     ) -> Result<(EventList, EventFeed), OperationError> {
         let mut tail = Tail::new(filter.pattern(), self.backend.now() - since);
-        // An event usually has two rows, which the list gives as one.
-        let (wanted, mut found) = (most.saturating_mul(2), 0);
-        let is_enough = |page: &[LogLine]| {
-            found += page.iter().filter(|line| filter.matches(line)).count();
-            found > wanted
-        };
-        let reading = self.read_on(&mut tail, Effort::SEARCH, is_enough).await?;
+        let reading = self.read_on(&mut tail, Effort::SEARCH, filter.fills(most)).await?;
         let mut rows = Rows::default();
         let mut list = rows.list(&filter, &reading.lines, most);
-        list.has_more |= found > wanted;
         list.reached = reading.reached.filter(|_| !list.has_more);
         Ok((list, EventFeed { filter, tail, rows }))
+    }
+
+    /// The newest `most` rows of a time that has passed.
+    pub async fn events_during(
+        &self,
+        filter: &EventFilter,
+        time: RangeInclusive<Timestamp>,
+        most: usize,
+    ) -> Result<EventList, OperationError> {
+        let reading =
+            self.read_logs(&filter.pattern(), time, Effort::SEARCH, filter.fills(most)).await?;
+        let list = filter.list(&reading.lines, most);
+        Ok(EventList { reached: reading.reached.filter(|_| !list.has_more), ..list })
     }
 
     /// The rows since the feed was last read.
@@ -182,15 +222,10 @@ impl Deployment {
 }
 
 impl Rows {
-    /// An admission or a failed run is left out if its end is listed.
     fn list(&mut self, filter: &EventFilter, lines: &[LogLine], most: usize) -> EventList {
-        let ends = lines.iter().filter(|line| line.is_end() && filter.matches(line));
-        let ended = HashSet::<_>::from_iter(ends.filter_map(|line| line.ticket));
+        let ended = filter.tickets_ended_in(lines).collect();
         let mut rows = Vec::from_iter(lines.iter().filter_map(|line| self.of(line, filter)));
-        rows.retain(|row| {
-            ![ADMITTED, RUN_FAILED].contains(&&*row.outcome)
-                || row.ticket.is_none_or(|it| !ended.contains(&it))
-        });
+        rows.retain(|row| !is_outdone(&row.outcome, row.ticket, &ended));
         let older = rows.len().saturating_sub(most);
         EventList { rows: rows.split_off(older), has_more: older > 0, reached: None }
     }
@@ -237,6 +272,11 @@ impl Rows {
         }
         line.run_ms.map(|_| known.clone())
     }
+}
+
+/// An admission or a failed run is left out of a list that has its end.
+fn is_outdone(outcome: &str, ticket: Option<Ticket>, ended: &HashSet<Ticket>) -> bool {
+    [ADMITTED, RUN_FAILED].contains(&outcome) && ticket.is_some_and(|it| ended.contains(&it))
 }
 
 fn outcome_of(line: &LogLine) -> Option<&str> {

@@ -45,7 +45,7 @@ impl Deployment {
     }
 
     /// Without the tenants' rules that are in the schedule table.
-    pub(super) async fn overrides_item(&self) -> Result<Overrides, OperationError> {
+    pub async fn overrides_item(&self) -> Result<Overrides, OperationError> {
         let overrides = Overrides::read(&self.backend, self.deadline()).await;
         overrides.map_err(failed("cannot read the overrides"))
     }

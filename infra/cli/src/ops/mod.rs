@@ -2,6 +2,7 @@
 //! [`Deployment`] that gives a typed value and prints nothing, so the CLI and its console
 //! only present them. Any release may change them.
 
+mod brakes;
 mod budgets;
 mod cancel;
 mod change;
@@ -27,16 +28,19 @@ pub mod redelivery;
 mod release;
 mod shelves;
 mod size;
+mod spend;
 mod status;
 mod strangers;
 mod tenants;
 mod usage;
+mod work;
 
 use std::time::Duration;
 
+pub use brakes::{BrakeState, BrakeUse};
 pub use budgets::{BudgetState, BudgetUse};
 pub use cancel::{CancelledWork, Target};
-pub use change::{Caveat, Changed};
+pub use change::{Caveat, Changed, UNANNOUNCED};
 pub use client::Client;
 pub use connectors::{Connections, ConnectorState, ConnectorUse};
 pub use decimal::Decimal;
@@ -53,13 +57,16 @@ pub use plans::{Assigned, Membership, PlanInForce};
 pub use query::EventQuery;
 pub use rates::RateUse;
 pub use recent::{Recent, RecentReader, SweepSample, Tally, Traffic};
+pub use shelves::Shelved;
 pub use size::{Peaks, Proposal, Sizing};
+pub use spend::{FleetSpend, TenantSpend};
 pub use status::{Activity, Status};
 pub use tenants::{Assignments, TenantRow};
 use tidegate_runtime::model::millis;
 pub use tidegate_runtime::platform::Webhook;
 use tidegate_runtime::ports::CallError;
 pub use usage::{Grouping, UsageRow, Used};
+pub use work::{Work, WorkRow};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OperationError {

@@ -1,15 +1,14 @@
 //! Who has the most in flight. A ticket holds a digest of its person, and its event has the id.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use serde::Serialize;
 use tidegate_runtime::model::{PersonTag, Tenant, Ticket};
-use tidegate_runtime::ports::Queue;
-use tidegate_runtime::store::Schedule;
 
-use super::{Deployment, OperationError, Status, failed};
+use super::status::running_tickets;
+use super::{Deployment, OperationError, Status};
 
 const MOST_NAMED: usize = 20;
 /// The oldest are the likeliest to have been taken in.
@@ -25,21 +24,19 @@ pub struct PersonUse {
 }
 
 impl Deployment {
-    /// The busiest first.
-    pub(super) async fn people(&self, status: &Status) -> Result<Vec<PersonUse>, OperationError> {
-        let mut tenants = BTreeMap::from_iter(status.holders.iter().map(|ticket| (*ticket, None)));
-        for it in &status.tenants {
-            tenants.extend(it.holders.iter().map(|ticket| (*ticket, Some(&it.tenant))));
-        }
+    /// The busiest first, of these tenants, or with none, of all.
+    pub async fn people(
+        &self,
+        status: &Status,
+        of: &[Tenant],
+    ) -> Result<Vec<PersonUse>, OperationError> {
+        let tenants = status.tickets(of);
         let mut people = BTreeMap::<_, Vec<Ticket>>::new();
         for (ticket, tenant) in tenants.into_iter().filter(|it| it.0.person() != PersonTag::NOBODY)
         {
             people.entry((tenant, ticket.person())).or_default().push(ticket);
         }
-        if people.is_empty() {
-            return Ok(Vec::new());
-        }
-        let running = self.running_tickets().await?;
+        let running = running_tickets(&status.pools);
         let count_running = |all: &[Ticket]| all.iter().filter(|it| running.contains(it)).count();
         let mut people = Vec::from_iter(people);
         people.sort_by_cached_key(|(_, tickets)| Reverse((tickets.len(), count_running(tickets))));
@@ -47,13 +44,6 @@ impl Deployment {
             self.person_use(*tenant, tickets, count_running(tickets))
         });
         Ok(try_join_all(Vec::from_iter(uses)).await?.into_iter().flatten().collect())
-    }
-
-    async fn running_tickets(&self) -> Result<HashSet<Ticket>, OperationError> {
-        let pools = Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, self.deadline()));
-        let pools = try_join_all(Vec::from_iter(pools.iter().map(|it| it.pool()))).await;
-        let pools = pools.map_err(failed("cannot read the schedule table"))?;
-        Ok(pools.iter().flat_map(|pool| &pool.permits).map(|permit| permit.ticket).collect())
     }
 
     /// `tenant` is None for tickets that no tenant's counter holds.

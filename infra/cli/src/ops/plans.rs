@@ -116,14 +116,8 @@ impl Deployment {
         tenants: &[Tenant],
         on_each: impl Fn(),
     ) -> Result<Assigned, OperationError> {
-        tenants.iter().try_for_each(check_tenant).map_err(OperationError::Invalid)?;
-        let plans = self.plans().await?;
-        if plans.iter().all(|it| it.name != plan) {
-            let others = Vec::from_iter(plans.iter().map(|it| it.name.as_str())).join(", ");
-            return Err(OperationError::Invalid(format!(
-                "there is no plan named {plan}, only {others}: make it with `tidegate plan set {plan}`"
-            )));
-        }
+        check_assignment(tenants, &plan, &self.overrides_item().await?)
+            .map_err(OperationError::Invalid)?;
         let fields = customer.map(Field::Customer).into_iter().chain([Field::Plan(plan.clone())]);
         let fields = Vec::from_iter(fields);
         let edits = Vec::from_iter(tenants.iter().map(|tenant| (tenant, fields.clone())));
@@ -172,11 +166,38 @@ impl Deployment {
         if limits.has_stored_rules { self.rule_of(tenant).await } else { Ok(Rule::default()) }
     }
 
+    /// Its plan and its own limit, as they are stored.
+    pub async fn plan_and_limit_of(
+        &self,
+        tenant: &Tenant,
+    ) -> Result<(PlanName, Option<u32>), OperationError> {
+        let (rule, limits) = futures::try_join!(self.rule_of(tenant), self.fleet_limits())?;
+        let in_the_item = limits.rules.get(&tenant.lowercased()).and_then(|it| it.ceiling);
+        Ok((rule.plan.unwrap_or_default(), in_the_item.or(rule.ceiling)))
+    }
+
     pub(super) async fn rule_of(&self, tenant: &Tenant) -> Result<Rule, OperationError> {
         rules::read(&self.backend, tenant, Consistency::Strong, self.deadline())
             .await
             .map_err(failed("cannot read the schedule table"))
     }
+}
+
+pub(super) fn check_assignment(
+    tenants: &[Tenant],
+    plan: &PlanName,
+    now: &Overrides,
+) -> Result<(), String> {
+    tenants.iter().try_for_each(check_tenant)?;
+    let default = PlanName::default();
+    let names = BTreeSet::from_iter(now.plans.keys().chain([&default]));
+    if names.contains(plan) {
+        return Ok(());
+    }
+    let others = Vec::from_iter(names.into_iter().map(PlanName::as_str)).join(", ");
+    Err(format!(
+        "there is no plan named {plan}, only {others}: make it with `tidegate plan set {plan}`"
+    ))
 }
 
 pub(super) fn check_tenant(tenant: &Tenant) -> Result<(), String> {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use tidegate_runtime::model::{EventId, Tenant, Ticket, name};
 use tidegate_runtime::platform;
+use tidegate_runtime::store::Entry;
 use url::Url;
 
 use super::OperationError;
@@ -79,6 +80,12 @@ impl EventQuery {
                     .or(is_within.then_some(Fit::Partial))
             }
         }
+    }
+
+    pub(super) fn fit_letter(&self, letter: &Entry) -> Option<Fit> {
+        let Some(it) = letter.envelope() else { return self.fit_name(&letter.id) };
+        let tickets = it.replaces.iter().copied().chain([it.ticket]);
+        self.fit(&it.event.id, it.event.source_id.as_deref(), tickets)
     }
 
     pub(super) fn fit_name(&self, name: &str) -> Option<Fit> {

@@ -42,6 +42,8 @@ pub struct Tally {
     /// Those of the admitted that an open gate would have refused.
     pub would_reject: u64,
     pub parked: u64,
+    /// Deliveries that were discarded, since their tenant is blocked.
+    pub blocked: u64,
     /// Those that have ended.
     pub runs: u64,
     pub failed_runs: u64,
@@ -139,7 +141,7 @@ impl Recent {
             .map(|(it, lines)| TenantTraffic { tenant: it.clone(), tally: Tally::of(lines) });
         let mut tenants = Vec::from_iter(tenants.filter(|it| it.tally != Tally::default()));
         tenants.sort_by_key(|TenantTraffic { tally, .. }| {
-            Reverse((tally.rejected + tally.parked + tally.would_reject, tally.admitted))
+            Reverse((tally.turned_away(), tally.admitted))
         });
         Traffic { tenants, ..self.fleet_traffic(span) }
     }
@@ -149,8 +151,9 @@ impl Recent {
         Tally::of(self.between(from, until))
     }
 
-    pub fn events(&self, filter: &EventFilter, most: usize) -> EventList {
-        filter.list(&self.lines, most)
+    /// As the feed stood at `until`.
+    pub fn events(&self, filter: &EventFilter, until: Timestamp) -> EventList {
+        filter.list(self.between(self.from, until + Duration::from_millis(1)), usize::MAX)
     }
 
     /// A warning for each target whose answers ended nine in ten of its successful runs at once.
@@ -205,6 +208,11 @@ impl Recent {
 }
 
 impl Tally {
+    /// The deliveries that were not admitted, or that only a trial let in.
+    pub fn turned_away(&self) -> u64 {
+        self.rejected + self.parked + self.would_reject + self.blocked
+    }
+
     fn of<'a>(lines: impl IntoIterator<Item = &'a LogLine>) -> Self {
         let (mut tally, mut waits) = (Self::default(), Vec::new());
         for line in lines {
@@ -212,6 +220,7 @@ impl Tally {
             tally.rejected += u64::from(line.is_rejection());
             tally.would_reject += u64::from(line.message == "would_reject");
             tally.parked += u64::from(line.message == "parked");
+            tally.blocked += u64::from(line.message == "blocked");
             tally.runs += u64::from(line.run_ms.is_some());
             tally.failed_runs += u64::from(line.message == "run_failed");
             waits.extend(line.wait_ms);

@@ -1,19 +1,21 @@
 //! What is in flight, against which limits, and what is running, waiting, paused and held.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tidegate_runtime::config::Dispatch;
-use tidegate_runtime::model::{Admission, Limits, PlanName, Tag, Tenant, Ticket, millis};
-use tidegate_runtime::ports::Queue;
+use tidegate_runtime::model::{
+    Adapter, Admission, Limits, PlanName, Rule, Tag, Tenant, Ticket, Timestamp, millis,
+};
+use tidegate_runtime::ports::{CallError, Queue};
 use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Shelf};
 
+use super::brakes::Pool;
 use super::deployment::Depth;
-use super::{Assignments, Deployment, OperationError, PersonUse, RateUse, failed};
+use super::{BrakeUse, Deployment, OperationError, PersonUse, RateUse, failed};
 
 pub(super) const READS_AT_ONCE: usize = 64;
 
@@ -35,6 +37,8 @@ pub struct Status {
     #[serde(flatten)]
     pub activity: Activity,
     pub paused: bool,
+    /// The targets' first, and then the gravest.
+    pub brakes: Vec<BrakeUse>,
     /// Busiest first.
     pub tenants: Vec<TenantUse>,
     /// With `BACKLOG_SHARES=off`, a tenant with no ceiling has no counter, so it is missing from `tenants`.
@@ -58,6 +62,10 @@ pub struct Status {
     pub(super) limited: Vec<Tenant>,
     #[serde(skip)]
     pub(super) holders: Vec<Ticket>,
+    #[serde(skip)]
+    pub(super) pools: Vec<Pool>,
+    #[serde(skip)]
+    pub read_at: Timestamp,
 }
 
 #[derive(Serialize)]
@@ -84,6 +92,8 @@ pub struct Activity {
     pub running: u64,
     /// All that is in flight and not running, for whatever reason.
     pub waiting: u64,
+    /// Since the oldest of those was admitted.
+    pub oldest_wait_ms: Option<u64>,
     /// The app is in an outage, or refuses what it is sent.
     pub held: bool,
     pub held_ms: Option<u64>,
@@ -94,69 +104,69 @@ pub struct Activity {
 
 impl Deployment {
     pub async fn status(&self) -> Result<Status, OperationError> {
-        let status = self.status_given(None).await?;
-        let (rates, people) = futures::try_join!(self.rates(&status.limits), self.people(&status))?;
-        Ok(Status { rates, people, ..status })
+        let (mut status, queues) = futures::try_join!(self.in_flight(), self.depths())?;
+        let Status { tenants, limits, .. } = &mut status;
+        let plans = Vec::from_iter(tenants.iter_mut().map(|it| self.add_plan(it, limits)));
+        stream::iter(plans).buffer_unordered(READS_AT_ONCE).try_collect::<()>().await?;
+        let (rates, people) =
+            futures::try_join!(self.rates(&status.limits), self.people(&status, &[]))?;
+        let dead_letters = queues[&Queue::DeadLetters.to_string()].total();
+        Ok(Status { rates, people, dead_letters, queues, ..status })
     }
 
-    /// Without the rates and the people. With `assignments`, it reads no rule for each tenant.
-    pub async fn status_given(
-        &self,
-        assignments: Option<&Assignments>,
-    ) -> Result<Status, OperationError> {
-        let depths = Queue::WORK.into_iter().chain([Queue::DeadLetters]).map(|queue| async move {
-            let depth = match queue {
-                Queue::Parked => self.shelved(Shelf::Parked).await?,
-                Queue::DeadLetters => self.shelved(Shelf::DeadLetters).await?,
-                _ => self.depth(queue).await?,
-            };
-            Ok((queue.to_string(), depth))
-        });
-        let depths = Vec::from_iter(depths);
-        let (shards, overrides, depths, activities) = futures::try_join!(
-            self.shards(),
-            self.overrides(),
-            try_join_all(depths),
-            self.activities()
-        )?;
-        let (limits, queues) = (overrides.over(&self.settings.limits), BTreeMap::from_iter(depths));
+    /// The part of `status` that needs no read for each tenant, and none of a queue. So it has no
+    /// rates, people, queues or dead letters, and takes every tenant to be on the default plan.
+    pub async fn in_flight(&self) -> Result<Status, OperationError> {
+        let (shards, overrides, pools) =
+            futures::try_join!(self.shards(), self.overrides(), self.pools())?;
+        let limits = overrides.over(&self.settings.limits);
+        let (now, life) = (self.backend.now(), self.settings.detach_timeout);
+        let mut brakes = Vec::from_iter(pools.iter().flat_map(|it| it.brakes(limits.workers, now)));
+        brakes.sort_by_key(|it| (it.tenant.is_some(), it.state, Reverse(it.held_ms)));
 
         let mut by_scope = BTreeMap::<&Scope, Vec<Ticket>>::new();
         for shard in shards.iter().filter(|shard| shard.in_flight > 0) {
             by_scope.entry(&shard.scope).or_default().extend(&shard.holders);
         }
         let holders = |scope| by_scope.get(&scope).map_or(&[][..], Vec::as_slice);
+        let (activities, running) = (activities(&pools, &brakes), running_tickets(&pools));
         let activity = |of: Option<Tag>, holders: &[Ticket]| {
             let activity = activities.get(&of).copied().unwrap_or_default();
-            Activity {
-                waiting: (holders.len() as u64).saturating_sub(activity.running),
-                ..activity
-            }
+            let waiting = (holders.len() as u64).saturating_sub(activity.running);
+            let waits = holders.iter().filter(|it| waiting > 0 && !running.contains(it));
+            let oldest_wait_ms = waits.map(|it| millis(it.age(now, life))).max();
+            Activity { waiting, oldest_wait_ms, ..activity }
         };
         let counted = BTreeSet::from_iter(by_scope.keys().filter_map(|scope| match scope {
             Scope::Tenant(tenant) | Scope::Excess(tenant) => Some(tenant),
             _ => None,
         }));
-        let uses = Vec::from_iter(counted.into_iter().map(|tenant| {
-            let excess = holders(Scope::Excess(tenant.clone()));
-            let all = [holders(Scope::Tenant(tenant.clone())), excess].concat();
-            let activity = activity(Some(Tag::of(&tenant.to_string())), &all);
-            self.use_of(tenant, all, excess.len() as u64, activity, assignments, &limits)
+        let mut tenants = Vec::from_iter(counted.into_iter().map(|tenant| {
+            let (own, excess) =
+                (holders(Scope::Tenant(tenant.clone())), holders(Scope::Excess(tenant.clone())));
+            let (all, terms) = ([own, excess].concat(), limits.terms(tenant, &Rule::default()));
+            TenantUse {
+                tenant: tenant.clone(),
+                in_flight: own.len() as u64,
+                excess: (!excess.is_empty()).then_some(excess.len() as u64),
+                limit: terms.ceiling,
+                paused: terms.is_paused,
+                plan: None,
+                activity: activity(Some(Tag::of(&tenant.to_string())), &all),
+                oldest_expires_in_ms: self.expires_in_ms(&all),
+                holders: all,
+            }
         }));
+        tenants.sort_by_key(|tenant| Reverse(tenant.backlog()));
         let excess = by_scope.iter().filter(|(scope, _)| matches!(scope, Scope::Excess(_)));
         let excess = Vec::from_iter(excess.flat_map(|(_, holders)| holders).copied());
         let backlog = [holders(Scope::Global), &excess].concat();
-        let mut tenants: Vec<_> = stream::iter(uses).buffered(READS_AT_ONCE).try_collect().await?;
-        tenants.sort_by_key(|tenant| Reverse(tenant.backlog()));
-
-        let (now, life) = (self.backend.now(), self.settings.detach_timeout);
         let oldest =
             shards.iter().flat_map(|shard| &shard.holders).map(|it| it.age(now, life)).max();
         Ok(Status {
             admission: limits.admission,
             dispatch: self.settings.dispatch,
             scheduler: "fair",
-
             limit: limits.global,
             in_flight: holders(Scope::Global).len() as u64,
             excess: excess.len() as u64,
@@ -164,6 +174,7 @@ impl Deployment {
             workers: limits.workers,
             activity: activity(None, &backlog),
             paused: overrides.is_paused,
+            brakes,
             tenants,
             counts_every_tenant: self.settings.has_backlog_shares
                 || limits.plan(None).backlog > Some(0),
@@ -173,11 +184,13 @@ impl Deployment {
             people: Vec::new(),
             oldest_ticket_ms: oldest.map(millis),
             oldest_expires_in_ms: self.expires_in_ms(&backlog),
-            dead_letters: queues[&Queue::DeadLetters.to_string()].total(),
-            queues,
+            dead_letters: 0,
+            queues: BTreeMap::new(),
             limited: overrides.tenants.into_keys().collect(),
             limits,
             holders: backlog,
+            pools,
+            read_at: now,
         })
     }
 
@@ -187,31 +200,22 @@ impl Deployment {
         shards.map_err(failed("cannot read the counters"))
     }
 
-    async fn use_of(
-        &self,
-        tenant: &Tenant,
-        holders: Vec<Ticket>,
-        excess: u64,
-        activity: Activity,
-        assignments: Option<&Assignments>,
-        limits: &Limits,
-    ) -> Result<TenantUse, OperationError> {
-        let rule = match assignments {
-            Some(assignments) => assignments.rule_of(tenant),
-            None => self.stored_rule(tenant, limits).await?,
-        };
-        let terms = limits.terms(tenant, &rule);
-        Ok(TenantUse {
-            tenant: tenant.clone(),
-            in_flight: holders.len() as u64 - excess,
-            excess: (excess > 0).then_some(excess),
-            limit: terms.ceiling,
-            paused: terms.is_paused,
-            plan: rule.plan,
-            activity,
-            oldest_expires_in_ms: self.expires_in_ms(&holders),
-            holders,
-        })
+    async fn depths(&self) -> Result<BTreeMap<String, Depth>, OperationError> {
+        let depths = Queue::WORK.into_iter().chain([Queue::DeadLetters]).map(|queue| async move {
+            let depth = match queue {
+                Queue::Parked => self.shelved(Shelf::Parked).await?,
+                Queue::DeadLetters => self.shelved(Shelf::DeadLetters).await?,
+                _ => self.depth(queue).await?,
+            };
+            Ok((queue.to_string(), depth))
+        });
+        try_join_all(Vec::from_iter(depths)).await.map(BTreeMap::from_iter)
+    }
+
+    async fn add_plan(&self, used: &mut TenantUse, limits: &Limits) -> Result<(), OperationError> {
+        let terms = limits.terms(&used.tenant, &self.stored_rule(&used.tenant, limits).await?);
+        (used.limit, used.paused, used.plan) = (terms.ceiling, terms.is_paused, terms.plan);
+        Ok(())
     }
 
     fn expires_in_ms(&self, tickets: &[Ticket]) -> Option<u64> {
@@ -219,29 +223,36 @@ impl Deployment {
         Some(millis((tickets.iter().min()?.deadline() - reserve).since(self.backend.now())))
     }
 
-    /// By tenant, and under no tag, the fleet's.
-    pub(super) async fn activities(
-        &self,
-    ) -> Result<BTreeMap<Option<Tag>, Activity>, OperationError> {
-        let pools = Queue::POOLS.map(|pool| Schedule::of(&self.backend, pool, self.deadline()));
-        let reads = Vec::from_iter(pools.map(|pool| async move {
-            futures::try_join!(pool.pool(), pool.all_standings(tidegate::Adapter::ALL))
-        }));
-        let pools = try_join_all(reads).await.map_err(failed("cannot read the schedule table"))?;
-        let (mut activities, now) = (BTreeMap::<_, Activity>::new(), self.backend.now());
-        for (pool, standings) in pools {
-            for whose in pool.runners().flat_map(|tenant| [None, Some(tenant)]) {
-                activities.entry(whose).or_default().running += 1;
-            }
-            let limit = pool.brakes.iter().filter_map(|brake| brake.limit(now)).min();
-            activities.entry(None).or_default().note(pool.target_held_for(now), limit);
-            for tenant in standings {
-                let activity = activities.entry(Some(tenant.tag)).or_default();
-                activity.note(pool.tenant_held_for(&tenant, now), tenant.brake.limit(now));
-            }
-        }
-        Ok(activities)
+    async fn pools(&self) -> Result<Vec<Pool>, OperationError> {
+        let reads = Queue::POOLS.map(|queue| async move {
+            let schedule = Schedule::of(&self.backend, queue, self.deadline());
+            let (state, mut standings) =
+                futures::try_join!(schedule.pool(), schedule.all_standings(Adapter::ALL))?;
+            standings.retain(|it| !it.brake.is_empty());
+            Ok::<_, CallError>(Pool { queue, state, standings })
+        });
+        try_join_all(reads).await.map_err(failed("cannot read the schedule table"))
     }
+}
+
+/// What is running and held, by tenant, and under no tag, for the fleet.
+pub(super) fn activities(pools: &[Pool], brakes: &[BrakeUse]) -> BTreeMap<Option<Tag>, Activity> {
+    let mut activities = BTreeMap::<_, Activity>::new();
+    for whose in pools.iter().flat_map(|it| it.state.runners()).flat_map(|it| [None, Some(it)]) {
+        activities.entry(whose).or_default().running += 1;
+    }
+    for brake in brakes {
+        let whose = brake.tenant.as_ref().map(|it| Tag::of(&it.to_string()));
+        let activity = activities.entry(whose).or_default();
+        activity.held_ms = activity.held_ms.max(brake.held_ms);
+        activity.held = activity.held_ms.is_some();
+        activity.brake_limit = activity.brake_limit.into_iter().chain(brake.limit).min();
+    }
+    activities
+}
+
+pub(super) fn running_tickets(pools: &[Pool]) -> HashSet<Ticket> {
+    pools.iter().flat_map(|pool| &pool.state.permits).map(|permit| permit.ticket).collect()
 }
 
 impl TenantUse {
@@ -262,17 +273,11 @@ impl Status {
         let Some(tenant) = tenant.filter(|_| self.counts_every_tenant) else {
             return self.oldest_expires_in_ms;
         };
-        self.tenants
-            .iter()
-            .find(|it| it.tenant.lowercased() == tenant.lowercased())?
-            .oldest_expires_in_ms
+        self.use_of(tenant)?.oldest_expires_in_ms
     }
-}
 
-impl Activity {
-    fn note(&mut self, held_for: Option<Duration>, brake_limit: Option<u32>) {
-        self.held_ms = self.held_ms.max(held_for.map(millis));
-        self.held = self.held_ms.is_some();
-        self.brake_limit = self.brake_limit.into_iter().chain(brake_limit).min();
+    /// None if it has nothing in flight, or no counter.
+    pub(super) fn use_of(&self, tenant: &Tenant) -> Option<&TenantUse> {
+        self.tenants.iter().find(|it| it.tenant.lowercased() == tenant.lowercased())
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::try_join_all;
 use serde::Serialize;
-use tidegate_runtime::model::{Customer, PlanName, Rule, Tenant};
+use tidegate_runtime::model::{Customer, PlanName, Rule, Tag, Tenant};
 use tidegate_runtime::ports::Consistency;
 use tidegate_runtime::store::rules;
 
-use super::status::TenantUse;
-use super::{Deployment, OperationError, Status, Tally, Traffic, failed};
+use super::status::{TenantUse, activities};
+use super::{Activity, Deployment, OperationError, Status, Tally, Traffic, failed};
 
 /// The tenants that have a plan or a customer, under lowercased names.
 #[derive(Default)]
@@ -19,17 +20,22 @@ pub struct TenantRow {
     pub tenant: Tenant,
     pub plan: PlanName,
     pub customer: Option<Customer>,
-    /// None if it has no counter.
+    /// None if it has no counter, so that what it has waiting is not known.
     pub in_flight: Option<u64>,
-    pub running: Option<u64>,
+    pub activity: Activity,
     pub limit: Option<u32>,
-    /// The override that gives it that limit, if one does.
-    pub own_limit: Option<u32>,
-    pub held: bool,
     pub paused: bool,
     pub blocked: bool,
-    #[serde(flatten)]
+    pub dead_letters: u64,
+    /// From the logs.
     pub recent: Tally,
+}
+
+impl TenantRow {
+    /// What it is doing to the gate: the slots that it holds, and the deliveries that did not fit.
+    pub fn pressure(&self) -> u64 {
+        self.in_flight.unwrap_or(self.activity.running) + self.recent.turned_away()
+    }
 }
 
 impl Assignments {
@@ -68,23 +74,55 @@ impl Deployment {
             });
         Ok(Assignments(assigned.collect()))
     }
+
+    /// Reads these tenants' plans again, since the scan that gave them may be minutes old.
+    pub async fn with_present_plans(
+        &self,
+        rows: Vec<TenantRow>,
+        status: &Status,
+    ) -> Result<Vec<TenantRow>, OperationError> {
+        let reread = |row: TenantRow| async move {
+            let rule = self.stored_rule(&row.tenant, &status.limits).await?;
+            let limit = status.limits.terms(&row.tenant, &rule).ceiling;
+            Ok(TenantRow {
+                plan: rule.plan.unwrap_or_default(),
+                customer: rule.customer,
+                limit,
+                ..row
+            })
+        };
+        try_join_all(Vec::from_iter(rows.into_iter().map(reread))).await
+    }
 }
 
 impl Status {
-    /// In order of name.
-    pub fn tenant_rows(&self, traffic: &Traffic, assignments: &Assignments) -> Vec<TenantRow> {
+    /// In order of name. `letters` counts each tenant's dead letters.
+    pub fn tenant_rows(
+        &self,
+        traffic: &Traffic,
+        assignments: &Assignments,
+        letters: &BTreeMap<Tenant, u64>,
+    ) -> Vec<TenantRow> {
         let tallies =
             BTreeMap::from_iter(traffic.tenants.iter().map(|it| (it.tenant.lowercased(), it)));
         let uses = BTreeMap::from_iter(self.tenants.iter().map(|it| (it.tenant.lowercased(), it)));
+        let activities = activities(&self.pools, &self.brakes);
         // A later spelling replaces an earlier one, so the platform's own comes last.
         let names = (self.limits.tenants.values().map(|(tenant, _)| tenant))
             .chain(assignments.0.values().map(|(tenant, _)| tenant))
             .chain(self.limited.iter().chain(&self.blocked).chain(&self.paused_tenants))
+            .chain(letters.keys().chain(self.brakes.iter().filter_map(|it| it.tenant.as_ref())))
             .chain(tallies.values().map(|it| &it.tenant))
             .chain(uses.values().map(|it| &it.tenant));
-        let row = |(key, tenant): (Tenant, &Tenant)| TenantRow {
-            recent: tallies.get(&key).map(|it| it.tally).unwrap_or_default(),
-            ..self.row(tenant, assignments.rule_of(tenant), uses.get(&key).copied())
+        let row = |(key, tenant): (Tenant, &Tenant)| {
+            let used = uses.get(&key).copied();
+            let uncounted = || activities.get(&Some(Tag::of(&tenant.to_string()))).copied();
+            TenantRow {
+                activity: used.map(|it| it.activity).or_else(uncounted).unwrap_or_default(),
+                recent: tallies.get(&key).map(|it| it.tally).unwrap_or_default(),
+                dead_letters: letters.get(tenant).copied().unwrap_or(0),
+                ..self.row(tenant, assignments.rule_of(tenant), used)
+            }
         };
         BTreeMap::from_iter(names.map(|it| (it.lowercased(), it))).into_iter().map(row).collect()
     }
@@ -96,20 +134,17 @@ impl Status {
 
     fn row(&self, tenant: &Tenant, assigned: Rule, used: Option<&TenantUse>) -> TenantRow {
         let terms = self.limits.terms(tenant, &assigned);
-        let (own, activity) =
-            (self.limits.rules.get(&tenant.lowercased()), used.map(|it| it.activity));
         let is_counted = self.counts_every_tenant || terms.ceiling.is_some();
         TenantRow {
             tenant: tenant.clone(),
             plan: assigned.plan.unwrap_or_default(),
             customer: assigned.customer,
             in_flight: is_counted.then(|| used.map_or(0, TenantUse::backlog)),
-            running: is_counted.then(|| activity.map_or(0, |it| it.running)),
+            activity: Activity::default(),
             limit: terms.ceiling,
-            own_limit: own.and_then(|it| it.ceiling),
-            held: activity.is_some_and(|it| it.held),
-            paused: own.is_some_and(|it| it.is_paused),
+            paused: self.limits.rules.get(&tenant.lowercased()).is_some_and(|it| it.is_paused),
             blocked: terms.is_blocked,
+            dead_letters: 0,
             recent: Tally::default(),
         }
     }

@@ -72,7 +72,7 @@ async fn logs_with_no_end_are_read_only_so_far_and_the_answer_says_how_far() {
     assert!(pages <= 10 && (pages - 1..=pages).contains(&seconds), "{pages} pages, {seconds} s");
 
     assert_eq!(against(&logs, "events --limit 2 --json").await.column("event"), ["2", "1"]);
-    assert_eq!(logs.seen.take().len(), 5);
+    assert_eq!(logs.seen.take().len(), 3);
     let wide = against(&logs, "events --since 30d --outcome parked").await;
     assert!(wide.stderr.contains("nothing before") && logs.seen.count() <= 60, "{}", wide.stderr);
 }

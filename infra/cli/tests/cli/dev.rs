@@ -1,11 +1,12 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde_json::Value;
 use tidegate_cli::ops::Client;
 use tidegate_tests::app::{App, Reply, closed_port};
 use tidegate_tests::fixtures::{mention, path};
 use tidegate_tests::port_of;
-use tidegate_tests::process::Process;
+use tidegate_tests::process::{Process, let_children_hear_hang_ups};
 
 use crate::{SECRET, Variables, on, spawn, tidegate};
 
@@ -39,6 +40,7 @@ async fn the_demo_keeps_to_its_limits_and_accounts_for_every_event() {
 
 #[tokio::test]
 async fn dev_rejects_drains_and_exits_0_on_a_signal() {
+    let_children_hear_hang_ups();
     for signal in ["TERM", "INT", "HUP"] {
         let app = App::replying([Reply::status(200).after(Duration::from_secs(4))]).await;
         let settings = [("SLACK_TARGET", &*app.url), ("MAX_DETACHED_PER_TENANT", "5"), SECRET];
@@ -65,6 +67,45 @@ async fn dev_rejects_drains_and_exits_0_on_a_signal() {
         assert!(dev.exit().await.success());
         assert!(dev.output().contains(r#""outcome":"handled""#));
     }
+}
+
+#[tokio::test]
+async fn under_json_the_first_line_has_the_port_though_warnings_are_logged_at_the_start() {
+    let (mut dev, url) =
+        dev(&["--json"], &[("MAX_DETACHD", "5"), ("WORKER_CONCURRENCY", "2000")]).await;
+    dev.says(r#""level":"WARN""#).await;
+    let first: Value = serde_json::from_str(&dev.stdout.all()[0]).unwrap();
+    assert_eq!(
+        (first["port"].to_string(), first["url"].as_str()),
+        (port_of(&url).into(), Some(&*url))
+    );
+}
+
+/// Linux alone has loopback addresses besides 127.0.0.1.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn with_another_host_it_listens_there_and_commands_still_find_it() {
+    let (_dev, url) = dev(&["--host", "127.0.0.2"], &[]).await;
+    let taken = std::net::TcpListener::bind(format!("127.0.0.2:{}", port_of(&url))).unwrap_err();
+    assert_eq!(taken.kind(), std::io::ErrorKind::AddrInUse);
+    assert_eq!(on(&url, "send --wait --json").await.json()["outcome"], "handled");
+    tidegate(&["dev", "--host", "my.laptop"], &[]).await.assert_fails_saying("such as 0.0.0.0");
+}
+
+#[tokio::test]
+async fn send_waits_for_the_outcome_and_says_how_the_event_stands_if_its_time_runs_out() {
+    let app =
+        App::replying([Reply::status(200).after(Duration::from_secs(1)), Reply::status(400)]).await;
+    let (_dev, url) = dev(&[], &[("SLACK_TARGET", &*app.url), SECRET]).await;
+    assert_eq!(on(&url, "send --wait --json").await.json()["outcome"], "handled");
+    assert_eq!(on(&url, "status --json").await.json()["in_flight"], 0);
+    assert!(on(&url, "send --wait").await.stdout.ends_with("\ndead-lettered"));
+    on(&url, "pause").await;
+    let paused =
+        async || on(&url, "send --wait --timeout 1s").await.stderr.contains("not yet started");
+    tidegate_tests::eventually("the pause", paused).await;
+    on(&url, "block slack:T9").await;
+    assert_eq!(on(&url, "send --tenant T9 --wait --json").await.json()["outcome"], "blocked");
 }
 
 #[tokio::test]

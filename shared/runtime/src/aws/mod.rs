@@ -112,6 +112,12 @@ impl Aws {
         Self { config, variables: self.variables.clone(), clients: Arc::default() }
     }
 
+    /// For a caller that has added something of its own to DynamoDB's client.
+    pub fn with_dynamodb(&self, client: aws_sdk_dynamodb::Client) -> Self {
+        let clients = Clients { dynamodb: client.into(), ..Clients::default() };
+        Self { clients: clients.into(), ..self.clone() }
+    }
+
     client!(dynamodb, aws_sdk_dynamodb, "AWS_ENDPOINT_URL_DYNAMODB");
     client!(sqs, aws_sdk_sqs, "AWS_ENDPOINT_URL_SQS");
     client!(lambda, aws_sdk_lambda, "AWS_ENDPOINT_URL_LAMBDA");

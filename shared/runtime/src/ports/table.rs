@@ -69,6 +69,30 @@ impl Write {
         Self { update: Some(expression.into()), ..Self::delete(key) }
     }
 
+    /// Sets each attribute that has a value, and removes the others. `version` is the item's format.
+    pub fn edit(
+        key: &str,
+        version: u32,
+        attributes: impl IntoIterator<Item = (impl AsRef<str>, Option<String>)>,
+    ) -> Self {
+        let mut write = Self::delete(key).value(":v", version);
+        let (mut update, mut removals) = ("SET v = :v".to_owned(), Vec::new());
+        for (at, (name, value)) in attributes.into_iter().enumerate() {
+            write = write.name(&format!("#n{at}"), name.as_ref());
+            match value {
+                Some(value) => {
+                    update += &format!(", #n{at} = :n{at}");
+                    write = write.value(&format!(":n{at}"), value.as_str());
+                }
+                None => removals.push(format!("#n{at}")),
+            }
+        }
+        if !removals.is_empty() {
+            update += &format!(" REMOVE {}", removals.join(", "));
+        }
+        Self { update: Some(update), ..write }
+    }
+
     pub fn delete(key: &str) -> Self {
         let (names, values) = Default::default();
         Self {

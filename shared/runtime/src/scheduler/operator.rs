@@ -15,7 +15,7 @@ pub async fn announce(
 ) -> Result<(), CallError> {
     match change {
         Change::Pause(tenant, false) => clear_brakes(backend, tenant.as_ref(), deadline).await?,
-        Change::Workers(_) | Change::Plan(..) | Change::WholePlan(..) => {}
+        Change::Workers(_) | Change::Assign(..) | Change::Plan(..) | Change::WholePlan(..) => {}
         _ => return Ok(()),
     }
     announce_new_terms(backend, deadline).await

@@ -37,7 +37,7 @@ pub use errands::{Answered, Errand, Errands};
 pub use events::{Events, STATE_LIFE, StoredEvent};
 pub use ledger::{Claim, Ledger, RECORD_LIFE, Revocation};
 pub use notices::{NoticeMark, take_quota};
-pub use overrides::{Change, Overrides};
+pub use overrides::{Change, Overrides, Writes};
 pub use parked_numbers::number_a_parked_event;
 pub use probe::{PROBE_MEMBER, Probe, TargetFindings};
 pub use rates::{RateOwner, Rates, Spending, Window};

@@ -44,12 +44,20 @@ pub enum Change {
     Workers(Option<u32>),
     Tenant(Tenant, Option<u32>),
     Block(Tenant, bool),
+    /// Puts a tenant on a plan.
+    Assign(Tenant, PlanName),
     /// With no tenant, the whole fleet.
     Pause(Option<Tenant>, bool),
     /// What the plan leaves out stays as it was.
     Plan(PlanName, Option<Plan>),
     /// As `Plan`, but what it leaves out is taken away.
     WholePlan(PlanName, Plan),
+}
+
+/// What several changes come to, for a transaction. No two are to one item.
+pub struct Writes {
+    pub counters: Write,
+    pub schedule: Vec<Write>,
 }
 
 /// An attribute of the item, and its new value.
@@ -158,8 +166,48 @@ impl Overrides {
 impl Change {
     /// Each override is an attribute of its own, so two operators do not undo each other.
     pub async fn apply(&self, backend: &Backend, deadline: Timestamp) -> Result<(), CallError> {
+        let mut edits = self.edits();
+        if let Some((tenant, field)) = self.rule() {
+            let halfway = deadline - deadline.since(backend.now()) / 2;
+            match (rules::set(backend, tenant, &field, halfway).await, &field) {
+                (Ok(()), _) => {}
+                // A block is for emergencies, and holds just as well in the item.
+                (Err(_), Field::Blocked(true)) => {
+                    edits = Vec::from_iter(in_the_item(tenant, &field))
+                }
+                (Err(cause), _) => return Err(cause),
+            }
+        }
+        edit(backend, edits, deadline).await
+    }
+
+    pub fn writes(changes: &[Self]) -> Writes {
+        let edits = BTreeMap::from_iter(changes.iter().flat_map(Self::edits));
+        let mut fields = BTreeMap::<_, Vec<_>>::new();
+        for (tenant, field) in changes.iter().filter_map(Self::rule) {
+            fields.entry(tenant).or_default().push(field);
+        }
+        Writes {
+            counters: Write::edit(KEY, FORMAT_VERSION, edits),
+            schedule: fields.iter().flat_map(|(tenant, it)| rules::writes(tenant, it)).collect(),
+        }
+    }
+
+    /// Its part of a tenant's rule, if it is about one tenant.
+    fn rule(&self) -> Option<(&Tenant, Field)> {
+        match self {
+            Self::Tenant(tenant, limit) => Some((tenant, Field::Ceiling(*limit))),
+            Self::Block(tenant, it) => Some((tenant, Field::Blocked(*it))),
+            Self::Pause(Some(tenant), it) => Some((tenant, Field::Paused(*it))),
+            Self::Assign(tenant, plan) => Some((tenant, Field::Plan(plan.clone()))),
+            _ => None,
+        }
+    }
+
+    /// What it does to the item.
+    fn edits(&self) -> Vec<Edit> {
         let text = |number: Option<u32>| number.map(|it| it.to_string());
-        let edits = match self {
+        match self {
             Self::Admission(it) => vec![("admission".into(), it.map(|it| it.to_string()))],
             Self::Global(limit) => vec![("fleet".into(), text(*limit))],
             Self::PerTenant(limit) => vec![("per_tenant".into(), text(*limit))],
@@ -172,36 +220,12 @@ impl Change {
             }
             Self::Plan(name, None) => plan_edits(name, None).collect(),
             Self::WholePlan(name, plan) => plan_edits(name, Some(*plan)).collect(),
-            Self::Tenant(tenant, limit) => {
-                set_rule(backend, tenant, Field::Ceiling(*limit), deadline).await?
+            // What the item says of the tenant would beat its new rule.
+            Self::Tenant(..) | Self::Block(..) | Self::Pause(Some(_), _) | Self::Assign(..) => {
+                let entry = self.rule().and_then(|(tenant, field)| in_the_item(tenant, &field));
+                entry.map(|(name, _)| (name, None)).into_iter().chain([rules_exist()]).collect()
             }
-            Self::Block(tenant, it) => {
-                set_rule(backend, tenant, Field::Blocked(*it), deadline).await?
-            }
-            Self::Pause(Some(tenant), it) => {
-                set_rule(backend, tenant, Field::Paused(*it), deadline).await?
-            }
-        };
-        edit(backend, edits, deadline).await
-    }
-}
-
-/// Gives what is then left to do in the item.
-async fn set_rule(
-    backend: &Backend,
-    tenant: &Tenant,
-    field: Field,
-    deadline: Timestamp,
-) -> Result<Vec<Edit>, CallError> {
-    let entry = in_the_item(tenant, &field);
-    let halfway = deadline - deadline.since(backend.now()) / 2;
-    match (rules::set(backend, tenant, &field, halfway).await, field) {
-        (Ok(()), _) => {
-            Ok(entry.map(|(name, _)| (name, None)).into_iter().chain([rules_exist()]).collect())
         }
-        // A block is for emergencies, and holds just as well in the item.
-        (Err(_), Field::Blocked(true)) => Ok(Vec::from_iter(entry)),
-        (Err(cause), _) => Err(cause),
     }
 }
 
@@ -267,21 +291,6 @@ async fn edit(
     edits: impl IntoIterator<Item = Edit>,
     deadline: Timestamp,
 ) -> Result<(), CallError> {
-    let mut write = Write::delete(KEY).value(":v", FORMAT_VERSION).without_new_item();
-    let (mut update, mut removals) = ("SET v = :v".to_owned(), Vec::new());
-    for (at, (name, value)) in edits.into_iter().enumerate() {
-        write = write.name(&format!("#n{at}"), &name);
-        match value {
-            Some(value) => {
-                update += &format!(", #n{at} = :n{at}");
-                write = write.value(&format!(":n{at}"), value.as_str());
-            }
-            None => removals.push(format!("#n{at}")),
-        }
-    }
-    if !removals.is_empty() {
-        update += &format!(" REMOVE {}", removals.join(", "));
-    }
-    write.update = Some(update);
+    let write = Write::edit(KEY, FORMAT_VERSION, edits).without_new_item();
     backend.retry_until(deadline, || backend.counters.write(&write)).await.map(drop)
 }

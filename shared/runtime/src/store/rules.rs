@@ -58,36 +58,54 @@ pub async fn set(
     field: &Field,
     deadline: Timestamp,
 ) -> Result<(), CallError> {
-    let (name, value) = match field {
-        Field::Plan(plan) => ("plan_name", (!plan.is_default()).then(|| plan.to_string())),
-        Field::Customer(customer) => ("customer", customer.as_ref().map(Customer::to_string)),
-        Field::Ceiling(limit) => ("max_in_flight", limit.map(|it| it.to_string())),
-        Field::Blocked(is_blocked) => ("blocked", is_blocked.then(|| "true".into())),
-        Field::Paused(is_paused) => ("paused", is_paused.then(|| "true".into())),
-    };
-    let mut places = vec![(key(tenant), SORT_KEY.to_owned())];
-    if !matches!(field, Field::Plan(_) | Field::Customer(_)) {
-        places.push((EXCEPTIONS.to_owned(), tenant.lowercased().to_string()));
-    }
-
-    for (key, sort) in &places {
-        let write = match &value {
-            Some(value) => {
-                Write::update(key, format!("SET v = :v, tenant = :tenant, {name} = :value"))
-                    .value(":tenant", tenant.to_string().as_str())
-                    .value(":value", value.as_str())
-            }
-            None => Write::update(key, format!("SET v = :v REMOVE {name}")),
-        };
-        let write = write.at(sort).value(":v", FORMAT_VERSION);
+    for write in writes(tenant, std::slice::from_ref(field)) {
         let item =
             backend.retry_until(deadline, || backend.schedule.write(&write)).await?.into_item();
         if rule(&item) == Rule::default() {
-            let delete = Write::delete(key).at(sort).only_if(IS_EMPTY);
-            backend.retry_until(deadline, || backend.schedule.write(&delete)).await?;
+            delete_if_empty(backend, &write, deadline).await?;
         }
     }
     Ok(())
+}
+
+/// One for the rule, and if any of `fields` is copied for listing, one for that copy.
+pub fn writes(tenant: &Tenant, fields: &[Field]) -> Vec<Write> {
+    let is_copied = |field: &&Field| !matches!(field, Field::Plan(_) | Field::Customer(_));
+    let copied = Vec::from_iter(fields.iter().filter(is_copied));
+    let places = [
+        (key(tenant), SORT_KEY.to_owned(), Vec::from_iter(fields)),
+        (EXCEPTIONS.to_owned(), tenant.lowercased().to_string(), copied),
+    ];
+    let write = |(key, sort, fields): (String, String, Vec<&Field>)| {
+        let mut attributes = Vec::from_iter(fields.into_iter().map(Field::attribute));
+        if attributes.iter().any(|(_, value)| value.is_some()) {
+            attributes.push(("tenant", Some(tenant.to_string())));
+        }
+        Write::edit(&key, FORMAT_VERSION, attributes).at(&sort)
+    };
+    places.into_iter().filter(|(.., fields)| !fields.is_empty()).map(write).collect()
+}
+
+/// Deletes the item that one of [`writes`] went to, if that has left nothing in it.
+pub async fn delete_if_empty(
+    backend: &Backend,
+    after: &Write,
+    deadline: Timestamp,
+) -> Result<(), CallError> {
+    let delete = Write { sort: after.sort.clone(), ..Write::delete(&after.key) }.only_if(IS_EMPTY);
+    backend.retry_until(deadline, || backend.schedule.write(&delete)).await.map(drop)
+}
+
+impl Field {
+    fn attribute(&self) -> (&'static str, Option<String>) {
+        match self {
+            Self::Plan(plan) => ("plan_name", (!plan.is_default()).then(|| plan.to_string())),
+            Self::Customer(customer) => ("customer", customer.as_ref().map(Customer::to_string)),
+            Self::Ceiling(limit) => ("max_in_flight", limit.map(|it| it.to_string())),
+            Self::Blocked(is_blocked) => ("blocked", is_blocked.then(|| "true".into())),
+            Self::Paused(is_paused) => ("paused", is_paused.then(|| "true".into())),
+        }
+    }
 }
 
 fn rule(item: &Item) -> Rule {

@@ -35,10 +35,28 @@ impl Total {
         let (_, budget) = terms.budgets.iter().find(|(whose, _)| *whose == self.spender)?;
         let spent = match budget.period {
             Period::Day => self.item.money(&spent_on(day.of_month())),
-            Period::Month | Period::Ever => (1..=31).map(|it| self.item.money(&spent_on(it))).sum(),
+            Period::Month | Period::Ever => self.by_day().into_iter().sum(),
         };
         let (spender, renews_at) = (self.spender, budget.period.end(day));
         Some(Balance { spender, limit: budget.limit, spent, renews_at })
+    }
+
+    /// What was spent on each day of the month, from the first.
+    pub fn by_day(&self) -> [Money; 31] {
+        std::array::from_fn(|at| self.item.money(&spent_on(at as u8 + 1)))
+    }
+
+    pub fn spender(&self) -> Spender {
+        self.spender
+    }
+
+    /// The id of its person or its event. A customer's total has none.
+    pub fn id(&self) -> Option<&str> {
+        match self.spender {
+            Spender::Person => self.sort.splitn(3, '#').nth(2),
+            Spender::Event => self.item.text("event"),
+            Spender::Customer => None,
+        }
     }
 
     /// Whoever spent last. For a customer, that tenant's plan says what its budget is.
@@ -77,19 +95,44 @@ impl<'a> Totals<'a> {
         let Account { event, tenant, customer, day, .. } = account;
         let (key, sort) = match (spender, &account.person) {
             (Spender::Customer, _) => {
-                (customers_key(*day), Customer::key(customer.as_ref(), tenant))
+                return self.of_customer(tenant, customer, *day).await.map(Some);
             }
             (Spender::Person, None) => return Ok(None),
-            (Spender::Person, Some(id)) => {
-                (tenants_key(tenant), format!("person#{}#{id}", day.month()))
-            }
+            (Spender::Person, Some(id)) => (tenants_key(tenant), start_of_people(*day) + id),
             (Spender::Event, _) => {
                 (tenants_key(tenant), format!("event#{}", name::digest(event.as_str())))
             }
         };
-        let get = || self.backend.usage.get(&key, &sort, Consistency::Strong);
-        let item = self.backend.retry_until(self.deadline, get).await?;
-        Ok(Some(Total { spender, key, sort, item }))
+        self.get(spender, key, sort).await.map(Some)
+    }
+
+    /// For the month of `day`. A tenant that has no customer is its own.
+    pub async fn of_customer(
+        self,
+        tenant: &Tenant,
+        customer: &Option<Customer>,
+        day: Day,
+    ) -> Result<Total, CallError> {
+        self.get(Spender::Customer, customers_key(day), Customer::key(customer.as_ref(), tenant))
+            .await
+    }
+
+    /// Those of a tenant's people for the month of `day`, and of its events that last spent in that month.
+    pub async fn within(self, tenant: &Tenant, day: Day) -> Result<Vec<Total>, CallError> {
+        let (key, people) = (tenants_key(tenant), start_of_people(day));
+        let items = self.backend.query_all(&*self.backend.usage, &key, self.deadline).await?;
+        let total = |item: Item| {
+            // Each charge puts an event's expiry off.
+            let charged_at = Timestamp(item.number(Item::EXPIRY)? * 1000) - RECORD_LIFE;
+            let is_of_the_month = Day::of(charged_at).month() == day.month();
+            let spender = match item.sort_key() {
+                sort if sort.starts_with(&people) => Spender::Person,
+                sort if sort.starts_with("event#") && is_of_the_month => Spender::Event,
+                _ => return None,
+            };
+            Some(Total { spender, key: key.clone(), sort: item.sort_key().into(), item })
+        };
+        Ok(items.into_iter().filter_map(total).collect())
     }
 
     /// Those that have spent anything in the month of `day`.
@@ -181,10 +224,13 @@ impl<'a> Totals<'a> {
                 return Ok(total);
             }
             let spent = spent_on(account.day.of_month());
-            let raise = total
+            // An event's key is only a digest, and an operator needs to know which event it is.
+            let event = (total.spender == Spender::Event).then_some(account.event.as_str());
+            let named = if event.is_some() { "event = :event, " } else { "" };
+            let mut raise = total
                 .update(format!(
                     "SET v = :v, expires_at = :expires, tenant = :tenant, customer = :customer, \
-                     {amount} = :cost ADD {spent} :increase"
+                     {named}{amount} = :cost ADD {spent} :increase"
                 ))
                 .value(":v", FORMAT_VERSION)
                 .value(":expires", self.expiry(total.spender, account.day))
@@ -192,6 +238,9 @@ impl<'a> Totals<'a> {
                 .value(":customer", account.customer.as_ref().map_or("", Customer::as_str))
                 .value(":cost", cost)
                 .value(":increase", cost - counted);
+            if let Some(event) = event {
+                raise = raise.value(":event", event);
+            }
             let is_new = format!("attribute_not_exists({amount})");
             let raise = match (held, total.item.number(&moves)) {
                 (Some(held), _) => raise.only_if(format!("{amount} = :held")).value(":held", held),
@@ -214,6 +263,12 @@ impl<'a> Totals<'a> {
         }
     }
 
+    async fn get(self, spender: Spender, key: String, sort: String) -> Result<Total, CallError> {
+        let get = || self.backend.usage.get(&key, &sort, Consistency::Strong);
+        let item = self.backend.retry_until(self.deadline, get).await?;
+        Ok(Total { spender, key, sort, item })
+    }
+
     fn usage(self) -> Usage<'a> {
         Usage::of(self.backend, self.deadline)
     }
@@ -230,6 +285,10 @@ fn customers_key(day: Day) -> String {
 /// The partition of a tenant's people and events.
 pub fn tenants_key(tenant: &Tenant) -> String {
     format!("spend#{}", tenant.lowercased())
+}
+
+fn start_of_people(day: Day) -> String {
+    format!("person#{}#", day.month())
 }
 
 fn spent_on(day_of_month: u8) -> String {

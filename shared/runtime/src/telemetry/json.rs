@@ -22,16 +22,13 @@ static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// Logs to standard output. If the program already has a subscriber, only the metrics go there.
 pub fn install() {
-    install_with(|_| {});
+    install_with(print);
 }
 
-/// As `install`, and gives each line to `keep` too.
-pub fn install_with(keep: impl Fn(&str) + Send + Sync + 'static) {
+/// As `install`, with each line given to `sink` instead.
+pub fn install_with(sink: impl Fn(&str) + Send + Sync + 'static) {
     IS_INSTALLED.store(true, Ordering::Relaxed);
-    _ = tracing::subscriber::set_global_default(json_lines(move |line| {
-        keep(line);
-        print(line);
-    }));
+    _ = tracing::subscriber::set_global_default(json_lines(sink));
 }
 
 pub fn json_lines(sink: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {

@@ -7,16 +7,17 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tidegate::{Bot, Event, Failure};
-use tidegate_runtime::model::{Plan, PlanName};
+use tidegate_runtime::model::{Budget, Plan, PlanName};
 use tidegate_runtime::platform::Draft;
 use tidegate_runtime::store::Change;
 use tidegate_runtime::telemetry::json_lines;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::flood::deliver_with_retries;
+use crate::Stack;
 use crate::commands::console;
+use crate::discovery::{Address, Place};
 use crate::output::{Format, tell};
-use crate::{Stack, discovery};
 
 /// The local stack keeps every event's record in memory.
 const TRAFFIC_LASTS: Duration = Duration::from_secs(30 * 60);
@@ -41,9 +42,11 @@ pub async fn run(options: console::Options, format: Format) -> Result<()> {
         .await?;
     let logs = stack.engines().logs.clone();
     tracing::subscriber::set_global_default(json_lines(move |line| logs.push(line)))?;
-    let port = stack.url().rsplit(':').next().unwrap_or_default().parse()?;
-    let (deployment, _) = discovery::local(port).await?.open()?;
-    let plan = Plan { weight: Some(4), ..Plan::default() };
+    let (port, deployment) = (stack.port(), stack.deployment());
+    let budget = |text| Budget::parse_renewing(text).map_err(anyhow::Error::msg);
+    let plan = Plan { spend: Some(budget("200/day")?), ..Plan::default() };
+    deployment.change(Change::Plan(PlanName::default(), Some(plan))).await?;
+    let plan = Plan { weight: Some(4), spend: Some(budget("500/month")?), ..Plan::default() };
     let name: PlanName = "pro".parse().map_err(anyhow::Error::msg)?;
     deployment.change(Change::Plan(name.clone(), Some(plan))).await?;
     deployment.assign(name, &["slack:T0ALDER".parse()?, "slack:T0CEDAR".parse()?], || {}).await?;
@@ -56,7 +59,7 @@ pub async fn run(options: console::Options, format: Format) -> Result<()> {
         std::future::pending().await
     };
     tokio::select! {
-        ended = console::run(deployment, "demo".into(), options, format) => ended,
+        ended = console::run(Address { place: Place::Local { port }, url: None }, "demo".into(), options, format) => ended,
         never = traffic => never,
     }
 }
@@ -71,6 +74,7 @@ fn bot(start: Instant) -> Bot {
             return Err(Failure::retry_after(Duration::ZERO, "the model answered 429"));
         }
         sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
+        event.add_cost(f64::from(fastrand::u8(1..10)) / 100.0).await?;
         if str::from_utf8(event.body()).is_ok_and(|body| body.contains(POISON)) {
             return Err(Failure::permanent("the prompt is longer than the model takes"));
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::ops::dead_letters::LetterSummary;
+use crate::ops::dead_letters::{LetterSummary, readable};
 use crate::output::{Format, age, plain, say, table};
 
 const ROWS_PER_TABLE: usize = 100;
@@ -51,11 +51,9 @@ impl Listing {
             .zip(cells(row))
             .try_for_each(|(name, value)| say(format_args!("{name:<9} {value}")))?;
         say(format_args!("{:<9} {}", "replays", row.replays))?;
-        say(format_args!(
-            "{:<9} {}\n",
-            "body",
-            body.map_or("(give --body to see it)".into(), |it| plain(&it))
-        ))
+        let body = body.map_or("(give --body to see it)".into(), |it| readable(&it));
+        let lines = Vec::from_iter(body.lines().map(plain)).join(&format!("\n{:<10}", ""));
+        say(format_args!("{:<9} {lines}\n", "body"))
     }
 
     pub fn end(&mut self, is_complete: bool) -> Result<()> {

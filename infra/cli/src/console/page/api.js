@@ -1,48 +1,68 @@
 // Calls to the CLI that serves this page.
 
-import { byId } from "./dom.js";
+/** An answer that is not a success. Its message is for the person. */
+export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
 
-/** Moves the token out of the address bar, where it would be seen on a shared screen. */
+/**
+ * Moves the token out of the address bar, where it would be seen on a shared screen. It is kept where
+ * a link that is opened in a new tab finds it too. It is worth nothing once the command has ended.
+ */
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
-    sessionStorage.setItem("token", token);
+    localStorage.setItem("token", token);
     history.replaceState(null, "", "#overview");
   }
 }
 
 /**
- * @template {keyof Answers} Route
- * @param {Route} route
- * @param {Record<string, string | number | boolean>} [query] Empty values are left out.
- * @param {AbortSignal} [signal]
- * @returns {Promise<Answers[Route]>}
+ * @param {string} path
+ * @param {Query} query Empty values are left out.
  */
-export function get(route, query = {}, signal) {
-  const given = Object.entries(query).filter(([, value]) => value !== "");
+export function withQuery(path, query) {
+  const given = Object.entries(query).filter(([, value]) => value !== "" && value !== undefined);
   const search = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-  return call(`${route}?${search}`, { signal });
+  return given.length > 0 ? `${path}?${search}` : path;
 }
 
 /**
  * @template {keyof Answers} Route
- * @param {"POST" | "DELETE"} method
  * @param {Route} route
- * @param {object} [body]
+ * @param {Query} [query]
+ * @param {AbortSignal} [signal]
  * @returns {Promise<Answers[Route]>}
  */
-export function send(method, route, body = {}) {
-  return call(route, { method, body: JSON.stringify(body) });
+export function get(route, query = {}, signal) {
+  return call(withQuery(route, query), { signal });
 }
 
-/** The time range that is chosen. */
-export function minutes() {
-  return /** @type {HTMLSelectElement} */ (byId("span")).value;
+/**
+ * @template {keyof Results} Route
+ * @param {Route} route
+ * @param {object} [body]
+ * @param {Query} [query]
+ * @returns {Promise<Results[Route]>}
+ */
+export function post(route, body = {}, query = {}) {
+  return call(withQuery(route, query), { method: "POST", body: JSON.stringify(body) }).finally(askAgain);
 }
 
-/** Has every figure on the page read again now. */
-export function askForRefresh() {
-  dispatchEvent(new Event("refresh"));
+export function stopThePass() {
+  return call("pass", { method: "DELETE" }).finally(askAgain);
+}
+
+/** Has every live figure on the page asked for again now. */
+export function askAgain() {
+  dispatchEvent(new Event("ask-again"));
 }
 
 /**
@@ -50,10 +70,11 @@ export function askForRefresh() {
  * @param {RequestInit} request
  */
 async function call(path, request) {
-  const headers = { authorization: `Bearer ${sessionStorage.getItem("token")}`, "content-type": "application/json" };
-  const response = await fetch(`api/${path}`, { ...request, headers }).catch(() => {
-    throw new Error("the console does not answer: is `tidegate console` still running?");
+  const headers = { authorization: `Bearer ${localStorage.getItem("token")}`, "content-type": "application/json" };
+  const response = await fetch(`api/${path}`, { ...request, headers }).catch((failure) => {
+    const isSlow = failure.name === "TimeoutError";
+    throw new Error(isSlow ? "the console is slow to answer" : "the console has gone: run `tidegate console` again, and open the URL that it prints");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Refusal(response.status, (await response.text()) || `the console answered ${response.status}`);
   return response.json();
 }

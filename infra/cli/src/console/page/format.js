@@ -15,6 +15,23 @@ export function counted(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/**
+ * In whatever currency the app reports.
+ * @param {number | null | undefined} amount
+ */
+export function money(amount) {
+  const isSmall = Boolean(amount) && Number(amount) < 0.01;
+  return amount?.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: isSmall ? 6 : 2 }) ?? UNKNOWN;
+}
+
+/**
+ * As `duration`, for a time that is counting, and so is not worth its fractions of a second.
+ * @param {number | null | undefined} ms
+ */
+export function age(ms) {
+  return typeof ms === "number" && ms < 1000 ? "under 1 s" : duration(ms && ms - (ms % 1000));
+}
+
 /** @param {number | null | undefined} ms */
 export function duration(ms) {
   if (ms === null || ms === undefined) return UNKNOWN;
@@ -34,6 +51,28 @@ export function time(when) {
   const isToday = date.toDateString() === new Date().toDateString();
   const day = isToday ? "" : `${date.toLocaleDateString("en", { month: "short", day: "numeric" })}, `;
   return day + date.toLocaleTimeString("en", { hourCycle: "h23" });
+}
+
+/**
+ * Budgets go by days in UTC.
+ * @param {number} when
+ */
+export function day(when) {
+  return new Date(when).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+}
+
+/** @param {SomeTenants} tenants */
+export function named({ count, first }) {
+  return first.join(", ") + (count > first.length ? ` and ${counted(count - first.length, "other")}` : "");
+}
+
+/**
+ * What a plan limits, in the words of `tidegate plan set`.
+ * @param {Plan | undefined} plan
+ */
+export function terms(plan) {
+  const limits = Object.entries(plan ?? {}).filter(([term, value]) => term !== "name" && value !== null && !(term === "weight" && value === 1));
+  return limits.map(([term, value]) => `${term.replace("_", " ")} ${value}`).join(", ");
 }
 
 /** @param {unknown} error */

@@ -1,117 +1,124 @@
-// Chooses the view, keeps it fresh, and says when it is not.
+// The frame around every view: where the person is, how fresh the figures are, and the fleet's controls.
 
-import { get, minutes, takeToken } from "./api.js";
-import { banner, button, byId, fill, noButtonIsPressed } from "./dom.js";
-import { eventsView } from "./events.js";
-import { editLimits, fleetBanners, togglePause } from "./fleet.js";
-import { cause, duration, number, sentence } from "./format.js";
-import { lettersView } from "./letters.js";
-import { overviewView } from "./overview.js";
-import { tenantsView } from "./tenants.js";
+import { Fragment, h, render } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useAnswer } from "./asking.js";
+import { lesserDoubts, staleness, troubles } from "./banners.js";
+import { pauseAll, resumeAll } from "./controls/actions.js";
+import { editLimits } from "./controls/forms.js";
+import { number } from "./format.js";
+import { ageOf, doubt } from "./parts/freshness.js";
+import { actions, banner, button, note, picker } from "./parts/widgets.js";
+import { RANGES, linkTo, minutes, oneOf, usePlace } from "./place.js";
+import { Events } from "./views/events.js";
+import { Letters } from "./views/letters.js";
+import { Overview } from "./views/overview.js";
+import { Spend } from "./views/spend.js";
+import { Tenant } from "./views/tenant.js";
+import { Tenants } from "./views/tenants.js";
+import { Timeline } from "./views/timeline.js";
+import { Work } from "./views/work.js";
 
-const POLL_MS = 1000;
-const PATIENCE_MS = 10_000;
-/** Each read of a deployed stack is paid for, so a page that no one is using makes none. */
-const SLEEP_AFTER_MS = 30 * 60_000;
+/**
+ * One with no icon is not in the menu. `hasRange` is for those whose figures go by the time range.
+ * @type {Record<string, { title: string, View: (props: ViewProps) => Child, icon?: string, hasRange?: boolean }>}
+ */
+const VIEWS = {
+  overview: { title: "Overview", View: Overview, hasRange: true, icon: "M2 11h3l3-7 4 12 3-7h3" },
+  work: { title: "Work", View: Work, icon: "M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM10 6v4l3 2" },
+  tenants: { title: "Tenants", View: Tenants, hasRange: true, icon: "M3 3h5.5v5.5H3zM11.5 3H17v5.5h-5.5zM3 11.5h5.5V17H3zM11.5 11.5H17V17h-5.5z" },
+  tenant: { title: "Tenant", View: Tenant, hasRange: true },
+  spend: { title: "Spend", View: Spend, icon: "M4 17v-5M10 17V3M16 17V8" },
+  events: { title: "Events", View: Events, icon: "M3 5h1M7 5h10M3 10h1M7 10h10M3 15h1M7 15h10" },
+  letters: { title: "Dead letters", View: Letters, icon: "M3 4.5h14v11H3zM3 5.5l7 5.5 7-5.5" },
+};
 
-/** @type {Record<string, View>} */
-const views = { overview: overviewView(), tenants: tenantsView(), events: eventsView(), letters: lettersView() };
-let view = views.overview;
-/** @type {Overview | undefined} */
-let overview;
-/** @type {string | undefined} */
-let failure;
-let [lastUsed, answeredAt, isRefreshing, isWanted] = [Date.now(), 0, false, false];
+function Console() {
+  const { view: typed, query } = usePlace();
+  const name = oneOf(typed, VIEWS, "overview");
+  const asked = useAnswer("overview", { minutes: minutes(query) });
+  const [overview, { title, View, hasRange }] = [asked.answer, VIEWS[name]];
+  // The browser may be on another machine, with another clock.
+  const now = useClock() - (overview ? asked.answeredAt - overview.now : 0);
 
-function isAsleep() {
-  return Date.now() - lastUsed > SLEEP_AFTER_MS;
+  const heading = useRef(/** @type {HTMLHeadingElement | null} */ (null));
+  const shownView = useRef(name);
+  useLayoutEffect(() => {
+    if (shownView.current !== name) heading.current?.focus();
+    shownView.current = name;
+    document.title = [title, overview?.name, "Tidegate"].filter(Boolean).join(" · ");
+  });
+
+  const stale = staleness(asked, now);
+  const doubts = stale ? [stale] : overview ? lesserDoubts(overview, now) : [];
+  const banners = [...doubts, ...(overview ? troubles(overview) : [])];
+  const [tone, word] = stale ? ["warn", "Stale"] : doubts.length > 0 ? ["warn", "Partly stale"] : overview?.fleet ? ["good", "Live"] : ["quiet", "Connecting"];
+  const freshness = h("div", { class: "freshness" }, h("p", { class: tone }, word), note(ageOf("The counters", overview?.sources.counters, now)));
+  const styles = [stale && "is-stale", overview && doubt(overview.sources.logs, now) && "has-stale-logs"];
+  return h(
+    Fragment,
+    null,
+    h("header", { class: "sidebar" }, brand(overview), menu(name, overview), freshness),
+    h(
+      "main",
+      { class: styles.filter(Boolean).join(" ") },
+      h("div", { class: "heading" }, h("h1", { ref: heading, tabindex: -1 }, title), controls(overview, hasRange && minutes(query))),
+      h("div", { class: "banners" }, banners.map((it) => h(Fragment, { key: it[1] }, banner(...it)))),
+      h(View, { query, overview, now }),
+    ),
+    query.event && h(Timeline, { key: query.event, id: query.event, now }),
+    // Banners count seconds, so a screen reader is told only of their leads.
+    h("div", { class: "unseen", role: "status" }, banners.map(([, lead]) => lead).join(" ")),
+  );
 }
 
-/** One at a time, so that an older answer never overwrites a newer one. */
-async function refresh() {
-  isWanted = isRefreshing;
-  if (isRefreshing) return;
-  isRefreshing = true;
-  try {
-    overview = await get("overview", { minutes: minutes() }, AbortSignal.timeout(PATIENCE_MS));
-    answeredAt = Date.now();
-    await view.refresh(overview);
-    failure = undefined;
-  } catch (error) {
-    failure = cause(error);
-  }
-  await noButtonIsPressed();
-  isRefreshing = false;
-  drawFrame();
-  if (isWanted) refresh();
+/** Draws again each second, so that a request that hangs cannot leave the page looking live. */
+function useClock() {
+  const [, setTicks] = useState(0);
+  useEffect(() => void setInterval(() => setTicks((it) => it + 1), 1000), []);
+  return Date.now();
+}
+
+/** @param {Overview | undefined} overview */
+function brand(overview) {
+  return [
+    h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), "Tidegate"),
+    overview && h("p", { class: "stack" }, h("span", null, overview.is_local ? "On this machine" : "On AWS"), " ", h("strong", null, overview.name)),
+  ];
 }
 
 /**
- * Why the figures from one source cannot be trusted, if they cannot.
- * @param {Freshness} source
+ * @param {string} current
+ * @param {Overview | undefined} overview
  */
-function staleness({ read_at, error, every_ms }) {
-  if (read_at === null) return error && sentence(error);
-  // The browser may be on another machine, with another clock.
-  const age = (overview?.now ?? read_at) - read_at + Date.now() - answeredAt;
-  const isOld = age > 2 * every_ms + PATIENCE_MS;
-  return (error || failure || isOld) && `They were read ${duration(age)} ago. ${error ? sentence(error) : (failure ?? "The stack is slow to answer.")}`;
-}
-
-function drawFrame() {
-  const [counters, logs] = overview ? [overview.counters, overview.logs].map(staleness) : [failure];
-  const [isStale, fleet] = [Boolean(isAsleep() || counters || (failure && !logs)), overview?.fleet];
-  fill(
-    byId("banners"),
-    isAsleep()
-      ? banner("warn", "These figures are stale.", "Reading stopped after half an hour with no one here.", button("Wake up", refresh, { class: "small" }))
-      : isStale && banner("warn", overview ? "These figures are stale." : "There are no figures.", counters || String(failure)),
-    !isStale && logs && banner("warn", "Events, rejections and waits are stale.", logs),
-    overview?.traffic?.complete === false && banner("warn", "Some events are left out.", "They came faster than the logs could be read, so the counts are too low."),
-    ...(overview ? fleetBanners(overview) : []),
+function menu(current, overview) {
+  const letters = overview?.dead_letters;
+  const count = letters && letters.count > 0 && h("span", { class: "count" }, number(letters.count), !letters.is_whole && "+");
+  const links = Object.entries(VIEWS).map(
+    ([name, { title, icon }]) =>
+      icon &&
+      h(
+        "a",
+        { href: linkTo(name), "aria-current": name === current ? "page" : undefined },
+        h("svg", { viewBox: "0 0 20 20", "aria-hidden": true }, h("path", { d: icon })),
+        `${title} `,
+        name === "letters" && count,
+      ),
   );
-  // Banners count seconds, so a screen reader is told only when their leads change.
-  const leads = [...byId("banners").querySelectorAll("strong")].map((it) => it.textContent).join(" ");
-  if (byId("announcer").textContent !== leads) byId("announcer").textContent = leads;
-
-  document.body.classList.toggle("is-stale", isStale);
-  const [tone, word] = isStale ? ["warn", "Stale"] : logs ? ["warn", "Partly stale"] : fleet ? ["good", "Live"] : ["quiet", "Connecting"];
-  Object.assign(byId("freshness"), { className: `freshness ${tone}`, textContent: word });
-  if (!overview) return;
-  document.title = `${view.title} · ${overview.name} · Tidegate`;
-  byId("stack-name").textContent = overview.name;
-  byId("stack-kind").textContent = overview.is_local ? "On this machine" : "On AWS";
-  byId("letter-count").textContent = fleet?.dead_letters ? number(fleet.dead_letters) : "";
-  byId("pause").textContent = fleet?.paused ? "Resume all" : "Pause all";
+  return h("nav", { "aria-label": "Views" }, links);
 }
 
-function route() {
-  takeToken();
-  const [typed, query] = location.hash.slice(1).split("?");
-  const name = Object.hasOwn(views, typed) ? typed : "overview";
-  view = views[name];
-  view.open?.(new URLSearchParams(query));
-  fill(byId("view"), view.root);
-  byId("title").textContent = view.title;
-  byId("span").hidden = !view.hasSpan;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.getAttribute("href") === `#${name}` ? "page" : null;
-  refresh();
+/**
+ * @param {Overview | undefined} overview
+ * @param {string | false | undefined} range
+ */
+function controls(overview, range) {
+  const isPaused = overview?.fleet?.paused;
+  return actions(
+    range && picker("Time range", RANGES, range, (chosen) => ({ range: chosen })),
+    button("Limits", editLimits),
+    button(isPaused ? "Resume all" : "Pause all", () => (isPaused ? resumeAll() : overview && pauseAll(overview)), { isOff: !overview }),
+  );
 }
 
-function poll() {
-  if (!document.hidden && !isAsleep() && !isRefreshing) refresh();
-  // A request that hangs must not leave the page looking live.
-  else noButtonIsPressed().then(drawFrame);
-}
-
-for (const use of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(use, () => (lastUsed = Date.now()), { passive: true });
-addEventListener("refresh", refresh);
-addEventListener("hashchange", () => {
-  route();
-  byId("title").focus();
-});
-byId("span").addEventListener("change", refresh);
-byId("limits").addEventListener("click", () => overview?.fleet && editLimits(overview.fleet));
-byId("pause").addEventListener("click", () => overview && togglePause(overview));
-setInterval(poll, POLL_MS);
-route();
+render(h(Console, null), /** @type {HTMLElement} */ (document.getElementById("frame")));

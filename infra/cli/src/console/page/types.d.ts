@@ -1,22 +1,50 @@
 // What the console's API answers. Times are milliseconds since the epoch, unless they are strings.
 
 type Tone = "accent" | "good" | "info" | "warn" | "bad" | "violet" | "quiet";
-type Child = Node | string | false | null | undefined;
+type Child = import("preact").ComponentChildren;
+type Query = Record<string, string | number | boolean | undefined>;
 
-interface View {
-  title: string;
-  root: HTMLElement;
-  /** Whether its figures are those of the chosen time range. */
-  hasSpan: boolean;
-  refresh(overview: Overview): Promise<void>;
-  /** Is given the query of the link that opened it. */
-  open?(query: URLSearchParams): void;
+interface Place {
+  view: string;
+  query: Record<string, string | undefined>;
+}
+
+interface ViewProps {
+  query: Place["query"];
+  overview: Overview | undefined;
+  /** By the console's clock. */
+  now: number;
+}
+
+/** How a question to the console stands. */
+interface Asked<Answer> {
+  /** The one that `answer` is for. */
+  question: string;
+  answer?: Answer;
+  /** By the browser's clock. */
+  answeredAt: number;
+  /** That of the last call, if it failed. */
+  error?: string;
+  isForAnother: boolean;
 }
 
 interface Freshness {
   read_at: number | null;
   error: string | null;
   every_ms: number;
+  is_outdated: boolean;
+}
+
+interface Reading<Value> {
+  value: Value | null;
+  freshness: Freshness;
+}
+
+interface Page<Row> {
+  rows: Row[];
+  number: number;
+  size: number;
+  total: number;
 }
 
 interface Tally {
@@ -24,10 +52,7 @@ interface Tally {
   rejected: number;
   would_reject: number;
   parked: number;
-  median_wait_ms: number | null;
-  runs: number;
-  failed_runs: number;
-  longest_wait_ms: number | null;
+  blocked: number;
 }
 
 interface Sample {
@@ -36,6 +61,7 @@ interface Sample {
   limit: number;
   running: number | null;
   workers: number;
+  oldest_wait_ms: number | null;
   trouble: "outage" | "paused" | "closed" | null;
 }
 
@@ -44,19 +70,55 @@ interface SomeTenants {
   first: string[];
 }
 
+interface Activity {
+  running: number;
+  waiting: number;
+  oldest_wait_ms: number | null;
+  held: boolean;
+}
+
+interface Brake {
+  tenant: string | null;
+  pool: "main" | "express";
+  state: "refusing" | "failing" | "recovering";
+  held_ms: number | null;
+  words: string;
+}
+
+interface Target {
+  target: string;
+  running: number;
+  waiting: number | null;
+  brakes: Brake[];
+  tenants_brakes: Brake[];
+  tenants_braked: number;
+  held_tenants: SomeTenants;
+}
+
+interface Connector {
+  name: string;
+  state: "connected" | "app_down" | "gone" | "stopped";
+  platforms: string[];
+  room: number;
+  concurrency: number;
+  last_seen_ms: number;
+}
+
 interface Fleet {
   admission: "open" | "closed" | "observe";
   dispatch: "deferred" | "sync";
+  backlog: number;
   limit: number;
   excess: number;
   workers: number;
-  activity: { running: number; waiting: number; held_ms: number | null; window: number | null };
+  activity: Activity;
   paused: boolean;
-  held_tenants: SomeTenants;
   paused_tenants: SomeTenants;
+  blocked_tenants: SomeTenants;
   oldest_expires_in_ms: number | null;
-  parked: number;
-  dead_letters: number;
+  targets: Target[];
+  connectors: Connector[];
+  unserved: string[];
 }
 
 interface Overview {
@@ -64,28 +126,115 @@ interface Overview {
   is_local: boolean;
   now: number;
   from: number;
-  counters: Freshness;
-  logs: Freshness;
+  sources: Record<"stack" | "counters" | "logs" | "dead_letters" | "parked" | "plans", Freshness>;
   fleet: Fleet | null;
+  dead_letters: { count: number; is_whole: boolean } | null;
+  parked: { count: number; is_whole: boolean } | null;
   longest_wait_ms: number;
-  plans: { name: string; weight: number; running: number | null; backlog: number | null }[];
   outcomes: string[];
   samples: Sample[];
   buckets: (Tally & { at: number; seconds: number })[];
-  traffic: { seconds: number; complete: boolean; total: Tally } | null;
+  traffic: (Tally & { seconds: number; complete: boolean }) | null;
 }
 
-interface TenantRow extends Tally {
+/** With each of its terms. */
+interface Plan {
+  name: string;
+  [term: string]: string | number | null;
+}
+
+interface TenantRow {
   tenant: string;
   plan: string;
   customer: string | null;
   in_flight: number | null;
-  running: number | null;
+  activity: Activity;
   limit: number | null;
-  own_limit: number | null;
-  held: boolean;
   paused: boolean;
   blocked: boolean;
+  dead_letters: number;
+  recent: Tally;
+}
+
+interface Tenants {
+  as_of: number;
+  page: Page<TenantRow>;
+  plans: Plan[];
+}
+
+interface Person {
+  person: string | null;
+  tenant: string;
+  running: number;
+  in_flight: number;
+}
+
+interface TenantInFull {
+  as_of: number;
+  row: TenantRow;
+  plans: Plan[];
+  brakes: Brake[];
+  people: Person[];
+}
+
+interface WorkRow {
+  ticket: string;
+  tenant: string | null;
+  event: string | null;
+  person: string | null;
+  kind: string | null;
+  since: number;
+  until: number | null;
+  attempt: number;
+  waiting_for: string;
+  last_error: string | null;
+  is_cancelled: boolean;
+  can_be_cancelled: boolean;
+}
+
+interface Work extends Record<"running" | "waiting" | "parked", Page<WorkRow>> {
+  as_of: number;
+  counts_every_tenant: boolean;
+}
+
+interface Budget {
+  limit: number;
+  period: "day" | "month" | null;
+  spent: number;
+  state: "ok" | "low" | "gone";
+}
+
+interface Spent {
+  name: string | null;
+  tenant: string;
+  total: number;
+  today: number;
+  budget: Budget | null;
+}
+
+interface DaySpend {
+  start: number;
+  spent: number | null;
+}
+
+interface Ranking {
+  first: Spent[];
+  count: number;
+}
+
+interface TenantSpend {
+  days: DaySpend[];
+  customer: Spent;
+  people: Ranking;
+  events: Ranking;
+}
+
+interface Feed {
+  page: Page<EventRow>;
+  has_more: boolean;
+  from: number;
+  until: number;
+  is_cut_short: boolean;
 }
 
 interface EventRow {
@@ -118,6 +267,7 @@ interface EventHistory {
 interface Letter {
   id: string;
   tenant: string | null;
+  person: string | null;
   event: string | null;
   reason: string;
   error: string | null;
@@ -125,21 +275,53 @@ interface Letter {
   age_seconds: number | null;
 }
 
+interface Shelf {
+  page: Page<Letter>;
+  listed: number;
+  is_whole: boolean;
+  on_their_way: number;
+  /** Why the filter names no event, if it is a link. */
+  fault: string | null;
+}
+
 interface Pass {
-  task: "list" | "replay" | "drop";
+  task: "replay" | "drop";
   done: number;
   of: number;
-  is_over: boolean;
+  ended_at: number | null;
   problems: string[];
 }
 
+interface Saved {
+  had_effect: boolean;
+  caveats: string[];
+}
+
+/** To a GET. */
 interface Answers {
   overview: Overview;
-  tenants: { rows: TenantRow[]; offset: number; matching: number };
-  events: { rows: EventRow[]; has_more: boolean; reached: number | null };
+  work: Reading<Work>;
+  tenants: Reading<Tenants>;
+  tenant: Reading<TenantInFull>;
+  spend: Reading<{ days: DaySpend[]; customers: Ranking }>;
+  "tenant/spend": Reading<TenantSpend>;
+  /** Null until the logs have been read. */
+  events: Feed | null;
   explain: { records: EventHistory[]; caveat: string | null };
-  changes: { caveat: string | null };
-  letters: { letters: Letter[]; read_at: number | null };
+  letters: Reading<Shelf>;
+  "letters/matching": [id: string, tenant: string | null][];
+  pass: Pass | null;
+  "forms/fleet": { stored: Record<string, string | number | null>; deployed: Record<"backlog" | "per_tenant" | "workers", number> };
+  "forms/tenant": { stored: { plan: string; limit: number | null }; plans: Plan[] };
+}
+
+/** Of a POST. */
+interface Results {
+  changes: string[];
+  cancel: string;
+  letters: null;
   "letters/body": string;
-  "letters/pass": Pass | null;
+  pass: null;
+  "forms/fleet": Saved;
+  "forms/tenant": Saved;
 }

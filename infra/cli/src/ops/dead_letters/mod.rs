@@ -1,17 +1,21 @@
 //! Listing, replaying and dropping dead letters. Each is one pass over their shelf, which reports to
 //! an [`Observer`] as it goes, so that a long one needs no more memory than a short one.
 
+mod body;
 mod letter;
 mod names;
 mod pass;
 mod readmit;
 mod replay;
+mod search;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use body::readable;
 pub use letter::{LetterSummary, Selection};
 pub use readmit::{Obstacle, readmit};
+pub use search::Search;
 
 use super::OperationError;
 

@@ -45,14 +45,7 @@ impl Names {
     pub fn note(&mut self, summary: &LetterSummary, letter: &Entry) -> bool {
         let mut is_named = self.0.is_empty();
         for name in &mut self.0 {
-            let fit = match letter.envelope() {
-                Some(it) => {
-                    let tickets = it.replaces.iter().copied().chain([it.ticket]);
-                    name.query.fit(&it.event.id, it.event.source_id.as_deref(), tickets)
-                }
-                None => name.query.fit_name(&summary.id),
-            };
-            match fit {
+            match name.query.fit_letter(letter) {
                 Some(Fit::Exact) => (name.has_fitted_exactly, is_named) = (true, true),
                 Some(Fit::Partial) if name.partly.len() < 2 => {
                     let event = summary.event.as_ref().map_or(&*summary.id, |it| it.as_str());

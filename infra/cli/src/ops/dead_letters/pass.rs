@@ -31,7 +31,7 @@ impl Deployment {
     }
 
     /// The sweeper does this each minute, but may be failing for the same reason that the workers were.
-    pub(in crate::ops) async fn collect_dead_letters(
+    pub async fn collect_dead_letters(
         &self,
         should_stop: impl Fn() -> bool,
     ) -> Result<u64, OperationError> {
@@ -124,10 +124,10 @@ impl Pass<'_> {
     async fn show(&self, summary: &LetterSummary, letter: &Entry) -> Result<bool, OperationError> {
         let mut text = None;
         if matches!(self.action, Action::ListWithBodies) {
-            let body =
-                self.shelf().body(letter).await.map_err(failed("cannot read a letter's body"))?;
-            let Some(body) = body else { return Ok(false) };
-            text = Some(String::from_utf8_lossy(&body).into_owned());
+            text = self.deployment.body_of(letter).await?;
+            if text.is_none() {
+                return Ok(false);
+            }
         }
         self.observer.letter(summary, text);
         Ok(true)

@@ -16,7 +16,7 @@ use crate::ops::{Deployment, EventQuery, OperationError, failed};
 /// What has been read of an event on the way to finding it.
 #[derive(Default)]
 pub struct Found {
-    fit: Option<Fit>,
+    pub fit: Option<Fit>,
     pub record: Option<Record>,
     pub logged_at: Option<Timestamp>,
 }

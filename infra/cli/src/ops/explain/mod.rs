@@ -18,6 +18,7 @@ use tidegate_runtime::ports::causes;
 use tidegate_runtime::store::{Record, StoredEvent};
 pub use timeline::Step;
 pub use turned_away::TurnedAway;
+pub(super) use waiting::Wait;
 
 use super::logs::{Effort, LogLine, Pattern};
 use super::{BudgetUse, Deployment, EventQuery, OperationError};
@@ -141,6 +142,23 @@ impl Deployment {
             });
         }
         Ok(explanation)
+    }
+
+    /// Gives its outcome once it has one and has given back its slots, and until then, how it stands.
+    pub async fn outcome_of(
+        &self,
+        event: &EventId,
+    ) -> Result<Result<String, String>, OperationError> {
+        let record = self.record_of(event).await?.unwrap_or_default();
+        if let Some(ticket) = record.owner
+            && let Some(stored) = self.stored_event(ticket).await?
+            && !stored.life.has_ended()
+        {
+            return Ok(Err(EventState::Stored(stored.into()).to_string()));
+        }
+        let found = Found { record: Some(record), ..Found::default() };
+        let state = self.state_of_found(event.clone(), found).await?.state;
+        Ok(state.outcome().map(str::to_owned).ok_or_else(|| state.to_string()))
     }
 
     pub(super) async fn locate(

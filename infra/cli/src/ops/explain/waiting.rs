@@ -4,10 +4,12 @@ use std::fmt;
 
 use tidegate_core::fairness::People;
 use tidegate_core::{Deferral, State};
-use tidegate_runtime::model::{Adapter, Admission, EventId, Shape, Tenant, Terms, Ticket};
+use tidegate_runtime::model::{Adapter, Admission, EventId, Shape, Tag, Tenant, Terms, Ticket};
 use tidegate_runtime::platform::{Retries, profile};
 use tidegate_runtime::ports::CallError;
-use tidegate_runtime::store::{ConversationList, Events, ListEntry, Schedule, StoredEvent, Waiter};
+use tidegate_runtime::store::{
+    ConversationList, Events, ListEntry, PoolState, Schedule, StoredEvent, Waiter,
+};
 
 use super::EventState;
 use super::line::{Ahead, ahead_of};
@@ -25,21 +27,55 @@ pub enum Wait {
     Pause(Option<Tenant>),
     Recovery,
     Connector,
-    /// At a connector, or among the workers.
-    RoomToRun(Ahead),
-    Permit {
-        ahead: Ahead,
-        cap: Option<u32>,
-    },
-    PersonsCap {
-        ahead: Ahead,
-        cap: u32,
-    },
+    /// With its place in the line, if that has been read.
+    InLine(Lack, Option<Ahead>),
     BackOff,
-    Conversation(EventId),
+    /// With the event just before it, if that has been read.
+    Conversation(Option<EventId>),
     Burst(EventId),
     Quiet,
     Worker,
+}
+
+/// What keeps an event in its line.
+#[derive(Clone, Copy)]
+pub enum Lack {
+    Worker,
+    WorkerAndConnector,
+    TenantsCap(u32),
+    PersonsCap(u32),
+}
+
+impl Wait {
+    pub fn while_parked(admission: Admission) -> Self {
+        if admission == Admission::Closed { Self::ClosedGate } else { Self::Room }
+    }
+
+    /// As far as that can be told with no further read. None once its end is decided.
+    pub fn by_its_state(
+        event: &StoredEvent,
+        terms: &Terms,
+        is_all_paused: bool,
+        unserved: &[Adapter],
+    ) -> Option<Self> {
+        let tenant = &event.envelope.event.tenant;
+        Some(match (&event.life.state, event.pool()) {
+            (State::Ending(_) | State::Ended(_), _) => return None,
+            (State::Running(_), _) => Self::App,
+            (_, Some(_)) if terms.is_paused => {
+                Self::Pause((!is_all_paused).then(|| tenant.clone()))
+            }
+            (State::Queued, _) => Self::Conversation(None),
+            (State::Deferred { why: Deferral::Quiet, .. }, _) => Self::Quiet,
+            (State::Deferred { why: Deferral::BackOff, .. }, _) => Self::BackOff,
+            (State::Deferred { why: Deferral::AppInTrouble | Deferral::HandedBack, .. }, _) => {
+                Self::Recovery
+            }
+            _ if unserved.contains(&tenant.adapter()) => Self::Connector,
+            (State::Ready(_), Some(_)) => Self::InLine(Lack::Worker, None),
+            _ => Self::Worker,
+        })
+    }
 }
 
 impl Deployment {
@@ -58,12 +94,7 @@ impl Deployment {
             }
             (EventState::Rejected, _) => is_retried.then_some(Wait::PlatformsRetry),
             (EventState::Parked, _) => {
-                let limits = self.fleet_limits().await?;
-                Some(if limits.admission == Admission::Closed {
-                    Wait::ClosedGate
-                } else {
-                    Wait::Room
-                })
+                Some(Wait::while_parked(self.fleet_limits().await?.admission))
             }
             (EventState::Admitted { .. }, _) => Some(Wait::Worker),
             (EventState::Stored(event), Some(tenant)) => self.wait_of(event, &tenant).await?,
@@ -88,60 +119,68 @@ impl Deployment {
     ) -> Result<Option<Wait>, OperationError> {
         let limits = self.fleet_limits().await?;
         let terms = limits.terms(tenant, &self.stored_rule(tenant, &limits).await?);
-        let has_no_connector = self.connections().await?.unserved.contains(&tenant.adapter());
-        Ok(Some(match (&event.life.state, event.pool()) {
-            (State::Ending(_) | State::Ended(_), _) => return Ok(None),
-            (State::Running(_), _) => Wait::App,
-            (_, Some(_)) if terms.is_paused => {
-                Wait::Pause((!limits.is_paused).then(|| tenant.clone()))
+        let unserved = self.connections().await?.unserved;
+        let wait = Wait::by_its_state(event, &terms, limits.is_paused, &unserved);
+        Ok(match (wait, event.life.place().zip(event.pool())) {
+            (Some(Wait::Conversation(_)), _) => Some(self.in_its_conversation(event).await?),
+            (Some(Wait::InLine(..)), Some((place, pool))) => {
+                let schedule = Schedule::of(&self.backend, pool, self.deadline());
+                let waiter = Waiter { ticket: event.ticket(), place };
+                let wait = self.with_its_place(event, &terms, schedule, waiter).await;
+                Some(wait.map_err(failed("cannot read the schedule table"))?)
             }
-            (State::Queued, _) => self.in_its_conversation(event).await?,
-            (State::Deferred { why: Deferral::Quiet, .. }, _) => Wait::Quiet,
-            (State::Deferred { why: Deferral::BackOff, .. }, _) => Wait::BackOff,
-            (State::Deferred { why: Deferral::AppInTrouble | Deferral::HandedBack, .. }, _) => {
-                Wait::Recovery
-            }
-            _ if has_no_connector => Wait::Connector,
-            (State::Ready(place), Some(pool)) => {
-                let waiter = Waiter { ticket: event.ticket(), place: *place };
-                let in_line = self.in_its_line(
-                    Schedule::of(&self.backend, pool, self.deadline()),
-                    tenant,
-                    terms,
-                    waiter,
-                );
-                in_line.await.map_err(failed("cannot read the schedule table"))?
-            }
-            _ => Wait::Worker,
-        }))
+            (wait, _) => wait,
+        })
     }
 
-    async fn in_its_line(
+    async fn with_its_place(
         &self,
+        event: &StoredEvent,
+        terms: &Terms,
         schedule: Schedule<'_>,
-        tenant: &Tenant,
-        terms: Terms,
         waiter: Waiter,
     ) -> Result<Wait, CallError> {
+        let tenant = &event.envelope.event.tenant;
         let (pool, standing) = futures::try_join!(schedule.pool(), schedule.standing(tenant))?;
-        if [pool.brake_of(tenant), &standing.brake].iter().any(|brake| brake.is_outage()) {
-            return Ok(Wait::Recovery);
-        }
-        let cap = terms.cap.filter(|cap| pool.running_for(standing.tag) >= *cap);
-        let people = People {
-            running: pool.running_by_person(standing.tag, self.backend.now()),
-            cap: terms.person_cap,
-        };
-        let ahead = ahead_of(waiter, schedule, tenant, &people).await?;
-        Ok(match people.cap.filter(|_| !people.may_start(waiter.person())) {
-            Some(cap) => Wait::PersonsCap { ahead, cap },
-            None if cap.is_none()
-                && self.settings.platform(tenant.adapter()).targets_connectors() =>
-            {
-                Wait::RoomToRun(ahead)
+        let is_in_an_outage =
+            [pool.brake_of(tenant), &standing.brake].iter().any(|it| it.is_outage());
+        Ok(match self.wait_in_line(event, terms, &pool, is_in_an_outage) {
+            Wait::InLine(lack, _) => {
+                let people = self.people_running(standing.tag, terms, &pool);
+                Wait::InLine(lack, Some(ahead_of(waiter, schedule, tenant, &people).await?))
             }
-            None => Wait::Permit { ahead, cap },
+            wait => wait,
         })
+    }
+
+    /// For an event that is in its tenant's line.
+    pub(in crate::ops) fn wait_in_line(
+        &self,
+        event: &StoredEvent,
+        terms: &Terms,
+        pool: &PoolState,
+        is_in_an_outage: bool,
+    ) -> Wait {
+        let tenant = &event.envelope.event.tenant;
+        let tag = Tag::of(&tenant.to_string());
+        let may_start = self.people_running(tag, terms, pool).may_start(event.ticket().person());
+        let lack = match (terms.person_cap, terms.cap) {
+            _ if is_in_an_outage => return Wait::Recovery,
+            (Some(cap), _) if !may_start => Lack::PersonsCap(cap),
+            (_, Some(cap)) if pool.running_for(tag) >= cap => Lack::TenantsCap(cap),
+            _ if self.settings.platform(tenant.adapter()).targets_connectors() => {
+                Lack::WorkerAndConnector
+            }
+            _ => Lack::Worker,
+        };
+        Wait::InLine(lack, None)
+    }
+
+    fn people_running(&self, tenant: Tag, terms: &Terms, pool: &PoolState) -> People {
+        People {
+            running: pool.running_by_person(tenant, self.backend.now()),
+            cap: terms.person_cap,
+        }
     }
 
     async fn in_its_conversation(&self, event: &StoredEvent) -> Result<Wait, OperationError> {
@@ -160,7 +199,7 @@ impl Deployment {
                 (Some(first), _) if first.life.members.contains(&own.ticket) => {
                     Wait::Burst(first.envelope.event.id)
                 }
-                (_, Some(last)) => Wait::Conversation(last.envelope.event.id),
+                (_, Some(last)) => Wait::Conversation(Some(last.envelope.event.id)),
                 (_, None) => Wait::Worker,
             },
         )
@@ -184,29 +223,39 @@ impl fmt::Display for Wait {
                 write!(f, "its tenant's pause to end: run `tidegate resume {tenant}`")
             }
             Self::Recovery => f.write_str("the app to recover from an outage"),
-            Self::Permit { ahead, cap: None } => {
-                write!(f, "a free worker, with {ahead} ahead of it in its line")
+            Self::InLine(lack, None) => lack.fmt(f),
+            Self::InLine(lack @ Lack::PersonsCap(_), Some(ahead)) => {
+                write!(f, "{lack}, with {ahead} of theirs ahead of it")
             }
-            Self::Permit { ahead, cap: Some(cap) } => write!(
-                f,
-                "its tenant to have fewer than its cap of {cap} running, with {ahead} ahead of it in its line"
-            ),
-            Self::PersonsCap { ahead, cap } => write!(
-                f,
-                "its person to have fewer than their cap of {cap} running, with {ahead} of theirs ahead of it"
-            ),
+            Self::InLine(lack, Some(ahead)) => {
+                write!(f, "{lack}, with {ahead} ahead of it in its line")
+            }
             Self::Connector => {
                 f.write_str("a connector whose app is up, which `tidegate status` lists")
             }
-            Self::RoomToRun(ahead) => write!(
-                f,
-                "a free worker and a connector with room, with {ahead} ahead of it in its line"
-            ),
             Self::BackOff => f.write_str("its back-off to end"),
-            Self::Conversation(event) => write!(f, "an earlier event of its conversation: {event}"),
+            Self::Conversation(None) => f.write_str("an earlier event of its conversation"),
+            Self::Conversation(Some(event)) => {
+                write!(f, "an earlier event of its conversation: {event}")
+            }
             Self::Burst(event) => write!(f, "the run that has it in its burst: {event}"),
             Self::Quiet => f.write_str("its conversation to go quiet"),
             Self::Worker => f.write_str("a free worker"),
+        }
+    }
+}
+
+impl fmt::Display for Lack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Worker => f.write_str("a free worker"),
+            Self::WorkerAndConnector => f.write_str("a free worker and a connector with room"),
+            Self::TenantsCap(cap) => {
+                write!(f, "its tenant to have fewer than its cap of {cap} running")
+            }
+            Self::PersonsCap(cap) => {
+                write!(f, "its person to have fewer than their cap of {cap} running")
+            }
         }
     }
 }

@@ -13,8 +13,7 @@ use super::{Effort, LogLine, Pattern, Reading};
 use crate::ops::{Deployment, OperationError};
 
 /// The longest first.
-const LAGS_ON_AWS: &[Duration] =
-    &[Duration::from_secs(90), Duration::from_secs(12), Duration::ZERO];
+const LAGS: &[Duration] = &[Duration::from_secs(90), Duration::from_secs(12), Duration::ZERO];
 
 pub struct Tail {
     pattern: Pattern,
@@ -37,10 +36,10 @@ impl Tail {
         self.from = self.from.max(time);
     }
 
-    fn stretches(&self, lags: &[Duration], now: Timestamp) -> Vec<RangeInclusive<Timestamp>> {
+    fn stretches(&self, now: Timestamp) -> Vec<RangeInclusive<Timestamp>> {
         let Some(last) = self.last_read else { return vec![self.from..=now] };
         let mut stretches = Vec::<RangeInclusive<_>>::new();
-        for lag in lags {
+        for lag in LAGS {
             let (start, end) = (self.from.max(last - *lag), now - *lag);
             match stretches.last_mut() {
                 Some(earlier) if start <= *earlier.end() => *earlier = *earlier.start()..=end,
@@ -60,9 +59,8 @@ impl Deployment {
         effort: Effort,
         mut is_enough: impl FnMut(&[LogLine]) -> bool,
     ) -> Result<Reading, OperationError> {
-        let lags = if self.is_local() { &[Duration::ZERO] } else { LAGS_ON_AWS };
         let (now, mut new) = (self.backend.now(), Reading::default());
-        for (number, stretch) in tail.stretches(lags, now).into_iter().enumerate() {
+        for (number, stretch) in tail.stretches(now).into_iter().enumerate() {
             if number > 0 {
                 self.pace_log_reads().await;
             }
@@ -73,7 +71,7 @@ impl Deployment {
         }
         new.lines.retain(|line| tail.seen.insert(line.id, line.at).is_none());
         // A line's own time can be a little before the one that it is filed under.
-        let forgettable = now - lags[0] - Duration::from_secs(60);
+        let forgettable = now - LAGS[0] - Duration::from_secs(60);
         tail.seen.retain(|_, at| *at >= forgettable);
         if tail.last_read.replace(now).is_none() {
             tail.skip_to(new.reached.unwrap_or_default());
@@ -90,7 +88,7 @@ mod tests {
         let time = |seconds| Timestamp(seconds * 1000);
         let tail =
             Tail { last_read: Some(time(last)), ..Tail::new(Pattern::default(), time(from)) };
-        let stretches = tail.stretches(LAGS_ON_AWS, time(now));
+        let stretches = tail.stretches(time(now));
         stretches.iter().map(|it| (it.start().seconds(), it.end().seconds())).collect()
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub use reader::{Reader, SettingsError};
 
 /// Environment variables, passed in so that nothing else reads the process's own.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {

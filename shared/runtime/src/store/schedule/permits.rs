@@ -72,8 +72,15 @@ impl PoolState {
 
     /// For how long the target that has been held the longest has been.
     pub fn target_held_for(&self, now: Timestamp) -> Option<Duration> {
-        let runs_at = |target| self.permits.iter().copied().filter(move |it| it.target == target);
-        (0..).zip(&self.brakes).filter_map(|(at, brake)| brake.held_for(runs_at(at), now)).max()
+        Adapter::ALL.iter().filter_map(|target| self.held_for(*target, now)).max()
+    }
+
+    pub fn held_for(&self, target: Adapter, now: Timestamp) -> Option<Duration> {
+        self.brakes[usize::from(target.number())].held_for(self.permits_at(target), now)
+    }
+
+    pub fn permits_at(&self, target: Adapter) -> impl Iterator<Item = Permit> {
+        self.permits.iter().copied().filter(move |it| it.target == target.number())
     }
 
     pub fn tenant_held_for(&self, tenant: &Standing, now: Timestamp) -> Option<Duration> {
