@@ -70,7 +70,7 @@ enum Command {
     Events(events::Options),
     /// Add up runs, seconds and spend, by tenant, person, customer or day
     Usage(usage::Options),
-    /// Serve a web page on 127.0.0.1 with charts, tenants, events and dead letters
+    /// Serve a web page on 127.0.0.1 with charts, work, tenants, spend, events and dead letters
     Console(console::Options),
     /// Propose limits from recent traffic
     Size(size::Options),
