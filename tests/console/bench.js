@@ -46,7 +46,7 @@ async function fill({ app, tidegate }) {
   await tidegate("plan set free --spend 5/day");
   await tidegate("plan assign free --file", join(scratch, "tenants"));
   let runs = 0;
-  app.answer = () => [++runs <= LETTERS ? 400 : 200, "", { "x-tidegate-cost": 0.1 }];
+  app.answer = (body) => [!body.includes("tidegate_notice") && ++runs <= LETTERS ? 400 : 200, "", { "x-tidegate-cost": 0.1 }];
   const until = async (holds) => {
     while (!holds(await tidegate("status"))) await sleep(5000);
   };
