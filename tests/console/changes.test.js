@@ -44,7 +44,7 @@ test("the fleet's limits are saved together or not at all", async (t) => {
 });
 
 test("a plan that is changed elsewhere is shown at once, and can be changed back", async (t) => {
-  const { tidegate, url } = await start(t);
+  const { between, tidegate, url } = await start(t, {}, { isWatched: true });
   await tidegate("plan set free --backlog 5");
   await tidegate("plan set pro --backlog 50 --spend 20/day");
   await tidegate("plan assign free slack:T1 slack:T10");
@@ -71,6 +71,18 @@ test("a plan that is changed elsewhere is shown at once, and can be changed back
   assert.deepEqual([await plan.inputValue(), (await tidegate("limit list")).limits.length], ["pro", 3]);
   await press(page, "Save");
   await firstRow(page, /pro.*0 of 3/);
+
+  // And this time, between the last of the save's reads and its write.
+  between.dynamodb = async (operation, request, forward) => {
+    if (operation === "TransactWriteItems") await tidegate("limit set slack:T1 9");
+    return forward(request);
+  };
+  await press(page, "Edit slack:T1");
+  await plan.selectOption("free");
+  await page.getByRole("spinbutton").fill("4");
+  await press(page, "Save");
+  await shows(page.getByRole("alert"), /nothing was saved. Limit is now 9/);
+  assert.equal((await tidegate("plan of slack:T1")).plan, "pro");
 });
 
 test("a filter takes one tenant's letters though its id begins others', and the question names whose they are", async (t) => {
@@ -141,6 +153,8 @@ test("the list follows letters that die again or are swapped for others, and a r
   await tidegate("close");
   await replay();
   await shows(page, /0 dead letters replayed.*1 left, because the gate refused it/);
+  await press(page, "Dismiss");
+  await page.getByText("0 dead letters replayed").waitFor({ state: "detached" });
   await firstRow(page, "slack:TSECOND");
 });
 

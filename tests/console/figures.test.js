@@ -29,6 +29,58 @@ test("a flood that is mostly rejected is first, and so is a blocked tenant that 
   await shows(page.getByRole("main"), "for slack:TBAD, which is blocked. That was 20 events");
 });
 
+test("a flood that is over its rate or its budget is first too", async (t) => {
+  const { app, tidegate, mention, mentions, url } = await start(t);
+  await tidegate("plan set rated --rate 1/hour");
+  await tidegate("plan set thrifty --spend 1/day");
+  await tidegate("plan assign rated slack:TRATE");
+  await tidegate("plan assign thrifty slack:TSPEND");
+  app.answer = (body) => (body.includes("TBUSY") ? latch()[0] : [200, "", { "x-tidegate-cost": 1 }]);
+  for (const tenant of "123456") await mention(`TBUSY${tenant}`);
+  const page = await visit(t, url);
+  // The workers learn of a plan within seconds.
+  while ((await tidegate("send --wait --tenant TSPEND")).outcome !== "over-budget");
+  await mentions(5, "TSPEND");
+  await firstRow(region(page, "Busiest tenants"), /slack:TSPENDover budget.*6 over budget/);
+  await shows(page.getByRole("main"), "Events have been over a budget for slack:TSPEND.");
+  await mentions(20, "TRATE");
+  await firstRow(region(page, "Busiest tenants"), /slack:TRATEover rate.*\d\d over rate/);
+  await inspectInEachLook(page, "allowances");
+});
+
+test("a tenant that has no counter is shown with what it has waiting, and its own people", async (t) => {
+  const { app, mention, mentions, url } = await start(t, { BACKLOG_SHARES: "off", WORKER_CONCURRENCY: "1" });
+  app.answer = () => latch()[0];
+  await mentions(2, "TSMALL", { user: "U0" });
+  const page = await visit(t, url);
+  await firstRow(page, "slack:TSMALL");
+  await reads(row(page, "slack:TSMALL"), "Running", /^1$/);
+  await mentions(3, "TBIG", { user: "U0" });
+  for (let number = 1; number <= 24; number++) await mention("TBIG", { user: `U${number}` });
+  await firstRow(page, "slack:TBIG");
+  await reads(row(page, "slack:TBIG"), "Waiting", /^27$/);
+  await page.getByRole("link", { name: "slack:TBIG" }).click();
+  await reads(row(region(page, "Its busiest people"), "U0"), "Waiting", /^3$/);
+  await shows(page, "The first 20 of 25");
+  await page.getByRole("link", { name: "Show its work" }).click();
+  await shows(region(page, "Waiting"), "1–20 of 27");
+});
+
+test("a run that reports back shows its lease, and Cancel leaves the keyboard in its row", async (t) => {
+  const { app, mention, url } = await start(t);
+  app.answer = async (body) => [(await fetch(`${JSON.parse(body).tidegate.offer}/alive`, { method: "POST" })).status];
+  await mention("T1");
+  const page = await visit(t, url);
+  await go(page, "Work");
+  await shows(region(page, "Running"), /It is taken for lost in .*, unless the app is heard from/);
+  await tabTo(page, "Cancel the event from U1");
+  await page.keyboard.press("Enter");
+  await tabTo(page, "Cancel the event");
+  await page.keyboard.press("Enter");
+  await shows(region(page, "Running"), "Its cancel to take effect.");
+  await page.locator("tbody button:focus", { hasText: "Cancelled" }).waitFor();
+});
+
 test("work is shown with why, for how long and for whom, and is cancelled by keyboard", async (t) => {
   const { app, tidegate, mention, url } = await start(t, { WORKER_CONCURRENCY: "1" });
   app.answer = () => latch()[0];
@@ -71,8 +123,8 @@ test("work is shown with why, for how long and for whom, and is cancelled by key
   assert.equal((await tidegate("events --outcome cancelled")).person, "UINLINE");
 });
 
-test("a parked event is listed, and can be cancelled", async (t) => {
-  const { tidegate, url } = await start(t, { ADMISSION: "closed" });
+test("a parked event is listed and can be cancelled, and one that was rejected cannot", async (t) => {
+  const { tidegate, mention, url } = await start(t, { ADMISSION: "closed" });
   await tidegate("send --retry 3 --person UPARKED");
   const page = await visit(t, url);
   await go(page, "Work");
@@ -81,6 +133,10 @@ test("a parked event is listed, and can be cancelled", async (t) => {
   await press(page, "Cancel the event");
   await region(page, "Parked").waitFor({ state: "detached" });
   assert.equal((await tidegate("status")).queues.parked.waiting, 0);
+
+  await page.goto(`${new URL(url).origin}/#events?event=${(await mention("T1")).ts}`);
+  await shows(page.getByRole("dialog"), "the platform's next retry");
+  assert.equal(await page.getByRole("button", { name: "Cancel it" }).count(), 0);
 });
 
 test("one target's outage is told as its own, with what its brake does next", async (t) => {

@@ -92,6 +92,8 @@ test("200 events are paged, and new ones do not move rows between the pages", as
   await shows(page, "101–200 of more than 200");
   await press(page, "Next");
   await shows(page, "201–205 of 205");
+  await page.goto(`${new URL(url).origin}/#events?page=2&until=${Date.now() - 3_600_000}`);
+  await shows(page, "This list is older than what the console keeps.");
 });
 
 test("a selection, the focus and a key that is held outlast redraws, even when the ranking changes", async (t) => {
@@ -175,5 +177,7 @@ test("one of 10,000 tenants is found and changed with the keyboard alone", async
 
   await go(page, "Tenants");
   await page.getByRole("searchbox").fill("slack:TUNHEARD");
-  await firstRow(page, "slack:TUNHEARD");
+  await firstRow(page, "slack:TUNHEARDnot heard from");
+  await page.goto(`${new URL(url).origin}/#tenant?id=slack:`);
+  await shows(page, `"slack:" is not a tenant's whole id`);
 });

@@ -98,7 +98,7 @@ pub async fn pause(deployment: &Deployment, tenant: Option<Tenant>, format: Form
         &changed,
         &format!("Paused. Within 5 seconds no run{whose} will start; those under way will finish."),
     );
-    match deployment.in_flight().await {
+    match deployment.in_flight(None).await {
         Ok(status) => {
             let (longest, first) =
                 (deployment.settings.longest_wait(), status.first_expiry_ms(tenant.as_ref()));

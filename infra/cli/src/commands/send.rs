@@ -16,7 +16,7 @@ use tidegate_runtime::ports::Variables;
 use tidegate_runtime::ports::parse::parse_duration;
 
 use crate::local::stand_in;
-use crate::ops::{Deployment, Webhook, brief_duration};
+use crate::ops::{Deployment, EventProgress, Webhook, brief_duration};
 use crate::output::{Format, plain, spinner};
 
 #[derive(clap::Args)]
@@ -122,9 +122,9 @@ async fn end_of(
     let (started, waiting) = (Instant::now(), spinner("waiting"));
     let pause = Duration::from_millis(if deployment.is_local() { 50 } else { 2000 });
     loop {
-        let state = match deployment.outcome_of(event).await? {
-            Ok(outcome) => return Ok(outcome),
-            Err(state) => state,
+        let state = match deployment.progress_of(event).await? {
+            EventProgress::Ended { outcome } => return Ok(outcome),
+            EventProgress::Unfinished { state } => state,
         };
         if let Some(timeout) = timeout.filter(|it| started.elapsed() >= *it) {
             bail!(

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
+use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use tidegate_runtime::model::{Adapter, Tenant};
 use tidegate_runtime::ports::causes;
@@ -32,7 +33,7 @@ pub struct Id {
     pub id: String,
 }
 
-#[derive(Deserialize)]
+/// The tenant in a request's query.
 pub struct Named {
     pub tenant: Tenant,
 }
@@ -76,7 +77,9 @@ pub fn routes(console: Arc<Console>) -> Router {
         .route("/letters", get(letters::list).post(letters::read_again))
         .route("/letters/matching", get(letters::matching))
         .route("/letters/body", post(letters::body))
-        .route("/pass", get(passes::progress).post(passes::start).delete(passes::stop))
+        .route("/pass", get(passes::progress).post(passes::start))
+        .route("/pass/stop", post(passes::stop))
+        .route("/pass/dismiss", post(passes::dismiss))
         .with_state(console)
 }
 
@@ -89,6 +92,20 @@ pub fn tenants_named(typed: &str) -> Result<Vec<Tenant>, Problem> {
         }
     });
     names.map(|it| it.parse().map_err(Problem::invalid)).collect()
+}
+
+impl<S: Sync> FromRequestParts<S> for Named {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let mut query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let typed = query.find(|(name, _)| name == "tenant").unwrap_or_default().1;
+        let tenant = typed.parse().ok().filter(|it: &Tenant| !it.id().is_empty());
+        let why = || {
+            Problem::invalid(format!("{typed:?} is not a tenant's whole id, such as slack:T123"))
+        };
+        Ok(Self { tenant: tenant.ok_or_else(why)? })
+    }
 }
 
 impl Span {
@@ -129,6 +146,7 @@ impl From<OperationError> for Problem {
     fn from(error: OperationError) -> Self {
         match error {
             OperationError::Invalid(why) => Self::invalid(why),
+            OperationError::Overtaken => Self(StatusCode::CONFLICT, error.to_string()),
             failure => Self(StatusCode::BAD_GATEWAY, causes(&failure)),
         }
     }

@@ -4,8 +4,7 @@
 //! applied whole, or not at all.
 
 use axum::Json;
-use axum::extract::{Query, State};
-use http::StatusCode;
+use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidegate::Tenant;
@@ -13,7 +12,7 @@ use tidegate_runtime::store::Change;
 
 use super::api::{Answer, Named, Problem, Shared};
 use super::monitor::Monitor;
-use crate::ops::Deployment;
+use crate::ops::{Deployment, OperationError};
 use crate::output::caveat_words;
 
 /// No limit is no override.
@@ -67,13 +66,11 @@ pub async fn save_fleet(
         (to.per_tenant != stored.per_tenant, Change::PerTenant(to.per_tenant)),
         (to.workers != stored.workers, Change::Workers(to.workers)),
     ];
-    save(&monitor, changes).await
+    save(&monitor, changes, async { Ok(FleetForm::stored(&monitor.deployment).await? == stored) })
+        .await
 }
 
-pub async fn tenant(
-    State(console): Shared,
-    Query(Named { tenant }): Query<Named>,
-) -> Answer<Value> {
+pub async fn tenant(State(console): Shared, Named { tenant }: Named) -> Answer<Value> {
     let deployment = &console.monitor().await.deployment;
     let (stored, plans) =
         (TenantForm::stored(deployment, &tenant).await?, deployment.plans().await?);
@@ -82,7 +79,7 @@ pub async fn tenant(
 
 pub async fn save_tenant(
     State(console): Shared,
-    Query(Named { tenant }): Query<Named>,
+    Named { tenant }: Named,
     Json(edited): Json<Edited<TenantForm>>,
 ) -> Answer<Saved> {
     let monitor = console.monitor().await;
@@ -91,43 +88,40 @@ pub async fn save_tenant(
     let plan = to.plan.parse().map_err(Problem::invalid)?;
     let changes = [
         (to.plan != stored.plan, Change::Assign(tenant.clone(), plan)),
-        (to.limit != stored.limit, Change::Tenant(tenant, to.limit)),
+        (to.limit != stored.limit, Change::Tenant(tenant.clone(), to.limit)),
     ];
-    let saved = save(&monitor, changes).await;
-    if to.plan != stored.plan {
-        monitor.plans.outdate();
-    }
-    saved
+    let is_as_read =
+        async { Ok(TenantForm::stored(&monitor.deployment, &tenant).await? == stored) };
+    save(&monitor, changes, is_as_read).await
 }
 
 /// Makes those of the changes that are needed.
 async fn save(
     monitor: &Monitor,
     changes: impl IntoIterator<Item = (bool, Change)>,
+    is_as_read: impl Future<Output = Result<bool, OperationError>>,
 ) -> Answer<Saved> {
     let changes =
         Vec::from_iter(changes.into_iter().filter_map(|(is_needed, it)| is_needed.then_some(it)));
     if changes.is_empty() {
         return Ok(Json(Saved { had_effect: false, caveats: Vec::new() }));
     }
-    let caveats = monitor.deployment.change_together(&changes).await;
+    let caveats = monitor.deployment.change_together(&changes, is_as_read).await;
     monitor.note_a_change();
     Ok(Json(Saved { had_effect: true, caveats: caveats?.iter().map(caveat_words).collect() }))
 }
 
 impl<Form: PartialEq> Edited<Form> {
     /// Saving over a change that the person has not seen would undo it without their knowing.
-    fn unless_overtaken_by(self, stored: &Form) -> Result<Form, Problem> {
-        if *stored == self.was || *stored == self.to {
-            return Ok(self.to);
-        }
-        let why = "someone else has changed this since the form was opened, so nothing was saved";
-        Err(Problem(StatusCode::CONFLICT, why.into()))
+    fn unless_overtaken_by(self, stored: &Form) -> Result<Form, OperationError> {
+        (*stored == self.was || *stored == self.to)
+            .then_some(self.to)
+            .ok_or(OperationError::Overtaken)
     }
 }
 
 impl FleetForm {
-    async fn stored(deployment: &Deployment) -> Result<Self, Problem> {
+    async fn stored(deployment: &Deployment) -> Result<Self, OperationError> {
         let overrides = deployment.overrides_item().await?;
         Ok(Self {
             admission: overrides
@@ -142,7 +136,7 @@ impl FleetForm {
 }
 
 impl TenantForm {
-    async fn stored(deployment: &Deployment, tenant: &Tenant) -> Result<Self, Problem> {
+    async fn stored(deployment: &Deployment, tenant: &Tenant) -> Result<Self, OperationError> {
         let (plan, limit) = deployment.plan_and_limit_of(tenant).await?;
         Ok(Self { plan: plan.to_string(), limit })
     }

@@ -105,6 +105,8 @@ impl Console {
                 if monitor.deployment.resources.queue_urls == known.deployment.resources.queue_urls
                 {
                     lock(&monitor.samples).clone_from(&lock(&known.samples));
+                } else {
+                    console.passes.forget_if_ended();
                 }
                 *lock(&console.monitor) = monitor.into();
             }

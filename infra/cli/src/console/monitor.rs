@@ -17,7 +17,9 @@ use super::lock;
 use super::read_units::metered;
 use super::samples::Sample;
 use super::source::{Pace, Reading, Source, until_read};
-use crate::ops::{Assignments, Connections, Deployment, Recent, RecentReader, Shelved, Status};
+use crate::ops::{
+    Assignments, Connections, Deployment, Recent, RecentReader, Shelved, Status, Uncounted,
+};
 
 pub const HISTORY: Duration = Duration::from_secs(15 * 60);
 
@@ -43,6 +45,7 @@ pub struct Monitor {
     pub recent: Mutex<Recent>,
     /// Oldest first.
     pub samples: Mutex<VecDeque<Sample>>,
+    uncounted: tokio::sync::Mutex<Uncounted>,
     log_reader: tokio::sync::Mutex<RecentReader>,
     /// By the request's path and query.
     views: Mutex<HashMap<String, View>>,
@@ -56,6 +59,7 @@ struct View {
 pub struct Counters {
     pub status: Status,
     pub connections: Connections,
+    pub of_unknown_tenants: usize,
 }
 
 impl Monitor {
@@ -69,6 +73,7 @@ impl Monitor {
             logs: Source::default(),
             recent: Mutex::default(),
             samples: Mutex::default(),
+            uncounted: Uncounted::default().into(),
             log_reader: RecentReader::new(HISTORY).into(),
             views: Mutex::default(),
         }
@@ -79,12 +84,15 @@ impl Monitor {
         let monitor = self.clone();
         let read = async move {
             let deployment = &monitor.deployment;
-            let (status, connections) =
-                futures::try_join!(deployment.in_flight(), deployment.connections())?;
+            let uncounted = &mut *monitor.uncounted.lock().await;
+            let (status, connections) = futures::try_join!(
+                deployment.in_flight(Some(uncounted)),
+                deployment.connections()
+            )?;
             let samples = &mut *lock(&monitor.samples);
             samples.retain(|sample| status.read_at.since(sample.at) <= HISTORY);
             samples.push_back(Sample::of(&status));
-            Ok(Counters { status, connections })
+            Ok(Counters { status, connections, of_unknown_tenants: uncounted.unknown })
         };
         self.counters.get(self.pace(FOR_THE_COUNTERS), read).await
     }

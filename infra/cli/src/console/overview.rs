@@ -60,18 +60,20 @@ fn overview(console: &Console, monitor: &Monitor, span: Duration) -> Value {
         "outcomes": EventFilter::OUTCOMES,
         "samples": with_sweeps(&samples, &recent, from),
         "buckets": buckets(&recent, from, now),
+        "over_budget": some_of(recent.tenants_with("over-budget", span).into_iter()),
         "traffic": logs.value.map(|_| recent.fleet_traffic(span)),
     })
 }
 
 /// `Status` itself lists every tenant.
-fn fleet(Counters { status, connections }: &Counters) -> Value {
+fn fleet(Counters { status, connections, of_unknown_tenants }: &Counters) -> Value {
     json!({
         "admission": status.admission,
         "dispatch": status.dispatch,
         "backlog": status.backlog(),
         "limit": status.limit,
         "excess": status.excess,
+        "of_unknown_tenants": of_unknown_tenants,
         "workers": status.workers,
         "activity": status.activity,
         "paused": status.paused,
@@ -91,7 +93,7 @@ fn target(target: Adapter, status: &Status) -> Value {
     json!({
         "target": target,
         "running": status.running_at(target),
-        "waiting": status.counts_every_tenant.then(|| tenants.clone().map(|it| it.activity.waiting).sum::<u64>()),
+        "waiting": tenants.clone().map(|it| it.activity.waiting).sum::<u64>(),
         "brakes": own,
         "tenants_brakes": tenants_brakes[..tenants_brakes.len().min(TENANTS_NAMED)],
         "tenants_braked": tenants_brakes.len(),

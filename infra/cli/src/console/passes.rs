@@ -92,7 +92,16 @@ pub async fn stop(State(console): Shared) -> Json<()> {
     Json(())
 }
 
+pub async fn dismiss(State(console): Shared) -> Json<()> {
+    console.passes.forget_if_ended();
+    Json(())
+}
+
 impl Passes {
+    pub fn forget_if_ended(&self) {
+        lock(&self.latest).take_if(|pass| lock(&pass.shown).ended_at.is_some());
+    }
+
     /// A replay that was dropped midway could leave the letter of an event that it had admitted.
     pub async fn close(&self) {
         self.closing.cancel();

@@ -1,7 +1,7 @@
 //! This month's spend, for the fleet or for one tenant.
 
 use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use http::Uri;
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ pub async fn of_the_fleet(State(console): Shared, request: Uri) -> Json<Value> {
 pub async fn of_a_tenant(
     State(console): Shared,
     request: Uri,
-    Query(Named { tenant }): Query<Named>,
+    Named { tenant }: Named,
 ) -> Json<Value> {
     let monitor = console.monitor().await;
     let own = monitor.clone();

@@ -72,7 +72,7 @@ pub async fn one(
     State(console): Shared,
     request: Uri,
     Query(span): Query<Span>,
-    Query(Named { tenant }): Query<Named>,
+    Named { tenant }: Named,
 ) -> Json<Value> {
     let monitor = console.monitor().await;
     let own = monitor.clone();
@@ -94,6 +94,7 @@ pub async fn one(
             "plans": status.plans(),
             "brakes": brakes,
             "people": people,
+            "people_in_all": status.count_people(&rows[0].tenant),
         }))
     };
     monitor.view(&request, read).await
@@ -131,7 +132,13 @@ fn matching(mut rows: Vec<TenantRow>, search: &str, status: &Status) -> Vec<Tena
 }
 
 fn states(row: &TenantRow) -> impl Iterator<Item = &'static str> {
-    let states = [(row.blocked, "blocked"), (row.paused, "paused"), (row.activity.held, "held")];
+    let states = [
+        (row.blocked, "blocked"),
+        (row.paused, "paused"),
+        (row.activity.held, "held"),
+        (row.recent.over_rate > 0, "over rate"),
+        (row.recent.over_budget > 0, "over budget"),
+    ];
     states.into_iter().filter(|(holds, _)| *holds).map(|(_, name)| name)
 }
 
@@ -139,7 +146,7 @@ fn states(row: &TenantRow) -> impl Iterator<Item = &'static str> {
 fn figures(row: &TenantRow, column: Column) -> (Option<u64>, u64, u64) {
     let own = match column {
         Column::State => Some(states(row).count() as u64),
-        Column::InFlight => row.in_flight,
+        Column::InFlight => Some(row.in_flight),
         Column::Running => Some(row.activity.running),
         Column::Waiting => Some(row.activity.waiting),
         Column::Oldest => row.activity.oldest_wait_ms,

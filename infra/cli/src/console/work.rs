@@ -51,7 +51,6 @@ pub async fn list(
         let parked = Paging { page: wanted.parked, size: ROWS }.of(parked.collect());
         Ok(json!({
             "as_of": status.read_at,
-            "counts_every_tenant": status.counts_every_tenant,
             "running": running.with(running_rows),
             "waiting": waiting.with(waiting_rows),
             "parked": parked.map(|it| deployment.describe_parked(it, status)),

@@ -76,10 +76,10 @@ fn what_happened(state: BrakeState, held_for: Duration) -> String {
     let length = in_whole_seconds(held_for);
     match state {
         BrakeState::Refusing => format!(
-            "The app has been refusing runs for {length}. A refused event is tried again, and spends no attempt."
+            "The app has been refusing runs for {length}. Each refused event is tried again after a pause of up to 30s, and spends no attempt, so work goes on by itself once the app is back."
         ),
         BrakeState::Failing => format!(
-            "Runs have been failing for {length}. Each event keeps its last attempt until a run succeeds, for up to 15 minutes."
+            "Runs have been failing for {length}. Each event is tried again after its back-off, and keeps its last attempt until a run succeeds, for up to 15 minutes."
         ),
         BrakeState::Recovering => "The app was in trouble, and is being given work again.".into(),
     }
@@ -87,7 +87,7 @@ fn what_happened(state: BrakeState, held_for: Duration) -> String {
 
 fn what_is_next(brake: &Brake, limit: Option<u32>, now: Timestamp) -> String {
     let Some((limit, rises_at)) = limit.and_then(|it| Some((it, brake.room_at(it, now)?))) else {
-        return " No limit is on its runs for now.".into();
+        return String::new();
     };
     let allowed =
         if limit == 0 { "None may start".into() } else { format!("At most {limit} may run") };
@@ -122,6 +122,6 @@ mod tests {
         };
         assert!(words(0).starts_with(" None may start now, and 1 in 1s."), "{}", words(0));
         assert!(words(3200).starts_with(" At most 4 may run now, and 8 in 1s."), "{}", words(3200));
-        assert_eq!(words(60_000), " No limit is on its runs for now.");
+        assert_eq!(words(60_000), "");
     }
 }

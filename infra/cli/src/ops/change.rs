@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
 use tidegate_runtime::model::{Admission, Limits, Plan, PlanName, Tenant};
 use tidegate_runtime::platform;
-use tidegate_runtime::ports::{CallError, Item};
+use tidegate_runtime::ports::CallError;
 use tidegate_runtime::scheduler::announce;
-use tidegate_runtime::store::{Change, Overrides, Writes, rules};
+use tidegate_runtime::store::{Change, Overrides};
 
 use super::deployment::CALL_TIMEOUT;
 use super::plans::check_assignment;
@@ -63,28 +62,6 @@ impl Deployment {
         Change::Admission(is_needed.then_some(admission))
     }
 
-    /// Makes all of the changes, or none.
-    pub async fn change_together(&self, changes: &[Change]) -> Result<Vec<Caveat>, OperationError> {
-        let (before, _) = self.readable_overrides().await?;
-        changes.iter().try_for_each(|it| check(it, &before)).map_err(OperationError::Invalid)?;
-        let mut caveats = Vec::new();
-        for change in changes {
-            caveats.extend(self.caveat(change, &before).await);
-        }
-        let writes = Change::writes(changes);
-        self.write_override(|| self.transact(&writes)).await?;
-        for write in &writes.schedule {
-            // An empty rule that is left behind says nothing.
-            _ = rules::delete_if_empty(&self.backend, write, self.deadline()).await;
-        }
-        for change in changes {
-            let failure = announce(change, &self.backend, self.deadline()).await.err();
-            caveats.extend(failure.map(|_| Caveat::Unannounced));
-        }
-        caveats.dedup();
-        Ok(caveats)
-    }
-
     pub async fn change(&self, change: Change) -> Result<Changed, OperationError> {
         let (before, knew_all) = self.readable_overrides().await?;
         check(&change, &before).map_err(OperationError::Invalid)?;
@@ -104,38 +81,8 @@ impl Deployment {
         })
     }
 
-    /// The functions make no transaction, since they meet on busy items. Only operators write these.
-    async fn transact(&self, writes: &Writes) -> Result<(), CallError> {
-        let tables = &self.resources;
-        let schedule = writes.schedule.iter().map(|it| (&tables.schedule_table, it));
-        let items =
-            schedule.chain([(&tables.counters_table, &writes.counters)]).map(|(table, write)| {
-                let sort = write.sort.iter().map(|it| (Item::SORT_KEY, it));
-                let key = sort.chain([(Item::KEY, &write.key)]);
-                let update = Update::builder()
-                    .table_name(table)
-                    .set_key(Some(
-                        key.map(|(name, it)| (name.into(), AttributeValue::S(it.clone())))
-                            .collect(),
-                    ))
-                    .set_update_expression(write.update.clone())
-                    .set_expression_attribute_names(
-                        Some(write.names.clone()).filter(|it| !it.is_empty()),
-                    )
-                    .set_expression_attribute_values(Some(write.values.clone()))
-                    .build();
-                TransactWriteItem::builder()
-                    .update(update.expect("each write is an update"))
-                    .build()
-            });
-        let request =
-            self.aws.dynamodb().transact_write_items().set_transact_items(Some(items.collect()));
-        let send = || async { Ok(request.clone().send().await?) };
-        self.backend.retry_until(self.deadline(), send).await.map(drop)
-    }
-
     /// Gives whether the tenants' rules are among them. `close` and `block` must work without.
-    async fn readable_overrides(&self) -> Result<(Overrides, bool), OperationError> {
+    pub(super) async fn readable_overrides(&self) -> Result<(Overrides, bool), OperationError> {
         let mut overrides = self.overrides_item().await?;
         let added = overrides.add_rules(&self.backend, self.backend.now() + RULES_TIMEOUT).await;
         Ok((overrides, added.is_ok()))
@@ -160,7 +107,7 @@ impl Deployment {
         written.map(|()| moved).map_err(failed(what))
     }
 
-    async fn caveat(&self, change: &Change, now: &Overrides) -> Option<Caveat> {
+    pub(super) async fn caveat(&self, change: &Change, now: &Overrides) -> Option<Caveat> {
         let default_backlog = now.plans.get(&PlanName::default()).and_then(|plan| plan.backlog);
         match change {
             Change::PerTenant(Some(_)) if default_backlog.is_some() => {
@@ -196,7 +143,7 @@ impl Deployment {
     }
 }
 
-fn check(change: &Change, now: &Overrides) -> Result<(), String> {
+pub(super) fn check(change: &Change, now: &Overrides) -> Result<(), String> {
     match change {
         Change::Global(Some(0)) => {
             Err("the fleet's limit must be positive; to admit nothing, use `tidegate close`".into())

@@ -32,6 +32,8 @@ mod spend;
 mod status;
 mod strangers;
 mod tenants;
+mod transaction;
+mod uncounted;
 mod usage;
 mod work;
 
@@ -48,7 +50,7 @@ pub use deployment::{Deployment, Hosting};
 pub use doctor::Check;
 pub use erase::Erasure;
 pub use events::{EventFeed, EventFilter, EventList, EventRow};
-pub use explain::{EventHistory, Explanation, Step, TurnedAway};
+pub use explain::{EventHistory, EventProgress, Explanation, Step, TurnedAway};
 pub use limits::LimitsInForce;
 pub use logs::{LogEntry, LogGroup, LogPage};
 pub use people::PersonUse;
@@ -65,6 +67,7 @@ pub use tenants::{Assignments, TenantRow};
 use tidegate_runtime::model::millis;
 pub use tidegate_runtime::platform::Webhook;
 use tidegate_runtime::ports::CallError;
+pub use uncounted::Uncounted;
 pub use usage::{Grouping, UsageRow, Used};
 pub use work::{Work, WorkRow};
 
@@ -73,6 +76,8 @@ pub enum OperationError {
     /// What was asked cannot be done, and nothing was changed.
     #[error("{0}")]
     Invalid(String),
+    #[error("someone else has changed this meanwhile, so nothing was saved")]
+    Overtaken,
     #[error("{what}")]
     Call { what: String, source: CallError },
 }

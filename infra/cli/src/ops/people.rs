@@ -1,7 +1,7 @@
 //! Who has the most in flight. A ticket holds a digest of its person, and its event has the id.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use serde::Serialize;
@@ -21,6 +21,15 @@ pub struct PersonUse {
     pub tenant: Tenant,
     pub running: usize,
     pub in_flight: usize,
+}
+
+impl Status {
+    /// Those of a tenant's who have anything in flight.
+    pub fn count_people(&self, tenant: &Tenant) -> usize {
+        let people =
+            self.use_of(tenant).into_iter().flat_map(|it| &it.holders).map(|it| it.person());
+        BTreeSet::from_iter(people.filter(|it| *it != PersonTag::NOBODY)).len()
+    }
 }
 
 impl Deployment {

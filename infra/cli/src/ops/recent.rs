@@ -1,7 +1,7 @@
 //! The last few minutes of the logs, kept up to date, and what each tenant did in them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -44,6 +44,10 @@ pub struct Tally {
     pub parked: u64,
     /// Deliveries that were discarded, since their tenant is blocked.
     pub blocked: u64,
+    /// These three were admitted, and then refused a run.
+    pub over_rate: u64,
+    pub over_budget: u64,
+    pub bot_loop: u64,
     /// Those that have ended.
     pub runs: u64,
     pub failed_runs: u64,
@@ -146,6 +150,12 @@ impl Recent {
         Traffic { tenants, ..self.fleet_traffic(span) }
     }
 
+    /// The tenants that have had an event end so.
+    pub fn tenants_with(&self, outcome: &str, span: Duration) -> BTreeSet<&Tenant> {
+        let lines = self.last(span).1.iter().filter(|it| it.outcome.as_deref() == Some(outcome));
+        lines.filter_map(|it| it.tenant.as_ref()).collect()
+    }
+
     /// The fleet's, from `from` and up to `until`.
     pub fn tally(&self, from: Timestamp, until: Timestamp) -> Tally {
         Tally::of(self.between(from, until))
@@ -208,9 +218,10 @@ impl Recent {
 }
 
 impl Tally {
-    /// The deliveries that were not admitted, or that only a trial let in.
+    /// The deliveries that were not admitted or were refused a run, or that only a trial let in.
     pub fn turned_away(&self) -> u64 {
-        self.rejected + self.parked + self.would_reject + self.blocked
+        let at_the_gate = self.rejected + self.parked + self.would_reject + self.blocked;
+        at_the_gate + self.over_rate + self.over_budget + self.bot_loop
     }
 
     fn of<'a>(lines: impl IntoIterator<Item = &'a LogLine>) -> Self {
@@ -221,6 +232,10 @@ impl Tally {
             tally.would_reject += u64::from(line.message == "would_reject");
             tally.parked += u64::from(line.message == "parked");
             tally.blocked += u64::from(line.message == "blocked");
+            let ended_as = |outcome| u64::from(line.outcome.as_deref() == Some(outcome));
+            tally.over_rate += ended_as("over-rate");
+            tally.over_budget += ended_as("over-budget");
+            tally.bot_loop += ended_as("bot-loop");
             tally.runs += u64::from(line.run_ms.is_some());
             tally.failed_runs += u64::from(line.message == "run_failed");
             waits.extend(line.wait_ms);

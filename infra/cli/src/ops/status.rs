@@ -15,7 +15,7 @@ use tidegate_runtime::store::{Counters, Schedule, Scope, Shard, Shelf};
 
 use super::brakes::Pool;
 use super::deployment::Depth;
-use super::{BrakeUse, Deployment, OperationError, PersonUse, RateUse, failed};
+use super::{BrakeUse, Deployment, OperationError, PersonUse, RateUse, Uncounted, failed};
 
 pub(super) const READS_AT_ONCE: usize = 64;
 
@@ -104,7 +104,7 @@ pub struct Activity {
 
 impl Deployment {
     pub async fn status(&self) -> Result<Status, OperationError> {
-        let (mut status, queues) = futures::try_join!(self.in_flight(), self.depths())?;
+        let (mut status, queues) = futures::try_join!(self.in_flight(None), self.depths())?;
         let Status { tenants, limits, .. } = &mut status;
         let plans = Vec::from_iter(tenants.iter_mut().map(|it| self.add_plan(it, limits)));
         stream::iter(plans).buffer_unordered(READS_AT_ONCE).try_collect::<()>().await?;
@@ -116,9 +116,16 @@ impl Deployment {
 
     /// The part of `status` that needs no read for each tenant, and none of a queue. So it has no
     /// rates, people, queues or dead letters, and takes every tenant to be on the default plan.
-    pub async fn in_flight(&self) -> Result<Status, OperationError> {
-        let (shards, overrides, pools) =
+    /// With `uncounted`, it also lists the tenants that have no counter.
+    pub async fn in_flight(
+        &self,
+        uncounted: Option<&mut Uncounted>,
+    ) -> Result<Status, OperationError> {
+        let (mut shards, overrides, pools) =
             futures::try_join!(self.shards(), self.overrides(), self.pools())?;
+        if let Some(uncounted) = uncounted {
+            shards.extend(self.missing_counters(&shards, uncounted).await?);
+        }
         let limits = overrides.over(&self.settings.limits);
         let (now, life) = (self.backend.now(), self.settings.detach_timeout);
         let mut brakes = Vec::from_iter(pools.iter().flat_map(|it| it.brakes(limits.workers, now)));
@@ -236,7 +243,7 @@ impl Deployment {
 }
 
 /// What is running and held, by tenant, and under no tag, for the fleet.
-pub(super) fn activities(pools: &[Pool], brakes: &[BrakeUse]) -> BTreeMap<Option<Tag>, Activity> {
+fn activities(pools: &[Pool], brakes: &[BrakeUse]) -> BTreeMap<Option<Tag>, Activity> {
     let mut activities = BTreeMap::<_, Activity>::new();
     for whose in pools.iter().flat_map(|it| it.state.runners()).flat_map(|it| [None, Some(it)]) {
         activities.entry(whose).or_default().running += 1;

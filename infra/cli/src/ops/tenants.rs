@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use serde::Serialize;
-use tidegate_runtime::model::{Customer, PlanName, Rule, Tag, Tenant};
+use tidegate_runtime::model::{Customer, PlanName, Rule, Tenant};
 use tidegate_runtime::ports::Consistency;
 use tidegate_runtime::store::rules;
 
-use super::status::{TenantUse, activities};
+use super::status::TenantUse;
 use super::{Activity, Deployment, OperationError, Status, Tally, Traffic, failed};
 
 /// The tenants that have a plan or a customer, under lowercased names.
@@ -20,13 +20,14 @@ pub struct TenantRow {
     pub tenant: Tenant,
     pub plan: PlanName,
     pub customer: Option<Customer>,
-    /// None if it has no counter, so that what it has waiting is not known.
-    pub in_flight: Option<u64>,
+    pub in_flight: u64,
     pub activity: Activity,
     pub limit: Option<u32>,
     pub paused: bool,
     pub blocked: bool,
     pub dead_letters: u64,
+    /// It has no work, recent event, dead letter or rule, and has a row only because it was asked for.
+    pub is_a_stranger: bool,
     /// From the logs.
     pub recent: Tally,
 }
@@ -34,7 +35,7 @@ pub struct TenantRow {
 impl TenantRow {
     /// What it is doing to the gate: the slots that it holds, and the deliveries that did not fit.
     pub fn pressure(&self) -> u64 {
-        self.in_flight.unwrap_or(self.activity.running) + self.recent.turned_away()
+        self.in_flight + self.recent.turned_away()
     }
 }
 
@@ -106,19 +107,16 @@ impl Status {
         let tallies =
             BTreeMap::from_iter(traffic.tenants.iter().map(|it| (it.tenant.lowercased(), it)));
         let uses = BTreeMap::from_iter(self.tenants.iter().map(|it| (it.tenant.lowercased(), it)));
-        let activities = activities(&self.pools, &self.brakes);
         // A later spelling replaces an earlier one, so the platform's own comes last.
         let names = (self.limits.tenants.values().map(|(tenant, _)| tenant))
             .chain(assignments.0.values().map(|(tenant, _)| tenant))
             .chain(self.limited.iter().chain(&self.blocked).chain(&self.paused_tenants))
-            .chain(letters.keys().chain(self.brakes.iter().filter_map(|it| it.tenant.as_ref())))
+            .chain(letters.keys())
             .chain(tallies.values().map(|it| &it.tenant))
             .chain(uses.values().map(|it| &it.tenant));
         let row = |(key, tenant): (Tenant, &Tenant)| {
             let used = uses.get(&key).copied();
-            let uncounted = || activities.get(&Some(Tag::of(&tenant.to_string()))).copied();
             TenantRow {
-                activity: used.map(|it| it.activity).or_else(uncounted).unwrap_or_default(),
                 recent: tallies.get(&key).map(|it| it.tally).unwrap_or_default(),
                 dead_letters: letters.get(tenant).copied().unwrap_or(0),
                 ..self.row(tenant, assignments.rule_of(tenant), used)
@@ -129,22 +127,22 @@ impl Status {
 
     /// For a tenant that is not in that list.
     pub fn row_of_a_stranger(&self, tenant: &Tenant) -> TenantRow {
-        self.row(tenant, Rule::default(), None)
+        TenantRow { is_a_stranger: true, ..self.row(tenant, Rule::default(), None) }
     }
 
     fn row(&self, tenant: &Tenant, assigned: Rule, used: Option<&TenantUse>) -> TenantRow {
         let terms = self.limits.terms(tenant, &assigned);
-        let is_counted = self.counts_every_tenant || terms.ceiling.is_some();
         TenantRow {
             tenant: tenant.clone(),
             plan: assigned.plan.unwrap_or_default(),
             customer: assigned.customer,
-            in_flight: is_counted.then(|| used.map_or(0, TenantUse::backlog)),
-            activity: Activity::default(),
+            in_flight: used.map_or(0, TenantUse::backlog),
+            activity: used.map(|it| it.activity).unwrap_or_default(),
             limit: terms.ceiling,
             paused: self.limits.rules.get(&tenant.lowercased()).is_some_and(|it| it.is_paused),
             blocked: terms.is_blocked,
             dead_letters: 0,
+            is_a_stranger: false,
             recent: Tally::default(),
         }
     }

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use serde::Serialize;
-use tidegate_core::State;
+use tidegate_core::{Run, State};
 use tidegate_runtime::admission::can_be_cancelled;
-use tidegate_runtime::model::{Adapter, Envelope, EventId, Rule, Tag, Tenant, Ticket, Timestamp};
+use tidegate_runtime::model::{Adapter, Envelope, EventId, Rule, Tenant, Ticket, Timestamp};
 use tidegate_runtime::store::StoredEvent;
 
 use super::explain::Wait;
@@ -33,6 +33,8 @@ pub struct WorkRow {
     pub since: Timestamp,
     /// When its run is out of time, or if it is not running, when it expires.
     pub until: Option<Timestamp>,
+    /// When its run is taken for lost, unless the app is heard from. None if it sends no heartbeats.
+    pub lease_ends: Option<Timestamp>,
     pub attempt: u32,
     pub waiting_for: String,
     pub last_error: Option<String>,
@@ -46,11 +48,7 @@ impl Status {
         let (unnamed, uses) = if of.is_empty() {
             (self.holders.clone(), Vec::from_iter(&self.tenants))
         } else {
-            // A tenant with no counter is still named by its permits.
-            let tags = Vec::from_iter(of.iter().map(|it| Tag::of(&it.to_string())));
-            let permits = self.pools.iter().flat_map(|it| &it.state.permits);
-            let running = permits.filter(|it| tags.contains(&it.tenant)).map(|it| it.ticket);
-            (running.collect(), of.iter().filter_map(|it| self.use_of(it)).collect())
+            (Vec::new(), of.iter().filter_map(|it| self.use_of(it)).collect())
         };
         let named = uses
             .into_iter()
@@ -118,6 +116,7 @@ impl Deployment {
             kind: None,
             since: now - ticket.age(now, life),
             until: Some(ticket.deadline() - self.settings.minimum_run_time(life)),
+            lease_ends: None,
             attempt: 1,
             waiting_for: "a worker to take it from its queue".into(),
             last_error: None,
@@ -154,6 +153,7 @@ impl Deployment {
             kind: Some(envelope.event.kind.clone()),
             since,
             until: Some(until),
+            lease_ends: life.run().filter(|it| it.has_had_a_heartbeat()).map(Run::lease_ends),
             attempt: life.attempt(),
             waiting_for: wait.to_string(),
             last_error: life.last_error.clone(),

@@ -205,7 +205,7 @@ async fn a_search_of_the_letters_takes_a_tenant_only_by_its_whole_id() {
         assert_eq!(console.letters(name).await, first, "{name}");
     }
     console.pass(json!({ "task": "drop", "ids": first })).await;
-    for name in ["slack:TLOAD1", "tload1", "slack:TLOAD"] {
+    for name in ["slack:TLOAD1", "tload1", "slack:TLOAD", "-"] {
         assert_eq!(console.letters(name).await, [] as [Value; 0], "{name}");
     }
 }

@@ -56,10 +56,6 @@ export function post(route, body = {}, query = {}) {
   return call(withQuery(route, query), { method: "POST", body: JSON.stringify(body) }).finally(askAgain);
 }
 
-export function stopThePass() {
-  return call("pass", { method: "DELETE" }).finally(askAgain);
-}
-
 /** Has every live figure on the page asked for again now. */
 export function askAgain() {
   dispatchEvent(new Event("ask-again"));

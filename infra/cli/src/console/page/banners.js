@@ -40,12 +40,14 @@ export function staleness({ answer, error }, now) {
  * @param {number} now
  * @returns {Banner[]}
  */
-export function lesserDoubts({ sources, traffic }, now) {
+export function lesserDoubts({ sources, traffic, fleet }, now) {
   /** @type {(Banner | false)[]} */
   const all = Object.entries(sources).map(([name, freshness]) => {
     const why = name in LESSER_SOURCES && doubt(freshness, now);
     return why ? ["warn", `${LESSER_SOURCES[name]} ${freshness.read_at ? "are stale" : "could not be read"}.`, why] : false;
   });
+  const unknown = fleet?.of_unknown_tenants ?? 0;
+  all.push(unknown > 0 && ["warn", "Some tenants' figures are too low.", `It is not yet known whose ${number(unknown)} of the events in flight are, since their tenants have no counters.`]);
   all.push(traffic?.complete === false && ["warn", "Some events are left out.", "They came faster than the logs could be read, so the counts are too low."]);
   return all.filter((it) => it !== false);
 }
@@ -54,7 +56,7 @@ export function lesserDoubts({ sources, traffic }, now) {
  * @param {Overview} overview
  * @returns {Banner[]}
  */
-export function troubles({ fleet, traffic }) {
+export function troubles({ fleet, traffic, over_budget }) {
   if (!fleet) return [];
   const { paused_tenants: paused, blocked_tenants: blocked, oldest_expires_in_ms: left } = fleet;
   const expiry = left === null ? "" : ` The oldest event expires into the dead letters in ${age(left)}.`;
@@ -66,6 +68,7 @@ export function troubles({ fleet, traffic }) {
     fleet.paused && ["warn", "Every run is paused.", `Events are still admitted.${expiry}`, button("Resume", resumeAll, { style: "small" })],
     paused.count > 0 && ["warn", "Runs are paused", `for ${named(paused)}.`, listing("paused")],
     blocked.count > 0 && ["violet", "Events are discarded", `for ${named(blocked)}, which ${blocked.count === 1 ? "is" : "are"} blocked.${discarded}`, listing("blocked")],
+    over_budget.count > 0 && ["warn", "Events have been over a budget", `for ${named(over_budget)}. They are kept as dead letters.`, listing("over budget")],
     fleet.admission === "closed" && ["violet", "The gate is closed.", "New deliveries are answered busy, or parked.", button("Open it", openTheGate, { style: "small" })],
     fleet.admission === "observe" && ["info", "This is a trial.", `No limit refuses anything, and ${number(fleet.excess)} are in flight past the limits.`],
     fleet.dispatch === "sync" && ["info", "Dispatch is sync.", "Nothing is queued, so the limits are not in use."],

@@ -82,7 +82,8 @@ export function cause(error) {
 
 /** @param {string} text */
 export function sentence(text) {
-  return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+  const beginsWithAnId = /^\w+:\S/.test(text);
+  return (beginsWithAnId ? text : text.charAt(0).toUpperCase() + text.slice(1)) + (/[.?]$/.test(text) ? "" : ".");
 }
 
 /**

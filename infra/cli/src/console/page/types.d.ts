@@ -53,6 +53,9 @@ interface Tally {
   would_reject: number;
   parked: number;
   blocked: number;
+  over_rate: number;
+  over_budget: number;
+  bot_loop: number;
 }
 
 interface Sample {
@@ -88,7 +91,7 @@ interface Brake {
 interface Target {
   target: string;
   running: number;
-  waiting: number | null;
+  waiting: number;
   brakes: Brake[];
   tenants_brakes: Brake[];
   tenants_braked: number;
@@ -110,6 +113,7 @@ interface Fleet {
   backlog: number;
   limit: number;
   excess: number;
+  of_unknown_tenants: number;
   workers: number;
   activity: Activity;
   paused: boolean;
@@ -134,6 +138,7 @@ interface Overview {
   outcomes: string[];
   samples: Sample[];
   buckets: (Tally & { at: number; seconds: number })[];
+  over_budget: SomeTenants;
   traffic: (Tally & { seconds: number; complete: boolean }) | null;
 }
 
@@ -147,7 +152,8 @@ interface TenantRow {
   tenant: string;
   plan: string;
   customer: string | null;
-  in_flight: number | null;
+  is_a_stranger: boolean;
+  in_flight: number;
   activity: Activity;
   limit: number | null;
   paused: boolean;
@@ -175,6 +181,7 @@ interface TenantInFull {
   plans: Plan[];
   brakes: Brake[];
   people: Person[];
+  people_in_all: number;
 }
 
 interface WorkRow {
@@ -185,6 +192,7 @@ interface WorkRow {
   kind: string | null;
   since: number;
   until: number | null;
+  lease_ends: number | null;
   attempt: number;
   waiting_for: string;
   last_error: string | null;
@@ -194,7 +202,6 @@ interface WorkRow {
 
 interface Work extends Record<"running" | "waiting" | "parked", Page<WorkRow>> {
   as_of: number;
-  counts_every_tenant: boolean;
 }
 
 interface Budget {
@@ -258,6 +265,7 @@ interface EventHistory {
   outcome: string | null;
   state: string;
   waiting_for: string | null;
+  can_be_cancelled: boolean;
   attempts: number;
   last_error: string | null;
   batched_into: string | null;
@@ -322,6 +330,8 @@ interface Results {
   letters: null;
   "letters/body": string;
   pass: null;
+  "pass/stop": null;
+  "pass/dismiss": null;
   "forms/fleet": Saved;
   "forms/tenant": Saved;
 }

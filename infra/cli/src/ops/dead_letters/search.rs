@@ -53,8 +53,8 @@ impl Search {
             event.is_some_and(|it| plain(&it.tenant.to_string()).contains(&self.text));
         let by_name = self.query.as_ref().ok().and_then(|it| it.fit_letter(letter));
         let LetterSummary { reason, error, .. } = LetterSummary::of(letter, Timestamp::default());
-        let is_in_words =
-            [reason, &error.unwrap_or_default()].iter().any(|it| plain(it).contains(&self.text));
+        let is_in_words = self.text.contains(char::is_alphanumeric)
+            && [reason, &error.unwrap_or_default()].iter().any(|it| plain(it).contains(&self.text));
         by_name
             .filter(|it| *it == Fit::Exact || !is_in_its_tenant)
             .or(is_in_words.then_some(Fit::Partial))
@@ -62,5 +62,5 @@ impl Search {
 }
 
 fn plain(text: &str) -> String {
-    text.trim().to_lowercase().replace(['_', '-'], " ")
+    text.trim().to_lowercase().replace(['_', ' '], "-")
 }

@@ -47,6 +47,11 @@ impl Located {
     }
 }
 
+pub enum EventProgress {
+    Ended { outcome: String },
+    Unfinished { state: String },
+}
+
 #[derive(Serialize)]
 pub struct Explanation {
     /// In order of id.
@@ -64,6 +69,7 @@ pub struct EventHistory {
     pub outcome: Option<String>,
     pub state: String,
     pub waiting_for: Option<String>,
+    pub can_be_cancelled: bool,
     pub attempts: u32,
     pub last_error: Option<String>,
     /// Those that were revoked after a send that failed. Other rejections are only in the timeline.
@@ -133,6 +139,7 @@ impl Deployment {
                 budgets,
                 outcome: state.outcome().map(str::to_owned),
                 state: state.to_string(),
+                can_be_cancelled: state.can_be_cancelled(),
                 waiting_for: waiting_for.map(|it| it.to_string()),
                 timeline: timeline::of(&record, &lines),
                 attempts,
@@ -144,21 +151,22 @@ impl Deployment {
         Ok(explanation)
     }
 
-    /// Gives its outcome once it has one and has given back its slots, and until then, how it stands.
-    pub async fn outcome_of(
-        &self,
-        event: &EventId,
-    ) -> Result<Result<String, String>, OperationError> {
+    /// One that has an outcome and has yet to give back its slots is still unfinished.
+    pub async fn progress_of(&self, event: &EventId) -> Result<EventProgress, OperationError> {
         let record = self.record_of(event).await?.unwrap_or_default();
         if let Some(ticket) = record.owner
             && let Some(stored) = self.stored_event(ticket).await?
             && !stored.life.has_ended()
         {
-            return Ok(Err(EventState::Stored(stored.into()).to_string()));
+            return Ok(EventProgress::Unfinished {
+                state: EventState::Stored(stored.into()).to_string(),
+            });
         }
         let found = Found { record: Some(record), ..Found::default() };
-        let state = self.state_of_found(event.clone(), found).await?.state;
-        Ok(state.outcome().map(str::to_owned).ok_or_else(|| state.to_string()))
+        Ok(match self.state_of_found(event.clone(), found).await?.state {
+            EventState::Ended { outcome, .. } => EventProgress::Ended { outcome },
+            other => EventProgress::Unfinished { state: other.to_string() },
+        })
     }
 
     pub(super) async fn locate(

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use tidegate_core::{End, State};
+use tidegate_runtime::admission::can_be_cancelled;
 use tidegate_runtime::model::{Outcome, Ticket, Timestamp};
 use tidegate_runtime::store::{Record, StoredEvent};
 
@@ -68,6 +69,15 @@ impl EventState {
                 Self::Rejected
             }
             None => Self::Unknown,
+        }
+    }
+
+    pub fn can_be_cancelled(&self) -> bool {
+        match self {
+            Self::Stored(it) => {
+                !it.life.is_over() && !it.is_cancelled && can_be_cancelled(&it.envelope.event)
+            }
+            other => matches!(other, Self::Parked | Self::Admitted { .. }),
         }
     }
 

@@ -64,6 +64,10 @@ function feed({ page, has_more, from, until, is_cut_short }, question, isSearch,
   const start = `${time(from)}${is_cut_short ? ", which is as far back as could be read" : ""}`;
   const extent = isSearch || isHeld ? `From ${start}, up to ${time(until)}. This list is not live.` : `Live, since ${start}. The logs can be late.`;
   const hold = isHeld ? button("Show the newest", () => choose(AFRESH), { style: "small" }) : !isSearch && button("Hold still", () => choose({ until }), { style: "small" });
+  if (!isSearch && until < from) {
+    const search = button("Search the logs for it", () => choose({ reach: "day" }), { style: "small" });
+    return banner("info", "This list is older than what the console keeps.", `It was held at ${time(until)}.`, [search, hold]);
+  }
   const keyOf = (/** @type {EventRow} */ row) => [row.timestamp, row.event, row.outcome].join(" ");
   return h(
     "section",

@@ -2,7 +2,7 @@
 
 import { h } from "preact";
 import { useState } from "preact/hooks";
-import { get, post, stopThePass } from "../api.js";
+import { get, post } from "../api.js";
 import { useAnswer } from "../asking.js";
 import { takeLetters } from "../controls/actions.js";
 import { age, counted, number, sentence, time } from "../format.js";
@@ -86,8 +86,9 @@ export function progress({ task, done, of, ended_at, problems }) {
   const words = WORDS[task];
   if (ended_at === null) {
     const bar = h("progress", { max: Math.max(of, done, 1), value: done, "aria-label": words.doing });
-    return banner("info", `${words.doing}…`, `${number(done)} of ${number(of)}`, actions(bar, button("Stop", orToast(stopThePass), { style: "small" })));
+    return banner("info", `${words.doing}…`, `${number(done)} of ${number(of)}`, actions(bar, button("Stop", orToast(() => post("pass/stop")), { style: "small" })));
   }
   const again = task === "replay" ? "Any that fails again is a dead letter again." : "";
-  return banner(problems.length > 0 ? "warn" : "good", `${counted(done, "dead letter")} ${words.done}.`, [`That was at ${time(ended_at)}.`, ...problems, again].join(" "));
+  const dismiss = button("Dismiss", orToast(() => post("pass/dismiss")), { style: "small" });
+  return banner(problems.length > 0 ? "warn" : "good", `${counted(done, "dead letter")} ${words.done}.`, [`That was at ${time(ended_at)}.`, ...problems, again].join(" "), dismiss);
 }

@@ -8,7 +8,7 @@ import { reading } from "../parts/freshness.js";
 import { card, stack } from "../parts/widgets.js";
 import { linkTo, minutes } from "../place.js";
 import { connectors, targets } from "./apps.js";
-import { tenantTable } from "./tenants.js";
+import { TURNED_AWAY, tenantTable } from "./tenants.js";
 
 const BUSIEST = 5;
 /** Across a longer gap, a line would be a guess. On AWS, the sweeper gives a sample each minute. */
@@ -40,12 +40,8 @@ function charts({ from, now, samples, buckets, fleet, parked, traffic, longest_w
     ...withGaps(samples.map((it) => [it.at, ...figureAndLimit(it)]), gap),
   ];
   const oldest = fleet?.activity.oldest_wait_ms;
-  const others = traffic && [
-    `${number(traffic.admitted)} admitted`,
-    traffic.parked > 0 && `${number(traffic.parked)} parked`,
-    traffic.blocked > 0 && `${number(traffic.blocked)} blocked`,
-    traffic.would_reject > 0 && `${number(traffic.would_reject)} only for the trial`,
-  ];
+  const kinds = TURNED_AWAY.filter(([kind]) => kind !== "rejected");
+  const others = traffic && [`${number(traffic.admitted)} admitted`, ...kinds.map(([kind, , words]) => traffic[kind] > 0 && `${number(traffic[kind])} ${words}`)];
   return [
     h(Chart, {
       ...common,
@@ -81,11 +77,10 @@ function charts({ from, now, samples, buckets, fleet, parked, traffic, longest_w
       style: "from-logs",
       lines: [
         { label: "admitted", tone: "quiet", form: "line" },
-        { label: "would reject", tone: "warn", form: "area" },
-        { label: "blocked", tone: "violet", form: "area" },
+        { label: "otherwise turned away", tone: "warn", form: "area" },
         { label: "rejected", tone: "bad", form: "area" },
       ],
-      points: buckets.map((it) => [it.at, ...[it.admitted, it.would_reject || null, it.blocked || null, it.rejected].map((count) => count && count / it.seconds)]),
+      points: buckets.map((it) => [it.at, ...[it.admitted, kinds.reduce((sum, [kind]) => sum + it[kind], 0) || null, it.rejected].map((count) => count && count / it.seconds)]),
       format: (rate) => `${number(rate)}/s`,
       leastTop: 1,
       figure: number(traffic?.rejected),

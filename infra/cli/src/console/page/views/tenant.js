@@ -6,7 +6,7 @@ import { toggleBlock } from "../controls/actions.js";
 import { age, number } from "../format.js";
 import { reading } from "../parts/freshness.js";
 import { table } from "../parts/table.js";
-import { actions, button, card, factList, stack } from "../parts/widgets.js";
+import { actions, button, card, factList, note, stack } from "../parts/widgets.js";
 import { linkTo, minutes } from "../place.js";
 import { brakeWords } from "./apps.js";
 import { personLink, tenantSpend } from "./spend.js";
@@ -36,7 +36,7 @@ function standing({ row, plans, brakes }, overview) {
     ["Customer", row.customer],
     ["In flight", inFlight(row, overview)],
     ["Running", number(activity.running)],
-    ["Waiting", number(row.in_flight === null ? null : activity.waiting) + oldest],
+    ["Waiting", number(activity.waiting) + oldest],
     ["Admitted", number(overview.traffic && row.recent.admitted)],
     ["Turned away", turnedAway(row, overview)],
     ["Dead letters", deadLetters(row, overview)],
@@ -47,12 +47,12 @@ function standing({ row, plans, brakes }, overview) {
 }
 
 /** @param {TenantInFull} tenant */
-function people({ people }) {
+function people({ people, people_in_all }) {
   /** @type {import("../parts/table.js").Column<Person>[]} */
   const columns = [
     { head: "Person", style: "lead", cell: (it) => (it.person ? personLink(it.person, it.tenant) : "Not yet known") },
     { head: "Running", style: "number", cell: (it) => number(it.running) },
     { head: "Waiting", style: "number", cell: (it) => number(it.in_flight - it.running) },
   ];
-  return card("Its busiest people", null, table({ columns, rows: people, keyOf: (it) => String(it.person), ifEmpty: "None of its people has anything in flight." }));
+  return card("Its busiest people", people_in_all > people.length && note(`The first ${people.length} of ${number(people_in_all)}`), table({ columns, rows: people, keyOf: (it) => String(it.person), ifEmpty: "None of its people has anything in flight." }));
 }

@@ -27,6 +27,20 @@ const SORTS = {
 };
 const SORTS_BY_NAME = ["tenant", "plan"];
 
+/**
+ * The ways in which a delivery is turned away.
+ * @type {[keyof Tally, Tone, string][]}
+ */
+export const TURNED_AWAY = [
+  ["rejected", "bad", "rejected"],
+  ["blocked", "violet", "blocked"],
+  ["parked", "warn", "parked"],
+  ["over_rate", "warn", "over rate"],
+  ["over_budget", "warn", "over budget"],
+  ["bot_loop", "warn", "in a bot loop"],
+  ["would_reject", "warn", "only for the trial"],
+];
+
 /** @param {ViewProps} props */
 export function Tenants({ query, overview, now }) {
   const sort = oneOf(query.sort, SORTS, "pressure");
@@ -66,7 +80,7 @@ export function tenantTable({ page, plans }, overview, { sorting, ...rest }) {
     ["plan", "", (row) => planOf(row, plans)],
     ["in_flight", "number", (row) => inFlight(row, overview)],
     ["running", "number", (row) => number(row.activity.running)],
-    ["waiting", "number", (row) => number(row.in_flight === null ? null : row.activity.waiting)],
+    ["waiting", "number", (row) => number(row.activity.waiting)],
     ["oldest", "number", (row) => age(row.activity.oldest_wait_ms)],
     ["admitted", "number from-logs", (row) => number(overview.traffic && row.recent.admitted)],
     ["turned_away", "number from-logs", (row) => turnedAway(row, overview)],
@@ -78,8 +92,15 @@ export function tenantTable({ page, plans }, overview, { sorting, ...rest }) {
 }
 
 /** @param {TenantRow} row */
-export function states({ blocked, paused, activity }) {
-  const marks = [blocked && badge("bad", "blocked"), paused && badge("warn", "paused"), activity.held && badge("bad", "held")];
+export function states({ blocked, paused, activity, recent, is_a_stranger }) {
+  const marks = [
+    blocked && badge("bad", "blocked"),
+    paused && badge("warn", "paused"),
+    activity.held && badge("bad", "held"),
+    recent.over_rate > 0 && badge("warn", "over rate"),
+    recent.over_budget > 0 && badge("warn", "over budget"),
+    is_a_stranger && badge("quiet", "not heard from"),
+  ];
   return marks.some(Boolean) ? marks : h("span", { class: "note" }, "normal");
 }
 
@@ -97,7 +118,7 @@ export function planOf(row, plans) {
  * @param {Overview} overview
  */
 export function inFlight({ in_flight: used, limit }, { fleet }) {
-  const share = (used ?? 0) / (limit ?? fleet?.limit ?? 1);
+  const share = used / (limit ?? fleet?.limit ?? 1);
   return [number(used), limit !== null && h("span", { class: "note" }, ` of ${number(limit)}`), meter(share, share >= 0.75 ? "warn" : "accent")];
 }
 
@@ -106,9 +127,7 @@ export function inFlight({ in_flight: used, limit }, { fleet }) {
  * @param {Overview} overview
  */
 export function turnedAway({ recent }, { traffic }) {
-  /** @type {[number, Tone, string][]} */
-  const kinds = [[recent.rejected, "bad", "rejected"], [recent.blocked, "violet", "blocked"], [recent.parked, "warn", "parked"], [recent.would_reject, "warn", "would be"]];
-  const counts = kinds.map(([count, tone, word]) => count > 0 && h("p", { class: `toned ${tone}` }, `${number(count)} ${word}`));
+  const counts = TURNED_AWAY.map(([kind, tone, words]) => recent[kind] > 0 && h("p", { class: `toned ${tone}` }, `${number(recent[kind])} ${words}`));
   return counts.some(Boolean) ? counts : number(traffic && 0);
 }
 

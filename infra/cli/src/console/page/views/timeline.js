@@ -56,7 +56,7 @@ export function Timeline({ id, now }) {
  * @param {boolean} isOneOfMany
  * @param {() => void} refresh
  */
-function history({ event, person, budgets, outcome, state, waiting_for, attempts, last_error, batched_into, timeline }, isOneOfMany, refresh) {
+function history({ event, person, budgets, outcome, state, waiting_for, can_be_cancelled, attempts, last_error, batched_into, timeline }, isOneOfMany, refresh) {
   const facts = factList([
     ["Event", h("code", null, isOneOfMany ? eventLink(event, event) : event)],
     ["Person", person && h("code", null, person)],
@@ -69,7 +69,7 @@ function history({ event, person, budgets, outcome, state, waiting_for, attempts
   const steps = timeline.map(({ timestamp, step, outcome, what }) =>
     h("li", { class: outcome ? toneOf(outcome) : (STEP_TONES[step] ?? "quiet") }, h("span", null, what), h("time", { class: "note", datetime: timestamp, title: timestamp }, time(timestamp))),
   );
-  const cancel = button("Cancel it", () => cancelEvent(event, `from ${person ?? "no known person"}`, refresh), { style: "small" });
+  const cancel = can_be_cancelled && button("Cancel it", () => cancelEvent(event, `from ${person ?? "no known person"}`, refresh), { style: "small" });
   return stack(h("div", { class: "card" }, facts), h("ol", { class: "timeline" }, steps), waiting_for && banner("info", "Waiting for", `${waiting_for}.`, cancel));
 }
 

@@ -6,7 +6,7 @@ import { cancelEvent } from "../controls/actions.js";
 import { age, sentence } from "../format.js";
 import { ageOf, reading } from "../parts/freshness.js";
 import { pager, table } from "../parts/table.js";
-import { badge, button, card, eventLink, note, searchBox, stack, tenantLink } from "../parts/widgets.js";
+import { button, card, eventLink, note, searchBox, stack, tenantLink } from "../parts/widgets.js";
 import { choose, pageNumber } from "../place.js";
 
 const LISTS = /** @type {const} */ ({
@@ -23,7 +23,7 @@ export function Work({ query, overview, now }) {
   /**
    * @param {keyof LISTS} name
    * @param {Page<WorkRow>} page
-   * @param {string} caveat
+   * @param {string} [caveat]
    */
   function list(name, page, caveat) {
     const { title, until, ifEmpty } = LISTS[name];
@@ -31,8 +31,8 @@ export function Work({ query, overview, now }) {
     return card(title, note(caveat, "The longest first"), rows, pager(page, (to) => choose({ [name]: to })));
   }
   const draw = (/** @type {Work} */ work) => [
-    list("running", work.running, ""),
-    list("waiting", work.waiting, query.tenant && !work.counts_every_tenant ? "A tenant with no limit has no counter, so its waiting events are listed only with all the others. " : ""),
+    list("running", work.running),
+    list("waiting", work.waiting),
     Boolean(overview?.parked?.count) && list("parked", work.parked, ageOf("These", overview?.sources.parked, now)),
   ];
   return stack(
@@ -54,19 +54,23 @@ function columns(until, now) {
     { head: "Person", style: "id", cell: (it) => it.person },
     { head: "For", style: "number", cell: (it) => age(now - it.since) },
     ...(until ? [left] : []),
-    { head: "Waiting for", style: "long", cell: why },
+    { head: "Waiting for", style: "long", cell: (it) => why(it, now) },
     { head: "Actions", style: "buttons", cell: cancelButton },
   ];
 }
 
-/** @param {WorkRow} row */
-function why({ waiting_for, attempt, last_error }) {
-  return [sentence(waiting_for), note(attempt > 1 && `Attempt ${attempt}. `, last_error && `Last error: ${last_error}`)];
+/**
+ * A run whose app has been killed looks like any other, but for its lease running down.
+ * @param {WorkRow} row
+ * @param {number} now
+ */
+function why({ waiting_for, is_cancelled, lease_ends, attempt, last_error }, now) {
+  const lease = lease_ends && `It is taken for lost in ${age(lease_ends - now)}, unless the app is heard from. `;
+  return [is_cancelled ? "Its cancel to take effect." : sentence(waiting_for), note(lease, attempt > 1 && `Attempt ${attempt}. `, last_error && `Last error: ${last_error}`)];
 }
 
 /** @param {WorkRow} row */
 function cancelButton({ event, ticket, tenant, person, is_cancelled, can_be_cancelled }) {
-  if (is_cancelled) return badge("quiet", "cancelled");
-  const whose = `from ${person ?? "no known person"}, of ${tenant ?? "a tenant that is not yet known"}`;
-  return can_be_cancelled && button("Cancel", () => cancelEvent(event ?? ticket, whose), { style: "small", name: `Cancel the event ${whose}` });
+  const [label, whose] = [is_cancelled ? "Cancelled" : "Cancel", `from ${person ?? "no known person"}, of ${tenant ?? "a tenant that is not yet known"}`];
+  return can_be_cancelled && button(label, () => cancelEvent(event ?? ticket, whose), { style: "small", name: `${label} the event ${whose}`, isOff: is_cancelled });
 }
