@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DENIED } from "./between.js";
 import { inspect } from "./browser.js";
-import { firstRow, go, inspectInEachLook, press, reads, region, row, shows, visit } from "./operator.js";
+import { firstRow, go, inspectInEachLook, press, reads, region, row, shows, tabTo, visit } from "./operator.js";
 import { latch, start } from "./stack.js";
 
 const MARKUP = `<img src=x onerror="document.title='run'"><b>bold</b>`;
@@ -41,6 +41,37 @@ test("the fleet's limits are saved together or not at all", async (t) => {
   await save("200", "");
   await shows(region(page, "Backlog"), "of 200");
   assert.deepEqual(await stored(), [200, 10, "observe"]);
+});
+
+test("a write that DynamoDB asks to have again is sent again, and is told as made", async (t) => {
+  const { between, tidegate, url } = await start(t, {}, { isWatched: true });
+  const refusal = (name, more) => ({ status: 400, body: { __type: `com.amazonaws.dynamodb.v20120810#${name}`, message: "no", ...more } });
+  const mishaps = {
+    TransactWriteItems: [
+      () => refusal("TransactionCanceledException", { CancellationReasons: [{ Code: "ThrottlingError" }] }),
+      async (apply) => (await apply(), { status: 500, body: {} }),
+      () => refusal("TransactionInProgressException"),
+    ],
+    UpdateItem: [() => refusal("TransactionConflictException")],
+  };
+  between.dynamodb = (operation, request, forward) => (mishaps[operation]?.shift() ?? ((apply) => apply()))(() => forward(request));
+  const page = await visit(t, url);
+  await press(page, "Limits");
+  await page.getByRole("dialog").getByLabel("Backlog").fill("50");
+  await press(page, "Save");
+  await shows(page, "Saved.");
+  await press(page, "Pause all");
+  await press(page.getByRole("dialog"), "Pause all");
+  await shows(page, "Paused. Every instance");
+  const { limit, paused } = await tidegate("status");
+  assert.deepEqual([limit, paused, Object.values(mishaps).flat()], [50, true, []]);
+
+  // The banner goes with the pause, and the keyboard stays near where it was.
+  await tabTo(page, "Resume all");
+  await tabTo(page, "Resume");
+  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Resume", exact: true }).waitFor({ state: "detached" });
+  assert.equal(await page.locator("main:focus-within").count(), 1);
 });
 
 test("a plan that is changed elsewhere is shown at once, and can be changed back", async (t) => {
@@ -96,8 +127,14 @@ test("a filter takes one tenant's letters though its id begins others', and the 
   await press(page, "Drop 60");
   await shows(page.getByRole("dialog", { name: "Drop 60 dead letters of 12 tenants?" }), "5 of slack:TLOAD11");
   await inspectInEachLook(page, "question");
+  await page.goBack();
+  await closes(page);
+  await page.goForward();
+  await press(page, "Select all that match");
+  await press(page, "Drop 60");
+  await page.getByRole("dialog").waitFor();
+  await tabTo(page, "Cancel");
   await page.keyboard.press("Enter");
-  await page.keyboard.press("Escape");
   await closes(page);
 
   const [released, release] = latch();

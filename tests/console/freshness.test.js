@@ -98,6 +98,22 @@ test("dead letters that cannot be read are not said to be none, and the rest of 
   await isLive(page);
 });
 
+test("events whose tenants cannot be learnt are counted in a banner, and do not keep the rest unknown", async (t) => {
+  const { app, between, tidegate, url } = await start(t, { BACKLOG_SHARES: "off", WORKER_CONCURRENCY: "1" }, { isWatched: true });
+  app.answer = () => latch()[0];
+  await tidegate("load --events 240");
+  // As if no worker had taken in the first 200 that are asked for.
+  const hidden = new Set();
+  between.dynamodb = (_, request, forward) => {
+    const key = request.Key?.pk.S;
+    if (key?.startsWith("ticket#") && hidden.size < 200) hidden.add(key);
+    return hidden.has(key) ? { status: 200, body: {} } : forward(request);
+  };
+  const page = await visit(t, url);
+  await reads(row(page, "slack:TLOAD0"), "In flight", /^40$/);
+  await shows(page, "It is not yet known whose 200 of the events");
+});
+
 test("logs that page, come late and then fail leave the table's figures alone", async (t) => {
   const { app, between, mention, mentions, url } = await start(t, {}, { isWatched: true });
   // As CloudWatch may, it gives a few lines at a time, begins with an empty page, and takes lines in late.

@@ -19,6 +19,7 @@ pub fn routes() -> Router {
         "api.js",
         "asking.js",
         "banners.js",
+        "focus.js",
         "format.js",
         "main.js",
         "place.js",

@@ -8,6 +8,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidegate::Tenant;
+use tidegate_runtime::model::PlanName;
 use tidegate_runtime::store::Change;
 
 use super::api::{Answer, Named, Problem, Shared};
@@ -85,14 +86,16 @@ pub async fn save_tenant(
     let monitor = console.monitor().await;
     let stored = TenantForm::stored(&monitor.deployment, &tenant).await?;
     let to = edited.unless_overtaken_by(&stored)?;
-    let plan = to.plan.parse().map_err(Problem::invalid)?;
+    let plan: PlanName = to.plan.parse().map_err(Problem::invalid)?;
     let changes = [
-        (to.plan != stored.plan, Change::Assign(tenant.clone(), plan)),
+        (to.plan != stored.plan, Change::Assign(tenant.clone(), plan.clone())),
         (to.limit != stored.limit, Change::Tenant(tenant.clone(), to.limit)),
     ];
     let is_as_read =
         async { Ok(TenantForm::stored(&monitor.deployment, &tenant).await? == stored) };
-    save(&monitor, changes, is_as_read).await
+    let saved = save(&monitor, changes, is_as_read).await?;
+    monitor.plans.patch(|plans| plans.set_plan(&tenant, plan));
+    Ok(saved)
 }
 
 /// Makes those of the changes that are needed.

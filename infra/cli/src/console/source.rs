@@ -103,6 +103,14 @@ impl<T: Send + Sync + 'static> Source<T> {
         Reading { value: value.clone(), freshness: freshness.clone() }
     }
 
+    /// For a change that is known, where reading everything again would be costly.
+    pub fn patch(&self, change: impl FnOnce(&mut T))
+    where
+        T: Clone,
+    {
+        lock(&self.state).reading.value.as_mut().map(Arc::make_mut).map(change);
+    }
+
     /// Makes it due. A read that is already under way does not count.
     pub fn outdate(&self) {
         let state = &mut *lock(&self.state);

@@ -103,7 +103,15 @@ impl Deployment {
         {
             (written, moved) = (if written.is_ok() { written } else { write().await }, rules);
         }
-        let what = "cannot write the override; it needs dynamodb:UpdateItem on the stack's tables";
+        let what = match &written {
+            Err(CallError::Failed(_)) => {
+                "cannot write the override; it needs dynamodb:UpdateItem on the stack's tables"
+            }
+            Err(CallError::Unknown(_)) => {
+                "cannot tell whether the override was written: look at it again"
+            }
+            _ => "cannot write the override",
+        };
         written.map(|()| moved).map_err(failed(what))
     }
 

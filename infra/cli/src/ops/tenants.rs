@@ -12,7 +12,7 @@ use super::status::TenantUse;
 use super::{Activity, Deployment, OperationError, Status, Tally, Traffic, failed};
 
 /// The tenants that have a plan or a customer, under lowercased names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Assignments(BTreeMap<Tenant, (Tenant, Rule)>);
 
 #[derive(Serialize)]
@@ -42,6 +42,12 @@ impl TenantRow {
 impl Assignments {
     pub(super) fn rule_of(&self, tenant: &Tenant) -> Rule {
         self.0.get(&tenant.lowercased()).map(|(_, rule)| rule.clone()).unwrap_or_default()
+    }
+
+    pub fn set_plan(&mut self, tenant: &Tenant, plan: PlanName) {
+        let (_, rule) =
+            self.0.entry(tenant.lowercased()).or_insert((tenant.clone(), Rule::default()));
+        rule.plan = Some(plan);
     }
 
     pub(super) fn into_rules(self) -> impl Iterator<Item = (Tenant, Rule)> {
@@ -86,6 +92,7 @@ impl Deployment {
             let rule = self.stored_rule(&row.tenant, &status.limits).await?;
             let limit = status.limits.terms(&row.tenant, &rule).ceiling;
             Ok(TenantRow {
+                is_a_stranger: row.is_a_stranger && rule == Rule::default(),
                 plan: rule.plan.unwrap_or_default(),
                 customer: rule.customer,
                 limit,

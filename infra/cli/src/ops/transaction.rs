@@ -83,12 +83,25 @@ impl Deployment {
             let Some(Cancelled(cancelled)) = error.as_service_error() else {
                 return Err(error.into());
             };
-            let mut reasons = cancelled.cancellation_reasons().iter().filter_map(|it| it.code());
-            if !reasons.any(|it| matches!(it, "ConditionalCheckFailed" | "TransactionConflict")) {
-                return Err(error.into());
+            let has_reason = |codes: &[&str]| {
+                cancelled
+                    .cancellation_reasons()
+                    .iter()
+                    .filter_map(|it| it.code())
+                    .any(|it| codes.contains(&it))
+            };
+            if has_reason(&["ConditionalCheckFailed"]) {
+                is_overtaken.store(true, Ordering::Relaxed);
+                Ok(())
+            } else if has_reason(&[
+                "TransactionConflict",
+                "ThrottlingError",
+                "ProvisionedThroughputExceeded",
+            ]) {
+                Err(CallError::Throttled(cancelled.to_string()))
+            } else {
+                Err(error.into())
             }
-            is_overtaken.store(true, Ordering::Relaxed);
-            Ok(())
         };
         self.write_override(|| self.backend.retry_until(self.deadline(), &send)).await?;
         Ok(!is_overtaken.into_inner())

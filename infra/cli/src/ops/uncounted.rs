@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tidegate_runtime::model::{Tenant, Ticket};
+use tidegate_runtime::model::{Tenant, Ticket, Timestamp};
 use tidegate_runtime::store::{Scope, Shard};
 
 use super::status::READS_AT_ONCE;
@@ -15,11 +15,14 @@ use super::{Deployment, OperationError};
 const MOST_READ: usize = 200;
 /// A worker has usually stored an event's state by then.
 const TIME_TO_TAKE_IN: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// What has been found out so far. A ticket's tenant never changes, so each is read only once.
+/// What has been found out so far. A ticket's tenant never changes, so it is not read again.
 #[derive(Default)]
 pub struct Uncounted {
     tenants: HashMap<Ticket, Tenant>,
+    /// When to look again for each that had no state. Intake may be stuck, and they may be thousands.
+    misses: HashMap<Ticket, Timestamp>,
     /// How many still have no known tenant, apart from those that have only just come.
     pub unknown: usize,
 }
@@ -37,18 +40,25 @@ impl Deployment {
             )
         };
         let uncounted = &holders(|it| *it == Scope::Global) - &holders(Scope::is_a_tenants);
+        found.misses.retain(|ticket, _| uncounted.contains(ticket));
         found.tenants.retain(|ticket, _| uncounted.contains(ticket));
         let mut unknown =
             Vec::from_iter(uncounted.into_iter().filter(|it| !found.tenants.contains_key(it)));
-        unknown.sort();
-        let reads = Vec::from_iter(unknown.iter().take(MOST_READ).map(|it| self.stored_event(*it)));
+        let (now, life) = (self.backend.now(), self.settings.detach_timeout);
+        let mut due = Vec::from_iter(unknown.iter().map(|it| (found.misses.get(it).copied(), *it)));
+        due.retain(|(at, _)| at.is_none_or(|at| at <= now));
+        due.sort();
+        due.truncate(MOST_READ);
+        found.misses.extend(
+            due.iter().map(|(_, it)| (*it, now + (it.age(now, life) / 2).min(LONGEST_PAUSE))),
+        );
+        let reads = Vec::from_iter(due.iter().map(|(_, it)| self.stored_event(*it)));
         let stored: Vec<_> =
             stream::iter(reads).buffer_unordered(READS_AT_ONCE).try_collect().await?;
         found
             .tenants
             .extend(stored.into_iter().flatten().map(|it| (it.ticket(), it.envelope.event.tenant)));
 
-        let (now, life) = (self.backend.now(), self.settings.detach_timeout);
         unknown.retain(|it| !found.tenants.contains_key(it) && it.age(now, life) > TIME_TO_TAKE_IN);
         found.unknown = unknown.len();
         let counter = |(ticket, tenant): (&Ticket, &Tenant)| {

@@ -248,4 +248,10 @@ async fn a_costly_read_is_made_less_often_and_the_plans_that_are_shown_are_fresh
     assert!(sources["plans"]["every_ms"].as_u64() > Some(6000), "{sources}");
     on(rig.stack.url(), "plan assign pro slack:T0000").await;
     console.shows(TENANTS, |it| it["page"]["rows"][0]["plan"] == "pro").await;
+
+    on(rig.stack.url(), "plan set gold --backlog 9").await;
+    let edit = json!({ "was": { "plan": "free" }, "to": { "plan": "gold" } });
+    console.api("forms/tenant?tenant=slack:T2999", edit).await;
+    let found = console.api(&format!("{TENANTS}&search=gold"), Value::Null).await;
+    assert_eq!(found["value"]["page"]["rows"][0]["tenant"], "slack:T2999");
 }

@@ -155,11 +155,16 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E>> fo
         let code = error.code().unwrap_or_default();
         let cause = format!("{code} ({status}) {}", error.message().unwrap_or_default());
         let cause = cause.trim().to_owned();
-        if status.is_server_error() || status.as_u16() == 408 {
+        if status.is_server_error()
+            || status.as_u16() == 408
+            || code == "TransactionInProgressException"
+        {
             Self::Unknown(cause)
         } else if status.as_u16() == 429
             || code.contains("Throttl")
             || matches!(code, "ProvisionedThroughputExceededException" | "RequestLimitExceeded")
+            // The console was saving a form to that item, and the write had no effect.
+            || code == "TransactionConflictException"
         {
             Self::Throttled(cause)
         } else {

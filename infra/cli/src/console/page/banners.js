@@ -47,7 +47,7 @@ export function lesserDoubts({ sources, traffic, fleet }, now) {
     return why ? ["warn", `${LESSER_SOURCES[name]} ${freshness.read_at ? "are stale" : "could not be read"}.`, why] : false;
   });
   const unknown = fleet?.of_unknown_tenants ?? 0;
-  all.push(unknown > 0 && ["warn", "Some tenants' figures are too low.", `It is not yet known whose ${number(unknown)} of the events in flight are, since their tenants have no counters.`]);
+  all.push(unknown > 0 && ["warn", "Some tenants' and targets' figures are too low.", `It is not yet known whose ${number(unknown)} of the events in flight are, since their tenants have no counters.`]);
   all.push(traffic?.complete === false && ["warn", "Some events are left out.", "They came faster than the logs could be read, so the counts are too low."]);
   return all.filter((it) => it !== false);
 }

@@ -6,6 +6,7 @@ import { useAnswer } from "./asking.js";
 import { lesserDoubts, staleness, troubles } from "./banners.js";
 import { pauseAll, resumeAll } from "./controls/actions.js";
 import { editLimits } from "./controls/forms.js";
+import { keepTheKeyboardsPlace } from "./focus.js";
 import { number } from "./format.js";
 import { ageOf, doubt } from "./parts/freshness.js";
 import { actions, banner, button, note, picker } from "./parts/widgets.js";
@@ -121,4 +122,5 @@ function controls(overview, range) {
   );
 }
 
+keepTheKeyboardsPlace();
 render(h(Console, null), /** @type {HTMLElement} */ (document.getElementById("frame")));

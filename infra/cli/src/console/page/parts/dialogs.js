@@ -24,11 +24,8 @@ export function Dialog({ title, style, closedby, onClose, children }) {
   useLayoutEffect(() => {
     const shown = dialog.current;
     shown?.showModal();
-    return () => {
-      shown?.close();
-      // The keyboard goes back to what opened it, unless that has gone.
-      if (document.activeElement === document.body || shown?.contains(document.activeElement)) document.querySelector("h1")?.focus();
-    };
+    // Closing it gives the keyboard back to what opened it.
+    return () => shown?.close();
   }, []);
   const onCancel = (/** @type {Event} */ event) => {
     event.preventDefault();
@@ -56,6 +53,11 @@ export function open(draw) {
  */
 export function Form({ title, verb, act, isGrave, close, children }) {
   const [{ isBusy, error }, setState] = useState({ isBusy: false, error: "" });
+  // After Back, it would be a question about a view that is no longer there.
+  useLayoutEffect(() => {
+    if (!isBusy) addEventListener("hashchange", close);
+    return () => removeEventListener("hashchange", close);
+  }, [isBusy]);
   const onSubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     if (isBusy || !act) return;

@@ -8,6 +8,7 @@ import { badge, banner, button, eventLink, note, picker, searchBox, stack, tenan
 import { choose, oneOf, pageNumber } from "../place.js";
 
 const REACHES = { recent: "Last 15 minutes", day: "Last 24 hours" };
+const SEARCHING = "Searching the logs…";
 /** A live list that has had no answer for so long is marked. */
 const OVERDUE_MS = 5000;
 /** Any change of filter goes back to the newest rows. */
@@ -45,22 +46,21 @@ export function Events({ query, overview }) {
   );
   const isOverdue = found && !isSearch && !isForAnother && Date.now() - asked.answeredAt > OVERDUE_MS;
   const why = error ?? (isOverdue && "An answer is overdue.");
-  const isAwaited = !error && (isForAnother || !found);
   return stack(
     toolbar,
     why && banner("warn", found ? "These events are stale." : "The events could not be read.", why),
-    isAwaited && (isSearch || !found) && h("p", { class: "empty card", role: "status" }, isSearch ? "Searching the logs…" : "The logs have not been read yet."),
-    found && !(isSearch && isForAnother) && h("div", { class: why || isForAnother ? "is-stale" : "from-logs" }, feed(found, asked.question, isSearch, Boolean(until))),
+    !error && !found && h("p", { class: "empty card", role: "status" }, isSearch ? SEARCHING : "The logs have not been read yet."),
+    found && h("div", { class: why || isForAnother ? "is-stale" : "from-logs" }, feed(found, asked, isSearch, Boolean(until))),
   );
 }
 
 /**
  * @param {Feed} feed
- * @param {string} question
+ * @param {Asked<unknown>} asked
  * @param {boolean} isSearch
  * @param {boolean} isHeld
  */
-function feed({ page, has_more, from, until, is_cut_short }, question, isSearch, isHeld) {
+function feed({ page, has_more, from, until, is_cut_short }, { question, isForAnother }, isSearch, isHeld) {
   const start = `${time(from)}${is_cut_short ? ", which is as far back as could be read" : ""}`;
   const extent = isSearch || isHeld ? `From ${start}, up to ${time(until)}. This list is not live.` : `Live, since ${start}. The logs can be late.`;
   const hold = isHeld ? button("Show the newest", () => choose(AFRESH), { style: "small" }) : !isSearch && button("Hold still", () => choose({ until }), { style: "small" });
@@ -72,7 +72,7 @@ function feed({ page, has_more, from, until, is_cut_short }, question, isSearch,
   return h(
     "section",
     { class: "card" },
-    h("div", { class: "heading" }, note(extent), hold),
+    h("div", { class: "heading" }, note(isForAnother ? SEARCHING : extent), hold),
     // Later pages are of the list as it stood, or new events would push rows from each to the next.
     pager(page, (to) => choose({ page: to, until }), has_more),
     table({ columns: COLUMNS, rows: page.rows, keyOf, ifEmpty: "No events match.", question }),
