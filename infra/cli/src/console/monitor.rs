@@ -1,7 +1,8 @@
 //! What the console has read of one stack.
 //!
-//! Each source has a share of the read units that the console may use. They come to 45 a second,
-//! so a large stack's figures are read less often, and cost no more than that.
+//! Each source has a share of the read units that the console may use. They come to 39 a second,
+//! so a large stack's figures are read less often. The rest of the 50 that it aims at is for the
+//! first read of each, which is made at once.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -23,12 +24,12 @@ use crate::ops::{
 
 pub const HISTORY: Duration = Duration::from_secs(15 * 60);
 
-const FOR_THE_COUNTERS: f64 = 20.0;
+const FOR_THE_COUNTERS: f64 = 16.0;
 const FOR_DEAD_LETTERS: f64 = 6.0;
 const FOR_PARKED_EVENTS: f64 = 4.0;
 const FOR_PLANS: f64 = 3.0;
 /// Those that are open share it.
-const FOR_VIEWS: f64 = 12.0;
+const FOR_VIEWS: f64 = 10.0;
 
 /// A page asks each second for what it shows.
 const OPEN_FOR: Duration = Duration::from_secs(3);
