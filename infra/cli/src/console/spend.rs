@@ -13,8 +13,9 @@ pub async fn of_the_fleet(State(console): Shared, request: Uri) -> Json<Value> {
     let own = monitor.clone();
     let read = async move {
         // Without the plans, each customer would be weighed against the default plan's budget.
-        let plans = until_read(|| own.read_plans()).await?;
-        Ok(own.deployment.fleet_spend(&plans).await?)
+        let (plans, totals) =
+            futures::join!(until_read(|| own.read_plans()), own.deployment.customers_totals());
+        Ok(own.deployment.fleet_spend(&totals?, &*plans?).await?)
     };
     monitor.view(&request, read).await
 }

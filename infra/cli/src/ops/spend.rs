@@ -67,13 +67,18 @@ pub struct Allowance {
 }
 
 impl Deployment {
+    /// The totals of the customers that have spent anything this month.
+    pub async fn customers_totals(&self) -> Result<Vec<Total>, OperationError> {
+        let totals = Totals::of(&self.backend, self.deadline());
+        totals.of_customers(Day::of(self.backend.now())).await.map_err(failed(CANNOT_READ))
+    }
+
     pub async fn fleet_spend(
         &self,
+        totals: &[Total],
         assignments: &Assignments,
     ) -> Result<FleetSpend, OperationError> {
         let (limits, today) = (self.fleet_limits().await?, Day::of(self.backend.now()));
-        let totals = Totals::of(&self.backend, self.deadline()).of_customers(today).await;
-        let totals = totals.map_err(failed(CANNOT_READ))?;
         let row = |total: &Total| {
             let (tenant, customer) = total.last_spender()?;
             let terms = limits.terms(&tenant, &assignments.rule_of(&tenant));
@@ -84,7 +89,7 @@ impl Deployment {
         };
         let mut rows = by_cost(totals.iter(), row);
         rows.sort_by_key(|it| Reverse(it.budget.as_ref().map_or(BudgetState::Ok, |it| it.state)));
-        Ok(FleetSpend { days: days(&totals, today), customers: Ranking::of(rows, CUSTOMERS_NAMED) })
+        Ok(FleetSpend { days: days(totals, today), customers: Ranking::of(rows, CUSTOMERS_NAMED) })
     }
 
     /// It reads an item for each of the tenant's events that has had a cost in 45 days.
