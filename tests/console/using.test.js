@@ -110,9 +110,13 @@ test("a selection, the focus and a key that is held outlast redraws, even when t
   await page.mouse.move(x + width + 2, y + height / 2, { steps: 4 });
   await page.mouse.up();
   await mentions(4, "TC");
-  await mentions(9, "TNEW");
   await reads(row(tenants, "slack:TC"), "Running", "5");
+  // A flood comes in at the bottom, and has to climb past the row that is in use.
+  await mentions(1, "TNEW");
+  await tenants.locator("tbody tr:last-child", { hasText: "slack:TNEW" }).waitFor();
+  await mentions(8, "TNEW");
   await firstRow(tenants, "slack:TNEW");
+  assert.deepEqual(await tenants.getByRole("link", { name: "slack:" }).allTextContents(), ["slack:TNEW", "slack:TA", "slack:TC", "slack:TB"]);
   assert.equal((await page.evaluate("getSelection().toString()")).trim(), "slack:TC");
   await page.evaluate("getSelection().removeAllRanges()");
   await tenants.locator("tbody tr:nth-child(2)", { hasText: "slack:TC" }).waitFor();

@@ -26,7 +26,11 @@ import { actions, button, note } from "./widgets.js";
 
 /**
  * @template Row
- * @typedef {{ key: string, row: Row, isGone?: boolean }} Shown
+ * @typedef {object} Shown
+ * @property {string} key
+ * @property {Row} row
+ * @property {boolean} [isGone] It has left the list, and is kept because it is in use.
+ * @property {symbol} [element] While this is the same, so is its element in the page.
  */
 
 /**
@@ -46,7 +50,8 @@ function Table({ columns, rows, keyOf, ifEmpty, question }) {
   const last = useRef({ question, shown: /** @type {Shown<Row>[]} */ ([]) });
   const wanted = keyed(rows, keyOf);
   const inUse = last.current.question === question ? keysInUse(body.current) : [];
-  const shown = inUse.length > 0 ? inTheirPlaces(last.current.shown, wanted, inUse) : wanted;
+  const before = last.current.shown;
+  const shown = withElements(aroundThoseInUse(wanted, before, inUse), before, inUse);
   last.current = { question, shown };
   if (shown.length === 0) return h("p", { class: "empty" }, ifEmpty);
 
@@ -54,13 +59,13 @@ function Table({ columns, rows, keyOf, ifEmpty, question }) {
     h("th", { scope: "col", class: style, "aria-sort": sorting?.order }, sorting ? button(head, sorting.choose, { style: "plain" }) : h("span", null, head)),
   );
   const cells = (/** @type {Row} */ row) => columns.map(({ head, cell, style }) => h("td", { class: style, "data-head": head }, cell(row)));
-  const lines = shown.map(({ key, row, isGone }) => h("tr", { key, "data-key": key, class: isGone ? "is-gone" : undefined }, cells(row)));
+  const lines = shown.map(({ key, row, isGone, element }) => h("tr", { key: element, "data-key": key, class: isGone ? "is-gone" : undefined }, cells(row)));
   const isHeld = shown.some(({ key }, at) => key !== wanted[at]?.key);
   return h(
     "div",
     { class: "scroller" },
     h("table", null, h("thead", null, h("tr", null, heads)), h("tbody", { ref: body }, lines)),
-    isHeld && h("div", { class: "footer" }, note("The rows keep their order while you are in one. One that is struck through has left the list.")),
+    isHeld && h("div", { class: "footer" }, note("A row keeps its place while you are in it. One that is struck through has left the list.")),
   );
 }
 
@@ -91,20 +96,36 @@ function keysInUse(body) {
 }
 
 /**
- * A row that is moved or removed loses its selection, its focus and a press that is under way. So those
- * that were there stay in their order, with their new figures, and new ones go in where they rank.
+ * A row that is in use keeps its place, with its new figures. The others go where they rank, so a
+ * selection that someone has forgotten cannot hold a flood at the bottom of the list.
  * @template Row
- * @param {Shown<Row>[]} before
  * @param {Shown<Row>[]} wanted
+ * @param {Shown<Row>[]} before
  * @param {unknown[]} inUse
  */
-function inTheirPlaces(before, wanted, inUse) {
+function aroundThoseInUse(wanted, before, inUse) {
   const present = new Map(wanted.map((it) => [it.key, it]));
-  const shown = before.flatMap((it) => present.get(it.key) ?? (inUse.includes(it.key) ? { ...it, isGone: true } : []));
-  for (const [rank, it] of wanted.entries()) {
-    if (!shown.includes(it)) shown.splice(rank, 0, it);
+  const shown = wanted.filter((it) => !inUse.includes(it.key));
+  for (const [place, it] of before.entries()) {
+    if (inUse.includes(it.key)) shown.splice(place, 0, present.get(it.key) ?? { ...it, isGone: true });
   }
   return shown;
+}
+
+/**
+ * An element that is moved loses its selection, its focus and a press that is under way, and when two
+ * rows change places Preact may move either. So while any is in use, the others move by being made anew.
+ * @template Row
+ * @param {Shown<Row>[]} shown
+ * @param {Shown<Row>[]} before
+ * @param {unknown[]} inUse
+ */
+function withElements(shown, before, inUse) {
+  const elements = new Map(before.map((it) => [it.key, it.element]));
+  return shown.map((it, place) => {
+    const keepsIts = inUse.length === 0 || inUse.includes(it.key) || before[place]?.key === it.key;
+    return { ...it, element: (keepsIts && elements.get(it.key)) || Symbol() };
+  });
 }
 
 /**
