@@ -16,7 +16,7 @@ use tidegate_runtime::ports::causes;
 
 use super::monitor::HISTORY;
 use super::{Console, changes, events, forms, letters, overview, passes, spend, tenants, work};
-use crate::ops::OperationError;
+use crate::ops::{OperationError, tenant_with_whole_id};
 
 /// How far back a search of the logs goes.
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -100,11 +100,10 @@ impl<S: Sync> FromRequestParts<S> for Named {
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
         let mut query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
         let typed = query.find(|(name, _)| name == "tenant").unwrap_or_default().1;
-        let tenant = typed.parse().ok().filter(|it: &Tenant| !it.id().is_empty());
         let why = || {
             Problem::invalid(format!("{typed:?} is not a tenant's whole id, such as slack:T123"))
         };
-        Ok(Self { tenant: tenant.ok_or_else(why)? })
+        Ok(Self { tenant: tenant_with_whole_id(&typed).ok_or_else(why)? })
     }
 }
 

@@ -127,11 +127,15 @@ impl Monitor {
     }
 
     /// For a view that makes reads of its own. Gives its `value`, and the `freshness` of that.
-    pub async fn view<T: Serialize>(
-        &self,
+    pub async fn view<T, Read>(
+        self: Arc<Self>,
         request: &http::Uri,
-        read: impl Future<Output = anyhow::Result<T>> + Send + 'static,
-    ) -> Json<Value> {
+        read: impl FnOnce(Arc<Self>) -> Read,
+    ) -> Json<Value>
+    where
+        T: Serialize,
+        Read: Future<Output = anyhow::Result<T>> + Send + 'static,
+    {
         let (source, open) = {
             let (views, now) = (&mut *lock(&self.views), Instant::now());
             views.retain(|_, view| now - view.asked_at < VIEWS_KEPT_FOR);
@@ -139,6 +143,7 @@ impl Monitor {
             views.insert(request.to_string(), View { asked_at: now, source: source.clone() });
             (source, views.values().filter(|view| now - view.asked_at < OPEN_FOR).count())
         };
+        let read = read(self.clone());
         let read = async { Ok(serde_json::to_value(read.await?)?) };
         let Reading { value, freshness } =
             source.get(self.pace(FOR_VIEWS / open as f64), read).await;

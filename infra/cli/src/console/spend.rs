@@ -1,23 +1,26 @@
 //! This month's spend, for the fleet or for one tenant.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use http::Uri;
 use serde_json::Value;
 
 use super::api::{Named, Shared};
+use super::monitor::Monitor;
 use super::source::until_read;
 
 pub async fn of_the_fleet(State(console): Shared, request: Uri) -> Json<Value> {
-    let monitor = console.monitor().await;
-    let own = monitor.clone();
-    let read = async move {
+    let read = |monitor: Arc<Monitor>| async move {
         // Without the plans, each customer would be weighed against the default plan's budget.
-        let (plans, totals) =
-            futures::join!(until_read(|| own.read_plans()), own.deployment.customers_totals());
-        Ok(own.deployment.fleet_spend(&totals?, &*plans?).await?)
+        let (plans, totals) = futures::join!(
+            until_read(|| monitor.read_plans()),
+            monitor.deployment.customers_totals()
+        );
+        Ok(monitor.deployment.fleet_spend(&totals?, &*plans?).await?)
     };
-    monitor.view(&request, read).await
+    console.monitor().await.view(&request, read).await
 }
 
 pub async fn of_a_tenant(
@@ -25,7 +28,7 @@ pub async fn of_a_tenant(
     request: Uri,
     Named { tenant }: Named,
 ) -> Json<Value> {
-    let monitor = console.monitor().await;
-    let own = monitor.clone();
-    monitor.view(&request, async move { Ok(own.deployment.tenant_spend(&tenant).await?) }).await
+    let read =
+        |monitor: Arc<Monitor>| async move { Ok(monitor.deployment.tenant_spend(&tenant).await?) };
+    console.monitor().await.view(&request, read).await
 }

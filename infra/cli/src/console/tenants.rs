@@ -1,6 +1,7 @@
 //! One page of the tenants, searched and sorted here so that the browser is never sent them all; and
 //! one tenant in full.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -13,7 +14,7 @@ use tidegate::Tenant;
 use super::api::{Named, Paging, Shared, Span};
 use super::lock;
 use super::monitor::Monitor;
-use crate::ops::{Status, TenantRow};
+use crate::ops::{Status, TenantRow, tenant_with_whole_id};
 
 #[derive(Deserialize)]
 pub struct Wanted {
@@ -46,12 +47,10 @@ pub async fn list(
     Query(paging): Query<Paging>,
     Query(wanted): Query<Wanted>,
 ) -> Json<Value> {
-    let monitor = console.monitor().await;
-    let own = monitor.clone();
-    let read = async move {
-        let counters = own.counters_for_a_view().await?;
+    let read = |monitor: Arc<Monitor>| async move {
+        let counters = monitor.counters_for_a_view().await?;
         let status = &counters.status;
-        let mut rows = matching(all_rows(&own, status, span.length()), &wanted.search, status);
+        let mut rows = matching(all_rows(&monitor, status, span.length()), &wanted.search, status);
         // They come in order of name, which then breaks ties.
         rows.sort_by(|one, other| {
             let order = match wanted.sort {
@@ -62,10 +61,10 @@ pub async fn list(
             if wanted.descending { order.reverse() } else { order }
         });
         let mut page = paging.of(rows);
-        page.rows = own.deployment.with_present_plans(page.rows, status).await?;
+        page.rows = monitor.deployment.with_present_plans(page.rows, status).await?;
         Ok(json!({ "as_of": status.read_at, "page": page, "plans": status.plans() }))
     };
-    monitor.view(&request, read).await
+    console.monitor().await.view(&request, read).await
 }
 
 pub async fn one(
@@ -74,20 +73,18 @@ pub async fn one(
     Query(span): Query<Span>,
     Named { tenant }: Named,
 ) -> Json<Value> {
-    let monitor = console.monitor().await;
-    let own = monitor.clone();
-    let read = async move {
-        let counters = own.counters_for_a_view().await?;
+    let read = |monitor: Arc<Monitor>| async move {
+        let counters = monitor.counters_for_a_view().await?;
         let status = &counters.status;
-        let row = row_of(&tenant, &mut all_rows(&own, status, span.length()));
+        let row = row_of(&tenant, &mut all_rows(&monitor, status, span.length()));
         let row = row.unwrap_or_else(|| status.row_of_a_stranger(&tenant));
         let brakes = status.brakes.iter().filter(|it| match &it.tenant {
             Some(tenant) => *tenant == row.tenant,
             None => it.target == row.tenant.adapter(),
         });
         let brakes = Vec::from_iter(brakes);
-        let people = own.deployment.people(status, std::slice::from_ref(&row.tenant)).await?;
-        let rows = own.deployment.with_present_plans(vec![row], status).await?;
+        let people = monitor.deployment.people(status, std::slice::from_ref(&row.tenant)).await?;
+        let rows = monitor.deployment.with_present_plans(vec![row], status).await?;
         Ok(json!({
             "as_of": status.read_at,
             "row": rows[0],
@@ -97,7 +94,7 @@ pub async fn one(
             "people_in_all": status.count_people(&rows[0].tenant),
         }))
     };
-    monitor.view(&request, read).await
+    console.monitor().await.view(&request, read).await
 }
 
 fn all_rows(monitor: &Monitor, status: &Status, span: Duration) -> Vec<TenantRow> {
@@ -115,7 +112,7 @@ fn row_of(tenant: &Tenant, rows: &mut Vec<TenantRow>) -> Option<TenantRow> {
 
 /// A whole id finds that tenant alone, though it may be the start of others' ids.
 fn matching(mut rows: Vec<TenantRow>, search: &str, status: &Status) -> Vec<TenantRow> {
-    let named = search.parse().ok().filter(|it: &Tenant| !it.id().is_empty());
+    let named = tenant_with_whole_id(search);
     if let Some(row) = named.as_ref().and_then(|it| row_of(it, &mut rows)) {
         return vec![row];
     }

@@ -1,5 +1,7 @@
 //! What is running, waiting and parked now, and cancelling it.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Query, State};
 use http::Uri;
@@ -8,11 +10,12 @@ use serde_json::{Value, json};
 use tidegate_runtime::store::Shelf;
 
 use super::api::{Answer, DAY, Id, Paging, Problem, Shared, tenants_named};
+use super::monitor::Monitor;
 use crate::ops::Work;
 
 const ROWS: usize = 20;
 
-/// Each list has a page of its own.
+/// Each list has a page of its monitor.
 #[derive(Deserialize)]
 pub struct Wanted {
     #[serde(default)]
@@ -27,15 +30,14 @@ pub async fn list(
     request: Uri,
     Query(wanted): Query<Wanted>,
 ) -> Answer<Value> {
-    let (monitor, named) = (console.monitor().await, tenants_named(&wanted.tenant)?);
-    let own = monitor.clone();
-    let read = async move {
+    let named = tenants_named(&wanted.tenant)?;
+    let read = |monitor: Arc<Monitor>| async move {
         let (counters, parked) =
-            futures::join!(own.counters_for_a_view(), own.read_shelf(Shelf::Parked));
+            futures::join!(monitor.counters_for_a_view(), monitor.read_shelf(Shelf::Parked));
         let (counters, shelf, deployment) =
-            (counters?, parked.value.unwrap_or_default(), &own.deployment);
+            (counters?, parked.value.unwrap_or_default(), &monitor.deployment);
         let (status, unserved) = (&counters.status, &counters.connections.unserved);
-        let plans = own.plans.latest().value.unwrap_or_default();
+        let plans = monitor.plans.latest().value.unwrap_or_default();
         let Work { running, waiting } = deployment.work(status, &named);
         let running = Paging { page: wanted.running, size: ROWS }.of(running);
         let waiting = Paging { page: wanted.waiting, size: ROWS }.of(waiting);
@@ -56,7 +58,7 @@ pub async fn list(
             "parked": parked.map(|it| deployment.describe_parked(it, status)),
         }))
     };
-    Ok(monitor.view(&request, read).await)
+    Ok(console.monitor().await.view(&request, read).await)
 }
 
 /// Gives what came of it, in words.

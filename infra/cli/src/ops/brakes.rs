@@ -66,9 +66,9 @@ impl Pool {
         })
     }
 
-    pub fn is_in_an_outage_for(&self, tenant: &Tenant) -> bool {
-        let own = self.standings.iter().filter(|it| it.tenant == *tenant).map(|it| &it.brake);
-        own.chain([self.state.brake_of(tenant)]).any(|brake| brake.is_outage())
+    /// None if nothing has gone wrong for it.
+    pub fn own_brake_of(&self, tenant: &Tenant) -> Option<&Brake> {
+        self.standings.iter().find(|it| it.tenant == *tenant).map(|it| &*it.brake)
     }
 }
 

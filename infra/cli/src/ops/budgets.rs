@@ -7,12 +7,12 @@ use serde::Serialize;
 use tidegate_core::Balance;
 use tidegate_runtime::meter;
 use tidegate_runtime::model::{Account, Budget, Customer, Day, EventId, Tenant, millis};
-use tidegate_runtime::store::{Total, Totals};
+use tidegate_runtime::store::Total;
 
+use super::spend::CANNOT_READ;
 use super::status::READS_AT_ONCE;
 use super::{Decimal, Deployment, OperationError, failed};
 
-const CANNOT_READ: &str = "cannot read the usage table";
 /// For more customers than this, one scan for all of the rules is quicker than a read for each.
 const RULES_READ_SINGLY: usize = 500;
 
@@ -56,23 +56,20 @@ impl Deployment {
         if limits.plans.values().all(|plan| plan.spend.and_then(Budget::unless_none).is_none()) {
             return Ok(Vec::new());
         }
-        let totals = Totals::of(&self.backend, self.deadline()).of_customers(today).await;
-        let totals = totals.map_err(failed(CANNOT_READ))?;
+        let totals = self.customers_totals().await?;
         let assignments = match totals.len() > RULES_READ_SINGLY {
             true => Some(self.assignments().await?),
             false => None,
         };
         let weigh = async |total: &Total| {
-            let Some((tenant, customer)) = total.last_spender() else { return Ok(None) };
+            let Some((tenant, _)) = total.last_spender() else { return Ok(None) };
             let rule = match &assignments {
                 Some(assignments) => assignments.rule_of(&tenant),
                 None => self.stored_rule(&tenant, &limits).await?,
             };
-            // A tenant that has gone to another customer says nothing of this one's plan.
-            let key = |customer: &Option<Customer>| Customer::key(customer.as_ref(), &tenant);
-            let balance = total.balance(&limits.terms(&tenant, &rule), today);
-            let balance =
-                balance.filter(|it| it.spent.0 > 0 && key(&customer) == key(&rule.customer));
+            let terms = limits.terms(&tenant, &rule);
+            let balance = (total.balance(&terms, today))
+                .filter(|it| it.spent.0 > 0 && total.is_of_the_customer_of(&tenant, &terms));
             Ok::<_, OperationError>(balance.map(|it| (it, tenant, rule.customer)))
         };
         let weighed =

@@ -63,7 +63,7 @@ pub use shelves::Shelved;
 pub use size::{Peaks, Proposal, Sizing};
 pub use spend::{FleetSpend, TenantSpend};
 pub use status::{Activity, Status};
-pub use tenants::{Assignments, TenantRow};
+pub use tenants::{Assignments, TenantRow, tenant_with_whole_id};
 use tidegate_runtime::model::millis;
 pub use tidegate_runtime::platform::Webhook;
 use tidegate_runtime::ports::CallError;

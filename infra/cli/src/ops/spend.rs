@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 use tidegate_core::Spender;
-use tidegate_runtime::model::{Customer, Day, Money, Period, Tenant, Terms, Timestamp};
+use tidegate_runtime::model::{Customer, Day, Period, Tenant, Terms, Timestamp};
 use tidegate_runtime::store::{Total, Totals};
 
 use super::{Assignments, BudgetState, Decimal, Deployment, OperationError, failed};
 
-const CANNOT_READ: &str = "cannot read the usage table";
+pub(super) const CANNOT_READ: &str = "cannot read the usage table";
 const CUSTOMERS_NAMED: usize = 50;
 const OTHERS_NAMED: usize = 10;
 
@@ -82,9 +82,7 @@ impl Deployment {
         let row = |total: &Total| {
             let (tenant, customer) = total.last_spender()?;
             let terms = limits.terms(&tenant, &assignments.rule_of(&tenant));
-            let key = |customer: &Option<Customer>| Customer::key(customer.as_ref(), &tenant);
-            // A tenant that has gone to another customer says nothing of this one's plan.
-            let terms = Some(&terms).filter(|it| key(&it.customer) == key(&customer));
+            let terms = Some(&terms).filter(|it| total.is_of_the_customer_of(&tenant, it));
             Some(Spent::of(total, customer.map(|it| it.to_string()), tenant, terms, today))
         };
         let mut rows = by_cost(totals.iter(), row);
@@ -142,7 +140,7 @@ impl Spent {
                 state: BudgetState::of(balance),
             })
         });
-        let [total, today] = [in_all(total), on(today, total)].map(Decimal::Money);
+        let [total, today] = [total.in_all(), total.on(today)].map(Decimal::Money);
         Self { name, tenant, total, today, budget }
     }
 }
@@ -160,7 +158,7 @@ fn by_cost<'a>(
     row: impl Fn(&Total) -> Option<Spent>,
 ) -> Vec<Spent> {
     let mut totals = Vec::from_iter(totals);
-    totals.sort_by_cached_key(|it| Reverse(in_all(it)));
+    totals.sort_by_cached_key(|it| Reverse(it.in_all()));
     totals.into_iter().filter_map(row).collect()
 }
 
@@ -172,12 +170,4 @@ fn days(totals: &[Total], today: Day) -> Vec<DaySpend> {
         spent: (day <= today).then(|| Decimal::Money(by_day.iter().map(|it| it[at]).sum())),
     };
     month.take_while(|day| *day < today.first_of_the_next_month()).enumerate().map(spend).collect()
-}
-
-fn in_all(total: &Total) -> Money {
-    total.by_day().into_iter().sum()
-}
-
-fn on(day: Day, total: &Total) -> Money {
-    total.by_day()[usize::from(day.of_month()) - 1]
 }

@@ -32,6 +32,11 @@ pub struct TenantRow {
     pub recent: Tally,
 }
 
+/// The tenant that `typed` names in full. A platform alone, such as `slack:`, names none.
+pub fn tenant_with_whole_id(typed: &str) -> Option<Tenant> {
+    typed.parse().ok().filter(|it: &Tenant| !it.id().is_empty())
+}
+
 impl TenantRow {
     /// What it is doing to the gate: the slots that it holds, and the deliveries that did not fit.
     pub fn pressure(&self) -> u64 {

@@ -138,8 +138,7 @@ impl Deployment {
         let mut wait = Wait::by_its_state(&stored, &terms, status.paused, unserved)?;
         let pool = status.pools.iter().find(|it| Some(it.queue) == stored.pool());
         if let (Wait::InLine(_, None), Some(pool)) = (&wait, pool) {
-            let is_in_an_outage = pool.is_in_an_outage_for(tenant);
-            wait = self.wait_in_line(&stored, &terms, &pool.state, is_in_an_outage);
+            wait = self.wait_in_line(&stored, &terms, &pool.state, pool.own_brake_of(tenant));
         }
         let (since, until) = match &life.state {
             State::Running(run) => (run.started_at, run.deadline),

@@ -34,11 +34,19 @@ impl Total {
     pub fn balance(&self, terms: &Terms, day: Day) -> Option<Balance> {
         let (_, budget) = terms.budgets.iter().find(|(whose, _)| *whose == self.spender)?;
         let spent = match budget.period {
-            Period::Day => self.item.money(&spent_on(day.of_month())),
-            Period::Month | Period::Ever => self.by_day().into_iter().sum(),
+            Period::Day => self.on(day),
+            Period::Month | Period::Ever => self.in_all(),
         };
         let (spender, renews_at) = (self.spender, budget.period.end(day));
         Some(Balance { spender, limit: budget.limit, spent, renews_at })
+    }
+
+    pub fn on(&self, day: Day) -> Money {
+        self.item.money(&spent_on(day.of_month()))
+    }
+
+    pub fn in_all(&self) -> Money {
+        self.by_day().into_iter().sum()
     }
 
     /// What was spent on each day of the month, from the first.
@@ -63,6 +71,12 @@ impl Total {
     pub fn last_spender(&self) -> Option<(Tenant, Option<Customer>)> {
         let customer = self.item.text("customer").and_then(|it| it.parse().ok());
         Some((self.item.text("tenant")?.parse().ok()?, customer))
+    }
+
+    /// Whether this is the total of the customer that these terms give `tenant`. A tenant that has gone
+    /// to another customer says nothing of its last one's plan.
+    pub fn is_of_the_customer_of(&self, tenant: &Tenant, terms: &Terms) -> bool {
+        self.sort == Customer::key(terms.customer.as_ref(), tenant)
     }
 
     fn held_for(&self, run: RunId) -> Option<Money> {

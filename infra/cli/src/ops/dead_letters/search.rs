@@ -7,8 +7,8 @@ use tidegate_runtime::model::{Tenant, Timestamp};
 use tidegate_runtime::store::Entry;
 
 use super::LetterSummary;
-use crate::ops::EventQuery;
 use crate::ops::query::Fit;
+use crate::ops::{EventQuery, tenant_with_whole_id};
 
 pub struct Search {
     text: String,
@@ -19,10 +19,9 @@ pub struct Search {
 
 impl Search {
     pub fn new(typed: &str) -> Self {
-        let tenant = typed.parse().ok().filter(|it: &Tenant| !it.id().is_empty());
         Self {
             text: plain(typed),
-            tenant: tenant.map(|it| it.lowercased()),
+            tenant: tenant_with_whole_id(typed).map(|it| it.lowercased()),
             query: EventQuery::read(typed),
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use tidegate_core::fairness::People;
-use tidegate_core::{Deferral, State};
+use tidegate_core::{Brake, Deferral, State};
 use tidegate_runtime::model::{Adapter, Admission, EventId, Shape, Tag, Tenant, Terms, Ticket};
 use tidegate_runtime::platform::{Retries, profile};
 use tidegate_runtime::ports::CallError;
@@ -142,9 +142,7 @@ impl Deployment {
     ) -> Result<Wait, CallError> {
         let tenant = &event.envelope.event.tenant;
         let (pool, standing) = futures::try_join!(schedule.pool(), schedule.standing(tenant))?;
-        let is_in_an_outage =
-            [pool.brake_of(tenant), &standing.brake].iter().any(|it| it.is_outage());
-        Ok(match self.wait_in_line(event, terms, &pool, is_in_an_outage) {
+        Ok(match self.wait_in_line(event, terms, &pool, Some(&standing.brake)) {
             Wait::InLine(lack, _) => {
                 let people = self.people_running(standing.tag, terms, &pool);
                 Wait::InLine(lack, Some(ahead_of(waiter, schedule, tenant, &people).await?))
@@ -159,9 +157,11 @@ impl Deployment {
         event: &StoredEvent,
         terms: &Terms,
         pool: &PoolState,
-        is_in_an_outage: bool,
+        own_brake: Option<&Brake>,
     ) -> Wait {
         let tenant = &event.envelope.event.tenant;
+        let is_in_an_outage =
+            pool.brake_of(tenant).is_outage() || own_brake.is_some_and(Brake::is_outage);
         let tag = Tag::of(&tenant.to_string());
         let may_start = self.people_running(tag, terms, pool).may_start(event.ticket().person());
         let lack = match (terms.person_cap, terms.cap) {
