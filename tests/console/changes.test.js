@@ -67,6 +67,7 @@ test("a write that DynamoDB asks to have again is sent again, and is told as mad
   assert.deepEqual([limit, paused, Object.values(mishaps).flat()], [50, true, []]);
 
   // The banner goes with the pause, and the keyboard stays near where it was.
+  await page.getByRole("button", { name: "Resume all" }).waitFor();
   await tabTo(page, "Resume all");
   await tabTo(page, "Resume");
   await page.keyboard.press("Enter");
@@ -147,8 +148,11 @@ test("a filter takes one tenant's letters though its id begins others', and the 
   await press(page, "Replay 5");
   await press(page.getByRole("dialog", { name: "Replay 5 dead letters of slack:TLOAD1?" }), "Replay 5 dead letters");
   await page.getByRole("progressbar", { name: "Replaying" }).waitFor();
-  await inspectInEachLook(page, "letters");
+  // The page is kept from seeing the end, since the replay itself would wait only a minute.
+  await page.route(/api\/(pass|letters)/, () => {});
   release([200]);
+  await inspectInEachLook(page, "letters");
+  await page.unrouteAll();
   await shows(page, "5 dead letters replayed.");
   await shows(page, "None of the 55 letters matches.");
 
@@ -210,6 +214,7 @@ test("a permalink finds a timeline and a letter, the timeline replays it, and wh
   await press(page, "Show the request's body");
   await shows(page.locator("pre"), /^text: what is 1\+1\?$/m);
   await page.keyboard.press("Escape");
+  await closes(page);
   await page.getByRole("searchbox").fill(link);
   await firstRow(page, /slack:T1U1.*<b>bold/);
   await inspectInEachLook(page, "errors");

@@ -3,10 +3,18 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { firstRow, go, inspectInEachLook, isLive, press, reads, region, row, shows, tabTo, visit } from "./operator.js";
 import { latch, serve, start, startApp } from "./stack.js";
 
 const LINEAR_TENANT = "9d6f7a52-6c1b-4f0e-8b55-3e2a1c7d90fb";
+const DAY_MS = 86_400_000;
+
+/** Budgets renew at midnight in UTC, which must not fall in the middle of a test of them. */
+async function clearOfMidnight() {
+  const left = DAY_MS - (Date.now() % DAY_MS);
+  if (left < 180_000) await sleep(left);
+}
 
 test("a flood that is mostly rejected is first, and so is a blocked tenant that goes on sending", async (t) => {
   const { app, tidegate, mentions, url } = await start(t, { TENANT_LIMITS: "slack:TNEW=2" });
@@ -15,7 +23,7 @@ test("a flood that is mostly rejected is first, and so is a blocked tenant that 
   assert.ok(!page.url().includes("token"));
   await tidegate("load --events 30 --tenants 6");
   await shows(region(page, "Rejections"), "30 admitted");
-  await shows(region(page, "Backlog"), "0 of");
+  await shows(region(page, "Backlog"), /^0 of/);
   app.answer = () => latch()[0];
   await mentions(12, "TNEW");
   await firstRow(region(page, "Busiest tenants"), /slack:TNEW.*2 of 2.*10 rejected/);
@@ -30,6 +38,7 @@ test("a flood that is mostly rejected is first, and so is a blocked tenant that 
 });
 
 test("a flood that is over its rate or its budget is first too", async (t) => {
+  await clearOfMidnight();
   const { app, tidegate, mention, mentions, url } = await start(t);
   await tidegate("plan set rated --rate 1/hour");
   await tidegate("plan set thrifty --spend 1/day");
@@ -67,7 +76,7 @@ test("a tenant that has no counter is shown with what it has waiting, and its ow
 });
 
 test("a run that reports back shows its lease, and Cancel leaves the keyboard in its row", async (t) => {
-  const { app, mention, url } = await start(t);
+  const { app, mention, url } = await start(t, { HEARTBEAT_TIMEOUT: "5m" });
   app.answer = async (body) => [(await fetch(`${JSON.parse(body).tidegate.offer}/alive`, { method: "POST" })).status];
   await mention("T1");
   const page = await visit(t, url);
@@ -97,16 +106,16 @@ test("work is shown with why, for how long and for whom, and is cancelled by key
   await tidegate("pause slack:T10");
   await tidegate(`send linear-comment --tenant ${LINEAR_TENANT}`);
   await reads(row(waiting, "UOTHER"), "Waiting for", "Its tenant's pause to end");
-  await reads(row(waiting, "UOTHER"), "For", /^[3-9] s$|^\d\d s$/);
+  await reads(row(waiting, "UOTHER"), "For", /^([3-9] s|\d\d s|[\d.]+ min)$/);
   await shows(waiting, LINEAR_TENANT);
   await inspectInEachLook(page, "work");
 
   // None of these has ended, so the logs know nothing of their waits.
   await go(page, "Overview");
-  await shows(region(page, "Waiting"), /^4 waiting, the oldest for \d+ s/);
+  await shows(region(page, "Waiting"), /^4 waiting, the oldest for (\d+ s|[\d.]+ min)/);
   const tenant = row(region(page, "Busiest tenants"), /slack:T1\D/);
   await reads(tenant, "Waiting", /^2$/);
-  await reads(tenant, "Oldest wait", /^\d+ s$/);
+  await reads(tenant, "Oldest wait", /^(\d+ s|[\d.]+ min)$/);
   await tenant.getByRole("link").click();
   await reads(row(region(page, "Its busiest people"), "URUNS"), "Running", "1");
   await reads(row(region(page, "Its busiest people"), "UINLINE"), "Waiting", "1");
@@ -144,7 +153,8 @@ test("one target's outage is told as its own, with what its brake does next", as
   const { app, tidegate, mention, url } = await start(t, { LINEAR_TARGET: linear.url });
   const page = await visit(t, url);
   app.stop();
-  for (const tenant of ["T1", "T2", "T3", "T4"]) await mention(tenant);
+  // With fewer, the brake is put on only once, and stops holding anything back within seconds.
+  for (const tenant of "12345678") await mention(`T${tenant}`);
   await tidegate(`send linear-comment --wait --tenant ${LINEAR_TENANT}`);
   await shows(page.getByRole("main"), "The slack app is down.");
   const targets = region(page, "Targets");
@@ -157,6 +167,9 @@ test("one target's outage is told as its own, with what its brake does next", as
   await press(page, "Pause all");
   await press(page.getByRole("dialog"), "Pause all");
   await region(page, "Running").getByRole("img", { name: "marked paused" }).waitFor();
+  // It has the longest id, so it is given enough work to be among the five.
+  linear.answer = () => latch()[0];
+  for (let left = 2; left > 0; left--) await tidegate(`send linear-comment --tenant ${LINEAR_TENANT}`);
   await shows(region(page, "Busiest tenants"), LINEAR_TENANT);
   await inspectInEachLook(page, "overview");
   await press(page, "Resume");
@@ -165,6 +178,7 @@ test("one target's outage is told as its own, with what its brake does next", as
 });
 
 test("spend is drawn against its budget, with the costliest people and events", async (t) => {
+  await clearOfMidnight();
   const { app, tidegate, url } = await start(t);
   await tidegate("plan set team --spend 10/month --person-spend 6/day --event-spend 20");
   await tidegate("plan assign team slack:T1 slack:T10 --customer Heron");

@@ -162,6 +162,7 @@ test("of two searches the newer wins, however slow the older is", async (t) => {
     await search(slow);
     await asked;
     await search(quick);
+    await shown.getByText("TSLOW").first().waitFor({ state: "detached" });
     await shows(shown, text);
     release();
     await redraws(page, 3);

@@ -1,12 +1,12 @@
-// The view is in the URL, and redraws leave the person's selection, focus and key presses alone.
+// The view is in the URL, long lists are paged, and the keyboard reaches everything.
 
 import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { firstRow, go, inspectInEachLook, press, reads, redraws, region, row, shows, tabTo, visit } from "./operator.js";
-import { latch, start } from "./stack.js";
+import { firstRow, go, inspectInEachLook, press, redraws, region, shows, tabTo, visit } from "./operator.js";
+import { start } from "./stack.js";
 
 /** Checks the view as it is, after a reload, after going elsewhere and Back, and in a new tab. */
 async function survives(page, check) {
@@ -63,6 +63,7 @@ test("filters, range, sort and the open event survive a reload, Back and a new t
 
   // The outcome that was chosen here does not follow a link to another tenant's events.
   await page.keyboard.press("Escape");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
   await go(page, "Tenants");
   await page.getByRole("link", { name: "slack:TGOOD1" }).click();
   await page.getByRole("link", { name: "Show its events" }).click();
@@ -94,41 +95,6 @@ test("200 events are paged, and new ones do not move rows between the pages", as
   await shows(page, "201–205 of 205");
   await page.goto(`${new URL(url).origin}/#events?page=2&until=${Date.now() - 3_600_000}`);
   await shows(page, "This list is older than what the console keeps.");
-});
-
-test("a selection, the focus and a key that is held outlast redraws, even when the ranking changes", async (t) => {
-  const { app, mentions, url } = await start(t);
-  app.answer = () => latch()[0];
-  for (const [count, tenant] of [[3, "TA"], [2, "TB"], [1, "TC"]]) await mentions(count, tenant);
-  const page = await visit(t, url);
-  const tenants = region(page, "Busiest tenants");
-  const id = tenants.getByRole("link", { name: "slack:TC" });
-  await id.scrollIntoViewIfNeeded();
-  const { x, y, width, height } = await id.boundingBox();
-  await page.mouse.move(x - 4, y + height / 2);
-  await page.mouse.down();
-  await page.mouse.move(x + width + 2, y + height / 2, { steps: 4 });
-  await page.mouse.up();
-  await mentions(4, "TC");
-  await reads(row(tenants, "slack:TC"), "Running", "5");
-  // A flood comes in at the bottom, and has to climb past the row that is in use.
-  await mentions(1, "TNEW");
-  await tenants.locator("tbody tr:last-child", { hasText: "slack:TNEW" }).waitFor();
-  await mentions(8, "TNEW");
-  await firstRow(tenants, "slack:TNEW");
-  assert.deepEqual(await tenants.getByRole("link", { name: "slack:" }).allTextContents(), ["slack:TNEW", "slack:TA", "slack:TC", "slack:TB"]);
-  assert.equal((await page.evaluate("getSelection().toString()")).trim(), "slack:TC");
-  await page.evaluate("getSelection().removeAllRanges()");
-  await tenants.locator("tbody tr:nth-child(2)", { hasText: "slack:TC" }).waitFor();
-
-  await tabTo(page, "Edit slack:TB");
-  await page.keyboard.down("Space");
-  // It is pushed out of the five, while the key is down.
-  for (const tenant of ["TD", "TE", "TF"]) await mentions(4, tenant);
-  await shows(tenants, "has left the list");
-  await redraws(page, 2);
-  await page.keyboard.up("Space");
-  await page.getByRole("dialog", { name: "slack:TB" }).waitFor();
 });
 
 test("one of 10,000 tenants is found and changed with the keyboard alone", async (t) => {

@@ -29,6 +29,7 @@ pub fn routes() -> Router {
         "parts/dialogs.js",
         "parts/freshness.js",
         "parts/plot.js",
+        "parts/rows.js",
         "parts/table.js",
         "parts/widgets.js",
         "views/apps.js",

@@ -37,12 +37,16 @@ pub async fn list(
     Json(json!({ "value": value, "freshness": freshness }))
 }
 
-/// The id and the tenant of each that matches, on whatever page.
+/// The id, the tenant and the person of each that matches, on whatever page.
 pub async fn matching(State(console): Shared, Query(wanted): Query<Wanted>) -> Answer<Value> {
     let monitor = console.monitor().await;
     let shelf = until_read(|| monitor.read_shelf(Shelf::DeadLetters)).await?;
     let letters = Search::new(&wanted.search).pick(&shelf.entries).into_iter();
-    Ok(Json(letters.map(|it| json!([it.id, it.envelope().map(|it| &it.event.tenant)])).collect()))
+    let names = letters.map(|letter| {
+        let event = letter.envelope().map(|it| &it.event);
+        json!([letter.id, event.map(|it| &it.tenant), event.map(|it| &it.person)])
+    });
+    Ok(Json(names.collect()))
 }
 
 /// It first shelves what is on the dead-letter queue, as `tidegate dlq list` does.

@@ -108,6 +108,10 @@ impl<T: Send + Sync + 'static> Source<T> {
     where
         T: Clone,
     {
+        // A read that is under way may have missed the change, and will replace what is patched.
+        if self.reader.try_lock().is_err() {
+            self.outdate();
+        }
         lock(&self.state).reading.value.as_mut().map(Arc::make_mut).map(change);
     }
 
@@ -163,6 +167,18 @@ mod tests {
         source.get(HOURLY, async { Err(anyhow!("down")) }).await;
         let Reading { value, freshness } = source.get(HOURLY, async { Ok(2) }).await;
         assert_eq!((value, freshness.error.as_deref()), (Some(1.into()), Some("down")));
+    }
+
+    #[tokio::test]
+    async fn a_patch_spares_a_read_unless_one_is_under_way() {
+        let (source, (answer, answered)) = (Source::default(), oneshot::channel());
+        source.get(ALWAYS, async { Ok(1) }).await;
+        source.patch(|it| *it = 2);
+        assert!(!source.latest().freshness.is_outdated);
+        assert_eq!(source.get(HOURLY, async { Ok(answered.await?) }).await.value, Some(2.into()));
+        source.patch(|it| *it = 3);
+        answer.send(2).unwrap();
+        assert_eq!(source.get(HOURLY, async { Ok(3) }).await.value, Some(3.into()));
     }
 
     #[tokio::test]

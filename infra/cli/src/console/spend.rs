@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use http::Uri;
 use serde_json::Value;
+use tidegate_runtime::model::Day;
 
 use super::api::{Named, Shared};
 use super::monitor::Monitor;
@@ -13,12 +14,13 @@ use super::source::until_read;
 
 pub async fn of_the_fleet(State(console): Shared, request: Uri) -> Json<Value> {
     let read = |monitor: Arc<Monitor>| async move {
+        let today = Day::of(monitor.deployment.backend.now());
         // Without the plans, each customer would be weighed against the default plan's budget.
         let (plans, totals) = futures::join!(
             until_read(|| monitor.read_plans()),
-            monitor.deployment.customers_totals()
+            monitor.deployment.customers_totals(today)
         );
-        Ok(monitor.deployment.fleet_spend(&totals?, &*plans?).await?)
+        Ok(monitor.deployment.fleet_spend(&totals?, &*plans?, today).await?)
     };
     console.monitor().await.view(&request, read).await
 }

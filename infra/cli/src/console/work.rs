@@ -15,7 +15,7 @@ use crate::ops::Work;
 
 const ROWS: usize = 20;
 
-/// Each list has a page of its monitor.
+/// Each list has a page of its own.
 #[derive(Deserialize)]
 pub struct Wanted {
     #[serde(default)]

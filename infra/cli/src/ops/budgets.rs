@@ -56,7 +56,7 @@ impl Deployment {
         if limits.plans.values().all(|plan| plan.spend.and_then(Budget::unless_none).is_none()) {
             return Ok(Vec::new());
         }
-        let totals = self.customers_totals().await?;
+        let totals = self.customers_totals(today).await?;
         let assignments = match totals.len() > RULES_READ_SINGLY {
             true => Some(self.assignments().await?),
             false => None,

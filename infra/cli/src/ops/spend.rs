@@ -67,18 +67,19 @@ pub struct Allowance {
 }
 
 impl Deployment {
-    /// The totals of the customers that have spent anything this month.
-    pub async fn customers_totals(&self) -> Result<Vec<Total>, OperationError> {
+    /// The totals of the customers that have spent anything in the month of `day`.
+    pub async fn customers_totals(&self, day: Day) -> Result<Vec<Total>, OperationError> {
         let totals = Totals::of(&self.backend, self.deadline());
-        totals.of_customers(Day::of(self.backend.now())).await.map_err(failed(CANNOT_READ))
+        totals.of_customers(day).await.map_err(failed(CANNOT_READ))
     }
 
     pub async fn fleet_spend(
         &self,
         totals: &[Total],
         assignments: &Assignments,
+        today: Day,
     ) -> Result<FleetSpend, OperationError> {
-        let (limits, today) = (self.fleet_limits().await?, Day::of(self.backend.now()));
+        let limits = self.fleet_limits().await?;
         let row = |total: &Total| {
             let (tenant, customer) = total.last_spender()?;
             let terms = limits.terms(&tenant, &assignments.rule_of(&tenant));

@@ -317,7 +317,7 @@ interface Answers {
   events: Feed | null;
   explain: { records: EventHistory[]; caveat: string | null };
   letters: Reading<Shelf>;
-  "letters/matching": [id: string, tenant: string | null][];
+  "letters/matching": [id: string, tenant: string | null, person: string | null][];
   pass: Pass | null;
   "forms/fleet": { stored: Record<string, string | number | null>; deployed: Record<"backlog" | "per_tenant" | "workers", number> };
   "forms/tenant": { stored: { plan: string; limit: number | null }; plans: Plan[] };

@@ -5,6 +5,8 @@ import { get, post } from "../api.js";
 import { counted, duration, number } from "../format.js";
 import { confirm, orToast, tellOfAChange, toast } from "../parts/dialogs.js";
 
+const LETTERS_NAMED = 5;
+
 /**
  * @param {string} done
  * @param {object} wanted
@@ -74,10 +76,12 @@ export async function takeLetters(task, search, ids, then) {
   const what = `${verb} ${counted(letters.length, "dead letter")}`;
   const whose = counts.size === 1 ? [...counts.keys()][0] : counted(counts.size, "tenant");
   const shares = [...counts].sort(([, one], [, other]) => other - one).map(([tenant, count]) => h("li", null, `${number(count)} of `, h("code", null, tenant)));
+  const names = () => letters.map(([id, , person]) => h("li", null, h("code", null, id), person && ` from ${person}`));
   const act = () => post("pass", { task, ids: letters.map(([id]) => id) }).then(then);
   confirm(
     { title: `${what} of ${whose}?`, verb: what, isGrave: task === "drop", act },
     counts.size > 1 && h("ul", { class: "shares", tabindex: 0, "aria-label": "Their tenants" }, shares),
+    letters.length <= LETTERS_NAMED && h("ul", { "aria-label": "The letters" }, names()),
     h("p", null, effect),
   );
 }

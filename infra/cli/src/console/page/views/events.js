@@ -72,7 +72,7 @@ function feed({ page, has_more, from, until, is_cut_short }, { question, isForAn
   return h(
     "section",
     { class: "card" },
-    h("div", { class: "heading" }, note(isForAnother ? SEARCHING : extent), hold),
+    h("div", { class: "heading" }, isForAnother ? h("p", { class: "note", role: "status" }, SEARCHING) : note(extent), hold),
     // Later pages are of the list as it stood, or new events would push rows from each to the next.
     pager(page, (to) => choose({ page: to, until }), has_more),
     table({ columns: COLUMNS, rows: page.rows, keyOf, ifEmpty: "No events match.", question }),

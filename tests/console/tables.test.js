@@ -1,0 +1,111 @@
+// Redraws leave a person's selection, focus, clicks and key presses alone, and the order stays true.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { firstRow, go, inspectInEachLook, press, reads, region, row, shows, tabTo, visit } from "./operator.js";
+import { latch, start } from "./stack.js";
+
+const selected = async (page) => (await page.evaluate("getSelection().toString()")).trim();
+const column = (within, head) => within.locator(`td[data-head="${head}"]`).allTextContents();
+
+/** Stops the page's clock, so that a slow machine is not taken for a person who has paused. Gives a way to pause. */
+async function withNoPauses(page) {
+  let now = Date.now();
+  await page.clock.setFixedTime(now);
+  return () => page.clock.setFixedTime((now += 6000));
+}
+
+/** Selects from the start of one to the end of the other. It is done again if a banner has moved them meanwhile. */
+async function drag(page, from, to) {
+  const boxes = () => Promise.all([from.boundingBox(), to.boundingBox()]);
+  await to.scrollIntoViewIfNeeded();
+  const [first, last] = await boxes();
+  await page.mouse.move(first.x - 4, first.y + first.height / 2);
+  await page.mouse.down();
+  await page.mouse.move(last.x + last.width + 2, last.y + last.height / 2, { steps: 4 });
+  await page.mouse.up();
+  if (JSON.stringify(await boxes()) !== JSON.stringify([first, last])) await drag(page, from, to);
+}
+
+/** Three tenants' work that never ends, and the list of the busiest. */
+async function withThreeTenants(t) {
+  const { app, mentions, url } = await start(t);
+  app.answer = () => latch()[0];
+  for (const [count, tenant] of [[3, "TA"], [2, "TB"], [1, "TC"]]) await mentions(count, tenant);
+  const page = await visit(t, url);
+  const [tenants, pause] = [region(page, "Busiest tenants"), await withNoPauses(page)];
+  return { page, tenants, pause, mentions, id: (name) => tenants.getByRole("link", { name }) };
+}
+
+test("a selection and a key that is held outlast redraws, and a flood climbs past a selection", async (t) => {
+  const { page, tenants, pause, mentions, id } = await withThreeTenants(t);
+  await drag(page, id("slack:TC"), id("slack:TC"));
+  await mentions(4, "TC");
+  await reads(row(tenants, "slack:TC"), "Running", "5");
+  assert.deepEqual(await column(tenants, "Tenant"), ["slack:TA", "slack:TB", "slack:TC"]);
+  await pause();
+  await mentions(1, "TNEW");
+  await tenants.locator("tbody tr:last-child", { hasText: "slack:TNEW" }).waitFor();
+  await mentions(8, "TNEW");
+  await firstRow(tenants, "slack:TNEW");
+  assert.deepEqual(await column(tenants, "Tenant"), ["slack:TNEW", "slack:TC", "slack:TA", "slack:TB"]);
+  assert.equal(await selected(page), "slack:TC");
+
+  await tabTo(page, "Edit slack:TB");
+  await page.keyboard.down("Space");
+  await pause();
+  // It is pushed out of the five, while the key is down.
+  for (const tenant of ["TD", "TE", "TF"]) await mentions(4, tenant);
+  await tenants.locator("tr.is-gone", { hasText: "slack:TB" }).waitFor();
+  await page.keyboard.up("Space");
+  await page.getByRole("dialog", { name: "slack:TB" }).waitFor();
+});
+
+test("a selection of every row, or of the whole page, keeps no flood down and no table growing", async (t) => {
+  const { page, tenants, pause, mentions, id } = await withThreeTenants(t);
+  await drag(page, id("slack:TA"), id("slack:TC"));
+  await pause();
+  await mentions(4, "TC");
+  await mentions(6, "TNEW");
+  await reads(row(tenants, "slack:TNEW"), "Running", "6");
+  await firstRow(tenants, "slack:TNEW");
+  assert.match(await selected(page), /^slack:TA.*slack:TC$/s);
+
+  await page.keyboard.press("Control+A");
+  await pause();
+  for (const tenant of ["TD", "TE", "TF", "TG"]) await mentions(7, tenant);
+  await reads(row(tenants, "slack:TG"), "Running", "7");
+  assert.deepEqual(await column(tenants, "Tenant"), ["slack:TD", "slack:TE", "slack:TF", "slack:TG", "slack:TNEW"]);
+});
+
+test("a click and Tab reach the rows that were meant, though older letters come in above them", async (t) => {
+  const { app, mention, tidegate, url } = await start(t);
+  const [[first, failFirst], [second, failSecond]] = [latch(), latch()];
+  app.answer = (body) => (body.includes("UOLD1") ? first : body.includes("UOLD2") ? second : [400]);
+  for (const user of ["UOLD1", "UOLD2"]) await mention("T1", { user });
+  for (const person of ["UA", "UB", "UC"]) await tidegate(`send --wait --tenant T1 --person ${person}`);
+  const page = await visit(t, url);
+  const pause = await withNoPauses(page);
+  await go(page, "Dead letters");
+  const checkbox = (person) => row(page, person).getByRole("checkbox");
+  const depth = async () => (await checkbox("UB").boundingBox()).y - (await page.locator("thead").boundingBox()).y;
+  await shows(page, "1–3 of 3");
+  await checkbox("UB").hover();
+  const aimedAt = await depth();
+  failFirst([400]);
+  await shows(page, "1–4 of 4");
+  await shows(page, "The list has changed, and waits while you use it.");
+  assert.deepEqual([await column(page, "Person"), await depth()], [["UA", "UB", "UC"], aimedAt]);
+  await inspectInEachLook(page, "held");
+  await checkbox("UB").press("Space");
+
+  failSecond([400]);
+  await shows(page, "1–5 of 5");
+  await pause();
+  await row(page, "UOLD2").waitFor();
+  assert.deepEqual(await column(page, "Person"), ["UOLD1", "UOLD2", "UA", "UB", "UC"]);
+  await tabTo(page, "Select ");
+  await page.keyboard.press("Space");
+  await press(page, "Drop 2");
+  await shows(page.getByRole("list", { name: "The letters" }), /from UB\w+ from UC$/);
+});
