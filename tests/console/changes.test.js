@@ -118,9 +118,9 @@ test("a plan that is changed elsewhere is shown at once, and can be changed back
 });
 
 test("a filter takes one tenant's letters though its id begins others', and the question names whose they are", async (t) => {
-  const { app, tidegate, url } = await start(t);
+  const { app, tidegate, load, url } = await start(t);
   app.answer = () => [400];
-  await tidegate("load --events 60 --tenants 12");
+  await load(60, 12);
   const page = await visit(t, url);
   await page.getByRole("link", { name: "Dead letters 60" }).click();
   await shows(page, "1–50 of 60");

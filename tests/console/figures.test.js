@@ -17,11 +17,11 @@ async function clearOfMidnight() {
 }
 
 test("a flood that is mostly rejected is first, and so is a blocked tenant that goes on sending", async (t) => {
-  const { app, tidegate, mentions, url } = await start(t, { TENANT_LIMITS: "slack:TNEW=2" });
+  const { app, tidegate, mentions, load, url } = await start(t, { TENANT_LIMITS: "slack:TNEW=2" });
   const page = await visit(t, url);
   await isLive(page);
   assert.ok(!page.url().includes("token"));
-  await tidegate("load --events 30 --tenants 6");
+  await load(30, 6);
   await shows(region(page, "Rejections"), "30 admitted");
   await shows(region(page, "Backlog"), /^0 of/);
   app.answer = () => latch()[0];

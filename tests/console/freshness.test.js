@@ -99,9 +99,9 @@ test("dead letters that cannot be read are not said to be none, and the rest of 
 });
 
 test("events whose tenants cannot be learnt are counted in a banner, and do not keep the rest unknown", async (t) => {
-  const { app, between, tidegate, url } = await start(t, { BACKLOG_SHARES: "off", WORKER_CONCURRENCY: "1" }, { isWatched: true });
+  const { app, between, load, url } = await start(t, { BACKLOG_SHARES: "off", WORKER_CONCURRENCY: "1" }, { isWatched: true });
   app.answer = () => latch()[0];
-  await tidegate("load --events 240");
+  await load(240);
   // As if no worker had taken in the first 200 that are asked for.
   const hidden = new Set();
   between.dynamodb = (_, request, forward) => {

@@ -1,5 +1,6 @@
 // `tidegate dev` before an app that a test controls, and a console for it. Needs `cargo build`.
 
+import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { createHmac } from "node:crypto";
 import { once } from "node:events";
@@ -71,5 +72,10 @@ export async function start(test, variables = {}, { isWatched = false } = {}) {
   async function mentions(count, tenant, options) {
     for (let left = count; left > 0; left--) await mention(tenant, options);
   }
-  return { app, tidegate, mention, mentions, between, port, url: served.line, dev: dev.child, console: served.child, startDevAgain: () => startDev(port) };
+
+  /** One at a time, since a gate that is short of CPU would answer some of a burst with "busy". */
+  async function load(events, tenants = 1) {
+    assert.equal((await tidegate(`load --concurrency 1 --events ${events} --tenants ${tenants}`)).accepted, events);
+  }
+  return { app, tidegate, mention, mentions, load, between, port, url: served.line, dev: dev.child, console: served.child, startDevAgain: () => startDev(port) };
 }

@@ -71,8 +71,8 @@ test("filters, range, sort and the open event survive a reload, Back and a new t
 });
 
 test("200 events are paged, and new ones do not move rows between the pages", async (t) => {
-  const { tidegate, mentions, url } = await start(t, { SLACK_TARGET: "" });
-  await tidegate("load --events 200 --tenants 4");
+  const { load, mentions, url } = await start(t, { SLACK_TARGET: "" });
+  await load(200, 4);
   const page = await visit(t, url);
   await shows(region(page, "Backlog"), /^0 of/);
   await go(page, "Events");

@@ -41,14 +41,14 @@ export function keyed(rows, keyOf) {
  * the row that was meant. At other times the rows are in their true order.
  * @template Row
  * @param {Shown<Row>[]} wanted
- * @param {Shown<Row>[]} before
+ * @param {Shown<Row>[] | undefined} before Nothing, if this list has not been drawn yet.
  * @param {HTMLTableSectionElement | null} body What `before` was drawn as.
  */
 export function toShow(wanted, before, body) {
+  if (!before) return withElements(wanted, [], new Set());
   const present = new Map(wanted.map((it) => [it.key, it]));
   const updated = before.map((it) => ({ ...it, row: present.get(it.key)?.row ?? it.row, isGone: !present.has(it.key) }));
-  const isAtWork = Date.now() - lastUsed < STILL_FOR_MS || document.querySelector("tbody :active");
-  if (isAtWork && before.length > 0) return updated;
+  if (Date.now() - lastUsed < STILL_FOR_MS || document.querySelector("tbody :active")) return updated;
 
   const inUse = keysInUse(body);
   const shown = [...wanted];
@@ -70,8 +70,8 @@ function keysInUse(body) {
 }
 
 /**
- * An element that is moved loses its selection and its focus, and when two rows change places Preact may
- * move either. So those in use never pass each other, and the others pass them by being made anew.
+ * An element that is moved loses its selection, and in some browsers its focus. When two rows change
+ * places Preact may move either, so the others pass those in use by being made anew.
  * @template Row
  * @param {Shown<Row>[]} shown
  * @param {Shown<Row>[]} before
@@ -79,9 +79,9 @@ function keysInUse(body) {
  * @returns {Shown<Row>[]}
  */
 function withElements(shown, before, inUse) {
-  const used = before.filter((it) => inUse.has(it.key));
   const places = new Map(before.map((it, place) => [it.key, place]));
   const hasMoves = shown.flatMap((it) => places.get(it.key) ?? []).some((place, at, all) => place < all[at - 1]);
-  const elements = new Map(hasMoves && used.length > 0 ? [] : before.map((it) => [it.key, it.element]));
-  return shown.map((it) => (inUse.has(it.key) && used.shift()) || { ...it, element: elements.get(it.key) ?? Symbol() });
+  const kept = hasMoves && inUse.size > 0 ? before.filter((it) => inUse.has(it.key)) : before;
+  const elements = new Map(kept.map((it) => [it.key, it.element]));
+  return shown.map((it) => ({ ...it, element: elements.get(it.key) ?? Symbol() }));
 }

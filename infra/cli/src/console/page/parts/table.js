@@ -39,11 +39,11 @@ export function table(listing) {
  */
 function Table({ columns, rows, keyOf, ifEmpty, question }) {
   const body = useRef(/** @type {HTMLTableSectionElement | null} */ (null));
-  const last = useRef({ question, shown: /** @type {import("./rows.js").Shown<Row>[]} */ ([]) });
+  const last = useRef({ question, shown: /** @type {import("./rows.js").Shown<Row>[] | undefined} */ (undefined) });
   const wanted = keyed(rows, keyOf);
-  const shown = toShow(wanted, last.current.question === question ? last.current.shown : [], body.current);
+  const shown = toShow(wanted, last.current.question === question ? last.current.shown : undefined, body.current);
   last.current = { question, shown };
-  if (shown.length === 0) return h("p", { class: "empty" }, ifEmpty);
+  if (shown.length === 0) return h("p", { class: "empty" }, wanted.length > 0 ? "New rows are held back." : ifEmpty);
 
   const heads = columns.map(({ head, style, sorting }) =>
     h("th", { scope: "col", class: style, "aria-sort": sorting?.order }, sorting ? button(head, sorting.choose, { style: "plain" }) : h("span", null, head)),
@@ -55,11 +55,12 @@ function Table({ columns, rows, keyOf, ifEmpty, question }) {
     "div",
     { class: "scroller" },
     h("table", null, h("thead", null, h("tr", null, heads)), h("tbody", { ref: body }, lines)),
-    isHeld && h("p", { class: "note held" }, "The list has changed, and waits while you use it. A row that is struck through has left it."),
+    isHeld && h("p", { class: "note held", role: "status" }, "The rows that you are using are held, though the list has changed. One that is struck through has left it."),
   );
 }
 
 /**
+ * The style sheet hides it beside an empty table. `total` cannot say when that is, since rows can be held.
  * @param {Page<unknown>} page
  * @param {(page: number) => unknown} turnTo
  * @param {boolean} [hasMore] Than its `total`.
@@ -71,5 +72,5 @@ export function pager({ number: at, size, total }, turnTo, hasMore = false) {
     button("Previous", () => turnTo(at - 1), { style: "small", isOff: at === 1 }),
     button("Next", () => turnTo(at + 1), { style: "small", isOff: isLast }),
   );
-  return total > 0 && h("div", { class: "footer" }, note(extent), !(at === 1 && isLast) && turns);
+  return h("div", { class: "footer pager" }, note(total > 0 ? extent : "None is left"), !(at === 1 && isLast) && turns);
 }

@@ -48,8 +48,8 @@ export function tenantSpend({ days, customer, people, events }) {
   ];
   return [
     ...byDay(customer.name ? `Spend by day, for all of ${customer.name}'s tenants` : "Spend by day", days, customer.budget),
-    ranking("Costliest people", people, ofPeople, "None has had a cost this month."),
-    ranking("Costliest events", events, ofEvents, "None has had a cost this month."),
+    ranking("Costliest people", people, ofPeople, "None has had a cost this month.", customer.tenant),
+    ranking("Costliest events", events, ofEvents, "None has had a cost this month.", customer.tenant),
   ];
 }
 
@@ -99,10 +99,11 @@ function byDay(title, days, allowed) {
  * @param {Ranking} ranking
  * @param {Column[]} columns
  * @param {string} ifEmpty
+ * @param {string} [tenant] Whose they are, if not the fleet's.
  */
-function ranking(title, { first, count }, columns, ifEmpty) {
+function ranking(title, { first, count }, columns, ifEmpty, tenant) {
   const extent = count > first.length && note(`The first ${number(first.length)} of ${number(count)}`);
-  return card(title, extent, table({ columns, rows: first, keyOf: (it) => it.name ?? it.tenant, ifEmpty }));
+  return card(title, extent, table({ columns, rows: first, keyOf: (it) => it.name ?? it.tenant, ifEmpty, question: tenant }));
 }
 
 /** @param {Spent} spent */

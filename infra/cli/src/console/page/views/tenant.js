@@ -47,12 +47,12 @@ function standing({ row, plans, brakes }, overview) {
 }
 
 /** @param {TenantInFull} tenant */
-function people({ people, people_in_all }) {
+function people({ row, people, people_in_all }) {
   /** @type {import("../parts/table.js").Column<Person>[]} */
   const columns = [
     { head: "Person", style: "lead", cell: (it) => (it.person ? personLink(it.person, it.tenant) : "Not yet known") },
     { head: "Running", style: "number", cell: (it) => number(it.running) },
     { head: "Waiting", style: "number", cell: (it) => number(it.in_flight - it.running) },
   ];
-  return card("Its busiest people", people_in_all > people.length && note(`The first ${people.length} of ${number(people_in_all)}`), table({ columns, rows: people, keyOf: (it) => String(it.person), ifEmpty: "None of its people has anything in flight." }));
+  return card("Its busiest people", people_in_all > people.length && note(`The first ${people.length} of ${number(people_in_all)}`), table({ columns, rows: people, keyOf: (it) => String(it.person), ifEmpty: "None of its people has anything in flight.", question: row.tenant }));
 }
