@@ -12,7 +12,7 @@ const STILL_FOR_MS = 5000;
  * @property {symbol} [element] While this is the same, so is its element in the page.
  */
 
-// It is one for all tables, since a row that leaves one moves those below.
+// Using one table holds them all, since a row that leaves one would move the tables below it.
 let lastUsed = 0;
 for (const use of ["pointermove", "pointerdown", "keydown", "keyup"]) {
   const noteUse = (/** @type {Event} */ { target }) => {
