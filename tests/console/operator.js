@@ -51,7 +51,8 @@ export async function inspectInEachLook(page, name) {
   await page.emulateMedia({ colorScheme: "dark" });
   await inspect(page, `${name}-dark`);
   await page.setViewportSize(PHONE);
-  await page.waitForFunction(`[...document.querySelectorAll('canvas')].every((it) => it.clientWidth < ${PHONE.width})`);
+  // Given as a string, it would fail on the page's content policy whenever it really had to wait.
+  await page.waitForFunction((width) => [...globalThis.document.querySelectorAll("canvas")].every((it) => it.clientWidth < width), PHONE.width);
   await inspect(page, `${name}-narrow`);
   await page.setViewportSize(desk);
   await page.emulateMedia({ colorScheme: "light" });

@@ -78,7 +78,7 @@ test("200 events are paged, and new ones do not move rows between the pages", as
   await go(page, "Events");
   const ids = () => page.locator('td[data-head="Event"] a').evaluateAll((links) => links.map((it) => it.title));
   await shows(page, "1–100 of 200");
-  await page.waitForFunction("![...document.querySelectorAll('td .badge')].some((it) => it.textContent === 'admitted')");
+  await page.locator("td .badge", { hasText: /^admitted$/ }).first().waitFor({ state: "detached" });
   await redraws(page, 2);
   const first = await ids();
   await press(page, "Next");
