@@ -109,8 +109,9 @@ class Gated(unittest.TestCase):
         return run.returncode == 0, json.loads(run.stdout)
 
     def logged(self, message):
-        lines = (it for it in self.log.read_text().splitlines() if f'"message":"{message}"' in it)
-        return [json.loads(line) for line in lines]
+        # What follows the last newline is a line that is still being written.
+        *lines, _ = self.log.read_text().split("\n")
+        return [json.loads(line) for line in lines if f'"message":"{message}"' in line]
 
     def await_outcome(self, outcome, count=1):
         eventually(outcome, lambda: self.log.read_text().count(f'"outcome":"{outcome}"') == count)
