@@ -4,12 +4,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DENIED } from "./between.js";
 import { inspect } from "./browser.js";
-import { firstRow, go, inspectInEachLook, press, reads, region, row, shows, tabTo, visit } from "./operator.js";
+import { closes, firstRow, go, inspectInEachLook, press, reads, region, row, shows, tabTo, visit } from "./operator.js";
 import { latch, start } from "./stack.js";
 
 const MARKUP = `<img src=x onerror="document.title='run'"><b>bold</b>`;
-
-const closes = (page) => page.getByRole("dialog").waitFor({ state: "detached" });
 
 test("the fleet's limits are saved together or not at all", async (t) => {
   const { between, tidegate, url } = await start(t, { MAX_DETACHED: "200", WORKER_CONCURRENCY: "10" }, { isWatched: true });

@@ -106,16 +106,16 @@ test("work is shown with why, for how long and for whom, and is cancelled by key
   await tidegate("pause slack:T10");
   await tidegate(`send linear-comment --tenant ${LINEAR_TENANT}`);
   await reads(row(waiting, "UOTHER"), "Waiting for", "Its tenant's pause to end");
-  await reads(row(waiting, "UOTHER"), "For", /^([3-9] s|\d\d s|[\d.]+ min)$/);
+  await reads(row(waiting, "UOTHER"), "For", /^[3-9] s$|^\d\d s$/);
   await shows(waiting, LINEAR_TENANT);
   await inspectInEachLook(page, "work");
 
   // None of these has ended, so the logs know nothing of their waits.
   await go(page, "Overview");
-  await shows(region(page, "Waiting"), /^4 waiting, the oldest for (\d+ s|[\d.]+ min)/);
+  await shows(region(page, "Waiting"), /^4 waiting, the oldest for \d+ s/);
   const tenant = row(region(page, "Busiest tenants"), /slack:T1\D/);
   await reads(tenant, "Waiting", /^2$/);
-  await reads(tenant, "Oldest wait", /^(\d+ s|[\d.]+ min)$/);
+  await reads(tenant, "Oldest wait", /^\d+ s$/);
   await tenant.getByRole("link").click();
   await reads(row(region(page, "Its busiest people"), "URUNS"), "Running", "1");
   await reads(row(region(page, "Its busiest people"), "UINLINE"), "Waiting", "1");

@@ -25,6 +25,7 @@ export const region = (page, name) => page.getByRole("region", { name, exact: tr
 export const row = (within, text) => within.locator("tbody tr", { hasText: text });
 export const firstRow = (within, text) => within.locator("tbody tr:first-child", { hasText: text }).first().waitFor();
 export const cell = (line, head) => line.locator(`td[data-head="${head}"]`);
+export const closes = (page) => page.getByRole("dialog").waitFor({ state: "detached" });
 export const isLive = (page) => page.getByRole("banner").getByText("Live", { exact: true }).waitFor();
 
 /** Waits for the cell under `head` to read so. */

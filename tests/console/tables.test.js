@@ -2,11 +2,11 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { firstRow, go, inspectInEachLook, press, reads, region, row, shows, tabTo, visit } from "./operator.js";
+import { cell, firstRow, go, inspectInEachLook, press, reads, redraws, region, row, shows, tabTo, visit } from "./operator.js";
 import { latch, start } from "./stack.js";
 
 const selected = async (page) => (await page.evaluate("getSelection().toString()")).trim();
-const column = (within, head) => within.locator(`td[data-head="${head}"]`).allTextContents();
+const column = (within, head) => cell(within, head).allTextContents();
 
 /** Stops the page's clock, so that a slow machine is not taken for a person who has paused. Gives a way to pause. */
 async function withNoPauses(page) {
@@ -74,6 +74,7 @@ test("a selection and a key that is held outlast redraws, and a flood climbs pas
   // It is pushed out of the five, while the key is down.
   for (const tenant of ["TD", "TE", "TF"]) await mentions(4, tenant);
   await tenants.locator("tr.is-gone", { hasText: "slack:TB" }).waitFor();
+  await redraws(page, 2);
   assert.deepEqual(await column(tenants, "Tenant"), ["slack:TNEW", "slack:TC", "slack:TA", "slack:TB"]);
   await page.keyboard.up("Space");
   await page.getByRole("dialog", { name: "slack:TB" }).waitFor();

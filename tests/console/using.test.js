@@ -5,7 +5,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { firstRow, go, inspectInEachLook, press, redraws, region, shows, tabTo, visit } from "./operator.js";
+import { closes, firstRow, go, inspectInEachLook, press, redraws, region, shows, tabTo, visit } from "./operator.js";
 import { start } from "./stack.js";
 
 /** Checks the view as it is, after a reload, after going elsewhere and Back, and in a new tab. */
@@ -63,7 +63,7 @@ test("filters, range, sort and the open event survive a reload, Back and a new t
 
   // The outcome that was chosen here does not follow a link to another tenant's events.
   await page.keyboard.press("Escape");
-  await page.getByRole("dialog").waitFor({ state: "detached" });
+  await closes(page);
   await go(page, "Tenants");
   await page.getByRole("link", { name: "slack:TGOOD1" }).click();
   await page.getByRole("link", { name: "Show its events" }).click();
@@ -138,7 +138,7 @@ test("one of 10,000 tenants is found and changed with the keyboard alone", async
   for (const [opener, verb, state] of [["Pause slack", "Pause", "paused"], ["Block", "Block", "blocked"]]) {
     await enter(opener);
     await enter(verb);
-    await page.getByRole("dialog").waitFor({ state: "detached" });
+    await closes(page);
     await shows(region(page, "slack:T07779"), state);
   }
   const { blocked, paused_tenants, limits } = await tidegate("limit list");
